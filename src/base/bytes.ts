@@ -1,0 +1,143 @@
+import { RingletError } from "./errors.js";
+
+export const NO_BYTES: Buffer = Buffer.alloc(0);
+
+/** Below this length, a loop in JavaScript beats the call into Node's native code. */
+const SHORT_STRING = 48;
+
+/** Appends big-endian fields to a buffer that grows as needed. */
+export class Writer {
+  private buffer: Buffer;
+  /** Bytes written so far. Lowering it takes back what was written since. */
+  length = 0;
+
+  constructor(expectedBytes = 256) {
+    this.buffer = Buffer.allocUnsafe(expectedBytes);
+  }
+
+  u8(value: number): this {
+    const at = this.reserve(1);
+    this.buffer[at] = value;
+    return this;
+  }
+
+  u32(value: number): this {
+    this.patchU32(this.reserve(4), value);
+    return this;
+  }
+
+  f64(value: number): this {
+    const at = this.reserve(8);
+    this.buffer.writeDoubleBE(value, at);
+    return this;
+  }
+
+  /** A string of one byte a character, such as a position, behind its length. */
+  latin1(value: string): this {
+    const { length } = value;
+    const at = this.reserve(2 + length) + 2;
+    const { buffer } = this;
+    buffer[at - 2] = length >>> 8;
+    buffer[at - 1] = length;
+    if (length > SHORT_STRING) buffer.write(value, at, "latin1");
+    else for (let i = 0; i < length; i++) buffer[at + i] = value.charCodeAt(i);
+    return this;
+  }
+
+  /** Bytes behind their length. */
+  bytes(value: Uint8Array): this {
+    return this.u32(value.length).rest(value);
+  }
+
+  /** Bytes with no length, as the last field. */
+  rest(value: Uint8Array): this {
+    const at = this.reserve(value.length);
+    this.buffer.set(value, at);
+    return this;
+  }
+
+  patchU32(at: number, value: number): void {
+    const { buffer } = this;
+    buffer[at] = value >>> 24;
+    buffer[at + 1] = value >>> 16;
+    buffer[at + 2] = value >>> 8;
+    buffer[at + 3] = value;
+  }
+
+  finish(): Buffer {
+    return this.length === this.buffer.length ? this.buffer : this.buffer.subarray(0, this.length);
+  }
+
+  private reserve(count: number): number {
+    const at = this.length;
+    this.length += count;
+    if (this.length > this.buffer.length) {
+      const grown = Buffer.allocUnsafe(Math.max(this.length + 64, this.buffer.length * 2));
+      this.buffer.copy(grown, 0, 0, at);
+      this.buffer = grown;
+    }
+    return at;
+  }
+}
+
+/** Reads what `Writer` wrote. Input that ends early is `invalid`. Returned buffers alias the input. */
+export class Reader {
+  constructor(
+    private readonly buffer: Buffer,
+    public offset = 0,
+    public end = buffer.length,
+  ) {}
+
+  get remaining(): number {
+    return this.end - this.offset;
+  }
+
+  u8(): number {
+    return this.buffer[this.skip(1)] as number;
+  }
+
+  u32(): number {
+    return this.buffer.readUInt32BE(this.skip(4));
+  }
+
+  f64(): number {
+    return this.buffer.readDoubleBE(this.skip(8));
+  }
+
+  /** An `f64` that must be a whole number from 0 to 2^53 - 1. */
+  whole(): number {
+    const value = this.f64();
+    if (!Number.isSafeInteger(value) || value < 0 || Object.is(value, -0)) {
+      throw new RingletError("invalid", `Malformed bytes: expected a whole number, found ${value}`);
+    }
+    return value;
+  }
+
+  latin1(): string {
+    const start = this.skip(this.buffer.readUInt16BE(this.skip(2)));
+    return this.buffer.toString("latin1", start, this.offset);
+  }
+
+  bytes(): Buffer {
+    return this.buffer.subarray(this.skip(this.u32()), this.offset);
+  }
+
+  rest(): Buffer {
+    return this.remaining === 0 ? NO_BYTES : this.buffer.subarray(this.skip(this.remaining), this.end);
+  }
+
+  /** A count, then that many items. */
+  list<T>(readItem: (reader: Reader) => T): T[] {
+    const items: T[] = [];
+    for (let left = this.u32(); left > 0; left--) items.push(readItem(this));
+    return items;
+  }
+
+  /** Moves past `count` bytes and returns where they start. */
+  skip(count: number): number {
+    const at = this.offset;
+    if (count > this.end - at) throw new RingletError("invalid", "Malformed bytes: they end in the middle of a field");
+    this.offset = at + count;
+    return at;
+  }
+}

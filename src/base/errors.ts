@@ -1,0 +1,52 @@
+/** The codes that users see. They mean the same in the library, on the command line and over HTTP. */
+export const PUBLIC_CODES = [
+  "invalid",
+  "unauthorized",
+  "not-found",
+  "no-such-table",
+  "too-large",
+  "conflict",
+  "condition-failed",
+  "overloaded",
+  "unavailable",
+  "outcome-unknown",
+] as const;
+
+/** `stale-map`: the request was routed by an old map. `removed`: the caller is no longer a member. */
+export const ERROR_CODES = [...PUBLIC_CODES, "stale-map", "removed"] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** A failure with a known cause. With any code but `outcome-unknown`, the write did not happen. */
+export class RingletError extends Error {
+  override readonly name: string = "RingletError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function hasCode(error: unknown, code: ErrorCode): error is RingletError {
+  return error instanceof RingletError && error.code === code;
+}
+
+/** An error that nobody foresaw may have struck halfway, so it cannot promise that nothing happened. */
+export function toRingletError(error: unknown): RingletError {
+  return error instanceof RingletError
+    ? error
+    : new RingletError("outcome-unknown", messageOf(error), { cause: error });
+}
+
+/** For what Ringlet's own code guarantees. Outside bytes must never reach one of these. */
+export function defined<T>(value: T | undefined, what: string): T {
+  if (value === undefined) throw new Error(`Ringlet expected ${what}`);
+  return value;
+}

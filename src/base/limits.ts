@@ -1,0 +1,18 @@
+import { RingletError } from "./errors.js";
+
+export const MAX_KEY_BYTES = 1024;
+export const MAX_VALUE_BYTES = 1024 * 1024;
+export const MAX_CONFLICTS = 100;
+
+export function checkKeyBytes(length: number): void {
+  if (length < 1) throw new RingletError("invalid", "The key is empty: a key has 1 to 1,024 bytes");
+  if (length > MAX_KEY_BYTES) {
+    throw new RingletError("too-large", `The key has ${length} bytes of UTF-8: the limit is 1,024`);
+  }
+}
+
+export function checkValueBytes(length: number): void {
+  if (length > MAX_VALUE_BYTES) {
+    throw new RingletError("too-large", "The value is over the limit of 1 MiB (1,048,576 bytes): split it across keys");
+  }
+}

@@ -1,0 +1,106 @@
+import { RingletError } from "../base/errors.js";
+import { type Position, type Span, tableIdOf } from "./position.js";
+
+export type PeerId = string;
+
+/**
+ * `joining`: no cutover has included it yet, so it does not vote. `leaving`: it is handing its ranges over.
+ * `removed`: it is gone for good and no longer votes, and it stays listed only while a range still names it.
+ */
+export type MemberState = "joining" | "active" | "leaving" | "removed";
+
+export interface Member {
+  readonly id: PeerId;
+  /** Where it was when it joined. Gossip knows where it is now. */
+  readonly address: string;
+  /** Empty when none was given. */
+  readonly zone: string;
+  readonly weight: number;
+  readonly state: MemberState;
+}
+
+/** The positions that one virtual token closes: `end` is the token. */
+export interface Range extends Span {
+  /** The epoch at which requests routed by an earlier entry stopped being valid. */
+  readonly generation: number;
+  /** The preference list. */
+  readonly replicas: readonly PeerId[];
+  /** While the range moves, the list that takes over. Every quorum is then needed in both. */
+  readonly next?: readonly PeerId[];
+  /** Peers that may still hold a copy and have yet to drop it. */
+  readonly former: readonly PeerId[];
+  /** A client's write whose stamp time is at or below this must be raised: tombstones that old may be purged. */
+  readonly mark: number;
+}
+
+export interface TableOptions {
+  readonly replicas: number;
+  /** A majority when absent. */
+  readonly r?: number;
+  readonly w?: number;
+  readonly sloppy: boolean;
+}
+
+export interface Table {
+  /** The epoch that created it, so a table made under a dropped one's name never meets the old items. */
+  readonly id: number;
+  readonly name: string;
+  readonly options: TableOptions;
+  /** Sorted, and covering the table's span without a gap. */
+  readonly ring: readonly Range[];
+}
+
+/** Who owns what. Immutable: a change is a new map with the next epoch. */
+export interface ClusterMap {
+  readonly cluster: string;
+  readonly epoch: number;
+  readonly members: readonly Member[];
+  /** Every peer that left or was removed. None of them may come back. */
+  readonly removed: readonly PeerId[];
+  readonly tables: readonly Table[];
+  /** The ids of the latest changes, from which a proposer that lost a reply learns whether its own was chosen. */
+  readonly changes: readonly string[];
+}
+
+export const DEFAULT_TABLE = "default";
+
+export function tableNamed(map: ClusterMap, name: string): Table {
+  const table = map.tables.find((candidate) => candidate.name === name);
+  if (table) return table;
+  throw new RingletError(
+    "no-such-table",
+    `There is no table ${JSON.stringify(name)}: see "ringlet table list", or make it with "ringlet table create"`,
+  );
+}
+
+export function tableAt(map: ClusterMap, position: Position): Table | undefined {
+  const id = tableIdOf(position);
+  for (const table of map.tables) if (table.id === id) return table;
+  return undefined;
+}
+
+export function rangeAt(table: Table, position: Position): Range {
+  const { ring } = table;
+  let low = 0;
+  let high = ring.length - 1;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (position < (ring[middle] as Range).end) high = middle;
+    else low = middle + 1;
+  }
+  return ring[low] as Range;
+}
+
+/** Every peer that takes the range's writes: its replicas, then any newcomers. */
+export function holdersOf(range: Range): readonly PeerId[] {
+  return range.next ? [...new Set([...range.replicas, ...range.next])] : range.replicas;
+}
+
+export function memberById(map: ClusterMap, id: PeerId): Member | undefined {
+  return map.members.find((member) => member.id === id);
+}
+
+/** The members that decide the next epoch. */
+export function votersOf(map: ClusterMap): PeerId[] {
+  return map.members.filter(({ state }) => state === "active" || state === "leaving").map(({ id }) => id);
+}

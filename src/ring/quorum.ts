@@ -1,0 +1,21 @@
+import type { PeerId, Range } from "./cluster-map.js";
+
+export function majority(count: number): number {
+  return (count >>> 1) + 1;
+}
+
+/** How many of a list must answer. It follows the list's real length, which is short in a small cluster. */
+export function quorumSize(list: readonly PeerId[], asked: number | undefined): number {
+  return asked === undefined ? majority(list.length) : Math.min(asked, list.length);
+}
+
+/** Whether these peers make a quorum of the range: of both its lists, while it moves. */
+export function isQuorum(range: Range, asked: number | undefined, peers: readonly PeerId[]): boolean {
+  return coversList(range.replicas, asked, peers) && (!range.next || coversList(range.next, asked, peers));
+}
+
+function coversList(list: readonly PeerId[], asked: number | undefined, peers: readonly PeerId[]): boolean {
+  let found = 0;
+  for (const replica of list) if (peers.includes(replica)) found++;
+  return found >= quorumSize(list, asked);
+}

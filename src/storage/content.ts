@@ -1,0 +1,39 @@
+import { NO_BYTES, type Reader, type Writer } from "../base/bytes.js";
+import { RingletError } from "../base/errors.js";
+import { checkValueBytes } from "../base/limits.js";
+
+export type ValueKind = "json" | "text" | "binary";
+
+/** What one write stores. The bytes are opaque and never re-encoded. */
+export interface Content {
+  readonly kind: ValueKind | "tombstone";
+  /** Wall time in milliseconds, or `NEVER`. */
+  readonly expiresAt: number;
+  readonly bytes: Buffer;
+}
+
+export const NEVER = 0;
+export const TOMBSTONE: Content = { kind: "tombstone", expiresAt: NEVER, bytes: NO_BYTES };
+
+/** A kind is stored as its index here. */
+export const KINDS = ["tombstone", "json", "text", "binary"] as const;
+/** Kind, expiry and length. */
+export const CONTENT_HEADER_BYTES = 13;
+
+/** The time from which it reads as deleted: 0 for a tombstone, `Infinity` if it never expires. */
+export function contentLiveUntil({ kind, expiresAt }: Content): number {
+  if (kind === "tombstone") return 0;
+  return expiresAt === NEVER ? Number.POSITIVE_INFINITY : expiresAt;
+}
+
+export function writeContent(writer: Writer, { kind, expiresAt, bytes }: Content): void {
+  writer.u8(KINDS.indexOf(kind)).f64(expiresAt).bytes(bytes);
+}
+
+export function readContent(reader: Reader): Content {
+  const kind = KINDS[reader.u8()];
+  if (!kind) throw new RingletError("invalid", "Malformed bytes: unknown kind of value");
+  const content = { kind, expiresAt: reader.whole(), bytes: reader.bytes() };
+  checkValueBytes(content.bytes.length);
+  return content;
+}

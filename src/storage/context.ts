@@ -1,0 +1,85 @@
+import type { Reader, Writer } from "../base/bytes.js";
+import { compareStamps, laterStamp, NO_STAMP, readStamp, type Stamp, writeStamp } from "./stamp.js";
+
+/** One `after` write, as numbered by the coordinator that took it. */
+export interface Dot {
+  readonly actor: number;
+  readonly counter: number;
+}
+
+/** `time` is the highest stamp time among the writes meant, which lets a floor above it retire the entry. */
+export interface Entry extends Dot {
+  readonly time: number;
+}
+
+/** The writes to one key that someone has seen. */
+export interface Context {
+  /** The latest plain write seen. It stands for itself and for every lower stamp. */
+  readonly floor: Stamp;
+  /** Each entry stands for all of its actor's dots up to its counter. */
+  readonly vector: readonly Entry[];
+  /** Single dots, which say nothing of the ones before them. */
+  readonly dots: readonly Entry[];
+}
+
+export const NO_ENTRIES: readonly Entry[] = [];
+export const EMPTY_CONTEXT: Context = { floor: NO_STAMP, vector: NO_ENTRIES, dots: NO_ENTRIES };
+
+/** A plain write has no dot: it is its own floor. */
+export function hasSeen(context: Context, stamp: Stamp, dot: Dot | undefined): boolean {
+  if (compareStamps(stamp, context.floor) <= 0) return true;
+  return dot !== undefined && (inVector(context.vector, dot) || context.dots.some((seen) => isSameDot(seen, dot)));
+}
+
+export function isSameDot(a: Dot | undefined, b: Dot | undefined): boolean {
+  return a?.actor === b?.actor && a?.counter === b?.counter;
+}
+
+/** The result is canonical: equal contexts have equal bytes. */
+export function joinContexts(a: Context, b: Context): Context {
+  const floor = laterStamp(a.floor, b.floor);
+  const isAboveFloor = ({ time }: Entry): boolean => time >= floor.time;
+  const vector = highestOf([...a.vector, ...b.vector], (x, y) => x.actor === y.actor).filter(isAboveFloor);
+  const dots = highestOf([...a.dots, ...b.dots], isSameDot).filter(
+    (dot) => isAboveFloor(dot) && !inVector(vector, dot),
+  );
+  return { floor, vector, dots };
+}
+
+export function highestTimeIn({ floor, vector, dots }: Context): number {
+  return [...vector, ...dots].reduce((highest, { time }) => Math.max(highest, time), floor.time);
+}
+
+export function writeContext(writer: Writer, { floor, vector, dots }: Context): void {
+  writeStamp(writer, floor);
+  writeEntries(writer, vector);
+  writeEntries(writer, dots);
+}
+
+export function readContext(reader: Reader): Context {
+  return { floor: readStamp(reader), vector: reader.list(readEntry), dots: reader.list(readEntry) };
+}
+
+function inVector(vector: readonly Entry[], dot: Dot): boolean {
+  return vector.some(({ actor, counter }) => actor === dot.actor && counter >= dot.counter);
+}
+
+/** Sorts the entries, and folds each run of those that are `alike` into its highest counter and time. */
+function highestOf(entries: Entry[], alike: (a: Entry, b: Entry) => boolean): Entry[] {
+  const folded: Entry[] = [];
+  for (const entry of entries.sort((a, b) => a.actor - b.actor || a.counter - b.counter)) {
+    const last = folded.at(-1);
+    if (last && alike(last, entry)) folded[folded.length - 1] = { ...entry, time: Math.max(last.time, entry.time) };
+    else folded.push(entry);
+  }
+  return folded;
+}
+
+function writeEntries(writer: Writer, entries: readonly Entry[]): void {
+  writer.u32(entries.length);
+  for (const { actor, counter, time } of entries) writer.f64(actor).f64(counter).f64(time);
+}
+
+function readEntry(reader: Reader): Entry {
+  return { actor: reader.whole(), counter: reader.whole(), time: reader.whole() };
+}

@@ -1,0 +1,102 @@
+import { type Content, contentLiveUntil } from "./content.js";
+import { type Context, type Dot, EMPTY_CONTEXT, hasSeen, isSameDot, joinContexts, NO_ENTRIES } from "./context.js";
+import { compareStamps, type Stamp } from "./stamp.js";
+
+export interface Version {
+  readonly stamp: Stamp;
+  /** Absent for a plain write. */
+  readonly dot: Dot | undefined;
+  readonly content: Content;
+}
+
+/** A quorum table's record: a dotted version vector set with a floor. What it has seen and does not hold is replaced. */
+export interface VersionSet {
+  readonly context: Context;
+  /** Oldest stamp first. */
+  readonly versions: readonly Version[];
+}
+
+export const EMPTY_SET: VersionSet = { context: EMPTY_CONTEXT, versions: [] };
+
+/** A put or delete that overwrites: its floor covers every lower stamp. */
+export function plainWrite(stamp: Stamp, content: Content): VersionSet {
+  return {
+    context: { floor: stamp, vector: NO_ENTRIES, dots: NO_ENTRIES },
+    versions: [{ stamp, dot: undefined, content }],
+  };
+}
+
+/**
+ * Commutative, associative and idempotent. A retry that reached two coordinators has two dots and both stay:
+ * collapsing them here would make the result depend on the order of merging.
+ */
+export function mergeSets(a: VersionSet, b: VersionSet): VersionSet {
+  const versions: Version[] = [];
+  for (const version of a.versions) {
+    const twin = b.versions.find((other) => isSameWrite(other, version));
+    if (twin) versions.push(preferred(version, twin));
+    else if (!hasSeen(b.context, version.stamp, version.dot)) versions.push(version);
+  }
+  for (const version of b.versions) {
+    const isTwin = a.versions.some((other) => isSameWrite(other, version));
+    if (!isTwin && !hasSeen(a.context, version.stamp, version.dot)) versions.push(version);
+  }
+  return { context: joinContexts(a.context, b.context), versions: versions.sort(compareVersions) };
+}
+
+export interface AfterWrite {
+  readonly set: VersionSet;
+  /** The context plus the write's own dot. As a vector entry, the dot would cover siblings that the writer never saw. */
+  readonly version: Context;
+}
+
+/**
+ * Replaces what `after` saw. `held` must have every earlier dot that this actor gave to this key, since the
+ * vector entry made here claims them all.
+ */
+export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, content: Content, fresh: Dot): AfterWrite {
+  const retried = held.versions.find((version) => compareStamps(version.stamp, stamp) === 0)?.dot;
+  const entry = { ...(retried ?? fresh), time: stamp.time };
+  // The dots in `after` are recorded as replaced by this very write, so a chain of writes need not carry them on.
+  const version = { floor: after.floor, vector: after.vector, dots: [entry] };
+  if (retried) return { set: held, version };
+  const written = mergeSets(held, {
+    context: joinContexts(after, version),
+    versions: [{ stamp, dot: fresh, content }],
+  });
+  const context = joinContexts(written.context, { ...EMPTY_CONTEXT, vector: [entry] });
+  return { set: { context, versions: written.versions }, version };
+}
+
+/** What a read shows: live values, one for each write. Several are a conflict. */
+export function shownContents({ versions }: VersionSet, now: number): Content[] {
+  const shown: Content[] = [];
+  let previous: Version | undefined;
+  for (const version of versions) {
+    const isRetry = previous !== undefined && compareStamps(previous.stamp, version.stamp) === 0;
+    if (!isRetry && contentLiveUntil(version.content) > now) shown.push(version.content);
+    previous = version;
+  }
+  return shown;
+}
+
+export function highestStampIn({ context, versions }: VersionSet): Stamp {
+  return versions.at(-1)?.stamp ?? context.floor;
+}
+
+function isSameWrite(a: Version, b: Version): boolean {
+  return compareStamps(a.stamp, b.stamp) === 0 && isSameDot(a.dot, b.dot);
+}
+
+/** Two coordinators of one retried write each reckon its expiry by their own clock. */
+function preferred(a: Version, b: Version): Version {
+  return a.content.expiresAt >= b.content.expiresAt ? a : b;
+}
+
+function compareVersions(a: Version, b: Version): number {
+  return (
+    compareStamps(a.stamp, b.stamp) ||
+    (a.dot?.actor ?? -1) - (b.dot?.actor ?? -1) ||
+    (a.dot?.counter ?? 0) - (b.dot?.counter ?? 0)
+  );
+}

@@ -1,0 +1,60 @@
+import { Packr } from "msgpackr/pack";
+import * as v from "valibot";
+import type { Reader, Writer } from "../base/bytes.js";
+import { messageOf, RingletError } from "../base/errors.js";
+
+/** A byte layout. `read` is the edge: it returns a checked value or throws. */
+export interface Codec<T> {
+  write(writer: Writer, value: T): void;
+  read(reader: Reader): T;
+}
+
+/** Who may make a call: anyone, a peer on the `join` channel or a member, or members alone. */
+export type Audience = "client" | "join" | "member";
+
+/**
+ * One kind of message and its reply. Codes are part of the wire protocol:
+ * 2-19 items, 20-39 replicas, 40-59 gossip, 60-79 repair, 80-99 moves, 100-119 joining, 120-199 administration.
+ */
+export interface Call<Request, Reply> {
+  readonly code: number;
+  readonly name: string;
+  readonly audience: Audience;
+  readonly request: Codec<Request>;
+  readonly reply: Codec<Reply>;
+  /** When the caller's `slow` fires. Never, if absent. */
+  readonly slowMs?: number;
+  /** When the caller gives up with `outcome-unknown`. 5 s if absent. */
+  readonly timeoutMs?: number;
+}
+
+export const nothing: Codec<void> = { write: () => {}, read: () => undefined };
+
+// These options give plain MessagePack: by default msgpackr writes a private format and accepts cycles.
+const packr = new Packr({ useRecords: false, structuredClone: false, skipValues: [undefined] });
+
+/** The result shares its backing memory with later ones: copy it if it is kept. */
+export function pack(value: unknown): Buffer {
+  return packr.pack(value);
+}
+
+export function unpack<T>(schema: v.GenericSchema<unknown, T>, bytes: Uint8Array): T {
+  let decoded: unknown;
+  try {
+    decoded = packr.unpack(bytes);
+  } catch (error) {
+    throw new RingletError("invalid", `Malformed MessagePack: ${messageOf(error).slice(0, 100)}`);
+  }
+  const result = v.safeParse(schema, decoded, { abortEarly: true });
+  if (result.success) return result.output;
+  const [issue] = result.issues;
+  throw new RingletError("invalid", `Malformed message at ${v.getDotPath(issue) ?? "its root"}: ${issue.message}`);
+}
+
+/** MessagePack checked against a schema: for every message that is not sent once an item. */
+export function packed<T>(schema: v.GenericSchema<unknown, T>): Codec<T> {
+  return {
+    write: (writer, value) => writer.rest(pack(value)),
+    read: (reader) => unpack(schema, reader.rest()),
+  };
+}

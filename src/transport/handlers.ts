@@ -1,0 +1,39 @@
+import { toRingletError } from "../base/errors.js";
+import type { Call } from "./call.js";
+import type { Link, Waiter } from "./link.js";
+
+export type Handler<Request, Reply> = (request: Request, caller: Waiter<Reply, void>, link: Link) => void;
+
+export interface Registration {
+  readonly call: Call<unknown, unknown>;
+  readonly handler: Handler<unknown, unknown>;
+}
+
+/** The calls that one process answers. */
+export class Handlers {
+  private readonly byCode = new Map<number, Registration>();
+
+  /** Answers by callback, which spares the calls made for every item a promise. A throw becomes the reply. */
+  on<Request, Reply>(call: Call<Request, Reply>, handler: Handler<Request, Reply>): void {
+    const taken = this.byCode.get(call.code);
+    if (taken) throw new Error(`Calls ${taken.call.name} and ${call.name} share code ${call.code}`);
+    this.byCode.set(call.code, { call, handler } as Registration);
+  }
+
+  /** Answers with what `answer` returns or throws. */
+  serve<Request, Reply>(
+    call: Call<Request, Reply>,
+    answer: (request: Request, link: Link) => Reply | Promise<Reply>,
+  ): void {
+    this.on(call, (request, caller, link) => {
+      Promise.resolve(answer(request, link)).then(
+        (reply) => caller.reply(reply),
+        (error: unknown) => caller.fail(toRingletError(error)),
+      );
+    });
+  }
+
+  find(code: number): Registration | undefined {
+    return this.byCode.get(code);
+  }
+}

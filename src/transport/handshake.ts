@@ -1,0 +1,111 @@
+import * as v from "valibot";
+import type { Clock } from "../base/clock.js";
+import { hasCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { pack, unpack } from "./call.js";
+import { type Endpoint, failureSchema, type Identity, Link } from "./link.js";
+import type { Channel, Network, Socket } from "./network.js";
+
+/** The protocol versions that this release speaks. Two sides use the highest that they share. */
+const PROTOCOLS = [1];
+const HANDSHAKE_TIMEOUT_MS = 3000;
+
+const identitySchema = v.object({
+  cluster: v.optional(v.string()),
+  id: v.optional(v.string()),
+  boot: v.optional(v.string()),
+});
+const helloSchema = v.object({ protocols: v.array(v.number()), from: identitySchema, to: v.optional(v.string()) });
+const welcomeSchema = v.union([
+  v.object({ protocol: v.picklist(PROTOCOLS), from: identitySchema }),
+  v.object({ error: failureSchema }),
+]);
+
+export interface Destination {
+  readonly address: string;
+  readonly channel: Channel;
+  /** The peer that should be there. An address may since have passed to another. */
+  readonly id?: PeerId;
+}
+
+/** Rejects with `removed` if the other side knows this peer as removed, and otherwise with `unavailable`. */
+export async function dialLink(local: Endpoint, network: Network, to: Destination): Promise<Link> {
+  let socket: Socket | undefined;
+  try {
+    socket = await network.dial(to.address, to.channel, HANDSHAKE_TIMEOUT_MS);
+    return await greet(local, socket, to.channel, to.id);
+  } catch (error) {
+    socket?.close();
+    if (hasCode(error, "removed")) throw error;
+    throw new RingletError("unavailable", `Cannot reach ${to.address}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+function greet(local: Endpoint, socket: Socket, channel: Channel, to: PeerId | undefined): Promise<Link> {
+  const linked = onFirstFrame(local.clock, socket, (frame) => {
+    const welcome = unpack(welcomeSchema, frame);
+    if ("error" in welcome) throw new RingletError(welcome.error.code, welcome.error.message);
+    return new Link(local, socket, channel, welcome.from);
+  });
+  socket.send(Buffer.from(pack({ protocols: PROTOCOLS, from: local.identity(), to })));
+  return linked;
+}
+
+/** Answers a dialler. `admit` throws to turn it away; the dialler is told why, and the result is `undefined`. */
+export async function acceptLink(
+  local: Endpoint,
+  socket: Socket,
+  channel: Channel,
+  admit: (remote: Identity, channel: Channel) => void,
+): Promise<Link | undefined> {
+  try {
+    return await onFirstFrame(local.clock, socket, (frame) => {
+      const hello = unpack(helloSchema, frame);
+      const self = local.identity();
+      const protocol = PROTOCOLS.findLast((version) => hello.protocols.includes(version));
+      if (protocol === undefined) {
+        throw new RingletError("invalid", `it speaks protocol ${PROTOCOLS.join(", ")} only: upgrade the older side`);
+      }
+      checkIdentity(self, hello.from, hello.to, channel);
+      admit(hello.from, channel);
+      socket.send(Buffer.from(pack({ protocol, from: self })));
+      return new Link(local, socket, channel, hello.from);
+    });
+  } catch (error) {
+    const { code, message } = toRingletError(error);
+    socket.send(Buffer.from(pack({ error: { code, message } })));
+    socket.close();
+    return undefined;
+  }
+}
+
+function checkIdentity(self: Identity, remote: Identity, expected: PeerId | undefined, channel: Channel): void {
+  if (self.cluster && remote.cluster && self.cluster !== remote.cluster) {
+    throw new RingletError("unauthorized", `it belongs to cluster ${self.cluster}, not to ${remote.cluster}`);
+  }
+  if (expected !== undefined && expected !== self.id) {
+    throw new RingletError("unavailable", `peer ${self.id} is there now, not ${expected}`);
+  }
+  const forMembers = channel !== "client" && channel !== "join";
+  if (forMembers && !(self.cluster && remote.cluster && remote.id)) {
+    throw new RingletError("unavailable", "one side has not joined a cluster yet");
+  }
+}
+
+/** Runs `handle` in the very turn of the first frame, so that a link made there misses none of those behind it. */
+function onFirstFrame<T>(clock: Clock, socket: Socket, handle: (frame: Buffer) => T): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const finish = (settle: () => void): void => {
+      timer.cancel();
+      socket.listen({ frame: () => {}, closed: () => {} });
+      try {
+        settle();
+      } catch (error) {
+        reject(error);
+      }
+    };
+    const fail = (reason: string): void => finish(() => reject(new RingletError("unavailable", reason)));
+    const timer = clock.after(HANDSHAKE_TIMEOUT_MS, () => fail(`no handshake in ${HANDSHAKE_TIMEOUT_MS} ms`));
+    socket.listen({ frame: (frame) => finish(() => resolve(handle(frame))), closed: fail });
+  });
+}

@@ -1,0 +1,196 @@
+import { RingletError, toRingletError } from "../base/errors.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import type { Call } from "./call.js";
+import { dialLink } from "./handshake.js";
+import type { Endpoint, Link, Waiter } from "./link.js";
+import type { Channel, Network } from "./network.js";
+
+/** `closed`: the last link to the peer ended. `refused`: a dial failed. */
+export type LinkEvent =
+  | { readonly type: "opened"; readonly peer: PeerId }
+  | { readonly type: "closed"; readonly peer: PeerId }
+  | { readonly type: "refused"; readonly peer: PeerId; readonly error: RingletError };
+
+interface Queued {
+  readonly send: (link: Link) => void;
+  readonly waiter: Waiter<never> | undefined;
+}
+
+interface Route {
+  /** Open links, the one in use first. */
+  links: Link[];
+  /** Present while a dial is under way. */
+  queue: Queued[] | undefined;
+  /** Why the latest dial failed, until a link opens. */
+  failure: RingletError | undefined;
+  dialled: string | undefined;
+  backoffMs: number;
+  redialAt: number;
+}
+
+const FIRST_BACKOFF_MS = 25;
+const MAX_BACKOFF_MS = 1000;
+/** Past this, a call to a peer that is being dialled fails as `overloaded`. */
+const MAX_QUEUED_CALLS = 65_536;
+/** After this long a dial's waiters hear `slow`, as a frozen peer accepts the connection and never answers. */
+const SLOW_DIAL_MS = 100;
+
+/** One channel's links to every peer: dialled on demand, with backoff, and used whichever side dialled. */
+export class Links {
+  private readonly routes = new Map<PeerId, Route>();
+  private readonly slowDials = new Set<PeerId>();
+  private readonly listeners: ((event: LinkEvent) => void)[] = [];
+  private closed = false;
+
+  constructor(
+    private readonly local: Endpoint,
+    private readonly network: Network,
+    private readonly channel: Channel,
+    private readonly addressOf: (peer: PeerId) => string | undefined,
+  ) {}
+
+  /** A peer whose latest dial failed is not waited for: the call fails at once, and redials when the backoff allows. */
+  call<Request, Reply>(peer: PeerId, call: Call<Request, Reply>, request: Request, waiter: Waiter<Reply>): void {
+    const link = this.linkTo(peer);
+    if (link) link.call(call, request, waiter);
+    else this.enqueue(peer, { send: (opened) => opened.call(call, request, waiter), waiter });
+  }
+
+  ask<Request, Reply>(peer: PeerId, call: Call<Request, Reply>, request: Request): Promise<Reply> {
+    return new Promise((reply, fail) => this.call(peer, call, request, { reply, fail }));
+  }
+
+  tell<Request>(peer: PeerId, call: Call<Request, void>, request: Request): void {
+    const link = this.linkTo(peer);
+    if (link) link.tell(call, request);
+    else this.enqueue(peer, { send: (opened) => opened.tell(call, request), waiter: undefined });
+  }
+
+  linkTo(peer: PeerId): Link | undefined {
+    return this.routes.get(peer)?.links[0];
+  }
+
+  /** Why the peer cannot be dialled, if that is so. */
+  failureOf(peer: PeerId): RingletError | undefined {
+    return this.routes.get(peer)?.failure;
+  }
+
+  /** Whether the peer has left a call or a dial waiting, and not been heard from since. */
+  isStalled(peer: PeerId): boolean {
+    return this.linkTo(peer)?.stalled ?? this.slowDials.has(peer);
+  }
+
+  /** Starts a dial, unless there is a link, a dial or a backoff. A new address ends the backoff. */
+  connect(peer: PeerId): void {
+    const route = this.routeTo(peer);
+    if (this.closed || route.links.length > 0 || route.queue) return;
+    const address = this.addressOf(peer);
+    if (address === undefined) return;
+    if (address === route.dialled && this.local.clock.elapsed() < route.redialAt) return;
+    route.dialled = address;
+    route.queue = [];
+    void this.dial(peer, route, address);
+  }
+
+  /** Takes in a link that the other side dialled, which is the only way to reach a peer that accepts none. */
+  adopt(link: Link, dialler: PeerId = link.peer): void {
+    if (this.closed) link.close("shutting down");
+    if (!link.open) return;
+    const { peer } = link;
+    const route = this.routeTo(peer);
+    // Links to an earlier run of the peer are dead, though no FIN may ever say so.
+    const outdated = route.links.filter(({ remote }) => remote.boot !== link.remote.boot);
+    // When both sides dial at once, both prefer the lower id's link, so calls and replies share frames.
+    if (dialler <= peer && dialler <= (this.local.identity().id ?? dialler)) route.links.unshift(link);
+    else route.links.push(link);
+    route.failure = undefined;
+    route.backoffMs = FIRST_BACKOFF_MS;
+    route.redialAt = 0;
+    link.onClose(() => {
+      route.links = route.links.filter((other) => other !== link);
+      if (route.links.length === 0) this.emit({ type: "closed", peer });
+    });
+    for (const old of outdated) old.close("the peer restarted");
+    for (const { send } of route.queue?.splice(0) ?? []) send(link);
+    this.emit({ type: "opened", peer });
+  }
+
+  /** Closes the links to one peer. The next call dials afresh. */
+  drop(peer: PeerId, reason: string): void {
+    for (const link of this.routes.get(peer)?.links ?? []) link.close(reason);
+  }
+
+  onEvent(listener: (event: LinkEvent) => void): void {
+    this.listeners.push(listener);
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const [peer, route] of this.routes) {
+      this.drop(peer, "shutting down");
+      for (const { waiter } of route.queue?.splice(0) ?? []) waiter?.fail(this.whyNot(peer, route), peer);
+    }
+  }
+
+  private enqueue(peer: PeerId, queued: Queued): void {
+    this.connect(peer);
+    const route = this.routeTo(peer);
+    // A message with no waiter delays nobody, so it may wait for a redial that will probably fail.
+    const worthWaiting = !this.closed && (!route.failure || !queued.waiter);
+    if (route.queue && worthWaiting && route.queue.length < MAX_QUEUED_CALLS) {
+      route.queue.push(queued);
+      if (this.slowDials.has(peer)) queued.waiter?.slow?.(peer);
+    } else queued.waiter?.fail(this.whyNot(peer, route), peer);
+  }
+
+  private whyNot(peer: PeerId, route: Route): RingletError {
+    if (this.closed) return new RingletError("unavailable", "The connection was closed by this side");
+    if (route.failure) return route.failure;
+    return route.queue
+      ? new RingletError("overloaded", `Too many requests wait for a connection to ${route.dialled}`)
+      : new RingletError("unavailable", `No address is known for peer ${peer}`);
+  }
+
+  private async dial(peer: PeerId, route: Route, address: string): Promise<void> {
+    const { clock } = this.local;
+    const slow = clock.after(SLOW_DIAL_MS, () => {
+      this.slowDials.add(peer);
+      for (const { waiter } of [...(route.queue ?? [])]) waiter?.slow?.(peer);
+    });
+    const outcome = await dialLink(this.local, this.network, { address, channel: this.channel, id: peer }).catch(
+      toRingletError,
+    );
+    slow.cancel();
+    this.slowDials.delete(peer);
+    if (!(outcome instanceof RingletError)) this.adopt(outcome, this.local.identity().id);
+    const stranded = route.queue ?? [];
+    route.queue = undefined;
+    if (route.links.length > 0) return;
+    const error = outcome instanceof RingletError ? outcome : new RingletError("unavailable", `${address} hung up`);
+    route.failure = error.code === "removed" ? new RingletError("unavailable", error.message) : error;
+    route.redialAt = clock.elapsed() + route.backoffMs;
+    route.backoffMs = Math.min(route.backoffMs * 2, MAX_BACKOFF_MS);
+    for (const { waiter } of stranded) waiter?.fail(route.failure, peer);
+    this.emit({ type: "refused", peer, error });
+  }
+
+  private routeTo(peer: PeerId): Route {
+    let route = this.routes.get(peer);
+    if (!route) {
+      route = {
+        links: [],
+        queue: undefined,
+        failure: undefined,
+        dialled: undefined,
+        backoffMs: FIRST_BACKOFF_MS,
+        redialAt: 0,
+      };
+      this.routes.set(peer, route);
+    }
+    return route;
+  }
+
+  private emit(event: LinkEvent): void {
+    if (!this.closed) for (const listener of this.listeners) listener(event);
+  }
+}

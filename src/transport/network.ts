@@ -1,0 +1,28 @@
+/**
+ * What a connection is for. Peers keep gossip, requests and bulk copying on separate connections, so that a large
+ * transfer delays neither of the others. `join` is for a peer that is not yet known to belong to the cluster.
+ */
+export const CHANNELS = ["client", "join", "gossip", "data", "bulk"] as const;
+export type Channel = (typeof CHANNELS)[number];
+
+export interface SocketEvents {
+  frame(bytes: Buffer): void;
+  closed(reason: string): void;
+}
+
+/** An open, ordered stream of frames. */
+export interface Socket {
+  /** The socket keeps `frame`: leave it alone afterwards. */
+  send(frame: Buffer): void;
+  /** Bytes given to `send` that have not left yet. */
+  readonly backlogBytes: number;
+  /** Replaces the listener. */
+  listen(events: SocketEvents): void;
+  /** The other side gets what has already left, then `closed`. */
+  close(): void;
+}
+
+export interface Network {
+  /** Rejects with the reason when the address refuses. */
+  dial(address: string, channel: Channel, timeoutMs: number): Promise<Socket>;
+}

@@ -1,0 +1,92 @@
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
+import { WebSocket, WebSocketServer } from "ws";
+import { CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
+
+const PATH_PREFIX = "/v1/ws/";
+/** A client's frame closes at 128 KiB plus one request. */
+const MAX_REQUEST_FRAME_BYTES = 4 * 1024 * 1024;
+/** One record may hold hundreds of conflicting values of 1 MiB. */
+const MAX_FRAME_BYTES = 512 * 1024 * 1024;
+/** How long a closing socket may wait for a side that does not answer. */
+const CLOSE_GRACE_MS = 250;
+
+class WebSocketStream implements Socket {
+  private events: SocketEvents | undefined;
+
+  constructor(private readonly socket: WebSocket) {
+    let reason = "the other side closed it";
+    socket.on("message", (frame) => this.events?.frame(frame as Buffer));
+    // Without this listener, one oversized frame would end the process.
+    socket.on("error", (error) => {
+      reason = error.message;
+    });
+    socket.on("close", () => this.events?.closed(reason));
+  }
+
+  get backlogBytes(): number {
+    return this.socket.bufferedAmount;
+  }
+
+  send(frame: Buffer): void {
+    this.socket.send(frame);
+  }
+
+  listen(events: SocketEvents): void {
+    this.events = events;
+  }
+
+  close(): void {
+    this.events = undefined;
+    this.socket.close();
+    setTimeout(() => this.socket.terminate(), CLOSE_GRACE_MS).unref();
+  }
+}
+
+export class WebSocketNetwork implements Network {
+  private readonly dialling = new Set<WebSocket>();
+
+  dial(address: string, channel: Channel, timeoutMs: number): Promise<Socket> {
+    return new Promise((resolve, reject) => {
+      const socket = new WebSocket(`ws://${address}${PATH_PREFIX}${channel}`, {
+        handshakeTimeout: timeoutMs,
+        maxPayload: MAX_FRAME_BYTES,
+        perMessageDeflate: false,
+        // Masking protects proxies from scripts in browsers. A mask of zeros makes ws skip that pass over every byte.
+        generateMask: (mask) => void mask.fill(0),
+      });
+      this.dialling.add(socket);
+      socket.on("error", reject);
+      socket.once("close", () => this.dialling.delete(socket));
+      socket.once("open", () => {
+        this.dialling.delete(socket);
+        resolve(new WebSocketStream(socket));
+      });
+    });
+  }
+
+  /** A dial to a frozen peer would otherwise keep the process alive until it times out. */
+  abortDials(): void {
+    for (const socket of this.dialling) socket.terminate();
+  }
+}
+
+export function channelAt(path: string | undefined): Channel | undefined {
+  return CHANNELS.find((channel) => path === PATH_PREFIX + channel);
+}
+
+const serverOptions = { noServer: true, perMessageDeflate: false, clientTracking: false };
+const forRequests = new WebSocketServer({ ...serverOptions, maxPayload: MAX_REQUEST_FRAME_BYTES });
+const forMembers = new WebSocketServer({ ...serverOptions, maxPayload: MAX_FRAME_BYTES });
+
+/** Completes an HTTP upgrade that the caller has already vetted. */
+export function upgrade(
+  request: IncomingMessage,
+  stream: Duplex,
+  head: Buffer,
+  channel: Channel,
+  accept: (socket: Socket) => void,
+): void {
+  const server = channel === "client" || channel === "join" ? forRequests : forMembers;
+  server.handleUpgrade(request, stream, head, (socket) => accept(new WebSocketStream(socket)));
+}

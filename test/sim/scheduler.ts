@@ -1,0 +1,167 @@
+import type { Clock, Timer } from "../../src/base/clock.js";
+
+interface Event {
+  at: number;
+  order: number;
+  action: (() => void) | undefined;
+}
+
+const START_OF_TIME = Date.UTC(2030, 0, 1);
+const comesFirst = (a: Event, b: Event) => a.at < b.at || (a.at === b.at && a.order < b.order);
+
+/** Simulated time: a heap of events, run in order with every promise settled in between. */
+export class Scheduler {
+  time = 0;
+  /** Events run so far. Two runs of one seed agree on it. */
+  steps = 0;
+  private heap: Event[] = [];
+  private order = 0;
+
+  after(delayMs: number, action: () => void): Timer {
+    const event: Event = { at: this.time + Math.max(0, delayMs), order: this.order++, action };
+    const { heap } = this;
+    let at = heap.length;
+    for (; at > 0 && comesFirst(event, heap[(at - 1) >> 1]); at = (at - 1) >> 1) heap[at] = heap[(at - 1) >> 1];
+    heap[at] = event;
+    return {
+      cancel() {
+        event.action = undefined;
+      },
+    };
+  }
+
+  async advance(durationMs: number) {
+    let done = false;
+    this.after(durationMs, () => {
+      done = true;
+    });
+    await this.until(() => done, durationMs + 1);
+  }
+
+  /** Runs until the condition holds, which is checked after every event. Throws if it takes over `limitMs`. */
+  until(condition: () => boolean, limitMs = 60_000, what = String(condition)): Promise<void> {
+    const deadline = this.time + limitMs;
+    return new Promise((resolve, reject) => {
+      const step = () => {
+        try {
+          if (condition()) return resolve();
+          if (!(this.heap[0]?.at <= deadline)) throw new Error(`Not within ${limitMs} simulated ms: ${what}`);
+          this.runNext();
+          // A tick queued from a microtask runs once no microtask is left, and costs far less than setImmediate.
+          if (this.steps % 4096 === 0) setImmediate(step);
+          else Promise.resolve().then(tickThenStep);
+        } catch (error) {
+          reject(error);
+        }
+      };
+      const tickThenStep = () => process.nextTick(step);
+      setImmediate(step);
+    });
+  }
+
+  /** Runs until the promise settles, and passes on its result. */
+  async finish<T>(promise: Promise<T>, limitMs = 60_000): Promise<T> {
+    let settled = false;
+    const settle = () => {
+      settled = true;
+    };
+    promise.then(settle, settle);
+    await this.until(() => settled, limitMs, "a promise to settle");
+    return promise;
+  }
+
+  private runNext() {
+    const { heap } = this;
+    const first = heap[0];
+    const last = heap.pop() as Event;
+    if (heap.length > 0) {
+      let at = 0;
+      for (let child = 1; child < heap.length; at = child, child = 2 * at + 1) {
+        if (child + 1 < heap.length && comesFirst(heap[child + 1], heap[child])) child++;
+        if (!comesFirst(heap[child], last)) break;
+        heap[at] = heap[child];
+      }
+      heap[at] = last;
+    }
+    this.time = first.at;
+    this.steps++;
+    first.action?.();
+  }
+}
+
+/** One run of one process. All that happens to it goes through `after`, so it can be frozen or killed. */
+export class SimProcess implements Clock {
+  /** Added to wall time. */
+  skewMs = 0;
+  alive = true;
+  private held: (() => void)[] | undefined;
+  private killListeners: (() => void)[] = [];
+
+  constructor(
+    readonly scheduler: Scheduler,
+    readonly name: string,
+  ) {}
+
+  now() {
+    return START_OF_TIME + Math.floor(this.scheduler.time + this.skewMs);
+  }
+
+  elapsed() {
+    return this.scheduler.time;
+  }
+
+  after(delayMs: number, action: () => void): Timer {
+    let cancelled = false;
+    const timer = this.scheduler.after(delayMs, () => this.run(() => cancelled || action()));
+    return {
+      cancel() {
+        cancelled = true;
+        timer.cancel();
+      },
+    };
+  }
+
+  soon(action: () => void) {
+    this.scheduler.after(0, () => this.run(action));
+  }
+
+  /** Runs now, or on thawing, or never. */
+  run(action: () => void) {
+    if (!this.alive) return;
+    if (this.held) this.held.push(action);
+    else action();
+  }
+
+  freeze() {
+    this.held ??= [];
+  }
+
+  /** Stays frozen to new events until the held ones have run, so that their order is kept. */
+  thaw() {
+    const { held } = this;
+    if (!held || this.thawing) return;
+    this.thawing = true;
+    const release = () => {
+      const action = held.shift();
+      if (action && this.alive) {
+        this.scheduler.after(0, release);
+        action();
+      } else {
+        this.held = undefined;
+        this.thawing = false;
+      }
+    };
+    this.scheduler.after(0, release);
+  }
+
+  private thawing = false;
+
+  onKill(listener: () => void) {
+    this.killListeners.push(listener);
+  }
+
+  kill() {
+    this.alive = false;
+    for (const listener of this.killListeners.splice(0)) listener();
+  }
+}
