@@ -33,12 +33,22 @@ export interface Range extends Span {
   readonly mark: number;
 }
 
+export const PARTITIONINGS = ["dynamic", "fixed", "per-peer"] as const;
+export type Partitioning = (typeof PARTITIONINGS)[number];
+
 export interface TableOptions {
   readonly replicas: number;
   /** A majority when absent. */
   readonly r?: number;
   readonly w?: number;
   readonly sloppy: boolean;
+  readonly partitioning: Partitioning;
+  /** `fixed`: how many there are. `per-peer`: how many for each peer. `dynamic`: the fewest. */
+  readonly ranges: number;
+  /** `dynamic` only: keys that always begin a range. */
+  readonly splitAt?: readonly string[];
+  /** `dynamic` only: the bytes above which a range splits. */
+  readonly splitSize?: number;
 }
 
 export interface Table {
@@ -50,6 +60,15 @@ export interface Table {
   readonly ring: readonly Range[];
 }
 
+/** How the operator steers moves. */
+export interface RebalanceSettings {
+  /** In `manual` mode every move waits for `ringlet rebalance apply`. */
+  readonly mode: "auto" | "manual";
+  readonly paused: boolean;
+  /** Bytes a second that a peer may copy, or 0 for no limit. */
+  readonly limit: number;
+}
+
 /** Who owns what. Immutable: a change is a new map with the next epoch. */
 export interface ClusterMap {
   readonly cluster: string;
@@ -58,6 +77,7 @@ export interface ClusterMap {
   /** Every peer that left or was removed. None of them may come back. */
   readonly removed: readonly PeerId[];
   readonly tables: readonly Table[];
+  readonly rebalance: RebalanceSettings;
   /** The ids of the latest changes, from which a proposer that lost a reply learns whether its own was chosen. */
   readonly changes: readonly string[];
 }
@@ -103,4 +123,23 @@ export function memberById(map: ClusterMap, id: PeerId): Member | undefined {
 /** The members that decide the next epoch. */
 export function votersOf(map: ClusterMap): PeerId[] {
   return map.members.filter(({ state }) => state === "active" || state === "leaving").map(({ id }) => id);
+}
+
+/** Whether the member is meant to hold ranges from now on. */
+export function isStaying({ state }: Member): boolean {
+  return state === "joining" || state === "active";
+}
+
+/** The peers that a move brings to the range. */
+export function newcomersOf(range: Range): PeerId[] {
+  return range.next?.filter((peer) => !range.replicas.includes(peer)) ?? [];
+}
+
+export function rangesOf(map: ClusterMap): Range[] {
+  return map.tables.flatMap((table) => table.ring);
+}
+
+/** Whether two lists have the same peers, in any order. */
+export function samePeers(a: readonly PeerId[], b: readonly PeerId[]): boolean {
+  return a.length === b.length && a.every((peer) => b.includes(peer));
 }

@@ -1,0 +1,102 @@
+// An edit takes the map of epoch e and gives the content of epoch e+1, or undefined when there is nothing to do.
+import { isDeepStrictEqual } from "node:util";
+import { RingletError } from "../base/errors.js";
+import {
+  type ClusterMap,
+  DEFAULT_TABLE,
+  type Member,
+  memberById,
+  type RebalanceSettings,
+  type Table,
+  type TableOptions,
+  tableNamed,
+} from "./cluster-map.js";
+import { nextMap } from "./next-map.js";
+import { firstRing } from "./planner.js";
+import { alteredOptions, checkTableName, optionsFor, type TableRequest } from "./table-request.js";
+
+export type Applicant = Omit<Member, "state">;
+
+/** Further apart, the lightest peer's share would need ever finer ranges. */
+const MIN_WEIGHT = 0.01;
+const MAX_WEIGHT = 1000;
+
+export function foundMap(cluster: string, founder: Applicant): ClusterMap {
+  const members = [memberFrom(founder, "active")];
+  return {
+    cluster,
+    epoch: 1,
+    members,
+    removed: [],
+    tables: [newTable(1, DEFAULT_TABLE, optionsFor({}), members)],
+    rebalance: { mode: "auto", paused: false, limit: 0 },
+    changes: [],
+  };
+}
+
+export function addMember(map: ClusterMap, applicant: Applicant): ClusterMap | undefined {
+  if (map.removed.includes(applicant.id)) {
+    throw new RingletError(
+      "removed",
+      `Peer ${applicant.id} is no longer in this cluster and cannot return: join as a new peer, with an empty directory`,
+    );
+  }
+  if (memberById(map, applicant.id)) return undefined;
+  return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining")] });
+}
+
+export function createTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
+  checkTableName(name);
+  const options = optionsFor(request);
+  const existing = map.tables.find((table) => table.name === name);
+  if (!existing) return nextMap(map, { tables: [...map.tables, newTable(map.epoch + 1, name, options, map.members)] });
+  const differing = differences(existing.options, options);
+  if (differing.length === 0) return undefined;
+  throw new RingletError(
+    "invalid",
+    `Table "${name}" already exists and differs in ${differing.join(", ")}: use "ringlet table alter", or another name`,
+  );
+}
+
+/** A new replica count changes no list by itself: the planner's moves do that. */
+export function alterTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
+  const altered = tableNamed(map, name);
+  const options = alteredOptions(altered.options, request);
+  if (differences(altered.options, options).length === 0) return undefined;
+  return nextMap(map, { tables: map.tables.map((table) => (table === altered ? { ...table, options } : table)) });
+}
+
+export function dropTable(map: ClusterMap, name: string): ClusterMap {
+  const dropped = tableNamed(map, name);
+  if (name === DEFAULT_TABLE) {
+    throw new RingletError("invalid", `The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
+  }
+  return nextMap(map, { tables: map.tables.filter((table) => table !== dropped) });
+}
+
+export function setRebalance(map: ClusterMap, settings: Partial<RebalanceSettings>): ClusterMap | undefined {
+  const { mode = map.rebalance.mode, paused = map.rebalance.paused, limit = map.rebalance.limit } = settings;
+  if (!Number.isSafeInteger(limit) || limit < 0) {
+    throw new RingletError("invalid", "The limit must be a whole number of bytes a second, or 0 for none");
+  }
+  const rebalance = { mode, paused, limit };
+  return differences(map.rebalance, rebalance).length === 0 ? undefined : nextMap(map, { rebalance });
+}
+
+function memberFrom({ id, address, zone, weight }: Applicant, state: Member["state"]): Member {
+  if (!(weight >= MIN_WEIGHT && weight <= MAX_WEIGHT)) {
+    throw new RingletError("invalid", `The weight must be from ${MIN_WEIGHT} to ${MAX_WEIGHT}, not ${weight}`);
+  }
+  return { id, address, zone, weight, state };
+}
+
+function newTable(id: number, name: string, options: TableOptions, members: readonly Member[]): Table {
+  // A replica must be a voter. When all of those are leaving, they hold the table until the joiners take it.
+  const active = members.filter(({ state }) => state === "active");
+  const hosts = active.length > 0 ? active : members.filter(({ state }) => state === "leaving");
+  return { id, name, options, ring: firstRing(id, options, hosts) };
+}
+
+function differences<T extends object>(a: T, b: T): string[] {
+  return Object.keys({ ...a, ...b }).filter((key) => !isDeepStrictEqual(a[key as keyof T], b[key as keyof T]));
+}

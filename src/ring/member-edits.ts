@@ -1,0 +1,170 @@
+// The ways out of a cluster. Whether a peer is alive is gossip's knowledge, so that check is the caller's.
+import { defined, RingletError } from "../base/errors.js";
+import {
+  type ClusterMap,
+  isStaying,
+  type Member,
+  type MemberState,
+  memberById,
+  newcomersOf,
+  type PeerId,
+  type Range,
+  rangesOf,
+  votersOf,
+} from "./cluster-map.js";
+import { type Applicant, addMember } from "./map-edits.js";
+import { activated, editRanges, nextMap } from "./next-map.js";
+import { quorumSize } from "./quorum.js";
+import { cancelled, ended, withMoves } from "./range-edits.js";
+
+/** The member with this id, address or id prefix. `addressOf` lets the caller supply addresses fresher than the map's. */
+export function findMember(
+  map: ClusterMap,
+  name: string,
+  addressOf: (member: Member) => string = ({ address }) => address,
+): Member {
+  const exact = memberById(map, name);
+  if (exact) return exact;
+  const matches = map.members.filter(
+    (member) => name !== "" && (addressOf(member) === name || member.id.startsWith(name)),
+  );
+  const [match, other] = matches;
+  if (!match) throw noSuchMember(name);
+  if (!other) return match;
+  const ids = matches.map(({ id }) => id).join(", ");
+  throw new RingletError("invalid", `${JSON.stringify(name)} could mean any of ${ids}: give the whole id`);
+}
+
+/** Starts a live member's departure. It is gone once its ranges have moved and it has dropped them. */
+export function leaveMember(map: ClusterMap, id: PeerId): ClusterMap | undefined {
+  if (map.removed.includes(id)) return undefined;
+  const { state } = memberOf(map, id);
+  if (state === "leaving") return undefined;
+  // It is no range's replica yet, and as a leaver it would gain a vote.
+  if (state === "joining") return nextMap(map, without(map, [id]));
+  const others = map.members.filter((member) => member.id !== id && isStaying(member));
+  if (!others.some((member) => member.state === "active")) {
+    throw new RingletError(
+      "invalid",
+      `Peer ${id} is the last active peer, so its data has nowhere to go: let another finish joining first, or just stop it`,
+    );
+  }
+  const short = map.tables.find(({ options }) => options.replicas > others.length);
+  if (short) {
+    throw new RingletError(
+      "invalid",
+      `Table "${short.name}" keeps ${short.options.replicas} copies, and only ${others.length} would fit without ${id}: ` +
+        `add a peer first, or run "ringlet table alter ${short.name} --replicas ${others.length}"`,
+    );
+  }
+  const tables = editRanges(map.tables, (range) => (newcomersOf(range).includes(id) ? cancelled(map, range) : range));
+  return nextMap(map, { members: withState(map, [id], "leaving"), tables });
+}
+
+/** Gives up a dead member for good. Its ranges still name it until the planner's moves have replaced it. */
+export function removeMember(map: ClusterMap, id: PeerId): ClusterMap | undefined {
+  if (map.removed.includes(id)) return undefined;
+  checkRemovable(map, id);
+  return nextMap(map, without(map, [id]));
+}
+
+/** Removes a dead member and begins to move exactly its ranges to a new one. */
+export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applicant): ClusterMap | undefined {
+  const joined = addMember(map, applicant);
+  if (!joined) {
+    if (map.removed.includes(deadId)) return undefined;
+    throw new RingletError(
+      "invalid",
+      `Peer ${applicant.id} is already a member: replace with a peer whose directory is empty, or use "ringlet remove"`,
+    );
+  }
+  checkRemovable(map, deadId);
+  const draft = without({ ...joined, epoch: map.epoch }, [deadId]);
+  const moves = rangesOf(draft).map(({ start, end, replicas }) => {
+    return { start, end, from: replicas, to: replicas.map((peer) => (peer === deadId ? applicant.id : peer)) };
+  });
+  return nextMap(map, { ...draft, tables: withMoves(draft, draft.tables, moves) });
+}
+
+/**
+ * Rebuilds the map when all but these members are lost. Lists shrink at once to their survivors, as no move can get a
+ * quorum from the dead; the planner then grows them again. Show the operator `lossesWithout` first.
+ */
+export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): ClusterMap | undefined {
+  const alive = map.members.filter(({ id, state }) => survivors.includes(id) && state !== "removed");
+  if (alive.length === 0) {
+    throw new RingletError("invalid", "No surviving member was found: start the peers that still have their data");
+  }
+  const isAlive = (peer: PeerId): boolean => alive.some(({ id }) => id === peer);
+  const lost = map.members.map(({ id }) => id).filter((id) => !isAlive(id));
+  if (lost.length === 0) return undefined;
+  const draft = without(map, lost);
+  let turn = 0;
+  const tables = editRanges(draft.tables, (range) => {
+    if (range.replicas.every(isAlive)) return range;
+    const { replicas, next = [], former } = range;
+    // With no replica left, whoever was receiving the range or has yet to drop it has the best copy there is.
+    const heirs = [replicas.filter(isAlive), [...next, ...former].filter(isAlive)].find((list) => list.length > 0);
+    return ended(draft, range, heirs ?? [defined(alive[turn++ % alive.length], "a survivor").id]);
+  });
+  // Someone must stay and vote.
+  const members = alive.some(({ state }) => state === "active") ? alive : alive.map(activated);
+  return nextMap(map, { ...draft, members, tables });
+}
+
+export interface Loss {
+  readonly table: string;
+  /** Ranges with no surviving replica. */
+  readonly lost: readonly Range[];
+  /** Ranges where a whole write quorum is gone, so that the survivors may lack acknowledged writes. */
+  readonly doubtful: readonly Range[];
+}
+
+/** What each table may lose if only these peers survive. Tables that lose nothing are left out. */
+export function lossesWithout(map: ClusterMap, survivors: readonly PeerId[]): Loss[] {
+  return map.tables
+    .map(({ name, options, ring }) => {
+      const goneFrom = (range: Range): number => range.replicas.filter((peer) => !survivors.includes(peer)).length;
+      const atRisk = ring.filter((range) => goneFrom(range) >= quorumSize(range.replicas, options.w));
+      const lost = atRisk.filter((range) => goneFrom(range) === range.replicas.length);
+      return { table: name, lost, doubtful: atRisk.filter((range) => goneFrom(range) < range.replicas.length) };
+    })
+    .filter(({ lost, doubtful }) => lost.length + doubtful.length > 0);
+}
+
+function checkRemovable(map: ClusterMap, id: PeerId): void {
+  memberOf(map, id);
+  const survivors = votersOf(map).filter((voter) => voter !== id);
+  const loss = lossesWithout(map, survivors).find(({ lost }) => lost.length > 0);
+  if (!loss) return;
+  throw new RingletError(
+    "invalid",
+    `Peer ${id} has the only copy of part of table "${loss.table}": start it again and use "ringlet leave", ` +
+      'or give that data up with "ringlet recover"',
+  );
+}
+
+/** The same epoch's map with these members removed, and every move that counted on them cancelled. */
+function without(map: ClusterMap, ids: readonly PeerId[]): ClusterMap {
+  const isGone = (peer: PeerId): boolean => ids.includes(peer);
+  const draft = { ...map, members: withState(map, ids, "removed"), removed: [...new Set([...map.removed, ...ids])] };
+  const tables = editRanges(map.tables, (range) => {
+    if (range.next?.some(isGone)) return cancelled(draft, range);
+    return range.former.some(isGone) ? { ...range, former: range.former.filter((peer) => !isGone(peer)) } : range;
+  });
+  return { ...draft, tables };
+}
+
+function withState(map: ClusterMap, ids: readonly PeerId[], state: MemberState): Member[] {
+  return map.members.map((member) => (ids.includes(member.id) ? { ...member, state } : member));
+}
+
+function memberOf(map: ClusterMap, id: PeerId): Member {
+  const member = memberById(map, id);
+  if (!member) throw noSuchMember(id);
+  return member;
+}
+
+function noSuchMember(name: string): RingletError {
+  return new RingletError("invalid", `No member has the address or id ${JSON.stringify(name)}: see "ringlet status"`);
+}

@@ -1,0 +1,44 @@
+import { type ClusterMap, holdersOf, isStaying, type Member, type Range, rangesOf, type Table } from "./cluster-map.js";
+
+/** The map of the next epoch. Every edit ends here, so that members' states always follow from the rings. */
+export function nextMap(map: ClusterMap, change: Partial<ClusterMap>): ClusterMap {
+  const next = { ...map, ...change, epoch: map.epoch + 1 };
+  if (next.members.every(({ state }) => state === "active")) return next;
+  const ranges = rangesOf(next);
+  const replicas = new Set(ranges.flatMap((range) => range.replicas));
+  const named = new Set(ranges.flatMap((range) => [...holdersOf(range), ...range.former]));
+  const members = next.members
+    .filter((member) => isStaying(member) || named.has(member.id))
+    .map((member): Member => (member.state === "joining" && replicas.has(member.id) ? activated(member) : member));
+  const gone = next.members.filter(({ id, state }) => state === "removed" || (state === "leaving" && !named.has(id)));
+  return { ...next, members, removed: [...new Set([...next.removed, ...gone.map(({ id }) => id)])] };
+}
+
+export function activated(member: Member): Member {
+  return { ...member, state: "active" };
+}
+
+/** The tables with every range edited. An edit that returns its range changes nothing. */
+export function editRanges(tables: readonly Table[], edit: (range: Range) => Range | Range[]): readonly Table[] {
+  return editRings(tables, (ring) => ring.flatMap(edit));
+}
+
+/** Whatever did not change keeps its identity, `tables` included. */
+export function editRings(
+  tables: readonly Table[],
+  edit: (ring: readonly Range[]) => readonly Range[],
+): readonly Table[] {
+  const edited = tables.map((table) => {
+    const ring = edit(table.ring);
+    return sameItems(ring, table.ring) ? table : { ...table, ring };
+  });
+  return sameItems(edited, tables) ? tables : edited;
+}
+
+export function withTables(map: ClusterMap, tables: readonly Table[]): ClusterMap | undefined {
+  return tables === map.tables ? undefined : nextMap(map, { tables });
+}
+
+export function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
+  return a.length === b.length && a.every((item, at) => item === b[at]);
+}

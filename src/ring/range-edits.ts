@@ -1,0 +1,146 @@
+// Split, merge and the steps of a move. Each edit covers many ranges in one epoch, and skips those that have changed.
+import {
+  type ClusterMap,
+  isStaying,
+  newcomersOf,
+  type PeerId,
+  type Range,
+  samePeers,
+  type Table,
+} from "./cluster-map.js";
+import { editRanges, editRings, sameItems, withTables } from "./next-map.js";
+import type { Position, Span } from "./position.js";
+
+/** A range as it was when evidence about it was gathered. A `Range` is one. */
+export interface RangeVersion extends Span {
+  readonly generation: number;
+}
+
+/** A peer's word that it dropped a range which, at that generation, listed it as a former replica. */
+export interface Dropped extends RangeVersion {
+  readonly peer: PeerId;
+}
+
+export interface Move extends Span {
+  readonly from: readonly PeerId[];
+  readonly to: readonly PeerId[];
+}
+
+/** Makes each position the start of a range. A moving range may split: both halves go on moving. */
+export function splitRanges(map: ClusterMap, at: readonly Position[]): ClusterMap | undefined {
+  return withTables(map, withSplits(map.tables, at, map.epoch + 1));
+}
+
+/** Removes each of these boundaries whose two ranges have the same peers and are not moving. */
+export function mergeRanges(map: ClusterMap, at: readonly Position[]): ClusterMap | undefined {
+  return withTables(map, withMerges(map.tables, at, map.epoch + 1));
+}
+
+/** Skips a move whose range is not as the move describes it, or that `canBegin` rules out. */
+export function beginMoves(map: ClusterMap, moves: readonly Move[]): ClusterMap | undefined {
+  return withTables(map, withMoves(map, map.tables, moves));
+}
+
+/** Hands these ranges to their next lists. Evidence from another generation may predate a cancel, so it is void. */
+export function cutOver(map: ClusterMap, caughtUp: readonly RangeVersion[]): ClusterMap | undefined {
+  const isCaughtUp = matcher(caughtUp);
+  const edit = (range: Range): Range => (range.next && isCaughtUp(range) ? ended(map, range, range.next) : range);
+  return withTables(map, editRanges(map.tables, edit));
+}
+
+/** Cancels the moves of these ranges, or all moves. */
+export function cancelMoves(map: ClusterMap, ranges?: readonly RangeVersion[]): ClusterMap | undefined {
+  const isChosen = ranges ? matcher(ranges) : (): boolean => true;
+  const edit = (range: Range): Range => (isChosen(range) ? cancelled(map, range) : range);
+  return withTables(map, editRanges(map.tables, edit));
+}
+
+/** Keeps the generation, as routing is unchanged. A peer that regained the range since did so under a later one. */
+export function forgetFormer(map: ClusterMap, dropped: readonly Dropped[]): ClusterMap | undefined {
+  const evidence = new Set(dropped.map((drop) => `${drop.peer} ${versionKey(drop)}`));
+  const edit = (range: Range): Range => {
+    const former = range.former.filter((peer) => !evidence.has(`${peer} ${versionKey(range)}`));
+    return former.length === range.former.length ? range : { ...range, former };
+  };
+  return withTables(map, editRanges(map.tables, edit));
+}
+
+/** A former replica must finish dropping the range before it returns, or its clean-up would erase the new copy. */
+export function canBegin(range: Range, to: readonly PeerId[]): boolean {
+  return !range.next && !to.some((peer) => range.former.includes(peer));
+}
+
+export function canMerge(left: Range, right: Range): boolean {
+  return !left.next && !right.next && samePeers(left.replicas, right.replicas);
+}
+
+export function cancelled(map: ClusterMap, range: Range): Range {
+  return range.next ? ended(map, range, range.replicas) : range;
+}
+
+export function withSplits(tables: readonly Table[], at: readonly Position[], generation: number): readonly Table[] {
+  const cuts = [...new Set(at)].sort();
+  return editRings(tables, (ring) => {
+    let passed = 0;
+    return ring.flatMap((range) => {
+      const starts = [range.start];
+      for (let cut = cuts[passed]; cut !== undefined && cut < range.end; cut = cuts[++passed]) {
+        if (cut > range.start) starts.push(cut);
+      }
+      if (starts.length === 1) return range;
+      return starts.map((start, index) => ({ ...range, start, end: starts[index + 1] ?? range.end, generation }));
+    });
+  });
+}
+
+export function withMerges(tables: readonly Table[], at: readonly Position[], generation: number): readonly Table[] {
+  const boundaries = new Set(at);
+  return editRings(tables, (ring) => {
+    const merged: Range[] = [];
+    for (const right of ring) {
+      const left = merged.at(-1);
+      if (left && boundaries.has(right.start) && canMerge(left, right)) {
+        // The lower mark would let in a write that a purge then erases, and a forgotten former copy could revive a key.
+        const mark = Math.max(left.mark, right.mark);
+        const former = [...new Set([...left.former, ...right.former])];
+        merged[merged.length - 1] = { ...left, end: right.end, generation, mark, former };
+      } else merged.push(right);
+    }
+    return merged;
+  });
+}
+
+export function withMoves(map: ClusterMap, tables: readonly Table[], moves: readonly Move[]): readonly Table[] {
+  const generation = map.epoch + 1;
+  const byStart = new Map(moves.map((move) => [move.start, move]));
+  const staying = new Set(map.members.filter(isStaying).map(({ id }) => id));
+  return editRanges(tables, (range) => {
+    const move = byStart.get(range.start);
+    if (move?.end !== range.end || !sameItems(move.from, range.replicas) || sameItems(move.from, move.to)) return range;
+    const { to } = move;
+    if (to.length === 0 || new Set(to).size < to.length || !canBegin(range, to)) return range;
+    // The same peers make the same quorums, so a new order needs no copy and no barrier.
+    if (samePeers(to, range.replicas)) return { ...range, generation, replicas: to };
+    const moving = { ...range, generation, next: to };
+    return newcomersOf(moving).every((peer) => staying.has(peer)) ? moving : range;
+  });
+}
+
+/** The range at rest on these replicas. A removed peer drops nothing, so it is never waited for. */
+export function ended(map: ClusterMap, range: Range, replicas: readonly PeerId[]): Range {
+  const { next = [], ...rest } = range;
+  const former = [...new Set([...range.former, ...range.replicas, ...next])].filter(
+    (peer) => !replicas.includes(peer) && !map.removed.includes(peer),
+  );
+  return { ...rest, generation: map.epoch + 1, replicas, former };
+}
+
+function matcher(versions: readonly RangeVersion[]): (range: Range) => boolean {
+  const keys = new Set(versions.map(versionKey));
+  return (range) => keys.has(versionKey(range));
+}
+
+/** The end is not needed: a range whose end changes gets a new generation. */
+function versionKey({ start, generation }: RangeVersion): string {
+  return `${generation} ${start}`;
+}

@@ -1,0 +1,139 @@
+import * as v from "valibot";
+import { RingletError } from "../base/errors.js";
+import { parseSize } from "../base/units.js";
+import { PARTITIONINGS, type Partitioning, type TableOptions } from "./cluster-map.js";
+import { positionOf } from "./position.js";
+
+/** A table's options as a user writes them. Parsing changes nothing in one, so it can be sent on and parsed again. */
+export interface TableRequest {
+  /** Copies of each item: 3 unless given. */
+  readonly replicas?: number;
+  /** Replicas that a read waits for: a majority unless given. */
+  readonly r?: number;
+  /** Replicas that a write waits for: a majority unless given. */
+  readonly w?: number;
+  /** Lets any reachable peers stand in for replicas, at the price of stale reads. */
+  readonly sloppy?: boolean;
+  readonly partitioning?: Partitioning;
+  /** `fixed`: how many there are (64). `per-peer`: how many for each peer (16). `dynamic`: the fewest. */
+  readonly ranges?: number;
+  /** Keys that always begin a range. */
+  readonly splitAt?: readonly string[];
+  /** The size above which a range splits: "256MiB" unless given. */
+  readonly splitSize?: string;
+}
+
+const DEFAULT_REPLICAS = 3;
+const MAX_REPLICAS = 15;
+const DEFAULT_RANGES: Record<Partitioning, number> = { dynamic: 1, fixed: 64, "per-peer": 16 };
+/** The map is sent whole at every epoch, so its size is bounded. */
+const MAX_RANGES = 4096;
+const MAX_RANGES_PER_PEER = 256;
+const MAX_SPLIT_KEYS = 256;
+const DEFAULT_SPLIT_SIZE = "256MiB";
+const MIN_SPLIT_BYTES = 1024;
+
+function countUpTo(name: string, most: number): v.GenericSchema<number> {
+  const message = `${name} must be a whole number from 1 to ${most}`;
+  return v.pipe(v.number(message), v.integer(message), v.minValue(1, message), v.maxValue(most, message));
+}
+
+const SPLIT_AT_RULE = `splitAt must be a list of at most ${MAX_SPLIT_KEYS} keys`;
+const fields = {
+  replicas: v.optional(countUpTo("replicas", MAX_REPLICAS)),
+  r: v.optional(countUpTo("r", MAX_REPLICAS)),
+  w: v.optional(countUpTo("w", MAX_REPLICAS)),
+  sloppy: v.optional(v.boolean("sloppy must be true or false")),
+  partitioning: v.optional(v.picklist(PARTITIONINGS, `partitioning must be one of ${PARTITIONINGS.join(", ")}`)),
+  ranges: v.optional(countUpTo("ranges", MAX_RANGES)),
+  splitAt: v.optional(
+    v.pipe(v.array(v.string(SPLIT_AT_RULE), SPLIT_AT_RULE), v.maxLength(MAX_SPLIT_KEYS, SPLIT_AT_RULE)),
+  ),
+  splitSize: v.optional(v.string('splitSize must be a size with a unit, such as "256MiB"')),
+};
+const requestSchema = v.strictObject(
+  fields,
+  ({ input }) => `There is no table option ${JSON.stringify(input)}: the options are ${Object.keys(fields).join(", ")}`,
+);
+
+/** Checks all that can be judged without knowing the table. An option that is `undefined` is left out. */
+export function parseTableRequest(input: unknown = {}): TableRequest {
+  if (typeof input !== "object" || input === null || Array.isArray(input)) {
+    throw new RingletError("invalid", 'A table\'s options must be an object, such as {"replicas": 3}');
+  }
+  const result = v.safeParse(requestSchema, input, { abortEarly: true });
+  if (!result.success) throw new RingletError("invalid", result.issues[0].message);
+  const request: TableRequest = Object.fromEntries(
+    Object.entries(result.output).filter(([, value]) => value !== undefined),
+  );
+  for (const key of request.splitAt ?? []) positionOf(0, key);
+  if (request.splitSize !== undefined) splitBytes(request.splitSize);
+  checkQuorums(request, request.replicas ?? MAX_REPLICAS);
+  return request;
+}
+
+export function checkTableName(name: unknown): string {
+  if (typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,63}$/.test(name)) return name;
+  throw new RingletError(
+    "invalid",
+    'A table\'s name has 1 to 64 ASCII letters, digits, "_", "." or "-", and begins with a letter or a digit',
+  );
+}
+
+/** The options of a new table, with the defaults filled in. */
+export function optionsFor(input: TableRequest): TableOptions {
+  const { splitAt = [], splitSize, ...request } = parseTableRequest(input);
+  const { partitioning = "dynamic", replicas = DEFAULT_REPLICAS, sloppy = false } = request;
+  const { ranges = DEFAULT_RANGES[partitioning] } = request;
+  checkQuorums(request, replicas);
+  const options = { ...request, replicas, sloppy, partitioning, ranges };
+  if (partitioning === "per-peer" && ranges > MAX_RANGES_PER_PEER) {
+    throw new RingletError("invalid", `With per-peer partitioning, ranges is at most ${MAX_RANGES_PER_PEER} a peer`);
+  }
+  if (partitioning !== "dynamic") {
+    if (splitAt.length > 0 || splitSize !== undefined) throw notDynamic(partitioning);
+    return options;
+  }
+  return {
+    ...options,
+    splitSize: splitBytes(splitSize ?? DEFAULT_SPLIT_SIZE),
+    ...(splitAt.length > 0 && { splitAt: [...new Set(splitAt)].sort() }),
+  };
+}
+
+export function alteredOptions(options: TableOptions, input: TableRequest): TableOptions {
+  const { splitSize, partitioning, ranges, splitAt, ...request } = parseTableRequest(input);
+  if ((partitioning ?? ranges ?? splitAt) !== undefined) {
+    throw new RingletError(
+      "invalid",
+      "partitioning, ranges and splitAt are set when a table is created: make a new table and copy the items over",
+    );
+  }
+  const altered = { ...options, ...request };
+  checkQuorums(altered, altered.replicas);
+  if (splitSize === undefined) return altered;
+  if (options.partitioning !== "dynamic") throw notDynamic(options.partitioning);
+  return { ...altered, splitSize: splitBytes(splitSize) };
+}
+
+function checkQuorums({ r = 1, w = 1 }: Pick<TableRequest, "r" | "w">, replicas: number): void {
+  const [name, asked] = r > w ? ["r", r] : ["w", w];
+  if (asked <= replicas) return;
+  throw new RingletError(
+    "invalid",
+    `${name} is ${asked}, but replicas is ${replicas}: lower ${name} or raise replicas`,
+  );
+}
+
+function splitBytes(text: string): number {
+  const bytes = parseSize(text, "splitSize");
+  if (bytes < MIN_SPLIT_BYTES) throw new RingletError("invalid", "splitSize must be at least 1KiB");
+  return bytes;
+}
+
+function notDynamic(partitioning: Partitioning): RingletError {
+  return new RingletError(
+    "invalid",
+    `splitAt and splitSize apply only to dynamic partitioning, and this table's is ${partitioning}: leave them out`,
+  );
+}
