@@ -11,7 +11,17 @@ export function quorumSize(list: readonly PeerId[], asked: number | undefined): 
 
 /** Whether these peers make a quorum of the range: of both its lists, while it moves. */
 export function isQuorum(range: Range, asked: number | undefined, peers: readonly PeerId[]): boolean {
-  return coversList(range.replicas, asked, peers) && (!range.next || coversList(range.next, asked, peers));
+  return shortList(range, asked, peers) === undefined;
+}
+
+/** A list of the range in which these peers fall short of a quorum, if there is one. */
+export function shortList(
+  range: Range,
+  asked: number | undefined,
+  peers: readonly PeerId[],
+): readonly PeerId[] | undefined {
+  if (!coversList(range.replicas, asked, peers)) return range.replicas;
+  return range.next && !coversList(range.next, asked, peers) ? range.next : undefined;
 }
 
 function coversList(list: readonly PeerId[], asked: number | undefined, peers: readonly PeerId[]): boolean {
