@@ -1,0 +1,98 @@
+import { closeSync, existsSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { tryLock } from "fs-native-extensions";
+import { messageOf, RingletError } from "../base/errors.js";
+import type { Disk } from "./disk.js";
+import { makeDirectory, PRIVATE_FILE, replaceFile, syncDirectory } from "./durable-file.js";
+import { JournalDirectory } from "./journal-directory.js";
+import { LmdbBase } from "./lmdb-base.js";
+
+const FORMAT = 1;
+const FORMAT_FILE = "ringlet-format";
+const LOCK_FILE = "ringlet.lock";
+
+/** Creates the directory if need be, and holds it until the disk is closed or the process dies. */
+export async function openDataDirectory(path: string): Promise<Disk> {
+  const directory = resolve(path);
+  let lock: number | undefined;
+  try {
+    checkFormat(directory);
+    await makeDirectory(directory);
+    lock = openSync(join(directory, LOCK_FILE), "a", PRIVATE_FILE);
+    if (!tryLock(lock)) {
+      throw new RingletError(
+        "unavailable",
+        `The data directory ${directory} is in use by another peer: stop that peer, or choose another directory`,
+      );
+    }
+    if (checkFormat(directory) === "new") await replaceFile(join(directory, FORMAT_FILE), `${FORMAT}\n`);
+    return await openLocked(directory, lock);
+  } catch (error) {
+    if (lock !== undefined) closeSync(lock);
+    if (error instanceof RingletError) throw error;
+    throw new RingletError(
+      "unavailable",
+      `Cannot open the data directory ${directory} (${messageOf(error)}): it must be a writable directory with free space`,
+      { cause: error },
+    );
+  }
+}
+
+async function openLocked(directory: string, lock: number): Promise<Disk> {
+  const basePath = join(directory, "base");
+  const journalPath = join(directory, "journal");
+  const statePath = join(directory, "state");
+  for (const path of [basePath, journalPath, statePath]) await makeDirectory(path);
+  const base = new LmdbBase(basePath);
+  const journals = new JournalDirectory(journalPath);
+  try {
+    // A killed peer may have left names that can be read now but that a power cut would take back.
+    for (const path of [directory, basePath, statePath]) await syncDirectory(path);
+  } catch (error) {
+    await base.close();
+    throw error;
+  }
+  const stateFile = (name: string): string => join(statePath, encodeURIComponent(name));
+  return {
+    base,
+    journals,
+    readState(name) {
+      try {
+        return readFileSync(stateFile(name));
+      } catch (error) {
+        // Any other error, taken for absence, would give a peer a new identity or let it vote twice.
+        if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+        throw error;
+      }
+    },
+    writeState: (name, bytes) => replaceFile(stateFile(name), bytes),
+    async close() {
+      try {
+        await Promise.all([journals.close(), base.close()]);
+      } finally {
+        closeSync(lock);
+      }
+    },
+  };
+}
+
+function checkFormat(directory: string): "new" | "current" {
+  const names = existsSync(directory) ? readdirSync(directory) : [];
+  if (!names.includes(FORMAT_FILE)) {
+    const foreign = names.find((name) => !name.startsWith(".") && name !== "lost+found" && name !== LOCK_FILE);
+    if (foreign === undefined) return "new";
+    throw new RingletError(
+      "invalid",
+      `${directory} is not a Ringlet data directory, and it holds ${JSON.stringify(foreign)}: choose an empty or new directory`,
+    );
+  }
+  const path = join(directory, FORMAT_FILE);
+  const format = Number(readFileSync(path, "utf8"));
+  if (format === FORMAT) return "current";
+  throw new RingletError(
+    "invalid",
+    format > FORMAT
+      ? `The data directory ${directory} has format ${format}, newer than this release's format ${FORMAT}: upgrade Ringlet`
+      : `${path} names no format that Ringlet knows: restore it from a copy, or choose another directory`,
+  );
+}

@@ -1,0 +1,144 @@
+import { NO_BYTES, Reader, Writer } from "../base/bytes.js";
+import type { Clock, Timer } from "../base/clock.js";
+import { messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { Position } from "../ring/position.js";
+import type { Base, Disk, TableChanges } from "./disk.js";
+import type { Segment } from "./segment.js";
+import { SEGMENT_PREFIX, type SyncedItems } from "./synced-items.js";
+
+const CHECKPOINT_KEY = "checkpoint";
+const RETRY_MS = 1000;
+/** A record counts towards a slice as one more item for each this many bytes. */
+const BYTES_PER_ITEM = 4096;
+
+/** The first journal file that the base may lack anything of, or `undefined` before the first flush. */
+export function readCheckpoint(base: Base): number | undefined {
+  const bytes = base.meta.peek(CHECKPOINT_KEY);
+  return bytes && new Reader(bytes).whole();
+}
+
+/** One commit: whole segments, each with its sums, so that the base's sums always describe the base's items. */
+interface Slice {
+  readonly segments: Segment[];
+  readonly items: TableChanges;
+  readonly meta: TableChanges;
+  /** Where the next slice starts, unless this is the last. */
+  readonly next: Position | undefined;
+}
+
+/** Moves the sealed layer to the base in one ordered sweep, a slice at a time, and then deletes its journal file. */
+export class Flusher {
+  failure: string | undefined;
+  private running: Promise<void> | undefined;
+  private retry: Timer | undefined;
+  private stopped = false;
+
+  constructor(
+    private readonly disk: Disk,
+    private readonly synced: SyncedItems,
+    private readonly clock: Clock,
+    private readonly log: Log,
+    private readonly sliceItems: number,
+    private readonly onFlushed: () => void,
+  ) {}
+
+  startIfDue(): void {
+    if (!this.running && !this.stopped && this.synced.overlay.sealed) this.running = this.sweep(this.cut(""));
+  }
+
+  async stop(): Promise<void> {
+    this.stopped = true;
+    this.retry?.cancel();
+    await this.running;
+  }
+
+  private async sweep(first: Slice): Promise<void> {
+    const { overlay } = this.synced;
+    let slice = first;
+    while (await this.commit(slice)) {
+      if (slice.next !== undefined) {
+        slice = this.cut(slice.next);
+        continue;
+      }
+      // The checkpoint has passed this file, so if it stays, it is ignored and the next start removes it.
+      await this.disk.journals.remove(overlay.active.file - 1).catch((error: unknown) => {
+        this.log.warn({ error: messageOf(error) }, "Cannot remove a flushed journal file");
+      });
+      overlay.sealed = undefined;
+      this.running = undefined;
+      this.onFlushed();
+      return;
+    }
+  }
+
+  /** Returns whether to go on. */
+  private async commit(slice: Slice): Promise<boolean> {
+    try {
+      await this.disk.base.commit(slice.items, slice.meta);
+    } catch (error) {
+      if (!this.failure)
+        this.log.error({ error: messageOf(error) }, "Cannot flush to disk; the journal keeps the writes");
+      this.failure = messageOf(error);
+      if (this.stopped) return false;
+      // The very same slice: the segments are already marked as if it were in the base.
+      this.retry = this.clock.after(RETRY_MS, () => {
+        this.running = this.sweep(slice);
+      });
+      return false;
+    }
+    if (this.failure) this.log.info({}, "Flushing to disk works again");
+    this.failure = undefined;
+    const { active } = this.synced.overlay;
+    for (const segment of slice.segments) segment.keepDirty((position) => segment.changed && active.has(position));
+    return !this.stopped;
+  }
+
+  private cut(from: Position): Slice {
+    const { synced } = this;
+    const all = synced.segments;
+    const segments: Segment[] = [];
+    const items: TableChanges = [];
+    const meta: TableChanges = [];
+    let index = synced.indexOf(from);
+    if (synced.mayJoinPrevious(synced.at(index))) index--;
+    // A new segment's items are still counted in an earlier entry, which must be rewritten with it.
+    while (!synced.at(index).stored) index--;
+    for (let room = this.sliceItems; index < all.length && (room > 0 || synced.at(index).start <= from); index++) {
+      const segment = synced.at(index);
+      const following = all[index + 1];
+      const joins = synced.mayJoinPrevious(segment) && segments.length > 0;
+      if (!segment.changed && !joins && !(following && synced.mayJoinPrevious(following))) continue;
+      room -= 1 + this.collect(segment, items);
+      if (joins) {
+        synced.at(index - 1).absorb(segment);
+        meta.push([SEGMENT_PREFIX + segment.start, undefined]);
+        all.splice(index--, 1);
+      } else segments.push(segment);
+    }
+    for (const segment of segments) {
+      meta.push([SEGMENT_PREFIX + segment.start, segment.sums.encode()]);
+      segment.changed = false;
+      segment.stored = true;
+    }
+    const next = all[index];
+    if (!next) meta.push([CHECKPOINT_KEY, new Writer(8).f64(synced.overlay.active.file).finish()]);
+    else if (!next.stored) {
+      // The entry that covered what follows has just been narrowed.
+      meta.push([SEGMENT_PREFIX + next.start, NO_BYTES]);
+      next.stored = true;
+    }
+    return { segments, items, meta, next: next?.start };
+  }
+
+  /** Returns how much of a slice it took. */
+  private collect(segment: Segment, items: TableChanges): number {
+    let taken = 0;
+    for (const position of segment.dirtyPositions()) {
+      const record = this.synced.overlay.get(position);
+      if (record !== undefined) items.push([position, record ?? undefined]);
+      taken += 1 + (record?.length ?? 0) / BYTES_PER_ITEM;
+    }
+    return taken;
+  }
+}

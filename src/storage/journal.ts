@@ -1,0 +1,209 @@
+import type { Writer } from "../base/bytes.js";
+import type { Clock, Timer } from "../base/clock.js";
+import { messageOf, RingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { Position } from "../ring/position.js";
+import type { JournalFiles } from "./disk.js";
+import { finishFrame, recordAt, startFrame, writeEntry } from "./frame.js";
+import { ENTRY_WEIGHT } from "./overlay.js";
+import type { RecordBytes } from "./record.js";
+import { shareOf } from "./sums.js";
+import type { Change } from "./synced-items.js";
+
+const RETRY_MS = 500;
+const MIN_FRAME_BYTES = 512;
+/** A smaller write could fit in the last block of a file on a full disk. */
+const MIN_PROBE_BYTES = 4096;
+
+export interface Waiter {
+  durable(): void;
+  lost(error: RingletError): void;
+}
+
+export function diskFailure(cause: string, code: "unavailable" | "outcome-unknown" = "unavailable"): RingletError {
+  return new RingletError(code, `This peer cannot write to its disk (${cause}): free some space or mend the disk`);
+}
+
+/** The writes that share one sync. */
+class Batch {
+  readonly frame: Writer;
+  readonly changes: Change[] = [];
+  readonly waiters: Waiter[] = [];
+  readonly places = new Map<Position, number>();
+
+  constructor(expectedBytes: number) {
+    this.frame = startFrame(Math.max(MIN_FRAME_BYTES, expectedBytes));
+  }
+
+  get weight(): number {
+    return this.frame.length + this.changes.length * ENTRY_WEIGHT;
+  }
+
+  get(position: Position): RecordBytes | null | undefined {
+    const place = this.places.get(position);
+    return place === undefined ? undefined : recordAt(this.frame.finish(), place);
+  }
+}
+
+interface JournalOptions {
+  readonly files: JournalFiles;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly file: number;
+  readonly offset: number;
+  /** Runs before any waiter hears of the frame. */
+  onSynced(file: number, frame: Buffer, changes: readonly Change[]): void;
+}
+
+/** Group commit: one batch is on its way to the disk while the next fills. */
+export class Journal {
+  losses = 0;
+  failure: string | undefined;
+  file: number;
+  private offset: number;
+  private filling: Batch | undefined;
+  private writing: Batch | undefined;
+  private lastFrameBytes = 0;
+  private isRotationDue = false;
+  private isClosing = false;
+  private repairing: Promise<void> | undefined;
+  private retry: Timer | undefined;
+
+  constructor(private readonly options: JournalOptions) {
+    this.file = options.file;
+    this.offset = options.offset;
+  }
+
+  get weight(): number {
+    return (this.filling?.weight ?? 0) + (this.writing?.weight ?? 0);
+  }
+
+  /** `null` for a drop, `undefined` if no write to this key is waiting. */
+  unsynced(position: Position): RecordBytes | null | undefined {
+    const record = this.filling?.get(position);
+    return record === undefined ? this.writing?.get(position) : record;
+  }
+
+  append(position: Position, held: RecordBytes | undefined, record: RecordBytes | undefined): void {
+    // First, so that a malformed record throws here, and not in every replay.
+    const after = record && shareOf(position, record);
+    const before = held && shareOf(position, held);
+    const batch = this.batch();
+    const place = writeEntry(batch.frame, position, record);
+    batch.places.set(position, place);
+    batch.changes.push({ position, place, before, after });
+  }
+
+  whenDurable(waiter: Waiter): void {
+    const batch = this.filling ?? this.writing;
+    if (batch) batch.waiters.push(waiter);
+    else if (this.failure) waiter.lost(diskFailure(this.failure, "outcome-unknown"));
+    else waiter.durable();
+  }
+
+  /** The next frame, empty if need be, starts a new file. */
+  rotate(): void {
+    if (this.failure || this.isClosing) return;
+    this.isRotationDue = true;
+    this.batch();
+  }
+
+  /** Needs no clock, which may have been stopped already. */
+  async close(): Promise<void> {
+    this.isClosing = true;
+    this.retry?.cancel();
+    await this.drain();
+    // With an empty frame behind it, damage to the last write cannot pass for a torn one.
+    if (!this.failure) this.batch();
+    await this.drain();
+    await this.repairing;
+  }
+
+  private drain(): Promise<unknown> {
+    this.write();
+    return new Promise((resolve) => this.whenDurable({ durable: () => resolve(undefined), lost: resolve }));
+  }
+
+  private batch(): Batch {
+    if (!this.filling) {
+      this.filling = new Batch(this.lastFrameBytes);
+      if (!this.writing) this.options.clock.soon(this.write);
+    }
+    return this.filling;
+  }
+
+  private readonly write = (): void => {
+    const batch = this.filling;
+    if (!batch || this.writing) return;
+    this.writing = batch;
+    this.filling = undefined;
+    if (this.isRotationDue) {
+      this.isRotationDue = false;
+      this.file++;
+      this.offset = 0;
+    }
+    const frame = finishFrame(batch.frame, this.file, this.offset);
+    this.lastFrameBytes = frame.length;
+    this.options.files.write(this.file, this.offset, frame, (error) => {
+      if (error) this.repairing = this.rollBack(batch, messageOf(error));
+      else this.acknowledge(batch, frame);
+    });
+  };
+
+  private acknowledge(batch: Batch, frame: Buffer): void {
+    this.offset += frame.length;
+    this.writing = undefined;
+    this.options.onSynced(this.file, frame, batch.changes);
+    if (this.isClosing) this.write();
+    else if (this.filling) this.options.clock.soon(this.write);
+    for (const waiter of batch.waiters) waiter.durable();
+  }
+
+  private async rollBack(failed: Batch, cause: string): Promise<void> {
+    this.options.log.error({ error: cause }, "Cannot write the journal; refusing writes until the disk works again");
+    // The next batch was merged on top of the failed one, so it goes too.
+    const waiters = [...failed.waiters, ...(this.filling?.waiters ?? [])];
+    this.writing = this.filling = undefined;
+    this.failure = cause;
+    this.losses++;
+    // While the failed frame may be in the file, a restart could bring it back.
+    const isErased = await this.erase().then(
+      () => true,
+      () => false,
+    );
+    this.probeLater();
+    const error = diskFailure(cause, isErased ? "unavailable" : "outcome-unknown");
+    for (const waiter of waiters) waiter.lost(error);
+  }
+
+  private erase(): Promise<void> {
+    return this.options.files.truncate(this.file, this.offset);
+  }
+
+  private probeLater(): void {
+    if (this.isClosing) return;
+    this.retry = this.options.clock.after(RETRY_MS, () => {
+      this.repairing = this.probe();
+    });
+  }
+
+  /** Tries a write as large as the failed one. It is all zeros, which a restart would trim. */
+  private async probe(): Promise<void> {
+    const zeros = Buffer.alloc(Math.max(MIN_PROBE_BYTES, this.lastFrameBytes));
+    try {
+      await this.erase();
+      const error = await new Promise((resolve) => this.options.files.write(this.file, this.offset, zeros, resolve));
+      await this.erase();
+      if (error) throw error;
+    } catch (error) {
+      this.failure = messageOf(error);
+      this.probeLater();
+      return;
+    }
+    if (this.isClosing) return;
+    this.failure = undefined;
+    this.options.log.info({}, "The journal can be written again");
+    // An empty frame takes up whatever the failure cut short, such as a rotation.
+    this.batch();
+  }
+}

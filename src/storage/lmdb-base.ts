@@ -1,0 +1,75 @@
+import { type Database, open, type RootDatabase } from "lmdb";
+import type { Position, Span } from "../ring/position.js";
+import type { Base, OrderedTable, TableChanges, Visitor } from "./disk.js";
+
+/** LMDB lends one buffer for all small values, with a `length` that it overwrites, and its own map for large ones. */
+const lendingEncoder = {
+  encode: (value: Buffer): Buffer => value,
+  decode: (lent: Buffer & { isGlobal?: boolean }): Buffer =>
+    // A view of the map would crash the process if it were read after closing.
+    lent.isGlobal ? lent.subarray(0, lent.length) : Buffer.from(lent.subarray(0, lent.length)),
+};
+
+/** Set on a binary table, since the `keyEncoder` option brings an order that mistakes zero bytes for a key's end. */
+const latin1Keys = {
+  writeKey(key: Position, target: Buffer, start: number): number {
+    if (start + key.length > target.length) throw new RangeError("LMDB must take a new key buffer");
+    for (let i = 0; i < key.length; i++) target[start + i] = key.charCodeAt(i);
+    return start + key.length;
+  },
+  readKey: (source: Buffer, start: number, end: number): Position => source.toString("latin1", start, end),
+};
+
+class LmdbTable implements OrderedTable {
+  private readonly database: Database<Buffer, Position>;
+
+  constructor(root: RootDatabase, name: string) {
+    const options = { name, keyEncoding: "binary", encoder: lendingEncoder } as const;
+    this.database = Object.assign(root.openDB<Buffer, Position>(options), latin1Keys);
+  }
+
+  peek(key: Position): Buffer | undefined {
+    return this.database.get(key);
+  }
+
+  visit({ start, end }: Span, reverse: boolean, visitor: Visitor): void {
+    for (const { key, value } of this.database.getRange({ start: reverse ? end : start, end: undefined, reverse })) {
+      if (reverse ? key < start : key >= end) return;
+      if (key < end && !visitor(key, value)) return;
+    }
+  }
+
+  enqueue(changes: TableChanges): void {
+    for (const [key, value] of changes) void (value ? this.database.put(key, value) : this.database.remove(key));
+  }
+}
+
+export class LmdbBase implements Base {
+  readonly items: LmdbTable;
+  readonly meta: LmdbTable;
+  private readonly root: RootDatabase;
+
+  constructor(path: string) {
+    // On LMDB's defaults, reads see unsynced data and a failed write of the meta page is reported as success.
+    this.root = open({ path, overlappingSync: false, eventTurnBatching: false, noSubdir: false });
+    this.items = new LmdbTable(this.root, "items");
+    this.meta = new LmdbTable(this.root, "meta");
+  }
+
+  async commit(items: TableChanges, meta: TableChanges): Promise<void> {
+    try {
+      await this.root.batch(() => {
+        this.items.enqueue(items);
+        this.meta.enqueue(meta);
+      });
+    } catch (error) {
+      // The cause is a second rejected promise, which would end the process if nobody took it.
+      await (error as { commitError?: Promise<never> }).commitError;
+      throw error;
+    }
+  }
+
+  close(): Promise<void> {
+    return this.root.close();
+  }
+}

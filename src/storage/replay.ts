@@ -1,0 +1,60 @@
+import { RingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { Disk } from "./disk.js";
+import { readCheckpoint } from "./flush.js";
+import { forEachEntry, hasHeaderAfter, readFrames, recordAt } from "./frame.js";
+import { Overlay } from "./overlay.js";
+import { shareOf } from "./sums.js";
+import { SyncedItems } from "./synced-items.js";
+
+const FIRST_FILE = 1;
+const WAY_OUT =
+  "This peer would lack writes that it acknowledged, so it will not start. Move its data directory aside, " +
+  "start it as a new peer and remove the old one from the cluster: the other replicas will refill it";
+
+/**
+ * Rebuilds the overlay, and returns the offset at which the journal goes on. Entries are whole records and drops, so
+ * replaying them in order ends in the same state however many of them the base already has.
+ */
+export async function replay(
+  { base, journals }: Disk,
+  log: Log,
+  segmentItems: number,
+): Promise<{ synced: SyncedItems; offset: number }> {
+  const checkpoint = readCheckpoint(base);
+  const first = checkpoint ?? FIRST_FILE;
+  const files = journals.list();
+  const last = Math.max(first, ...files);
+  const isNew = checkpoint === undefined && files.length === 0;
+  const synced = new SyncedItems(base, new Overlay(first), segmentItems);
+  let offset = 0;
+  for (let file = first; file <= last && !isNew; file++) {
+    const path = journals.pathOf(file);
+    if (!files.includes(file)) throw new RingletError("unavailable", `The journal ${path} is missing. ${WAY_OUT}`);
+    const bytes = journals.read(file);
+    const { frames, end } = readFrames(bytes, file);
+    if (end < bytes.length) {
+      if (file < last || hasHeaderAfter(bytes, file, end)) {
+        throw new RingletError("unavailable", `The journal ${path} is damaged at offset ${end}. ${WAY_OUT}`);
+      }
+      log.warn({ path, offset: end, bytes: bytes.length - end }, "Trimming an unfinished write from the journal");
+    }
+    synced.overlay.layerFor(file);
+    for (const frame of frames) replayFrame(synced, frame);
+    offset = end;
+  }
+  // Even with nothing to trim: a killed peer's last frame may be readable and yet not synced.
+  await journals.truncate(last, offset);
+  for (const file of files) if (file < first) await journals.remove(file);
+  return { synced, offset };
+}
+
+function replayFrame(synced: SyncedItems, frame: Buffer): void {
+  synced.overlay.active.addFrame(frame);
+  forEachEntry(frame, (position, place) => {
+    const held = synced.peek(position);
+    const record = recordAt(frame, place) ?? undefined;
+    const before = held && shareOf(position, held);
+    synced.reveal({ position, place, before, after: record && shareOf(position, record) });
+  });
+}

@@ -1,0 +1,292 @@
+import { type Clock, sleep } from "../base/clock.js";
+import { messageOf, RingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { type Position, type Span, successor } from "../ring/position.js";
+import type { Disk } from "./disk.js";
+import { Flusher } from "./flush.js";
+import { diskFailure, Journal, type Waiter } from "./journal.js";
+import { mergeRecords, type RecordBytes } from "./record.js";
+import { replay } from "./replay.js";
+import type { Summary, Totals } from "./sums.js";
+import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
+
+export interface StoreLimits {
+  /** A flush starts at this much in the overlay. More makes flushes cheaper and restarts slower. */
+  readonly flushBytes: number;
+  /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */
+  readonly overlayBytes: number;
+  /** Items in one commit of a flush or one step of `dropSpan`. More is cheaper, and holds up requests for longer. */
+  readonly sliceItems: number;
+  /** Items in an average segment. More saves memory, and lengthens the scans at a summary's edges. */
+  readonly segmentItems: number;
+}
+
+const MIB = 1024 * 1024;
+const DEFAULT_LIMITS: StoreLimits = {
+  flushBytes: 20 * MIB,
+  overlayBytes: 64 * MIB,
+  sliceItems: 1024,
+  segmentItems: 256,
+};
+const DROP_SLICE_BYTES = 4 * MIB;
+const DROP_BACKOFF_MS = 20;
+
+export interface StoreOptions {
+  readonly disk: Disk;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly limits?: Partial<StoreLimits> | undefined;
+}
+
+export interface ScanOptions {
+  readonly limit: number;
+  /** Of positions and records. The first entry may exceed it. */
+  readonly maxBytes?: number | undefined;
+  readonly reverse?: boolean | undefined;
+}
+
+export interface StoredItem {
+  readonly position: Position;
+  readonly record: RecordBytes;
+}
+
+/** One peer's records. Every read but `latest` shows only what a crash cannot take back. */
+export class Store {
+  private readonly disk: Disk;
+  private readonly clock: Clock;
+  private readonly journal: Journal;
+  private readonly flusher: Flusher;
+  private readonly states = new Map<string, Buffer | undefined>();
+  private stateWrites: Promise<unknown> = Promise.resolve();
+  private closing: Promise<void> | undefined;
+
+  /** The store owns the disk from here on, and closes it if it cannot open. */
+  static async open(options: StoreOptions): Promise<Store> {
+    const limits = { ...DEFAULT_LIMITS, ...options.limits };
+    try {
+      const { synced, offset } = await replay(options.disk, options.log, limits.segmentItems);
+      return new Store(options, limits, synced, offset);
+    } catch (error) {
+      await options.disk.close();
+      if (error instanceof RingletError) throw error;
+      const message = `This peer cannot open its data (${messageOf(error)}): free some space or mend the disk`;
+      throw new RingletError("unavailable", message, { cause: error });
+    }
+  }
+
+  private constructor(
+    { disk, clock, log }: StoreOptions,
+    private readonly limits: StoreLimits,
+    private readonly synced: SyncedItems,
+    offset: number,
+  ) {
+    this.disk = disk;
+    this.clock = clock;
+    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, () => this.flushIfDue());
+    this.journal = new Journal({
+      files: disk.journals,
+      clock,
+      log,
+      file: synced.overlay.active.file,
+      offset,
+      onSynced: (file, frame, changes) => {
+        synced.overlay.layerFor(file).addFrame(frame);
+        for (const change of changes) synced.reveal(change);
+        this.flushIfDue();
+      },
+    });
+    this.flushIfDue();
+  }
+
+  /** Goes up whenever unsynced writes are rolled back after a disk error. */
+  get losses(): number {
+    return this.journal.losses;
+  }
+
+  /** The current trouble with the disk. */
+  get failure(): string | undefined {
+    return this.journal.failure ?? this.flusher.failure;
+  }
+
+  get(position: Position): RecordBytes | undefined {
+    const record = this.peek(position);
+    return record && Buffer.from(record);
+  }
+
+  /** As `get`, with no copy: valid only until the next call to any store, or the next `await`. */
+  peek(position: Position): RecordBytes | undefined {
+    this.checkPosition(position);
+    return this.synced.peek(position);
+  }
+
+  /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */
+  latest(position: Position): RecordBytes | undefined {
+    const record = this.peekLatest(position);
+    return record && Buffer.from(record);
+  }
+
+  /** The one write path. Returns the merged record: `record` itself if they are equal, else valid as for `peek`. */
+  apply(position: Position, record: RecordBytes): RecordBytes {
+    const held = this.peekLatest(position);
+    this.checkRoom();
+    const merged = mergeRecords(held, record);
+    if (merged === held) return held.equals(record) ? record : held;
+    this.journal.append(position, held, merged);
+    return merged;
+  }
+
+  /** Removes a key outright, in order with `apply`, and refuses as it does. */
+  drop(position: Position): void {
+    const held = this.peekLatest(position);
+    this.checkRoom();
+    if (held) this.journal.append(position, held, undefined);
+  }
+
+  /**
+   * Calls back, perhaps at once, when everything applied so far is synced. Call it before yielding to the event loop:
+   * of writes from earlier turns, only an unchanged `losses` proves that none was rolled back.
+   */
+  whenDurable(waiter: Waiter): void {
+    if (this.closing) waiter.lost(closedError());
+    else this.journal.whenDurable(waiter);
+  }
+
+  sync(): Promise<void> {
+    return new Promise((durable, lost) => this.whenDurable({ durable, lost }));
+  }
+
+  scan(span: Span, { limit, maxBytes = Number.POSITIVE_INFINITY, reverse = false }: ScanOptions): StoredItem[] {
+    this.checkOpen();
+    const page: StoredItem[] = [];
+    let bytes = 0;
+    this.synced.visit(span, reverse, (position, record) => {
+      bytes += position.length + record.length;
+      if (bytes > maxBytes && page.length > 0) return false;
+      return page.push({ position, record: Buffer.from(record) }) < limit;
+    });
+    return page;
+  }
+
+  /** Removes every key applied before the call. After a crash or an error, some may remain: call it again. */
+  async dropSpan({ start, end }: Span): Promise<void> {
+    for (let from = start; ; ) {
+      await this.sync();
+      // Half of the overlay is left to requests.
+      while (this.weight >= this.limits.overlayBytes / 2) {
+        this.checkOpen();
+        if (this.failure) throw diskFailure(this.failure);
+        await sleep(this.clock, DROP_BACKOFF_MS);
+      }
+      const page = this.scan({ start: from, end }, { limit: this.limits.sliceItems, maxBytes: DROP_SLICE_BYTES });
+      if (page.length === 0) {
+        // The base reuses the space only once the drops have reached it.
+        if (from !== start) this.rotate();
+        return;
+      }
+      if (this.journal.failure) throw diskFailure(this.journal.failure);
+      for (const { position } of page) {
+        const held = this.peekLatest(position);
+        if (held) this.journal.append(position, held, undefined);
+        from = successor(position);
+      }
+    }
+  }
+
+  /** Scans the segments that the span cuts through, and those in which something has expired since the last call. */
+  summarize(span: Span, now = this.clock.now()): Summary {
+    this.checkOpen();
+    return this.synced.summarize(span, now);
+  }
+
+  /** The part of a summary that does not depend on time, so that expiry costs it no scan. */
+  totals(span: Span): Totals {
+    this.checkOpen();
+    return this.synced.totals(span);
+  }
+
+  /** Up to `parts - 1` segment boundaries that cut the span into pieces of about equal count. */
+  divide(span: Span, parts: number): Position[] {
+    this.checkOpen();
+    return this.synced.divide(span, parts);
+  }
+
+  /** Keeps segment boundaries at these positions, in place of those last given. */
+  align(boundaries: readonly Position[]): void {
+    this.checkOpen();
+    this.synced.align(boundaries);
+  }
+
+  readState(name: string): Buffer | undefined {
+    this.checkOpen();
+    if (!this.states.has(name)) this.states.set(name, this.disk.readState(name));
+    const bytes = this.states.get(name);
+    return bytes && Buffer.from(bytes);
+  }
+
+  /** Atomic, and in call order. After an error, a restart may find either value. */
+  async writeState(name: string, bytes: Buffer): Promise<void> {
+    // Remembers the old value, since the file shows the new one before it is synced.
+    this.readState(name);
+    const copy = Buffer.from(bytes);
+    const written = this.stateWrites.then(() => this.disk.writeState(name, copy));
+    this.stateWrites = written.catch(() => {});
+    try {
+      await written;
+    } catch (error) {
+      throw diskFailure(messageOf(error));
+    }
+    this.states.set(name, copy);
+  }
+
+  /** Syncs what was applied. Later calls throw `unavailable`. */
+  close(): Promise<void> {
+    this.closing ??= Promise.all([this.flusher.stop(), this.journal.close(), this.stateWrites]).then(() =>
+      this.disk.close(),
+    );
+    return this.closing;
+  }
+
+  private get weight(): number {
+    return this.synced.overlay.weight + this.journal.weight;
+  }
+
+  private peekLatest(position: Position): RecordBytes | undefined {
+    this.checkPosition(position);
+    const record = this.journal.unsynced(position);
+    return record === undefined ? this.synced.peek(position) : (record ?? undefined);
+  }
+
+  private flushIfDue(): void {
+    this.flusher.startIfDue();
+    const { flushBytes, overlayBytes } = this.limits;
+    if (this.synced.overlay.active.weight >= Math.min(flushBytes, overlayBytes / 2)) this.rotate();
+  }
+
+  /** The overlay holds two files at most. */
+  private rotate(): void {
+    const { active, sealed } = this.synced.overlay;
+    if (!sealed && active.file === this.journal.file) this.journal.rotate();
+  }
+
+  private checkRoom(): void {
+    if (this.journal.failure) throw diskFailure(this.journal.failure);
+    if (this.weight < this.limits.overlayBytes) return;
+    if (this.flusher.failure) throw diskFailure(this.flusher.failure);
+    throw new RingletError("overloaded", "Writes are arriving faster than this peer's disk takes them: try again soon");
+  }
+
+  private checkPosition({ length }: Position): void {
+    this.checkOpen();
+    if (length === 0 || length > MAX_POSITION_BYTES) {
+      throw new RingletError("invalid", `A position has 1 to ${MAX_POSITION_BYTES} bytes, not ${length}`);
+    }
+  }
+
+  private checkOpen(): void {
+    if (this.closing) throw closedError();
+  }
+}
+
+function closedError(): RingletError {
+  return new RingletError("unavailable", "This peer has stopped");
+}

@@ -1,0 +1,209 @@
+import type { Position, Span } from "../ring/position.js";
+import type { Base, Visitor } from "./disk.js";
+import type { Overlay } from "./overlay.js";
+import type { RecordBytes } from "./record.js";
+import { Segment, startsSegment } from "./segment.js";
+import { type Share, type Summary, Sums, shareOf, type Totals } from "./sums.js";
+
+export const MAX_POSITION_BYTES = 1600;
+const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);
+
+/** In the base's `meta`, a segment's key is this and then its start. An empty value means "count it on opening". */
+export const SEGMENT_PREFIX = "s";
+const SEGMENT_KEYS = { start: SEGMENT_PREFIX, end: "t" };
+
+/** One journal entry, with its effect on the sums. */
+export interface Change {
+  readonly position: Position;
+  /** Of the record, in its frame. */
+  readonly place: number;
+  readonly before: Share | undefined;
+  readonly after: Share | undefined;
+}
+
+/** The part of a segment that lies in some span. */
+interface Piece extends Span {
+  readonly segment: Segment;
+  readonly isWhole: boolean;
+}
+
+/** All that a crash cannot take back: the overlay on top of the base, cut into segments that keep their own sums. */
+export class SyncedItems {
+  /** In order, and never empty: the first starts at "". */
+  readonly segments: Segment[] = [];
+  private aligned = new Set<Position>();
+
+  constructor(
+    private readonly base: Base,
+    readonly overlay: Overlay,
+    private readonly segmentItems: number,
+  ) {
+    const uncounted: number[] = [];
+    base.meta.visit(SEGMENT_KEYS, false, (key, value) => {
+      if (value.length === 0) uncounted.push(this.segments.length);
+      const sums = value.length === 0 ? new Sums() : Sums.decode(value);
+      this.segments.push(new Segment(key.slice(SEGMENT_PREFIX.length), sums));
+      return true;
+    });
+    if (this.segments.length === 0) this.segments.push(new Segment("", new Sums()));
+    for (const segment of this.segments) segment.stored = true;
+    for (const index of uncounted) {
+      const segment = this.at(index);
+      segment.sums = this.count(segment, { start: segment.start, end: this.endOf(index) }, 0);
+    }
+  }
+
+  peek(position: Position): RecordBytes | undefined {
+    const record = this.overlay.get(position);
+    return record === undefined ? this.base.items.peek(position) : (record ?? undefined);
+  }
+
+  /** The change's frame must be the last that the overlay was given. */
+  reveal({ position, place, before, after }: Change): void {
+    this.overlay.active.reveal(position, place);
+    const index = this.indexOf(position);
+    const segment = this.at(index);
+    segment.touch(position);
+    if (before) segment.sums.remove(before);
+    if (after) segment.sums.add(after);
+    if (position === segment.start) segment.orphaned = !after;
+    else if (after && after.bytes > (before?.bytes ?? 0) && startsSegment(position, after.bytes, this.segmentItems)) {
+      this.split(index, position);
+    }
+  }
+
+  visit(span: Span, reverse: boolean, visitor: Visitor): void {
+    for (const piece of this.pieces(span, reverse)) {
+      if (!this.visitSegment(piece.segment, piece, reverse, visitor)) return;
+    }
+  }
+
+  totals(span: Span): Totals {
+    const all = new Sums();
+    for (const piece of this.pieces(span)) all.include(this.sumsOf(piece));
+    return { fingerprint: all.fingerprint, count: all.count, bytes: all.bytes };
+  }
+
+  summarize(span: Span, now: number): Summary {
+    const all = new Sums();
+    for (const piece of this.pieces(span)) {
+      const { segment, isWhole } = piece;
+      if (isWhole && !segment.sums.holdsAt(now)) segment.sums = this.count(segment, piece, now);
+      all.include(this.sumsOf(piece, now));
+    }
+    const { fingerprint, count, bytes, dead, highestDeadTime } = all;
+    return { fingerprint, count, bytes, live: count - dead, dead, highestDeadTime };
+  }
+
+  divide(span: Span, parts: number): Position[] {
+    const pieces = Array.from(this.pieces(span), (piece) => ({ start: piece.start, count: this.sumsOf(piece).count }));
+    const total = pieces.reduce((sum, { count }) => sum + count, 0);
+    const boundaries: Position[] = [];
+    let passed = 0;
+    let lastPart = 0;
+    for (const { start, count } of pieces) {
+      if (count === 0) continue;
+      // A piece goes to the part that its middle falls in.
+      const part = Math.floor(((passed + count / 2) * parts) / total);
+      if (passed > 0 && part > lastPart) boundaries.push(start);
+      lastPart = part;
+      passed += count;
+    }
+    return boundaries;
+  }
+
+  align(boundaries: readonly Position[]): void {
+    const former = this.aligned;
+    this.aligned = new Set(boundaries.filter((boundary) => boundary !== "" && boundary < END_OF_SPACE));
+    for (const boundary of this.aligned) {
+      const index = this.indexOf(boundary);
+      if (this.at(index).start !== boundary) this.split(index, boundary);
+    }
+    for (const boundary of former) {
+      if (this.aligned.has(boundary)) continue;
+      const segment = this.at(this.indexOf(boundary));
+      segment.orphaned = segment.changed = true;
+    }
+  }
+
+  mayJoinPrevious(segment: Segment): boolean {
+    return segment.orphaned && !this.aligned.has(segment.start);
+  }
+
+  at(index: number): Segment {
+    return this.segments[index] as Segment;
+  }
+
+  indexOf(position: Position): number {
+    let low = 0;
+    for (let high = this.segments.length - 1; low < high; ) {
+      const middle = (low + high + 1) >> 1;
+      if (this.at(middle).start <= position) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  private endOf(index: number): Position {
+    return this.segments[index + 1]?.start ?? END_OF_SPACE;
+  }
+
+  private split(index: number, start: Position): void {
+    const segment = this.at(index);
+    const sums = this.count(segment, { start, end: this.endOf(index) }, segment.sums.lastExpiry);
+    this.segments.splice(index + 1, 0, segment.splitOff(start, sums));
+  }
+
+  private sumsOf(piece: Piece, now = 0): Sums {
+    return piece.isWhole ? piece.segment.sums : this.count(piece.segment, piece, now);
+  }
+
+  private count(segment: Segment, span: Span, now: number): Sums {
+    const sums = new Sums();
+    this.visitSegment(segment, span, false, (position, record) => {
+      sums.add(shareOf(position, record), now);
+      return true;
+    });
+    return sums;
+  }
+
+  /** Leaves out empty segments, whose dropped items may still fill the base. */
+  private *pieces(span: Span, reverse = false): Generator<Piece> {
+    const first = this.indexOf(span.start);
+    const last = this.indexOf(span.end);
+    for (let step = 0; step <= last - first; step++) {
+      const index = reverse ? last - step : first + step;
+      const segment = this.at(index);
+      const segmentEnd = this.endOf(index);
+      const start = index === first ? span.start : segment.start;
+      const end = index === last && span.end < segmentEnd ? span.end : segmentEnd;
+      const isWhole = start === segment.start && end === segmentEnd;
+      if (segment.sums.count > 0 && (isWhole || start < end)) yield { segment, start, end, isWhole };
+    }
+  }
+
+  /** Returns false if the visitor stopped it. */
+  private visitSegment(segment: Segment, span: Span, reverse: boolean, visitor: Visitor): boolean {
+    const dirty = segment.dirtyPositions().filter((position) => span.start <= position && position < span.end);
+    // The next one to visit is at the end.
+    if (!reverse) dirty.reverse();
+    let going = true;
+    const visitDirty = (position: Position, inBase?: RecordBytes): void => {
+      const record = this.overlay.get(position);
+      const current = record === undefined ? inBase : record;
+      if (current) going = visitor(position, current);
+    };
+    this.base.items.visit(span, reverse, (position, record) => {
+      for (let next = dirty.at(-1); going && next !== undefined; next = dirty.at(-1)) {
+        if (reverse ? next < position : next > position) break;
+        dirty.pop();
+        visitDirty(next, next === position ? record : undefined);
+        if (next === position) return going;
+      }
+      going &&= visitor(position, record);
+      return going;
+    });
+    while (going && dirty.length > 0) visitDirty(dirty.pop() as Position);
+    return going;
+  }
+}

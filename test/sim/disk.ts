@@ -1,0 +1,195 @@
+import { type Random, randomBelow } from "../../src/base/random.js";
+import type { Span } from "../../src/ring/position.js";
+import type { Disk, OrderedTable, TableChanges, Visitor } from "../../src/storage/disk.js";
+import type { SimProcess } from "./scheduler.js";
+
+/** Far smaller than a real one, so that even small writes are torn out of order. */
+const SECTOR_BYTES = 32;
+
+/** One buffer for every read, as in LMDB, so that code which keeps a borrowed record fails here too. */
+const lent = Buffer.alloc(4096);
+const lend = (value: Buffer) => (value.length > lent.length ? Buffer.from(value) : lent.subarray(0, value.copy(lent)));
+
+class SimTable implements OrderedTable {
+  /** Entries read in order so far, for tests of what scans and what does not. */
+  visited = 0;
+
+  constructor(
+    private keys: string[] = [],
+    private values = new Map<string, Buffer>(),
+  ) {}
+
+  get size() {
+    return this.keys.length;
+  }
+
+  peek(key: string) {
+    const value = this.values.get(key);
+    return value && lend(value);
+  }
+
+  visit({ start, end }: Span, reverse: boolean, visitor: Visitor) {
+    const first = this.countBelow(start);
+    const count = this.countBelow(end) - first;
+    for (let step = 0; step < count; step++) {
+      const key = this.keys[first + (reverse ? count - 1 - step : step)];
+      this.visited++;
+      if (!visitor(key, this.peek(key) as Buffer)) return;
+    }
+  }
+
+  change(changes: TableChanges) {
+    for (const [key, value] of changes) {
+      if (value && !this.values.has(key)) this.keys.splice(this.countBelow(key), 0, key);
+      if (value) this.values.set(key, Buffer.from(value));
+      else if (this.values.delete(key)) this.keys.splice(this.countBelow(key), 1);
+    }
+  }
+
+  clone() {
+    return new SimTable([...this.keys], new Map(this.values));
+  }
+
+  private countBelow(key: string) {
+    let low = 0;
+    for (let high = this.keys.length; low < high; ) {
+      const middle = (low + high) >> 1;
+      if (this.keys[middle] < key) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}
+
+class SimFile {
+  constructor(
+    private buffer = Buffer.alloc(0),
+    public length = 0,
+    public syncedLength = 0,
+  ) {}
+
+  /** The file itself, for a test to damage. */
+  get bytes() {
+    return this.buffer.subarray(0, this.length);
+  }
+
+  write(offset: number, bytes: Buffer) {
+    if (offset !== this.length) throw new Error(`A journal write at ${offset} is not at the end, ${this.length}`);
+    this.length += bytes.length;
+    if (this.length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], this.length * 2);
+    bytes.copy(this.buffer, offset);
+  }
+
+  /** Keeps all, none, the start or any sectors of what was not synced. */
+  tear(random: Random) {
+    const way = randomBelow(random, 4);
+    if (way === 0) this.length = this.syncedLength;
+    if (way === 1) this.length -= randomBelow(random, this.length - this.syncedLength + 1);
+    for (let at = this.syncedLength; way === 2 && at < this.length; at += SECTOR_BYTES) {
+      if (random() < 0.5) this.bytes.subarray(at, at + SECTOR_BYTES).fill(0);
+    }
+    this.syncedLength = this.length;
+  }
+
+  clone() {
+    return new SimFile(Buffer.from(this.bytes), this.length, this.syncedLength);
+  }
+}
+
+/** One peer's hardware. It outlives the processes that mount it. */
+export class SimDisk {
+  /** Writes fail with ENOSPC. */
+  full = false;
+  /** The chance that a write or sync fails, whether or not it took effect. */
+  errorRate = 0;
+  /** Drawn twice for an operation: until it takes effect, and from then until it is reported. */
+  latencyMs = () => 0.05 + this.random() * 0.5;
+  items = new SimTable();
+  journals = new Map<number, SimFile>();
+  private meta = new SimTable();
+  private states = new Map<string, Buffer>();
+  private lastRemoved: [number, SimFile] | undefined;
+  private mounts = 0;
+
+  constructor(private random: Random) {}
+
+  /** A power cut. Killing the process alone leaves unsynced bytes readable, as `kill -9` does. */
+  crash() {
+    this.mounts++;
+    for (const file of this.journals.values()) if (file.length > file.syncedLength) file.tear(this.random);
+    if (this.lastRemoved && this.random() < 0.5) this.journals.set(...this.lastRemoved);
+    this.lastRemoved = undefined;
+  }
+
+  /** A copy of the directory as it is at this instant. */
+  clone() {
+    const copy = new SimDisk(this.random);
+    copy.items = this.items.clone();
+    copy.meta = this.meta.clone();
+    copy.states = new Map(this.states);
+    copy.journals = new Map([...this.journals].map(([number, file]) => [number, file.clone()]));
+    return copy;
+  }
+
+  /** Whatever an earlier mount had in flight never ends. */
+  mount(process: SimProcess): Disk {
+    const mount = ++this.mounts;
+    const later = (action: () => void) => process.after(this.latencyMs(), () => mount === this.mounts && action());
+    const atomically = (needsSpace: boolean, effect: () => void) =>
+      new Promise<void>((resolve, reject) =>
+        later(() => {
+          const error = this.nextError(needsSpace);
+          if (!error || (!this.full && this.random() < 0.5)) effect();
+          later(() => (error ? reject(error) : resolve()));
+        }),
+      );
+    return {
+      base: {
+        items: this.items,
+        meta: this.meta,
+        commit: (items, meta) =>
+          atomically(true, () => {
+            this.items.change(items);
+            this.meta.change(meta);
+          }),
+      },
+      journals: {
+        list: () => [...this.journals.keys()].sort((a, b) => a - b),
+        pathOf: (number) => `${process.name}/${number}.journal`,
+        read: (number) => Buffer.from(this.file(number).bytes),
+        write: (number, offset, bytes, done) =>
+          later(() => {
+            const file = this.file(number);
+            const error = this.nextError(true);
+            const isCutShort = error && (this.full || this.random() < 0.5);
+            file.write(offset, isCutShort ? bytes.subarray(0, randomBelow(this.random, bytes.length)) : bytes);
+            later(() => {
+              if (!error) file.syncedLength = file.length;
+              done(error);
+            });
+          }),
+        truncate: (number, length) =>
+          atomically(false, () => Object.assign(this.file(number), { length, syncedLength: length })),
+        remove: (number) =>
+          atomically(false, () => {
+            this.lastRemoved = [number, this.file(number)];
+            this.journals.delete(number);
+          }),
+      },
+      readState: (name) => this.states.get(name),
+      writeState: (name, bytes) => atomically(true, () => this.states.set(name, Buffer.from(bytes))),
+      close: async () => {},
+    };
+  }
+
+  private file(number: number) {
+    const file = this.journals.get(number) ?? new SimFile();
+    this.journals.set(number, file);
+    return file;
+  }
+
+  private nextError(needsSpace: boolean) {
+    if (needsSpace && this.full) return new Error("ENOSPC: no space left on device, write");
+    return this.errorRate > 0 && this.random() < this.errorRate ? new Error("EIO: i/o error, write") : undefined;
+  }
+}
