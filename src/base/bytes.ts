@@ -113,6 +113,13 @@ export class Reader {
     return value;
   }
 
+  /** A `u8` that is an index into `choices`. */
+  oneOf<T>(choices: readonly T[]): T {
+    const index = this.u8();
+    if (index >= choices.length) throw new RingletError("invalid", `Malformed bytes: unknown tag ${index}`);
+    return choices[index] as T;
+  }
+
   latin1(): string {
     const start = this.skip(this.buffer.readUInt16BE(this.skip(2)));
     return this.buffer.toString("latin1", start, this.offset);

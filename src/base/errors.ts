@@ -45,6 +45,18 @@ export function toRingletError(error: unknown): RingletError {
     : new RingletError("outcome-unknown", messageOf(error), { cause: error });
 }
 
+/** Whether another peer, or a later attempt, might succeed. */
+export function isTransient({ code }: RingletError): boolean {
+  return code === "unavailable" || code === "outcome-unknown" || code === "overloaded" || code === "stale-map";
+}
+
+/** Once any attempt may have been accepted, no other failure may claim that the write did not happen. */
+export function doubtful(error: RingletError): RingletError {
+  return error.code === "outcome-unknown"
+    ? error
+    : new RingletError("outcome-unknown", `An earlier attempt may have taken effect. ${error.message}`);
+}
+
 /** For what Ringlet's own code guarantees. Outside bytes must never reach one of these. */
 export function defined<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`Ringlet expected ${what}`);

@@ -1,5 +1,4 @@
 import { NO_BYTES, type Reader, type Writer } from "../base/bytes.js";
-import { RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 
 export type ValueKind = "json" | "text" | "binary";
@@ -31,9 +30,7 @@ export function writeContent(writer: Writer, { kind, expiresAt, bytes }: Content
 }
 
 export function readContent(reader: Reader): Content {
-  const kind = KINDS[reader.u8()];
-  if (!kind) throw new RingletError("invalid", "Malformed bytes: unknown kind of value");
-  const content = { kind, expiresAt: reader.whole(), bytes: reader.bytes() };
+  const content = { kind: reader.oneOf(KINDS), expiresAt: reader.whole(), bytes: reader.bytes() };
   checkValueBytes(content.bytes.length);
   return content;
 }

@@ -77,6 +77,8 @@ export class Link {
   /** A call went slow and nothing has been heard since: the other side may be frozen or cut off. */
   stalled = false;
   open = true;
+  /** The epoch on the other side's latest frame. */
+  remoteEpoch = 0;
 
   private frame: Writer | undefined;
   private lastFrameBytes = 0;
@@ -206,6 +208,7 @@ export class Link {
     }
     const reader = new Reader(bytes);
     const epoch = reader.u32();
+    this.remoteEpoch = epoch;
     if (epoch > this.local.epoch()) this.local.sawEpoch(epoch, this);
     while (this.open && reader.remaining > 0) {
       const code = reader.u8();

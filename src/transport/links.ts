@@ -11,6 +11,34 @@ export type LinkEvent =
   | { readonly type: "closed"; readonly peer: PeerId }
   | { readonly type: "refused"; readonly peer: PeerId; readonly error: RingletError };
 
+/** Best first. A message costs far more than one more call inside it, so a link with an open batch comes top. */
+export type Readiness = number;
+const BATCHING: Readiness = 0;
+const IDLE: Readiness = 1;
+const DIALLING: Readiness = 2;
+export const STALLED: Readiness = 3;
+export const UNREACHABLE: Readiness = 4;
+
+/** The readiest of the peers that is not in `skip` and not unreachable. The earlier one wins a tie. */
+export function readiest(
+  peers: readonly PeerId[],
+  skip: readonly PeerId[] | undefined,
+  judge: { readiness(peer: PeerId): Readiness },
+): PeerId | undefined {
+  let best: PeerId | undefined;
+  let bestReadiness = UNREACHABLE;
+  for (const peer of peers) {
+    if (skip?.includes(peer)) continue;
+    const readiness = judge.readiness(peer);
+    if (readiness === BATCHING) return peer;
+    if (readiness < bestReadiness) {
+      best = peer;
+      bestReadiness = readiness;
+    }
+  }
+  return best;
+}
+
 interface Queued {
   readonly send: (link: Link) => void;
   readonly waiter: Waiter<never> | undefined;
@@ -78,6 +106,14 @@ export class Links {
   /** Whether the peer has left a call or a dial waiting, and not been heard from since. */
   isStalled(peer: PeerId): boolean {
     return this.linkTo(peer)?.stalled ?? this.slowDials.has(peer);
+  }
+
+  /** How good a choice the peer is for a call that others could answer too. Dials it if it has no link. */
+  readiness(peer: PeerId): Readiness {
+    const link = this.linkTo(peer);
+    if (link) return link.stalled ? STALLED : link.batched > 0 ? BATCHING : IDLE;
+    this.connect(peer);
+    return this.failureOf(peer) ? UNREACHABLE : this.slowDials.has(peer) ? STALLED : DIALLING;
   }
 
   /** Starts a dial, unless there is a link, a dial or a backoff. A new address ends the backoff. */

@@ -65,7 +65,6 @@ export class WebSocketNetwork implements Network {
     });
   }
 
-  /** A dial to a frozen peer would otherwise keep the process alive until it times out. */
   abortDials(): void {
     for (const socket of this.dialling) socket.terminate();
   }

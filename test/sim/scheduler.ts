@@ -6,6 +6,14 @@ interface Event {
   action: (() => void) | undefined;
 }
 
+interface Wait {
+  condition(): boolean;
+  deadline: number;
+  what: string;
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
 const START_OF_TIME = Date.UTC(2030, 0, 1);
 const comesFirst = (a: Event, b: Event) => a.at < b.at || (a.at === b.at && a.order < b.order);
 
@@ -16,6 +24,8 @@ export class Scheduler {
   steps = 0;
   private heap: Event[] = [];
   private order = 0;
+  private waits: Wait[] = [];
+  private running = false;
 
   after(delayMs: number, action: () => void): Timer {
     const event: Event = { at: this.time + Math.max(0, delayMs), order: this.order++, action };
@@ -38,26 +48,39 @@ export class Scheduler {
     await this.until(() => done, durationMs + 1);
   }
 
-  /** Runs until the condition holds, which is checked after every event. Throws if it takes over `limitMs`. */
+  /**
+   * Runs until the condition holds, which is checked after every event. Throws if it takes over `limitMs`.
+   * Several callers may wait at once, and one loop serves them all.
+   */
   until(condition: () => boolean, limitMs = 60_000, what = String(condition)): Promise<void> {
-    const deadline = this.time + limitMs;
     return new Promise((resolve, reject) => {
-      const step = () => {
-        try {
-          if (condition()) return resolve();
-          if (!(this.heap[0]?.at <= deadline)) throw new Error(`Not within ${limitMs} simulated ms: ${what}`);
-          this.runNext();
-          // A tick queued from a microtask runs once no microtask is left, and costs far less than setImmediate.
-          if (this.steps % 4096 === 0) setImmediate(step);
-          else Promise.resolve().then(tickThenStep);
-        } catch (error) {
-          reject(error);
-        }
-      };
-      const tickThenStep = () => process.nextTick(step);
-      setImmediate(step);
+      this.waits.push({ condition, deadline: this.time + limitMs, what, resolve, reject });
+      if (!this.running) setImmediate(this.step);
+      this.running = true;
     });
   }
+
+  private step = () => {
+    try {
+      const over = this.waits.find(({ condition, deadline }) => condition() || !(this.heap[0]?.at <= deadline));
+      if (over) {
+        this.waits.splice(this.waits.indexOf(over), 1);
+        if (over.condition()) over.resolve();
+        else over.reject(new Error(`Simulated time ran out at ${Math.round(over.deadline)} ms: ${over.what}`));
+      } else if (this.waits.length > 0) this.runNext();
+      else {
+        this.running = false;
+        return;
+      }
+    } catch (error) {
+      for (const { reject } of this.waits.splice(0)) reject(error);
+    }
+    // A tick queued from a microtask runs once no microtask is left, and costs far less than setImmediate.
+    if (this.steps % 4096 === 0) setImmediate(this.step);
+    else Promise.resolve().then(this.tickThenStep);
+  };
+
+  private tickThenStep = () => process.nextTick(this.step);
 
   /** Runs until the promise settles, and passes on its result. */
   async finish<T>(promise: Promise<T>, limitMs = 60_000): Promise<T> {

@@ -1,0 +1,43 @@
+import { DEFAULT_PORT, parseAddresses } from "../base/address.js";
+import { systemClock } from "../base/clock.js";
+import { RingletError } from "../base/errors.js";
+import { systemRandom } from "../base/random.js";
+import { parseDuration } from "../base/units.js";
+import { WebSocketNetwork } from "../transport/websocket.js";
+import { Database } from "./database.js";
+import { checkOptions } from "./options.js";
+import { Session, type SessionOptions } from "./session.js";
+
+export interface ConnectOptions {
+  /** `false` uses only the given addresses, which then forward. The default goes straight to each key's owners. */
+  readonly direct?: boolean | undefined;
+  /** How long a request may take in all. The default is "10s". */
+  readonly timeout?: string | undefined;
+  /** How long a request is retried while peers refuse it. The default is "2s": longer rides out longer outages. */
+  readonly retryFor?: string | undefined;
+}
+
+/** Beyond this, `setTimeout` fires at once. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** Rejects if none of the peers answers. */
+export async function connect(
+  peers: string | readonly string[] = `127.0.0.1:${DEFAULT_PORT}`,
+  options: ConnectOptions = {},
+): Promise<Database> {
+  return connectOver({ clock: systemClock, random: systemRandom, network: new WebSocketNetwork() }, peers, options);
+}
+
+/** `connect`, on any clock and network. */
+export async function connectOver(
+  world: Pick<SessionOptions, "clock" | "random" | "network">,
+  peers: string | readonly string[],
+  options: ConnectOptions,
+): Promise<Database> {
+  checkOptions(options, ["direct", "timeout", "retryFor"]);
+  const { direct = true, timeout = "10s", retryFor = "2s" } = options;
+  const seeds = parseAddresses(peers);
+  if (seeds.length === 0) throw new RingletError("invalid", "connect needs the address of at least one peer");
+  const timeoutMs = Math.min(parseDuration(timeout), MAX_TIMEOUT_MS);
+  return new Database(await Session.open({ ...world, seeds, direct, timeoutMs, retryMs: parseDuration(retryFor) }));
+}

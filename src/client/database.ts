@@ -1,0 +1,73 @@
+import { alterTableCall, createTableCall, dropTableCall, statusCall, type Topology } from "../peer/admin-calls.js";
+import type { Status } from "../peer/status-schema.js";
+import { DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
+import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
+import type { Call } from "../transport/call.js";
+import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
+import type { Session } from "./session.js";
+import { Table } from "./table.js";
+
+/** A connection to a cluster. Its own `get`, `put` and the rest use the table `default`. */
+export class Database extends Table {
+  constructor(session: Session) {
+    super(session, DEFAULT_TABLE);
+  }
+
+  table<T = unknown>(name: string): Table<T> {
+    return new Table<T>(this.session, name);
+  }
+
+  /** Succeeds if an identical table exists. */
+  async createTable<T = unknown>(name: string, options: TableRequest = {}): Promise<Table<T>> {
+    parseTableRequest(options);
+    await this.change(createTableCall, { name, options });
+    return this.table<T>(name);
+  }
+
+  async alterTable(name: string, options: TableRequest): Promise<TableInfo> {
+    parseTableRequest(options);
+    await this.change(alterTableCall, { name, options });
+    return describeTable(tableNamed(this.session.map, name));
+  }
+
+  /** Destroys the table and every item in it. */
+  async dropTable(name: string): Promise<void> {
+    const { id } = tableNamed((await this.latest()).map, name);
+    await this.change(dropTableCall, { name, id });
+  }
+
+  async listTables(): Promise<TableInfo[]> {
+    return (await this.latest()).map.tables.map(describeTable);
+  }
+
+  async describeTable(name: string): Promise<TableInfo> {
+    return describeTable(tableNamed((await this.latest()).map, name));
+  }
+
+  /** The cluster as one peer sees it. */
+  status(): Promise<Status> {
+    return this.session.ask(statusCall, undefined);
+  }
+
+  async ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {
+    return describeRing(await this.latest(), table);
+  }
+
+  async where(key: string, table: string = DEFAULT_TABLE): Promise<Location> {
+    return locate(await this.latest(), table, key);
+  }
+
+  /** Waits for the requests under way. */
+  close(): Promise<void> {
+    return this.session.close();
+  }
+
+  private async latest(): Promise<Topology> {
+    await this.session.track(() => this.session.refreshAnew());
+    return this.session.topology;
+  }
+
+  private async change<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {
+    this.session.learn(await this.session.ask(call, request));
+  }
+}

@@ -1,0 +1,102 @@
+import { RingletError } from "../base/errors.js";
+import { parseDuration } from "../base/units.js";
+import type { ValueKind } from "../storage/content.js";
+
+export interface ReadOptions {
+  /** How many replicas must answer. */
+  readonly r?: number | undefined;
+  /** Whether stand-ins may answer when too few replicas can. */
+  readonly sloppy?: boolean | undefined;
+}
+
+export interface GetOptions<T> extends ReadOptions {
+  /** Turns conflicting values into one. Without it, a conflict throws `ConflictError`. */
+  readonly merge?: ((values: T[]) => T) | undefined;
+  /** Gives the stored bytes, undecoded. */
+  readonly raw?: boolean | undefined;
+}
+
+export interface DeleteOptions {
+  /** How many replicas must have it on disk. */
+  readonly w?: number | undefined;
+  readonly sloppy?: boolean | undefined;
+  /** Replaces only what the read or write that gave this version saw. `null` replaces nothing. */
+  readonly after?: string | null;
+  /** Strong tables only. */
+  readonly ifVersion?: string;
+}
+
+export interface PutOptions extends DeleteOptions {
+  /** A duration with its unit, such as "30m". Without it, the item never expires. */
+  readonly ttl?: string | undefined;
+  /** Stores a `Uint8Array` as this kind, byte for byte. */
+  readonly kind?: ValueKind | undefined;
+  /** Strong tables only. */
+  readonly ifAbsent?: boolean;
+}
+
+export interface UpdateOptions<T> extends ReadOptions {
+  readonly w?: number | undefined;
+  /** Required on a quorum table, where concurrent updates all survive. */
+  readonly merge?: ((values: T[]) => T) | undefined;
+  /** Without it, the item keeps its expiry. */
+  readonly ttl?: string | undefined;
+}
+
+type Check = (value: unknown) => true | string;
+
+const optional =
+  (check: Check): Check =>
+  (value) =>
+    value === undefined || check(value);
+const isCount: Check = (value) =>
+  (Number.isInteger(value) && (value as number) >= 1 && (value as number) <= 255) || "a whole number of replicas";
+const isBoolean: Check = (value) => typeof value === "boolean" || "true or false";
+const isVersion: Check = (value) => (typeof value === "string" && value !== "") || "a version from get or put";
+
+/** A condition has no `optional`: one that is present but undefined must never turn into an overwrite. */
+const CHECKS = {
+  r: optional(isCount),
+  w: optional(isCount),
+  sloppy: optional(isBoolean),
+  raw: optional(isBoolean),
+  direct: optional(isBoolean),
+  merge: optional((value) => typeof value === "function" || "a function"),
+  ttl: optional(isDuration),
+  timeout: optional(isDuration),
+  retryFor: optional(isDuration),
+  kind: optional((value) => value === "json" || value === "text" || value === "binary" || "json, text or binary"),
+  after: (value) => value === null || isVersion(value),
+  ifVersion: isVersion,
+  ifAbsent: isBoolean,
+} satisfies Record<string, Check>;
+
+export type OptionName = keyof typeof CHECKS;
+
+export const GET_OPTIONS: readonly OptionName[] = ["r", "sloppy", "merge", "raw"];
+export const DELETE_OPTIONS: readonly OptionName[] = ["w", "sloppy", "after", "ifVersion"];
+export const PUT_OPTIONS: readonly OptionName[] = [...DELETE_OPTIONS, "ttl", "kind", "ifAbsent"];
+export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl"];
+
+export function checkOptions(options: object, allowed: readonly OptionName[]): void {
+  if (typeof options !== "object" || options === null) throw new RingletError("invalid", "Options must be an object");
+  for (const name in options) {
+    if (!allowed.includes(name as OptionName)) {
+      throw new RingletError("invalid", `Unknown option ${JSON.stringify(name)}: use ${allowed.join(", ")}`);
+    }
+    const verdict = CHECKS[name as OptionName]((options as Record<string, unknown>)[name]);
+    if (verdict !== true) throw new RingletError("invalid", `The option ${name} must be ${verdict}`);
+  }
+}
+
+/** 0 when there is none. */
+export function ttlMsOf(ttl: string | undefined): number {
+  if (ttl === undefined) return 0;
+  const ms = Math.ceil(parseDuration(ttl));
+  if (ms > 0 && ms < 2 ** 48) return ms;
+  throw new RingletError("invalid", "The ttl must be above zero and under 8,000 years");
+}
+
+function isDuration(value: unknown): true | string {
+  return typeof value === "string" || 'a duration with its unit, such as "30m"';
+}

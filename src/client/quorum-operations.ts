@@ -1,0 +1,119 @@
+import { type GetReply, getCall, type PutReply, putCall } from "../forwarding/item-calls.js";
+import type { PeerId, Range } from "../ring/cluster-map.js";
+import type { Content } from "../storage/content.js";
+import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../storage/context.js";
+import { decodeSet } from "../storage/record.js";
+import type { Stamp } from "../storage/stamp.js";
+import { EMPTY_SET, shownContents } from "../storage/version-set.js";
+import { Operation } from "./operation.js";
+import type { Session } from "./session.js";
+import { decodeVersion, encodeVersion } from "./version-token.js";
+
+export interface Consistency {
+  /** `r` or `w`. */
+  readonly quorum: number | undefined;
+  readonly sloppy: boolean | undefined;
+}
+
+/** A key as read. The contents alias a network frame. */
+export interface Reading {
+  /** None if the key is absent, and several in a conflict. */
+  readonly contents: readonly Content[];
+  readonly version: string;
+  readonly basis: GetReply["basis"];
+}
+
+export class Read<Result> extends Operation<GetReply, Result> {
+  constructor(
+    session: Session,
+    table: string,
+    key: string,
+    private readonly consistency: Consistency,
+    private readonly present: (reading: Reading) => Result,
+  ) {
+    super(session, table, key);
+  }
+
+  protected get writes(): boolean {
+    return false;
+  }
+
+  protected send(peer: PeerId): void {
+    const { quorum, sloppy } = this.consistency;
+    this.session.links.call(peer, getCall, { position: this.position, hops: 0, quorum, sloppy }, this);
+  }
+
+  protected handle({ record, now, basis }: GetReply): void {
+    const set = record ? decodeSet(record) : EMPTY_SET;
+    const version = encodeVersion(set.context, this.position);
+    this.finish(this.present({ contents: shownContents(set, now), version, basis }));
+  }
+}
+
+export interface WriteIntent extends Consistency {
+  readonly content: Content;
+  readonly ttlMs: number;
+  /** A version, `null` for "I saw nothing", or absent to overwrite. */
+  readonly after: string | null | undefined;
+}
+
+export interface WriteResult {
+  /** Pass it as `after` to replace just this write. */
+  readonly version: string;
+  /** Present when too few replicas were reachable, and the table's promise was traded for availability. */
+  readonly sloppy?: true;
+}
+
+export class Write extends Operation<PutReply, WriteResult> {
+  private stamp: Stamp | undefined;
+  private after: Context | undefined;
+  private raised = false;
+
+  constructor(
+    session: Session,
+    table: string,
+    key: string,
+    private readonly intent: WriteIntent,
+  ) {
+    super(session, table, key);
+  }
+
+  protected get writes(): boolean {
+    return true;
+  }
+
+  protected override prepare(range: Range): void {
+    if (this.stamp) return;
+    const { after } = this.intent;
+    if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
+    this.stamp = this.session.stamper.next(Math.max(range.mark, this.after ? highestTimeIn(this.after) : 0));
+  }
+
+  protected send(peer: PeerId): void {
+    const { position, intent, after } = this;
+    const stamp = this.stamp as Stamp;
+    const { quorum, sloppy, ttlMs, content } = intent;
+    // "Stored" about an earlier stamp says nothing of this one.
+    const waiter = this.waiterWhile(() => this.stamp === stamp);
+    this.session.links.call(peer, putCall, { position, hops: 0, quorum, sloppy, stamp, after, ttlMs, content }, waiter);
+  }
+
+  protected handle({ outcome, basis, raiseAbove, version }: PutReply): void {
+    // Once a whole quorum has reported, whatever overtakes the raised stamp began before this write ended.
+    // Raising again would let writers chase each other for ever.
+    if (outcome === "stored" || (outcome === "overtaken" && this.raised)) {
+      const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
+      const token = encodeVersion(context, this.position);
+      this.finish(basis === "quorum" ? { version: token } : { version: token, sloppy: true });
+      return;
+    }
+    if (outcome === "overtaken") {
+      this.raised = true;
+      this.inDoubt = true;
+      // The first attempt may live on where the floor has not reached. The second must replace it, not join it.
+      this.after = version;
+    }
+    this.stamp = this.session.stamper.next(raiseAbove);
+    this.again();
+  }
+}

@@ -1,0 +1,219 @@
+import { type Clock, StoppableClock } from "../base/clock.js";
+import { isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import type { Random } from "../base/random.js";
+import { type Topology, topologyCall } from "../peer/admin-calls.js";
+import { type ClusterMap, holdersOf, type PeerId, type Range } from "../ring/cluster-map.js";
+import { Stamper } from "../storage/stamp.js";
+import type { Call } from "../transport/call.js";
+import { Handlers } from "../transport/handlers.js";
+import { dialLink } from "../transport/handshake.js";
+import type { Endpoint } from "../transport/link.js";
+import { Links, readiest } from "../transport/links.js";
+import type { Network } from "../transport/network.js";
+
+export interface SessionOptions {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly network: Network;
+  readonly seeds: readonly string[];
+  /** Whether to dial peers other than the seeds. */
+  readonly direct: boolean;
+  readonly timeoutMs: number;
+  readonly retryMs: number;
+}
+
+/** A peer that cannot be dialled may have moved. Asking more often than this would add nothing. */
+const MIN_RELOCATE_MS = 500;
+
+/** A client's knowledge of one cluster, and its links to the peers. */
+export class Session {
+  readonly clock: StoppableClock;
+  readonly links: Links;
+  readonly stamper: Stamper;
+  /** Every peer that may be dialled. */
+  peers: readonly PeerId[] = [];
+  closed = false;
+
+  private known: Topology | undefined;
+  private readonly addresses = new Map<PeerId, string>();
+  private readonly endpoint: Endpoint;
+  private refreshing: Promise<void> | undefined;
+  private relocatedAt = Number.NEGATIVE_INFINITY;
+  private busy = 0;
+  private readonly idleListeners: (() => void)[] = [];
+
+  private constructor(readonly options: SessionOptions) {
+    this.clock = new StoppableClock(options.clock);
+    this.stamper = new Stamper(options.clock, options.random);
+    this.endpoint = {
+      clock: this.clock,
+      handlers: new Handlers(),
+      identity: () => ({ cluster: this.known?.map.cluster }),
+      epoch: () => this.known?.map.epoch ?? 0,
+      sawEpoch: (_epoch, link) => this.known && this.refreshSoon(link.peer),
+    };
+    this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
+    this.links.onEvent(({ type }) => {
+      if (type !== "refused" || this.clock.elapsed() - this.relocatedAt < MIN_RELOCATE_MS) return;
+      this.relocatedAt = this.clock.elapsed();
+      this.refreshSoon();
+    });
+  }
+
+  static async open(options: SessionOptions): Promise<Session> {
+    const session = new Session(options);
+    try {
+      await session.refresh();
+    } catch (error) {
+      await session.close();
+      throw error;
+    }
+    return session;
+  }
+
+  get topology(): Topology {
+    return this.known as Topology;
+  }
+
+  get map(): ClusterMap {
+    return this.topology.map;
+  }
+
+  /** The best peer not yet tried for a key in this range: an owner if possible, or else any, which will forward. */
+  choose(range: Range, tried: readonly PeerId[] | undefined): PeerId | undefined {
+    const owner = this.options.direct ? readiest(holdersOf(range), tried, this.links) : undefined;
+    return owner ?? readiest(this.peers, tried, this.links);
+  }
+
+  /** Fetches the map and the addresses. Callers share a fetch that is under way. */
+  refresh(from?: PeerId): Promise<void> {
+    this.refreshing ??= this.fetchTopology(from).finally(() => {
+      this.refreshing = undefined;
+    });
+    return this.refreshing;
+  }
+
+  /** As `refresh`, but never by a fetch that began before this call. */
+  async refreshAnew(): Promise<void> {
+    await this.refreshing?.catch(() => {});
+    await this.refresh();
+  }
+
+  /** A failure here needs no handling: the requests that depend on it fail with their own causes. */
+  refreshSoon(from?: PeerId): void {
+    if (!this.refreshing) this.refresh(from).catch(() => {});
+  }
+
+  /** Asks any one peer, moving on to the next if it fails. The call must be safe to repeat. */
+  ask<Request, Reply>(call: Call<Request, Reply>, request: Request): Promise<Reply> {
+    return this.track(async () => {
+      const tried: PeerId[] = [];
+      let failure: RingletError | undefined;
+      for (;;) {
+        const peer = readiest(this.peers, tried, this.links);
+        if (peer === undefined) break;
+        tried.push(peer);
+        try {
+          return await this.links.ask(peer, call, request);
+        } catch (thrown) {
+          const error = toRingletError(thrown);
+          if (!isTransient(error)) throw error;
+          if (failure?.code !== "outcome-unknown") failure = error;
+        }
+      }
+      if (failure) throw failure;
+      await this.refresh();
+      return this.links.ask(readiest(this.peers, undefined, this.links) ?? "", call, request);
+    });
+  }
+
+  learn(topology: Topology): void {
+    if (this.known && topology.map.epoch < this.known.map.epoch) return;
+    // Keeping the same object spares requests under way from finding their tables again.
+    const map = this.known?.map.epoch === topology.map.epoch ? this.known.map : topology.map;
+    this.known = { map, peers: topology.peers };
+    for (const id of map.removed) this.addresses.delete(id);
+    if (this.options.direct) for (const { id, address } of topology.peers) this.addresses.set(id, address);
+    this.peers = [...this.addresses.keys()];
+  }
+
+  /** Why no peer can be reached. */
+  unreachable(): RingletError {
+    const reasons = this.peers.flatMap((peer) => this.links.failureOf(peer)?.message ?? []);
+    return new RingletError("unavailable", `No peer answers. ${reasons.slice(0, 3).join(". ")}`);
+  }
+
+  /** Counts a request that `close` must wait for, until `end`. */
+  begin(): void {
+    if (this.closed) throw new RingletError("invalid", "This connection was closed: connect again");
+    this.busy++;
+  }
+
+  end(): void {
+    if (--this.busy === 0) for (const listener of this.idleListeners.splice(0)) listener();
+  }
+
+  async track<T>(work: () => Promise<T>): Promise<T> {
+    this.begin();
+    try {
+      return await work();
+    } finally {
+      this.end();
+    }
+  }
+
+  /** Lets the requests under way finish, and refuses new ones. */
+  async close(): Promise<void> {
+    this.closed = true;
+    if (this.busy > 0) await new Promise<void>((resolve) => this.idleListeners.push(resolve));
+    this.clock.stop();
+    this.links.close();
+    this.options.network.abortDials?.();
+  }
+
+  private async fetchTopology(from: PeerId | undefined): Promise<void> {
+    const linked = this.peers.filter((peer) => this.links.linkTo(peer));
+    const source = from ?? readiest(linked, undefined, this.links);
+    const topology = source === undefined ? undefined : await this.fetchUnlessSlow(source);
+    this.learn(topology ?? (await this.fetchFromAny()));
+  }
+
+  private fetchUnlessSlow(peer: PeerId): Promise<Topology | undefined> {
+    return new Promise((resolve) => {
+      const giveUp = (): void => resolve(undefined);
+      this.links.call(peer, topologyCall, undefined, { reply: resolve, fail: giveUp, slow: giveUp });
+    });
+  }
+
+  /** Tries every address at once, so that a frozen seed costs nothing. */
+  private async fetchFromAny(): Promise<Topology> {
+    const addresses = [...new Set([...this.options.seeds, ...this.addresses.values()])];
+    try {
+      return await Promise.any(addresses.map((address) => this.fetchFrom(address)));
+    } catch (error) {
+      const reasons = (error as AggregateError).errors.slice(0, 3).map(messageOf).join(". ");
+      throw new RingletError("unavailable", `${reasons}. Is a cluster running there? "ringlet up" starts one`);
+    }
+  }
+
+  private async fetchFrom(address: string): Promise<Topology> {
+    const linked = this.peers.find((peer) => this.addresses.get(peer) === address && this.links.linkTo(peer));
+    if (linked) return this.links.ask(linked, topologyCall, undefined);
+    const link = await dialLink(this.endpoint, this.options.network, { address, channel: "client" });
+    const topology = await link.ask(topologyCall, undefined).catch((error: unknown) => {
+      link.close("it gave no map");
+      throw error;
+    });
+    // Seeds from two clusters would otherwise each get some of the writes.
+    if (this.known && this.known.map.cluster !== topology.map.cluster) {
+      link.close("it belongs to another cluster");
+      throw new RingletError("unavailable", `${address} belongs to another cluster`);
+    }
+    this.addresses.set(link.peer, address);
+    this.peers = [...this.addresses.keys()];
+    this.learn(topology);
+    if (this.links.linkTo(link.peer)) link.close("there is a link already");
+    else this.links.adopt(link);
+    return topology;
+  }
+}

@@ -1,0 +1,42 @@
+import { Reader, Writer } from "../base/bytes.js";
+import { RingletError } from "../base/errors.js";
+import { hashOf, type Position, tableIdOf } from "../ring/position.js";
+import { type Context, NO_ENTRIES, readContext, writeContext } from "../storage/context.js";
+import { readStamp, writeStamp } from "../storage/stamp.js";
+
+const FLOOR_ONLY = 1;
+const WHOLE_CONTEXT = 2;
+const CHECK_BYTES = 4;
+const FLOOR_ONLY_BYTES = 21;
+
+/**
+ * A version as users see it: base64url of a format byte, the context, and a check that ties it to its key.
+ * Dots are numbered across keys, so another key's version would replace conflicts that nobody has seen.
+ */
+export function encodeVersion(context: Context, position: Position): string {
+  const writer = new Writer(FLOOR_ONLY_BYTES);
+  if (context.vector.length + context.dots.length === 0) writeStamp(writer.u8(FLOOR_ONLY), context.floor);
+  else writeContext(writer.u8(WHOLE_CONTEXT), context);
+  const bytes = writer.u32(0).finish();
+  bytes.writeInt32BE(checkOf(bytes, position), bytes.length - CHECK_BYTES);
+  return bytes.toString("base64url");
+}
+
+export function decodeVersion(version: string, position: Position): Context {
+  const bytes = Buffer.from(version, "base64url");
+  const end = bytes.length - CHECK_BYTES;
+  if (end < 1 || bytes.readInt32BE(end) !== checkOf(bytes, position) || bytes.toString("base64url") !== version) {
+    throw new RingletError("invalid", "That is not a version of this key: pass one that its own get or put returned");
+  }
+  const reader = new Reader(bytes, 0, end);
+  return reader.u8() === FLOOR_ONLY
+    ? { floor: readStamp(reader), vector: NO_ENTRIES, dots: NO_ENTRIES }
+    : readContext(reader);
+}
+
+/** FNV-1a, seeded by the table and the key's hash. */
+function checkOf(bytes: Buffer, position: Position): number {
+  let check = hashOf(position) ^ Math.imul(tableIdOf(position), 0x9e3779b1);
+  for (let i = 0; i < bytes.length - CHECK_BYTES; i++) check = Math.imul(check ^ (bytes[i] as number), 0x01000193);
+  return check;
+}

@@ -1,0 +1,136 @@
+import type { Reader, Writer } from "../base/bytes.js";
+import { RingletError } from "../base/errors.js";
+import { checkPosition, type Position } from "../ring/position.js";
+import { type Content, readContent, writeContent } from "../storage/content.js";
+import { type Context, readContext, writeContext } from "../storage/context.js";
+import type { RecordBytes } from "../storage/record.js";
+import { readStamp, type Stamp, writeStamp } from "../storage/stamp.js";
+import type { Call } from "../transport/call.js";
+
+/** What a client, or a peer on its behalf, asks of a key's coordinator. */
+export interface ItemRequest {
+  readonly position: Position;
+  /** How often it has been forwarded. */
+  readonly hops: number;
+  /** `r` or `w`. This and `sloppy` are the table's own when absent. */
+  readonly quorum: number | undefined;
+  readonly sloppy: boolean | undefined;
+}
+
+/** Who answered: a real quorum, too few replicas for one, or stand-ins and no replica. */
+const BASES = ["quorum", "sloppy", "stand-ins"] as const;
+export type Basis = (typeof BASES)[number];
+
+export interface GetReply {
+  readonly basis: Basis;
+  /** The coordinator's wall time, by which expiry is judged. */
+  readonly now: number;
+  readonly record: RecordBytes | undefined;
+}
+
+export interface PutRequest extends ItemRequest {
+  readonly stamp: Stamp;
+  /** Absent for a plain write. */
+  readonly after: Context | undefined;
+  /** If not 0, the coordinator reckons the expiry from it, so that a client's clock cannot expire a new item. */
+  readonly ttlMs: number;
+  readonly content: Content;
+}
+
+/**
+ * `overtaken`: a write quorum has reported, and it holds a write that would hide this one.
+ * `below-mark`: nothing was stored, since tombstones with higher stamps may have been purged.
+ */
+const PUT_OUTCOMES = ["stored", "overtaken", "below-mark"] as const;
+
+export interface PutReply {
+  readonly outcome: (typeof PUT_OUTCOMES)[number];
+  readonly basis: Basis;
+  /** The time that a raised stamp must exceed. */
+  readonly raiseAbove: number;
+  /** Absent for a plain write, whose stamp is its version. */
+  readonly version: Context | undefined;
+}
+
+/** Long enough for a coordinator to get round a slow replica by itself. */
+export const ITEM_SLOW_MS = 200;
+
+export const getCall: Call<ItemRequest, GetReply> = {
+  code: 2,
+  name: "get",
+  audience: "client",
+  slowMs: ITEM_SLOW_MS,
+  request: { write: writeItemRequest, read: readItemRequest },
+  reply: {
+    write(writer, { basis, now, record }) {
+      writer.u8(BASES.indexOf(basis)).f64(now);
+      if (record) writer.rest(record);
+    },
+    read: (reader) => ({
+      basis: reader.oneOf(BASES),
+      now: reader.f64(),
+      record: reader.remaining > 0 ? reader.rest() : undefined,
+    }),
+  },
+};
+
+export const putCall: Call<PutRequest, PutReply> = {
+  code: 3,
+  name: "put",
+  audience: "client",
+  slowMs: ITEM_SLOW_MS,
+  request: {
+    write(writer, request) {
+      writeItemRequest(writer, request);
+      writeStamp(writer, request.stamp);
+      writeContent(writer.f64(request.ttlMs), request.content);
+      if (request.after) writeContext(writer, request.after);
+    },
+    read(reader) {
+      const { position, hops, quorum, sloppy } = readItemRequest(reader);
+      const stamp = readStamp(reader);
+      const ttlMs = reader.whole();
+      const content = readContent(reader);
+      return { position, hops, quorum, sloppy, stamp, ttlMs, content, after: readLastContext(reader) };
+    },
+  },
+  reply: {
+    write(writer, { outcome, basis, raiseAbove, version }) {
+      writer.u8(PUT_OUTCOMES.indexOf(outcome)).u8(BASES.indexOf(basis)).f64(raiseAbove);
+      if (version) writeContext(writer, version);
+    },
+    read: (reader) => ({
+      outcome: reader.oneOf(PUT_OUTCOMES),
+      basis: reader.oneOf(BASES),
+      raiseAbove: reader.whole(),
+      version: readLastContext(reader),
+    }),
+  },
+};
+
+const SLOPPY = [undefined, false, true] as const;
+
+export function writeItemRequest(writer: Writer, { position, hops, quorum, sloppy }: ItemRequest): void {
+  writer
+    .latin1(position)
+    .u8(hops)
+    .u8(quorum ?? 0)
+    .u8(SLOPPY.indexOf(sloppy));
+}
+
+export function readItemRequest(reader: Reader): ItemRequest {
+  return {
+    position: checkPosition(reader.latin1()),
+    hops: reader.u8(),
+    quorum: reader.u8() || undefined,
+    sloppy: reader.oneOf(SLOPPY),
+  };
+}
+
+/** Merging costs the product of two contexts' sizes, so an outsider's must be bounded. */
+const MAX_CONTEXT_BYTES = 96 * 1024;
+
+function readLastContext(reader: Reader): Context | undefined {
+  if (reader.remaining > MAX_CONTEXT_BYTES) throw new RingletError("too-large", "The version is over 96 KiB");
+  return reader.remaining > 0 ? readContext(reader) : undefined;
+}

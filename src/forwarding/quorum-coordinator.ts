@@ -1,0 +1,150 @@
+import { RingletError } from "../base/errors.js";
+import { MAX_CONFLICTS } from "../base/limits.js";
+import { randomNumericId } from "../base/random.js";
+import { holdersOf, type Range, type Table } from "../ring/cluster-map.js";
+import type { Position } from "../ring/position.js";
+import { isQuorum } from "../ring/quorum.js";
+import type { Content } from "../storage/content.js";
+import { type Context, type Dot, highestTimeIn } from "../storage/context.js";
+import { decodeSet, encodePlain, encodeSet, type RecordBytes } from "../storage/record.js";
+import { compareStamps } from "../storage/stamp.js";
+import { EMPTY_SET, writeAfter } from "../storage/version-set.js";
+import type { Waiter } from "../transport/link.js";
+import type { Basis, GetReply, ItemRequest, PutReply, PutRequest } from "./item-calls.js";
+import { ReadRound } from "./read-round.js";
+import type { Beyond } from "./replica-calls.js";
+import { orElse, ownPlace, sloppyRead, sloppyWrite } from "./sloppy.js";
+import { type RoundParts, WriteRound } from "./write-round.js";
+
+/** Issues one actor's dots. A vector entry claims all earlier ones, so the actor changes when any may be forgotten. */
+class Actor {
+  private actor = 0;
+  private counter = 0;
+  private forgettings = -1;
+
+  constructor(private readonly parts: RoundParts) {}
+
+  nextDot(forgettings: number): Dot {
+    if (forgettings !== this.forgettings) {
+      this.forgettings = forgettings;
+      this.actor = randomNumericId(this.parts.random);
+    }
+    return { actor: this.actor, counter: ++this.counter };
+  }
+}
+
+/** Runs a quorum table's reads and writes from this peer: as a replica or, for a sloppy request, as a stand-in. */
+export class QuorumCoordinator {
+  private readonly asReplica: Actor;
+  private readonly asStandIn: Actor;
+
+  constructor(private readonly parts: RoundParts) {
+    this.asReplica = new Actor(parts);
+    this.asStandIn = new Actor(parts);
+  }
+
+  get(table: Table, range: Range, request: ItemRequest, caller: Waiter<GetReply, void>): void {
+    const { parts } = this;
+    const { position } = request;
+    const quorum = request.quorum ?? table.options.r;
+    const waiter = isSloppy(table, request)
+      ? orElse(parts, caller, () => sloppyRead(parts, { table, range, quorum }, position))
+      : caller;
+    if (holdersOf(range).includes(parts.self)) new ReadRound(parts, table, range, quorum, position, waiter).start();
+    else waiter.fail(parts.reach.noQuorum(range, quorum, []));
+  }
+
+  put(table: Table, range: Range, request: PutRequest, caller: Waiter<PutReply, void>): void {
+    const { parts } = this;
+    const { position, stamp, after } = request;
+    if (stamp.time <= range.mark) {
+      caller.reply({ outcome: "below-mark", basis: "quorum", raiseAbove: range.mark, version: undefined });
+      return;
+    }
+    const quorum = request.quorum ?? table.options.w;
+    const sloppy = isSloppy(table, request);
+    const reachable = parts.reach.reachableHolders(range);
+    const canBeStrict = reachable.includes(parts.self) && isQuorum(range, quorum, reachable);
+    // Refusing before anything is stored is what lets the error say that the write did not happen.
+    if (!canBeStrict && !sloppy) throw parts.reach.noQuorum(range, quorum, reachable);
+
+    const content = request.ttlMs > 0 ? expiring(request.content, parts.clock.now() + request.ttlMs) : request.content;
+    const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);
+    const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
+    const verdict = new Verdict(request, dotted?.version, caller);
+    if (!sloppy) {
+      new WriteRound(parts, range, quorum, write, [], verdict).start();
+      return;
+    }
+    const waiter = orElse(parts, verdict, async () => {
+      const { basis, beyond } = await sloppyWrite(parts, { table, range, quorum }, write);
+      verdict.basis = basis;
+      return beyond;
+    });
+    if (canBeStrict) new WriteRound(parts, range, quorum, write, [], waiter).start();
+    else {
+      if (reachable.includes(parts.self)) parts.hints.keepMissed(write);
+      waiter.fail(parts.reach.noQuorum(range, quorum, reachable));
+    }
+  }
+
+  private writeAfter(
+    place: Position,
+    { position, stamp }: PutRequest,
+    after: Context,
+    content: Content,
+  ): { record: RecordBytes; version: Context } {
+    const { store, hints } = this.parts;
+    if (stamp.time <= highestTimeIn(after)) {
+      throw new RingletError("invalid", "A write's stamp must be above the version that it comes after");
+    }
+    const stored = store.latest(place);
+    const held = stored ? decodeSet(stored) : EMPTY_SET;
+    const dot =
+      place === position ? this.asReplica.nextDot(store.losses) : this.asStandIn.nextDot(store.losses + hints.drops);
+    const { set, version } = writeAfter(held, after, stamp, content, dot);
+    if (set.versions.length > Math.max(MAX_CONFLICTS, held.versions.length)) {
+      throw new RingletError(
+        "too-large",
+        `The key already has ${MAX_CONFLICTS} conflicting values: read it, and write after the version that the read gives`,
+      );
+    }
+    const record = encodeSet(set);
+    // If this throws, the dot must never leave: the next one would claim to have replaced it.
+    store.apply(place, record);
+    return { record, version };
+  }
+}
+
+export function isSloppy(table: Table, request: ItemRequest): boolean {
+  return request.sloppy ?? table.options.sloppy;
+}
+
+function expiring({ kind, bytes }: Content, expiresAt: number): Content {
+  if (!Number.isSafeInteger(expiresAt)) throw new RingletError("invalid", "The ttl is too long");
+  return { kind, expiresAt, bytes };
+}
+
+/** Tells the origin whether its write stands, or must be raised above what the quorum holds. */
+class Verdict implements Waiter<Beyond | undefined, void> {
+  basis: Basis = "quorum";
+
+  constructor(
+    private readonly request: PutRequest,
+    private readonly version: Context | undefined,
+    private readonly caller: Waiter<PutReply, void>,
+  ) {}
+
+  reply(beyond: Beyond | undefined): void {
+    const { stamp, after } = this.request;
+    // A sibling with a higher stamp is no threat to an `after` write. Only a floor would hide it.
+    const rival = after ? beyond?.floor : beyond?.highest;
+    const overtaken = rival !== undefined && compareStamps(rival, stamp) > 0;
+    const { basis, version } = this;
+    this.caller.reply({ outcome: overtaken ? "overtaken" : "stored", basis, raiseAbove: rival?.time ?? 0, version });
+  }
+
+  fail(error: RingletError): void {
+    this.caller.fail(error);
+  }
+}

@@ -1,0 +1,37 @@
+import { RingletError } from "../base/errors.js";
+import { holdersOf, type PeerId, type Range } from "../ring/cluster-map.js";
+import { quorumSize, shortList } from "../ring/quorum.js";
+import { type Readiness, STALLED, UNREACHABLE } from "../transport/links.js";
+import type { Parts } from "./parts.js";
+
+/** Whom this peer can expect an answer from, by gossip and by the state of its own links. It steers routing only. */
+export class Reach {
+  constructor(private readonly parts: Parts) {}
+
+  readiness(peer: PeerId): Readiness {
+    const liveness = this.parts.membership.liveness(peer);
+    if (liveness === "dead") return UNREACHABLE;
+    const readiness = this.parts.links.readiness(peer);
+    return liveness === "suspect" ? Math.max(readiness, STALLED) : readiness;
+  }
+
+  has(peer: PeerId): boolean {
+    return peer === this.parts.self || this.readiness(peer) < UNREACHABLE;
+  }
+
+  reachableHolders(range: Range): PeerId[] {
+    return holdersOf(range).filter((peer) => this.has(peer));
+  }
+
+  /** The error for a range whose quorum is out of reach. */
+  noQuorum(range: Range, asked: number | undefined, reachable: readonly PeerId[]): RingletError {
+    const short = shortList(range, asked, reachable) ?? range.replicas;
+    const missing = short.filter((peer) => !reachable.includes(peer));
+    const names = missing.map((peer) => this.parts.membership.address(peer) ?? peer).join(", ");
+    return new RingletError(
+      "unavailable",
+      `This key needs ${quorumSize(short, asked)} of its ${short.length} replicas, and there is no answer from ` +
+        `${names}: see "ringlet status"`,
+    );
+  }
+}

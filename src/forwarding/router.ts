@@ -1,0 +1,80 @@
+import { doubtful, isTransient, RingletError, toRingletError } from "../base/errors.js";
+import { holdersOf, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
+import type { Call } from "../transport/call.js";
+import type { Waiter } from "../transport/link.js";
+import { Forward } from "./forward.js";
+import { getCall, type ItemRequest, putCall } from "./item-calls.js";
+import type { Parts } from "./parts.js";
+import { isSloppy, QuorumCoordinator } from "./quorum-coordinator.js";
+import { MAP_WAIT_MS, STALE_MAP, serveReplica } from "./replica.js";
+import { orElse, serveStandIn } from "./sloppy.js";
+import type { RoundParts } from "./write-round.js";
+
+export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
+
+/** Makes this peer take any request for any key: it coordinates those it holds and forwards the rest. */
+export function serveItems(parts: RoundParts): void {
+  const coordinator = new QuorumCoordinator(parts);
+  serveReplica(parts);
+  serveStandIn(parts);
+  onItem(parts, getCall, hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
+  onItem(parts, putCall, hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
+}
+
+/** Finds a request's table and range, by a map no older than the sender's. */
+export function onItem<Request extends ItemRequest, Reply>(
+  { maps, handlers }: Parts,
+  call: Call<Request, Reply>,
+  serve: Serve<Request, Reply>,
+): void {
+  const route = (request: Request, caller: Waiter<Reply, void>): void => {
+    const table = tableAt(maps.current, request.position);
+    if (!table) throw STALE_MAP;
+    if (request.quorum !== undefined && request.quorum > table.options.replicas) {
+      throw new RingletError("invalid", `r and w cannot exceed the table's ${table.options.replicas} replicas`);
+    }
+    serve(table, rangeAt(table, request.position), request, caller);
+  };
+  handlers.on(call, (request, caller, link) => {
+    if (link.remoteEpoch <= maps.current.epoch) route(request, caller);
+    else {
+      maps
+        .reach(link.remoteEpoch, MAP_WAIT_MS)
+        .then(() => route(request, caller))
+        .catch((error: unknown) => caller.fail(toRingletError(error)));
+    }
+  });
+}
+
+function hereOrForward<Request extends ItemRequest, Reply>(
+  parts: RoundParts,
+  call: Call<Request, Reply>,
+  coordinate: Serve<Request, Reply>,
+): Serve<Request, Reply> {
+  return (table, range, request, caller) => {
+    const holders = holdersOf(range);
+    const isHolder = holders.includes(parts.self);
+    // A replica on a failing disk leaves the work to the others while there are any.
+    const isUnfit = parts.store.failure !== undefined && request.hops === 0 && holders.length > 1;
+    if (isHolder && !isUnfit) {
+      coordinate(table, range, request, caller);
+      return;
+    }
+    const standIn = (): Promise<Reply> =>
+      new Promise<Reply>((reply, fail) => {
+        if (tableAt(parts.maps.current, request.position) !== table) throw STALE_MAP;
+        coordinate(table, range, request, { reply, fail });
+      }).catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
+    const waiter = isSloppy(table, request) ? unlessRefused(caller, orElse(parts, caller, standIn)) : caller;
+    new Forward(parts, holders, call, request, waiter).start(() =>
+      isHolder
+        ? new RingletError("unavailable", `This peer's disk is failing: ${parts.store.failure}`)
+        : parts.reach.noQuorum(range, request.quorum, []),
+    );
+  };
+}
+
+/** An owner's refusal of the request itself is final: standing in would only get round it. */
+function unlessRefused<Reply>(caller: Waiter<Reply, void>, sloppy: Waiter<Reply, void>): Waiter<Reply, void> {
+  return { ...sloppy, fail: (error) => (isTransient(error) ? sloppy.fail(error) : caller.fail(error)) };
+}

@@ -1,0 +1,149 @@
+import type { Timer } from "../base/clock.js";
+import { RingletError, toRingletError } from "../base/errors.js";
+import { holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
+import type { Position } from "../ring/position.js";
+import { quorumSize } from "../ring/quorum.js";
+import { mergeRecords, type RecordBytes } from "../storage/record.js";
+import type { Call } from "../transport/call.js";
+import type { Waiter } from "../transport/link.js";
+import { STALLED } from "../transport/links.js";
+import { HINT_PREFIXES } from "./hints.js";
+import type { Basis, GetReply } from "./item-calls.js";
+import { onRouted, rangeOfGeneration, readAgainst, STALE_MAP, storeDurably } from "./replica.js";
+import { type Beyond, type ReplicaWrite, replicaReadCall, replicaWriteCall } from "./replica-calls.js";
+import { joinBeyond, type RoundParts } from "./write-round.js";
+
+const standInReadCall = { ...replicaReadCall, code: 22, name: "stand-in-read" };
+const standInWriteCall = { ...replicaWriteCall, code: 23, name: "stand-in-write" };
+
+/** How long a sloppy request waits for a peer that is already slow. */
+const PATIENCE_MS = 100;
+
+export function serveStandIn(parts: RoundParts): void {
+  onRouted(parts, standInReadCall, (request, caller) =>
+    caller.reply(readAgainst(parts, HINT_PREFIXES.standIn + request.position, request)),
+  );
+  onRouted(parts, standInWriteCall, (write, caller) =>
+    storeDurably(parts, parts.hints.standInPlace(write), write.record, caller, undefined),
+  );
+}
+
+/** Waits on a real quorum, and turns to `fallBack` if that fails or stays slow. */
+export function orElse<Reply>(
+  { clock }: RoundParts,
+  caller: Waiter<Reply, void>,
+  fallBack: () => Promise<Reply>,
+): Waiter<Reply, void> {
+  let settled = false;
+  let patience: Timer | undefined;
+  const settle = (): boolean => {
+    const isFirst = !settled;
+    settled = true;
+    patience?.cancel();
+    return isFirst;
+  };
+  const giveUp = (): void => {
+    if (!settle()) return;
+    fallBack().then(
+      (reply) => caller.reply(reply),
+      (error: unknown) => caller.fail(toRingletError(error)),
+    );
+  };
+  return {
+    reply: (reply) => settle() && caller.reply(reply),
+    fail: giveUp,
+    slow: () => {
+      patience ??= clock.after(PATIENCE_MS, giveUp);
+    },
+  };
+}
+
+export interface SloppyTarget {
+  readonly table: Table;
+  readonly range: Range;
+  readonly quorum: number | undefined;
+}
+
+/** Where this peer keeps its own copy: in the table if it is a replica, and as a hint otherwise. */
+export function ownPlace({ self }: RoundParts, range: Range, position: Position): Position {
+  return holdersOf(range).includes(self) ? position : HINT_PREFIXES.standIn + position;
+}
+
+export async function sloppyRead(parts: RoundParts, target: SloppyTarget, position: Position): Promise<GetReply> {
+  const { range } = target;
+  const request = { position, generation: range.generation, digest: 0 };
+  if (!rangeOfGeneration(parts, request)) throw STALE_MAP;
+  let record = parts.store.get(ownPlace(parts, range, position));
+  const replies = await gather(parts, target, replicaReadCall, standInReadCall, request);
+  for (const reply of replies.values()) if (typeof reply !== "string") record = mergeRecords(record, reply);
+  // A newcomer that is still copying knows no more of absence than a stand-in does.
+  const sawReplica = range.replicas.some((peer) => peer === parts.self || replies.has(peer));
+  return { basis: sawReplica ? "sloppy" : "stand-ins", now: parts.clock.now(), record };
+}
+
+export interface Written {
+  readonly basis: Basis;
+  readonly beyond: Beyond | undefined;
+}
+
+export async function sloppyWrite(parts: RoundParts, target: SloppyTarget, write: ReplicaWrite): Promise<Written> {
+  const { range } = target;
+  try {
+    if (!rangeOfGeneration(parts, write)) throw STALE_MAP;
+    const place = holdersOf(range).includes(parts.self) ? write.position : parts.hints.standInPlace(write);
+    const [own, replies] = await Promise.all([
+      storeHere(parts, place, write.record),
+      gather(parts, target, replicaWriteCall, standInWriteCall, write),
+    ]);
+    return { basis: "sloppy", beyond: [...replies.values()].reduce(joinBeyond, own) };
+  } catch (error) {
+    throw new RingletError("outcome-unknown", toRingletError(error).message);
+  }
+}
+
+function storeHere(parts: RoundParts, place: Position, record: RecordBytes): Promise<Beyond | undefined> {
+  return new Promise((reply, fail) => storeDurably(parts, place, record, { reply, fail }, undefined));
+}
+
+/** The other peers that a sloppy request uses: the first responsive ones round the ring, up to the replica count. */
+function firstReachable({ self, reach }: RoundParts, { table, range }: SloppyTarget): PeerId[] {
+  const at = table.ring.indexOf(range);
+  const walk = new Set([...table.ring.slice(at), ...table.ring.slice(0, at)].flatMap(holdersOf));
+  walk.delete(self);
+  return [...walk].filter((peer) => reach.readiness(peer) < STALLED).slice(0, holdersOf(range).length - 1);
+}
+
+/** Resolves with the replies so far once there are enough, or no more can be expected soon. */
+function gather<Request, Reply>(
+  parts: RoundParts,
+  target: SloppyTarget,
+  ofReplica: Call<Request, Reply>,
+  ofStandIn: Call<Request, Reply>,
+  request: Request,
+): Promise<Map<PeerId, Reply>> {
+  const peers = firstReachable(parts, target);
+  const wanted = quorumSize(target.range.replicas, target.quorum) - 1;
+  const replies = new Map<PeerId, Reply>();
+  return new Promise((resolve) => {
+    let waiting = peers.length;
+    let patience: Timer | undefined;
+    const finish = (): void => {
+      patience?.cancel();
+      resolve(new Map(replies));
+    };
+    const waiter: Waiter<Reply> = {
+      reply(reply, from) {
+        replies.set(from, reply);
+        if (--waiting === 0 || replies.size >= wanted) finish();
+      },
+      fail: () => --waiting === 0 && finish(),
+      slow() {
+        patience ??= parts.clock.after(PATIENCE_MS, finish);
+      },
+    };
+    for (const peer of peers) {
+      parts.links.call(peer, holdersOf(target.range).includes(peer) ? ofReplica : ofStandIn, request, waiter);
+    }
+    if (peers.length === 0 || wanted === 0) finish();
+  });
+}

@@ -1,0 +1,49 @@
+import * as v from "valibot";
+import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { clusterMapSchema } from "../ring/map-schema.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+import { type Status, statusSchema } from "./status-schema.js";
+
+/** All that a client needs to go straight to a key's owners. */
+export interface Topology {
+  readonly map: ClusterMap;
+  readonly peers: readonly { readonly id: PeerId; readonly address: string }[];
+}
+
+const topologyCodec = packed<Topology>(
+  v.object({ map: clusterMapSchema, peers: v.array(v.object({ id: v.string(), address: v.string() })) }),
+);
+
+export const topologyCall: Call<void, Topology> = {
+  code: 120,
+  name: "topology",
+  audience: "client",
+  slowMs: 200,
+  request: nothing,
+  reply: topologyCodec,
+};
+
+export const statusCall: Call<void, Status> = {
+  code: 121,
+  name: "status",
+  audience: "client",
+  request: nothing,
+  reply: packed(statusSchema),
+};
+
+/** A call that may change the map. Its reply lets the caller use the change at once. */
+export function changeCall<Request>(
+  code: number,
+  name: string,
+  schema: v.GenericSchema<unknown, Request>,
+): Call<Request, Topology> {
+  return { code, name, audience: "client", timeoutMs: 15_000, request: packed(schema), reply: topologyCodec };
+}
+
+/** The peer checks the options, so that every way in gives the same messages. */
+const tableChange = v.object({ name: v.string(), options: v.unknown() });
+
+export const createTableCall = changeCall(122, "create-table", tableChange);
+export const alterTableCall = changeCall(123, "alter-table", tableChange);
+/** Names the id too, so that a repeat can never drop a later table of the same name. */
+export const dropTableCall = changeCall(124, "drop-table", v.object({ name: v.string(), id: v.number() }));

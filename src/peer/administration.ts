@@ -1,0 +1,39 @@
+import type { Parts } from "../forwarding/parts.js";
+import type { Agreement } from "../gossip/agreement.js";
+import type { ClusterMap } from "../ring/cluster-map.js";
+import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
+import { parseTableRequest } from "../ring/table-request.js";
+import type { Call } from "../transport/call.js";
+import { alterTableCall, createTableCall, dropTableCall, type Topology, topologyCall } from "./admin-calls.js";
+
+export function topologyOf({ maps, membership }: Parts): Topology {
+  const map = maps.current;
+  const members = map.members.filter(({ state }) => state !== "removed");
+  return { map, peers: members.map(({ id, address }) => ({ id, address: membership.address(id) ?? address })) };
+}
+
+/** Answers a call by agreeing on the edit that it asks for. */
+export function serveChange<Request>(
+  parts: Parts,
+  agreement: Agreement,
+  call: Call<Request, Topology>,
+  edit: (map: ClusterMap, request: Request) => ClusterMap | undefined,
+): void {
+  parts.handlers.serve(call, async (request) => {
+    await agreement.change((map) => edit(map, request));
+    return topologyOf(parts);
+  });
+}
+
+export function serveTables(parts: Parts, agreement: Agreement): void {
+  parts.handlers.serve(topologyCall, () => topologyOf(parts));
+  serveChange(parts, agreement, createTableCall, (map, { name, options }) =>
+    createTable(map, name, parseTableRequest(options)),
+  );
+  serveChange(parts, agreement, alterTableCall, (map, { name, options }) =>
+    alterTable(map, name, parseTableRequest(options)),
+  );
+  serveChange(parts, agreement, dropTableCall, (map, { name, id }) =>
+    map.tables.some((table) => table.id === id) ? dropTable(map, name) : undefined,
+  );
+}

@@ -1,0 +1,59 @@
+import * as v from "valibot";
+import { messageOf, RingletError } from "../base/errors.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+import type { Identity } from "../transport/link.js";
+import { type Dialler, visit } from "./joining.js";
+
+const foundedCodec = packed(v.object({ cluster: v.string(), founder: v.string() }));
+
+export interface Founded {
+  readonly cluster: string;
+  /** The address of the peer that founded it. */
+  readonly founder: string;
+}
+
+export const initCall: Call<void, Founded> = {
+  code: 101,
+  name: "init",
+  audience: "join",
+  timeoutMs: 15_000,
+  request: nothing,
+  reply: foundedCodec,
+};
+
+const foundCall: Call<void, Founded> = { ...initCall, code: 102, name: "found" };
+
+/**
+ * `init` founds a cluster only after every seed has said that it is in none, and always on the seed with the
+ * lowest id. So neither two `init`s at once, nor one sent to a peer with a replaced disk, can found a second.
+ */
+export function serveInit(
+  dialler: Dialler,
+  address: string,
+  seeds: readonly string[],
+  found: () => Promise<Founded>,
+): void {
+  const { handlers } = dialler.endpoint;
+  handlers.serve(foundCall, found);
+  handlers.serve(initCall, async () => {
+    const identities = await Promise.all(seeds.map((seed) => identify(dialler, seed)));
+    const self = { address, ...dialler.endpoint.identity() };
+    const member = [self, ...identities].find(({ cluster }) => cluster !== undefined);
+    if (member) {
+      throw new RingletError(
+        "invalid",
+        `${member.address} is already in cluster ${member.cluster}: init is not needed`,
+      );
+    }
+    const [lowest] = identities.sort((a, b) => ((a.id ?? "") < (b.id ?? "") ? -1 : 1));
+    return lowest ? visit(dialler, lowest, (link) => link.ask(foundCall, undefined)) : found();
+  });
+}
+
+async function identify(dialler: Dialler, address: string): Promise<Identity & { address: string }> {
+  try {
+    return { address, ...(await visit(dialler, { address }, (link) => link.remote)) };
+  } catch (error) {
+    throw new RingletError("unavailable", `init needs every peer in the --join list to be up. ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,107 @@
+import * as v from "valibot";
+import { sleep } from "../base/clock.js";
+import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { Agreement } from "../gossip/agreement.js";
+import type { ClusterMap } from "../ring/cluster-map.js";
+import { addMember } from "../ring/map-edits.js";
+import { clusterMapSchema } from "../ring/map-schema.js";
+import { type Call, packed } from "../transport/call.js";
+import { dialLink } from "../transport/handshake.js";
+import type { Endpoint, Link } from "../transport/link.js";
+import type { Network } from "../transport/network.js";
+
+const candidateSchema = v.object({
+  id: v.string(),
+  address: v.string(),
+  zone: v.string(),
+  weight: v.pipe(v.number(), v.finite(), v.gtValue(0)),
+});
+
+export type Candidate = v.InferOutput<typeof candidateSchema>;
+
+const joinCall: Call<Candidate, ClusterMap> = {
+  code: 100,
+  name: "join",
+  audience: "join",
+  timeoutMs: 20_000,
+  request: packed(candidateSchema),
+  reply: packed(clusterMapSchema),
+};
+
+const RETRY_MS = 100;
+/** How long a peer looks for a cluster before it takes the addresses to be wrong. */
+const UNANSWERED_LIMIT_MS = 10_000;
+
+/** The means to open a one-off link, outside the pools of links between members. */
+export interface Dialler {
+  readonly endpoint: Endpoint;
+  readonly network: Network;
+  readonly log: Log;
+}
+
+/** Opens a link on the `join` channel for as long as `use` needs it. */
+export async function visit<T>(
+  { endpoint, network }: Pick<Dialler, "endpoint" | "network">,
+  to: { address: string; id?: string },
+  use: (link: Link) => T | Promise<T>,
+): Promise<T> {
+  const link = await dialLink(endpoint, network, { ...to, channel: "join" });
+  try {
+    return await use(link);
+  } finally {
+    link.close("done");
+  }
+}
+
+export function serveJoins(dialler: Dialler, agreement: Agreement): void {
+  dialler.endpoint.handlers.serve(joinCall, async (candidate) => {
+    // A member that nobody can dial would be given ranges that it could never take.
+    await visit(dialler, candidate, () => {}).catch((error: unknown) => {
+      if (hasCode(error, "removed")) throw new RingletError("unavailable", "The peer that was asked has been removed");
+      throw new RingletError(
+        "invalid",
+        `The cluster cannot reach this peer at its advertised address ${candidate.address}: check --advertise. ` +
+          messageOf(error),
+      );
+    });
+    return agreement.change((map) => addMember(map, candidate));
+  });
+}
+
+/**
+ * Asks the seeds to admit this peer until one does, and returns the map that lists it. Returns nothing once
+ * `isOver` says so. While any seed answers, even this peer itself, it waits: `ringlet init` may be yet to come.
+ */
+export async function joinCluster(
+  dialler: Dialler,
+  seeds: readonly string[],
+  candidate: Candidate,
+  isOver: () => boolean,
+): Promise<ClusterMap | undefined> {
+  const { clock } = dialler.endpoint;
+  let answeredAt = clock.elapsed();
+  const reported = new Set<string>();
+  const askToJoin = (link: Link): Promise<ClusterMap> => {
+    answeredAt = clock.elapsed();
+    if (link.remote.cluster) return link.ask(joinCall, candidate);
+    throw new RingletError("unavailable", 'No cluster has been founded yet: run "ringlet init" once all peers are up');
+  };
+  for (;;) {
+    for (const address of seeds) {
+      if (isOver()) return undefined;
+      const outcome = await visit(dialler, { address }, askToJoin).catch(toRingletError);
+      if (!(outcome instanceof RingletError)) return outcome;
+      if (!isTransient(outcome)) throw outcome;
+      if (clock.elapsed() - answeredAt > UNANSWERED_LIMIT_MS && address === seeds.at(-1)) {
+        throw new RingletError(
+          "unavailable",
+          `No peer answers at ${seeds.join(", ")}: check --join. ${outcome.message}`,
+        );
+      }
+      if (!reported.has(outcome.message)) dialler.log.info({}, `Waiting to join. ${outcome.message}`);
+      if (reported.size < seeds.length * 4) reported.add(outcome.message);
+    }
+    await sleep(clock, RETRY_MS);
+  }
+}

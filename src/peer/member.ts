@@ -1,0 +1,108 @@
+import { messageOf } from "../base/errors.js";
+import type { Random } from "../base/random.js";
+import { Hints } from "../forwarding/hints.js";
+import { Reach } from "../forwarding/reach.js";
+import { serveItems } from "../forwarding/router.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { Agreement } from "../gossip/agreement.js";
+import { CurrentMap } from "../gossip/current-map.js";
+import { Membership } from "../gossip/membership.js";
+import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
+import type { Store } from "../storage/store.js";
+import { Links } from "../transport/links.js";
+import { serveTables } from "./administration.js";
+import { type Dialler, serveJoins } from "./joining.js";
+import { RELEASE } from "./release.js";
+import { ACCEPTOR_STATE, savedAddresses, savedMap } from "./saved-state.js";
+import { serveStatus } from "./status.js";
+import { serveLocate } from "./twins.js";
+
+export interface MemberOptions extends Dialler {
+  readonly self: PeerId;
+  readonly address: string;
+  readonly pid: number;
+  readonly random: Random;
+  readonly store: Store;
+  readonly map: ClusterMap;
+  readonly lastSeen: ReadonlyMap<PeerId, string>;
+  readonly hintLimitBytes: number;
+}
+
+const REDIAL_MS = 1000;
+
+/** The parts of a peer that exist only once it has a map. */
+export class Member {
+  readonly parts: RoundParts;
+  readonly agreement: Agreement;
+  readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
+
+  constructor(private readonly options: MemberOptions) {
+    const { endpoint, network, self, address, random, store, log } = options;
+    const { clock, handlers } = endpoint;
+    const addressOf = (peer: PeerId): string | undefined => membership.address(peer);
+    this.channels = {
+      gossip: new Links(endpoint, network, "gossip", addressOf),
+      data: new Links(endpoint, network, "data", addressOf),
+      bulk: new Links(endpoint, network, "bulk", addressOf),
+    };
+    const { gossip, data: links, bulk } = this.channels;
+    const common = { clock, random, log, handlers };
+    const maps = new CurrentMap({ ...common, initial: options.map, save: (map) => savedMap.write(store, map) });
+    const membership: Membership = new Membership({
+      ...common,
+      self: { id: self, address, release: RELEASE },
+      links: gossip,
+      maps,
+      known: options.lastSeen,
+    });
+    const parts = { ...common, self, maps, membership, store, links, bulk };
+    this.parts = { ...parts, reach: new Reach(parts), hints: new Hints(parts, options.hintLimitBytes) };
+    this.agreement = new Agreement({
+      ...parts,
+      saved: store.readState(ACCEPTOR_STATE),
+      save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes),
+    });
+  }
+
+  start(): void {
+    const { parts, agreement, options } = this;
+    serveItems(parts);
+    serveTables(parts, agreement);
+    serveStatus(parts, options.pid);
+    serveJoins(options, agreement);
+    serveLocate(parts);
+    parts.maps.onChange((map, previous) => {
+      for (const peer of map.removed.filter((id) => !previous.removed.includes(id))) {
+        for (const links of Object.values(this.channels)) links.drop(peer, "it was removed");
+      }
+    });
+    parts.membership.start();
+    this.keepInTouch("");
+  }
+
+  close(): void {
+    for (const links of Object.values(this.channels)) links.close();
+  }
+
+  /**
+   * Dials the peers that share a range with this one before any request needs them: if this peer accepts no
+   * connections, these links are their only way to it. Also saves everyone's address for the next boot.
+   */
+  private keepInTouch(saved: string): void {
+    const { self, maps, membership, links, store, clock, log } = this.parts;
+    const { tables, members } = maps.current;
+    const lists = tables.flatMap(({ ring }) => ring.map(holdersOf)).filter((list) => list.includes(self));
+    for (const peer of new Set(lists.flat())) {
+      if (peer !== self && membership.liveness(peer) !== "dead") links.connect(peer);
+    }
+    const addresses = members.map(({ id, address }): [string, string] => [id, membership.address(id) ?? address]);
+    let current = addresses.join();
+    if (current !== saved) {
+      savedAddresses.write(store, addresses).catch((error: unknown) => {
+        current = "";
+        log.debug({}, `Could not save the members' addresses: ${messageOf(error)}`);
+      });
+    }
+    clock.after(REDIAL_MS, () => this.keepInTouch(current));
+  }
+}

@@ -1,0 +1,204 @@
+import { type Clock, StoppableClock } from "../base/clock.js";
+import { RingletError, toRingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { type Random, randomId } from "../base/random.js";
+import { DEFAULT_HINT_LIMIT_BYTES } from "../forwarding/hints.js";
+import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { foundMap } from "../ring/map-edits.js";
+import type { Store } from "../storage/store.js";
+import { Handlers } from "../transport/handlers.js";
+import { acceptLink } from "../transport/handshake.js";
+import type { Endpoint, Identity, Link } from "../transport/link.js";
+import type { Channel, Network, Socket } from "../transport/network.js";
+import { type Founded, serveInit } from "./founding.js";
+import { type Candidate, type Dialler, joinCluster } from "./joining.js";
+import { Member } from "./member.js";
+import { savedAddresses, savedIdentity, savedMap } from "./saved-state.js";
+import { checkForTwin } from "./twins.js";
+
+/** The world that a peer runs in, real or simulated. The peer closes the store when it stops. */
+export interface World {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly network: Network;
+  readonly store: Store;
+  readonly log: Log;
+  readonly pid: number;
+}
+
+export interface PeerSettings {
+  /** Where others reach it. */
+  readonly address: string;
+  readonly join: readonly string[];
+  /** Whether a new directory with no `join` founds a cluster. If not, it waits for `init`. */
+  readonly foundsAlone: boolean;
+  readonly zone?: string | undefined;
+  readonly weight?: number | undefined;
+  readonly hintLimitBytes?: number | undefined;
+}
+
+/** One peer's life: it finds its identity, founds, joins or resumes, serves, and stops. */
+export class Peer {
+  readonly id: PeerId;
+  /** Present while it serves. */
+  member: Member | undefined;
+  /** Resolves once it has stopped: with the reason, unless `close` was the cause. */
+  readonly stopped: Promise<RingletError | undefined>;
+
+  private readonly clock: StoppableClock;
+  private readonly dialler: Dialler;
+  private readonly accepted = new Set<Link>();
+  private map: ClusterMap | undefined;
+  private founding: Promise<Founded> | undefined;
+  private onFounded: () => void = () => {};
+  private stop: (reason: RingletError | undefined) => void = () => {};
+  private stopping = false;
+
+  constructor(
+    private readonly world: World,
+    private readonly settings: PeerSettings,
+  ) {
+    const { store, random, network, log } = world;
+    this.id = savedIdentity.read(store)?.id ?? randomId(random);
+    this.map = savedMap.read(store);
+    this.clock = new StoppableClock(world.clock);
+    const boot = randomId(random);
+    const endpoint: Endpoint = {
+      clock: this.clock,
+      handlers: new Handlers(),
+      identity: () => ({ cluster: this.map?.cluster, id: this.id, boot }),
+      epoch: () => this.map?.epoch ?? 0,
+      sawEpoch: (epoch, link) => this.member?.parts.maps.sawEpoch(epoch, link),
+    };
+    this.dialler = { endpoint, network, log };
+    this.stopped = new Promise<RingletError | undefined>((resolve) => {
+      this.stop = (reason) => {
+        this.stopping = true;
+        resolve(reason);
+      };
+    }).then((reason) => this.shutDown(reason));
+    serveInit(this.dialler, settings.address, settings.join, () => this.found());
+  }
+
+  /** Resolves when it serves. Call it once sockets reach `accept`, as a join begins with the cluster dialling back. */
+  async start(): Promise<void> {
+    const serving = this.boot().catch((error: unknown) => this.stop(toRingletError(error)));
+    await Promise.race([serving, this.stopped]);
+    if (this.stopping) throw (await this.stopped) ?? new RingletError("unavailable", "The peer was closed");
+  }
+
+  accept(socket: Socket, channel: Channel): void {
+    const admit = (remote: Identity): void => this.admit(remote, channel);
+    void acceptLink(this.dialler.endpoint, socket, channel, admit).then((link) => {
+      if (!link?.open) return;
+      if (this.stopping) link.close("shutting down");
+      else if (channel === "client" || channel === "join") {
+        this.accepted.add(link);
+        link.onClose(() => this.accepted.delete(link));
+      } else this.member?.channels[channel].adopt(link);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.stop(undefined);
+    await this.stopped;
+  }
+
+  private async boot(): Promise<void> {
+    const { store, random, pid } = this.world;
+    const { address, hintLimitBytes = DEFAULT_HINT_LIMIT_BYTES } = this.settings;
+    const isResuming = this.map !== undefined;
+    const map = this.map ?? (await this.enterCluster());
+    if (map.removed.includes(this.id)) throw removedError(this.id);
+    const lastSeen = new Map([
+      ...map.members.map((m) => [m.id, m.address] as const),
+      ...(savedAddresses.read(store) ?? []),
+    ]);
+    if (isResuming) await checkForTwin(this.dialler, address, lastSeen, this.stop);
+    if (this.stopping) return;
+    const options = { ...this.dialler, self: this.id, address, pid, random, store, map, lastSeen, hintLimitBytes };
+    const member = new Member(options);
+    member.parts.maps.onChange((next) => {
+      this.map = next;
+      if (next.removed.includes(this.id)) this.stop(removedError(this.id));
+    });
+    member.channels.gossip.onEvent((event) => {
+      if (event.type === "refused" && event.error.code === "removed") this.stop(event.error);
+    });
+    this.member = member;
+    member.start();
+  }
+
+  private async enterCluster(): Promise<ClusterMap> {
+    const { store } = this.world;
+    const { join, foundsAlone } = this.settings;
+    if (join.length === 0 && savedIdentity.read(store)?.joining) {
+      throw new RingletError(
+        "invalid",
+        "This directory began to join a cluster and did not finish: start it with --join again, or empty it",
+      );
+    }
+    await savedIdentity.write(store, { id: this.id, joining: join.length > 0 });
+    const founded = new Promise<void>((resolve) => {
+      this.onFounded = resolve;
+    });
+    if (join.length === 0 && foundsAlone) await this.found();
+    else if (join.length === 0) this.world.log.info({}, 'Waiting for "ringlet init"');
+    else {
+      const isOver = (): boolean => this.map !== undefined;
+      const joined = await joinCluster(this.dialler, join, this.candidate(), isOver);
+      if (joined) return this.keep(joined);
+    }
+    await founded;
+    return this.map as ClusterMap;
+  }
+
+  private found(): Promise<Founded> {
+    const found = async (): Promise<Founded> => {
+      if (this.map) throw new RingletError("invalid", `This peer is already in cluster ${this.map.cluster}`);
+      const { cluster } = await this.keep(foundMap(randomId(this.world.random), this.candidate()));
+      this.onFounded();
+      return { cluster, founder: this.settings.address };
+    };
+    this.founding ??= found().catch((error: unknown) => {
+      this.founding = undefined;
+      throw error;
+    });
+    return this.founding;
+  }
+
+  private async keep(map: ClusterMap): Promise<ClusterMap> {
+    await savedMap.write(this.world.store, map);
+    this.map = map;
+    return map;
+  }
+
+  private candidate(): Candidate {
+    const { address, zone = "", weight = 1 } = this.settings;
+    return { id: this.id, address, zone, weight };
+  }
+
+  private admit(remote: Identity, channel: Channel): void {
+    if (remote.id !== undefined && this.map?.removed.includes(remote.id)) throw removedError(remote.id);
+    if (this.member || channel === "join") return;
+    const why = this.map ? "it is still starting" : 'it is in no cluster yet: a new one needs "ringlet init"';
+    throw new RingletError("unavailable", why);
+  }
+
+  private async shutDown(reason: RingletError | undefined): Promise<RingletError | undefined> {
+    this.clock.stop();
+    this.member?.close();
+    this.member = undefined;
+    for (const link of this.accepted) link.close("shutting down");
+    this.world.network.abortDials?.();
+    await this.world.store.close();
+    return reason;
+  }
+}
+
+function removedError(id: PeerId): RingletError {
+  return new RingletError(
+    "removed",
+    `Peer ${id} was removed from the cluster, which is final: to add this machine again, start it on an empty directory`,
+  );
+}

@@ -1,0 +1,32 @@
+import * as v from "valibot";
+import { messageOf, RingletError } from "../base/errors.js";
+import { clusterMapSchema } from "../ring/map-schema.js";
+import type { Store } from "../storage/store.js";
+import { pack, unpack } from "../transport/call.js";
+
+/** One of the small values that a peer keeps beside its items. */
+export interface Saved<T> {
+  read(store: Store): T | undefined;
+  write(store: Store, value: T): Promise<void>;
+}
+
+function saved<T>(name: string, schema: v.GenericSchema<unknown, T>): Saved<T> {
+  return {
+    read(store) {
+      const bytes = store.readState(name);
+      try {
+        return bytes && unpack(schema, bytes);
+      } catch (error) {
+        throw new RingletError("invalid", `The data directory's ${name} is damaged: ${messageOf(error)}`);
+      }
+    },
+    write: (store, value) => store.writeState(name, Buffer.from(pack(value))),
+  };
+}
+
+/** `joining` is saved before a join begins, so that a restart after a failed one cannot found a cluster. */
+export const savedIdentity = saved("identity", v.object({ id: v.string(), joining: v.boolean() }));
+export const savedMap = saved("map", clusterMapSchema);
+/** Where each member, this peer included, was last seen. */
+export const savedAddresses = saved("addresses", v.array(v.tuple([v.string(), v.string()])));
+export const ACCEPTOR_STATE = "acceptor";

@@ -1,0 +1,92 @@
+import type { Parts } from "../forwarding/parts.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { isSettled, shares } from "../ring/planner.js";
+import { tableSpan } from "../ring/position.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+import { statusCall } from "./admin-calls.js";
+import { type MemberStatus, type Report, reportSchema, type Status } from "./status-schema.js";
+
+const reportCall: Call<void, Report> = {
+  code: 125,
+  name: "report",
+  audience: "member",
+  timeoutMs: 1000,
+  slowMs: 500,
+  request: nothing,
+  reply: packed(reportSchema),
+};
+
+export function serveStatus(parts: Parts, pid: number): void {
+  parts.handlers.serve(reportCall, () => ownReport(parts));
+  parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts)));
+}
+
+function ownReport({ maps, store, clock, membership }: Parts): Report {
+  const summaries = maps.current.tables.map(({ id }) => store.summarize(tableSpan(id), clock.now()));
+  return {
+    epoch: maps.current.epoch,
+    items: summaries.reduce((sum, { live }) => sum + live, 0),
+    bytes: summaries.reduce((sum, { bytes }) => sum + bytes, 0),
+    unreachable: membership.unreachable(),
+    diskError: store.failure,
+  };
+}
+
+async function gatherReports(parts: Parts): Promise<Map<PeerId, Report>> {
+  const { self, maps, membership, links } = parts;
+  const reports = new Map([[self, ownReport(parts)]]);
+  const asked = maps.current.members.filter(({ id }) => id !== self && membership.liveness(id) === "alive");
+  const ask = ({ id }: { id: PeerId }): Promise<unknown> =>
+    new Promise((done) => {
+      const giveUp = (): void => done(undefined);
+      links.call(id, reportCall, undefined, {
+        reply: (report) => done(reports.set(id, report)),
+        fail: giveUp,
+        slow: giveUp,
+      });
+    });
+  await Promise.all(asked.map(ask));
+  return reports;
+}
+
+function describe({ self, maps, membership }: Parts, pid: number, reports: Map<PeerId, Report>): Status {
+  const map = maps.current;
+  const shareOf = shares(map);
+  const addressOf = (id: PeerId): string => membership.address(id) ?? id;
+  const members = map.members.map(
+    ({ id, address, state, zone, weight }): MemberStatus => ({
+      id,
+      address: membership.address(id) ?? address,
+      liveness: membership.liveness(id),
+      state,
+      zone,
+      weight,
+      share: shareOf.get(id) ?? 0,
+      release: membership.release(id),
+      items: reports.get(id)?.items,
+      bytes: reports.get(id)?.bytes,
+    }),
+  );
+  const settled = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
+  const problems = members.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
+  if (!settled) problems.push("Ranges are moving, or are due to");
+  return {
+    cluster: map.cluster,
+    epoch: map.epoch,
+    settled,
+    healthy: problems.length === 0,
+    problems,
+    self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
+    members,
+  };
+}
+
+function problemsOf(member: MemberStatus, report: Report | undefined, addressOf: (id: PeerId) => string): string[] {
+  const { address, liveness, state } = member;
+  if (state === "removed") return [];
+  if (liveness !== "alive") return [`${address} is ${liveness}`];
+  if (!report) return [`${address} did not answer`];
+  const problems = report.unreachable.map((other) => `The link from ${address} to ${addressOf(other)} is down`);
+  if (report.diskError) problems.push(`${address} cannot write to its disk: ${report.diskError}`);
+  return problems;
+}

@@ -1,0 +1,72 @@
+import * as v from "valibot";
+import { sleep } from "../base/clock.js";
+import { hasCode, RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+import { type Dialler, visit } from "./joining.js";
+
+const locateCall: Call<void, { address?: string | undefined }> = {
+  code: 103,
+  name: "locate",
+  audience: "join",
+  request: nothing,
+  reply: packed(v.object({ address: v.optional(v.string()) })),
+};
+
+/** A frozen or distant member must not hold up a restart for longer than this. */
+const BOOT_WAIT_MS = 300;
+const MEMBERS_ASKED = 5;
+const RECHECK_MS = 2000;
+
+export function serveLocate({ handlers, membership }: Parts): void {
+  handlers.serve(locateCall, (_, link) => ({ address: membership.address(link.peer) }));
+}
+
+/**
+ * Two processes with one id, as from a copied directory, would vote twice and each miss the other's writes.
+ * So before a peer announces itself, it dials wherever it was last seen, by itself and by other members.
+ * Calls `refuse` on finding another run of this peer, or on hearing that it was removed; that may be after it returns.
+ */
+export async function checkForTwin(
+  dialler: Dialler,
+  ownAddress: string,
+  lastSeen: ReadonlyMap<PeerId, string>,
+  refuse: (error: RingletError) => void,
+): Promise<void> {
+  const { clock } = dialler.endpoint;
+  const self = dialler.endpoint.identity();
+  const checked = new Set([ownAddress]);
+
+  const check = async (address: string | undefined): Promise<void> => {
+    if (address === undefined || checked.has(address)) return;
+    checked.add(address);
+    for (;;) {
+      const startedAt = clock.elapsed();
+      const remote = await visit(dialler, { address }, (link) => link.remote).catch(() => undefined);
+      if (remote && remote.id === self.id && remote.boot !== self.boot) refuse(twinError(self.id, address));
+      // Silence, unlike a refusal, may be a frozen twin that will thaw.
+      if (remote || clock.elapsed() - startedAt < RECHECK_MS) return;
+      await sleep(clock, RECHECK_MS);
+    }
+  };
+  const askMember = async ([id, address]: [PeerId, string]): Promise<void> => {
+    try {
+      await check((await visit(dialler, { id, address }, (link) => link.ask(locateCall, undefined))).address);
+    } catch (error) {
+      if (hasCode(error, "removed")) refuse(error);
+    }
+  };
+
+  const others = [...lastSeen].filter(([id]) => id !== self.id).slice(0, MEMBERS_ASKED);
+  const checks = [check(lastSeen.get(self.id ?? "")), ...others.map(askMember)];
+  await Promise.race([Promise.all(checks), sleep(clock, BOOT_WAIT_MS)]);
+}
+
+function twinError(id: PeerId | undefined, address: string): RingletError {
+  return new RingletError(
+    "invalid",
+    `This directory is a copy of peer ${id}, which is running at ${address}: ` +
+      "to add a peer, start it on an empty directory with --join",
+  );
+}

@@ -1,0 +1,34 @@
+import type { Channel, Network, Socket, SocketEvents } from "./network.js";
+
+class LoopbackSocket implements Socket {
+  readonly backlogBytes = 0;
+  other: LoopbackSocket | undefined;
+  private events: SocketEvents | undefined;
+
+  send(frame: Buffer): void {
+    queueMicrotask(() => this.other?.events?.frame(frame));
+  }
+
+  listen(events: SocketEvents): void {
+    this.events = events;
+  }
+
+  close(): void {
+    this.events = undefined;
+    queueMicrotask(() => this.other?.events?.closed("the other side closed it"));
+  }
+}
+
+/** A network on which every address leads to `accept`, inside this process. A peer's HTTP routes reach it this way. */
+export function loopbackNetwork(accept: (socket: Socket, channel: Channel) => void): Network {
+  return {
+    async dial(_address, channel) {
+      const near = new LoopbackSocket();
+      const far = new LoopbackSocket();
+      near.other = far;
+      far.other = near;
+      accept(far, channel);
+      return near;
+    },
+  };
+}
