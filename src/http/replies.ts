@@ -1,0 +1,82 @@
+import { type ServerResponse, STATUS_CODES } from "node:http";
+import type { Duplex } from "node:stream";
+import type { ErrorCode, RingletError } from "../base/errors.js";
+
+export const JSON_TYPE = "application/json";
+
+/** How long the rest of a refused body is thrown away. Hanging up at once could cost the client the refusal. */
+const LINGER_MS = 5000;
+
+const STATUSES: Record<ErrorCode, number> = {
+  invalid: 400,
+  unauthorized: 401,
+  "not-found": 404,
+  "no-such-table": 404,
+  conflict: 409,
+  "condition-failed": 412,
+  "too-large": 413,
+  overloaded: 429,
+  unavailable: 503,
+  "stale-map": 503,
+  removed: 503,
+  "outcome-unknown": 504,
+};
+
+export function statusOf({ code }: RingletError): number {
+  return STATUSES[code];
+}
+
+/** The `error` member of a JSON object. The codes that only peers use among themselves are shown as `unavailable`. */
+export function errorMember(error: RingletError): string {
+  const code = statusOf(error) === STATUSES.unavailable ? "unavailable" : error.code;
+  return `"error":${JSON.stringify({ code, message: error.message })}`;
+}
+
+/** `headers` alternates names and values, and is added to. */
+export function send(
+  response: ServerResponse,
+  status: number,
+  headers: string[],
+  type: string,
+  body: Buffer | string,
+): void {
+  const length = String(Buffer.byteLength(body));
+  // Without nosniff, a browser might take a stored value for a page or a script.
+  headers.push("Content-Type", type, "Content-Length", length, "X-Content-Type-Options", "nosniff");
+  response.writeHead(status, headers).end(body);
+}
+
+export function sendJson(response: ServerResponse, status: number, value: unknown): void {
+  send(response, status, [], JSON_TYPE, `${JSON.stringify(value)}\n`);
+}
+
+export function sendError(response: ServerResponse, error: RingletError, status: number = statusOf(error)): void {
+  if (response.headersSent) {
+    response.destroy();
+    return;
+  }
+  send(response, status, error.code === "overloaded" ? ["Retry-After", "1"] : [], JSON_TYPE, errorBody(error));
+  const request = response.req;
+  if (request.complete) return;
+  setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
+}
+
+/** For a connection that Node's HTTP server has let go of. */
+export function refuseOnSocket(socket: Duplex, error: RingletError): void {
+  if (!socket.writable) return;
+  const status = statusOf(error);
+  const body = errorBody(error);
+  const head = [
+    `HTTP/1.1 ${status} ${STATUS_CODES[status]}`,
+    "Connection: close",
+    `Content-Type: ${JSON_TYPE}`,
+    `Content-Length: ${Buffer.byteLength(body)}`,
+    "X-Content-Type-Options: nosniff",
+  ];
+  socket.end(`${head.join("\r\n")}\r\n\r\n${body}`).resume();
+  setTimeout(() => socket.destroy(), LINGER_MS).unref();
+}
+
+function errorBody(error: RingletError): string {
+  return `{${errorMember(error)}}\n`;
+}

@@ -1,0 +1,109 @@
+import { type Clock, systemClock } from "../base/clock.js";
+import { type RingletError, toRingletError } from "../base/errors.js";
+import { systemRandom } from "../base/random.js";
+import { connectOver } from "../client/connect.js";
+import type { Database } from "../client/database.js";
+import { hostOf, isLoopback } from "../http/local-only.js";
+import { Peer } from "../peer/peer.js";
+import { openDataDirectory } from "../storage/data-directory.js";
+import { Store } from "../storage/store.js";
+import { loopbackNetwork } from "../transport/loopback.js";
+import type { Network } from "../transport/network.js";
+import { WebSocketNetwork } from "../transport/websocket.js";
+import { type CheckedOptions, checkPeerOptions, type PeerOptions } from "./peer-options.js";
+import { Port } from "./port.js";
+
+export interface RunningPeer {
+  readonly id: string;
+  /** Where others reach it: pass it to `connect`, or as another peer's `join`. */
+  readonly address: string;
+  /** Resolves once it has stopped and let go of its port and directory: with the reason, unless `close` was the cause. */
+  readonly stopped: Promise<RingletError | undefined>;
+  /** Stops it. It stays a member, and resumes when started on the same directory. */
+  close(): Promise<void>;
+}
+
+/** A peer that listens, but may still be joining or waiting for `init`. */
+export interface LaunchedPeer extends RunningPeer {
+  /** Resolves once it serves. If it stops first, this rejects, after everything has been closed. */
+  readonly serving: Promise<void>;
+}
+
+export interface Surroundings {
+  readonly clock?: Clock;
+  readonly network?: Network;
+}
+
+/** Runs a peer in this process. Resolves once it serves. */
+export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
+  const { serving, ...peer } = await launchPeer(options);
+  await serving;
+  return peer;
+}
+
+/** `startPeer` on any clock and network. It resolves before the peer serves, so that a long wait can be cut short. */
+export async function launchPeer(
+  options: PeerOptions,
+  { clock = systemClock, network = new WebSocketNetwork() }: Surroundings = {},
+): Promise<LaunchedPeer> {
+  const checked = checkPeerOptions(options);
+  // The port comes first, so that finding it taken leaves no new directory behind.
+  const port = await Port.open(checked);
+  const address = checked.advertise ?? port.address;
+  const peer = await openPeer(checked, address, { clock, network }).catch(async (error: unknown) => {
+    await port.close();
+    throw error;
+  });
+  const accept = peer.accept.bind(peer);
+  port.accept = accept;
+
+  const serve = async (): Promise<void> => {
+    await peer.start();
+    const world = { clock, random: systemRandom, network: loopbackNetwork(accept) };
+    port.database = await connectOver(world, address, { direct: false });
+  };
+  const started = serve();
+
+  let draining: Promise<void> | undefined;
+  /** Turns new HTTP requests away, and lets those under way finish. */
+  const drain = async (): Promise<void> => {
+    const database: Database | undefined = port.database;
+    port.database = undefined;
+    draining = database?.close() ?? draining;
+    await draining;
+  };
+  const stopped = peer.stopped.catch(toRingletError).then(async (reason) => {
+    await drain();
+    await port.close();
+    return reason;
+  });
+  const close = async (): Promise<void> => {
+    await drain();
+    // A failure to close is reported through `stopped`.
+    await peer.close().catch(() => {});
+    await stopped;
+  };
+  const serving = started.catch(async (error: unknown) => {
+    await close();
+    throw (await stopped) ?? error;
+  });
+  // A caller that closes early need not wait for `serving`, and must not be killed by its rejection.
+  serving.catch(() => {});
+  return { id: peer.id, address, stopped, close, serving };
+}
+
+async function openPeer(
+  { dir, log, join, zone, weight, replace, hintLimit }: CheckedOptions,
+  address: string,
+  { clock, network }: Required<Surroundings>,
+): Promise<Peer> {
+  const store = await Store.open({ disk: await openDataDirectory(dir), clock, log });
+  const foundsAlone = isLoopback(hostOf(address));
+  const settings = { address, join, foundsAlone, zone, weight, replace, hintLimitBytes: hintLimit };
+  try {
+    return new Peer({ clock, random: systemRandom, network, store, log, pid: process.pid }, settings);
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
