@@ -1,0 +1,59 @@
+import { type Model, type Operation, type Place, type Violation, violation } from "./history.js";
+import { checkLinearizable } from "./linearizable.js";
+import { checkRegister } from "./registers.js";
+import { checkSet } from "./sets.js";
+
+const CHECKERS: Record<Model, (operations: readonly Operation[], skewMs: number) => Violation[]> = {
+  register: checkRegister,
+  set: (operations) => checkSet(operations, false),
+  "sloppy-set": (operations) => checkSet(operations, true),
+  linearizable: (operations) => checkLinearizable(operations),
+};
+
+/** What faults may cause. Any other failure of a well-formed request is a bug. */
+const EXPECTED_OUTCOMES: readonly Operation["outcome"][] = ["ok", "unavailable", "overloaded", "outcome-unknown"];
+
+/**
+ * Every broken promise in a history, the shortest and then the earliest first.
+ * `skewMs` is the most by which two peers' clocks ever differed or jumped. It bears only on expiry.
+ */
+export function judge(history: readonly Operation[], skewMs = 0): Violation[] {
+  const violations = byKey(history).flatMap((operations) =>
+    CHECKERS[(operations[0] as Operation).model](operations, skewMs),
+  );
+  for (const op of history) {
+    if (EXPECTED_OUTCOMES.includes(op.outcome) || (op.outcome === "condition-failed" && "expect" in op.action))
+      continue;
+    violations.push(violation("unexpected error", op.message ?? op.outcome, op));
+  }
+  const endOf = ({ history }: Violation): number => history.at(-1)?.end ?? 0;
+  return violations.sort((a, b) => a.history.length - b.history.length || endOf(a) - endOf(b));
+}
+
+/** Each key's operations. */
+export function byKey(history: readonly Operation[]): Operation[][] {
+  const keys = new Map<string, Operation[]>();
+  for (const op of history) {
+    const name = `${op.table}/${op.key}`;
+    if (keys.has(name)) keys.get(name)?.push(op);
+    else keys.set(name, [op]);
+  }
+  return [...keys.values()];
+}
+
+/** What one replica stores for a key, read from its own store so that looking repairs nothing. */
+export interface Copy {
+  readonly peer: string;
+  /** Any text that is equal for equal records. Absent when it has none. */
+  readonly record: string | undefined;
+}
+
+export function checkConverged({ table, key }: Place, copies: readonly Copy[]): Violation[] {
+  const records = [...new Set(copies.map(({ record }) => record))];
+  if (records.length === 1) return [];
+  const holdings = copies.map(
+    ({ peer, record }) => `${peer} holds ${record === undefined ? "nothing" : `record ${records.indexOf(record) + 1}`}`,
+  );
+  const explanation = holdings.join(", ") || "It has no replicas";
+  return [{ kind: "replicas that did not converge", table, key, explanation, history: [] }];
+}

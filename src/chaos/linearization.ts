@@ -1,0 +1,187 @@
+import { type Action, isWrite, type Operation, type Value, wasAnswered } from "./history.js";
+
+/** One way in which the history so far could have happened. */
+interface Possibility {
+  readonly value: Value;
+  /** A bit for each operation under way that has taken effect. */
+  readonly done: bigint;
+  /** How many writes in doubt have taken effect. */
+  readonly spent: ReadonlyMap<Doubt, number>;
+}
+
+/** Writes with an unknown outcome that nothing tells apart, so that only their number matters. */
+interface Doubt {
+  readonly action: Action;
+  available: number;
+}
+
+/** The search may take this many steps, which is a few seconds. */
+export interface Budget {
+  steps: number;
+}
+
+export type Linearization =
+  { readonly verdict: "linearizable" } | { readonly verdict: "impossible" | "undecided"; readonly at: Operation };
+
+/** Stands for every text that no operation read or expected. */
+const UNSEEN = "\0unseen";
+
+/**
+ * Searches for an order of one key's operations that respects real time and gives every answer.
+ *
+ * It sweeps through time, keeping every possibility, and lets an operation take effect only when one that is ending
+ * needs it to (Lowe's just-in-time linearization). Writes in doubt never end, so what keeps the search small is that a
+ * possibility is dropped when another reaches the same state having spent fewer of them.
+ */
+export function linearize(operations: readonly Operation[], budget: Budget): Linearization {
+  const mentioned = new Set<unknown>();
+  const events: { time: number; op: Operation; ends: boolean }[] = [];
+  for (const op of operations) {
+    mentioned.add(op.result).add(expectationOf(op.action));
+    if (wasAnswered(op)) events.push({ time: op.start, op, ends: false }, { time: op.end, op, ends: true });
+    else if (op.outcome === "outcome-unknown" && isWrite(op)) events.push({ time: op.start, op, ends: false });
+  }
+  events.sort((a, b) => a.time - b.time || Number(a.ends) - Number(b.ends));
+
+  const sweep = new Sweep(budget);
+  for (const { op, ends } of events) {
+    const { action } = op;
+    if (!wasAnswered(op))
+      sweep.doubt(action.type === "put" && !mentioned.has(action.value) ? { ...action, value: UNSEEN } : action);
+    else if (!ends) sweep.begin(op);
+    else if (!sweep.end(op)) return { verdict: budget.steps < 0 ? "undecided" : "impossible", at: op };
+  }
+  return { verdict: "linearizable" };
+}
+
+class Sweep {
+  private possibilities: Possibility[] = [{ value: null, done: 0n, spent: new Map() }];
+  private readonly underWay = new Map<Operation, bigint>();
+  private bitsInUse = 0n;
+  /** By the value that they expect, and then by their action. */
+  private readonly doubts = new Map<Value | undefined, Map<string, Doubt>>();
+
+  constructor(private readonly budget: Budget) {}
+
+  begin(op: Operation): void {
+    const bit = ~this.bitsInUse & (this.bitsInUse + 1n);
+    this.bitsInUse |= bit;
+    this.underWay.set(op, bit);
+  }
+
+  doubt(action: Action): void {
+    const alike = this.doubts.get(expectationOf(action)) ?? new Map<string, Doubt>();
+    const doubt = alike.get(JSON.stringify(action)) ?? { action, available: 0 };
+    doubt.available++;
+    this.doubts.set(expectationOf(action), alike.set(JSON.stringify(action), doubt));
+  }
+
+  /** Whether any possibility is left in which `op` has taken effect. */
+  end(op: Operation): boolean {
+    const bit = this.underWay.get(op) as bigint;
+    const reached = new Cheapest(this.budget);
+    const survivors = new Cheapest(this.budget);
+    const queue = [...this.possibilities];
+    for (const next of queue) {
+      if (this.budget.steps < 0) return false;
+      const possibility = this.withReads(next);
+      if (possibility.done & bit) survivors.add({ ...possibility, done: possibility.done ^ bit });
+      else if (reached.add(possibility)) queue.push(...this.successors(possibility));
+    }
+    this.underWay.delete(op);
+    this.bitsInUse ^= bit;
+    this.possibilities = this.withoutCertainSpending(survivors.all());
+    return this.possibilities.length > 0;
+  }
+
+  /** An operation that changes nothing loses nothing by taking effect as soon as it can. */
+  private withReads(possibility: Possibility): Possibility {
+    let { done } = possibility;
+    for (const [op, bit] of this.underWay) {
+      const matches =
+        op.outcome === "ok" ? !isWrite(op) && op.result === possibility.value : !holds(op.action, possibility.value);
+      if (matches) done |= bit;
+    }
+    return { ...possibility, done };
+  }
+
+  private *successors({ value, done, spent }: Possibility): Iterable<Possibility> {
+    let highestWanted = 0;
+    for (const [op, bit] of this.underWay) {
+      if (done & bit || op.outcome !== "ok") continue;
+      if (typeof op.result === "number") highestWanted = Math.max(highestWanted, op.result);
+      const after = applied(op.action, value);
+      if (after !== undefined && (op.action.type !== "increment" || after === op.result)) {
+        yield { value: after, done: done | bit, spent };
+      }
+    }
+    for (const expected of [undefined, value]) {
+      for (const doubt of this.doubts.get(expected)?.values() ?? []) {
+        const count = (spent.get(doubt) ?? 0) + 1;
+        const after = applied(doubt.action, value);
+        // Counting past every number that is wanted now can wait until one is.
+        const overshoots = typeof after === "number" && value !== null && after > highestWanted;
+        if (after === undefined || count > doubt.available || overshoots) continue;
+        yield { value: after, done, spent: new Map(spent).set(doubt, count) };
+      }
+    }
+  }
+
+  /** A write that took effect in every possibility is no longer in doubt, and need not be carried along. */
+  private withoutCertainSpending(possibilities: Possibility[]): Possibility[] {
+    const left = possibilities.map((possibility) => ({ ...possibility, spent: new Map(possibility.spent) }));
+    for (const doubt of possibilities[0]?.spent.keys() ?? []) {
+      const certain = left.reduce((least, { spent }) => Math.min(least, spent.get(doubt) ?? 0), doubt.available);
+      for (const { spent } of left) {
+        const rest = (spent.get(doubt) ?? 0) - certain;
+        if (rest > 0) spent.set(doubt, rest);
+        else spent.delete(doubt);
+      }
+      doubt.available -= certain;
+      if (doubt.available === 0) this.doubts.get(expectationOf(doubt.action))?.delete(JSON.stringify(doubt.action));
+    }
+    return left;
+  }
+}
+
+/** For each state, the possibilities that no other beats by having spent less. */
+class Cheapest {
+  private readonly byState = new Map<string, Possibility[]>();
+
+  constructor(private readonly budget: Budget) {}
+
+  add(candidate: Possibility): boolean {
+    const state = `${candidate.done} ${typeof candidate.value} ${candidate.value}`;
+    const rivals = this.byState.get(state) ?? [];
+    this.budget.steps -= 1 + rivals.length + candidate.spent.size;
+    if (rivals.some((rival) => spentNoMore(rival, candidate))) return false;
+    this.byState.set(state, [...rivals.filter((rival) => !spentNoMore(candidate, rival)), candidate]);
+    return true;
+  }
+
+  all(): Possibility[] {
+    return [...this.byState.values()].flat();
+  }
+}
+
+function spentNoMore(a: Possibility, b: Possibility): boolean {
+  for (const [doubt, count] of a.spent) if (count > (b.spent.get(doubt) ?? 0)) return false;
+  return true;
+}
+
+function expectationOf(action: Action): Value | undefined {
+  return action.type === "put" || action.type === "delete" ? action.expect : undefined;
+}
+
+function holds(action: Action, value: Value): boolean {
+  const expected = expectationOf(action);
+  return expected === undefined || expected === value;
+}
+
+/** The value after a write, unless it cannot succeed. */
+function applied(action: Action, value: Value): Value | undefined {
+  if (!holds(action, value)) return undefined;
+  if (action.type === "put") return action.value;
+  if (action.type === "delete") return null;
+  return action.type === "increment" && typeof value !== "string" ? (value ?? 0) + action.by : undefined;
+}
