@@ -1,0 +1,51 @@
+import type { Command } from "commander";
+import { DEFAULT_PORT } from "../../base/address.js";
+import { type ClusterFlags, clusterCommand, fromEnvironment, notEmpty, positiveNumber, wholeNumber } from "../flags.js";
+import type { StartFlags } from "../start.js";
+import { print, printJson } from "../terminal.js";
+import type { UpFlags } from "../up/up.js";
+
+const MAX_PORT = 65_535;
+const MAX_LOCAL_PEERS = 64;
+
+export function addPeerCommands(program: Command): void {
+  program.commandsGroup("Run peers:");
+  program
+    .command("up")
+    .description("run a local cluster, one process a peer")
+    .option("--peers <count>", "how many (default: 3, or as many as before)", wholeNumber(1, MAX_LOCAL_PEERS))
+    .option("--port <port>", `the first peer's port (default: ${DEFAULT_PORT}, or as before)`, wholeNumber(1, MAX_PORT))
+    .option("--dir <folder>", "where the peers keep their data", notEmpty, ".ringlet")
+    .action(async (flags: UpFlags) => (await import("../up/up.js")).up(flags));
+
+  const start = program
+    .command("start")
+    .description("run one peer")
+    .action(async (flags: StartFlags) => (await import("../start.js")).start(flags));
+  for (const option of [
+    fromEnvironment("--dir <folder>", "the data directory").argParser(notEmpty).makeOptionMandatory(),
+    fromEnvironment("--port <port>", "0 takes any free port").argParser(wholeNumber(0, MAX_PORT)).default(DEFAULT_PORT),
+    fromEnvironment("--host <host>", "the address to listen on").argParser(notEmpty).default("127.0.0.1"),
+    fromEnvironment("--advertise <address>", "where others reach this peer, if not there").argParser(notEmpty),
+    fromEnvironment("--join <addresses>", "peers of the cluster, with commas").argParser(notEmpty),
+    fromEnvironment("--zone <name>", "copies of an item are kept in different zones"),
+    fromEnvironment("--weight <number>", "its share of the data, where others have 1").argParser(positiveNumber),
+    fromEnvironment("--replace <peer>", 'take over from a dead member; "auto" is the one at this address').argParser(
+      notEmpty,
+    ),
+    fromEnvironment("--hint-limit <size>", "the most to keep for peers that are down, such as 1GiB"),
+    fromEnvironment("--log-level <level>", "how much to log")
+      .choices(["debug", "info", "warn", "error", "silent"])
+      .default("info"),
+  ]) {
+    start.addOption(option);
+  }
+
+  clusterCommand(program, "init", "found a cluster, once all its peers have started with the same --join").action(
+    async ({ peer, json }: ClusterFlags) => {
+      const founded = await (await import("../init.js")).init(peer);
+      if (json) printJson(founded);
+      else print(`Founded cluster ${founded.cluster} at ${founded.founder}. The other peers are joining it.`);
+    },
+  );
+}

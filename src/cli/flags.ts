@@ -1,0 +1,42 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { DEFAULT_PORT } from "../base/address.js";
+import { reportFailuresAsJson } from "./failure.js";
+
+export interface ClusterFlags {
+  readonly peer: string;
+  readonly json?: true;
+}
+
+/** Declares a command that talks to a running cluster. */
+export function clusterCommand(parent: Command, usage: string, description: string): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .addOption(fromEnvironment("--peer <addresses>", "peers to ask, with commas").default(`127.0.0.1:${DEFAULT_PORT}`))
+    .option("--json", "print JSON, one object a line")
+    .on("option:json", reportFailuresAsJson);
+}
+
+/** An option that its RINGLET_* variable sets too. */
+export function fromEnvironment(flags: string, description: string): Option {
+  const option = new Option(flags, description);
+  return option.env(`RINGLET_${option.name().toUpperCase().replaceAll("-", "_")}`);
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+}
+
+export function positiveNumber(text: string): number {
+  if (/^\d*\.?\d+$/.test(text) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError("It must be a number above zero, such as 2 or 0.5.");
+}
+
+/** An unset shell variable gives an empty argument, which must not pass for the current folder or for no condition. */
+export function notEmpty(text: string): string {
+  if (text !== "") return text;
+  throw new InvalidArgumentError("It must not be empty.");
+}

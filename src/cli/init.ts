@@ -1,0 +1,27 @@
+import { parseAddresses } from "../base/address.js";
+import { StoppableClock, systemClock } from "../base/clock.js";
+import { hasCode } from "../base/errors.js";
+import { type Founded, initCall } from "../peer/founding.js";
+import { visit } from "../peer/joining.js";
+import { Handlers } from "../transport/handlers.js";
+import { WebSocketNetwork } from "../transport/websocket.js";
+
+/** Asks each of the peers in turn, until one founds the cluster or refuses to. */
+export async function init(peers: string | readonly string[]): Promise<Founded> {
+  const clock = new StoppableClock(systemClock);
+  const endpoint = { clock, handlers: new Handlers(), identity: () => ({}), epoch: () => 0, sawEpoch: () => {} };
+  const dialler = { endpoint, network: new WebSocketNetwork() };
+  let failure: unknown;
+  for (const address of parseAddresses(peers)) {
+    try {
+      const founded = await visit(dialler, { address }, (link) => link.ask(initCall, undefined));
+      clock.stop();
+      return founded;
+    } catch (error) {
+      failure = error;
+      if (!hasCode(error, "unavailable")) break;
+    }
+  }
+  clock.stop();
+  throw failure;
+}

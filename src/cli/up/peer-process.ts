@@ -1,0 +1,62 @@
+import { type ChildProcess, fork } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
+import { RingletError } from "../../base/errors.js";
+import { shellPath } from "../invocation.js";
+import type { PeerNews } from "../start.js";
+import type { Seat } from "./cluster-folder.js";
+
+/** After this a peer is killed, which loses nothing that it acknowledged. */
+const STOP_GRACE_MS = 5000;
+
+/** One `ringlet start` that `up` runs. It logs to a file beside its directory. */
+export class PeerProcess {
+  /** Known once it serves. */
+  id: string | undefined;
+  /** Why it ended, once it has. */
+  end: RingletError | undefined;
+  readonly ended: Promise<RingletError>;
+  private readonly child: ChildProcess;
+
+  constructor(
+    readonly seat: Seat,
+    seeds: readonly string[],
+  ) {
+    const logPath = `${seat.dir}.log`;
+    const log = openSync(logPath, "a");
+    const flags = [`--dir=${seat.dir}`, `--port=${seat.port}`, "--host=127.0.0.1", `--join=${seeds}`];
+    // These describe one peer. Inherited by all, they would give every peer the same place.
+    const { RINGLET_ADVERTISE: _advertise, RINGLET_REPLACE: _replace, ...env } = process.env;
+    this.child = fork(process.argv[1] as string, ["start", ...flags], { env, stdio: ["ignore", log, log, "ipc"] });
+    closeSync(log);
+
+    let failure: RingletError | undefined;
+    this.child.on("message", (news: PeerNews) => {
+      if (news.type === "serving") this.id = news.id;
+      else failure = new RingletError(news.code, news.message);
+    });
+    this.child.on("error", (error) => {
+      failure = new RingletError("unavailable", error.message);
+    });
+    this.ended = new Promise((resolve) => {
+      this.child.once("close", (code, signal) => {
+        const crash = `It exited with code ${code}: see ${shellPath(logPath)}`;
+        const how = signal ? `It was killed by ${signal}` : code === 0 ? "It was told to stop" : crash;
+        this.end = failure ?? new RingletError("unavailable", how);
+        resolve(this.end);
+      });
+    });
+  }
+
+  get pid(): number | undefined {
+    return this.child.pid;
+  }
+
+  async stop(): Promise<void> {
+    this.child.kill("SIGTERM");
+    // A frozen process would not hear.
+    if (process.platform !== "win32") this.child.kill("SIGCONT");
+    const timer = setTimeout(() => this.child.kill("SIGKILL"), STOP_GRACE_MS);
+    await this.ended;
+    clearTimeout(timer);
+  }
+}
