@@ -6,6 +6,6 @@ export { type ConnectOptions, connect } from "./connect.js";
 export type { Database } from "./database.js";
 export type { Location, PeerInfo, RangeInfo, TableInfo } from "./descriptions.js";
 export { ConflictError, type Item, type RawItem } from "./items.js";
-export type { DeleteOptions, GetOptions, PutOptions, UpdateOptions } from "./options.js";
+export type { DeleteOptions, GetOptions, IncrementOptions, PutOptions, UpdateOptions } from "./options.js";
 export type { WriteResult } from "./quorum-operations.js";
 export type { Table } from "./table.js";

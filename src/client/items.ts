@@ -46,8 +46,7 @@ export function itemOf<T>(reading: Reading, { raw, merge }: GetOptions<T>): Item
   const decode = (raw ? copyBytes : decodeValue) as (content: Content) => T;
   if (contents.length > 1 && !merge) throw new ConflictError(contents.map(decode), version);
   const value = contents.length > 1 && merge ? merge(contents.map(decode)) : decode(first);
-  const expiry = latestExpiry(contents);
-  const item = { value, version, expiresAt: expiry === NEVER ? undefined : new Date(expiry) };
+  const item = { value, version, expiresAt: dateOf(latestExpiry(contents)) };
   if (!raw && basis === "quorum") return item;
   return { ...item, ...(raw && { kind: first.kind }), ...(basis !== "quorum" && { sloppy: true }) };
 }
@@ -57,6 +56,10 @@ export function latestExpiry(contents: readonly Content[]): number {
   let latest = 0;
   for (const content of contents) latest = Math.max(latest, contentLiveUntil(content));
   return Number.isFinite(latest) ? latest : NEVER;
+}
+
+export function dateOf(expiresAt: number): Date | undefined {
+  return expiresAt === NEVER ? undefined : new Date(expiresAt);
 }
 
 function copyBytes({ bytes }: Content): Uint8Array {

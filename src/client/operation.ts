@@ -1,6 +1,6 @@
 import type { Timer } from "../base/clock.js";
-import { doubtful, hasCode, isTransient, RingletError, toRingletError } from "../base/errors.js";
-import { type PeerId, type Range, rangeAt, type Table, tableNamed } from "../ring/cluster-map.js";
+import { doubtful, isTransient, RingletError, toRingletError } from "../base/errors.js";
+import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import { type Position, positionOf } from "../ring/position.js";
 import type { Waiter } from "../transport/link.js";
 import type { Session } from "./session.js";
@@ -24,8 +24,7 @@ interface Trouble {
  * always as the same operation and under one deadline.
  */
 export abstract class Operation<Reply, Result> {
-  protected table!: Table;
-  protected position: Position = "";
+  protected readonly position: Position;
   /** An attempt that got no clear answer may have been accepted. */
   protected inDoubt = false;
   /** Attempts still to be heard from. */
@@ -33,25 +32,28 @@ export abstract class Operation<Reply, Result> {
 
   private trouble: Trouble | undefined;
   private finished = false;
-  private lookedForTable = false;
-  private resolve!: (result: Result) => void;
+  private restart!: () => Promise<Result>;
+  private resolve!: (result: Result | Promise<Result>) => void;
   private reject!: (error: unknown) => void;
 
   constructor(
     protected readonly session: Session,
-    private readonly tableName: string,
-    protected readonly key: string,
-  ) {}
+    table: Table,
+    key: string,
+  ) {
+    this.position = positionOf(table.id, key);
+  }
 
   /** Whether an attempt changes anything. A read that fails is never in doubt. */
   protected abstract get writes(): boolean;
-  /** Runs before each attempt, and may refuse the request by throwing. */
-  protected prepare?(range: Range): void;
-  protected abstract send(peer: PeerId): void;
+  protected abstract send(peer: PeerId, range: Range): void;
   /** Ends in `finish` or `again`, or throws. */
   protected abstract handle(reply: Reply): void;
 
-  run(): Promise<Result> {
+  protected onSettled(): void {}
+
+  run(restart: () => Promise<Result>): Promise<Result> {
+    this.restart = restart;
     return new Promise((resolve, reject) => {
       this.session.begin();
       this.resolve = resolve;
@@ -114,33 +116,36 @@ export abstract class Operation<Reply, Result> {
     this.attempt();
   }
 
+  /** For a failure that the owner has committed, so that no attempt can still succeed. */
+  protected failForCertain(error: RingletError): void {
+    this.settle();
+    this.reject(error);
+  }
+
   private attempt(): void {
     try {
-      const table = tableNamed(this.session.map, this.tableName);
-      if (table.id !== this.table?.id) this.position = positionOf(table.id, this.key);
-      this.table = table;
+      const table = tableAt(this.session.map, this.position);
+      if (!table) {
+        this.startOver();
+        return;
+      }
       const range = rangeAt(table, this.position);
       const peer = this.choose(range, this.trouble?.tried);
       if (peer === undefined) this.backOff();
       else {
-        this.prepare?.(range);
         this.trouble?.tried.push(peer);
         this.inFlight++;
-        this.send(peer);
+        this.send(peer, range);
       }
     } catch (error) {
-      if (hasCode(error, "no-such-table") && !this.lookedForTable) this.lookForTable();
-      else this.abandon(error);
+      this.abandon(error);
     }
   }
 
-  /** The table may be newer than this client's map. */
-  private lookForTable(): void {
-    this.lookedForTable = true;
-    this.session.refreshAnew().then(
-      () => this.finished || this.attempt(),
-      (error: unknown) => this.finished || this.giveUp(toRingletError(error)),
-    );
+  /** The table was dropped, and with it any effect of earlier attempts. Another may have its name by now. */
+  private startOver(): void {
+    this.resolve(this.restart());
+    this.settle();
   }
 
   private backOff(): void {
@@ -198,6 +203,7 @@ export abstract class Operation<Reply, Result> {
     this.finished = true;
     this.trouble?.deadline.cancel();
     this.trouble?.backoff?.cancel();
+    this.onSettled();
     this.session.end();
   }
 }

@@ -1,5 +1,6 @@
 import { RingletError } from "../base/errors.js";
 import { parseDuration } from "../base/units.js";
+import type { Table } from "../ring/cluster-map.js";
 import type { ValueKind } from "../storage/content.js";
 
 export interface ReadOptions {
@@ -24,6 +25,13 @@ export interface DeleteOptions {
   readonly after?: string | null;
   /** Strong tables only. */
   readonly ifVersion?: string;
+  /** Strong tables only. For 5 minutes, the same request under the same key gets the first one's result. */
+  readonly idempotencyKey?: string;
+}
+
+export interface IncrementOptions extends Pick<DeleteOptions, "idempotencyKey"> {
+  /** Without it, the item keeps its expiry. */
+  readonly ttl?: string | undefined;
 }
 
 export interface PutOptions extends DeleteOptions {
@@ -69,13 +77,15 @@ const CHECKS = {
   after: (value) => value === null || isVersion(value),
   ifVersion: isVersion,
   ifAbsent: isBoolean,
+  idempotencyKey: (value) => (typeof value === "string" && /^.{1,256}$/s.test(value)) || "1 to 256 characters",
 } satisfies Record<string, Check>;
 
 export type OptionName = keyof typeof CHECKS;
 
 export const GET_OPTIONS: readonly OptionName[] = ["r", "sloppy", "merge", "raw"];
-export const DELETE_OPTIONS: readonly OptionName[] = ["w", "sloppy", "after", "ifVersion"];
+export const DELETE_OPTIONS: readonly OptionName[] = ["w", "sloppy", "after", "ifVersion", "idempotencyKey"];
 export const PUT_OPTIONS: readonly OptionName[] = [...DELETE_OPTIONS, "ttl", "kind", "ifAbsent"];
+export const INCREMENT_OPTIONS: readonly OptionName[] = ["ttl", "idempotencyKey"];
 export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl"];
 
 export function checkOptions(options: object, allowed: readonly OptionName[]): void {
@@ -87,6 +97,32 @@ export function checkOptions(options: object, allowed: readonly OptionName[]): v
     const verdict = CHECKS[name as OptionName]((options as Record<string, unknown>)[name]);
     if (verdict !== true) throw new RingletError("invalid", `The option ${name} must be ${verdict}`);
   }
+}
+
+/** An option for the other kind of table must be refused: ignoring it would drop a promise that the caller counts on. */
+export function checkSuits(table: Table, options: PutOptions & ReadOptions): void {
+  if (table.options.strong) {
+    if ((options.r ?? options.w) !== undefined || options.sloppy) {
+      throw new RingletError(
+        "invalid",
+        `${table.name} is a strong table, which always uses majorities: no r, w or sloppy`,
+      );
+    }
+    if (options.after === undefined) return;
+    throw new RingletError(
+      "invalid",
+      `${table.name} is a strong table, which has no conflicts: use ifVersion, not after`,
+    );
+  }
+  if (options.ifVersion !== undefined || options.ifAbsent) throw needsStrongTable(table, "A condition");
+  if (options.idempotencyKey !== undefined) throw needsStrongTable(table, "An idempotency key");
+}
+
+export function needsStrongTable({ name }: Table, what: string): RingletError {
+  return new RingletError(
+    "invalid",
+    `${what} needs a strong table, and ${name} is a quorum table: make one with "ringlet table create NAME --strong"`,
+  );
 }
 
 /** 0 when there is none. */

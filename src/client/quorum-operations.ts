@@ -1,5 +1,5 @@
 import { type GetReply, getCall, type PutReply, putCall } from "../forwarding/item-calls.js";
-import type { PeerId, Range } from "../ring/cluster-map.js";
+import type { PeerId, Range, Table } from "../ring/cluster-map.js";
 import type { Content } from "../storage/content.js";
 import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../storage/context.js";
 import { decodeSet } from "../storage/record.js";
@@ -26,7 +26,7 @@ export interface Reading {
 export class Read<Result> extends Operation<GetReply, Result> {
   constructor(
     session: Session,
-    table: string,
+    table: Table,
     key: string,
     private readonly consistency: Consistency,
     private readonly present: (reading: Reading) => Result,
@@ -71,27 +71,23 @@ export class Write extends Operation<PutReply, WriteResult> {
 
   constructor(
     session: Session,
-    table: string,
+    table: Table,
     key: string,
     private readonly intent: WriteIntent,
   ) {
     super(session, table, key);
+    const { after } = intent;
+    if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
   }
 
   protected get writes(): boolean {
     return true;
   }
 
-  protected override prepare(range: Range): void {
-    if (this.stamp) return;
-    const { after } = this.intent;
-    if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
-    this.stamp = this.session.stamper.next(Math.max(range.mark, this.after ? highestTimeIn(this.after) : 0));
-  }
-
-  protected send(peer: PeerId): void {
+  protected send(peer: PeerId, range: Range): void {
     const { position, intent, after } = this;
-    const stamp = this.stamp as Stamp;
+    this.stamp ??= this.session.stamper.next(Math.max(range.mark, after ? highestTimeIn(after) : 0));
+    const { stamp } = this;
     const { quorum, sloppy, ttlMs, content } = intent;
     // "Stored" about an earlier stamp says nothing of this one.
     const waiter = this.waiterWhile(() => this.stamp === stamp);

@@ -33,6 +33,8 @@ export class Session {
   /** Every peer that may be dialled. */
   peers: readonly PeerId[] = [];
   closed = false;
+  /** The stamp times of the changes to strong tables that are still awaited, oldest first. */
+  readonly unsettled = new Set<number>();
 
   private known: Topology | undefined;
   private readonly addresses = new Map<PeerId, string>();
@@ -83,6 +85,11 @@ export class Session {
   choose(range: Range, tried: readonly PeerId[] | undefined): PeerId | undefined {
     const owner = this.options.direct ? readiest(holdersOf(range), tried, this.links) : undefined;
     return owner ?? readiest(this.peers, tried, this.links);
+  }
+
+  /** The time through which owners may forget this client's changes. */
+  settledThrough(): number {
+    return (this.unsettled.values().next().value ?? 1) - 1;
   }
 
   /** Fetches the map and the addresses. Callers share a fetch that is under way. */

@@ -1,12 +1,18 @@
 import { RingletError } from "../base/errors.js";
+import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
 import { type Content, TOMBSTONE } from "../storage/content.js";
-import { type Item, itemOf, latestExpiry, type RawItem } from "./items.js";
+import { dispatch, findTable } from "./dispatch.js";
+import { dateOf, type Item, itemOf, type RawItem } from "./items.js";
 import {
   checkOptions,
+  checkSuits,
   DELETE_OPTIONS,
   type DeleteOptions,
   GET_OPTIONS,
   type GetOptions,
+  INCREMENT_OPTIONS,
+  type IncrementOptions,
+  needsStrongTable,
   PUT_OPTIONS,
   type PutOptions,
   type ReadOptions,
@@ -16,6 +22,8 @@ import {
 } from "./options.js";
 import { Read, type Reading, Write, type WriteResult } from "./quorum-operations.js";
 import type { Session } from "./session.js";
+import { StrongChange, StrongRead } from "./strong-operations.js";
+import { updateAfter, updateStrongly } from "./update.js";
 import { encodeBytes, encodeValue } from "./values.js";
 import { inWindow } from "./window.js";
 
@@ -39,12 +47,13 @@ export class Table<T = unknown> {
    * @internal
    */
   read<Result>(key: string, options: ReadOptions, present: (reading: Reading) => Result): Promise<Result> {
-    try {
+    return dispatch(this.session, this.name, (table) => {
       checkOptions(options, GET_OPTIONS);
-      return new Read(this.session, this.name, key, { quorum: options.r, sloppy: options.sloppy }, present).run();
-    } catch (error) {
-      return Promise.reject(error);
-    }
+      checkSuits(table, options);
+      return table.options.strong
+        ? new StrongRead(this.session, table, key, present)
+        : new Read(this.session, table, key, { quorum: options.r, sloppy: options.sloppy }, present);
+    });
   }
 
   put(key: string, value: Uint8Array, options: PutOptions & Required<Pick<PutOptions, "kind">>): Promise<WriteResult>;
@@ -66,25 +75,49 @@ export class Table<T = unknown> {
     return this.write(key, TOMBSTONE, options);
   }
 
-  /** Reads, applies `change` and writes after what it read, so that a concurrent update is never lost. */
+  /** Strong tables only. Adds to an integer, counting an absent key as 0, and gives the new number. */
+  increment(key: string, by = 1, options: IncrementOptions = NO_OPTIONS): Promise<number> {
+    return this.incrementItem(key, by, options, ({ value }) => value);
+  }
+
+  /**
+   * As `increment`, with the version and expiry.
+   * @internal
+   */
+  incrementItem<Result>(
+    key: string,
+    by: number,
+    options: IncrementOptions,
+    present: (item: Item<number>) => Result,
+  ): Promise<Result> {
+    return dispatch(this.session, this.name, (table) => {
+      checkOptions(options, INCREMENT_OPTIONS);
+      if (!table.options.strong) throw needsStrongTable(table, "increment");
+      if (!Number.isSafeInteger(by)) throw new RingletError("invalid", "increment takes an integer within ±(2^53 - 1)");
+      const intent = { effect: by, ttlMs: ttlMsOf(options.ttl) || KEEP_EXPIRY, idempotencyKey: options.idempotencyKey };
+      return new StrongChange(this.session, table, key, intent, ({ number, expiresAt }, version) =>
+        present({ value: number, version, expiresAt: dateOf(expiresAt) }),
+      );
+    });
+  }
+
+  /**
+   * Reads, applies `change` and writes, never losing a concurrent update. On a strong table it starts again if the
+   * item has changed, so `change` may run more than once. On a quorum table both updates survive, for `merge`.
+   */
   async update<V = T>(
     key: string,
     change: (value: V | undefined) => V | Promise<V>,
     options: UpdateOptions<V> = NO_OPTIONS,
   ): Promise<Item<V>> {
     checkOptions(options, UPDATE_OPTIONS);
-    const { r, w, sloppy, merge, ttl } = options;
-    const ttlMs = ttlMsOf(ttl);
-    if (!merge) {
-      throw new RingletError("invalid", "On a quorum table, update needs a merge function for concurrent updates");
-    }
-    const reading = await this.read(key, { r, sloppy }, (read) => read);
-    const value = await change(reading.contents.length > 0 ? itemOf(reading, { merge })?.value : undefined);
-    const expiry = ttlMs > 0 ? this.session.clock.now() + ttlMs : latestExpiry(reading.contents);
-    const content = { ...encodeValue(value), expiresAt: expiry };
-    const written = await this.write(key, content, { w, sloppy, ttl, after: reading.version });
-    const item = { value, expiresAt: expiry > 0 ? new Date(expiry) : undefined, ...written };
-    return reading.basis === "quorum" ? item : { ...item, sloppy: true };
+    if (typeof change !== "function")
+      throw new RingletError("invalid", "update takes a function from old value to new");
+    const table = await findTable(this.session, this.name);
+    checkSuits(table, options);
+    const read = (): Promise<Reading> => this.read(key, { r: options.r, sloppy: options.sloppy }, (reading) => reading);
+    const update = { session: this.session, name: this.name, key, change, options, read };
+    return table.options.strong ? updateStrongly(update) : updateAfter(update);
   }
 
   /** The results are in the order of the keys. */
@@ -110,13 +143,13 @@ export class Table<T = unknown> {
   }
 
   private write(key: string, content: Content, options: PutOptions): Promise<WriteResult> {
-    const { w: quorum, sloppy, after, ttl, ifVersion, ifAbsent } = options;
-    if (ifVersion !== undefined || ifAbsent) {
-      throw new RingletError(
-        "invalid",
-        "A quorum table cannot check a condition: that needs a strong table. To keep concurrent writes, use after",
-      );
-    }
-    return new Write(this.session, this.name, key, { content, quorum, sloppy, after, ttlMs: ttlMsOf(ttl) }).run();
+    const { w: quorum, sloppy, after, ifVersion, ifAbsent, idempotencyKey } = options;
+    const ttlMs = ttlMsOf(options.ttl);
+    return dispatch(this.session, this.name, (table) => {
+      checkSuits(table, options);
+      if (!table.options.strong) return new Write(this.session, table, key, { content, quorum, sloppy, after, ttlMs });
+      const intent = { effect: content, ttlMs, ifVersion, ifAbsent, idempotencyKey };
+      return new StrongChange(this.session, table, key, intent, (_, version) => ({ version }));
+    });
   }
 }

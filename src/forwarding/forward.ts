@@ -7,7 +7,7 @@ import { ITEM_SLOW_MS, type ItemRequest } from "./item-calls.js";
 import type { RoundParts } from "./write-round.js";
 
 /** Peers with different maps could otherwise pass a request round for ever. */
-const MAX_HOPS = 3;
+export const MAX_HOPS = 3;
 
 /** Hands a request to the first live owner, and to the next whenever one fails or lags. The first answer wins. */
 export class Forward<Request extends ItemRequest, Reply> implements Waiter<Reply> {

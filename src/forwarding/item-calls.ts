@@ -8,10 +8,13 @@ import { readStamp, type Stamp, writeStamp } from "../storage/stamp.js";
 import type { Call } from "../transport/call.js";
 
 /** What a client, or a peer on its behalf, asks of a key's coordinator. */
-export interface ItemRequest {
+export interface Addressed {
   readonly position: Position;
   /** How often it has been forwarded. */
   readonly hops: number;
+}
+
+export interface ItemRequest extends Addressed {
   /** `r` or `w`. This and `sloppy` are the table's own when absent. */
   readonly quorum: number | undefined;
   readonly sloppy: boolean | undefined;
@@ -110,7 +113,7 @@ export const putCall: Call<PutRequest, PutReply> = {
 
 const SLOPPY = [undefined, false, true] as const;
 
-export function writeItemRequest(writer: Writer, { position, hops, quorum, sloppy }: ItemRequest): void {
+function writeItemRequest(writer: Writer, { position, hops, quorum, sloppy }: ItemRequest): void {
   writer
     .latin1(position)
     .u8(hops)
@@ -118,7 +121,7 @@ export function writeItemRequest(writer: Writer, { position, hops, quorum, slopp
     .u8(SLOPPY.indexOf(sloppy));
 }
 
-export function readItemRequest(reader: Reader): ItemRequest {
+function readItemRequest(reader: Reader): ItemRequest {
   return {
     position: checkPosition(reader.latin1()),
     hops: reader.u8(),

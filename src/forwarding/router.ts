@@ -1,49 +1,22 @@
 import { doubtful, isTransient, RingletError, toRingletError } from "../base/errors.js";
-import { holdersOf, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
+import { holdersOf, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import { Forward } from "./forward.js";
 import { getCall, type ItemRequest, putCall } from "./item-calls.js";
-import type { Parts } from "./parts.js";
+import { onItem, type Serve } from "./on-item.js";
 import { isSloppy, QuorumCoordinator } from "./quorum-coordinator.js";
-import { MAP_WAIT_MS, STALE_MAP, serveReplica } from "./replica.js";
+import { STALE_MAP, serveReplica } from "./replica.js";
 import { orElse, serveStandIn } from "./sloppy.js";
 import type { RoundParts } from "./write-round.js";
 
-export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
-
-/** Makes this peer take any request for any key: it coordinates those it holds and forwards the rest. */
-export function serveItems(parts: RoundParts): void {
+/** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
+export function serveQuorumTables(parts: RoundParts): void {
   const coordinator = new QuorumCoordinator(parts);
   serveReplica(parts);
   serveStandIn(parts);
-  onItem(parts, getCall, hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
-  onItem(parts, putCall, hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
-}
-
-/** Finds a request's table and range, by a map no older than the sender's. */
-export function onItem<Request extends ItemRequest, Reply>(
-  { maps, handlers }: Parts,
-  call: Call<Request, Reply>,
-  serve: Serve<Request, Reply>,
-): void {
-  const route = (request: Request, caller: Waiter<Reply, void>): void => {
-    const table = tableAt(maps.current, request.position);
-    if (!table) throw STALE_MAP;
-    if (request.quorum !== undefined && request.quorum > table.options.replicas) {
-      throw new RingletError("invalid", `r and w cannot exceed the table's ${table.options.replicas} replicas`);
-    }
-    serve(table, rangeAt(table, request.position), request, caller);
-  };
-  handlers.on(call, (request, caller, link) => {
-    if (link.remoteEpoch <= maps.current.epoch) route(request, caller);
-    else {
-      maps
-        .reach(link.remoteEpoch, MAP_WAIT_MS)
-        .then(() => route(request, caller))
-        .catch((error: unknown) => caller.fail(toRingletError(error)));
-    }
-  });
+  onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
+  onItem(parts, putCall, "quorum", hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
 }
 
 function hereOrForward<Request extends ItemRequest, Reply>(
@@ -52,6 +25,9 @@ function hereOrForward<Request extends ItemRequest, Reply>(
   coordinate: Serve<Request, Reply>,
 ): Serve<Request, Reply> {
   return (table, range, request, caller) => {
+    if (request.quorum !== undefined && request.quorum > table.options.replicas) {
+      throw new RingletError("invalid", `r and w cannot exceed the table's ${table.options.replicas} replicas`);
+    }
     const holders = holdersOf(range);
     const isHolder = holders.includes(parts.self);
     // A replica on a failing disk leaves the work to the others while there are any.

@@ -16,6 +16,7 @@ const candidateSchema = v.object({
   address: v.string(),
   zone: v.string(),
   weight: v.pipe(v.number(), v.finite(), v.gtValue(0)),
+  replace: v.optional(v.string()),
 });
 
 export type Candidate = v.InferOutput<typeof candidateSchema>;

@@ -1,14 +1,17 @@
+import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Random } from "../base/random.js";
 import { Hints } from "../forwarding/hints.js";
 import { Reach } from "../forwarding/reach.js";
-import { serveItems } from "../forwarding/router.js";
+import { serveQuorumTables } from "../forwarding/router.js";
+import { StrongRouter } from "../forwarding/strong/routing.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import { Agreement } from "../gossip/agreement.js";
 import { CurrentMap } from "../gossip/current-map.js";
 import { Membership } from "../gossip/membership.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
 import type { Store } from "../storage/store.js";
+import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
 import { serveTables } from "./administration.js";
 import { type Dialler, serveJoins } from "./joining.js";
@@ -20,6 +23,7 @@ import { serveLocate } from "./twins.js";
 export interface MemberOptions extends Dialler {
   readonly self: PeerId;
   readonly address: string;
+  readonly seeds: readonly string[];
   readonly pid: number;
   readonly random: Random;
   readonly store: Store;
@@ -34,6 +38,7 @@ const REDIAL_MS = 1000;
 export class Member {
   readonly parts: RoundParts;
   readonly agreement: Agreement;
+  readonly strong: StrongRouter;
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
 
   constructor(private readonly options: MemberOptions) {
@@ -57,6 +62,7 @@ export class Member {
     });
     const parts = { ...common, self, maps, membership, store, links, bulk };
     this.parts = { ...parts, reach: new Reach(parts), hints: new Hints(parts, options.hintLimitBytes) };
+    this.strong = new StrongRouter(this.parts);
     this.agreement = new Agreement({
       ...parts,
       saved: store.readState(ACCEPTOR_STATE),
@@ -66,7 +72,8 @@ export class Member {
 
   start(): void {
     const { parts, agreement, options } = this;
-    serveItems(parts);
+    serveQuorumTables(parts);
+    this.strong.serve();
     serveTables(parts, agreement);
     serveStatus(parts, options.pid);
     serveJoins(options, agreement);
@@ -78,10 +85,30 @@ export class Member {
     });
     parts.membership.start();
     this.keepInTouch("");
+    void this.searchSeeds();
   }
 
   close(): void {
     for (const links of Object.values(this.channels)) links.close();
+  }
+
+  /** When every member has a new address, the saved ones lead nowhere, and only the seeds can bring them together. */
+  private async searchSeeds(): Promise<void> {
+    const { endpoint, network, seeds } = this.options;
+    const { self, maps, membership, clock } = this.parts;
+    const { gossip } = this.channels;
+    for (let waitMs = 50; seeds.length > 0; waitMs = Math.min(waitMs * 2, REDIAL_MS)) {
+      await sleep(clock, waitMs);
+      const ids = maps.current.members.map(({ id }) => id);
+      const found = ids.filter((id) => id === self || !gossip.failureOf(id)).map((id) => membership.address(id));
+      if (found.length === ids.length) continue;
+      const dial = async (address: string): Promise<void> => {
+        const link = await dialLink(endpoint, network, { address, channel: "gossip" });
+        if (gossip.linkTo(link.peer)) link.close("it is not the missing peer");
+        else gossip.adopt(link, self);
+      };
+      await Promise.allSettled(seeds.filter((address) => !found.includes(address)).map(dial));
+    }
   }
 
   /**

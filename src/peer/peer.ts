@@ -34,6 +34,8 @@ export interface PeerSettings {
   readonly foundsAlone: boolean;
   readonly zone?: string | undefined;
   readonly weight?: number | undefined;
+  /** The dead member whose ranges this peer takes: its address, an id prefix, or "auto" for the one at this address. */
+  readonly replace?: string | undefined;
   readonly hintLimitBytes?: number | undefined;
 }
 
@@ -106,7 +108,7 @@ export class Peer {
 
   private async boot(): Promise<void> {
     const { store, random, pid } = this.world;
-    const { address, hintLimitBytes = DEFAULT_HINT_LIMIT_BYTES } = this.settings;
+    const { address, join: seeds, hintLimitBytes = DEFAULT_HINT_LIMIT_BYTES } = this.settings;
     const isResuming = this.map !== undefined;
     const map = this.map ?? (await this.enterCluster());
     if (map.removed.includes(this.id)) throw removedError(this.id);
@@ -116,7 +118,18 @@ export class Peer {
     ]);
     if (isResuming) await checkForTwin(this.dialler, address, lastSeen, this.stop);
     if (this.stopping) return;
-    const options = { ...this.dialler, self: this.id, address, pid, random, store, map, lastSeen, hintLimitBytes };
+    const options = {
+      ...this.dialler,
+      self: this.id,
+      address,
+      seeds,
+      pid,
+      random,
+      store,
+      map,
+      lastSeen,
+      hintLimitBytes,
+    };
     const member = new Member(options);
     member.parts.maps.onChange((next) => {
       this.map = next;
@@ -174,8 +187,8 @@ export class Peer {
   }
 
   private candidate(): Candidate {
-    const { address, zone = "", weight = 1 } = this.settings;
-    return { id: this.id, address, zone, weight };
+    const { address, zone = "", weight = 1, replace } = this.settings;
+    return { id: this.id, address, zone, weight, replace };
   }
 
   private admit(remote: Identity, channel: Channel): void {

@@ -37,6 +37,8 @@ export const PARTITIONINGS = ["dynamic", "fixed", "per-peer"] as const;
 export type Partitioning = (typeof PARTITIONINGS)[number];
 
 export interface TableOptions {
+  /** One owner orders each key's operations, which makes them linearizable. */
+  readonly strong: boolean;
   readonly replicas: number;
   /** A majority when absent. */
   readonly r?: number;

@@ -17,6 +17,7 @@ export const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.obje
   replicas: count,
   r: v.optional(count),
   w: v.optional(count),
+  strong: v.boolean(),
   sloppy: v.boolean(),
   partitioning: v.picklist(PARTITIONINGS),
   ranges: count,

@@ -6,6 +6,8 @@ import { positionOf } from "./position.js";
 
 /** A table's options as a user writes them. Parsing changes nothing in one, so it can be sent on and parsed again. */
 export interface TableRequest {
+  /** Makes every operation linearizable, and allows conditions and increments. It cannot be altered later. */
+  readonly strong?: boolean;
   /** Copies of each item: 3 unless given. */
   readonly replicas?: number;
   /** Replicas that a read waits for: a majority unless given. */
@@ -40,6 +42,7 @@ function countUpTo(name: string, most: number): v.GenericSchema<number> {
 
 const SPLIT_AT_RULE = `splitAt must be a list of at most ${MAX_SPLIT_KEYS} keys`;
 const fields = {
+  strong: v.optional(v.boolean("strong must be true or false")),
   replicas: v.optional(countUpTo("replicas", MAX_REPLICAS)),
   r: v.optional(countUpTo("r", MAX_REPLICAS)),
   w: v.optional(countUpTo("w", MAX_REPLICAS)),
@@ -83,10 +86,10 @@ export function checkTableName(name: unknown): string {
 /** The options of a new table, with the defaults filled in. */
 export function optionsFor(input: TableRequest): TableOptions {
   const { splitAt = [], splitSize, ...request } = parseTableRequest(input);
-  const { partitioning = "dynamic", replicas = DEFAULT_REPLICAS, sloppy = false } = request;
+  const { partitioning = "dynamic", replicas = DEFAULT_REPLICAS, sloppy = false, strong = false } = request;
   const { ranges = DEFAULT_RANGES[partitioning] } = request;
   checkQuorums(request, replicas);
-  const options = { ...request, replicas, sloppy, partitioning, ranges };
+  const options = { ...request, strong, replicas, sloppy, partitioning, ranges };
   if (partitioning === "per-peer" && ranges > MAX_RANGES_PER_PEER) {
     throw new RingletError("invalid", `With per-peer partitioning, ranges is at most ${MAX_RANGES_PER_PEER} a peer`);
   }
@@ -109,6 +112,12 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
       "partitioning, ranges and splitAt are set when a table is created: make a new table and copy the items over",
     );
   }
+  if ((request.strong ?? options.strong) !== options.strong) {
+    throw new RingletError(
+      "invalid",
+      "A table is strong or not from its creation: make a new one and copy the items over",
+    );
+  }
   const altered = { ...options, ...request };
   checkQuorums(altered, altered.replicas);
   if (splitSize === undefined) return altered;
@@ -116,7 +125,11 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
   return { ...altered, splitSize: splitBytes(splitSize) };
 }
 
-function checkQuorums({ r = 1, w = 1 }: Pick<TableRequest, "r" | "w">, replicas: number): void {
+function checkQuorums(request: Pick<TableRequest, "r" | "w" | "sloppy" | "strong">, replicas: number): void {
+  if (request.strong && (request.r ?? request.w ?? request.sloppy)) {
+    throw new RingletError("invalid", "A strong table always uses majorities: leave out r, w and sloppy");
+  }
+  const { r = 1, w = 1 } = request;
   const [name, asked] = r > w ? ["r", r] : ["w", w];
   if (asked <= replicas) return;
   throw new RingletError(

@@ -3,6 +3,7 @@ import { RingletError } from "../base/errors.js";
 import { CONTENT_HEADER_BYTES, type Content, contentLiveUntil, KINDS, readContent, writeContent } from "./content.js";
 import { readContext, writeContext } from "./context.js";
 import { readStamp, type Stamp, writeStamp } from "./stamp.js";
+import { compareTerms, readStrongRecord, type StrongRecord, writeStrongRecord } from "./strong-record.js";
 import { highestStampIn, mergeSets, plainWrite, type Version, type VersionSet } from "./version-set.js";
 
 /**
@@ -10,14 +11,17 @@ import { highestStampIn, mergeSets, plainWrite, type Version, type VersionSet } 
  *
  * - `PLAIN`, a lone overwrite: format (u8), stamp, content.
  * - `SET`, anything else: format (u8), context, count (u32), then each version's stamp, actor, counter and content.
+ * - `STRONG`, in a strong table: format (u8), term, sequence, three times, content, count (u32), then the receipts.
  */
 export type RecordBytes = Buffer;
 
 const PLAIN = 1;
 const SET = 2;
+const STRONG = 3;
 const TIME_AT = 1;
 const KIND_AT = 17;
 const EXPIRY_AT = 18;
+const PEER_LENGTH_AT = 13;
 const PLAIN_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
 
 export function encodePlain(stamp: Stamp, content: Content): RecordBytes {
@@ -54,6 +58,20 @@ export function decodeSet(record: RecordBytes): VersionSet {
   return set;
 }
 
+export function encodeStrong(record: StrongRecord): RecordBytes {
+  const { content, receipts } = record.state;
+  return writeStrongRecord(new Writer(96 + content.bytes.length + 65 * receipts.length).u8(STRONG), record).finish();
+}
+
+export function decodeStrong(record: RecordBytes, receipts: "read" | "skip"): StrongRecord {
+  if (!isStrong(record)) throw new RingletError("invalid", "Malformed record: it is not of a strong table");
+  return readStrongRecord(new Reader(record, 1), receipts);
+}
+
+export function isStrong(record: RecordBytes): boolean {
+  return record[0] === STRONG;
+}
+
 /** For a record that came from outside: once stored, it must never trip a later merge. */
 export function checkRecord(record: RecordBytes): RecordBytes {
   const isWholePlain =
@@ -61,7 +79,8 @@ export function checkRecord(record: RecordBytes): RecordBytes {
     record.length >= PLAIN_HEADER_BYTES &&
     record.readUInt32BE(PLAIN_HEADER_BYTES - 4) === record.length - PLAIN_HEADER_BYTES &&
     (record[KIND_AT] as number) < KINDS.length;
-  if (!isWholePlain) decodeSet(record);
+  if (isStrong(record)) decodeStrong(record, "read");
+  else if (!isWholePlain) decodeSet(record);
   return record;
 }
 
@@ -71,6 +90,10 @@ export function mergeRecords(held: RecordBytes | undefined, incoming: RecordByte
   if (held[0] === PLAIN && incoming[0] === PLAIN) {
     const lead = incoming.readDoubleBE(TIME_AT) - held.readDoubleBE(TIME_AT);
     if (lead !== 0) return lead > 0 ? incoming : held;
+  }
+  if (isStrong(held)) {
+    const [a, b] = [decodeStrong(held, "skip"), decodeStrong(incoming, "skip")];
+    return (compareTerms(b.term, a.term) || b.sequence - a.sequence) > 0 ? incoming : held;
   }
   const merged = encodeSet(mergeSets(decodeSet(held), decodeSet(incoming)));
   if (merged.equals(held)) return held;
@@ -82,23 +105,25 @@ export function liveUntil(record: RecordBytes): number {
   if (record[0] === PLAIN) {
     return record[KIND_AT] === 0 ? 0 : record.readDoubleBE(EXPIRY_AT) || Number.POSITIVE_INFINITY;
   }
+  if (isStrong(record)) return contentLiveUntil(decodeStrong(record, "skip").state.content);
   return decodeSet(record).versions.reduce((latest, { content }) => Math.max(latest, contentLiveUntil(content)), 0);
 }
 
 /** The highest stamp time of any write in the record. */
 export function highestTimeOf(record: RecordBytes): number {
+  if (isStrong(record)) return decodeStrong(record, "skip").state.time;
   return record[0] === PLAIN ? record.readDoubleBE(TIME_AT) : highestStampIn(decodeSet(record)).time;
 }
 
 /**
  * 52 bits that differ, all but surely, between different states of one key, and between keys if `position` is given.
- * An absent record is 0. A stamp names its value, so a plain record's value need not be read.
+ * An absent record is 0. A stamp names its value, so only a `SET` is read to its end.
  */
 export function digestOf(record: RecordBytes | undefined, position = ""): number {
   if (!record) return 0;
   let a = 0x811c9dc5 | 0;
   let b = 0x1b873593;
-  const length = position.length + (record[0] === PLAIN ? PLAIN_HEADER_BYTES : record.length);
+  const length = position.length + identifyingBytes(record);
   for (let i = 0; i < length; i++) {
     const byte = i < position.length ? position.charCodeAt(i) : (record[i - position.length] as number);
     a = Math.imul(a ^ byte, 0x9e3779b1);
@@ -109,6 +134,11 @@ export function digestOf(record: RecordBytes | undefined, position = ""): number
   a = Math.imul(a ^ (b >>> 16), 0xc2b2ae35);
   b = Math.imul(b ^ (a >>> 13), 0x27d4eb2f);
   return (a >>> 12) * 2 ** 32 + ((b ^ (b >>> 16)) >>> 0) || 1;
+}
+
+function identifyingBytes(record: RecordBytes): number {
+  if (record[0] === PLAIN) return PLAIN_HEADER_BYTES;
+  return isStrong(record) ? PEER_LENGTH_AT + 2 + record.readUInt16BE(PEER_LENGTH_AT) + 8 : record.length;
 }
 
 function readVersion(reader: Reader): Version {

@@ -88,9 +88,9 @@ function isSameWrite(a: Version, b: Version): boolean {
   return compareStamps(a.stamp, b.stamp) === 0 && isSameDot(a.dot, b.dot);
 }
 
-/** Two coordinators of one retried write each reckon its expiry by their own clock. */
+/** Two coordinators of one retried write each reckon its expiry by their own clock. The later could revive the value. */
 function preferred(a: Version, b: Version): Version {
-  return a.content.expiresAt >= b.content.expiresAt ? a : b;
+  return contentLiveUntil(a.content) <= contentLiveUntil(b.content) ? a : b;
 }
 
 function compareVersions(a: Version, b: Version): number {

@@ -90,6 +90,7 @@ function checkIdentity(self: Identity, remote: Identity, expected: PeerId | unde
   if (forMembers && !(self.cluster && remote.cluster && remote.id)) {
     throw new RingletError("unavailable", "one side has not joined a cluster yet");
   }
+  if (forMembers && remote.id === self.id) throw new RingletError("unavailable", "it has the caller's own id");
 }
 
 /** Runs `handle` in the very turn of the first frame, so that a link made there misses none of those behind it. */

@@ -1,0 +1,35 @@
+import { RingletError, toRingletError } from "../base/errors.js";
+import { type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
+import type { Call } from "../transport/call.js";
+import type { Waiter } from "../transport/link.js";
+import type { Addressed } from "./item-calls.js";
+import type { Parts } from "./parts.js";
+import { MAP_WAIT_MS, STALE_MAP } from "./replica.js";
+
+export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
+
+/** Finds a request's table and range, by a map no older than the sender's. */
+export function onItem<Request extends Addressed, Reply>(
+  { maps, handlers }: Parts,
+  call: Call<Request, Reply>,
+  kind: "quorum" | "strong",
+  serve: Serve<Request, Reply>,
+): void {
+  const route = (request: Request, caller: Waiter<Reply, void>): void => {
+    const table = tableAt(maps.current, request.position);
+    if (!table) throw STALE_MAP;
+    if (table.options.strong !== (kind === "strong")) {
+      throw new RingletError("invalid", `${call.name} is for ${kind} tables, and ${table.name} is not one`);
+    }
+    serve(table, rangeAt(table, request.position), request, caller);
+  };
+  handlers.on(call, (request, caller, link) => {
+    if (link.remoteEpoch <= maps.current.epoch) route(request, caller);
+    else {
+      maps
+        .reach(link.remoteEpoch, MAP_WAIT_MS)
+        .then(() => route(request, caller))
+        .catch((error: unknown) => caller.fail(toRingletError(error)));
+    }
+  });
+}

@@ -1,0 +1,123 @@
+import type { Range } from "../../ring/cluster-map.js";
+import { checkRecord, decodeStrong, digestOf, encodeStrong, type RecordBytes } from "../../storage/record.js";
+import { absentState, compareTerms, NO_TERM, readTerm, type Term, writeTerm } from "../../storage/strong-record.js";
+import type { Call } from "../../transport/call.js";
+import type { Waiter } from "../../transport/link.js";
+import type { Parts } from "../parts.js";
+import { onRouted } from "../replica.js";
+import { REPLICA_SLOW_MS, REPLICA_TIMEOUT_MS, type Routed } from "../replica-calls.js";
+
+const STEPS = ["claim", "confirm", "learn", "store"] as const;
+
+/** What an owner asks of a replica, under its term. */
+export interface Fenced extends Routed {
+  readonly step: (typeof STEPS)[number];
+  readonly term: Term;
+  /** For `learn`: the digest of the owner's copy. */
+  readonly digest: number;
+  /** For `store`. */
+  readonly record: RecordBytes | undefined;
+}
+
+export interface FencedReply {
+  /** The counter of the promise that outranks the term, or 0 if the step was taken. */
+  readonly outrankedBy: number;
+  /** The replica's wall time. */
+  readonly now: number;
+  /** For `learn`: whether its copy is the owner's, and if not, what it holds. */
+  readonly agrees: boolean;
+  readonly record: RecordBytes | undefined;
+}
+
+export const fencedCall: Call<Fenced, FencedReply> = {
+  code: 24,
+  name: "fenced",
+  audience: "member",
+  slowMs: REPLICA_SLOW_MS,
+  timeoutMs: REPLICA_TIMEOUT_MS,
+  request: {
+    write(writer, { position, step, term, digest, record }) {
+      writeTerm(writer.latin1(position).u8(STEPS.indexOf(step)), term).f64(digest);
+      if (record) writer.rest(record);
+    },
+    read(reader) {
+      const [position, step, term, digest] = [reader.latin1(), reader.oneOf(STEPS), readTerm(reader), reader.f64()];
+      const record = step === "store" ? checkRecord(reader.rest()) : undefined;
+      return { position, generation: term.generation, step, term, digest, record };
+    },
+  },
+  reply: {
+    write(writer, { outrankedBy, now, agrees, record }) {
+      writer.f64(outrankedBy).f64(now).u8(Number(agrees));
+      if (record) writer.rest(record);
+    },
+    read: (reader) => ({
+      outrankedBy: reader.whole(),
+      now: reader.f64(),
+      agrees: reader.u8() === 1,
+      record: reader.remaining > 0 ? checkRecord(reader.rest()) : undefined,
+    }),
+  },
+};
+
+/** A promise is kept as a record that holds only a term, so it is journalled, and merged by the highest, like any. */
+const PROMISE_PREFIX = "\xfe";
+
+/** A replica's side of strong tables: it promises to refuse lower terms, and keeps the promise across a crash. */
+export class Fence {
+  private promises = new WeakMap<Range, Term>();
+  private losses: number;
+
+  constructor(private readonly parts: Parts) {
+    this.losses = parts.store.losses;
+  }
+
+  serve(): void {
+    onRouted(this.parts, fencedCall, (request, caller, range) => this.answer(range, request, caller, undefined));
+  }
+
+  promiseFor(range: Range): Term {
+    const { store } = this.parts;
+    // A promise that a disk error took back must be stored again before anything rests on it.
+    if (this.losses !== store.losses) this.forgetPromises();
+    let promise = this.promises.get(range);
+    if (!promise) {
+      const stored = store.latest(PROMISE_PREFIX + range.start);
+      promise = stored ? decodeStrong(stored, "skip").term : NO_TERM;
+      this.promises.set(range, promise);
+    }
+    return promise;
+  }
+
+  /** Takes or refuses the step at once, and replies when that is on disk. Throws if the store takes nothing. */
+  answer<From>(range: Range, request: Fenced, waiter: Waiter<FencedReply, From>, from: From): void {
+    const { store, clock } = this.parts;
+    const { step, term, position } = request;
+    const promise = this.promiseFor(range);
+    const lead = compareTerms(term, promise);
+    const reply = { outrankedBy: 0, now: clock.now(), agrees: false, record: undefined as RecordBytes | undefined };
+    // Granting an equal term again would let a restarted owner reuse sequence numbers.
+    if (lead < 0 || (lead === 0 && step === "claim")) reply.outrankedBy = promise.counter;
+    if (reply.outrankedBy > 0 || step === "confirm") {
+      waiter.reply(reply, from);
+      return;
+    }
+    if (lead > 0) {
+      store.apply(PROMISE_PREFIX + range.start, encodeStrong({ term, sequence: 0, state: absentState(0) }));
+      this.promises.set(range, term);
+    }
+    if (request.record) store.apply(position, request.record);
+    if (step === "learn") {
+      // A write under an earlier term that is accepted but not yet synced will still be acknowledged.
+      const held = store.latest(position);
+      reply.agrees = digestOf(held) === request.digest;
+      if (!reply.agrees) reply.record = held;
+    }
+    store.whenDurable({ durable: () => waiter.reply(reply, from), lost: (error) => waiter.fail(error, from) });
+  }
+
+  private forgetPromises(): void {
+    this.losses = this.parts.store.losses;
+    this.promises = new WeakMap();
+  }
+}

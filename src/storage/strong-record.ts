@@ -1,0 +1,119 @@
+import type { Reader, Writer } from "../base/bytes.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { type Content, readContent, TOMBSTONE, writeContent } from "./content.js";
+
+/** The right to order a range's writes. A later generation outranks every term of an earlier one. */
+export interface Term {
+  readonly generation: number;
+  readonly counter: number;
+  readonly peer: PeerId;
+}
+
+export const NO_TERM: Term = { generation: 0, counter: 0, peer: "" };
+
+export const OUTCOMES = ["done", "condition-failed", "not-an-integer", "overflow"] as const;
+
+/** What an operation came to. A failure is remembered like a success, so that a late attempt meets it. */
+export interface Result {
+  readonly outcome: (typeof OUTCOMES)[number];
+  readonly version: number;
+  /** An increment's new number. */
+  readonly number: number;
+  readonly expiresAt: number;
+}
+
+export interface Receipt extends Result {
+  /** The origin's id, or the hash of an idempotency key. */
+  readonly caller: number;
+  /** The time of the operation's stamp. */
+  readonly time: number;
+  /** The caller was waiting for nothing at or below this time, so older receipts of its own could go. */
+  readonly settledThrough: number;
+  /** With an idempotency key, a hash of what was asked. Otherwise 0. */
+  readonly request: number;
+  readonly keepUntil: number;
+}
+
+/** One key of a strong table. Re-issue keeps all of this but `time`. */
+export interface KeyState {
+  /** Rises with every record of the key and stays above the range's mark, so a purge needs evidence about it. */
+  readonly time: number;
+  /** The `time` of the last write, as clients see it. 0 while the key is absent. */
+  readonly version: number;
+  /** The highest stamp time whose receipt has been dropped. */
+  readonly forgotten: number;
+  readonly content: Content;
+  readonly receipts: readonly Receipt[];
+}
+
+/** Copies merge by the highest term, then the highest sequence. */
+export interface StrongRecord {
+  readonly term: Term;
+  readonly sequence: number;
+  readonly state: KeyState;
+}
+
+/** A key with no record may have had one that was purged, receipts and all. */
+export function absentState(purgedThrough: number): KeyState {
+  return { time: 0, version: 0, forgotten: purgedThrough, content: TOMBSTONE, receipts: [] };
+}
+
+export function compareTerms(a: Term, b: Term): number {
+  return a.generation - b.generation || a.counter - b.counter || (a.peer === b.peer ? 0 : a.peer < b.peer ? -1 : 1);
+}
+
+export function writeTerm(writer: Writer, { generation, counter, peer }: Term): Writer {
+  return writer.u32(generation).f64(counter).latin1(peer);
+}
+
+export function readTerm(reader: Reader): Term {
+  return { generation: reader.u32(), counter: reader.whole(), peer: reader.latin1() };
+}
+
+export function writeResult(writer: Writer, { outcome, version, number, expiresAt }: Result): Writer {
+  return writer.u8(OUTCOMES.indexOf(outcome)).f64(version).f64(number).f64(expiresAt);
+}
+
+export function readResult(reader: Reader): Result {
+  return { outcome: reader.oneOf(OUTCOMES), version: reader.whole(), number: reader.f64(), expiresAt: reader.whole() };
+}
+
+export function writeStrongRecord(writer: Writer, { term, sequence, state }: StrongRecord): Writer {
+  writeTerm(writer, term).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
+  writeContent(writer, state.content);
+  writer.u32(state.receipts.length);
+  for (const receipt of state.receipts) {
+    const { caller, time, settledThrough, request, keepUntil } = receipt;
+    writeResult(writer, receipt).f64(caller).f64(time).f64(settledThrough).f64(request).f64(keepUntil);
+  }
+  return writer;
+}
+
+/** Without the receipts, which only the owner needs, when `receipts` is "skip". */
+export function readStrongRecord(reader: Reader, receipts: "read" | "skip"): StrongRecord {
+  const term = readTerm(reader);
+  const sequence = reader.whole();
+  const state = {
+    time: reader.whole(),
+    version: reader.whole(),
+    forgotten: reader.whole(),
+    content: readContent(reader),
+    receipts: receipts === "read" ? reader.list(readReceipt) : [],
+  };
+  return { term, sequence, state };
+}
+
+function readReceipt(reader: Reader): Receipt {
+  const { outcome, version, number, expiresAt } = readResult(reader);
+  return {
+    outcome,
+    version,
+    number,
+    expiresAt,
+    caller: reader.whole(),
+    time: reader.whole(),
+    settledThrough: reader.whole(),
+    request: reader.whole(),
+    keepUntil: reader.whole(),
+  };
+}
