@@ -1,0 +1,81 @@
+// Reading and merging records a page at a time, under one generation.
+import { sleep } from "../base/clock.js";
+import { hasCode, RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/replica.js";
+import { holdersOf, type Range } from "../ring/cluster-map.js";
+import { contains, type Position, type Span, successor } from "../ring/position.js";
+import type { StoredItem } from "../storage/store.js";
+import type { Delivery, Scope } from "./reconcile-calls.js";
+
+/** One page is read or merged in one turn of the event loop. */
+export const PAGE_ITEMS = 1024;
+const PAGE_BYTES = 512 * 1024;
+const BACKOFF_MS = 20;
+/** After this many, the store's `overloaded` is passed on. */
+const MAX_BACKOFFS = 400;
+
+export interface Page {
+  readonly items: readonly StoredItem[];
+  /** The page is all of the span up to here. */
+  readonly until: Position;
+}
+
+/** Throws `stale-map` unless the current map has the span inside one range of this generation. */
+export function rangeOf(parts: Parts, { span, generation }: Scope): Range {
+  const range = rangeOfGeneration(parts, { position: span.start, generation });
+  if (!range || span.end > range.end) throw STALE_MAP;
+  return range;
+}
+
+/** Resolves once this peer has stored the generation, and has on disk all that it accepted under earlier ones. */
+export async function drain(parts: Parts, scope: Scope): Promise<void> {
+  await parts.maps.reach(scope.generation, MAP_WAIT_MS);
+  rangeOf(parts, scope);
+  await parts.store.sync();
+}
+
+export function readPage({ store }: Parts, span: Span, limit = PAGE_ITEMS): Page {
+  const items = store.scan(span, { limit, maxBytes: PAGE_BYTES });
+  const last = items.at(-1);
+  const next = last && store.scan({ start: successor(last.position), end: span.end }, { limit: 1 })[0];
+  return { items, until: next?.position ?? span.end };
+}
+
+export function bytesOf(items: readonly StoredItem[]): number {
+  return items.reduce((sum, { position, record }) => sum + position.length + record.length, 0);
+}
+
+/** Resolves once the items are merged and on disk. */
+export async function mergePage(parts: Parts, delivery: Delivery): Promise<void> {
+  const { span, items } = delivery;
+  if (!items.every(({ position }) => contains(span, position))) {
+    throw new RingletError("invalid", "A repair sent a record from outside its span");
+  }
+  await changeEach(parts, items, () => {
+    // Records that were read under an earlier generation could revive a key that has been purged since.
+    if (!holdersOf(rangeOf(parts, delivery)).includes(parts.self)) throw STALE_MAP;
+    return ({ position, record }) => parts.store.apply(position, record);
+  });
+}
+
+/**
+ * Makes one change to the store for each item, durably, and rests while the store is overloaded.
+ * `begin` runs in the same turn as the changes that follow it, and again after each rest.
+ */
+export async function changeEach<Item>(
+  { store, clock }: Parts,
+  items: readonly Item[],
+  begin: () => (item: Item) => void,
+): Promise<void> {
+  for (let done = 0, backoffs = 0; done < items.length; backoffs++) {
+    if (backoffs > 0) await sleep(clock, BACKOFF_MS);
+    const change = begin();
+    try {
+      for (; done < items.length; done++) change(items[done] as Item);
+    } catch (error) {
+      if (!hasCode(error, "overloaded") || backoffs >= MAX_BACKOFFS) throw error;
+    }
+    await store.sync();
+  }
+}

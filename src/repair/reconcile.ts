@@ -1,0 +1,197 @@
+import { nextTurn } from "../base/clock.js";
+import { RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import { MAP_WAIT_MS } from "../forwarding/replica.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import type { Position, Span } from "../ring/position.js";
+import { digestOf } from "../storage/record.js";
+import type { StoredItem } from "../storage/store.js";
+import { bytesOf, drain, mergePage, PAGE_ITEMS, rangeOf, readPage } from "./pages.js";
+import {
+  type Answer,
+  compareCall,
+  deliverCall,
+  type Offer,
+  offerCall,
+  type Scope,
+  type Tally,
+} from "./reconcile-calls.js";
+
+export interface ReconcileOptions extends Scope {
+  readonly peer: PeerId;
+  readonly direction: "pull" | "push" | "both";
+  /** Hears of each page of records, and is awaited before the next. */
+  readonly onBytes?: ((bytes: number, items: number) => Promise<void> | void) | undefined;
+}
+
+export interface Reconciled {
+  /** Records received and sent. */
+  pulled: number;
+  pushed: number;
+  /** Of their positions and records. */
+  bytes: number;
+}
+
+/** A span whose two copies differ. */
+interface Difference {
+  readonly span: Span;
+  readonly ours: number;
+  readonly theirs: number;
+}
+
+const FAN_OUT = 16;
+/** Up to this many digests cost less than another comparison. */
+const FEW_ITEMS = 48;
+/** Differences worked on at once, which bounds the pages in memory. */
+const LANES = 4;
+
+/**
+ * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
+ * is passed once, so live writes cannot keep it going. Rejects with `stale-map` if either side leaves the generation.
+ */
+export function reconcile(parts: Parts, options: ReconcileOptions): Promise<Reconciled> {
+  return new Reconciliation(parts, options).run();
+}
+
+/** The answering side keeps no state, so a caller that vanishes leaves nothing behind. */
+export function serveReconcile(parts: Parts): void {
+  parts.handlers.serve(compareCall, async (comparison) => {
+    await drain(parts, comparison);
+    rangeOf(parts, comparison);
+    return piecesOf(comparison.span, comparison.cuts).map((piece) => parts.store.totals(piece));
+  });
+  parts.handlers.serve(offerCall, async (offer) => {
+    await drain(parts, offer);
+    return answer(parts, offer);
+  });
+  parts.handlers.serve(deliverCall, async (delivery) => {
+    await parts.maps.reach(delivery.generation, MAP_WAIT_MS);
+    await mergePage(parts, delivery);
+  });
+}
+
+function answer(parts: Parts, offer: Offer): Answer {
+  rangeOf(parts, offer);
+  const { items, until } = readPage(parts, offer.span);
+  const unmatched = new Map(offer.digests.map((digest, index) => [digest, index]));
+  const notOffered = items.filter((item) => unmatched.size === 0 || !unmatched.delete(digestOfItem(item)));
+  return { until, unknown: [...unmatched.values()], items: offer.wantsItems ? notOffered : [] };
+}
+
+class Reconciliation {
+  private readonly result: Reconciled = { pulled: 0, pushed: 0, bytes: 0 };
+  private readonly pulls: boolean;
+  private readonly pushes: boolean;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly options: ReconcileOptions,
+  ) {
+    this.pulls = options.direction !== "push";
+    this.pushes = options.direction !== "pull";
+  }
+
+  async run(): Promise<Reconciled> {
+    await drain(this.parts, this.options);
+    const stack = await this.compare(this.options.span, []);
+    while (stack.length > 0) {
+      // Waits for every lane, so that nothing is still being merged when the caller hears of a failure.
+      const outcomes = await Promise.allSettled(stack.splice(-LANES).map((difference) => this.mend(difference)));
+      for (const outcome of outcomes) {
+        if (outcome.status === "rejected") throw outcome.reason;
+        stack.push(...outcome.value);
+      }
+    }
+    return this.result;
+  }
+
+  /** Mends the difference, or returns the smaller ones that it consists of. */
+  private async mend(difference: Difference): Promise<Difference[]> {
+    const cuts = this.cutsOf(difference);
+    if (cuts.length > 0) return this.compare(difference.span, cuts);
+    await this.exchange(difference);
+    return [];
+  }
+
+  /** Empty when narrowing would cost more than it saves. */
+  private cutsOf({ span, ours, theirs }: Difference): Position[] {
+    const gap = Math.abs(ours - theirs);
+    const fewer = Math.min(ours, theirs);
+    if (fewer <= FEW_ITEMS || gap > fewer * FAN_OUT) return [];
+    const boundaries = this.parts.store.divide(span, FAN_OUT);
+    if (boundaries.length > 0 || gap > FAN_OUT / 2) return boundaries;
+    const { items } = readPage(this.parts, span);
+    const step = Math.max(FEW_ITEMS / 2, Math.ceil(items.length / FAN_OUT));
+    return items.filter((_, at) => at > 0 && at % step === 0).map(({ position }) => position);
+  }
+
+  private async compare(span: Span, cuts: readonly Position[]): Promise<Difference[]> {
+    const { parts, options } = this;
+    const tallies = await parts.bulk.ask(options.peer, compareCall, { ...this.scope(span), cuts });
+    if (tallies.length !== cuts.length + 1) throw new RingletError("invalid", "A comparison's reply is incomplete");
+    rangeOf(parts, options);
+    return piecesOf(span, cuts).flatMap((piece, at) => {
+      const ours = parts.store.totals(piece);
+      const theirs = tallies[at] as Tally;
+      const hasSource = (this.pushes && ours.count > 0) || (this.pulls && theirs.count > 0);
+      const differs = ours.fingerprint !== theirs.fingerprint || ours.count !== theirs.count;
+      return hasSource && differs ? { span: piece, ours: ours.count, theirs: theirs.count } : [];
+    });
+  }
+
+  private async exchange({ span, theirs }: Difference): Promise<void> {
+    const { parts, options } = this;
+    for (let start = span.start, limit = PAGE_ITEMS; start < span.end; await nextTurn(parts.clock)) {
+      const page = readPage(parts, { start, end: span.end }, limit);
+      const scope = this.scope({ start, end: page.until });
+      if (theirs === 0) {
+        await this.push(scope, page.items);
+        start = page.until;
+        continue;
+      }
+      const offer = { ...scope, digests: page.items.map(digestOfItem), wantsItems: this.pulls };
+      const { until, unknown, items } = await parts.bulk.ask(options.peer, offerCall, offer);
+      if (until <= start || until > page.until) throw new RingletError("invalid", "A reply left the span asked for");
+      await this.pull(scope, items);
+      const covered = page.items.filter(({ position }) => position < until);
+      const lacking = unknown.flatMap((index) => covered[index] ?? []);
+      if (this.pushes) await this.push(scope, lacking);
+      // Where they have far more than we do, a full page of digests would be offered again and again.
+      limit = Math.min(PAGE_ITEMS, covered.length * 2 + FEW_ITEMS);
+      start = until;
+    }
+  }
+
+  private async pull(scope: Scope, items: readonly StoredItem[]): Promise<void> {
+    if (items.length === 0) return;
+    await mergePage(this.parts, { ...scope, items });
+    this.result.pulled += items.length;
+    await this.count(items);
+  }
+
+  private async push(scope: Scope, items: readonly StoredItem[]): Promise<void> {
+    if (items.length === 0) return;
+    await this.parts.bulk.ask(this.options.peer, deliverCall, { ...this.scope(scope.span), items });
+    this.result.pushed += items.length;
+    await this.count(items);
+  }
+
+  private async count(items: readonly StoredItem[]): Promise<void> {
+    const bytes = bytesOf(items);
+    this.result.bytes += bytes;
+    await this.options.onBytes?.(bytes, items.length);
+  }
+
+  /** Throws if this peer has left the generation. */
+  private scope(span: Span): Scope {
+    return { span, generation: rangeOf(this.parts, this.options).generation };
+  }
+}
+
+function piecesOf({ start, end }: Span, cuts: readonly Position[]): Span[] {
+  return [start, ...cuts].map((from, at) => ({ start: from, end: cuts[at] ?? end }));
+}
+
+function digestOfItem({ position, record }: StoredItem): number {
+  return digestOf(record, position);
+}
