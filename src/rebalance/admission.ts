@@ -1,0 +1,51 @@
+import { RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import { type ClusterMap, type Member, memberById } from "../ring/cluster-map.js";
+import { type Applicant, addMember } from "../ring/map-edits.js";
+import { findMember, replaceMember } from "../ring/member-edits.js";
+
+type Gossip = Pick<Parts, "membership">;
+
+/** Adds a peer that asks to join, in place of the dead member that it names, if any. */
+export function admitCandidate(
+  parts: Gossip,
+  map: ClusterMap,
+  candidate: Applicant & { readonly replace?: string | undefined },
+): ClusterMap | undefined {
+  const { id, address, replace } = candidate;
+  // A request that is repeated after a lost reply finds the dead member gone already.
+  if (replace === undefined || memberById(map, id)) return addMember(map, candidate);
+  const dead = replace === "auto" ? memberAt(parts, map, address) : memberNamed(parts, map, replace);
+  if (!dead) return addMember(map, candidate);
+  // The candidate answers at that address, so the member cannot: the join is retried until gossip agrees.
+  if (addressOf(parts, dead) === address && parts.membership.liveness(dead.id) !== "dead") {
+    throw new RingletError("unavailable", `The member that was at ${address} is not yet known to be dead`);
+  }
+  checkDead(parts, dead);
+  return replaceMember(map, dead.id, candidate);
+}
+
+/** By id, id prefix or present address. */
+export function memberNamed(parts: Gossip, map: ClusterMap, name: string): Member {
+  return findMember(map, name, (member) => (member.state === "removed" ? "" : addressOf(parts, member)));
+}
+
+export function checkDead(parts: Gossip, member: Member): void {
+  const liveness = parts.membership.liveness(member.id);
+  if (liveness === "dead") return;
+  const address = addressOf(parts, member);
+  throw new RingletError(
+    liveness === "alive" ? "invalid" : "unavailable",
+    `${address} is ${liveness}, and only a dead peer can be removed or replaced: ` +
+      `"ringlet leave ${address}" lets it hand its data over first`,
+  );
+}
+
+export function addressOf({ membership }: Gossip, member: Member): string {
+  return membership.address(member.id) ?? member.address;
+}
+
+function memberAt(parts: Gossip, map: ClusterMap, address: string): Member | undefined {
+  const isThere = map.members.some((member) => member.state !== "removed" && addressOf(parts, member) === address);
+  return isThere ? memberNamed(parts, map, address) : undefined;
+}

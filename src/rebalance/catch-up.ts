@@ -1,0 +1,185 @@
+import { sleep } from "../base/clock.js";
+import { hasCode, messageOf, RingletError } from "../base/errors.js";
+import { shuffled } from "../base/random.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { reconcile } from "../repair/reconcile.js";
+import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { retryDelay } from "./chore.js";
+import { rangeOfVersion, sourcesNeeded, sourcesOf, versionKey } from "./evidence.js";
+import { CATCH_UP_WAIT_MS, catchUpCall } from "./move-calls.js";
+import type { Throttle } from "./throttle.js";
+
+/** Ranges copied at once, as a newcomer and again as a replica that stays. The rest wait their turn. */
+export const COPY_SLOTS = 2;
+
+const PAUSED = new RingletError("stale-map", "Rebalancing was paused");
+
+/** One range at one generation. A cancel brings a new generation, so nothing learned here can outlive it. */
+interface Job {
+  readonly range: Range;
+  readonly isNewcomer: boolean;
+  /** The old replicas whose whole copy, as it was after their fence, is on this disk. */
+  readonly fenced: Set<PeerId>;
+  /** True once caught up, and false if the range changes first. */
+  readonly outcome: Promise<boolean>;
+  readonly settle: (isCaughtUp: boolean) => void;
+  state: "waiting" | "running" | "resting" | "done";
+  failures: number;
+}
+
+/** Brings this peer up to date on the ranges that are moving to a list with it. */
+export class Copier {
+  bytes = 0;
+  items = 0;
+  stuck = false;
+  lastError: string | undefined;
+  private readonly jobs = new Map<string, Job>();
+  /** Includes those whose range has changed, until their transfers have ended. */
+  private readonly running = new Set<Job>();
+
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly throttle: Throttle,
+  ) {
+    const { self, handlers, maps, clock } = parts;
+    handlers.serve(catchUpCall, async (version) => {
+      await maps.reach(version.generation, CATCH_UP_WAIT_MS);
+      const range = rangeOfVersion(maps.current, version);
+      if (!range?.next?.includes(self)) return false;
+      return Promise.race([this.caughtUp(range), sleep(clock, CATCH_UP_WAIT_MS).then(() => false)]);
+    });
+  }
+
+  get pending(): number {
+    return [...this.jobs.values()].filter(({ state }) => state !== "done").length;
+  }
+
+  /** Takes up the current map: a newcomer starts without being asked. */
+  follow(): void {
+    const { self, maps } = this.parts;
+    for (const [key, job] of this.jobs) {
+      if (rangeOfVersion(maps.current, job.range)) continue;
+      this.jobs.delete(key);
+      job.settle(false);
+    }
+    for (const range of rangesOf(maps.current)) if (newcomersOf(range).includes(self)) this.jobFor(range);
+    if (this.jobs.size === 0) [this.stuck, this.lastError] = [false, undefined];
+    this.fillSlots();
+  }
+
+  /** Resolves with true once this peer has caught up, or with false if the range changes first. */
+  caughtUp(range: Range): Promise<boolean> {
+    const { outcome } = this.jobFor(range);
+    this.fillSlots();
+    return outcome;
+  }
+
+  private jobFor(range: Range): Job {
+    let job = this.jobs.get(versionKey(range));
+    if (!job) {
+      let settle: Job["settle"] = () => {};
+      const outcome = new Promise<boolean>((resolve) => {
+        settle = resolve;
+      });
+      const isNewcomer = !range.replicas.includes(this.parts.self);
+      job = { range, isNewcomer, fenced: new Set(), outcome, settle, state: "waiting", failures: 0 };
+      this.jobs.set(versionKey(range), job);
+    }
+    return job;
+  }
+
+  private fillSlots(): void {
+    if (this.parts.maps.current.rebalance.paused) return;
+    for (const job of this.jobs.values()) {
+      if (job.state !== "waiting") continue;
+      // Another peer's cutover must not wait behind this one's snapshots.
+      const rivals = [...this.running].filter(({ isNewcomer }) => isNewcomer === job.isNewcomer);
+      if (rivals.length < COPY_SLOTS) void this.run(job);
+    }
+  }
+
+  private async run(job: Job): Promise<void> {
+    job.state = "running";
+    this.running.add(job);
+    try {
+      if (job.isNewcomer) await this.snapshot(job);
+      await this.catchUp(job);
+      job.state = "done";
+      this.stuck = false;
+      job.settle(true);
+    } catch (error) {
+      if (!hasCode(error, "stale-map") && rangeOfVersion(this.parts.maps.current, job.range)) {
+        this.stuck = true;
+        this.lastError = messageOf(error);
+      }
+      job.state = "resting";
+      this.parts.clock.after(retryDelay(job.failures++), () => {
+        job.state = "waiting";
+        this.fillSlots();
+      });
+    }
+    this.running.delete(job);
+    this.fillSlots();
+  }
+
+  /** The bulk of the range, from one source. What an earlier attempt brought is not sent again. */
+  private async snapshot(job: Job): Promise<void> {
+    const [source] = this.unasked(job);
+    if (source !== undefined && job.fenced.size === 0) await this.pull(job, source);
+  }
+
+  /** The snapshot's source may have missed writes. Every other that answers is asked, for those below a majority. */
+  private async catchUp(job: Job): Promise<void> {
+    const { self, store, maps, membership } = this.parts;
+    if (!job.isNewcomer) {
+      await store.sync();
+      job.fenced.add(self);
+    }
+    let failure: unknown;
+    for (const source of this.unasked(job)) {
+      await this.pull(job, source).catch((error: unknown) => {
+        if (hasCode(error, "stale-map")) throw error;
+        failure = error;
+      });
+    }
+    const needed = sourcesNeeded(maps.current, job.range);
+    if (job.fenced.size >= needed) return;
+    const missing = sourcesOf(maps.current, job.range).filter((peer) => !job.fenced.has(peer));
+    const names = missing.map((peer) => membership.address(peer) ?? peer).join(", ");
+    throw (
+      failure ??
+      new RingletError(
+        "unavailable",
+        `A range must be copied from ${needed} of its replicas, and there is no answer from ${names}: ` +
+          'start them, or see "ringlet recover" if they are lost',
+      )
+    );
+  }
+
+  /** In random order, which spreads the snapshots over the sources. */
+  private unasked({ range, fenced }: Job): PeerId[] {
+    const { maps, membership, random } = this.parts;
+    const sources = sourcesOf(maps.current, range).filter((peer) => !fenced.has(peer));
+    return shuffled(random, sources).filter((peer) => membership.liveness(peer) !== "dead");
+  }
+
+  /** A source answers only once it has stored this generation and drained what it accepted before: its barrier. */
+  private async pull({ range, fenced }: Job, peer: PeerId): Promise<void> {
+    const { maps, membership } = this.parts;
+    const pace = this.throttle.pacer(peer, range);
+    const onBytes = async (bytes: number, items: number): Promise<void> => {
+      this.bytes += bytes;
+      this.items += items;
+      if (items > 0) this.stuck = false;
+      await pace(bytes);
+      if (maps.current.rebalance.paused) throw PAUSED;
+    };
+    try {
+      await reconcile(this.parts, { peer, span: range, generation: range.generation, direction: "pull", onBytes });
+    } catch (error) {
+      if (hasCode(error, "stale-map")) throw error;
+      throw new RingletError("unavailable", `Could not copy from ${membership.address(peer)}: ${messageOf(error)}`);
+    }
+    fenced.add(peer);
+  }
+}

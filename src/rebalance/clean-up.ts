@@ -1,0 +1,105 @@
+import { hasCode, messageOf, RingletError } from "../base/errors.js";
+import { HINT_PREFIXES } from "../forwarding/hints.js";
+import { STALE_MAP } from "../forwarding/replica.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { reconcile } from "../repair/reconcile.js";
+import { type ClusterMap, memberById, type Range, rangesOf } from "../ring/cluster-map.js";
+import { type Span, tableSpan } from "../ring/position.js";
+import { majority } from "../ring/quorum.js";
+import { Chore } from "./chore.js";
+import { rangeOfVersion, sourcesOf } from "./evidence.js";
+import type { Ledger } from "./ledger.js";
+import type { Throttle } from "./throttle.js";
+
+const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };
+
+/** Frees what this peer no longer owns. It works from the map alone, so a restart changes nothing. */
+export class Cleaner {
+  /** One range at a time: a drop still running after another had been reported could erase the range's return. */
+  private readonly ranges: Chore;
+  private readonly tables: Chore;
+
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly throttle: Throttle,
+    private readonly ledger: Ledger,
+  ) {
+    this.ranges = new Chore(parts, "give up a range", () => this.dropRanges());
+    this.tables = new Chore(parts, "free a dropped table", () => this.dropTables());
+  }
+
+  get pending(): Range[] {
+    const { self, maps } = this.parts;
+    return rangesOf(maps.current).filter((range) => range.former.includes(self) && !this.ledger.hasDropped(range));
+  }
+
+  get error(): string | undefined {
+    return this.ranges.error ?? this.tables.error;
+  }
+
+  follow(previous: ClusterMap | undefined): void {
+    const { tables } = this.parts.maps.current;
+    this.ranges.wake();
+    if (!previous?.tables.every(({ id }) => tables.some((table) => table.id === id))) this.tables.wake();
+  }
+
+  private async dropRanges(): Promise<void> {
+    let failure: unknown;
+    for (const range of this.pending) {
+      // A range whose replicas are down must not hold up the rest.
+      await this.giveUp(range).catch((error: unknown) => {
+        if (!failure || !hasCode(error, "stale-map")) failure = error;
+      });
+    }
+    if (failure) throw failure;
+  }
+
+  private async giveUp(range: Range): Promise<void> {
+    const { self, store, maps } = this.parts;
+    await store.sync();
+    if (store.totals(range).count > 0) {
+      await this.handOver(range);
+      if (!rangeOfVersion(maps.current, range)) throw STALE_MAP;
+      await store.dropSpan(range);
+    }
+    // A leaver is gone once its last range is, and the writes that it stands in for would go with it.
+    if (memberById(maps.current, self)?.state === "leaving" && store.totals(STAND_IN_SPAN).count > 0) {
+      throw new RingletError("unavailable", "It still holds writes for replicas that it cannot reach: start them");
+    }
+    this.ledger.dropped(range);
+  }
+
+  /** A write acknowledged by less than a majority may be here alone. */
+  private async handOver(range: Range): Promise<void> {
+    const { maps, membership } = this.parts;
+    const heirs = sourcesOf(maps.current, range);
+    let taken = 0;
+    let reason = "the others are dead";
+    for (const peer of heirs.filter((heir) => membership.liveness(heir) !== "dead")) {
+      const onBytes = this.throttle.pacer(peer, range);
+      try {
+        await reconcile(this.parts, { peer, span: range, generation: range.generation, direction: "push", onBytes });
+        taken++;
+      } catch (error) {
+        if (hasCode(error, "stale-map")) throw error;
+        reason = messageOf(error);
+      }
+    }
+    if (taken >= majority(heirs.length)) return;
+    throw new RingletError("unavailable", `Only ${taken} of its ${heirs.length} replicas took it over: ${reason}`);
+  }
+
+  private async dropTables(): Promise<void> {
+    const { store, maps } = this.parts;
+    await store.sync();
+    for (const span of droppedSpans(maps.current)) if (store.totals(span).count > 0) await store.dropSpan(span);
+  }
+}
+
+/** The places of all tables that ever were and are no more. A table yet to come will have an id above the epoch. */
+function droppedSpans({ tables, epoch }: ClusterMap): Span[] {
+  const ids = [0, ...tables.map(({ id }) => id).sort((a, b) => a - b)];
+  return ids
+    .map((id, at) => ({ start: tableSpan(id).end, end: tableSpan(ids[at + 1] ?? epoch + 1).start }))
+    .filter(({ start, end }) => start < end);
+}

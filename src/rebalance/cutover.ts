@@ -1,0 +1,73 @@
+import { sleep } from "../base/clock.js";
+import { messageOf } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import { type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import type { Copier } from "./catch-up.js";
+import { retryDelay } from "./chore.js";
+import { leadOf, mayCutOver, rangeOfVersion, versionKey, versionOf } from "./evidence.js";
+import type { Ledger } from "./ledger.js";
+import { catchUpCall } from "./move-calls.js";
+
+interface Gathering {
+  readonly range: Range;
+  readonly caughtUp: PeerId[];
+  readonly errors: Map<PeerId, string>;
+}
+
+/** For the moves that this peer leads, gathers the new list's word that it has caught up, and asks for the cutover. */
+export class Cutovers {
+  private readonly gatherings = new Map<string, Gathering>();
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly copier: Copier,
+    private readonly ledger: Ledger,
+  ) {}
+
+  /** Why some cutover is held up by another peer. */
+  get error(): string | undefined {
+    const waiting = [...this.gatherings.values()].filter(({ range, caughtUp }) => !mayCutOver(range, caughtUp));
+    return waiting.flatMap(({ errors }) => [...errors.values()])[0];
+  }
+
+  follow(): void {
+    const { self, maps, membership } = this.parts;
+    for (const [key, { range }] of this.gatherings)
+      if (!rangeOfVersion(maps.current, range)) this.gatherings.delete(key);
+    for (const range of rangesOf(maps.current)) {
+      if (leadOf(range, (peer) => membership.liveness(peer) !== "dead") !== self) continue;
+      if (this.gatherings.has(versionKey(range))) continue;
+      const gathering = { range, caughtUp: [], errors: new Map() };
+      this.gatherings.set(versionKey(range), gathering);
+      void this.gather(gathering);
+    }
+  }
+
+  private async gather(gathering: Gathering): Promise<void> {
+    const { self } = this.parts;
+    const { range } = gathering;
+    if (!(await this.copier.caughtUp(range))) return;
+    this.count(gathering, self);
+    for (const peer of range.next ?? []) if (peer !== self) void this.pursue(gathering, peer);
+  }
+
+  private async pursue(gathering: Gathering, peer: PeerId): Promise<void> {
+    const { maps, links, membership, clock } = this.parts;
+    const { range, caughtUp, errors } = gathering;
+    for (let tries = 0; rangeOfVersion(maps.current, range) && !mayCutOver(range, caughtUp); tries++) {
+      try {
+        const isCaughtUp = await links.ask(peer, catchUpCall, versionOf(range));
+        errors.delete(peer);
+        if (isCaughtUp) return this.count(gathering, peer);
+      } catch (error) {
+        errors.set(peer, `Could not ask ${membership.address(peer)} to catch up: ${messageOf(error)}`);
+      }
+      await sleep(clock, retryDelay(errors.has(peer) ? tries : 0));
+    }
+  }
+
+  private count({ range, caughtUp }: Gathering, peer: PeerId): void {
+    caughtUp.push(peer);
+    if (mayCutOver(range, caughtUp)) this.ledger.caughtUp(range);
+  }
+}

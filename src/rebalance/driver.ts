@@ -1,0 +1,122 @@
+import type { Parts } from "../forwarding/parts.js";
+import type { Agreement } from "../gossip/agreement.js";
+import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
+import { beginPlan, type Plan, plan } from "../ring/planner.js";
+import { cancelMoves } from "../ring/range-edits.js";
+import { Chore } from "./chore.js";
+import { blocksRequests } from "./evidence.js";
+import { moveReportCall } from "./move-calls.js";
+import type { MoveReport } from "./report.js";
+
+/** How long a newcomer may be dead or stuck before its moves are cancelled. A restart within it loses no progress. */
+export const PATIENCE_MS = 30_000;
+/** How long one that was stuck while alive is given nothing, before it is tried again. */
+const BENCH_MS = 30_000;
+const WATCH_EVERY_MS = 2000;
+/** A driver may be alive and unable to act, so two more check its work, each this much later than the last. */
+const DEPUTY_DELAY_MS = 3000;
+const DRIVERS = 3;
+/** Lets peers that join together share one plan. */
+const GATHER_MS = 10;
+
+/** The driver, then its deputies, as this peer sees it. Disagreement costs time alone: each step is an agreed epoch. */
+export function driversOf({ maps, membership }: Pick<Parts, "maps" | "membership">): PeerId[] {
+  return votersOf(maps.current)
+    .filter((peer) => membership.liveness(peer) !== "dead")
+    .slice(0, DRIVERS);
+}
+
+/** Begins the moves that are due, and cancels those that cannot end. It keeps nothing that its successor would need. */
+export class Driver {
+  private readonly chore: Chore;
+  /** Since when each newcomer has been dead or stuck. */
+  private readonly troubled = new Map<PeerId, number>();
+  private readonly benchedUntil = new Map<PeerId, number>();
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly agreement: Agreement,
+    private readonly ownReport: () => MoveReport,
+  ) {
+    this.chore = new Chore(parts, "begin or cancel moves", () => this.drive());
+  }
+
+  follow(): void {
+    const rank = driversOf(this.parts).indexOf(this.parts.self);
+    if (rank >= 0) this.chore.wake(GATHER_MS + rank * DEPUTY_DELAY_MS);
+  }
+
+  /** The planner's moves, less any that would stop requests while some peers are down. */
+  plan(map: ClusterMap): Plan {
+    const now = this.parts.clock.elapsed();
+    const isOut = (peer: PeerId): boolean => !this.isUp(peer) || now < (this.benchedUntil.get(peer) ?? now);
+    const planned = plan(map, new Set(map.members.map(({ id }) => id).filter(isOut)));
+    const moves = planned.moves.filter(({ from, to }) => !blocksRequests(from, to, this.isUp));
+    return { ...planned, moves, splits: moves.length === 0 && planned.moves.length > 0 ? [] : planned.splits };
+  }
+
+  /** Why these moves do not begin by themselves, if they do not. */
+  holdOn(map: ClusterMap, { needed }: Plan): "paused" | "manual" | "member-down" | undefined {
+    if (map.rebalance.paused) return "paused";
+    if (map.rebalance.mode === "manual") return "manual";
+    // Evening out around a peer that is down would move data because of a failure.
+    const isDown = (id: PeerId): boolean => this.parts.membership.liveness(id) !== "alive";
+    return !needed && map.members.some(({ id, state }) => state !== "removed" && isDown(id))
+      ? "member-down"
+      : undefined;
+  }
+
+  private readonly isUp = (peer: PeerId): boolean => this.parts.membership.liveness(peer) !== "dead";
+
+  private async drive(): Promise<void> {
+    const { self, maps, clock } = this.parts;
+    if (!driversOf(this.parts).includes(self)) return this.troubled.clear();
+    await this.changeIfDue((map) => this.cancelHopeless(map));
+    await this.changeIfDue((map) => {
+      const planned = this.plan(map);
+      return this.holdOn(map, planned) ? undefined : beginPlan(map, planned);
+    });
+    this.watchNewcomers();
+    for (const [peer, until] of this.benchedUntil) if (until <= clock.elapsed()) this.benchedUntil.delete(peer);
+    if (this.benchedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.chore.wake(WATCH_EVERY_MS);
+  }
+
+  /** Agreeing that there is nothing to do would cost a round of messages. */
+  private async changeIfDue(edit: (map: ClusterMap) => ClusterMap | undefined): Promise<void> {
+    const base = this.parts.maps.current;
+    const edited = edit(base);
+    if (edited) await this.agreement.change((map) => (map === base ? edited : edit(map)));
+  }
+
+  private cancelHopeless(map: ClusterMap): ClusterMap | undefined {
+    const now = this.parts.clock.elapsed();
+    const givenUp = [...this.troubled].filter(([, since]) => now - since >= PATIENCE_MS).map(([peer]) => peer);
+    for (const peer of givenUp.filter(this.isUp)) this.benchedUntil.set(peer, now + BENCH_MS);
+    const hopeless = rangesOf(map).filter(
+      (range) =>
+        range.next &&
+        (blocksRequests(range.replicas, range.next, this.isUp) ||
+          newcomersOf(range).some((peer) => givenUp.includes(peer))),
+    );
+    return hopeless.length > 0 ? cancelMoves(map, hopeless) : undefined;
+  }
+
+  private watchNewcomers(): void {
+    const { self, maps, links, clock } = this.parts;
+    const generations = new Map<PeerId, number>();
+    for (const range of rangesOf(maps.current)) {
+      for (const peer of newcomersOf(range))
+        generations.set(peer, Math.max(generations.get(peer) ?? 0, range.generation));
+    }
+    for (const peer of this.troubled.keys()) if (!generations.has(peer)) this.troubled.delete(peer);
+    for (const [peer, generation] of generations) {
+      const judge = (report?: MoveReport): void => {
+        // One whose disk is full cannot store the map, and so knows of no move to be stuck on.
+        if (report && !report.stuck && report.epoch >= generation) this.troubled.delete(peer);
+        else if (!this.troubled.has(peer)) this.troubled.set(peer, clock.elapsed());
+      };
+      if (peer === self) judge(this.ownReport());
+      else links.call(peer, moveReportCall, undefined, { reply: judge, fail: () => judge() });
+    }
+  }
+}

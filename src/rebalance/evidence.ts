@@ -1,0 +1,57 @@
+// What a move must know before each of its steps. All of it is about one range at one generation.
+import { type ClusterMap, newcomersOf, type PeerId, type Range, rangeAt, tableAt } from "../ring/cluster-map.js";
+import { majority, quorumSize } from "../ring/quorum.js";
+import type { RangeVersion } from "../ring/range-edits.js";
+
+export type IsUp = (peer: PeerId) => boolean;
+
+/** The range, if the map still has it at this generation. */
+export function rangeOfVersion(map: ClusterMap, { start, generation }: RangeVersion): Range | undefined {
+  const table = tableAt(map, start);
+  const range = table && rangeAt(table, start);
+  return range?.generation === generation && range.start === start ? range : undefined;
+}
+
+export function versionOf({ start, end, generation }: RangeVersion): RangeVersion {
+  return { start, end, generation };
+}
+
+/** The old replicas that can still be asked. */
+export function sourcesOf(map: ClusterMap, range: Range): PeerId[] {
+  return range.replicas.filter((peer) => !map.removed.includes(peer));
+}
+
+/**
+ * How many fenced old replicas hold, between them, every acknowledged write that still exists: enough to meet every
+ * write quorum. A removed replica does not lower the count, as a write that it acknowledged may be on one survivor.
+ */
+export function sourcesNeeded(map: ClusterMap, range: Range): number {
+  const { replicas } = range;
+  const w = Math.min(quorumSize(replicas, tableAt(map, range.start)?.options.w), majority(replicas.length));
+  return Math.min(replicas.length - w + 1, sourcesOf(map, range).length);
+}
+
+/**
+ * Every newcomer, or one could say "not found" for a key that it has yet to copy. A majority, or a read could meet
+ * only replicas that stayed on and had missed a write.
+ */
+export function mayCutOver(range: Range, caughtUp: readonly PeerId[]): boolean {
+  const { next = [] } = range;
+  const count = next.filter((peer) => caughtUp.includes(peer)).length;
+  return count >= majority(next.length) && newcomersOf(range).every((peer) => caughtUp.includes(peer));
+}
+
+/** The peer that gathers a move's evidence. The move cannot end without its first newcomer anyway. */
+export function leadOf(range: Range, isUp: IsUp): PeerId | undefined {
+  return newcomersOf(range)[0] ?? range.next?.find(isUp);
+}
+
+/** Whether needing a quorum of the new list too would stop requests that the old one could serve. */
+export function blocksRequests(from: readonly PeerId[], to: readonly PeerId[], isUp: IsUp): boolean {
+  const hasMajority = (list: readonly PeerId[]): boolean => list.filter(isUp).length >= majority(list.length);
+  return hasMajority(from) && !hasMajority(to);
+}
+
+export function versionKey({ start, generation }: RangeVersion): string {
+  return `${generation} ${start}`;
+}
