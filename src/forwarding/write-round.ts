@@ -4,6 +4,7 @@ import { isQuorum } from "../ring/quorum.js";
 import { laterStamp } from "../storage/stamp.js";
 import type { Waiter } from "../transport/link.js";
 import type { Hints } from "./hints.js";
+import type { Meter } from "./meter.js";
 import type { Parts } from "./parts.js";
 import type { Reach } from "./reach.js";
 import { rangeOfGeneration, STALE_MAP, storeDurably } from "./replica.js";
@@ -12,6 +13,7 @@ import { type Beyond, type ReplicaWrite, replicaWriteCall } from "./replica-call
 export interface RoundParts extends Parts {
   readonly reach: Reach;
   readonly hints: Hints;
+  readonly meter: Meter;
 }
 
 export function joinBeyond(a: Beyond | undefined, b: Beyond | undefined): Beyond | undefined {

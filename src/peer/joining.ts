@@ -2,9 +2,7 @@ import * as v from "valibot";
 import { sleep } from "../base/clock.js";
 import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
-import type { Agreement } from "../gossip/agreement.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
-import { addMember } from "../ring/map-edits.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { type Call, packed } from "../transport/call.js";
 import { dialLink } from "../transport/handshake.js";
@@ -55,7 +53,7 @@ export async function visit<T>(
   }
 }
 
-export function serveJoins(dialler: Dialler, agreement: Agreement): void {
+export function serveJoins(dialler: Dialler, admit: (candidate: Candidate) => Promise<ClusterMap>): void {
   dialler.endpoint.handlers.serve(joinCall, async (candidate) => {
     // A member that nobody can dial would be given ranges that it could never take.
     await visit(dialler, candidate, () => {}).catch((error: unknown) => {
@@ -66,7 +64,7 @@ export function serveJoins(dialler: Dialler, agreement: Agreement): void {
           messageOf(error),
       );
     });
-    return agreement.change((map) => addMember(map, candidate));
+    return admit(candidate);
   });
 }
 

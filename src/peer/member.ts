@@ -2,6 +2,7 @@ import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Random } from "../base/random.js";
 import { Hints } from "../forwarding/hints.js";
+import { Meter } from "../forwarding/meter.js";
 import { Reach } from "../forwarding/reach.js";
 import { serveQuorumTables } from "../forwarding/router.js";
 import { StrongRouter } from "../forwarding/strong/routing.js";
@@ -9,6 +10,9 @@ import type { RoundParts } from "../forwarding/write-round.js";
 import { Agreement } from "../gossip/agreement.js";
 import { CurrentMap } from "../gossip/current-map.js";
 import { Membership } from "../gossip/membership.js";
+import { admitCandidate } from "../rebalance/admission.js";
+import { Rebalancer } from "../rebalance/rebalancer.js";
+import { serveReconcile } from "../repair/reconcile.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
 import type { Store } from "../storage/store.js";
 import { dialLink } from "../transport/handshake.js";
@@ -39,6 +43,7 @@ export class Member {
   readonly parts: RoundParts;
   readonly agreement: Agreement;
   readonly strong: StrongRouter;
+  readonly rebalancer: Rebalancer;
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
 
   constructor(private readonly options: MemberOptions) {
@@ -61,13 +66,20 @@ export class Member {
       known: options.lastSeen,
     });
     const parts = { ...common, self, maps, membership, store, links, bulk };
-    this.parts = { ...parts, reach: new Reach(parts), hints: new Hints(parts, options.hintLimitBytes) };
+    this.parts = {
+      ...parts,
+      reach: new Reach(parts),
+      hints: new Hints(parts, options.hintLimitBytes),
+      meter: new Meter(clock),
+    };
     this.strong = new StrongRouter(this.parts);
     this.agreement = new Agreement({
       ...parts,
       saved: store.readState(ACCEPTOR_STATE),
       save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes),
     });
+    this.rebalancer = new Rebalancer(this.parts, this.agreement);
+    this.parts.meter.onSample = (range, latencyMs) => this.rebalancer.load.sample(range, latencyMs);
   }
 
   start(): void {
@@ -75,8 +87,9 @@ export class Member {
     serveQuorumTables(parts);
     this.strong.serve();
     serveTables(parts, agreement);
-    serveStatus(parts, options.pid);
-    serveJoins(options, agreement);
+    serveStatus(parts, options.pid, this);
+    serveReconcile(parts);
+    serveJoins(options, (candidate) => agreement.change((map) => admitCandidate(parts, map, candidate)));
     serveLocate(parts);
     parts.maps.onChange((map, previous) => {
       for (const peer of map.removed.filter((id) => !previous.removed.includes(id))) {
@@ -84,6 +97,7 @@ export class Member {
       }
     });
     parts.membership.start();
+    this.rebalancer.start();
     this.keepInTouch("");
     void this.searchSeeds();
   }

@@ -3,7 +3,7 @@ import { RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomId } from "../base/random.js";
 import { DEFAULT_HINT_LIMIT_BYTES } from "../forwarding/hints.js";
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { type ClusterMap, memberById, type PeerId } from "../ring/cluster-map.js";
 import { foundMap } from "../ring/map-edits.js";
 import type { Store } from "../storage/store.js";
 import { Handlers } from "../transport/handlers.js";
@@ -44,7 +44,7 @@ export class Peer {
   readonly id: PeerId;
   /** Present while it serves. */
   member: Member | undefined;
-  /** Resolves once it has stopped: with the reason, unless `close` was the cause. */
+  /** Resolves once it has stopped: with the reason, unless it was closed or has left. */
   readonly stopped: Promise<RingletError | undefined>;
 
   private readonly clock: StoppableClock;
@@ -72,6 +72,7 @@ export class Peer {
       epoch: () => this.map?.epoch ?? 0,
       sawEpoch: (epoch, link) => this.member?.parts.maps.sawEpoch(epoch, link),
     };
+    endpoint.handlers.complete = false;
     this.dialler = { endpoint, network, log };
     this.stopped = new Promise<RingletError | undefined>((resolve) => {
       this.stop = (reason) => {
@@ -131,15 +132,27 @@ export class Peer {
       hintLimitBytes,
     };
     const member = new Member(options);
-    member.parts.maps.onChange((next) => {
+    const depart = (last: ClusterMap, error: RingletError): void => {
+      const hasLeft = memberById(last, this.id)?.state === "leaving";
+      void member.rebalancer.mayExit().then(() => {
+        if (hasLeft && !this.stopping)
+          this.world.log.info({}, "This peer has handed over its data and left the cluster");
+        this.stop(hasLeft ? undefined : error);
+      });
+    };
+    member.parts.maps.onChange((next, previous) => {
       this.map = next;
-      if (next.removed.includes(this.id)) this.stop(removedError(this.id));
+      if (next.removed.includes(this.id) && !previous.removed.includes(this.id))
+        depart(previous, removedError(this.id));
     });
     member.channels.gossip.onEvent((event) => {
-      if (event.type === "refused" && event.error.code === "removed") this.stop(event.error);
+      const { current } = member.parts.maps;
+      if (event.type !== "refused" || event.error.code !== "removed" || current.removed.includes(this.id)) return;
+      depart(current, event.error);
     });
     this.member = member;
     member.start();
+    this.dialler.endpoint.handlers.complete = true;
   }
 
   private async enterCluster(): Promise<ClusterMap> {

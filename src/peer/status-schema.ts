@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { moveReportSchema } from "../rebalance/report.js";
 
 /** What one peer says of itself. */
 export const reportSchema = v.object({
@@ -9,6 +10,7 @@ export const reportSchema = v.object({
   /** Live peers that it cannot reach directly. */
   unreachable: v.array(v.string()),
   diskError: v.optional(v.string()),
+  moves: moveReportSchema,
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;
@@ -26,6 +28,7 @@ const memberSchema = v.object({
   /** These are absent for a member that did not answer. */
   items: v.optional(v.number()),
   bytes: v.optional(v.number()),
+  moves: v.optional(moveReportSchema),
 });
 
 export const statusSchema = v.object({

@@ -1,4 +1,6 @@
 import type { Parts } from "../forwarding/parts.js";
+import type { Rebalancer } from "../rebalance/rebalancer.js";
+import { moveProblems } from "../rebalance/report.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
@@ -16,12 +18,17 @@ const reportCall: Call<void, Report> = {
   reply: packed(reportSchema),
 };
 
-export function serveStatus(parts: Parts, pid: number): void {
-  parts.handlers.serve(reportCall, () => ownReport(parts));
-  parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts)));
+interface Reporters {
+  readonly rebalancer: Rebalancer;
 }
 
-function ownReport({ maps, store, clock, membership }: Parts): Report {
+export function serveStatus(parts: Parts, pid: number, reporters: Reporters): void {
+  const own = (): Report => ownReport(parts, reporters);
+  parts.handlers.serve(reportCall, own);
+  parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, own())));
+}
+
+function ownReport({ maps, store, clock, membership }: Parts, { rebalancer }: Reporters): Report {
   const summaries = maps.current.tables.map(({ id }) => store.summarize(tableSpan(id), clock.now()));
   return {
     epoch: maps.current.epoch,
@@ -29,12 +36,13 @@ function ownReport({ maps, store, clock, membership }: Parts): Report {
     bytes: summaries.reduce((sum, { bytes }) => sum + bytes, 0),
     unreachable: membership.unreachable(),
     diskError: store.failure,
+    moves: rebalancer.report(),
   };
 }
 
-async function gatherReports(parts: Parts): Promise<Map<PeerId, Report>> {
+async function gatherReports(parts: Parts, own: Report): Promise<Map<PeerId, Report>> {
   const { self, maps, membership, links } = parts;
-  const reports = new Map([[self, ownReport(parts)]]);
+  const reports = new Map([[self, own]]);
   const asked = maps.current.members.filter(({ id }) => id !== self && membership.liveness(id) === "alive");
   const ask = ({ id }: { id: PeerId }): Promise<unknown> =>
     new Promise((done) => {
@@ -65,6 +73,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
       release: membership.release(id),
       items: reports.get(id)?.items,
       bytes: reports.get(id)?.bytes,
+      moves: reports.get(id)?.moves,
     }),
   );
   const settled = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
@@ -88,5 +97,6 @@ function problemsOf(member: MemberStatus, report: Report | undefined, addressOf:
   if (!report) return [`${address} did not answer`];
   const problems = report.unreachable.map((other) => `The link from ${address} to ${addressOf(other)} is down`);
   if (report.diskError) problems.push(`${address} cannot write to its disk: ${report.diskError}`);
+  problems.push(...moveProblems(report.moves).map((problem) => `${address} ${problem}`));
   return problems;
 }

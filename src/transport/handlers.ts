@@ -1,4 +1,4 @@
-import { toRingletError } from "../base/errors.js";
+import { RingletError, toRingletError } from "../base/errors.js";
 import type { Call } from "./call.js";
 import type { Link, Waiter } from "./link.js";
 
@@ -11,6 +11,8 @@ export interface Registration {
 
 /** The calls that one process answers. */
 export class Handlers {
+  /** While this is false, a call with no handler may just be early, and its caller should try again. */
+  complete = true;
   private readonly byCode = new Map<number, Registration>();
 
   /** Answers by callback, which spares the calls made for every item a promise. A throw becomes the reply. */
@@ -33,7 +35,10 @@ export class Handlers {
     });
   }
 
-  find(code: number): Registration | undefined {
-    return this.byCode.get(code);
+  find(code: number): Registration {
+    const found = this.byCode.get(code);
+    if (found) return found;
+    if (this.complete) throw new RingletError("invalid", `Unknown call ${code}`);
+    throw new RingletError("unavailable", "The peer is still starting");
   }
 }

@@ -244,9 +244,7 @@ export class Link {
 
   private dispatch(id: number, code: number, body: Reader): void {
     try {
-      const found = this.local.handlers.find(code);
-      if (!found) throw new RingletError("invalid", `Unknown call ${code}`);
-      const { call, handler } = found;
+      const { call, handler } = this.local.handlers.find(code);
       if (!AUDIENCES[this.channel].includes(call.audience)) {
         throw new RingletError("unauthorized", `Only peers may call ${call.name}`);
       }

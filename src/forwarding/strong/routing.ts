@@ -40,7 +40,7 @@ export class StrongRouter {
     const forwarded = { ...call, slowMs: TAKEOVER_AFTER_MS };
     const route = (range: Range, request: Request, caller: Waiter<Reply, void>, tried: readonly PeerId[]): void => {
       const peer = this.choose(range, request.hops, tried);
-      if (peer === parts.self) own(request, caller);
+      if (peer === parts.self) own(request, parts.meter.watch(range, caller));
       else if (peer === undefined) caller.fail(this.whyNot(range));
       else {
         const next = (waiter: Waiter<Reply, void>): void => route(range, request, waiter, [...tried, peer]);
