@@ -1,0 +1,46 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { silentLog } from "../../src/base/log.js";
+import { seededRandom } from "../../src/base/random.js";
+import { NEVER } from "../../src/storage/content.js";
+import { encodePlain } from "../../src/storage/record.js";
+import { Store } from "../../src/storage/store.js";
+import { SimDisk } from "../sim/disk.js";
+import { Scheduler, SimProcess } from "../sim/scheduler.js";
+
+export const EVERYTHING = { start: "", end: "\xff".repeat(1601) };
+export const SMALL_LIMITS = { flushBytes: 2000, sliceItems: 6, segmentItems: 4 };
+
+export const text = (value, expiresAt = NEVER) => ({ kind: "text", expiresAt, bytes: Buffer.from(value) });
+export const plain = (time, value = "v", expiresAt = NEVER) => encodePlain({ time, origin: 1 }, text(value, expiresAt));
+export const positionsIn = (store) => store.scan(EVERYTHING, { limit: Infinity }).map(({ position }) => position);
+
+export function temporaryDirectory() {
+  const path = mkdtempSync(join(tmpdir(), "ringlet-storage-"));
+  onTestFinished(() => rmSync(path, { recursive: true, force: true }));
+  return path;
+}
+
+/** A store on a simulated disk, which can be killed and booted again. */
+export async function simulatedStore(seed, limits = {}) {
+  const random = seededRandom(seed);
+  const scheduler = new Scheduler();
+  const sim = {
+    random,
+    scheduler,
+    disk: new SimDisk(random),
+    process: undefined,
+    store: undefined,
+    sync: () => scheduler.finish(sim.store.sync()),
+    async boot() {
+      sim.process?.kill();
+      sim.process = new SimProcess(scheduler, "a");
+      const options = { disk: sim.disk.mount(sim.process), clock: sim.process, log: silentLog, limits };
+      sim.store = await scheduler.finish(Store.open(options));
+    },
+  };
+  await sim.boot();
+  return sim;
+}

@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import { EVERYTHING, plain, positionsIn, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
+
+async function storeWithThreeFrames() {
+  const sim = await simulatedStore(1);
+  const starts = [];
+  for (const position of ["a", "b", "c"]) {
+    starts.push(sim.disk.journals.get(1).length);
+    sim.store.apply(position, plain(1));
+    await sim.sync();
+  }
+  return { sim, starts, file: sim.disk.journals.get(1) };
+}
+
+async function fill(sim, count) {
+  for (let i = 0; i < count; i++) {
+    sim.store.apply(`k${1000 + i}`, plain(1));
+    if (i % 20 === 19) await sim.sync();
+  }
+  await sim.scheduler.advance(1000);
+}
+
+test("any bad byte in the last frame is trimmed, and any before it is reported", async () => {
+  const { starts, file } = await storeWithThreeFrames();
+  for (let at = 0; at < file.length; at++) {
+    const { sim, file } = await storeWithThreeFrames();
+    file.bytes[at] ^= 0x40;
+    if (at >= starts[2]) expect(await sim.boot().then(() => positionsIn(sim.store))).toEqual(["a", "b"]);
+    else await expect(sim.boot()).rejects.toThrow(`1.journal is damaged at offset ${starts.findLast((s) => s <= at)}.`);
+  }
+});
+
+test("after a clean stop, damage to the last write is reported too", async () => {
+  const { sim, starts, file } = await storeWithThreeFrames();
+  await sim.scheduler.finish(sim.store.close());
+  expect(() => sim.store.get("a")).toThrow("stopped");
+  file.bytes[starts[2] + 20] ^= 1;
+  await expect(sim.boot()).rejects.toThrow("damaged");
+});
+
+test("a missing journal is reported", async () => {
+  const sim = await simulatedStore(1, SMALL_LIMITS);
+  await fill(sim, 100);
+  sim.disk.journals.clear();
+  await expect(sim.boot()).rejects.toThrow("is missing");
+});
+
+test("apply copies its record, and a repeat of an unsynced write waits for the sync", async () => {
+  const sim = await simulatedStore(1);
+  const [record, repeat] = [plain(1), plain(1)];
+  sim.store.apply("a", record);
+  record.fill(0);
+  expect(sim.store.apply("a", repeat)).toBe(repeat);
+  expect(sim.store.get("a")).toBeUndefined();
+  await sim.sync();
+  expect(sim.store.get("a")).toEqual(repeat);
+});
+
+test("a full overlay refuses writes until it is flushed", async () => {
+  const sim = await simulatedStore(1, { overlayBytes: 1000 });
+  sim.store.apply("a", plain(1, "x".repeat(1000)));
+  expect(() => sim.store.apply("b", plain(1))).toThrow(expect.objectContaining({ code: "overloaded" }));
+  await sim.scheduler.advance(100);
+  expect(sim.store.apply("b", plain(1))).toEqual(plain(1));
+});
+
+test("divided and aligned spans are summarized with no scan, and a dropped span leaves the base", async () => {
+  const sim = await simulatedStore(1, SMALL_LIMITS);
+  await fill(sim, 1000);
+  sim.store.align(["k1100x", "k1300x"]);
+  const { visited } = sim.disk.items;
+  expect(sim.store.summarize({ start: "k1100x", end: "k1300x" }).count).toBe(200);
+  const bounds = ["", ...sim.store.divide(EVERYTHING, 4), EVERYTHING.end];
+  const counts = bounds.slice(1).map((end, i) => sim.store.summarize({ start: bounds[i], end }).count);
+  expect(counts.map((count) => Math.abs(count - 250) < 25)).toEqual([true, true, true, true]);
+  expect(sim.disk.items.visited).toBe(visited);
+
+  await sim.scheduler.finish(sim.store.dropSpan(EVERYTHING));
+  await sim.scheduler.advance(1000);
+  expect([sim.disk.items.size, sim.disk.journals.size]).toEqual([0, 1]);
+});
