@@ -1,16 +1,120 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { RingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
-import { sendJson } from "./replies.js";
+import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
+import { postBatch } from "./batch.js";
+import { readJson } from "./body.js";
+import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
+import { sendError, sendJson } from "./replies.js";
+import { decodePart, parseQuery } from "./target.js";
 
+/** One request, once its route is known. `name` and `key` are empty where the path has none. */
+export interface Exchange {
+  readonly database: Database;
+  readonly request: IncomingMessage;
+  readonly response: ServerResponse;
+  readonly name: string;
+  readonly key: string;
+  readonly query: string;
+}
+
+type Handler = (exchange: Exchange) => Promise<void>;
+
+interface Route {
+  /** Captures a table's name, then a key. */
+  readonly path: RegExp;
+  readonly methods: Readonly<Record<string, Handler>>;
+}
+
+const MAX_TABLE_BODY_BYTES = 1024 * 1024;
+
+/** The busiest comes first. */
+const ROUTES: readonly Route[] = [
+  {
+    path: /^\/v1\/kv\/([^/]*)\/(.*)$/,
+    methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: incrementItem },
+  },
+  { path: /^\/v1\/batch$/, methods: { POST: plain(postBatch) } },
+  { path: /^\/v1\/tables$/, methods: { GET: json(async ({ database }) => ({ tables: await database.listTables() })) } },
+  {
+    path: /^\/v1\/tables\/([^/]+)$/,
+    methods: {
+      GET: json(({ database, name }) => database.describeTable(name)),
+      PUT: json(async (exchange) => {
+        const { database, name } = exchange;
+        await database.createTable(name, await readTableRequest(exchange));
+        return database.describeTable(name);
+      }),
+      PATCH: json(async (exchange) => exchange.database.alterTable(exchange.name, await readTableRequest(exchange))),
+      DELETE: plain(async ({ database, name, response }) => {
+        await database.dropTable(name);
+        response.writeHead(204).end();
+      }),
+    },
+  },
+  { path: /^\/v1\/status$/, methods: { GET: json(({ database }) => database.status()) } },
+  { path: /^\/v1\/ready$/, methods: { GET: json(async () => ({ ready: true })) } },
+];
+
+/** Answers one request, or throws or rejects with what to answer. There is no `database` while the peer does not serve. */
 export function route(
   database: Database | undefined,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> | undefined {
-  if (request.url === "/v1/live") return void sendJson(response, 200, { live: true });
-  if (!database) throw new RingletError("unavailable", "This peer is not serving");
-  if (request.url === "/v1/ready") return void sendJson(response, 200, { ready: true });
-  if (request.url === "/v1/status") return database.status().then((status) => sendJson(response, 200, status));
-  throw new RingletError("not-found", "There is no such route");
+  // Not `new URL`, which would resolve the dot segments of a key.
+  const { url = "", method = "" } = request;
+  const mark = url.indexOf("?");
+  const path = mark < 0 ? url : url.slice(0, mark);
+  const query = mark < 0 ? "" : url.slice(mark + 1);
+  const verb = method === "HEAD" ? "GET" : method;
+  if (path === "/v1/live") {
+    if (verb !== "GET") return void refuseMethod(response, ["GET"]);
+    parseQuery(query, []);
+    return void sendJson(response, 200, { live: true });
+  }
+  for (const { path: pattern, methods } of ROUTES) {
+    const match = pattern.exec(path);
+    if (!match) continue;
+    const handler = methods[verb];
+    if (!handler) return void refuseMethod(response, Object.keys(methods));
+    if (!database) {
+      throw new RingletError(
+        "unavailable",
+        'This peer is not serving: it is starting, stopping or waiting for "ringlet init". Try another, or try again',
+      );
+    }
+    const name = decodePart(match[1] ?? "", "table's name");
+    return handler({ database, request, response, name, key: decodePart(match[2] ?? "", "key"), query });
+  }
+  throw new RingletError(
+    "not-found",
+    "There is no such route: use /v1/kv/{table}/{key}, /v1/batch, /v1/tables, /v1/status, /v1/live or /v1/ready",
+  );
+}
+
+function refuseMethod(response: ServerResponse, methods: readonly string[]): void {
+  const allowed = methods.flatMap((method) => (method === "GET" ? ["GET", "HEAD"] : method)).join(", ");
+  response.setHeader("Allow", allowed);
+  sendError(
+    response,
+    new RingletError("invalid", `This path does not take ${response.req.method}: use ${allowed}`),
+    405,
+  );
+}
+
+/** A handler that takes no query parameters. */
+function plain(handler: Handler): Handler {
+  return (exchange) => {
+    parseQuery(exchange.query, []);
+    return handler(exchange);
+  };
+}
+
+function json(answer: (exchange: Exchange) => Promise<unknown>): Handler {
+  return plain(async (exchange) => sendJson(exchange.response, 200, await answer(exchange)));
+}
+
+async function readTableRequest({ response }: Exchange): Promise<TableRequest> {
+  return parseTableRequest((await readJson(response, MAX_TABLE_BODY_BYTES)).value);
 }

@@ -46,7 +46,7 @@ const fields = {
   join: v.optional(
     v.pipe(
       v.union([v.string(), v.array(v.string())], "join must be a list of addresses, or one string with commas"),
-      v.transform(parseAddresses),
+      v.transform((addresses) => parseAddresses(addresses)),
     ),
     [],
   ),

@@ -15,12 +15,17 @@ type PortOptions = Pick<CheckedOptions, "host" | "port" | "advertise" | "log">;
 
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
+/** How long a closing peer waits for the HTTP requests under way. */
+const DRAIN_MS = 2000;
 
 /** The one port on which a peer serves HTTP and WebSockets. Each is turned away while it has nowhere to go. */
 export class Port {
   accept: ((socket: Socket, channel: Channel) => void) | undefined;
-  database: Database | undefined;
 
+  private database: Database | undefined;
+  private unanswered = 0;
+  private onAllAnswered: (() => void) | undefined;
+  private draining: Promise<void> | undefined;
   private readonly server: Server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   /** Node forgets a socket once it is upgraded, and would wait for it for ever on closing. */
   private readonly sockets = new Set<Duplex>();
@@ -59,11 +64,46 @@ export class Port {
     return `${isIPv6(host) ? `[${host}]` : host}:${(this.server.address() as AddressInfo).port}`;
   }
 
+  /** Answers HTTP requests from `database`, which is now this port's to close. */
+  async serve(database: Database): Promise<void> {
+    if (!this.draining) this.database = database;
+    else {
+      await database.close();
+      throw new RingletError("unavailable", "The peer was closed");
+    }
+  }
+
+  /** Turns new HTTP requests away, and lets those under way finish. */
+  drain(): Promise<void> {
+    this.draining ??= this.finishRequests();
+    return this.draining;
+  }
+
   async close(): Promise<void> {
+    await this.drain();
     const closed = once(this.server.close(), "close");
     for (const socket of this.sockets) socket.destroy();
     await closed;
   }
+
+  private async finishRequests(): Promise<void> {
+    const { database } = this;
+    this.database = undefined;
+    if (this.unanswered > 0) {
+      let timer: NodeJS.Timeout | undefined;
+      await new Promise<void>((resolve) => {
+        this.onAllAnswered = resolve;
+        timer = setTimeout(resolve, DRAIN_MS);
+      });
+      clearTimeout(timer);
+    }
+    this.server.closeAllConnections();
+    await database?.close();
+  }
+
+  private readonly onAnswered = (): void => {
+    if (--this.unanswered === 0) this.onAllAnswered?.();
+  };
 
   private track(socket: Duplex): void {
     if (this.sockets.has(socket)) return;
@@ -74,6 +114,8 @@ export class Port {
   }
 
   private onRequest(request: IncomingMessage, response: ServerResponse): void {
+    this.unanswered++;
+    response.on("close", this.onAnswered);
     try {
       checkLocal(request.headers, this.advertisedHost);
       route(this.database, request, response)?.catch((error: unknown) => this.fail(response, error));

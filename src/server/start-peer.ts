@@ -2,7 +2,6 @@ import { type Clock, systemClock } from "../base/clock.js";
 import { type RingletError, toRingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { connectOver } from "../client/connect.js";
-import type { Database } from "../client/database.js";
 import { hostOf, isLoopback } from "../http/local-only.js";
 import { Peer } from "../peer/peer.js";
 import { openDataDirectory } from "../storage/data-directory.js";
@@ -27,6 +26,10 @@ export interface RunningPeer {
 export interface LaunchedPeer extends RunningPeer {
   /** Resolves once it serves. If it stops first, this rejects, after everything has been closed. */
   readonly serving: Promise<void>;
+  /** Differs from `address` where that is advertised. */
+  readonly listensAt: string;
+  /** For a test that inspects this replica's own copies. */
+  readonly store: Store;
 }
 
 export interface Surroundings {
@@ -36,9 +39,9 @@ export interface Surroundings {
 
 /** Runs a peer in this process. Resolves once it serves. */
 export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
-  const { serving, ...peer } = await launchPeer(options);
+  const { serving, id, address, stopped, close } = await launchPeer(options);
   await serving;
-  return peer;
+  return { id, address, stopped, close };
 }
 
 /** `startPeer` on any clock and network. It resolves before the peer serves, so that a long wait can be cut short. */
@@ -49,8 +52,9 @@ export async function launchPeer(
   const checked = checkPeerOptions(options);
   // The port comes first, so that finding it taken leaves no new directory behind.
   const port = await Port.open(checked);
-  const address = checked.advertise ?? port.address;
-  const peer = await openPeer(checked, address, { clock, network }).catch(async (error: unknown) => {
+  const listensAt = port.address;
+  const address = checked.advertise ?? listensAt;
+  const { peer, store } = await openPeer(checked, address, { clock, network }).catch(async (error: unknown) => {
     await port.close();
     throw error;
   });
@@ -60,25 +64,16 @@ export async function launchPeer(
   const serve = async (): Promise<void> => {
     await peer.start();
     const world = { clock, random: systemRandom, network: loopbackNetwork(accept) };
-    port.database = await connectOver(world, address, { direct: false });
+    await port.serve(await connectOver(world, address, { direct: false }));
   };
   const started = serve();
 
-  let draining: Promise<void> | undefined;
-  /** Turns new HTTP requests away, and lets those under way finish. */
-  const drain = async (): Promise<void> => {
-    const database: Database | undefined = port.database;
-    port.database = undefined;
-    draining = database?.close() ?? draining;
-    await draining;
-  };
   const stopped = peer.stopped.catch(toRingletError).then(async (reason) => {
-    await drain();
     await port.close();
     return reason;
   });
   const close = async (): Promise<void> => {
-    await drain();
+    await port.drain();
     // A failure to close is reported through `stopped`.
     await peer.close().catch(() => {});
     await stopped;
@@ -89,19 +84,19 @@ export async function launchPeer(
   });
   // A caller that closes early need not wait for `serving`, and must not be killed by its rejection.
   serving.catch(() => {});
-  return { id: peer.id, address, stopped, close, serving };
+  return { id: peer.id, address, stopped, close, serving, listensAt, store };
 }
 
 async function openPeer(
   { dir, log, join, zone, weight, replace, hintLimit }: CheckedOptions,
   address: string,
   { clock, network }: Required<Surroundings>,
-): Promise<Peer> {
+): Promise<{ peer: Peer; store: Store }> {
   const store = await Store.open({ disk: await openDataDirectory(dir), clock, log });
   const foundsAlone = isLoopback(hostOf(address));
   const settings = { address, join, foundsAlone, zone, weight, replace, hintLimitBytes: hintLimit };
   try {
-    return new Peer({ clock, random: systemRandom, network, store, log, pid: process.pid }, settings);
+    return { peer: new Peer({ clock, random: systemRandom, network, store, log, pid: process.pid }, settings), store };
   } catch (error) {
     await store.close();
     throw error;

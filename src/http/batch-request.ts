@@ -1,0 +1,82 @@
+import * as v from "valibot";
+import { NO_BYTES } from "../base/bytes.js";
+import { RingletError } from "../base/errors.js";
+import { encodeValue } from "../client/values.js";
+import { DEFAULT_TABLE } from "../ring/cluster-map.js";
+import type { ValueKind } from "../storage/content.js";
+import { childSources, memberSources } from "./json-source.js";
+
+const MAX_REQUESTS = 1000;
+const BATCH_RULE = 'A batch is {"requests": [...]}, each request like {"op": "get", "key": "cart:ada"}';
+
+/** The options of each operation, whose values the client checks. */
+const OPTIONS = {
+  get: ["r", "sloppy"],
+  put: ["value", "kind", "ttl", "w", "sloppy", "after", "ifVersion", "ifAbsent", "idempotencyKey"],
+  delete: ["w", "sloppy", "after", "ifVersion", "idempotencyKey"],
+  increment: ["by", "ttl", "idempotencyKey"],
+};
+const OPS = Object.keys(OPTIONS) as (keyof typeof OPTIONS)[];
+
+const batchSchema = v.strictObject({ requests: v.array(v.unknown()) });
+const targetSchema = v.object(
+  {
+    op: v.picklist(OPS, `op must be one of ${OPS.join(", ")}`),
+    table: v.optional(v.string("table must be a string"), DEFAULT_TABLE),
+    key: v.string("key must be a string"),
+  },
+  'A request needs an op and a key, as in {"op": "get", "key": "cart:ada"}',
+);
+
+export interface BatchRequest extends v.InferOutput<typeof targetSchema> {
+  readonly options: Record<string, unknown>;
+  /** Empty but for a put. */
+  readonly bytes: Buffer;
+}
+
+/** Throws if this is no batch at all. A bad request gives an error in its place, and spoils none of the others. */
+export function parseBatch({ source, value }: { source: string; value: unknown }): (BatchRequest | RingletError)[] {
+  if (!v.is(batchSchema, value)) throw new RingletError("invalid", BATCH_RULE);
+  if (value.requests.length > MAX_REQUESTS) {
+    throw new RingletError("too-large", `The batch has ${value.requests.length} requests: the limit is 1,000`);
+  }
+  return childSources(memberSources(source).get("requests") as string).map((text, index) => {
+    try {
+      return parseRequest(value.requests[index], text);
+    } catch (error) {
+      if (error instanceof RingletError) return error;
+      throw error;
+    }
+  });
+}
+
+function parseRequest(request: unknown, source: string): BatchRequest {
+  const result = v.safeParse(targetSchema, request, { abortEarly: true });
+  if (!result.success) throw new RingletError("invalid", result.issues[0].message);
+  const target = result.output;
+  const members = memberSources(source);
+  const allowed = ["op", "table", "key", ...OPTIONS[target.op]];
+  for (const name of members.keys()) {
+    if (allowed.includes(name)) continue;
+    const shown = JSON.stringify(name.slice(0, 40));
+    throw new RingletError("invalid", `Unknown option ${shown}: ${target.op} takes ${allowed.join(", ")}`);
+  }
+  const { op, table, key, value, ...options } = request as Record<string, unknown>;
+  // `JSON.parse` would round a long fraction to a whole number.
+  if (!/^-?\d+$/.test(members.get("by") ?? "1")) throw new RingletError("invalid", "by must be a whole number");
+  if (target.op !== "put") return { ...target, options, bytes: NO_BYTES };
+  const text = members.get("value");
+  if (text === undefined) throw new RingletError("invalid", "A put needs a value");
+  const { kind = typeof value === "string" ? "text" : "json" } = options;
+  return { ...target, options: { ...options, kind }, bytes: bytesOf(kind as ValueKind, value, text) };
+}
+
+function bytesOf(kind: ValueKind, value: unknown, source: string): Buffer {
+  if (kind !== "text" && kind !== "binary") return Buffer.from(source);
+  if (typeof value !== "string") throw new RingletError("invalid", `A value of kind ${kind} must be a string`);
+  if (kind === "text") return encodeValue(value).bytes;
+  const bytes = Buffer.from(value, "base64");
+  // Node's decoder skips whatever is not base64.
+  if (bytes.toString("base64") === value) return bytes;
+  throw new RingletError("invalid", "A value of kind binary must be base64, with its padding and no line breaks");
+}

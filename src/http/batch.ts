@@ -1,0 +1,102 @@
+import { RingletError, toRingletError } from "../base/errors.js";
+import type { Database } from "../client/database.js";
+import type { Reading } from "../client/quorum-operations.js";
+import { type BatchRequest, parseBatch } from "./batch-request.js";
+import { readJson } from "./body.js";
+import { readingJson } from "./readings.js";
+import { errorMember, JSON_TYPE, send, statusOf } from "./replies.js";
+import type { Exchange } from "./routes.js";
+
+const MAX_BODY_BYTES = 4 * 1024 * 1024;
+/** For the results of gets. The others are small, and are never left out: they say whether a write happened. */
+const MAX_READ_BYTES = 16 * 1024 * 1024;
+const MAX_WAVE_REQUESTS = 256;
+/** Each may bring back a large value before its size is known. */
+const MAX_WAVE_GETS = 32;
+/** In an outage every wave runs out its retries, one after another. */
+const MAX_START_DELAY_MS = 20_000;
+
+const NO_ROOM = new RingletError(
+  "too-large",
+  "The batch's results reached the limit of 16 MiB: ask for this key in another batch, or with GET",
+);
+const TOO_LATE = new RingletError("unavailable", "The batch ran out of time before this request began: send it again");
+
+type Entry = BatchRequest | RingletError;
+
+export async function postBatch({ database, response }: Exchange): Promise<void> {
+  const entries = parseBatch(await readJson(response, MAX_BODY_BYTES));
+  const deadline = performance.now() + MAX_START_DELAY_MS;
+  const results: Buffer[] = [];
+  let room = MAX_READ_BYTES;
+  for (const wave of wavesOf(entries)) {
+    if (response.destroyed) return;
+    const isLate = performance.now() > deadline;
+    const outcomes = wave.map((entry) => {
+      if (entry instanceof RingletError) return failure(entry);
+      if (entry.op === "get" && room < 0) return failure(NO_ROOM);
+      return isLate ? failure(TOO_LATE) : perform(database, entry).catch(failure);
+    });
+    for (const outcome of await Promise.all(outcomes)) {
+      if (Buffer.isBuffer(outcome)) results.push(outcome);
+      else {
+        const json = room < 0 ? failure(NO_ROOM) : readingResult(outcome);
+        room -= json.length;
+        results.push(room < 0 ? failure(NO_ROOM) : json);
+      }
+    }
+  }
+  const comma = Buffer.from(",");
+  const list = results.flatMap((result, index) => (index === 0 ? [result] : [comma, result]));
+  send(response, 200, [], JSON_TYPE, Buffer.concat([Buffer.from('{"results":['), ...list, Buffer.from("]}\n")]));
+}
+
+/** Runs of requests that may go at once. No key is in a wave twice, so one key's requests take effect in order. */
+function* wavesOf(entries: readonly Entry[]): Generator<Entry[]> {
+  let wave: Entry[] = [];
+  let gets = 0;
+  const items = new Set<string>();
+  for (const entry of entries) {
+    const request = entry instanceof RingletError ? undefined : entry;
+    const item = request && `${request.table}/${request.key}`;
+    if (wave.length === MAX_WAVE_REQUESTS || gets === MAX_WAVE_GETS || (item && items.has(item))) {
+      yield wave;
+      wave = [];
+      gets = 0;
+      items.clear();
+    }
+    wave.push(entry);
+    if (item) items.add(item);
+    if (request?.op === "get") gets++;
+  }
+  yield wave;
+}
+
+/** A write's result, or a reading that is still to be given room. */
+async function perform(
+  database: Database,
+  { op, key, options, bytes, ...request }: BatchRequest,
+): Promise<Buffer | Reading> {
+  const table = database.table(request.table);
+  if (op === "get") return table.read(key, options, (reading) => reading);
+  if (op === "increment") {
+    const { by = 1, ...rest } = options;
+    const item = await table.incrementItem(key, by as number, rest, (item) => item);
+    return Buffer.from(JSON.stringify({ status: 200, kind: "json", ...item }));
+  }
+  const written = await (op === "put" ? table.put(key, bytes, options) : table.delete(key, options));
+  return Buffer.from(JSON.stringify({ status: 204, ...written }));
+}
+
+function readingResult(reading: Reading): Buffer {
+  try {
+    return readingJson(reading, { withStatus: true });
+  } catch (error) {
+    return failure(error);
+  }
+}
+
+function failure(thrown: unknown): Buffer {
+  const error = toRingletError(thrown);
+  return Buffer.from(`{"status":${statusOf(error)},${errorMember(error)}}`);
+}

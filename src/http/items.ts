@@ -1,0 +1,67 @@
+import type { ServerResponse } from "node:http";
+import { RingletError } from "../base/errors.js";
+import type { Reading, WriteResult } from "../client/quorum-operations.js";
+import type { Content, ValueKind } from "../storage/content.js";
+import { readValue } from "./body.js";
+import { checkReadHeaders, conditionsOf, isCached } from "./conditions.js";
+import { expiryOf, readingJson, troubleWith } from "./readings.js";
+import { JSON_TYPE, send, statusOf } from "./replies.js";
+import type { Exchange } from "./routes.js";
+import { parseQuery } from "./target.js";
+
+/** The type that a value came with is not kept, so none can be served as a page or a script. */
+const TYPES: Record<ValueKind, string> = {
+  json: JSON_TYPE,
+  text: "text/plain; charset=utf-8",
+  binary: "application/octet-stream",
+};
+
+export function getItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
+  checkReadHeaders(request.headers);
+  const options = parseQuery(query, ["r", "sloppy"]);
+  return database.table(name).read(key, options, (reading) => sendReading(response, reading));
+}
+
+export async function putItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
+  const options = { ...parseQuery(query, ["ttl", "w", "sloppy"]), ...conditionsOf(request.headers) };
+  const { bytes, kind } = await readValue(response);
+  sendWritten(response, await database.table(name).put(key, bytes, { ...options, kind }));
+}
+
+export async function deleteItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
+  const options = { ...parseQuery(query, ["w", "sloppy"]), ...conditionsOf(request.headers) };
+  sendWritten(response, await database.table(name).delete(key, options));
+}
+
+export async function incrementItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
+  const { increment: by, ...parameters } = parseQuery(query, ["increment", "ttl"]);
+  if (by === undefined)
+    throw new RingletError("invalid", "POST to an item needs ?increment=N: to store a value, use PUT");
+  const options = { ...parameters, ...conditionsOf(request.headers) };
+  const { value, version, expiresAt } = await database.table(name).incrementItem(key, by, options, (item) => item);
+  send(response, 200, itemHeaders(version, false, expiresAt?.toISOString()), JSON_TYPE, String(value));
+}
+
+function sendReading(response: ServerResponse, reading: Reading): void {
+  const trouble = troubleWith(reading);
+  const headers = itemHeaders(reading.version, reading.basis !== "quorum", expiryOf(reading));
+  // A cache may otherwise keep a value, or a 404, without asking again.
+  headers.push("Cache-Control", "no-cache");
+  if (trouble) send(response, statusOf(trouble), headers, JSON_TYPE, readingJson(reading, { withStatus: false }));
+  else if (isCached(response.req.headers, reading.version)) response.writeHead(304, headers).end();
+  else {
+    const { kind, bytes } = reading.contents[0] as Content;
+    send(response, 200, headers, TYPES[kind as ValueKind], bytes);
+  }
+}
+
+function sendWritten(response: ServerResponse, { version, sloppy }: WriteResult): void {
+  response.writeHead(204, itemHeaders(version, sloppy)).end();
+}
+
+function itemHeaders(version: string, sloppy: boolean | undefined, expiresAt?: string): string[] {
+  const headers = ["ETag", `"${version}"`];
+  if (sloppy) headers.push("Ringlet-Sloppy", "true");
+  if (expiresAt) headers.push("Ringlet-Expires-At", expiresAt);
+  return headers;
+}

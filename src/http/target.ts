@@ -1,0 +1,47 @@
+import { RingletError } from "../base/errors.js";
+
+/** The client checks each value's range. Here a parameter only gets its type. */
+const PARAMETERS = {
+  r: wholeNumber,
+  w: wholeNumber,
+  increment: wholeNumber,
+  ttl: (text: string): string => text,
+  sloppy(text: string, name: string): boolean {
+    if (text === "true" || text === "false") return text === "true";
+    throw new RingletError("invalid", `The query parameter ${name} must be true or false`);
+  },
+};
+
+type ParameterName = keyof typeof PARAMETERS;
+type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARAMETERS)[N]> };
+
+export function parseQuery<Name extends ParameterName>(query: string, allowed: readonly Name[]): Query<Name> {
+  const parsed: Record<string, unknown> = {};
+  for (const [name, text] of query === "" ? [] : new URLSearchParams(query)) {
+    if (!allowed.includes(name as Name)) {
+      const takes = allowed.length > 0 ? allowed.join(", ") : "none";
+      throw new RingletError(
+        "invalid",
+        `Unknown query parameter ${JSON.stringify(name.slice(0, 40))}: this request takes ${takes}. ` +
+          'A "?" in a key is written %3F',
+      );
+    }
+    if (name in parsed) throw new RingletError("invalid", `The query parameter ${name} is repeated: give it once`);
+    parsed[name] = PARAMETERS[name as Name](text, name);
+  }
+  return parsed as Query<Name>;
+}
+
+/** Percent-decodes part of a path, once. */
+export function decodePart(part: string, what: string): string {
+  try {
+    return part.includes("%") ? decodeURIComponent(part) : part;
+  } catch {
+    throw new RingletError("invalid", `The ${what} is not percent-encoded UTF-8: a "%" of its own is written %25`);
+  }
+}
+
+function wholeNumber(text: string, name: string): number {
+  if (/^-?\d+$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text);
+  throw new RingletError("invalid", `The query parameter ${name} must be a whole number, below 2^53 in size`);
+}
