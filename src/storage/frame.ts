@@ -42,6 +42,17 @@ export function recordAt(bytes: Buffer, place: number): RecordBytes | null {
   return length === 0 ? null : bytes.subarray(place + 4, place + 4 + length);
 }
 
+/** The bytes from an entry's start to its record's place. */
+export function positionFieldBytes(position: Position): number {
+  return 2 + position.length;
+}
+
+export function isEntryFor(bytes: Buffer, start: number, position: Position): boolean {
+  if (bytes.readUInt16BE(start) !== position.length) return false;
+  for (let i = 0; i < position.length; i++) if (bytes[start + 2 + i] !== position.charCodeAt(i)) return false;
+  return true;
+}
+
 export function forEachEntry(frame: Buffer, action: (position: Position, place: number) => void): void {
   for (const reader = new Reader(frame, HEADER_BYTES); reader.remaining > 0; reader.skip(reader.u32())) {
     action(reader.latin1(), reader.offset);

@@ -1,6 +1,7 @@
 import { NO_BYTES } from "../base/bytes.js";
 import type { Position } from "../ring/position.js";
-import { recordAt } from "./frame.js";
+import { EntryIndex } from "./entry-index.js";
+import { positionFieldBytes, recordAt } from "./frame.js";
 import type { RecordBytes } from "./record.js";
 
 /** What an entry costs in memory beyond its bytes. It also bounds the entries that a restart replays. */
@@ -11,7 +12,7 @@ const MAX_GROWTH_BYTES = 16 * 1024 * 1024;
 /** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
 export class Layer {
   weight = 0;
-  private readonly places = new Map<Position, number>();
+  private readonly index = new EntryIndex();
   private bytes = NO_BYTES;
   private length = 0;
   private frameStart = 0;
@@ -32,17 +33,17 @@ export class Layer {
 
   /** Shows one entry of the last frame added. */
   reveal(position: Position, placeInFrame: number): void {
-    this.places.set(position, this.frameStart + placeInFrame);
+    this.index.set(this.bytes, position, this.frameStart + placeInFrame - positionFieldBytes(position));
     this.weight += ENTRY_WEIGHT;
   }
 
   has(position: Position): boolean {
-    return this.places.has(position);
+    return this.index.get(this.bytes, position) !== 0;
   }
 
   get(position: Position): RecordBytes | null | undefined {
-    const place = this.places.get(position);
-    return place === undefined ? undefined : recordAt(this.bytes, place);
+    const start = this.index.get(this.bytes, position);
+    return start === 0 ? undefined : recordAt(this.bytes, start + positionFieldBytes(position));
   }
 }
 

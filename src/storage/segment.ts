@@ -1,8 +1,10 @@
 import type { Position } from "../ring/position.js";
+import { hashPosition } from "./entry-index.js";
 import type { Sums } from "./sums.js";
 
 /** Each this many bytes of an item add to its chance of starting a segment, so that no segment is slow to scan. */
 const BYTES_PER_CHANCE = 4096;
+const BOUNDARY_SEED = 0x811c9dc5;
 
 /** The items from `start` to the next segment's start. */
 export class Segment {
@@ -55,10 +57,5 @@ export class Segment {
 
 /** It depends on the item alone, so replicas agree on their boundaries and a comparison of one span rarely scans. */
 export function startsSegment(position: Position, bytes: number, segmentItems: number): boolean {
-  let hash = 0x811c9dc5 | 0;
-  for (let i = 0; i < position.length; i++) {
-    hash = Math.imul(hash ^ position.charCodeAt(i), 0x9e3779b1);
-    hash ^= hash >>> 15;
-  }
-  return (hash >>> 1) % segmentItems <= bytes / BYTES_PER_CHANCE;
+  return (hashPosition(position, BOUNDARY_SEED) >>> 1) % segmentItems <= bytes / BYTES_PER_CHANCE;
 }

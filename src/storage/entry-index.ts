@@ -1,0 +1,64 @@
+import { systemRandom } from "../base/random.js";
+import type { Position } from "../ring/position.js";
+import { isEntryFor } from "./frame.js";
+
+/** Keeps anyone from choosing keys that collide. It changes no result, so simulations still replay. */
+const SEED = (systemRandom() * 2 ** 32) | 0;
+const FIRST_SLOTS = 16;
+
+/**
+ * Finds a position's entry in a buffer of frames. A `Map` follows a pointer to every string that it compares, and
+ * those cache misses cost as much as the read from LMDB. This open-addressed table usually touches one cache line.
+ */
+export class EntryIndex {
+  /** Pairs of a hash and an entry's start. No entry starts at 0, which marks a free slot. */
+  private slots = new Int32Array(2 * FIRST_SLOTS);
+  private size = 0;
+
+  /** 0 if there is none. */
+  get(bytes: Buffer, position: Position): number {
+    return this.slots[this.find(bytes, position, hashPosition(position, SEED)) + 1] as number;
+  }
+
+  set(bytes: Buffer, position: Position, start: number): void {
+    const hash = hashPosition(position, SEED);
+    const { slots } = this;
+    const at = this.find(bytes, position, hash);
+    if (slots[at + 1] === 0) this.size++;
+    slots[at] = hash;
+    slots[at + 1] = start;
+    if (this.size * 4 > slots.length) this.grow();
+  }
+
+  private find(bytes: Buffer, position: Position, hash: number): number {
+    const { slots } = this;
+    const mask = slots.length - 2;
+    for (let at = hash & mask; ; at = (at + 2) & mask) {
+      const start = slots[at + 1] as number;
+      if (start === 0 || (slots[at] === hash && isEntryFor(bytes, start, position))) return at;
+    }
+  }
+
+  private grow(): void {
+    const old = this.slots;
+    const slots = new Int32Array(old.length * 2);
+    const mask = slots.length - 2;
+    for (let from = 0; from < old.length; from += 2) {
+      if (old[from + 1] === 0) continue;
+      let at = (old[from] as number) & mask;
+      while (slots[at + 1] !== 0) at = (at + 2) & mask;
+      slots[at] = old[from] as number;
+      slots[at + 1] = old[from + 1] as number;
+    }
+    this.slots = slots;
+  }
+}
+
+export function hashPosition(position: Position, seed: number): number {
+  let hash = seed | 0;
+  for (let i = 0; i < position.length; i++) {
+    hash = Math.imul(hash ^ position.charCodeAt(i), 0x9e3779b1);
+    hash ^= hash >>> 15;
+  }
+  return hash;
+}
