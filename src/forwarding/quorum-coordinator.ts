@@ -7,7 +7,7 @@ import { isQuorum } from "../ring/quorum.js";
 import type { Content } from "../storage/content.js";
 import { type Context, type Dot, highestTimeIn } from "../storage/context.js";
 import { decodeSet, encodePlain, encodeSet, type RecordBytes } from "../storage/record.js";
-import { compareStamps } from "../storage/stamp.js";
+import { compareStamps, type Stamp } from "../storage/stamp.js";
 import { EMPTY_SET, writeAfter } from "../storage/version-set.js";
 import type { Waiter } from "../transport/link.js";
 import type { Basis, GetReply, ItemRequest, PutReply, PutRequest } from "./item-calls.js";
@@ -31,6 +31,13 @@ class Actor {
     }
     return { actor: this.actor, counter: ++this.counter };
   }
+}
+
+interface Dotted {
+  readonly record: RecordBytes;
+  readonly version: Context;
+  /** The record's own. If it is above the write, the record lacks the write, and no replica has anything to add. */
+  readonly floor: Stamp;
 }
 
 /** Runs a quorum table's reads and writes from this peer: as a replica or, for a sloppy request, as a stand-in. */
@@ -71,7 +78,7 @@ export class QuorumCoordinator {
     const content = request.ttlMs > 0 ? expiring(request.content, parts.clock.now() + request.ttlMs) : request.content;
     const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);
     const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
-    const verdict = new Verdict(request, dotted?.version, caller);
+    const verdict = new Verdict(request, dotted, caller);
     if (!sloppy) {
       new WriteRound(parts, range, quorum, write, [], verdict).start();
       return;
@@ -88,12 +95,7 @@ export class QuorumCoordinator {
     }
   }
 
-  private writeAfter(
-    place: Position,
-    { position, stamp }: PutRequest,
-    after: Context,
-    content: Content,
-  ): { record: RecordBytes; version: Context } {
+  private writeAfter(place: Position, { position, stamp }: PutRequest, after: Context, content: Content): Dotted {
     const { store, hints } = this.parts;
     if (stamp.time <= highestTimeIn(after)) {
       throw new RingletError("invalid", "A write's stamp must be above the version that it comes after");
@@ -101,7 +103,9 @@ export class QuorumCoordinator {
     const stored = store.latest(place);
     const held = stored ? decodeSet(stored) : EMPTY_SET;
     const dot =
-      place === position ? this.asReplica.nextDot(store.losses) : this.asStandIn.nextDot(store.losses + hints.drops);
+      place === position
+        ? this.asReplica.nextDot(store.losses + store.droppedSpans)
+        : this.asStandIn.nextDot(store.losses + hints.drops);
     const { set, version } = writeAfter(held, after, stamp, content, dot);
     if (set.versions.length > Math.max(MAX_CONFLICTS, held.versions.length)) {
       throw new RingletError(
@@ -112,7 +116,7 @@ export class QuorumCoordinator {
     const record = encodeSet(set);
     // If this throws, the dot must never leave: the next one would claim to have replaced it.
     store.apply(place, record);
-    return { record, version };
+    return { record, version, floor: set.context.floor };
   }
 }
 
@@ -131,16 +135,16 @@ class Verdict implements Waiter<Beyond | undefined, void> {
 
   constructor(
     private readonly request: PutRequest,
-    private readonly version: Context | undefined,
+    private readonly dotted: Dotted | undefined,
     private readonly caller: Waiter<PutReply, void>,
   ) {}
 
   reply(beyond: Beyond | undefined): void {
-    const { stamp, after } = this.request;
+    const { basis, dotted } = this;
     // A sibling with a higher stamp is no threat to an `after` write. Only a floor would hide it.
-    const rival = after ? beyond?.floor : beyond?.highest;
-    const overtaken = rival !== undefined && compareStamps(rival, stamp) > 0;
-    const { basis, version } = this;
+    const rival = dotted ? (beyond?.floor ?? dotted.floor) : beyond?.highest;
+    const overtaken = rival !== undefined && compareStamps(rival, this.request.stamp) > 0;
+    const version = dotted?.version;
     this.caller.reply({ outcome: overtaken ? "overtaken" : "stored", basis, raiseAbove: rival?.time ?? 0, version });
   }
 

@@ -36,6 +36,7 @@ export interface MemberOptions extends Dialler {
   readonly hintLimitBytes: number;
 }
 
+const RECONNECT_MS = 10;
 const REDIAL_MS = 1000;
 
 /** The parts of a peer that exist only once it has a map. */
@@ -95,6 +96,10 @@ export class Member {
       for (const peer of map.removed.filter((id) => !previous.removed.includes(id))) {
         for (const links of Object.values(this.channels)) links.drop(peer, "it was removed");
       }
+    });
+    // Knowing that a replica is gone before a write begins lets a refusal say that it did not happen.
+    parts.links.onEvent(({ type, peer }) => {
+      if (type === "closed") parts.clock.after(RECONNECT_MS, () => parts.links.connect(peer));
     });
     parts.membership.start();
     this.rebalancer.start();

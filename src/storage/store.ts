@@ -52,6 +52,8 @@ export interface StoredItem {
 
 /** One peer's records. Every read but `latest` shows only what a crash cannot take back. */
 export class Store {
+  /** Goes up with each `dropSpan`. */
+  droppedSpans = 0;
   private readonly disk: Disk;
   private readonly clock: Clock;
   private readonly journal: Journal;
@@ -169,6 +171,7 @@ export class Store {
 
   /** Removes every key applied before the call. After a crash or an error, some may remain: call it again. */
   async dropSpan({ start, end }: Span): Promise<void> {
+    this.droppedSpans++;
     for (let from = start; ; ) {
       await this.sync();
       // Half of the overlay is left to requests.
