@@ -1,6 +1,8 @@
 import type { Timer } from "../base/clock.js";
 import { hasCode, messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
+import type { Agreement } from "../gossip/agreement.js";
+import type { Edit } from "../gossip/change.js";
 
 const FIRST_RETRY_MS = 25;
 const MAX_RETRY_MS = 2000;
@@ -54,4 +56,11 @@ export class Chore {
     this.running = false;
     if (this.dueAt < Number.POSITIVE_INFINITY) this.arm();
   }
+}
+
+/** Agreeing that there is nothing to do would cost a round of messages, so the edit is first tried here. */
+export async function changeIfDue({ maps }: Pick<Parts, "maps">, agreement: Agreement, edit: Edit): Promise<void> {
+  const base = maps.current;
+  const edited = edit(base);
+  if (edited) await agreement.change((map) => (map === base ? edited : edit(map)));
 }

@@ -3,10 +3,11 @@ import type { Agreement } from "../gossip/agreement.js";
 import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { beginPlan, type Plan, plan } from "../ring/planner.js";
 import { cancelMoves } from "../ring/range-edits.js";
-import { Chore } from "./chore.js";
+import { Chore, changeIfDue } from "./chore.js";
 import { blocksRequests } from "./evidence.js";
 import { moveReportCall } from "./move-calls.js";
 import type { MoveReport } from "./report.js";
+import type { Hold } from "./views.js";
 
 /** How long a newcomer may be dead or stuck before its moves are cancelled. A restart within it loses no progress. */
 export const PATIENCE_MS = 30_000;
@@ -56,7 +57,7 @@ export class Driver {
   }
 
   /** Why these moves do not begin by themselves, if they do not. */
-  holdOn(map: ClusterMap, { needed }: Plan): "paused" | "manual" | "member-down" | undefined {
+  holdOn(map: ClusterMap, { needed }: Plan): Hold | undefined {
     if (map.rebalance.paused) return "paused";
     if (map.rebalance.mode === "manual") return "manual";
     // Evening out around a peer that is down would move data because of a failure.
@@ -71,21 +72,14 @@ export class Driver {
   private async drive(): Promise<void> {
     const { self, maps, clock } = this.parts;
     if (!driversOf(this.parts).includes(self)) return this.troubled.clear();
-    await this.changeIfDue((map) => this.cancelHopeless(map));
-    await this.changeIfDue((map) => {
+    await changeIfDue(this.parts, this.agreement, (map) => this.cancelHopeless(map));
+    await changeIfDue(this.parts, this.agreement, (map) => {
       const planned = this.plan(map);
       return this.holdOn(map, planned) ? undefined : beginPlan(map, planned);
     });
     this.watchNewcomers();
     for (const [peer, until] of this.benchedUntil) if (until <= clock.elapsed()) this.benchedUntil.delete(peer);
     if (this.benchedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.chore.wake(WATCH_EVERY_MS);
-  }
-
-  /** Agreeing that there is nothing to do would cost a round of messages. */
-  private async changeIfDue(edit: (map: ClusterMap) => ClusterMap | undefined): Promise<void> {
-    const base = this.parts.maps.current;
-    const edited = edit(base);
-    if (edited) await this.agreement.change((map) => (map === base ? edited : edit(map)));
   }
 
   private cancelHopeless(map: ClusterMap): ClusterMap | undefined {

@@ -1,31 +1,42 @@
+import { RingletError } from "../base/errors.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import type { Agreement } from "../gossip/agreement.js";
-import { type ClusterMap, memberById } from "../ring/cluster-map.js";
+import { type ClusterMap, memberById, rangesOf } from "../ring/cluster-map.js";
+import { beginPlan, isEmptyPlan, isSettled, type Plan } from "../ring/planner.js";
+import type { Span } from "../ring/position.js";
+import { addressOf } from "./admission.js";
+import { appraise, piecesOf, progressOf } from "./appraisal.js";
 import { Copier } from "./catch-up.js";
 import { Cleaner } from "./clean-up.js";
 import { Cutovers } from "./cutover.js";
 import { awaitRelease } from "./departure.js";
 import { Driver } from "./driver.js";
+import { History, outcomeOf } from "./history.js";
 import { Ledger } from "./ledger.js";
 import { LoadTracker } from "./load.js";
 import { moveReportCall } from "./move-calls.js";
+import { serveTestimony } from "./recovery.js";
 import type { MoveReport } from "./report.js";
+import { keepResizing } from "./resizer.js";
+import { type Findings, type Survey, survey, surveyCall } from "./survey.js";
 import { Throttle } from "./throttle.js";
+import type { Hold, RebalancePlan, RebalanceProgress } from "./views.js";
 
 /** One peer's part in every change of owners. Each part acts on what the map says, whenever it or liveness changes. */
 export class Rebalancer {
   readonly load: LoadTracker;
-  readonly driver: Driver;
+  private readonly driver: Driver;
   private readonly ledger: Ledger;
   private readonly copier: Copier;
   private readonly cutovers: Cutovers;
   private readonly cleaner: Cleaner;
+  private readonly history: History;
   private isLeaving = false;
   private released: Promise<void> | undefined;
 
   constructor(
     private readonly parts: RoundParts,
-    agreement: Agreement,
+    private readonly agreement: Agreement,
   ) {
     this.load = new LoadTracker(parts.clock);
     const throttle = new Throttle(parts, this.load);
@@ -33,12 +44,16 @@ export class Rebalancer {
     this.copier = new Copier(parts, throttle);
     this.cutovers = new Cutovers(parts, this.copier, this.ledger);
     this.cleaner = new Cleaner(parts, throttle, this.ledger);
+    this.history = new History(parts, this.load, this.copier);
     this.driver = new Driver(parts, agreement, () => this.report());
   }
 
   start(): void {
     const { maps, membership, handlers } = this.parts;
     handlers.serve(moveReportCall, () => this.report());
+    handlers.serve(surveyCall, (spans) => this.findings(spans));
+    serveTestimony(this.parts);
+    keepResizing(this.parts, this.agreement);
     maps.onChange((_, previous) => this.follow(previous));
     membership.onChange(() => {
       this.cutovers.follow();
@@ -66,9 +81,65 @@ export class Rebalancer {
     return this.released;
   }
 
+  async plan(): Promise<RebalancePlan> {
+    const map = this.located();
+    const planned = this.driver.plan(map);
+    const found = await this.survey(piecesOf(map, planned));
+    return { ...appraise(map, planned, found), waitsFor: this.holdOn(map, planned) };
+  }
+
+  /** Begins the plan that was shown for this epoch. */
+  async apply(epoch: number): Promise<void> {
+    await this.agreement.change((map) => {
+      if (map.rebalance.paused) {
+        throw new RingletError("invalid", 'Rebalancing is paused: run "ringlet rebalance resume" first');
+      }
+      return beginPlan(map, { ...this.driver.plan(map), epoch });
+    });
+  }
+
+  async progress(): Promise<RebalanceProgress> {
+    const map = this.located();
+    const moving = rangesOf(map).filter(({ next }) => next);
+    const found = await this.survey(moving);
+    const settled = isSettled(map);
+    return {
+      epoch: map.epoch,
+      ...map.rebalance,
+      settled,
+      waitsFor: settled ? undefined : this.holdOn(map, this.driver.plan(map)),
+      moving: moving.length,
+      dropping: rangesOf(map).filter(({ former }) => former.length > 0).length,
+      peers: progressOf(map, moving, found),
+      outcome: outcomeOf([...found.values()].flatMap(({ run }) => run ?? [])),
+    };
+  }
+
+  private holdOn(map: ClusterMap, planned: Plan): Hold | undefined {
+    return isEmptyPlan(planned) ? undefined : this.driver.holdOn(map, planned);
+  }
+
+  /** The current map, with each member's present address. */
+  private located(): ClusterMap {
+    const map = this.parts.maps.current;
+    return { ...map, members: map.members.map((member) => ({ ...member, address: addressOf(this.parts, member) })) };
+  }
+
+  private survey(spans: readonly Span[]): Promise<Survey> {
+    return survey(this.parts, spans, (asked) => this.findings(asked));
+  }
+
+  private findings(spans: readonly Span[]): Findings {
+    const { load, history, parts } = this;
+    const sizes = spans.map((span) => parts.store.totals(span)).map(({ bytes, count }) => ({ bytes, count }));
+    return { sizes, rates: load.rates(), isBusy: load.isBusy, report: this.report(), run: history.run };
+  }
+
   private follow(previous: ClusterMap | undefined): void {
     const { self, maps } = this.parts;
-    if (memberById(maps.current, self)?.state === "leaving") this.isLeaving = true;
+    const member = memberById(maps.current, self);
+    if (member) this.isLeaving = member.state === "leaving";
+    this.history.follow();
     this.copier.follow();
     this.cutovers.follow();
     this.cleaner.follow(previous);

@@ -1,0 +1,31 @@
+import type { Parts } from "../forwarding/parts.js";
+import type { Agreement } from "../gossip/agreement.js";
+import { orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
+import type { Rebalancer } from "../rebalance/rebalancer.js";
+import { previewRecovery, recover } from "../rebalance/recovery.js";
+import { setRebalance } from "../ring/map-edits.js";
+import { serveChange, topologyOf } from "./administration.js";
+import {
+  applyCall,
+  cancelCall,
+  leaveCall,
+  planCall,
+  previewRecoveryCall,
+  progressCall,
+  recoverCall,
+  removeCall,
+  steerCall,
+} from "./operator-calls.js";
+
+export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer): void {
+  const { handlers } = parts;
+  serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
+  serveChange(parts, agreement, removeCall, (map, id) => orderRemoval(parts, map, id));
+  serveChange(parts, agreement, cancelCall, orderCancel);
+  serveChange(parts, agreement, steerCall, setRebalance);
+  handlers.serve(planCall, () => rebalancer.plan());
+  handlers.serve(progressCall, () => rebalancer.progress());
+  handlers.serve(applyCall, (epoch) => rebalancer.apply(epoch).then(() => topologyOf(parts)));
+  handlers.serve(previewRecoveryCall, () => previewRecovery(parts));
+  handlers.serve(recoverCall, (lost) => recover(parts, agreement, lost).then(() => topologyOf(parts)));
+}

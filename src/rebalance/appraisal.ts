@@ -1,0 +1,122 @@
+// The benefit and cost of a plan, and the progress of moves, from what a survey found.
+import { type ClusterMap, newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { listOf } from "../ring/layout.js";
+import { beginPlan, isEmptyPlan, type Plan } from "../ring/planner.js";
+import type { Span } from "../ring/position.js";
+import { cutOver, withSplits } from "../ring/range-edits.js";
+import { weigh } from "../ring/range-weight.js";
+import { imbalance } from "./balance.js";
+import type { SpanLoad } from "./load.js";
+import { type Size, type Survey, sizeAt } from "./survey.js";
+import { REST_RATIO } from "./throttle.js";
+import type { RebalancePlan, RebalanceProgress } from "./views.js";
+
+/** What one peer is taken to copy in a second when nothing holds it back: so many small items, or so many bytes. */
+const ITEMS_PER_SECOND = 100_000;
+const BYTES_PER_SECOND = 100 * 2 ** 20;
+
+interface Piece extends Size {
+  readonly weight: number;
+  readonly rate: number;
+  readonly now: readonly PeerId[];
+  /** Once the moves under way are done, and once the plan is too. */
+  readonly soon: readonly PeerId[];
+  readonly after: readonly PeerId[];
+}
+
+/** The map's ranges as the plan would cut them. `appraise` needs a survey of these. */
+export function piecesOf(map: ClusterMap, planned: Plan): Range[] {
+  return withSplits(map.tables, planned.splits, map.epoch).flatMap(({ ring }) => ring);
+}
+
+export function appraise(map: ClusterMap, planned: Plan, found: Survey): Omit<RebalancePlan, "waitsFor"> {
+  const begun = beginPlan(map, planned) ?? map;
+  const lists = rangesOf(begun).map(listOf);
+  const loads = [...found.values()].flatMap(({ rates }) => rates);
+  const pieces = piecesOf(map, planned).map(
+    (range, at): Piece => ({
+      ...sizeAt(found, at, range.replicas),
+      weight: weigh(range),
+      rate: loads.reduce((sum, load) => sum + rateWithin(range, load), 0),
+      now: range.replicas,
+      soon: listOf(range),
+      after: lists[at] ?? [],
+    }),
+  );
+  const gainedBy = (id: PeerId): Piece[] =>
+    pieces.filter(({ soon, after }) => after.includes(id) && !soon.includes(id));
+  const lostBy = (id: PeerId): Piece[] => pieces.filter(({ soon, after }) => soon.includes(id) && !after.includes(id));
+  const gains = map.members.map(({ id }) => gainedBy(id));
+  const isBusy = [...found.values()].some((findings) => findings.isBusy);
+  return {
+    epoch: map.epoch,
+    due: !isEmptyPlan(planned),
+    needed: planned.needed,
+    moving: rangesOf(map).filter(({ next }) => next).length,
+    ranges: new Set(map.members.flatMap(({ id }) => [...gainedBy(id), ...lostBy(id)])).size,
+    splits: planned.splits.length,
+    bytes: total(gains.flat(), "bytes"),
+    items: total(gains.flat(), "count"),
+    expectedMs: Math.max(...gains.map((gained) => copyingMs(gained, map.rebalance.limit, isBusy))),
+    imbalance: { now: imbalance(map), after: imbalance(cutOver(begun, rangesOf(begun)) ?? begun) },
+    peers: map.members.map(({ id, address, state }) => ({
+      id,
+      address,
+      state,
+      data: shareOf(id, pieces, total(pieces, "bytes") > 0 ? "bytes" : "weight"),
+      load: total(pieces, "rate") > 0 ? shareOf(id, pieces, "rate") : undefined,
+      gainsBytes: total(gainedBy(id), "bytes"),
+      losesBytes: total(lostBy(id), "bytes"),
+    })),
+  };
+}
+
+/** How far each member has got, from a survey of the `moving` ranges. */
+export function progressOf(map: ClusterMap, moving: readonly Range[], found: Survey): RebalanceProgress["peers"] {
+  return map.members.map(({ id, address, state }) => {
+    const arriving = [...moving.entries()].filter(([, range]) => newcomersOf(range).includes(id));
+    const left = arriving.map(([at, { replicas }]) => ({
+      bytes: Math.max(0, sizeAt(found, at, replicas).bytes - sizeAt(found, at, [id]).bytes),
+    }));
+    const report = found.get(id)?.report;
+    const doneBytes = moving.length > 0 ? (report?.copiedBytes ?? 0) : 0;
+    return {
+      id,
+      address,
+      state,
+      ranges: arriving.length,
+      totalBytes: doneBytes + total(left, "bytes"),
+      doneBytes,
+      report,
+    };
+  });
+}
+
+function copyingMs(gained: readonly Piece[], limit: number, isBusy: boolean): number {
+  const bytes = total(gained, "bytes");
+  const working = total(gained, "count") / ITEMS_PER_SECOND + bytes / BYTES_PER_SECOND;
+  return 1000 * Math.max(working * (isBusy ? 1 + REST_RATIO : 1), limit > 0 ? bytes / limit : 0);
+}
+
+function shareOf(
+  id: PeerId,
+  pieces: readonly Piece[],
+  of: "bytes" | "weight" | "rate",
+): { now: number; after: number } {
+  const share = (when: "now" | "after"): number => {
+    const held = pieces.filter((piece) => piece[when].includes(id));
+    return total(held, of) / pieces.reduce((sum, piece) => sum + piece[of] * piece[when].length, 0);
+  };
+  return { now: share("now"), after: share("after") };
+}
+
+/** A span's requests are taken to be spread evenly over it. */
+function rateWithin(span: Span, load: SpanLoad): number {
+  if (span.end <= load.start || load.end <= span.start) return 0;
+  const [, start, end] = [span.start, span.end, load.start, load.end].sort() as [string, string, string, string];
+  return weigh(load) > 0 ? (load.rate * weigh({ start, end })) / weigh(load) : load.rate;
+}
+
+function total<Field extends string>(items: readonly Record<Field, number>[], field: Field): number {
+  return items.reduce((sum, item) => sum + item[field], 0);
+}

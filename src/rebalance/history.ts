@@ -1,0 +1,91 @@
+import * as v from "valibot";
+import type { Parts } from "../forwarding/parts.js";
+import { rangesOf } from "../ring/cluster-map.js";
+import { imbalance } from "./balance.js";
+import type { Copier } from "./catch-up.js";
+import { noLatencies, p99, sumLatencies } from "./latencies.js";
+import type { LoadTracker } from "./load.js";
+import type { RebalanceOutcome } from "./views.js";
+
+/** Moves that begin this soon after others ended are a further stage of the same rebalance. */
+const SAME_RUN_MS = 2000;
+
+/** One rebalance as one peer saw it. */
+export const runSchema = v.object({
+  fromEpoch: v.number(),
+  toEpoch: v.number(),
+  durationMs: v.number(),
+  imbalanceBefore: v.number(),
+  imbalanceAfter: v.number(),
+  bytes: v.number(),
+  items: v.number(),
+  resting: v.array(v.number()),
+  during: v.array(v.number()),
+});
+
+export type Run = v.InferOutput<typeof runSchema>;
+
+/** What the latest rebalance gained and cost. It is kept in memory: a peer that restarts forgets its part. */
+export class History {
+  private begun: Pick<Run, "fromEpoch" | "imbalanceBefore" | "resting" | "during"> | undefined;
+  private ended: Pick<Run, "toEpoch" | "imbalanceAfter"> | undefined;
+  private beganAt = 0;
+  private endedAt = 0;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly load: LoadTracker,
+    private readonly copier: Copier,
+  ) {}
+
+  /** So far, if it is still under way. */
+  get run(): Run | undefined {
+    const { begun, ended, copier, parts } = this;
+    if (!begun) return undefined;
+    const map = parts.maps.current;
+    return {
+      ...begun,
+      ...(ended ?? { toEpoch: map.epoch, imbalanceAfter: imbalance(map) }),
+      durationMs: (ended ? this.endedAt : parts.clock.elapsed()) - this.beganAt,
+      bytes: copier.bytes,
+      items: copier.items,
+    };
+  }
+
+  follow(): void {
+    const { load, copier, parts } = this;
+    const map = parts.maps.current;
+    const now = parts.clock.elapsed();
+    if (rangesOf(map).some(({ next }) => next)) {
+      if (!this.begun || (this.ended && now - this.endedAt > SAME_RUN_MS)) {
+        const latencies = { resting: load.recentLatencies(), during: noLatencies() };
+        this.begun = { fromEpoch: map.epoch, imbalanceBefore: imbalance(map), ...latencies };
+        [this.beganAt, copier.bytes, copier.items] = [now, 0, 0];
+      }
+      this.ended = undefined;
+      load.recording = this.begun.during;
+    } else if (this.begun && !this.ended) {
+      this.ended = { toEpoch: map.epoch, imbalanceAfter: imbalance(map) };
+      this.endedAt = now;
+      load.recording = undefined;
+    }
+  }
+}
+
+/** Puts together the peers' parts in the latest rebalance. */
+export function outcomeOf(all: readonly Run[]): RebalanceOutcome | undefined {
+  const [last] = all.toSorted((a, b) => b.toEpoch - a.toEpoch || a.fromEpoch - b.fromEpoch);
+  if (!last) return undefined;
+  const runs = all.filter(({ toEpoch }) => toEpoch > last.fromEpoch || toEpoch === last.toEpoch);
+  const [first = last] = runs.toSorted((a, b) => a.fromEpoch - b.fromEpoch);
+  return {
+    durationMs: Math.max(...runs.map(({ durationMs }) => durationMs)),
+    bytes: runs.reduce((sum, { bytes }) => sum + bytes, 0),
+    items: runs.reduce((sum, { items }) => sum + items, 0),
+    imbalance: { before: first.imbalanceBefore, after: last.imbalanceAfter },
+    p99Ms: {
+      before: p99(sumLatencies(runs.map(({ resting }) => resting))),
+      during: p99(sumLatencies(runs.map(({ during }) => during))),
+    },
+  };
+}

@@ -1,0 +1,51 @@
+// The operator's orders as edits of the map, with the refusals that need to know who is alive.
+import { RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
+import { findMember, leaveMember, removeMember } from "../ring/member-edits.js";
+import { activated, nextMap } from "../ring/next-map.js";
+import { majority } from "../ring/quorum.js";
+import { cancelMoves } from "../ring/range-edits.js";
+import { addressOf, checkDead } from "./admission.js";
+
+type Gossip = Pick<Parts, "membership">;
+
+export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterMap | undefined {
+  const next = leaveMember(map, id);
+  if (!next) return undefined;
+  const isDead = (peer: PeerId): boolean => parts.membership.liveness(peer) === "dead";
+  const address = addressOf(parts, findMember(map, id));
+  if (isDead(id)) {
+    throw new RingletError(
+      "invalid",
+      `${address} is dead, so it cannot hand its data over: start it, or give it up with "ringlet remove ${address}"`,
+    );
+  }
+  const staying = next.members.filter(({ state }) => state === "active");
+  const dead = staying.filter((member) => isDead(member.id));
+  if (votersOf(map).includes(id) && staying.length - dead.length < majority(staying.length)) {
+    throw new RingletError(
+      "invalid",
+      `Without ${address}, no majority of the peers would be alive: first start or remove ` +
+        dead.map((member) => addressOf(parts, member)).join(", "),
+    );
+  }
+  return next;
+}
+
+export function orderRemoval(parts: Gossip, map: ClusterMap, id: PeerId): ClusterMap | undefined {
+  if (!map.removed.includes(id)) checkDead(parts, findMember(map, id));
+  return removeMember(map, id);
+}
+
+/** Calls off every move and every leave. In `auto` mode it also pauses, or the same moves would begin again at once. */
+export function orderCancel(map: ClusterMap): ClusterMap | undefined {
+  const isLeaving = map.members.some(({ state }) => state === "leaving");
+  const members = map.members.map((member) => (member.state === "leaving" ? activated(member) : member));
+  const cancelled = cancelMoves({ ...map, members });
+  if (!cancelled) return isLeaving ? nextMap(map, { members }) : undefined;
+  return {
+    ...cancelled,
+    rebalance: { ...map.rebalance, paused: map.rebalance.paused || map.rebalance.mode === "auto" },
+  };
+}
