@@ -30,6 +30,11 @@ export function wholeNumber(least: number, most: number): (text: string) => numb
   };
 }
 
+export function integer(text: string): number {
+  if (/^[+-]?\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number.");
+}
+
 export function positiveNumber(text: string): number {
   if (/^\d*\.?\d+$/.test(text) && Number(text) > 0) return Number(text);
   throw new InvalidArgumentError("It must be a number above zero, such as 2 or 0.5.");
@@ -40,3 +45,13 @@ export function notEmpty(text: string): string {
   if (text !== "") return text;
   throw new InvalidArgumentError("It must not be empty.");
 }
+
+export function tableOption(): Option {
+  return new Option("--table <name>", "the table").default("default");
+}
+
+export function yesOption(): Option {
+  return new Option("--yes", "do not ask for confirmation");
+}
+
+export const replicaCount = wholeNumber(1, 255);

@@ -1,11 +1,14 @@
 import { Command } from "commander";
 import { RELEASE } from "../peer/release.js";
+import { addInspectionCommands } from "./commands/inspection.js";
+import { addItemCommands } from "./commands/items.js";
 import { addPeerCommands } from "./commands/peers.js";
+import { addTableCommands } from "./commands/tables.js";
 import { reportFailure } from "./failure.js";
 import { printableLines } from "./terminal.js";
 
 /** Each of these only declares its commands. Their work is imported when one runs, so that all start quickly. */
-const COMMAND_GROUPS = [addPeerCommands];
+const COMMAND_GROUPS = [addPeerCommands, addItemCommands, addTableCommands, addInspectionCommands];
 
 const program = new Command("ringlet")
   .description("A peer-to-peer, Dynamo-style key-value store")

@@ -34,3 +34,12 @@ export function printTable(rows: readonly (readonly (string | number)[])[], inde
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+export function percent(fraction: number): string {
+  return `${(fraction * 100).toFixed(1)}%`;
+}
+
+/** Long enough to name a peer in any command. */
+export function shortId(id: string): string {
+  return id.slice(0, 8);
+}

@@ -1,0 +1,33 @@
+import { execSync } from "node:child_process";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { buildSync } from "esbuild";
+
+/** What `ringlet get` needs. The other dependencies load from node_modules, some because they are native. */
+const JOINED = ["commander", "msgpackr", "murmurhash3js-revisited", "valibot", "ws"];
+const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+
+execSync("npx tsc --noCheck", { stdio: "inherit" });
+
+// Finding and linking many small modules takes longer than the rest of a short command, so the command line is joined
+// into a few files. They stay two folders deep, like the modules that find other files from their own path.
+buildSync({
+  entryPoints: ["src/cli/main.ts"],
+  outdir: "dist/cli",
+  chunkNames: "joined-[hash]",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  external: Object.keys(dependencies).filter((name) => !JOINED.includes(name)),
+  banner: {
+    js: 'import { createRequire as requireFrom } from "node:module";\nconst require = requireFrom(import.meta.url);',
+  },
+  logLevel: "warning",
+});
+
+const licences = JOINED.map((name) => {
+  const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[cs]e/i.test(entry));
+  return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, "utf8")}`;
+});
+writeFileSync("dist/cli/joined-licences.txt", licences.join("\n\n"));

@@ -1,0 +1,157 @@
+import { access, constants, stat, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { type Command, InvalidArgumentError } from "commander";
+import { messageOf, RingletError } from "../base/errors.js";
+import { randomBelow, systemRandom } from "../base/random.js";
+import { parseDuration } from "../base/units.js";
+import { figuresByFault, formatMs, formatShare } from "../chaos/figures.js";
+import type { ChaosEvent, ChaosResult, ChaosSettings } from "../chaos/run.js";
+import { FAULT_KINDS, type FaultKind } from "../chaos/schedule.js";
+import {
+  describeSettings,
+  faultTable,
+  findings,
+  headline,
+  replayArguments,
+  shortestOfEachKind,
+} from "../chaos/verdict.js";
+import { TABLE_KINDS, type TableKind } from "../chaos/workload.js";
+import { EXIT_OTHER, reportFailuresAsJson } from "./failure.js";
+import { notEmpty, wholeNumber } from "./flags.js";
+import { invocation } from "./invocation.js";
+import { stopRequested } from "./stop-request.js";
+import { note, print, printJson, printTable } from "./terminal.js";
+
+interface ChaosFlags {
+  readonly peers: number;
+  readonly duration: string;
+  readonly seed?: number;
+  readonly faults?: FaultKind[];
+  readonly tables?: TableKind[];
+  readonly r?: number;
+  readonly w?: number;
+  readonly report?: string;
+  readonly json?: true;
+}
+
+const REPLICAS = 3;
+const MOST_PEERS = 16;
+/** The whole history is kept in memory. */
+const LONGEST_MS = 30 * 60_000;
+const BAR_WIDTH = 30;
+
+export function addChaosCommand(program: Command): void {
+  program
+    .commandsGroup("Test it:")
+    .command("chaos")
+    .description("break a scratch cluster under load, and check that its promises hold")
+    .option("--peers <count>", "how many", wholeNumber(REPLICAS, MOST_PEERS), 5)
+    .option("--duration <time>", "how long to inject faults", "30s")
+    .option("--seed <number>", "chooses the faults (default: a new one)", wholeNumber(0, 2 ** 31 - 1))
+    .option("--faults <list>", `some of ${FAULT_KINDS.join(", ")} (default: all)`, listOf(FAULT_KINDS))
+    .option("--tables <list>", `some of ${TABLE_KINDS.join(", ")} (default: all)`, listOf(TABLE_KINDS))
+    .option(
+      "--r <count>",
+      "the quorum table's read quorum; the promise checked stays the same",
+      wholeNumber(1, REPLICAS),
+    )
+    .option("--w <count>", "its write quorum", wholeNumber(1, REPLICAS))
+    .option("--report <file>", "write an HTML page with plots", notEmpty)
+    .option("--json", "print the verdict as JSON")
+    .on("option:json", reportFailuresAsJson)
+    .action(chaos);
+}
+
+async function chaos(flags: ChaosFlags): Promise<void> {
+  const settings = settingsOf(flags);
+  if (flags.report) await checkWritable(flags.report);
+  note(`Starting ${describeSettings(settings)}`);
+  const { runChaos } = await import("../chaos/run.js");
+  const result = await runChaos(settings, timeline(), stopRequested());
+  if (!result?.passed) process.exitCode = EXIT_OTHER;
+  if (!result) {
+    note("Stopped with no verdict. The cluster and its folder are gone.");
+    return;
+  }
+  if (flags.json) printJson(summaryOf(result));
+  else printVerdict(result);
+  if (!flags.report) return;
+  await writeFile(flags.report, (await import("../chaos/report.js")).renderReport(result));
+  note(`Wrote ${flags.report}`);
+}
+
+function settingsOf({ peers, duration, seed, faults, tables, r, w }: ChaosFlags): ChaosSettings {
+  const durationMs = parseDuration(duration, "--duration");
+  if (durationMs < 1000 || durationMs > LONGEST_MS) {
+    throw new RingletError("invalid", "--duration must be from 1s to 30m: for more, run several seeds");
+  }
+  if ((r || w) && tables && !tables.includes("quorum")) {
+    throw new RingletError("invalid", "--r and --w are for the quorum table: add quorum to --tables");
+  }
+  return {
+    seed: seed ?? randomBelow(systemRandom, 1_000_000),
+    peers,
+    durationMs,
+    faults: faults ?? FAULT_KINDS,
+    tables: tables ?? TABLE_KINDS,
+    r,
+    w,
+  };
+}
+
+function listOf<Name extends string>(names: readonly Name[]): (text: string) => Name[] {
+  return (text) => {
+    const given = text.split(",").map((name) => name.trim());
+    if (given.every((name) => names.includes(name as Name))) return names.filter((name) => given.includes(name));
+    throw new InvalidArgumentError(`Choose from ${names.join(", ")}, with commas.`);
+  };
+}
+
+/** Finding out after the run would waste it. */
+async function checkWritable(file: string): Promise<void> {
+  try {
+    const existing = await stat(file).catch(() => undefined);
+    if (existing?.isDirectory()) throw new Error("it is a folder");
+    await access(existing ? file : dirname(file), constants.W_OK);
+  } catch (error) {
+    throw new RingletError("invalid", `Cannot write the report to ${file} (${messageOf(error)}): choose another path`);
+  }
+}
+
+function timeline(): (event: ChaosEvent) => void {
+  let busiest = 1;
+  return (event) => {
+    const time = `${(event.atMs / 1000).toFixed(1)}s`.padStart(7);
+    if (event.type === "note") {
+      note(`${time}  ${event.text}`);
+      return;
+    }
+    const { operations, availability, p99Ms } = event.figures;
+    busiest = Math.max(busiest, operations);
+    const bar = "█".repeat(Math.round((BAR_WIDTH * operations * (availability ?? 0)) / busiest)).padEnd(BAR_WIDTH, "·");
+    note(
+      `${time}    ${bar} ${String(operations).padStart(5)} ops ${formatShare(availability).padStart(6)} answered  p99 ${formatMs(p99Ms)}`,
+    );
+  };
+}
+
+function printVerdict(result: ChaosResult): void {
+  print("");
+  printTable(faultTable(result));
+  for (const finding of findings(result)) print("", ...finding.split("\n"));
+  print("", headline(result));
+  if (!result.passed) print(`To inject the same faults again: ${invocation()} ${replayArguments(result.settings)}`);
+}
+
+function summaryOf({ passed, settings, history, episodes, violations, problems }: ChaosResult): object {
+  return {
+    passed,
+    settings,
+    operations: history.length,
+    episodes,
+    faults: figuresByFault(history, episodes, settings.tables),
+    violationCount: violations.length,
+    violations: shortestOfEachKind(violations),
+    problems,
+  };
+}

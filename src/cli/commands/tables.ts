@@ -1,0 +1,101 @@
+import { type Command, Option } from "commander";
+import { RingletError } from "../../base/errors.js";
+import { formatSize } from "../../base/units.js";
+import type { TableInfo } from "../../client/descriptions.js";
+import type { TableRequest } from "../../ring/table-request.js";
+import { type ConfirmFlags, confirm } from "../confirmation.js";
+import { withCluster } from "../connection.js";
+import { type ClusterFlags, clusterCommand, replicaCount, wholeNumber, yesOption } from "../flags.js";
+import { counted, print, printJson, printTable } from "../terminal.js";
+
+type TableFlags = ClusterFlags & TableRequest;
+
+export function addTableCommands(program: Command): void {
+  const table = program.commandsGroup("Tables:").command("table").description("create, list, show, alter, drop");
+  const withSettings = (command: Command): Command =>
+    command
+      .option("--replicas <count>", "copies of each item (3 in a new table)", replicaCount)
+      .option("--r <count>", "replicas that a read waits for (a majority in a new table)", replicaCount)
+      .option("--w <count>", "replicas that a write waits for (a majority in a new table)", replicaCount)
+      .option("--sloppy", "stay available in any partition, at the price of stale reads")
+      .option("--split-size <size>", "the size above which a range splits (256MiB in a new table)");
+
+  withSettings(clusterCommand(table, "create <name>", "create a table, unless an identical one exists"))
+    .option("--strong", "linearizable, with conditional writes and increment")
+    .addOption(new Option("--partitioning <strategy>", "(default: dynamic)").choices(["dynamic", "fixed", "per-peer"]))
+    .option("--ranges <count>", "in all if fixed, for each peer if per-peer, at least if dynamic", wholeNumber(1, 4096))
+    .option("--split-at <keys>", "keys that begin a range, with commas", (keys) => keys.split(","))
+    .action(create);
+  clusterCommand(table, "list", "list the tables").action(list);
+  clusterCommand(table, "show <name>", "show a table's settings").action(async (name: string, flags: ClusterFlags) =>
+    show(await withCluster(flags, (db) => db.describeTable(name)), flags),
+  );
+  withSettings(clusterCommand(table, "alter <name>", "change a table's settings"))
+    .option("--no-sloppy", "insist on a quorum of replicas again")
+    .action(alter);
+  clusterCommand(table, "drop <name>", "destroy a table and all its items").addOption(yesOption()).action(drop);
+}
+
+async function create(name: string, flags: TableFlags): Promise<void> {
+  const created = await withCluster(flags, async (db) => {
+    await db.createTable(name, requestOf(flags));
+    return db.describeTable(name);
+  });
+  show(created, flags);
+}
+
+async function alter(name: string, flags: TableFlags): Promise<void> {
+  const request = requestOf(flags);
+  if (Object.keys(request).length === 0) {
+    throw new RingletError(
+      "invalid",
+      "Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy or --split-size",
+    );
+  }
+  show(await withCluster(flags, (db) => db.alterTable(name, request)), flags);
+}
+
+async function list(flags: ClusterFlags): Promise<void> {
+  const tables = await withCluster(flags, (db) => db.listTables());
+  if (flags.json) return printJson(...tables);
+  printTable([
+    ["TABLE", "KIND", "REPLICAS", "R", "W", "PARTITIONING", "RANGES"],
+    ...tables.map((t) => [t.name, kindOf(t), t.replicas, t.r, t.w, t.partitioning, t.ranges]),
+  ]);
+}
+
+async function drop(name: string, flags: ClusterFlags & ConfirmFlags): Promise<void> {
+  await withCluster(flags, async (db) => {
+    const { replicas } = await db.describeTable(name);
+    await confirm(flags, `This destroys table "${name}" and every item in it, on all ${counted(replicas, "replica")}.`);
+    await db.dropTable(name);
+  });
+  if (flags.json) printJson({ dropped: name });
+  else print(`Dropped table "${name}".`);
+}
+
+function requestOf({ peer: _peer, json: _json, ...request }: TableFlags): TableRequest {
+  return request;
+}
+
+function kindOf({ strong, sloppy }: TableInfo): string {
+  if (strong) return "strong";
+  return sloppy ? "sloppy quorum" : "quorum";
+}
+
+function show(table: TableInfo, { json }: ClusterFlags): void {
+  if (json) {
+    printJson(table);
+    return;
+  }
+  const { name, replicas, r, w, partitioning, ranges, splitSize, splitAt } = table;
+  const rows = [
+    ["Table", name],
+    ["Kind", kindOf(table)],
+    ["Replicas", `${replicas} (r ${r}, w ${w})`],
+    ["Partitioning", `${partitioning}, ${counted(ranges, "range")}`],
+  ];
+  if (splitSize !== undefined) rows.push(["Split size", formatSize(splitSize)]);
+  if (splitAt) rows.push(["Split at", splitAt.map((key) => JSON.stringify(key)).join(", ")]);
+  printTable(rows);
+}
