@@ -40,10 +40,7 @@ export function send(
   type: string,
   body: Buffer | string,
 ): void {
-  const length = String(Buffer.byteLength(body));
-  // Without nosniff, a browser might take a stored value for a page or a script.
-  headers.push("Content-Type", type, "Content-Length", length, "X-Content-Type-Options", "nosniff");
-  response.writeHead(status, headers).end(body);
+  response.writeHead(status, describing(headers, type, body)).end(body);
 }
 
 export function sendJson(response: ServerResponse, status: number, value: unknown): void {
@@ -55,10 +52,17 @@ export function sendError(response: ServerResponse, error: RingletError, status:
     response.destroy();
     return;
   }
-  send(response, status, error.code === "overloaded" ? ["Retry-After", "1"] : [], JSON_TYPE, errorBody(error));
   const request = response.req;
-  if (request.complete) return;
-  setTimeout(() => request.complete || request.socket.destroy(), LINGER_MS).unref();
+  const body = errorBody(error);
+  response.writeHead(status, describing(error.code === "overloaded" ? ["Retry-After", "1"] : [], JSON_TYPE, body));
+  if (request.complete) response.end(body);
+  else {
+    // Ending the response may close the connection, under a client that reads only after it has sent everything.
+    response.write(body);
+    const linger = setTimeout(() => response.destroy(), LINGER_MS).unref();
+    response.once("close", () => clearTimeout(linger));
+    request.once("end", () => response.end()).resume();
+  }
 }
 
 /** For a connection that Node's HTTP server has let go of. */
@@ -79,4 +83,11 @@ export function refuseOnSocket(socket: Duplex, error: RingletError): void {
 
 function errorBody(error: RingletError): string {
   return `{${errorMember(error)}}\n`;
+}
+
+function describing(headers: string[], type: string, body: Buffer | string): string[] {
+  const length = String(Buffer.byteLength(body));
+  // Without nosniff, a browser might take a stored value for a page or a script.
+  headers.push("Content-Type", type, "Content-Length", length, "X-Content-Type-Options", "nosniff");
+  return headers;
 }

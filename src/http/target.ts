@@ -35,7 +35,9 @@ export function parseQuery<Name extends ParameterName>(query: string, allowed: r
 /** Percent-decodes part of a path, once. */
 export function decodePart(part: string, what: string): string {
   try {
-    return part.includes("%") ? decodeURIComponent(part) : part;
+    if (!/[%\x80-\xff]/.test(part)) return part;
+    // Node reads unescaped bytes as Latin-1, which would turn a key sent as plain UTF-8 into another key.
+    return decodeURIComponent(part.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16)}`));
   } catch {
     throw new RingletError("invalid", `The ${what} is not percent-encoded UTF-8: a "%" of its own is written %25`);
   }
