@@ -31,6 +31,16 @@ export interface Range extends Span {
   readonly former: readonly PeerId[];
   /** A client's write whose stamp time is at or below this must be raised: tombstones that old may be purged. */
   readonly mark: number;
+  /** Absent until the range's first purge. */
+  readonly purged?: PurgeLevel;
+}
+
+/** Every replica has had each write up to `time`, so a record that such writes left dead may go. */
+export interface PurgeLevel {
+  /** A stamp time, never above the range's mark. */
+  readonly time: number;
+  /** A wall time that every member's clock had reached. What expires later is not dead yet. */
+  readonly expiredBy: number;
 }
 
 export const PARTITIONINGS = ["dynamic", "fixed", "per-peer"] as const;

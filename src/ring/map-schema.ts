@@ -39,6 +39,7 @@ const range = v.object({
   next: v.optional(preferenceList),
   former: peers,
   mark: v.pipe(v.number(), v.finite(), v.minValue(0)),
+  purged: v.optional(v.object({ time: whole, expiredBy: whole })),
 });
 
 const table = v.pipe(

@@ -103,7 +103,7 @@ export function withMerges(tables: readonly Table[], at: readonly Position[], ge
         // The lower mark would let in a write that a purge then erases, and a forgotten former copy could revive a key.
         const mark = Math.max(left.mark, right.mark);
         const former = [...new Set([...left.former, ...right.former])];
-        merged[merged.length - 1] = { ...left, end: right.end, generation, mark, former };
+        merged[merged.length - 1] = { ...left, end: right.end, generation, mark, former, ...bothPurged(left, right) };
       } else merged.push(right);
     }
     return merged;
@@ -133,6 +133,12 @@ export function ended(map: ClusterMap, range: Range, replicas: readonly PeerId[]
     (peer) => !replicas.includes(peer) && !map.removed.includes(peer),
   );
   return { ...rest, generation: map.epoch + 1, replicas, former };
+}
+
+/** The higher level would erase tombstones that some replica of the other half has never had. */
+function bothPurged({ purged: a }: Range, { purged: b }: Range): Pick<Range, "purged"> {
+  if (!a) return {};
+  return { purged: { time: Math.min(a.time, b?.time ?? 0), expiredBy: Math.min(a.expiredBy, b?.expiredBy ?? 0) } };
 }
 
 function matcher(versions: readonly RangeVersion[]): (range: Range) => boolean {
