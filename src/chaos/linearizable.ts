@@ -10,10 +10,16 @@ import {
 import { linearize } from "./linearization.js";
 
 /** A few seconds' work. Past it the verdict says so: the checker never hangs, and never passes what it did not judge. */
-const MAX_STEPS = 3_000_000;
+const BASE_STEPS = 3_000_000;
+/** Several times what an ordinary operation takes, so that length alone never exhausts the search. */
+const STEPS_PER_OPERATION = 200;
+const RECENT_OPERATIONS = 64;
 
 /** Judges one key of a strong table. Increments are by positive amounts. */
-export function checkLinearizable(operations: readonly Operation[], steps: number = MAX_STEPS): Violation[] {
+export function checkLinearizable(
+  operations: readonly Operation[],
+  steps: number = BASE_STEPS + STEPS_PER_OPERATION * operations.length,
+): Violation[] {
   const result = linearize(operations, { steps });
   if (result.verdict === "linearizable") return [];
   const { at } = result;
@@ -24,24 +30,32 @@ export function checkLinearizable(operations: readonly Operation[], steps: numbe
     const write = operations.find(({ action }) => action.type === "put" && action.value === at.result);
     if (!write || !mayHaveHappened(write) || write.start > at.end) return [phantom(at, at.result, write)];
   }
-  const begun = operations.filter((op) => op.start <= at.end).sort((a, b) => a.start - b.start);
-  const core = smallestCore(begun, steps);
+  const core = smallestCore(operations, at, steps);
   const explanation = "No order of these operations gives their answers, whichever other writes took effect";
   return [violation("not linearizable", explanation, core.pop() as Operation, ...core)];
 }
 
 /**
  * The answers that contradict each other. Simply leaving a write out would make its readers look guilty, so a write
- * outside the core stays as one that may or may not have happened.
+ * outside the core stays as one with no condition that may or may not have happened.
  */
-function smallestCore(operations: readonly Operation[], steps: number): Operation[] {
+function smallestCore(all: readonly Operation[], failed: Operation, steps: number): Operation[] {
   const budget = { steps };
+  const says = (op: Operation): boolean => wasAnswered(op) || (mayHaveHappened(op) && "expect" in op.action);
+  let core = all.filter((op) => says(op) && op.start <= failed.end).sort((a, b) => a.start - b.start);
+  const lastEnd = core.reduce((last, { end }) => Math.max(last, end), failed.end);
+  const operations = all.filter(({ start }) => start <= lastEnd);
   const isContradictory = (core: readonly Operation[]): boolean => {
     const kept = new Set(core);
-    const history = operations.flatMap((op) => (kept.has(op) || !wasAnswered(op) ? op : inDoubt(op)));
+    const history = operations.flatMap((op) => (kept.has(op) ? op : inDoubt(op)));
     return linearize(history, budget).verdict === "impossible";
   };
-  let core = operations.filter(wasAnswered);
+  // The culprits are nearly always recent or about the same value, and halving a long history is slow.
+  const subject = subjectsOf(failed);
+  const isLikely = (op: Operation, i: number): boolean =>
+    i >= core.length - RECENT_OPERATIONS || op === failed || subjectsOf(op).some((text) => subject.includes(text));
+  const likely = core.filter(isLikely);
+  if (isContradictory(likely)) core = likely;
   for (let chunk = core.length; chunk > 1; ) {
     chunk = Math.ceil(chunk / 2);
     for (let from = 0; from < core.length && budget.steps > 0; ) {
@@ -54,7 +68,12 @@ function smallestCore(operations: readonly Operation[], steps: number): Operatio
 }
 
 function inDoubt(op: Operation): Operation[] {
-  if (!isWrite(op) || op.outcome !== "ok") return [];
+  if (!isWrite(op) || !mayHaveHappened(op)) return [];
   const action = "expect" in op.action ? { ...op.action, expect: undefined } : op.action;
   return [{ ...op, action, outcome: "outcome-unknown", result: undefined }];
+}
+
+function subjectsOf({ action, result }: Operation): unknown[] {
+  const values = [result, "value" in action && action.value, "expect" in action && action.expect];
+  return values.filter((value) => typeof value === "string");
 }

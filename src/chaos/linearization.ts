@@ -15,6 +15,12 @@ interface Doubt {
   available: number;
 }
 
+interface Event {
+  readonly time: number;
+  readonly op: Operation;
+  readonly ends: boolean;
+}
+
 /** The search may take this many steps, which is a few seconds. */
 export interface Budget {
   steps: number;
@@ -35,7 +41,7 @@ const UNSEEN = "\0unseen";
  */
 export function linearize(operations: readonly Operation[], budget: Budget): Linearization {
   const mentioned = new Set<unknown>();
-  const events: { time: number; op: Operation; ends: boolean }[] = [];
+  const events: Event[] = [];
   for (const op of operations) {
     mentioned.add(op.result).add(expectationOf(op.action));
     if (wasAnswered(op)) events.push({ time: op.start, op, ends: false }, { time: op.end, op, ends: true });
@@ -43,13 +49,48 @@ export function linearize(operations: readonly Operation[], budget: Budget): Lin
   }
   events.sort((a, b) => a.time - b.time || Number(a.ends) - Number(b.ends));
 
-  const sweep = new Sweep(budget);
+  // Every way of spending the doubts is seldom needed, and there can be very many.
+  const byThrift = sweepThrough(events, mentioned, new Sweep(budget, thriftiest));
+  if (byThrift.verdict !== "impossible") return byThrift;
+  const byGenerosity = sweepThrough(events, mentioned, new Sweep(budget, tooGoodToBeTrue));
+  if (byGenerosity.verdict !== "linearizable") return byGenerosity;
+  return sweepThrough(events, mentioned, new Sweep(budget, (rivals) => rivals));
+}
+
+/** Keeps one real possibility, so an order that it finds is a real one. */
+function thriftiest(rivals: Possibility[]): Possibility[] {
+  const worth = ({ action }: Doubt): number => {
+    if (action.type === "put" && action.value !== UNSEEN) return 1000;
+    const expected = expectationOf(action);
+    return typeof expected === "string" ? 1 : expected === null ? 2 : 3;
+  };
+  const cost = ({ spent }: Possibility): number =>
+    [...spent].reduce((sum, [doubt, count]) => sum + worth(doubt) * count, 0);
+  return [rivals.reduce((best, rival) => (cost(rival) < cost(best) ? rival : best))];
+}
+
+/** Makes up a possibility that beats them all, so where it finds no order there is none. */
+function tooGoodToBeTrue(rivals: Possibility[]): Possibility[] {
+  const first = rivals[0] as Possibility;
+  return [{ ...first, spent: spentByAll(rivals) }];
+}
+
+function spentByAll(possibilities: readonly Possibility[]): Map<Doubt, number> {
+  const common = new Map<Doubt, number>();
+  for (const [doubt, count] of possibilities[0]?.spent ?? []) {
+    const least = possibilities.reduce((fewest, { spent }) => Math.min(fewest, spent.get(doubt) ?? 0), count);
+    if (least > 0) common.set(doubt, least);
+  }
+  return common;
+}
+
+function sweepThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>, sweep: Sweep): Linearization {
   for (const { op, ends } of events) {
     const { action } = op;
     if (!wasAnswered(op))
       sweep.doubt(action.type === "put" && !mentioned.has(action.value) ? { ...action, value: UNSEEN } : action);
     else if (!ends) sweep.begin(op);
-    else if (!sweep.end(op)) return { verdict: budget.steps < 0 ? "undecided" : "impossible", at: op };
+    else if (!sweep.end(op)) return { verdict: sweep.budget.steps < 0 ? "undecided" : "impossible", at: op };
   }
   return { verdict: "linearizable" };
 }
@@ -61,7 +102,11 @@ class Sweep {
   /** By the value that they expect, and then by their action. */
   private readonly doubts = new Map<Value | undefined, Map<string, Doubt>>();
 
-  constructor(private readonly budget: Budget) {}
+  /** `thin` is given the possibilities that differ only in what they have spent. */
+  constructor(
+    readonly budget: Budget,
+    private readonly thin: (rivals: Possibility[]) => Possibility[],
+  ) {}
 
   begin(op: Operation): void {
     const bit = ~this.bitsInUse & (this.bitsInUse + 1n);
@@ -90,7 +135,7 @@ class Sweep {
     }
     this.underWay.delete(op);
     this.bitsInUse ^= bit;
-    this.possibilities = this.withoutCertainSpending(survivors.all());
+    this.possibilities = this.withoutCertainSpending(survivors.groups().flatMap(this.thin));
     return this.possibilities.length > 0;
   }
 
@@ -130,8 +175,7 @@ class Sweep {
   /** A write that took effect in every possibility is no longer in doubt, and need not be carried along. */
   private withoutCertainSpending(possibilities: Possibility[]): Possibility[] {
     const left = possibilities.map((possibility) => ({ ...possibility, spent: new Map(possibility.spent) }));
-    for (const doubt of possibilities[0]?.spent.keys() ?? []) {
-      const certain = left.reduce((least, { spent }) => Math.min(least, spent.get(doubt) ?? 0), doubt.available);
+    for (const [doubt, certain] of spentByAll(possibilities)) {
       for (const { spent } of left) {
         const rest = (spent.get(doubt) ?? 0) - certain;
         if (rest > 0) spent.set(doubt, rest);
@@ -159,8 +203,8 @@ class Cheapest {
     return true;
   }
 
-  all(): Possibility[] {
-    return [...this.byState.values()].flat();
+  groups(): Possibility[][] {
+    return [...this.byState.values()];
   }
 }
 

@@ -35,32 +35,43 @@ export function checkRegister(operations: readonly Operation[], skewMs: number):
   ];
   const byValue = new Map<unknown, Source>(sources.map((source) => [source.value, source]));
   const absences = sources.filter((source) => source.absentFrom < NEVER);
-  const sourcesOf = (read: Operation): Source[] =>
-    (read.result === null ? absences : [byValue.get(read.result) ?? []].flat()).filter((source) =>
-      explains(source, read),
-    );
+  for (const source of sources) source.overwrittenBy = firstToEnd(acknowledged, source.end, () => true);
 
   const violations: Violation[] = [];
-  const fresh: Operation[] = [];
-  for (const source of sources) source.overwrittenBy = firstToEnd(acknowledged, source.end, () => true);
+  /** Each read that kept the promise, and what it may have shown. */
+  const fresh = new Map<Operation, Source[]>();
+  let standingAbsences: Source[] = [];
+  let begun = 0;
   for (const read of ordered.filter((op) => !isWrite(op) && op.outcome === "ok")) {
-    const candidates = sourcesOf(read);
-    const latest = candidates.at(-1);
-    if (!latest) {
-      const write = ordered.find(({ action }) => action.type === "put" && action.value === read.result);
-      violations.push(phantom(read, read.result, write));
-    } else if (candidates.every((source) => precedes(source.overwrittenBy, read))) {
-      violations.push(outdated(read, latest, fresh));
-    } else fresh.push(read);
+    const stands = (source: Source): boolean => !precedes(source.overwrittenBy, read);
+    while ((absences[begun]?.start ?? NEVER) <= read.end) standingAbsences.push(absences[begun++] as Source);
+    standingAbsences = standingAbsences.filter(stands);
+    const own = [byValue.get(read.result) ?? []].flat();
+    const candidates = (read.result === null ? standingAbsences : own).filter(
+      (source) => stands(source) && explains(source, read),
+    );
+    if (candidates.length > 0) {
+      fresh.set(read, candidates);
+      continue;
+    }
+    const latest = (read.result === null ? absences : own).findLast((source) => explains(source, read));
+    const isItsWrite = ({ action }: Operation): boolean => action.type === "put" && action.value === read.result;
+    violations.push(
+      latest ? outdated(read, latest, fresh.keys()) : phantom(read, read.result, ordered.find(isItsWrite)),
+    );
   }
 
-  for (const source of sources) source.passedBy = firstToEnd(fresh, source.end, (read) => !explains(source, read));
-  for (const read of fresh) {
-    const candidates = sourcesOf(read).filter((source) => !precedes(source.overwrittenBy, read));
+  const freshReads = [...fresh.keys()];
+  for (const source of sources) {
+    const until = source.overwrittenBy?.end ?? NEVER;
+    source.passedBy = firstToEnd(freshReads, source.end, (read) => !explains(source, read), until);
+  }
+  for (const [read, candidates] of fresh) {
     const { write, end, passedBy } = candidates.at(-1) as Source;
     if (passedBy && candidates.every((source) => precedes(source.passedBy, read))) {
       const explanation = "A read returned what an earlier read had already seen replaced";
-      violations.push(violation("read that went backwards", explanation, read, passedBy, ...(write ? [write] : [])));
+      const writes = [write, fresh.get(passedBy)?.at(-1)?.write].flatMap((op) => op ?? []);
+      violations.push(violation("read that went backwards", explanation, read, passedBy, ...writes));
     } else if (write && read.result !== null && read.start > end + ttlOf(write) + skewMs) {
       violations.push(violation("expired value", "A read returned a value whose time had run out", read, write));
     }
@@ -91,25 +102,31 @@ function precedes(earlier: Operation | undefined, later: Operation): boolean {
   return earlier !== undefined && earlier.end < later.start;
 }
 
-/** Of the matching operations that began after `time`, the first to end. `ordered` is sorted by start. */
+/** Of the matching operations that began between two times, the first to end. `ordered` is sorted by start. */
 function firstToEnd(
   ordered: readonly Operation[],
-  time: number,
+  from: number,
   matches: (op: Operation) => boolean,
+  to: number = NEVER,
 ): Operation | undefined {
+  let at = 0;
+  for (let high = ordered.length; at < high; ) {
+    const middle = (at + high) >>> 1;
+    if ((ordered[middle] as Operation).start > from) high = middle;
+    else at = middle + 1;
+  }
   let first: Operation | undefined;
-  for (const op of ordered) {
-    if (first && op.start > first.end) break;
-    if (op.start > time && op.end < (first?.end ?? NEVER) && matches(op)) first = op;
+  for (let op = ordered[at]; op && op.start <= (first?.end ?? to); op = ordered[++at]) {
+    if (op.end < (first?.end ?? NEVER) && matches(op)) first = op;
   }
   return first;
 }
 
-function outdated(read: Operation, { write, overwrittenBy }: Source, freshReads: readonly Operation[]): Violation {
+function outdated(read: Operation, { write, overwrittenBy }: Source, freshReads: Iterable<Operation>): Violation {
   const newer = overwrittenBy as Operation;
   const writes = write ? [write, newer] : [newer];
   if (newer.action.type === "delete" && read.result !== null) {
-    const sawItGone = freshReads.find((op) => op.result === null && precedes(newer, op) && precedes(op, read));
+    const sawItGone = [...freshReads].find((op) => op.result === null && precedes(newer, op) && precedes(op, read));
     const explanation = "A value came back after its delete was acknowledged";
     if (read.final) return violation("delete that returned", explanation, read, ...writes);
     if (sawItGone) return violation("delete that returned", explanation, read, sawItGone, ...writes);

@@ -161,9 +161,7 @@ export class Workload {
     const key = `counter-${randomBelow(random, COUNTERS)}`;
     const target: Target = { table: "strong", key, model: "linearizable" };
     if (random() < 0.3) return this.get(caller, target);
-    return this.record(caller, target, { type: "increment", by: 1 }, (table) =>
-      (table as unknown as { increment(key: string, by: number): Promise<number> }).increment(key, 1),
-    );
+    return this.record(caller, target, { type: "increment", by: 1 }, (table) => table.increment(key, 1));
   }
 
   private get(caller: Caller, target: Target): Promise<unknown> {
@@ -211,5 +209,5 @@ export async function createWorkloadTables(
   quorums: Pick<TableRequest, "r" | "w"> = {},
 ): Promise<void> {
   const requests = { quorum: quorums, sloppy: { sloppy: true }, strong: { strong: true } };
-  for (const table of tables) await db.createTable(table, requests[table] as TableRequest);
+  for (const table of tables) await db.createTable(table, requests[table]);
 }

@@ -1,0 +1,8 @@
+export {
+  type ClusterOptions,
+  type PeerName,
+  startCluster,
+  type TestCluster,
+  type TestConnectOptions,
+} from "./cluster.js";
+export type { TestPeer, TestPeerOptions } from "./machine.js";
