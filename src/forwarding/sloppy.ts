@@ -107,10 +107,17 @@ function storeHere(parts: RoundParts, place: Position, record: RecordBytes): Pro
 
 /** The other peers that a sloppy request uses: the first responsive ones round the ring, up to the replica count. */
 function firstReachable({ self, reach }: RoundParts, { table, range }: SloppyTarget): PeerId[] {
-  const at = table.ring.indexOf(range);
-  const walk = new Set([...table.ring.slice(at), ...table.ring.slice(0, at)].flatMap(holdersOf));
-  walk.delete(self);
-  return [...walk].filter((peer) => reach.readiness(peer) < STALLED).slice(0, holdersOf(range).length - 1);
+  const { ring } = table;
+  const wanted = holdersOf(range).length - 1;
+  const met = new Set([self]);
+  const found: PeerId[] = [];
+  for (let at = ring.indexOf(range), left = ring.length; left > 0 && found.length < wanted; at++, left--) {
+    for (const peer of holdersOf(ring[at % ring.length] as Range)) {
+      if (!met.has(peer) && reach.readiness(peer) < STALLED) found.push(peer);
+      met.add(peer);
+    }
+  }
+  return found.slice(0, wanted);
 }
 
 /** Resolves with the replies so far once there are enough, or no more can be expected soon. */
@@ -124,6 +131,10 @@ function gather<Request, Reply>(
   const peers = firstReachable(parts, target);
   const wanted = quorumSize(target.range.replicas, target.quorum) - 1;
   const replies = new Map<PeerId, Reply>();
+  // A stand-in with nothing to look up answers first, and must not crowd out the one peer that knows the key.
+  const replicas = peers.filter((peer) => target.range.replicas.includes(peer));
+  const isEnough = (): boolean =>
+    replies.size >= wanted && (replicas.length === 0 || replicas.some((peer) => replies.has(peer)));
   return new Promise((resolve) => {
     let waiting = peers.length;
     let patience: Timer | undefined;
@@ -134,7 +145,7 @@ function gather<Request, Reply>(
     const waiter: Waiter<Reply> = {
       reply(reply, from) {
         replies.set(from, reply);
-        if (--waiting === 0 || replies.size >= wanted) finish();
+        if (--waiting === 0 || isEnough()) finish();
       },
       fail: () => --waiting === 0 && finish(),
       slow() {
@@ -144,6 +155,6 @@ function gather<Request, Reply>(
     for (const peer of peers) {
       parts.links.call(peer, holdersOf(target.range).includes(peer) ? ofReplica : ofStandIn, request, waiter);
     }
-    if (peers.length === 0 || wanted === 0) finish();
+    if (peers.length === 0 || isEnough()) finish();
   });
 }

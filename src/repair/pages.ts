@@ -3,14 +3,15 @@ import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/replica.js";
-import { holdersOf, type Range } from "../ring/cluster-map.js";
+import { holdersOf, type PurgeLevel, type Range } from "../ring/cluster-map.js";
 import { contains, type Position, type Span, successor } from "../ring/position.js";
 import type { StoredItem } from "../storage/store.js";
+import { mayPurge } from "./purge-level.js";
 import type { Delivery, Scope } from "./reconcile-calls.js";
 
 /** One page is read or merged in one turn of the event loop. */
 export const PAGE_ITEMS = 1024;
-const PAGE_BYTES = 512 * 1024;
+export const PAGE_BYTES = 512 * 1024;
 const BACKOFF_MS = 20;
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
@@ -40,6 +41,34 @@ export function readPage({ store }: Parts, span: Span, limit = PAGE_ITEMS): Page
   const last = items.at(-1);
   const next = last && store.scan({ start: successor(last.position), end: span.end }, { limit: 1 })[0];
   return { items, until: next?.position ?? span.end };
+}
+
+/**
+ * A page without the records that the range has purged, which are dropped on the way. Were they sent, replicas that
+ * have not swept yet would keep giving them back to those that have.
+ */
+export function readUnpurged(parts: Parts, scope: Scope, limit?: number): Page {
+  const { purged } = rangeOf(parts, scope);
+  const page = readPage(parts, scope.span, limit);
+  if (!purged) return page;
+  const doomed = new Set(page.items.filter(({ record }) => mayPurge(record, purged)));
+  try {
+    for (const { position } of doomed) dropIfPurged(parts, position, purged);
+  } catch (error) {
+    // A store that takes no writes must still be able to give its records away.
+    if (!(error instanceof RingletError)) throw error;
+  }
+  return { items: page.items.filter((item) => !doomed.has(item)), until: page.until };
+}
+
+/** Judges the latest record, as a write may have come since the page was read. */
+export function dropIfPurged({ store }: Parts, position: Position, purged: PurgeLevel): void {
+  const record = store.latest(position);
+  if (record && mayPurge(record, purged)) store.drop(position);
+}
+
+export function piecesOf({ start, end }: Span, cuts: readonly Position[]): Span[] {
+  return [start, ...cuts].map((from, at) => ({ start: from, end: cuts[at] ?? end }));
 }
 
 export function bytesOf(items: readonly StoredItem[]): number {

@@ -6,7 +6,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import type { Position, Span } from "../ring/position.js";
 import { digestOf } from "../storage/record.js";
 import type { StoredItem } from "../storage/store.js";
-import { bytesOf, drain, mergePage, PAGE_ITEMS, rangeOf, readPage } from "./pages.js";
+import { bytesOf, drain, mergePage, PAGE_ITEMS, piecesOf, rangeOf, readPage, readUnpurged } from "./pages.js";
 import {
   type Answer,
   compareCall,
@@ -71,8 +71,7 @@ export function serveReconcile(parts: Parts): void {
 }
 
 function answer(parts: Parts, offer: Offer): Answer {
-  rangeOf(parts, offer);
-  const { items, until } = readPage(parts, offer.span);
+  const { items, until } = readUnpurged(parts, offer);
   const unmatched = new Map(offer.digests.map((digest, index) => [digest, index]));
   const notOffered = items.filter((item) => unmatched.size === 0 || !unmatched.delete(digestOfItem(item)));
   return { until, unknown: [...unmatched.values()], items: offer.wantsItems ? notOffered : [] };
@@ -142,7 +141,7 @@ class Reconciliation {
   private async exchange({ span, theirs }: Difference): Promise<void> {
     const { parts, options } = this;
     for (let start = span.start, limit = PAGE_ITEMS; start < span.end; await nextTurn(parts.clock)) {
-      const page = readPage(parts, { start, end: span.end }, limit);
+      const page = readUnpurged(parts, this.scope({ start, end: span.end }), limit);
       const scope = this.scope({ start, end: page.until });
       if (theirs === 0) {
         await this.push(scope, page.items);
@@ -186,10 +185,6 @@ class Reconciliation {
   private scope(span: Span): Scope {
     return { span, generation: rangeOf(this.parts, this.options).generation };
   }
-}
-
-function piecesOf({ start, end }: Span, cuts: readonly Position[]): Span[] {
-  return [start, ...cuts].map((from, at) => ({ start: from, end: cuts[at] ?? end }));
 }
 
 function digestOfItem({ position, record }: StoredItem): number {

@@ -1,0 +1,51 @@
+import { sleep } from "../base/clock.js";
+import { randomId } from "../base/random.js";
+import { type PeerRepair, repairCall } from "../peer/repair-calls.js";
+import type { Session } from "./session.js";
+
+export interface RepairProgress {
+  /** One comparison is of one range between two of its replicas. */
+  readonly comparisons: number;
+  readonly compared: number;
+  /** Records sent from one replica to another, and their bytes. */
+  readonly items: number;
+  readonly bytes: number;
+  /** A sentence for each peer that could not finish. With none, a finished repair has left all replicas in step. */
+  readonly problems: readonly string[];
+  readonly peers: readonly PeerRepair[];
+}
+
+export interface RepairOptions {
+  /** All tables if absent. */
+  readonly table?: string | undefined;
+  readonly onProgress?: ((progress: RepairProgress) => void) | undefined;
+}
+
+const POLL_MS = 100;
+
+/** Runs a round of anti-entropy on every peer now, and resolves with the totals. */
+export function forceRepair(session: Session, { table, onProgress }: RepairOptions = {}): Promise<RepairProgress> {
+  const request = { id: randomId(session.options.random), table };
+  return session.track(async () => {
+    for (;;) {
+      const peers = await session.ask(repairCall, request);
+      const progress = totalsOf(peers);
+      onProgress?.(progress);
+      if (peers.every(({ done }) => done)) return progress;
+      await sleep(session.clock, POLL_MS);
+    }
+  });
+}
+
+function totalsOf(peers: readonly PeerRepair[]): RepairProgress {
+  const sum = (field: "comparisons" | "compared" | "items" | "bytes"): number =>
+    peers.reduce((total, peer) => total + peer[field], 0);
+  const problems = peers.flatMap(({ address, problem }) => (problem ? `${address} did not finish. ${problem}` : []));
+  const totals = {
+    comparisons: sum("comparisons"),
+    compared: sum("compared"),
+    items: sum("items"),
+    bytes: sum("bytes"),
+  };
+  return { ...totals, problems, peers };
+}

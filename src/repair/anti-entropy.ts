@@ -1,0 +1,110 @@
+import { sleep } from "../base/clock.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
+import { rangesHeldBy } from "./fingerprints.js";
+import { Round } from "./round.js";
+
+const TICK_MS = 200;
+/** Between rounds that nothing asked for. They find what no peer noticed. */
+const PERIOD_MS = 10_000;
+/** Such a round is followed by a rest at least this many times its length, so that it never slows requests. */
+const REST_FACTOR = 20;
+/** The longest wait before a round that is owed. */
+const MAX_OWED_REST_MS = 2000;
+
+/**
+ * Decides when to run a round, and knows whether one is owed. A write that a replica lacks was seen to fail by its
+ * coordinator, or else that coordinator has restarted. Either way the coordinator owes a round, so when no peer owes
+ * one, every replica has every acknowledged write.
+ */
+export class AntiEntropy {
+  /** Why the latest round was incomplete. */
+  failure: string | undefined;
+  /** Reasons to owe a round so far, apart from those that the hints and the store count. The first is the boot. */
+  private doubts = 1;
+  /** All reasons so far, as of the start of the latest complete round. */
+  private answered = 0;
+  /** A peer came back, so a round is worth running even while another is away. */
+  private hasNews = true;
+  private partners: readonly PeerId[] = [];
+  private stalled: readonly PeerId[] = [];
+
+  constructor(private readonly parts: RoundParts) {}
+
+  /** A stalled link may hold writes that have neither arrived nor failed. */
+  get isCaughtUp(): boolean {
+    return this.answered === this.reasons && !this.partners.some((peer) => this.parts.links.isStalled(peer));
+  }
+
+  start(): void {
+    const { maps, membership, links, bulk } = this.parts;
+    this.follow(maps.current);
+    maps.onChange((map, previous) => {
+      this.follow(map);
+      if (this.haveReplicasChanged(map, previous)) this.owe();
+    });
+    membership.onChange((peer) => {
+      const liveness = membership.liveness(peer);
+      // A round that waits on a dead peer's link would keep the living waiting too.
+      if (liveness === "dead") bulk.drop(peer, "it is dead");
+      else if (liveness === "alive" && this.partners.includes(peer)) this.owe();
+    });
+    links.onEvent(({ type, peer }) => {
+      this.hasNews ||= type === "opened" && this.partners.includes(peer) && !this.isCaughtUp;
+    });
+    void this.run();
+  }
+
+  owe(): void {
+    this.doubts++;
+    this.hasNews = true;
+  }
+
+  private get reasons(): number {
+    return this.doubts + this.parts.hints.misses + this.parts.store.losses;
+  }
+
+  private async run(): Promise<void> {
+    const { clock, maps, self, reach, log } = this.parts;
+    let owedAt = 0;
+    let periodicAt = 0;
+    for (let failures = 0; ; await sleep(clock, TICK_MS)) {
+      this.noteStalls();
+      const began = clock.elapsed();
+      const { reasons } = this;
+      const canAnswer = this.answered !== reasons && began >= owedAt && this.partners.every((peer) => reach.has(peer));
+      if (!canAnswer && !this.hasNews && began < periodicAt) continue;
+      this.hasNews = false;
+      const round = await new Round(this.parts, rangesHeldBy(maps.current, self)).run();
+      const [failure] = round.failures.values();
+      this.failure = failure?.message;
+      if (!failure) this.answered = reasons;
+      if (round.items > 0) log.debug({ items: round.items, bytes: round.bytes }, "Anti-entropy exchanged records");
+      failures = failure ? failures + 1 : 0;
+      const ended = clock.elapsed();
+      owedAt = ended + Math.min(MAX_OWED_REST_MS, (ended - began) * 2 + failures * TICK_MS);
+      periodicAt = ended + Math.max(PERIOD_MS, Math.min((ended - began) * REST_FACTOR, PERIOD_MS * 6));
+    }
+  }
+
+  /** The first frame from a thawed peer ends its stall, long before it has worked through the writes that waited. */
+  private noteStalls(): void {
+    const stalled = this.partners.filter((peer) => this.parts.links.isStalled(peer));
+    if (stalled.some((peer) => this.stalled.includes(peer))) this.doubts++;
+    this.stalled = stalled;
+  }
+
+  private follow(map: ClusterMap): void {
+    const { self } = this.parts;
+    const partners = new Set(rangesHeldBy(map, self).flatMap(({ replicas }) => replicas));
+    this.partners = [...partners].filter((peer) => peer !== self);
+  }
+
+  /** A newcomer may have missed a write between catching up and the cutover. */
+  private haveReplicasChanged(map: ClusterMap, previous: ClusterMap): boolean {
+    return rangesHeldBy(map, this.parts.self).some(({ start, replicas }) => {
+      const table = tableAt(previous, start);
+      return table ? !samePeers(rangeAt(table, start).replicas, replicas) : map.epoch > previous.epoch + 1;
+    });
+  }
+}

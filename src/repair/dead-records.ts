@@ -1,0 +1,37 @@
+// Finding deleted and expired records by the store's sums, without reading the segments that have none.
+import { nextTurn } from "../base/clock.js";
+import type { Parts } from "../forwarding/parts.js";
+import type { Span } from "../ring/position.js";
+import type { StoredItem } from "../storage/store.js";
+import type { Summary } from "../storage/sums.js";
+import { PAGE_ITEMS, piecesOf, readPage } from "./pages.js";
+
+/** A summary reads the segments in which something has expired, so one turn of the event loop gets only this many. */
+const SLICE_ITEMS = 4 * PAGE_ITEMS;
+const SMALLEST_SLICE_ITEMS = 256;
+
+export async function* summariesOf(parts: Parts, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
+  for (const slice of slicesOf(parts, span, SLICE_ITEMS)) {
+    yield [slice, parts.store.summarize(slice, now)];
+    await nextTurn(parts.clock);
+  }
+}
+
+/** Pages that include every record that is dead at `now`. */
+export async function* pagesWithDead(parts: Parts, span: Span, now: number): AsyncGenerator<readonly StoredItem[]> {
+  for await (const [slice, { dead }] of summariesOf(parts, span, now)) {
+    for (const piece of dead > 0 ? slicesOf(parts, slice, SMALLEST_SLICE_ITEMS) : []) {
+      if (parts.store.summarize(piece, now).dead === 0) continue;
+      for (let start = piece.start; start < piece.end; await nextTurn(parts.clock)) {
+        const { items, until } = readPage(parts, { start, end: piece.end });
+        yield items;
+        start = until;
+      }
+    }
+  }
+}
+
+function slicesOf({ store }: Parts, span: Span, items: number): Span[] {
+  const { count } = store.totals(span);
+  return count === 0 ? [] : piecesOf(span, store.divide(span, Math.ceil(count / items)));
+}

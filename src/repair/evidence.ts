@@ -1,0 +1,93 @@
+import { hintSpan } from "../forwarding/hints.js";
+import { MAP_WAIT_MS, rangeOfGeneration } from "../forwarding/replica.js";
+import type { Owner } from "../forwarding/strong/owner.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
+import type { Position } from "../ring/position.js";
+import { liveUntil } from "../storage/record.js";
+import { pagesWithDead, summariesOf } from "./dead-records.js";
+import { type EvidenceRequest, fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
+import { isAtRest, type RangeName } from "./purge-level.js";
+import { Round } from "./round.js";
+
+/** In one purge, so that expiring them does not hold it up. The rest wait for the next. */
+const MAX_STRONG_EXPIRIES = 50_000;
+
+/** One member's answers to the peer that drives a purge. */
+export class Evidence {
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly owner: Owner,
+  ) {}
+
+  serve(): void {
+    const { handlers } = this.parts;
+    handlers.serve(surveyCall, (expiredBy) => this.survey(expiredBy));
+    handlers.serve(fenceCall, (request) => this.fence(request));
+    handlers.serve(levelCall, (request) => this.level(request));
+  }
+
+  async survey(expiredBy: number): Promise<Survey> {
+    const { parts } = this;
+    const ranges: Survey["ranges"] = [];
+    for (const range of rangesOf(parts.maps.current)) {
+      if (range.replicas[0] !== parts.self || !isAtRest(range)) continue;
+      const sums = { ...nameOf(range), count: 0, dead: 0, highestDeadTime: 0 };
+      for await (const [, { count, dead, highestDeadTime }] of summariesOf(parts, range, expiredBy)) {
+        sums.count += count;
+        sums.dead += dead;
+        sums.highestDeadTime = Math.max(sums.highestDeadTime, highestDeadTime);
+      }
+      if (sums.dead > 0) ranges.push(sums);
+    }
+    return { now: Math.max(0, Math.floor(parts.clock.now())), ranges };
+  }
+
+  /** Any copy rules a range out, however late its stamp: it may have an old version as a sibling. */
+  async fence(request: EvidenceRequest): Promise<RangeName[]> {
+    const { store } = this.parts;
+    const ranges = await this.rangesNamed(request);
+    await store.sync();
+    return ranges.filter((range) => store.totals(hintSpan("standIn", range)).count === 0).map(nameOf);
+  }
+
+  async level(request: EvidenceRequest): Promise<RangeName[]> {
+    const { parts } = this;
+    let ranges = (await this.rangesNamed(request)).filter((range) => range.replicas[0] === parts.self);
+    // Until the first round reaches it, a replica can still copy a deleted version, as the sibling of a new write,
+    // to a stand-in. The second spreads that write, whose key then keeps its tombstone everywhere.
+    for (let rounds = 0; rounds < 2; rounds++) {
+      const { failures } = await new Round(parts, ranges).run();
+      ranges = ranges.filter((range) => !failures.has(range));
+    }
+    await this.expireStrongItems(ranges);
+    return ranges.map(nameOf);
+  }
+
+  private async rangesNamed({ epoch, ranges }: EvidenceRequest): Promise<Range[]> {
+    await this.parts.maps.reach(epoch, MAP_WAIT_MS);
+    const found = ranges.map(({ start, generation }) => rangeOfGeneration(this.parts, { position: start, generation }));
+    return found.flatMap((range) => (range && isAtRest(range) ? range : []));
+  }
+
+  /** A read makes the owner commit an expired item's tombstone, which a later purge can take. */
+  private async expireStrongItems(ranges: readonly Range[]): Promise<void> {
+    const { parts } = this;
+    const now = parts.clock.now();
+    const read = (position: Position): Promise<unknown> =>
+      new Promise((reply, fail) => this.owner.submit(position, { change: undefined, caller: { reply, fail } }));
+    let left = MAX_STRONG_EXPIRIES;
+    for (const range of ranges.filter(({ start }) => tableAt(parts.maps.current, start)?.options.strong)) {
+      for await (const page of pagesWithDead(parts, range, now)) {
+        const expired = page.filter(({ record }) => liveUntil(record) > 0 && liveUntil(record) <= now);
+        await Promise.allSettled(expired.map(({ position }) => read(position)));
+        left -= expired.length;
+        if (left <= 0) return;
+      }
+    }
+  }
+}
+
+function nameOf({ start, generation }: Range): RangeName {
+  return { start, generation };
+}

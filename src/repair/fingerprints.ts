@@ -1,0 +1,65 @@
+// The first question of a round: one number for all the ranges that two peers share.
+import * as v from "valibot";
+import type { Parts } from "../forwarding/parts.js";
+import { MAP_WAIT_MS } from "../forwarding/replica.js";
+import { REPLICA_TIMEOUT_MS } from "../forwarding/replica-calls.js";
+import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { type Call, packed } from "../transport/call.js";
+
+const requestSchema = v.object({ epoch: v.number(), fingerprint: v.number() });
+/** Null if the two are in step. Otherwise each shared range's start, generation and fingerprint. */
+const replySchema = v.nullable(v.array(v.tuple([v.string(), v.number(), v.number()])));
+
+const fingerprintsCall: Call<v.InferOutput<typeof requestSchema>, v.InferOutput<typeof replySchema>> = {
+  code: 63,
+  name: "fingerprints",
+  audience: "member",
+  timeoutMs: REPLICA_TIMEOUT_MS,
+  request: packed(requestSchema),
+  reply: packed(replySchema),
+};
+
+export function rangesHeldBy(map: ClusterMap, ...peers: PeerId[]): Range[] {
+  return rangesOf(map).filter(({ replicas }) => peers.every((peer) => replicas.includes(peer)));
+}
+
+export function serveFingerprints(parts: Parts): void {
+  const { handlers, maps, store, self } = parts;
+  handlers.serve(fingerprintsCall, async ({ epoch, fingerprint }, { peer }) => {
+    await maps.reach(epoch, MAP_WAIT_MS);
+    const map = maps.current;
+    await store.sync();
+    const shared = rangesHeldBy(map, self, peer);
+    if (map.epoch === epoch && fingerprintOf(parts, shared) === fingerprint) return null;
+    return shared.map((range): [string, number, number] => [
+      range.start,
+      range.generation,
+      fingerprintOf(parts, [range]),
+    ]);
+  });
+}
+
+/**
+ * Those of the ranges that the peer is not known to hold exactly as this one does, under the same generation.
+ * It is asked over the link that carries writes, so all that were sent before have arrived.
+ */
+export async function differingRanges(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
+  const { maps, store, links, self } = parts;
+  const map = maps.current;
+  await store.sync();
+  const shared = rangesHeldBy(map, self, peer);
+  const request = { epoch: map.epoch, fingerprint: fingerprintOf(parts, shared) };
+  const theirs = await links.ask(peer, fingerprintsCall, request);
+  const inStep = theirs
+    ? theirs.map(([start, generation, fingerprint]) => `${generation} ${fingerprint} ${start}`)
+    : shared.map(({ start, generation }) => `${generation} ${start}`);
+  const keys = new Set(inStep);
+  return ranges.filter((range) => {
+    const fingerprint = theirs ? ` ${fingerprintOf(parts, [range])}` : "";
+    return !keys.has(`${range.generation}${fingerprint} ${range.start}`);
+  });
+}
+
+function fingerprintOf({ store }: Parts, ranges: readonly Range[]): number {
+  return ranges.reduce((sum, range) => (sum + store.totals(range).fingerprint) % 2 ** 52, 0);
+}

@@ -1,0 +1,133 @@
+import { nextTurn, sleep } from "../base/clock.js";
+import { messageOf } from "../base/errors.js";
+import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../forwarding/hints.js";
+import { MAP_WAIT_MS } from "../forwarding/replica.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { type ClusterMap, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
+import { type Span, tableSpan } from "../ring/position.js";
+import { isQuorum } from "../ring/quorum.js";
+import type { StoredItem } from "../storage/store.js";
+import { STALLED } from "../transport/links.js";
+import { changeEach, mergePage, PAGE_BYTES, rangeOf, readPage } from "./pages.js";
+import { deliverCall } from "./reconcile-calls.js";
+
+const TICK_MS = 200;
+const REST_AFTER_FAILURE_MS = 1000;
+
+/** As `deliver`, when some replica is left out: the receiver then owes a round. */
+const deliverToSomeCall = { ...deliverCall, code: 64, name: "deliver-to-some" };
+
+/** Hands hints to the current holders of their ranges. While those are away, it reads nothing. */
+export class HintDelivery {
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly oweRound: () => void,
+  ) {}
+
+  start(): void {
+    const { parts } = this;
+    parts.handlers.serve(deliverToSomeCall, async (delivery) => {
+      await parts.maps.reach(delivery.generation, MAP_WAIT_MS);
+      await mergePage(parts, delivery);
+      this.oweRound();
+    });
+    void this.run();
+  }
+
+  private async run(): Promise<void> {
+    const { clock, store, log } = this.parts;
+    for (;;) {
+      await sleep(clock, TICK_MS);
+      try {
+        if (store.totals(HINT_SPAN).count > 0) await this.deliverAll();
+      } catch (error) {
+        log.debug({}, `Could not deliver every hint: ${messageOf(error)}`);
+        await sleep(clock, REST_AFTER_FAILURE_MS);
+      }
+    }
+  }
+
+  /** Tries every range, and then throws the last failure. */
+  private async deliverAll(): Promise<void> {
+    const { maps, store } = this.parts;
+    const map = maps.current;
+    let failure: unknown;
+    for (const kind of ["standIn", "missed"] as const) {
+      const has = (span: Span): boolean => store.totals(hintSpan(kind, span)).count > 0;
+      for (const span of droppedSpans(map).filter(has)) await store.dropSpan(hintSpan(kind, span));
+      for (const table of map.tables) {
+        for (const range of table.ring.filter(has)) {
+          await this.deliverRange(kind, table, range).catch((error: unknown) => {
+            failure = error;
+          });
+        }
+      }
+    }
+    if (failure) throw failure;
+  }
+
+  private async deliverRange(kind: HintKind, table: Table, range: Range): Promise<void> {
+    const { parts } = this;
+    const { store, hints, self } = parts;
+    const holders = holdersOf(range);
+    const targets = holders.filter((peer) => peer === self || parts.reach.readiness(peer) < STALLED);
+    // A former replica hands over all that it has anyway, or in a strong table must hand over nothing.
+    const isMoot = kind === "missed" && !holders.includes(self);
+    if (!isMoot && !suffices(kind, table, range, targets)) return;
+    const { start, end } = hintSpan(kind, range);
+    for (let from = start; from < end; await nextTurn(parts.clock)) {
+      const page = readPage(parts, { start: from, end });
+      from = page.until;
+      if (kind === "standIn") await this.send(range, targets, page.items.map(withoutPrefix));
+      else if (!isMoot) await this.sendCurrent(range, page.items.map(withoutPrefix));
+      // A write that was merged into a hint since the page was read has not been delivered.
+      await changeEach(parts, page.items, () => ({ position, record }) => {
+        if (store.latest(position)?.equals(record)) hints.drop(position);
+      });
+    }
+  }
+
+  private async sendCurrent(range: Range, keys: readonly StoredItem[]): Promise<void> {
+    const { store, self } = this.parts;
+    const others = holdersOf(range).filter((peer) => peer !== self);
+    for (let at = 0; at < keys.length; ) {
+      const items: StoredItem[] = [];
+      for (let bytes = 0; at < keys.length && bytes < PAGE_BYTES; at++) {
+        const { position } = keys[at] as StoredItem;
+        const record = store.get(position);
+        if (record) items.push({ position, record });
+        bytes += record?.length ?? 0;
+      }
+      await this.send(range, others, items);
+    }
+  }
+
+  /** Resolves once every target has the items on disk. They must have been read in this turn. */
+  private async send(range: Range, targets: readonly PeerId[], items: readonly StoredItem[]): Promise<void> {
+    const { parts } = this;
+    const delivery = { span: range, generation: range.generation, items };
+    rangeOf(parts, delivery);
+    const isToAll = holdersOf(range).every((peer) => peer === parts.self || targets.includes(peer));
+    const call = isToAll ? deliverCall : deliverToSomeCall;
+    await Promise.all(
+      targets.map((peer) => (peer === parts.self ? mergePage(parts, delivery) : parts.bulk.ask(peer, call, delivery))),
+    );
+  }
+}
+
+/** A hint does not say who missed the write, so it waits for all. A stand-in's copy is safe on any write quorum. */
+function suffices(kind: HintKind, { options }: Table, range: Range, targets: readonly PeerId[]): boolean {
+  if (kind === "missed") return targets.length === holdersOf(range).length;
+  return isQuorum(range, undefined, targets) && isQuorum(range, options.w, targets);
+}
+
+/** The gaps between the tables, short of any id that a future table could get. */
+function droppedSpans({ tables, epoch }: ClusterMap): Span[] {
+  const spans = tables.map(({ id }) => tableSpan(id)).sort((a, b) => (a.start < b.start ? -1 : 1));
+  const ends = [...spans.map(({ start }) => start), tableSpan(epoch).end];
+  return ends.map((end, at) => ({ start: spans[at - 1]?.end ?? "", end })).filter(({ start, end }) => start < end);
+}
+
+function withoutPrefix({ position, record }: StoredItem): StoredItem {
+  return { position: position.slice(HINT_PREFIXES.missed.length), record };
+}

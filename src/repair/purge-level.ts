@@ -1,0 +1,55 @@
+// What a purge may erase, and its two changes to the map.
+import type { ClusterMap, PurgeLevel, Range } from "../ring/cluster-map.js";
+import { editRanges, withTables } from "../ring/next-map.js";
+import type { Position } from "../ring/position.js";
+import { decodeStrong, highestTimeOf, isStrong, liveUntil, type RecordBytes } from "../storage/record.js";
+
+/** A range as evidence names it. One whose end changes gets a new generation. */
+export interface RangeName {
+  readonly start: Position;
+  readonly generation: number;
+}
+
+export interface Marking extends RangeName {
+  readonly mark: number;
+}
+
+/** Whether this record may go. A record with any live version stays whole, tombstones and all. */
+export function mayPurge(record: RecordBytes, { time, expiredBy }: PurgeLevel): boolean {
+  const until = liveUntil(record);
+  if (until > expiredBy || highestTimeOf(record) > time) return false;
+  if (!isStrong(record)) return true;
+  // Only its owner may expire a strong item, and an idempotency key is remembered by the record alone.
+  const { receipts } = decodeStrong(record, "read").state;
+  return until === 0 && receipts.every(({ request, keepUntil }) => request === 0 || keepUntil <= expiredBy);
+}
+
+/** A newcomer or a former replica is outside the evidence, and may hold what a tombstone deleted. */
+export function isAtRest(range: Range): boolean {
+  return !range.next && range.former.length === 0;
+}
+
+export function nameKey({ start, generation }: RangeName): string {
+  return `${generation} ${start}`;
+}
+
+/** The first epoch. Once every member has stored it, no new write at or below the marks can enter the ranges. */
+export function raiseMarks(map: ClusterMap, markings: readonly Marking[]): ClusterMap | undefined {
+  const marks = new Map(markings.map((marking) => [nameKey(marking), marking.mark]));
+  const edit = (range: Range): Range => {
+    const mark = marks.get(nameKey(range)) ?? 0;
+    return mark > range.mark && isAtRest(range) ? { ...range, mark, generation: map.epoch + 1 } : range;
+  };
+  return withTables(map, editRanges(map.tables, edit));
+}
+
+/**
+ * The second epoch. Its new generation refuses whatever was read before the evidence and is still on its way.
+ * `expiredBy` may be lower than last time: clocks that were all fast, and have been corrected, must stop counting.
+ */
+export function recordPurge(map: ClusterMap, proven: readonly RangeName[], expiredBy: number): ClusterMap | undefined {
+  const keys = new Set(proven.map(nameKey));
+  const edit = (range: Range): Range =>
+    keys.has(nameKey(range)) ? { ...range, generation: map.epoch + 1, purged: { time: range.mark, expiredBy } } : range;
+  return withTables(map, editRanges(map.tables, edit));
+}

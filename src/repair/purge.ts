@@ -1,0 +1,118 @@
+import { sleep } from "../base/clock.js";
+import { messageOf } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import type { Agreement } from "../gossip/agreement.js";
+import { type ClusterMap, type PeerId, rangesOf } from "../ring/cluster-map.js";
+import type { Call } from "../transport/call.js";
+import type { Evidence } from "./evidence.js";
+import { LoneClock } from "./lone-clock.js";
+import { fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
+import { isAtRest, type Marking, nameKey, type RangeName, raiseMarks, recordPurge } from "./purge-level.js";
+
+const SURVEY_MS = 10_000;
+/** Each purge makes the requests in flight retry, twice. */
+const REST_AFTER_PURGE_MS = 20_000;
+/** A survey is followed by a rest at least this many times its length. */
+const REST_FACTOR = 10;
+/** A range in which fewer records than this are dead waits for `LAZY_MS`, or for a purge of others. */
+const WORTHWHILE_SHARE = 0.01;
+const LAZY_MS = 300_000;
+
+interface Sighting extends Marking {
+  readonly isWorthwhile: boolean;
+  /** When the range was first seen to have dead records. */
+  readonly since: number;
+}
+
+/** The members whose word a purge needs, lowest id first. */
+export function witnessesOf(map: ClusterMap): PeerId[] {
+  return map.members.flatMap(({ id, state }) => (state === "removed" ? [] : id)).sort();
+}
+
+/**
+ * Drives purges, on the member with the lowest id: a purge needs every member, so nobody has to take over from it.
+ * Time decides only when to look for evidence.
+ */
+export class Purge {
+  /** A wall time that every member's clock had reached at the latest survey. */
+  private expiredBy = 0;
+  private sightings = new Map<string, Sighting>();
+  private readonly loneClock: LoneClock;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly agreement: Agreement,
+    private readonly own: Evidence,
+  ) {
+    this.loneClock = new LoneClock(parts);
+  }
+
+  async run(): Promise<void> {
+    const { clock, maps, membership, self, log } = this.parts;
+    for (let restMs = SURVEY_MS / 10; ; ) {
+      await sleep(clock, restMs);
+      restMs = SURVEY_MS;
+      const witnesses = witnessesOf(maps.current);
+      if (witnesses[0] !== self || witnesses.some((peer) => membership.liveness(peer) !== "alive")) continue;
+      try {
+        const began = clock.elapsed();
+        const due = await this.survey(witnesses);
+        restMs = Math.max(due.length > 0 ? REST_AFTER_PURGE_MS : SURVEY_MS, (clock.elapsed() - began) * REST_FACTOR);
+        if (due.length > 0) await this.purge(due);
+      } catch (error) {
+        log.debug({}, `A purge is put off: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  /** Gives marks from the survey before this one, so that no write which is still being retried falls below them. */
+  private async survey(witnesses: readonly PeerId[]): Promise<Marking[]> {
+    const surveys = await this.askAll(witnesses, surveyCall, this.expiredBy, (now) => this.own.survey(now));
+    const clocks = surveys.map(({ now }) => now);
+    if (witnesses.length === 1) clocks.push(Math.max(0, Math.floor(await this.loneClock.read())));
+    // One fast clock must not be enough to erase an item.
+    this.expiredBy = Math.min(...clocks);
+    const now = this.parts.clock.elapsed();
+    const earlier = this.sightings;
+    const sighted = surveys.flatMap(({ ranges }) => ranges);
+    const sight = (range: Survey["ranges"][number]): Sighting => ({
+      start: range.start,
+      generation: range.generation,
+      mark: range.highestDeadTime,
+      isWorthwhile: range.dead >= range.count * WORTHWHILE_SHARE,
+      since: earlier.get(nameKey(range))?.since ?? now,
+    });
+    this.sightings = new Map(sighted.map((range) => [nameKey(range), sight(range)]));
+    const seenTwice = sighted.flatMap((range) => earlier.get(nameKey(range)) ?? []);
+    return seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= LAZY_MS) ? seenTwice : [];
+  }
+
+  private async purge(markings: readonly Marking[]): Promise<void> {
+    const { agreement, own, expiredBy } = this;
+    const map = await agreement.change((current) => raiseMarks(current, markings));
+    const { epoch } = map;
+    const witnesses = witnessesOf(map);
+    const starts = new Set(markings.map(({ start }) => start));
+    const marked = rangesOf(map).filter((range) => starts.has(range.start) && isAtRest(range));
+    let ranges: readonly RangeName[] = marked.map(({ start, generation }) => ({ start, generation }));
+
+    // The order matters. A hint that was delivered after the replicas were levelled would reach only some of them.
+    for (const vouched of await this.askAll(witnesses, fenceCall, { epoch, ranges }, (asked) => own.fence(asked))) {
+      const keys = new Set(vouched.map(nameKey));
+      ranges = ranges.filter((range) => keys.has(nameKey(range)));
+    }
+    const proven = (await this.askAll(witnesses, levelCall, { epoch, ranges }, (asked) => own.level(asked))).flat();
+    await agreement.change((current) => recordPurge(current, proven, expiredBy));
+    this.parts.log.debug({ ranges: proven.length }, "Purged deleted and expired items");
+  }
+
+  private askAll<Request, Reply>(
+    peers: readonly PeerId[],
+    call: Call<Request, Reply>,
+    request: Request,
+    answerHere: (request: Request) => Promise<Reply>,
+  ): Promise<Reply[]> {
+    const { self, bulk } = this.parts;
+    return Promise.all(peers.map((peer) => (peer === self ? answerHere(request) : bulk.ask(peer, call, request))));
+  }
+}

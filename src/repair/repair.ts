@@ -1,0 +1,68 @@
+import { HINT_SPAN, hintSpan } from "../forwarding/hints.js";
+import type { Owner } from "../forwarding/strong/owner.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import type { Agreement } from "../gossip/agreement.js";
+import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
+import { tableSpan } from "../ring/position.js";
+import { AntiEntropy } from "./anti-entropy.js";
+import { Evidence } from "./evidence.js";
+import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
+import { HintDelivery } from "./hint-delivery.js";
+import { Purge, witnessesOf } from "./purge.js";
+import type { RepairReport } from "./report.js";
+import { Round } from "./round.js";
+import { Sweep } from "./sweep.js";
+
+/** All that a peer does to heal its data unasked: hints, anti-entropy and purges. */
+export class Repair {
+  private readonly antiEntropy: AntiEntropy;
+
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly agreement: Agreement,
+    private readonly owner: Owner,
+  ) {
+    this.antiEntropy = new AntiEntropy(parts);
+  }
+
+  start(): void {
+    const { parts, antiEntropy } = this;
+    this.align(parts.maps.current);
+    parts.maps.onChange((map) => this.align(map));
+    serveFingerprints(parts);
+    antiEntropy.start();
+    new HintDelivery(parts, () => antiEntropy.owe()).start();
+    new Sweep(parts).start();
+    const evidence = new Evidence(parts, this.owner);
+    evidence.serve();
+    void new Purge(parts, this.agreement, evidence).run();
+  }
+
+  /** A round over this peer's ranges, or those of one table, for the caller to run and watch. */
+  round(tableId?: number): Round {
+    const { maps, self } = this.parts;
+    const tables = maps.current.tables.filter(({ id }) => id === (tableId ?? id));
+    return new Round(this.parts, rangesHeldBy({ ...maps.current, tables }, self));
+  }
+
+  report(): RepairReport {
+    const { self, maps, store, membership } = this.parts;
+    const { isCaughtUp, failure } = this.antiEntropy;
+    const unpurged = maps.current.tables.reduce((sum, { id }) => sum + store.summarize(tableSpan(id)).dead, 0);
+    const absent = witnessesOf(maps.current).filter((peer) => membership.liveness(peer) === "dead");
+    return {
+      peer: self,
+      hints: store.totals(HINT_SPAN).count,
+      caughtUp: isCaughtUp,
+      failure: isCaughtUp ? undefined : failure,
+      unpurged,
+      purgeWaitsFor: unpurged > 0 ? absent : [],
+    };
+  }
+
+  /** With a segment boundary at every token, the sums of a range and of its hints cost no scan. */
+  private align(map: ClusterMap): void {
+    const spans = rangesOf(map).flatMap((range) => [range, hintSpan("missed", range), hintSpan("standIn", range)]);
+    this.parts.store.align([HINT_SPAN, ...spans].flatMap(({ start, end }) => [start, end]));
+  }
+}

@@ -1,0 +1,91 @@
+// One round of anti-entropy: after it, every replica of a range has all that any of them had when it began.
+import { hasCode, RingletError, toRingletError } from "../base/errors.js";
+import { shuffled } from "../base/random.js";
+import type { Parts } from "../forwarding/parts.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import type { PeerId, Range } from "../ring/cluster-map.js";
+import { differingRanges } from "./fingerprints.js";
+import { reconcile } from "./reconcile.js";
+
+/** Ranges reconciled at once. */
+const LANES = 2;
+
+export class Round {
+  /** Pairs of a range and another of its replicas: those to compare, and those finished with. */
+  comparisons = 0;
+  compared = 0;
+  /** Records sent and received, and their bytes. */
+  items = 0;
+  bytes = 0;
+  /** Why each of these ranges may still differ. */
+  readonly failures = new Map<Range, RingletError>();
+  private readonly shared = new Map<PeerId, Range[]>();
+
+  /** This peer must be a replica of each range. A move's newcomers are left to the move, which is throttled. */
+  constructor(
+    private readonly parts: RoundParts,
+    ranges: readonly Range[],
+  ) {
+    for (const range of ranges) {
+      for (const peer of range.replicas.filter((replica) => replica !== parts.self)) {
+        const list = this.shared.get(peer) ?? [];
+        this.shared.set(peer, list);
+        list.push(range);
+        this.comparisons++;
+      }
+    }
+  }
+
+  /** Never rejects. */
+  async run(): Promise<this> {
+    const visited: [PeerId, Range[]][] = [];
+    /** For each range, the turn of the last of its replicas to be visited. */
+    const lastTurn = new Map<Range, number>();
+    for (const [peer, ranges] of shuffled(this.parts.random, this.shared)) {
+      const before = this.compared;
+      await this.visit(peer, ranges, "both", () => this.compared++);
+      this.compared = before + ranges.length;
+      for (const range of ranges) lastTurn.set(range, visited.length);
+      visited.push([peer, ranges]);
+    }
+    // Those visited earlier may lack what the later ones had.
+    for (const [turn, [peer, ranges]] of visited.entries()) {
+      const behind = ranges.filter((range) => (lastTurn.get(range) ?? 0) > turn);
+      if (behind.length > 0) await this.visit(peer, behind, "push", () => {});
+    }
+    return this;
+  }
+
+  private async visit(peer: PeerId, ranges: Range[], direction: "both" | "push", onDone: () => void): Promise<void> {
+    const { parts } = this;
+    const fail = (failed: readonly Range[], error: unknown): void => {
+      for (const range of failed) this.failures.set(range, toRingletError(error));
+    };
+    const onBytes = (bytes: number, items: number): void => {
+      this.bytes += bytes;
+      this.items += items;
+    };
+    const work = async (queue: Range[]): Promise<void> => {
+      for (let range = queue.pop(); range; range = queue.pop()) {
+        try {
+          await reconcile(parts, { peer, span: range, generation: range.generation, direction, onBytes });
+          onDone();
+        } catch (error) {
+          fail(hasCode(error, "stale-map") ? [range] : [range, ...queue.splice(0)], error);
+        }
+      }
+    };
+    try {
+      if (!parts.reach.has(peer)) throw unreachable(parts, peer);
+      // When a peer returns, all its partners start at once. In different orders they share the work, not repeat it.
+      const queue = shuffled(parts.random, await differingRanges(parts, peer, ranges));
+      await Promise.all(Array.from({ length: LANES }, () => work(queue)));
+    } catch (error) {
+      fail(ranges, error);
+    }
+  }
+}
+
+function unreachable({ membership }: Parts, peer: PeerId): RingletError {
+  return new RingletError("unavailable", `${membership.address(peer) ?? peer} cannot be reached`);
+}
