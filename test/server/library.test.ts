@@ -145,17 +145,23 @@ async function run(script) {
 const source = (path) => JSON.stringify(new URL(`../../src/${path}`, import.meta.url));
 
 test("after close, no socket or timer keeps the process alive", async () => {
-  const left = await run(`
+  const waitedFor = await run(`
+    const fired = [];
+    const { setTimeout: after } = globalThis;
+    globalThis.setTimeout = (action, delayMs) => {
+      const timer = after(() => (timer.hasRef() && fired.push(delayMs), action()), delayMs);
+      return timer;
+    };
     const { connect, startPeer } = await import(${source("index.ts")});
     const peer = await startPeer({ dir: ${JSON.stringify(newDir())}, port: 0 });
     const db = await connect(peer.address);
     await db.put("k", "v");
     await db.close();
     await peer.close();
-    const timers = process.getActiveResourcesInfo().filter((name) => name === "Timeout");
-    process.on("exit", () => console.log(JSON.stringify(timers)));
+    fired.length = 0;
+    process.on("exit", () => console.log(JSON.stringify(fired)));
   `);
-  expect(left).toEqual([]);
+  expect(waitedFor).toEqual([]);
 });
 
 test("the client alone loads no native module", async () => {
