@@ -4,13 +4,19 @@ import { DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
+import { Operator } from "./operator.js";
+import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
 import type { Session } from "./session.js";
 import { Table } from "./table.js";
 
 /** A connection to a cluster. Its own `get`, `put` and the rest use the table `default`. */
 export class Database extends Table {
+  /** Changes who is in the cluster, and steers the moves. */
+  readonly cluster: Operator;
+
   constructor(session: Session) {
     super(session, DEFAULT_TABLE);
+    this.cluster = new Operator(session);
   }
 
   table<T = unknown>(name: string): Table<T> {
@@ -47,6 +53,11 @@ export class Database extends Table {
   /** The cluster as one peer sees it. */
   status(): Promise<Status> {
     return this.session.ask(statusCall, undefined);
+  }
+
+  /** Runs a round of anti-entropy on every peer now. The cluster does so by itself too. */
+  repair(options?: RepairOptions): Promise<RepairProgress> {
+    return forceRepair(this.session, options);
   }
 
   async ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {

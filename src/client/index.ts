@@ -1,11 +1,14 @@
 export { type ErrorCode, RingletError } from "../base/errors.js";
 export type { MemberStatus, Status } from "../peer/status-schema.js";
+export type { RebalancePlan, RebalanceProgress, Recovery } from "../rebalance/views.js";
 export type { TableRequest } from "../ring/table-request.js";
 export type { ValueKind } from "../storage/content.js";
 export { type ConnectOptions, connect } from "./connect.js";
 export type { Database } from "./database.js";
 export type { Location, PeerInfo, RangeInfo, TableInfo } from "./descriptions.js";
 export { ConflictError, type Item, type RawItem } from "./items.js";
+export type { Operator } from "./operator.js";
 export type { DeleteOptions, GetOptions, IncrementOptions, PutOptions, UpdateOptions } from "./options.js";
 export type { WriteResult } from "./quorum-operations.js";
+export type { RepairOptions, RepairProgress } from "./repair.js";
 export type { Table } from "./table.js";

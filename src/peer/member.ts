@@ -13,13 +13,16 @@ import { Membership } from "../gossip/membership.js";
 import { admitCandidate } from "../rebalance/admission.js";
 import { Rebalancer } from "../rebalance/rebalancer.js";
 import { serveReconcile } from "../repair/reconcile.js";
+import { Repair } from "../repair/repair.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
 import type { Store } from "../storage/store.js";
 import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
 import { serveTables } from "./administration.js";
 import { type Dialler, serveJoins } from "./joining.js";
+import { serveOperator } from "./operator.js";
 import { RELEASE } from "./release.js";
+import { serveRepairAdmin } from "./repair-admin.js";
 import { ACCEPTOR_STATE, savedAddresses, savedMap } from "./saved-state.js";
 import { serveStatus } from "./status.js";
 import { serveLocate } from "./twins.js";
@@ -45,6 +48,7 @@ export class Member {
   readonly agreement: Agreement;
   readonly strong: StrongRouter;
   readonly rebalancer: Rebalancer;
+  readonly repair: Repair;
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
 
   constructor(private readonly options: MemberOptions) {
@@ -80,6 +84,7 @@ export class Member {
       save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes),
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
+    this.repair = new Repair(this.parts, this.agreement, this.strong.owner);
     this.parts.meter.onSample = (range, latencyMs) => this.rebalancer.load.sample(range, latencyMs);
   }
 
@@ -90,6 +95,8 @@ export class Member {
     serveTables(parts, agreement);
     serveStatus(parts, options.pid, this);
     serveReconcile(parts);
+    serveRepairAdmin(parts, this.repair);
+    serveOperator(parts, agreement, this.rebalancer);
     serveJoins(options, (candidate) => agreement.change((map) => admitCandidate(parts, map, candidate)));
     serveLocate(parts);
     parts.maps.onChange((map, previous) => {
@@ -103,6 +110,7 @@ export class Member {
     });
     parts.membership.start();
     this.rebalancer.start();
+    this.repair.start();
     this.keepInTouch("");
     void this.searchSeeds();
   }

@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { moveReportSchema } from "../rebalance/report.js";
+import { repairReportSchema } from "../repair/report.js";
 
 /** What one peer says of itself. */
 export const reportSchema = v.object({
@@ -11,6 +12,7 @@ export const reportSchema = v.object({
   unreachable: v.array(v.string()),
   diskError: v.optional(v.string()),
   moves: moveReportSchema,
+  repair: repairReportSchema,
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;
@@ -29,6 +31,7 @@ const memberSchema = v.object({
   items: v.optional(v.number()),
   bytes: v.optional(v.number()),
   moves: v.optional(moveReportSchema),
+  repair: v.optional(repairReportSchema),
 });
 
 export const statusSchema = v.object({

@@ -1,6 +1,8 @@
 import type { Parts } from "../forwarding/parts.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { moveProblems } from "../rebalance/report.js";
+import type { Repair } from "../repair/repair.js";
+import { repairProblems } from "../repair/report.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
@@ -20,6 +22,7 @@ const reportCall: Call<void, Report> = {
 
 interface Reporters {
   readonly rebalancer: Rebalancer;
+  readonly repair: Repair;
 }
 
 export function serveStatus(parts: Parts, pid: number, reporters: Reporters): void {
@@ -28,7 +31,7 @@ export function serveStatus(parts: Parts, pid: number, reporters: Reporters): vo
   parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, own())));
 }
 
-function ownReport({ maps, store, clock, membership }: Parts, { rebalancer }: Reporters): Report {
+function ownReport({ maps, store, clock, membership }: Parts, { rebalancer, repair }: Reporters): Report {
   const summaries = maps.current.tables.map(({ id }) => store.summarize(tableSpan(id), clock.now()));
   return {
     epoch: maps.current.epoch,
@@ -37,6 +40,7 @@ function ownReport({ maps, store, clock, membership }: Parts, { rebalancer }: Re
     unreachable: membership.unreachable(),
     diskError: store.failure,
     moves: rebalancer.report(),
+    repair: repair.report(),
   };
 }
 
@@ -74,6 +78,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
       items: reports.get(id)?.items,
       bytes: reports.get(id)?.bytes,
       moves: reports.get(id)?.moves,
+      repair: reports.get(id)?.repair,
     }),
   );
   const settled = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
@@ -84,7 +89,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
     epoch: map.epoch,
     settled,
     healthy: problems.length === 0,
-    problems,
+    problems: [...new Set(problems)],
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
   };
@@ -98,5 +103,6 @@ function problemsOf(member: MemberStatus, report: Report | undefined, addressOf:
   const problems = report.unreachable.map((other) => `The link from ${address} to ${addressOf(other)} is down`);
   if (report.diskError) problems.push(`${address} cannot write to its disk: ${report.diskError}`);
   problems.push(...moveProblems(report.moves).map((problem) => `${address} ${problem}`));
+  problems.push(...repairProblems(report.repair, addressOf));
   return problems;
 }

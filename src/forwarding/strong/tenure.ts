@@ -45,6 +45,12 @@ export class Tenure {
     return !this.ended && this.losses === this.parts.store.losses;
   }
 
+  /** Any replica that has promised a higher term would refuse every later round, so the next one claims afresh. */
+  noteOutranked(counter: number): void {
+    this.ended = true;
+    this.outrankedBy = Math.max(this.outrankedBy, counter);
+  }
+
   async claim(): Promise<void> {
     try {
       await this.round(this.request("claim", this.range.start), false);
@@ -99,13 +105,11 @@ export class Tenure {
     const reachable = parts.reach.reachableHolders(range);
     if (!rangeOfGeneration(parts, request)) throw STALE_MAP;
     if (!isQuorum(range, undefined, reachable)) throw parts.reach.noQuorum(range, undefined, reachable);
-    const round = new FencedRound(parts, range, reachable, askAll, (counter) => {
-      this.ended = true;
-      this.outrankedBy = Math.max(this.outrankedBy, counter);
-    });
+    const round = new FencedRound(parts, this, request, reachable, askAll);
     // This peer goes first: a record that the others held and it did not would be missed by its next operation.
     this.fence.answer(range, request, round, parts.self);
     if (round.refusedBy(parts.self)) throw OUTRANKED;
+    if (reachable.length < holdersOf(range).length) round.keepHint();
     for (const peer of reachable) if (peer !== parts.self) parts.links.call(peer, fencedCall, request, round);
     return round.result();
   }
@@ -113,6 +117,7 @@ export class Tenure {
 
 /** Counts the replies to one step until a majority has taken it, or cannot. */
 class FencedRound implements Waiter<FencedReply> {
+  private readonly range: Range;
   private readonly replies: FencedReply[] = [];
   private readonly agreeing: PeerId[] = [];
   private outcome: FencedReply[] | RingletError | undefined;
@@ -120,12 +125,18 @@ class FencedRound implements Waiter<FencedReply> {
 
   constructor(
     private readonly parts: RoundParts,
-    private readonly range: Range,
+    private readonly tenure: Tenure,
+    private readonly request: Fenced,
     private hopeful: readonly PeerId[],
     private waitsForAll: boolean,
-    private readonly onOutranked: (counter: number) => void,
   ) {
-    this.waitsForAll &&= hopeful.length === holdersOf(range).length;
+    this.range = tenure.range;
+    this.waitsForAll &&= hopeful.length === holdersOf(this.range).length;
+  }
+
+  keepHint(): void {
+    const { position, generation, record } = this.request;
+    if (record) this.parts.hints.keepMissed({ position, generation, record });
   }
 
   refusedBy(peer: PeerId): boolean {
@@ -141,7 +152,7 @@ class FencedRound implements Waiter<FencedReply> {
 
   reply(reply: FencedReply, from: PeerId): void {
     if (reply.outrankedBy > 0) {
-      this.onOutranked(reply.outrankedBy);
+      this.tenure.noteOutranked(reply.outrankedBy);
       this.fail(OUTRANKED, from);
     } else if (!this.outcome) {
       this.replies.push(reply);
@@ -151,6 +162,7 @@ class FencedRound implements Waiter<FencedReply> {
   }
 
   fail(error: RingletError, from: PeerId): void {
+    if (from !== this.parts.self) this.keepHint();
     this.hopeful = this.hopeful.filter((peer) => peer !== from);
     if (isQuorum(this.range, undefined, this.hopeful)) this.slow();
     else this.end(error.code === "stale-map" ? error : this.parts.reach.noQuorum(this.range, undefined, this.hopeful));
