@@ -16,7 +16,7 @@ export interface RunningPeer {
   readonly id: string;
   /** Where others reach it: pass it to `connect`, or as another peer's `join`. */
   readonly address: string;
-  /** Resolves once it has stopped and let go of its port and directory: with the reason, unless `close` was the cause. */
+  /** Resolves once it has stopped and let go of its port and directory: with the reason, unless it was closed or left. */
   readonly stopped: Promise<RingletError | undefined>;
   /** Stops it. It stays a member, and resumes when started on the same directory. */
   close(): Promise<void>;

@@ -125,3 +125,14 @@ test("any peer of three takes a request, and a lone one says when it has traded 
   });
   expect(await call(a.address, "PUT", "/v1/kv/default/k?sloppy=true")).toMatchObject({ status: 204, headers: traded });
 });
+
+test("a peer that leaves the cluster stops by itself, and closes its port", async () => {
+  const a = await start();
+  const b = await start({ join: a.address });
+  const db = keep(await connect(a.address));
+  await vi.waitFor(async () => expect((await db.status()).members).toHaveLength(2), 30_000);
+  await db.alterTable("default", { replicas: 1 });
+  await db.cluster.leave(b.id);
+  expect(await b.stopped).toBeUndefined();
+  await expect(call(b.address, "GET", "/v1/live")).rejects.toMatchObject({ code: "ECONNREFUSED" });
+});
