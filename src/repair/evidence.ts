@@ -60,7 +60,7 @@ export class Evidence {
       const { failures } = await new Round(parts, ranges).run();
       ranges = ranges.filter((range) => !failures.has(range));
     }
-    await this.expireStrongItems(ranges);
+    await this.expireStrongItems(ranges, request.expiredBy);
     return ranges.map(nameOf);
   }
 
@@ -71,15 +71,14 @@ export class Evidence {
   }
 
   /** A read makes the owner commit an expired item's tombstone, which a later purge can take. */
-  private async expireStrongItems(ranges: readonly Range[]): Promise<void> {
+  private async expireStrongItems(ranges: readonly Range[], expiredBy: number): Promise<void> {
     const { parts } = this;
-    const now = parts.clock.now();
     const read = (position: Position): Promise<unknown> =>
       new Promise((reply, fail) => this.owner.submit(position, { change: undefined, caller: { reply, fail } }));
     let left = MAX_STRONG_EXPIRIES;
     for (const range of ranges.filter(({ start }) => tableAt(parts.maps.current, start)?.options.strong)) {
-      for await (const page of pagesWithDead(parts, range, now)) {
-        const expired = page.filter(({ record }) => liveUntil(record) > 0 && liveUntil(record) <= now);
+      for await (const page of pagesWithDead(parts, range, expiredBy)) {
+        const expired = page.filter(({ record }) => liveUntil(record) > 0 && liveUntil(record) <= expiredBy);
         await Promise.allSettled(expired.map(({ position }) => read(position)));
         left -= expired.length;
         if (left <= 0) return;

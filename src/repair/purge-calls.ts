@@ -17,6 +17,8 @@ export type Survey = v.InferOutput<typeof surveySchema>;
 
 export interface EvidenceRequest {
   readonly epoch: number;
+  /** A wall time that every member's clock has reached. */
+  readonly expiredBy: number;
   readonly ranges: readonly RangeName[];
 }
 
@@ -38,7 +40,7 @@ export const fenceCall: EvidenceCall = {
   code: 66,
   name: "purge-fence",
   audience: "member",
-  request: packed<EvidenceRequest>(v.object({ epoch: whole, ranges: names })),
+  request: packed<EvidenceRequest>(v.object({ epoch: whole, expiredBy: whole, ranges: names })),
   reply: packed(names),
 };
 

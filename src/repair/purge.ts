@@ -6,7 +6,7 @@ import { type ClusterMap, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Evidence } from "./evidence.js";
 import { LoneClock } from "./lone-clock.js";
-import { fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
+import { type EvidenceRequest, fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
 import { isAtRest, type Marking, nameKey, type RangeName, raiseMarks, recordPurge } from "./purge-level.js";
 
 const SURVEY_MS = 10_000;
@@ -14,7 +14,8 @@ const SURVEY_MS = 10_000;
 const REST_AFTER_PURGE_MS = 20_000;
 /** A survey is followed by a rest at least this many times its length. */
 const REST_FACTOR = 10;
-/** A range in which fewer records than this are dead waits for `LAZY_MS`, or for a purge of others. */
+/** A range with fewer dead records than both of these waits for `LAZY_MS`, or for a purge of others. */
+const WORTHWHILE_COUNT = 1000;
 const WORTHWHILE_SHARE = 0.01;
 const LAZY_MS = 300_000;
 
@@ -79,7 +80,7 @@ export class Purge {
       start: range.start,
       generation: range.generation,
       mark: range.highestDeadTime,
-      isWorthwhile: range.dead >= range.count * WORTHWHILE_SHARE,
+      isWorthwhile: range.dead >= Math.min(WORTHWHILE_COUNT, range.count * WORTHWHILE_SHARE),
       since: earlier.get(nameKey(range))?.since ?? now,
     });
     this.sightings = new Map(sighted.map((range) => [nameKey(range), sight(range)]));
@@ -90,18 +91,19 @@ export class Purge {
   private async purge(markings: readonly Marking[]): Promise<void> {
     const { agreement, own, expiredBy } = this;
     const map = await agreement.change((current) => raiseMarks(current, markings));
-    const { epoch } = map;
     const witnesses = witnessesOf(map);
     const starts = new Set(markings.map(({ start }) => start));
     const marked = rangesOf(map).filter((range) => starts.has(range.start) && isAtRest(range));
     let ranges: readonly RangeName[] = marked.map(({ start, generation }) => ({ start, generation }));
 
+    const request = (): EvidenceRequest => ({ epoch: map.epoch, expiredBy, ranges });
+
     // The order matters. A hint that was delivered after the replicas were levelled would reach only some of them.
-    for (const vouched of await this.askAll(witnesses, fenceCall, { epoch, ranges }, (asked) => own.fence(asked))) {
+    for (const vouched of await this.askAll(witnesses, fenceCall, request(), (asked) => own.fence(asked))) {
       const keys = new Set(vouched.map(nameKey));
       ranges = ranges.filter((range) => keys.has(nameKey(range)));
     }
-    const proven = (await this.askAll(witnesses, levelCall, { epoch, ranges }, (asked) => own.level(asked))).flat();
+    const proven = (await this.askAll(witnesses, levelCall, request(), (asked) => own.level(asked))).flat();
     await agreement.change((current) => recordPurge(current, proven, expiredBy));
     this.parts.log.debug({ ranges: proven.length }, "Purged deleted and expired items");
   }
