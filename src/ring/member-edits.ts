@@ -10,11 +10,10 @@ import {
   type PeerId,
   type Range,
   rangesOf,
-  votersOf,
 } from "./cluster-map.js";
 import { type Applicant, addMember } from "./map-edits.js";
 import { activated, editRanges, nextMap } from "./next-map.js";
-import { quorumSize } from "./quorum.js";
+import { majority, quorumSize } from "./quorum.js";
 import { cancelled, ended, withMoves } from "./range-edits.js";
 
 /** The member with this id, address or id prefix. `addressOf` lets the caller supply addresses fresher than the map's. */
@@ -68,7 +67,7 @@ export function removeMember(map: ClusterMap, id: PeerId): ClusterMap | undefine
   return nextMap(map, without(map, [id]));
 }
 
-/** Removes a dead member and begins to move exactly its ranges to a new one. */
+/** Removes a dead member and begins to move exactly its ranges to a new one, unless moves wait for the operator. */
 export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applicant): ClusterMap | undefined {
   const joined = addMember(map, applicant);
   if (!joined) {
@@ -80,6 +79,7 @@ export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applic
   }
   checkRemovable(map, deadId);
   const draft = without({ ...joined, epoch: map.epoch }, [deadId]);
+  if (map.rebalance.mode === "manual" || map.rebalance.paused) return nextMap(map, draft);
   const moves = rangesOf(draft).map(({ start, end, replicas }) => {
     return { start, end, from: replicas, to: replicas.map((peer) => (peer === deadId ? applicant.id : peer)) };
   });
@@ -87,8 +87,8 @@ export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applic
 }
 
 /**
- * Rebuilds the map when all but these members are lost. Lists shrink at once to their survivors, as no move can get a
- * quorum from the dead; the planner then grows them again. Show the operator `lossesWithout` first.
+ * Rebuilds the map when all but these members are lost. A list without a majority shrinks at once to its survivors, so
+ * that it serves again; the planner then grows it. Show the operator `lossesWithout` first.
  */
 export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): ClusterMap | undefined {
   const alive = map.members.filter(({ id, state }) => survivors.includes(id) && state !== "removed");
@@ -101,14 +101,16 @@ export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): Clust
   const draft = without(map, lost);
   let turn = 0;
   const tables = editRanges(draft.tables, (range) => {
-    if (range.replicas.every(isAlive)) return range;
     const { replicas, next = [], former } = range;
+    // The quorums of a shorter list could miss the one survivor that has a write, so this takes a move.
+    if (replicas.filter(isAlive).length >= majority(replicas.length)) return range;
     // With no replica left, whoever was receiving the range or has yet to drop it has the best copy there is.
     const heirs = [replicas.filter(isAlive), [...next, ...former].filter(isAlive)].find((list) => list.length > 0);
     return ended(draft, range, heirs ?? [defined(alive[turn++ % alive.length], "a survivor").id]);
   });
   // Someone must stay and vote.
-  const members = alive.some(({ state }) => state === "active") ? alive : alive.map(activated);
+  const hasVoter = alive.some(({ state }) => state === "active");
+  const members = draft.members.map((member) => (hasVoter || !isAlive(member.id) ? member : activated(member)));
   return nextMap(map, { ...draft, members, tables });
 }
 
@@ -132,16 +134,21 @@ export function lossesWithout(map: ClusterMap, survivors: readonly PeerId[]): Lo
     .filter(({ lost, doubtful }) => lost.length + doubtful.length > 0);
 }
 
+/** Judged by majorities whatever the table's `w`: with `w` at 1, no peer could ever be removed. */
 function checkRemovable(map: ClusterMap, id: PeerId): void {
   memberOf(map, id);
-  const survivors = votersOf(map).filter((voter) => voter !== id);
-  const loss = lossesWithout(map, survivors).find(({ lost }) => lost.length > 0);
-  if (!loss) return;
-  throw new RingletError(
-    "invalid",
-    `Peer ${id} has the only copy of part of table "${loss.table}": start it again and use "ringlet leave", ` +
-      'or give that data up with "ringlet recover"',
-  );
+  for (const { name, ring } of map.tables) {
+    for (const { replicas } of ring.filter((range) => range.replicas.includes(id))) {
+      const gone = replicas.filter((peer) => peer === id || map.removed.includes(peer)).length;
+      if (gone < majority(replicas.length)) continue;
+      const what = gone === replicas.length ? "has the only copy of part" : "may alone have acknowledged writes";
+      throw new RingletError(
+        "invalid",
+        `Peer ${id} ${what} of table "${name}": start it again and use "ringlet leave", ` +
+          'or give that data up with "ringlet recover"',
+      );
+    }
+  }
 }
 
 /** The same epoch's map with these members removed, and every move that counted on them cancelled. */

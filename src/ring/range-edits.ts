@@ -147,6 +147,6 @@ function matcher(versions: readonly RangeVersion[]): (range: Range) => boolean {
 }
 
 /** The end is not needed: a range whose end changes gets a new generation. */
-function versionKey({ start, generation }: RangeVersion): string {
+export function versionKey({ start, generation }: Pick<RangeVersion, "start" | "generation">): string {
   return `${generation} ${start}`;
 }
