@@ -1,6 +1,6 @@
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
-import { orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
+import { checkMajority, orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { previewRecovery, recover } from "../rebalance/recovery.js";
 import { setRebalance } from "../ring/map-edits.js";
@@ -20,7 +20,11 @@ import {
 export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer): void {
   const { handlers } = parts;
   serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
-  serveChange(parts, agreement, removeCall, (map, id) => orderRemoval(parts, map, id));
+  handlers.serve(removeCall, async (id) => {
+    checkMajority(parts);
+    await agreement.change((map) => orderRemoval(parts, map, id));
+    return topologyOf(parts);
+  });
   serveChange(parts, agreement, cancelCall, orderCancel);
   serveChange(parts, agreement, steerCall, setRebalance);
   handlers.serve(planCall, () => rebalancer.plan());

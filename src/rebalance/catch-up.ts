@@ -4,8 +4,9 @@ import { shuffled } from "../base/random.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import { reconcile } from "../repair/reconcile.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { versionKey } from "../ring/range-edits.js";
 import { retryDelay } from "./chore.js";
-import { rangeOfVersion, sourcesNeeded, sourcesOf, versionKey } from "./evidence.js";
+import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
 import { CATCH_UP_WAIT_MS, catchUpCall } from "./move-calls.js";
 import type { Throttle } from "./throttle.js";
 

@@ -51,7 +51,3 @@ export function blocksRequests(from: readonly PeerId[], to: readonly PeerId[], i
   const hasMajority = (list: readonly PeerId[]): boolean => list.filter(isUp).length >= majority(list.length);
   return hasMajority(from) && !hasMajority(to);
 }
-
-export function versionKey({ start, generation }: RangeVersion): string {
-  return `${generation} ${start}`;
-}

@@ -1,10 +1,10 @@
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
-import { cutOver, type Dropped, forgetFormer, type RangeVersion } from "../ring/range-edits.js";
+import { cutOver, type Dropped, forgetFormer, type RangeVersion, versionKey } from "../ring/range-edits.js";
 import { Chore } from "./chore.js";
 import { driversOf } from "./driver.js";
-import { rangeOfVersion, versionKey, versionOf } from "./evidence.js";
+import { rangeOfVersion, versionOf } from "./evidence.js";
 import { type Finished, finishedCall } from "./move-calls.js";
 
 /**

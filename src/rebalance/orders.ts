@@ -34,7 +34,8 @@ export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterM
 }
 
 export function orderRemoval(parts: Gossip, map: ClusterMap, id: PeerId): ClusterMap | undefined {
-  if (!map.removed.includes(id)) checkDead(parts, findMember(map, id));
+  if (map.removed.includes(id)) return undefined;
+  checkDead(parts, findMember(map, id));
   return removeMember(map, id);
 }
 
@@ -48,4 +49,16 @@ export function orderCancel(map: ClusterMap): ClusterMap | undefined {
     ...cancelled,
     rebalance: { ...map.rebalance, paused: map.rebalance.paused || map.rebalance.mode === "auto" },
   };
+}
+
+/** Whoever removes a peer when most are dead needs to hear of `recover`, and not just that the vote failed. */
+export function checkMajority({ maps, membership }: Pick<Parts, "maps" | "membership">): void {
+  const voters = votersOf(maps.current);
+  const up = voters.filter((peer) => membership.liveness(peer) !== "dead").length;
+  if (up >= majority(voters.length)) return;
+  throw new RingletError(
+    "unavailable",
+    `Only ${up} of the ${voters.length} voting peers are up, too few to agree on a change: start more of them, ` +
+      'or use "ringlet recover" if they are lost for good',
+  );
 }
