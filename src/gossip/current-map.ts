@@ -1,0 +1,167 @@
+import { type Clock, sleep } from "../base/clock.js";
+import { messageOf, RingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { ClusterMap } from "../ring/cluster-map.js";
+import { clusterMapSchema } from "../ring/map-schema.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+import type { Handlers } from "../transport/handlers.js";
+import type { Link } from "../transport/link.js";
+
+/** After this long, a fetch no longer holds up one from another peer. */
+const SLOW_FETCH_MS = 100;
+/** Every frame shows the later epoch again, so without a rest a full disk would be tried as fast as frames come. */
+const REST_AFTER_FAILURE_MS = 500;
+
+const fetchMapCall: Call<void, ClusterMap> = {
+  code: 41,
+  name: "fetch-map",
+  audience: "member",
+  request: nothing,
+  reply: packed(clusterMapSchema),
+};
+
+/** Answered once the receiver has stored this map or a later one. */
+export const offerMapCall: Call<ClusterMap, void> = {
+  code: 42,
+  name: "offer-map",
+  audience: "member",
+  request: packed(clusterMapSchema),
+  reply: nothing,
+  slowMs: 400,
+  timeoutMs: 2000,
+};
+
+export interface CurrentMapOptions {
+  /** Already stored. */
+  readonly initial: ClusterMap;
+  /** Resolves once the map would survive a power cut. Never called while an earlier call is under way. */
+  readonly save: (map: ClusterMap) => Promise<void>;
+  readonly clock: Clock;
+  readonly handlers: Handlers;
+  readonly log: Log;
+}
+
+type MapListener = (map: ClusterMap, previous: ClusterMap) => void;
+
+/** The latest map that this peer has stored, and the way that it catches up with later ones. */
+export class CurrentMap {
+  /** Only this class assigns it. */
+  current: ClusterMap;
+  private readonly listeners = new Set<MapListener>();
+  /** The latest map on its way to the disk. */
+  private incoming: { readonly map: ClusterMap; readonly stored: Promise<void> } | undefined;
+  /** Links that have shown a later epoch, and are yet to be asked for it. */
+  private readonly ahead = new Map<Link, number>();
+  private readonly asked = new Map<Link, number>();
+  /** Fetches and rests that keep the next fetch waiting. */
+  private holds = 0;
+
+  constructor(private readonly options: CurrentMapOptions) {
+    this.current = options.initial;
+    options.handlers.serve(fetchMapCall, () => this.current);
+    options.handlers.serve(offerMapCall, (map) => this.adopt(map));
+  }
+
+  /** Takes a decided map, and resolves once it or a later one is current. Rejects if the save fails. */
+  adopt(map: ClusterMap): Promise<void> {
+    const { current, incoming } = this;
+    if (map.cluster !== current.cluster || map.epoch <= current.epoch) return Promise.resolve();
+    if (incoming && incoming.map.epoch >= map.epoch) return incoming.stored;
+    const store = (): Promise<void> => this.storeIncoming();
+    const stored = (incoming?.stored ?? Promise.resolve()).then(store, store).finally(() => {
+      if (this.incoming?.map === map) this.incoming = undefined;
+    });
+    this.incoming = { map, stored };
+    return stored;
+  }
+
+  /** Resolves once the current map has at least this epoch. */
+  reach(epoch: number, timeoutMs: number): Promise<void> {
+    if (this.current.epoch >= epoch) return Promise.resolve();
+    return new Promise((resolve, reject) => {
+      const timer = this.options.clock.after(timeoutMs, () => {
+        this.listeners.delete(check);
+        const behind = `This peer has epoch ${this.current.epoch} of the cluster map, and could not get epoch ${epoch}`;
+        reject(new RingletError("unavailable", `${behind} in ${timeoutMs} ms`));
+      });
+      const check = (map: ClusterMap): void => {
+        if (map.epoch < epoch) return;
+        this.listeners.delete(check);
+        timer.cancel();
+        resolve();
+      };
+      this.listeners.add(check);
+    });
+  }
+
+  /** Listeners run in the very turn of the switch, in the order given. Epochs may be skipped. */
+  onChange(listener: MapListener): void {
+    this.listeners.add(listener);
+  }
+
+  sawEpoch(epoch: number, link: Link): void {
+    if (link.channel === "client" || link.channel === "join") return;
+    if (epoch <= (this.asked.get(link) ?? this.current.epoch)) return;
+    this.ahead.set(link, epoch);
+    this.fetchNext();
+  }
+
+  private async storeIncoming(): Promise<void> {
+    const previous = this.current;
+    const map = this.incoming?.map ?? previous;
+    if (map.epoch <= previous.epoch) return;
+    const { save, clock, log } = this.options;
+    try {
+      // A replica that served a generation and then forgot it in a crash would accept writes that it had fenced off.
+      await save(map);
+    } catch (error) {
+      const message = `Cannot store epoch ${map.epoch} of the cluster map: ${messageOf(error)}`;
+      log.error({ epoch: map.epoch }, message);
+      this.holdUntil(sleep(clock, REST_AFTER_FAILURE_MS));
+      throw new RingletError("unavailable", message, { cause: error });
+    }
+    this.current = map;
+    for (const listener of this.listeners) {
+      try {
+        listener(map, previous);
+      } catch (error) {
+        log.error({ epoch: map.epoch, err: error }, `Failed to act on a new cluster map: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  private fetchNext(): void {
+    for (const [link, epoch] of this.ahead) {
+      if (this.holds > 0) return;
+      if (this.asked.has(link)) continue;
+      this.ahead.delete(link);
+      if (link.open && epoch > this.current.epoch) this.holdUntil(this.fetch(link, epoch));
+    }
+  }
+
+  /** Resolves when the next fetch may start, which is before this one ends if the source is slow. */
+  private async fetch(link: Link, epoch: number): Promise<void> {
+    const { clock, log } = this.options;
+    this.asked.set(link, epoch);
+    const arrival =
+      this.incoming && this.incoming.map.epoch >= epoch
+        ? Promise.resolve(this.incoming.map)
+        : link.ask(fetchMapCall, undefined);
+    const done = arrival
+      .then((map) => this.adopt(map))
+      .catch((error: unknown) => log.debug({ peer: link.peer, epoch }, `Did not get the map: ${messageOf(error)}`))
+      .then(() => {
+        this.asked.delete(link);
+        this.fetchNext();
+      });
+    await Promise.race([done, sleep(clock, SLOW_FETCH_MS)]);
+  }
+
+  private holdUntil(over: Promise<void>): void {
+    this.holds++;
+    void over.then(() => {
+      this.holds--;
+      this.fetchNext();
+    });
+  }
+}
