@@ -1,5 +1,5 @@
 import { sleep, systemClock } from "../base/clock.js";
-import { hasCode, isTransient, RingletError, toRingletError } from "../base/errors.js";
+import { hasCode, isTransient, RingletError } from "../base/errors.js";
 import { type Random, randomBelow, shuffled } from "../base/random.js";
 import type { TestCluster } from "../testing/cluster.js";
 import type { TestPeer } from "../testing/machine.js";
@@ -168,7 +168,7 @@ async function persistently(order: () => Promise<unknown>): Promise<void> {
       await order();
       return;
     } catch (error) {
-      if (!isTransient(toRingletError(error)) || systemClock.elapsed() > deadline) throw error;
+      if (!(error instanceof RingletError && isTransient(error)) || systemClock.elapsed() > deadline) throw error;
       await sleep(systemClock, ORDER_RETRY_MS);
     }
   }

@@ -25,7 +25,7 @@ export interface FaultFigures extends Figures {
   readonly availabilityByTable: Readonly<Record<string, number | undefined>>;
 }
 
-export function figuresOf(operations: readonly Operation[]): Figures {
+export function figuresOf(operations: readonly Pick<Operation, "start" | "end" | "outcome">[]): Figures {
   const latencies = Float64Array.from(operations.filter(wasAnswered), ({ start, end }) => end - start).sort();
   const quantile = (share: number): number | undefined => latencies[Math.ceil(share * latencies.length) - 1];
   const availability = operations.length > 0 ? latencies.length / operations.length : undefined;

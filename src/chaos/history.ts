@@ -73,7 +73,7 @@ export function mayHaveHappened({ outcome }: Operation): boolean {
 }
 
 /** Whether the cluster gave an answer. A failed condition is one. */
-export function wasAnswered({ outcome }: Operation): boolean {
+export function wasAnswered({ outcome }: Pick<Operation, "outcome">): boolean {
   return outcome === "ok" || outcome === "condition-failed";
 }
 

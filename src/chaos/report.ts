@@ -27,7 +27,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2329; background: #fff; m
 h1 { font-size: 1.5rem } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem } h2 span { font-weight: 400; margin-left: 1rem }
 .passed, .failed { padding: .75rem 1rem; font-weight: 600; border-left: 4px solid }
 .passed { background: #e8f5e9; color: #1b5e20 } .failed { background: #fdecea; color: #8e1b1b }
-pre { background: #f4f6f8; padding: .75rem 1rem; overflow-x: auto }
+code { display: inline-block } pre { background: #f4f6f8; padding: .75rem 1rem; overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .5rem; border-bottom: 1px solid #dde2e6; text-align: right }
 tr > :first-child, .timeline tr > * { text-align: left }

@@ -40,6 +40,8 @@ const CALLERS_PER_CLIENT: Record<TableKind, number> = { quorum: 2, sloppy: 1, st
 const PAUSE_MS = 40;
 /** Shorter than most faults, so that calls fail and leave writes in doubt. */
 const PATIENCE = { timeout: "1s", retryFor: "500ms" };
+/** Even after a fault that overran, or the next would take the blame for its aftermath. */
+const CALM_MS = 500;
 const CONVERGE_MS = 30_000;
 const CONVERGE_POLL_MS = 250;
 
@@ -147,6 +149,7 @@ class Run {
         this.episodes.push({ kind, description, start, end: workload.now() }),
       );
       note(`${kind} over`);
+      await sleep(this.clock, CALM_MS);
     }
     await until(durationMs);
   }
