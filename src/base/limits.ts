@@ -1,6 +1,7 @@
 import { RingletError } from "./errors.js";
 
 export const MAX_KEY_BYTES = 1024;
+const MAX_SORT_BYTES = 512;
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_CONFLICTS = 100;
 
@@ -9,6 +10,11 @@ export function checkKeyBytes(length: number): void {
   if (length > MAX_KEY_BYTES) {
     throw new RingletError("too-large", `The key has ${length} bytes of UTF-8: the limit is 1,024`);
   }
+}
+
+export function checkSortBytes(length: number): void {
+  if (length > MAX_SORT_BYTES)
+    throw new RingletError("too-large", `The sort key has ${length} bytes of UTF-8: the limit is 512`);
 }
 
 export function checkValueBytes(length: number): void {

@@ -1,6 +1,7 @@
 import { alterTableCall, createTableCall, dropTableCall, statusCall, type Topology } from "../peer/admin-calls.js";
 import type { Status } from "../peer/status-schema.js";
 import { DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
+import type { Key } from "../ring/keys.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
@@ -43,7 +44,7 @@ export class Database extends Table {
   }
 
   async listTables(): Promise<TableInfo[]> {
-    return (await this.latest()).map.tables.map(describeTable);
+    return (await this.latest()).map.tables.filter(({ indexOf }) => indexOf === undefined).map(describeTable);
   }
 
   async describeTable(name: string): Promise<TableInfo> {
@@ -64,7 +65,7 @@ export class Database extends Table {
     return describeRing(await this.latest(), table);
   }
 
-  async where(key: string, table: string = DEFAULT_TABLE): Promise<Location> {
+  async where(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
     return locate(await this.latest(), table, key);
   }
 

@@ -1,6 +1,7 @@
 import type { Topology } from "../peer/admin-calls.js";
 import { type PeerId, type Range, rangeAt, type Table, type TableOptions, tableNamed } from "../ring/cluster-map.js";
-import { HASH_SPACE, hashOf, type Position, positionOf, tableIdOf } from "../ring/position.js";
+import { type Key, positionIn, startOfKey } from "../ring/keys.js";
+import { HASH_SPACE, hashOf, type Position, tableIdOf } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 
 export interface TableInfo extends TableOptions {
@@ -27,7 +28,7 @@ export interface RangeInfo {
 
 export interface Location extends RangeInfo {
   readonly table: string;
-  readonly key: string;
+  readonly key: Key;
   readonly hash: number;
 }
 
@@ -41,9 +42,9 @@ export function describeRing(topology: Topology, name: string): RangeInfo[] {
   return table.ring.map((range) => describeRange(topology, table, range));
 }
 
-export function locate(topology: Topology, name: string, key: string): Location {
+export function locate(topology: Topology, name: string, key: Key): Location {
   const table = tableNamed(topology.map, name);
-  const position = positionOf(table.id, key);
+  const position = typeof key === "string" ? startOfKey(table, key) : positionIn(table, key);
   return { table: name, key, hash: hashOf(position), ...describeRange(topology, table, rangeAt(table, position)) };
 }
 

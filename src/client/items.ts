@@ -1,5 +1,8 @@
 import { RingletError } from "../base/errors.js";
+import type { Table } from "../ring/cluster-map.js";
+import { type KeyParts, keyAt } from "../ring/keys.js";
 import { type Content, contentLiveUntil, NEVER, type ValueKind } from "../storage/content.js";
+import type { Row } from "./listing/listing.js";
 import type { GetOptions } from "./options.js";
 import type { Reading } from "./quorum-operations.js";
 import { decodeValue } from "./values.js";
@@ -15,6 +18,30 @@ export interface Item<T> {
 
 export interface RawItem extends Item<Uint8Array> {
   readonly kind: ValueKind;
+}
+
+export type ListedItem<T> = KeyParts &
+  Pick<Item<T>, "version" | "expiresAt"> &
+  (
+    | { readonly value: T; readonly values?: undefined /** With `raw`. */; readonly kind?: ValueKind }
+    /** A conflict. */
+    | { readonly values: T[]; readonly value?: undefined /** With `raw`. */; readonly kinds?: ValueKind[] }
+  );
+
+export function listedItemOf<T>({ position, reading }: Row, table: Table, raw: boolean | undefined): ListedItem<T> {
+  const { contents, version } = reading;
+  const { key, sort } = keyAt(table, position);
+  const expiresAt = dateOf(latestExpiry(contents));
+  const values = contents.map(raw ? copyBytes : decodeValue) as T[];
+  const item =
+    values.length === 1 ? { key, value: values[0], version, expiresAt } : { key, values, version, expiresAt };
+  if (sort !== undefined) Object.assign(item, { sort });
+  if (raw)
+    Object.assign(
+      item,
+      values.length === 1 ? { kind: contents[0]?.kind } : { kinds: contents.map(({ kind }) => kind) },
+    );
+  return item as ListedItem<T>;
 }
 
 /** Concurrent writes left several values. A write `after` this error's version replaces them all. */

@@ -1,7 +1,7 @@
 import type { Timer } from "../base/clock.js";
 import { doubtful, isTransient, RingletError, toRingletError } from "../base/errors.js";
 import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
-import { type Position, positionOf } from "../ring/position.js";
+import type { Position } from "../ring/position.js";
 import type { Waiter } from "../transport/link.js";
 import type { Session } from "./session.js";
 
@@ -24,7 +24,8 @@ interface Trouble {
  * always as the same operation and under one deadline.
  */
 export abstract class Operation<Reply, Result> {
-  protected readonly position: Position;
+  /** Whether only the first replica that answers can serve it, as in a strong table. Any other would forward. */
+  protected readonly needsOwner: boolean = false;
   /** An attempt that got no clear answer may have been accepted. */
   protected inDoubt = false;
   /** Attempts still to be heard from. */
@@ -38,11 +39,8 @@ export abstract class Operation<Reply, Result> {
 
   constructor(
     protected readonly session: Session,
-    table: Table,
-    key: string,
-  ) {
-    this.position = positionOf(table.id, key);
-  }
+    protected readonly position: Position,
+  ) {}
 
   /** Whether an attempt changes anything. A read that fails is never in doubt. */
   protected abstract get writes(): boolean;
@@ -101,8 +99,8 @@ export abstract class Operation<Reply, Result> {
     };
   }
 
-  protected choose(range: Range, tried: readonly PeerId[] | undefined): PeerId | undefined {
-    return this.session.choose(range, tried);
+  protected rangeIn(table: Table): Range {
+    return rangeAt(table, this.position);
   }
 
   protected finish(result: Result): void {
@@ -129,8 +127,8 @@ export abstract class Operation<Reply, Result> {
         this.startOver();
         return;
       }
-      const range = rangeAt(table, this.position);
-      const peer = this.choose(range, this.trouble?.tried);
+      const range = this.rangeIn(table);
+      const peer = this.session.choose(range, this.trouble?.tried, this.needsOwner);
       if (peer === undefined) this.backOff();
       else {
         this.trouble?.tried.push(peer);

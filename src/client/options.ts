@@ -60,6 +60,9 @@ const optional =
 const isCount: Check = (value) =>
   (Number.isInteger(value) && (value as number) >= 1 && (value as number) <= 255) || "a whole number of replicas";
 const isBoolean: Check = (value) => typeof value === "boolean" || "true or false";
+const isString: Check = (value) => typeof value === "string" || "a string";
+const isFunction: Check = (value) => typeof value === "function" || "a function";
+const checkedWithTable: Check = () => true;
 const isVersion: Check = (value) => (typeof value === "string" && value !== "") || "a version from get or put";
 
 /** A condition has no `optional`: one that is present but undefined must never turn into an overwrite. */
@@ -69,11 +72,22 @@ const CHECKS = {
   sloppy: optional(isBoolean),
   raw: optional(isBoolean),
   direct: optional(isBoolean),
-  merge: optional((value) => typeof value === "function" || "a function"),
+  merge: optional(isFunction),
   ttl: optional(isDuration),
   timeout: optional(isDuration),
   retryFor: optional(isDuration),
   kind: optional((value) => value === "json" || value === "text" || value === "binary" || "json, text or binary"),
+  reverse: optional(isBoolean),
+  wait: optional(isBoolean),
+  onProgress: optional(isFunction),
+  limit: optional((value) => (Number.isSafeInteger(value) && (value as number) >= 1) || "a whole number from 1 up"),
+  cursor: optional((value) => (typeof value === "string" && value !== "") || "a cursor from an earlier listing"),
+  prefix: optional(isString),
+  key: optional(isString),
+  from: checkedWithTable,
+  to: checkedWithTable,
+  type: checkedWithTable,
+  global: checkedWithTable,
   after: (value) => value === null || isVersion(value),
   ifVersion: isVersion,
   ifAbsent: isBoolean,
@@ -86,6 +100,8 @@ export const GET_OPTIONS: readonly OptionName[] = ["r", "sloppy", "merge", "raw"
 export const DELETE_OPTIONS: readonly OptionName[] = ["w", "sloppy", "after", "ifVersion", "idempotencyKey"];
 export const PUT_OPTIONS: readonly OptionName[] = [...DELETE_OPTIONS, "ttl", "kind", "ifAbsent"];
 export const INCREMENT_OPTIONS: readonly OptionName[] = ["ttl", "idempotencyKey"];
+export const BOUND_OPTIONS: readonly OptionName[] = ["from", "to", "prefix", "reverse", "limit", "cursor", "r", "raw"];
+export const FIND_OPTIONS: readonly OptionName[] = ["key", "limit", "cursor", "r", "raw"];
 export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl"];
 
 export function checkOptions(options: object, allowed: readonly OptionName[]): void {

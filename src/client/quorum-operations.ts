@@ -1,5 +1,6 @@
 import { type GetReply, getCall, type PutReply, putCall } from "../forwarding/item-calls.js";
-import type { PeerId, Range, Table } from "../ring/cluster-map.js";
+import type { PeerId, Range } from "../ring/cluster-map.js";
+import type { Position } from "../ring/position.js";
 import type { Content } from "../storage/content.js";
 import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../storage/context.js";
 import { decodeSet } from "../storage/record.js";
@@ -26,12 +27,11 @@ export interface Reading {
 export class Read<Result> extends Operation<GetReply, Result> {
   constructor(
     session: Session,
-    table: Table,
-    key: string,
+    position: Position,
     private readonly consistency: Consistency,
     private readonly present: (reading: Reading) => Result,
   ) {
-    super(session, table, key);
+    super(session, position);
   }
 
   protected get writes(): boolean {
@@ -43,11 +43,14 @@ export class Read<Result> extends Operation<GetReply, Result> {
     this.session.links.call(peer, getCall, { position: this.position, hops: 0, quorum, sloppy }, this);
   }
 
-  protected handle({ record, now, basis }: GetReply): void {
-    const set = record ? decodeSet(record) : EMPTY_SET;
-    const version = encodeVersion(set.context, this.position);
-    this.finish(this.present({ contents: shownContents(set, now), version, basis }));
+  protected handle(reply: GetReply): void {
+    this.finish(this.present(readingOf(this.position, reply)));
   }
+}
+
+export function readingOf(position: Position, { record, now, basis }: GetReply): Reading {
+  const set = record ? decodeSet(record) : EMPTY_SET;
+  return { contents: shownContents(set, now), version: encodeVersion(set.context, position), basis };
 }
 
 export interface WriteIntent extends Consistency {
@@ -71,11 +74,10 @@ export class Write extends Operation<PutReply, WriteResult> {
 
   constructor(
     session: Session,
-    table: Table,
-    key: string,
+    position: Position,
     private readonly intent: WriteIntent,
   ) {
-    super(session, table, key);
+    super(session, position);
     const { after } = intent;
     if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
   }

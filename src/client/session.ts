@@ -8,7 +8,7 @@ import type { Call } from "../transport/call.js";
 import { Handlers } from "../transport/handlers.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint } from "../transport/link.js";
-import { Links, readiest } from "../transport/links.js";
+import { Links, readiest, STALLED } from "../transport/links.js";
 import type { Network } from "../transport/network.js";
 
 export interface SessionOptions {
@@ -82,9 +82,13 @@ export class Session {
   }
 
   /** The best peer not yet tried for a key in this range: an owner if possible, or else any, which will forward. */
-  choose(range: Range, tried: readonly PeerId[] | undefined): PeerId | undefined {
-    const owner = this.options.direct ? readiest(holdersOf(range), tried, this.links) : undefined;
-    return owner ?? readiest(this.peers, tried, this.links);
+  choose(range: Range, tried: readonly PeerId[] | undefined, inOrder: boolean): PeerId | undefined {
+    const { links } = this;
+    const owners = this.options.direct ? holdersOf(range) : [];
+    const first = inOrder
+      ? owners.find((peer) => !tried?.includes(peer) && links.readiness(peer) < STALLED)
+      : undefined;
+    return first ?? readiest(owners, tried, links) ?? readiest(this.peers, tried, links);
   }
 
   /** The time through which owners may forget this client's changes. */

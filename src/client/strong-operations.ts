@@ -8,34 +8,25 @@ import {
   type StrongReading,
   strongGetCall,
 } from "../forwarding/strong/calls.js";
-import { holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
+import type { PeerId, Range } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { NO_ENTRIES } from "../storage/context.js";
 import type { Stamp } from "../storage/stamp.js";
 import type { Result } from "../storage/strong-record.js";
-import { STALLED } from "../transport/links.js";
 import { Operation } from "./operation.js";
 import type { Reading } from "./quorum-operations.js";
 import type { Session } from "./session.js";
 import { decodeVersion, encodeVersion } from "./version-token.js";
 
-/** Goes to the first replica that answers, which is the owner. Any other would only forward. */
-abstract class StrongOperation<Reply, Outcome> extends Operation<Reply, Outcome> {
-  protected override choose(range: Range, tried: readonly PeerId[] | undefined): PeerId | undefined {
-    const { links, options } = this.session;
-    const isReady = (peer: PeerId): boolean => !tried?.includes(peer) && links.readiness(peer) < STALLED;
-    return (options.direct ? holdersOf(range).find(isReady) : undefined) ?? super.choose(range, tried);
-  }
-}
+export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
+  protected override readonly needsOwner = true;
 
-export class StrongRead<Outcome> extends StrongOperation<StrongReading, Outcome> {
   constructor(
     session: Session,
-    table: Table,
-    key: string,
+    position: Position,
     private readonly present: (reading: Reading) => Outcome,
   ) {
-    super(session, table, key);
+    super(session, position);
   }
 
   protected get writes(): boolean {
@@ -58,19 +49,19 @@ export interface ChangeIntent extends Pick<Change, "ttlMs" | "effect"> {
   readonly idempotencyKey?: string | undefined;
 }
 
-export class StrongChange<Outcome> extends StrongOperation<ChangeReply, Outcome> {
+export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
+  protected override readonly needsOwner = true;
   private stamp: Stamp | undefined;
   private readonly expected: number;
   private readonly idempotency: number;
 
   constructor(
     session: Session,
-    table: Table,
-    key: string,
+    position: Position,
     private readonly intent: ChangeIntent,
     private readonly present: (result: Result, version: string) => Outcome,
   ) {
-    super(session, table, key);
+    super(session, position);
     const { ifVersion, ifAbsent, idempotencyKey } = intent;
     if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
     if (ifVersion !== undefined) this.expected = decodeVersion(ifVersion, this.position).floor.time;

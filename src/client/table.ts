@@ -1,18 +1,29 @@
 import { RingletError } from "../base/errors.js";
 import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
+import type { IndexStatus } from "../peer/status-schema.js";
+import type { Table as TableEntry } from "../ring/cluster-map.js";
+import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
 import { type Content, TOMBSTONE } from "../storage/content.js";
 import { dispatch, findTable } from "./dispatch.js";
-import { dateOf, type Item, itemOf, type RawItem } from "./items.js";
+import { createIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
+import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
+import { conditionsOf, type Where } from "./listing/conditions.js";
+import { type FindOptions, findSource } from "./listing/find.js";
+import { Listing, type Source } from "./listing/listing.js";
+import { type ListOptions, type QueryOptions, querySource, type ScanOptions, scanSource } from "./listing/ranges.js";
 import {
+  BOUND_OPTIONS,
   checkOptions,
   checkSuits,
   DELETE_OPTIONS,
   type DeleteOptions,
+  FIND_OPTIONS,
   GET_OPTIONS,
   type GetOptions,
   INCREMENT_OPTIONS,
   type IncrementOptions,
   needsStrongTable,
+  type OptionName,
   PUT_OPTIONS,
   type PutOptions,
   type ReadOptions,
@@ -20,9 +31,10 @@ import {
   UPDATE_OPTIONS,
   type UpdateOptions,
 } from "./options.js";
-import { Read, type Reading, Write, type WriteResult } from "./quorum-operations.js";
+import { type Reading, Write, type WriteResult } from "./quorum-operations.js";
+import { readOperation } from "./reads.js";
 import type { Session } from "./session.js";
-import { StrongChange, StrongRead } from "./strong-operations.js";
+import { StrongChange } from "./strong-operations.js";
 import { updateAfter, updateStrongly } from "./update.js";
 import { encodeBytes, encodeValue } from "./values.js";
 import { inWindow } from "./window.js";
@@ -36,9 +48,9 @@ export class Table<T = unknown> {
     readonly name: string,
   ) {}
 
-  get(key: string, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
-  get<V = T>(key: string, options?: GetOptions<V>): Promise<Item<V> | undefined>;
-  get<V>(key: string, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {
+  get(key: Key, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
+  get<V = T>(key: Key, options?: GetOptions<V>): Promise<Item<V> | undefined>;
+  get<V>(key: Key, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {
     return this.read(key, options, (reading) => itemOf(reading, options));
   }
 
@@ -46,19 +58,23 @@ export class Table<T = unknown> {
    * A key as it is stored, absence and conflicts included, for ways in that pass values on undecoded.
    * @internal
    */
-  read<Result>(key: string, options: ReadOptions, present: (reading: Reading) => Result): Promise<Result> {
+  read<Result>(key: Key, options: ReadOptions, present: (reading: Reading) => Result): Promise<Result> {
     return dispatch(this.session, this.name, (table) => {
       checkOptions(options, GET_OPTIONS);
       checkSuits(table, options);
-      return table.options.strong
-        ? new StrongRead(this.session, table, key, present)
-        : new Read(this.session, table, key, { quorum: options.r, sloppy: options.sloppy }, present);
+      return readOperation(
+        this.session,
+        table,
+        positionIn(table, key),
+        { quorum: options.r, sloppy: options.sloppy },
+        present,
+      );
     });
   }
 
-  put(key: string, value: Uint8Array, options: PutOptions & Required<Pick<PutOptions, "kind">>): Promise<WriteResult>;
-  put(key: string, value: T, options?: PutOptions): Promise<WriteResult>;
-  put(key: string, value: unknown, options: PutOptions = NO_OPTIONS): Promise<WriteResult> {
+  put(key: Key, value: Uint8Array, options: PutOptions & Required<Pick<PutOptions, "kind">>): Promise<WriteResult>;
+  put(key: Key, value: T, options?: PutOptions): Promise<WriteResult>;
+  put(key: Key, value: unknown, options: PutOptions = NO_OPTIONS): Promise<WriteResult> {
     try {
       checkOptions(options, PUT_OPTIONS);
       if (options.kind === undefined) return this.write(key, encodeValue(value), options);
@@ -70,13 +86,13 @@ export class Table<T = unknown> {
   }
 
   /** Succeeds whether or not the key exists. */
-  async delete(key: string, options: DeleteOptions = NO_OPTIONS): Promise<WriteResult> {
+  async delete(key: Key, options: DeleteOptions = NO_OPTIONS): Promise<WriteResult> {
     checkOptions(options, DELETE_OPTIONS);
     return this.write(key, TOMBSTONE, options);
   }
 
   /** Strong tables only. Adds to an integer, counting an absent key as 0, and gives the new number. */
-  increment(key: string, by = 1, options: IncrementOptions = NO_OPTIONS): Promise<number> {
+  increment(key: Key, by = 1, options: IncrementOptions = NO_OPTIONS): Promise<number> {
     return this.incrementItem(key, by, options, ({ value }) => value);
   }
 
@@ -85,7 +101,7 @@ export class Table<T = unknown> {
    * @internal
    */
   incrementItem<Result>(
-    key: string,
+    key: Key,
     by: number,
     options: IncrementOptions,
     present: (item: Item<number>) => Result,
@@ -95,7 +111,7 @@ export class Table<T = unknown> {
       if (!table.options.strong) throw needsStrongTable(table, "increment");
       if (!Number.isSafeInteger(by)) throw new RingletError("invalid", "increment takes an integer within ±(2^53 - 1)");
       const intent = { effect: by, ttlMs: ttlMsOf(options.ttl) || KEEP_EXPIRY, idempotencyKey: options.idempotencyKey };
-      return new StrongChange(this.session, table, key, intent, ({ number, expiresAt }, version) =>
+      return new StrongChange(this.session, positionIn(table, key), intent, ({ number, expiresAt }, version) =>
         present({ value: number, version, expiresAt: dateOf(expiresAt) }),
       );
     });
@@ -106,7 +122,7 @@ export class Table<T = unknown> {
    * item has changed, so `change` may run more than once. On a quorum table both updates survive, for `merge`.
    */
   async update<V = T>(
-    key: string,
+    key: Key,
     change: (value: V | undefined) => V | Promise<V>,
     options: UpdateOptions<V> = NO_OPTIONS,
   ): Promise<Item<V>> {
@@ -121,13 +137,13 @@ export class Table<T = unknown> {
   }
 
   /** The results are in the order of the keys. */
-  getMany<V = T>(keys: Iterable<string>, options?: GetOptions<V>): Promise<(Item<V> | undefined)[]> {
+  getMany<V = T>(keys: Iterable<Key>, options?: GetOptions<V>): Promise<(Item<V> | undefined)[]> {
     return inWindow(keys, (key) => this.get<V>(key, options));
   }
 
   /** Not atomic: if it rejects, some of the items may have been written. A repeated key ends with its last value. */
   async putMany(
-    entries: Iterable<readonly [key: string, value: T]>,
+    entries: Iterable<readonly [key: Key, value: T]>,
     options: Pick<PutOptions, "w" | "sloppy" | "ttl"> = NO_OPTIONS,
   ): Promise<WriteResult[]> {
     checkOptions(options, ["w", "sloppy", "ttl"]);
@@ -135,21 +151,79 @@ export class Table<T = unknown> {
     return inWindow(entries, (entry) => {
       if (!Array.isArray(entry)) throw new RingletError("invalid", "putMany takes [key, value] pairs");
       const [key, value] = entry;
+      const id = typeof key === "string" ? key : JSON.stringify(key);
       const put = (): Promise<WriteResult> => this.put(key, value, options);
-      const written = latest.get(key)?.then(put) ?? put();
-      latest.set(key, written);
+      const written = latest.get(id)?.then(put) ?? put();
+      latest.set(id, written);
       return written;
     });
   }
 
-  private write(key: string, content: Content, options: PutOptions): Promise<WriteResult> {
+  /** One key's items, in the order of their sort keys. */
+  query<V = T>(key: string, options: QueryOptions = NO_OPTIONS): Listing<ListedItem<V>> {
+    return this.list(options, BOUND_OPTIONS, (table) => querySource(this.session, table, key, options));
+  }
+
+  /** Every item, or those with keys within the bounds: by key in an ordered table, and otherwise in no order. */
+  scan<V = T>(options: ScanOptions = NO_OPTIONS): Listing<ListedItem<V>> {
+    return this.list(options, BOUND_OPTIONS, (table) => scanSource(this.session, table, options));
+  }
+
+  /** The items that meet every condition. Each field needs an index. */
+  find<V = T>(where: Where, options: FindOptions = NO_OPTIONS): Listing<ListedItem<V>> {
+    return this.list(options, FIND_OPTIONS, (table) =>
+      findSource(this.session, table, conditionsOf(table, where), options),
+    );
+  }
+
+  /** Resolves once the index is built, while the table stays in use. Succeeds if an identical one exists. */
+  createIndex(field: string, options: IndexOptions = NO_OPTIONS): Promise<void> {
+    return createIndex(this.session, this.name, field, options);
+  }
+
+  dropIndex(field: string): Promise<void> {
+    return dropIndex(this.session, this.name, field);
+  }
+
+  async listIndexes(): Promise<IndexStatus[]> {
+    await findTable(this.session, this.name);
+    return listIndexes(this.session, this.name);
+  }
+
+  /**
+   * A sort key that was typed as text, as this table's type.
+   * @internal
+   */
+  async parseSort(text: string): Promise<SortKey> {
+    return parseSortKey(await findTable(this.session, this.name), text);
+  }
+
+  private list<V>(
+    options: ListOptions,
+    allowed: readonly OptionName[],
+    open: (table: TableEntry) => Source,
+  ): Listing<ListedItem<V>> {
+    const sourceOf = async (): Promise<Source> => {
+      checkOptions(options, allowed);
+      const table = await findTable(this.session, this.name);
+      checkSuits(table, options);
+      return open(table);
+    };
+    // An index may have been made, or finished, since this client's map.
+    const sourceOrAgain = (): Promise<Source> =>
+      sourceOf().catch(() => this.session.track(() => this.session.refreshAnew()).then(sourceOf));
+    return new Listing(sourceOrAgain, options, (row, table) => listedItemOf<V>(row, table, options.raw));
+  }
+
+  private write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
     const { w: quorum, sloppy, after, ifVersion, ifAbsent, idempotencyKey } = options;
     const ttlMs = ttlMsOf(options.ttl);
     return dispatch(this.session, this.name, (table) => {
       checkSuits(table, options);
-      if (!table.options.strong) return new Write(this.session, table, key, { content, quorum, sloppy, after, ttlMs });
+      if (!table.options.strong)
+        return new Write(this.session, positionIn(table, key), { content, quorum, sloppy, after, ttlMs });
       const intent = { effect: content, ttlMs, ifVersion, ifAbsent, idempotencyKey };
-      return new StrongChange(this.session, table, key, intent, (_, version) => ({ version }));
+      return new StrongChange(this.session, positionIn(table, key), intent, (_, version) => ({ version }));
     });
   }
 }

@@ -1,6 +1,7 @@
 import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
 import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
+import { type Key, positionIn } from "../ring/keys.js";
 import { dispatch } from "./dispatch.js";
 import { dateOf, type Item, itemOf, latestExpiry } from "./items.js";
 import { ttlMsOf, type UpdateOptions } from "./options.js";
@@ -12,7 +13,7 @@ import { encodeValue } from "./values.js";
 export interface Update<V> {
   readonly session: Session;
   readonly name: string;
-  readonly key: string;
+  readonly key: Key;
   readonly change: (value: V | undefined) => V | Promise<V>;
   readonly options: UpdateOptions<V>;
   readonly read: () => Promise<Reading>;
@@ -29,7 +30,7 @@ export async function updateAfter<V>({ session, name, key, change, options, read
   const value = await change(reading.contents.length > 0 ? itemOf(reading, { merge })?.value : undefined);
   const expiresAt = ttlMs > 0 ? session.clock.now() + ttlMs : latestExpiry(reading.contents);
   const intent = { content: { ...encodeValue(value), expiresAt }, quorum, sloppy, ttlMs, after: reading.version };
-  const written = await dispatch(session, name, (table) => new Write(session, table, key, intent));
+  const written = await dispatch(session, name, (table) => new Write(session, positionIn(table, key), intent));
   return { value, expiresAt: dateOf(expiresAt), ...written, ...(reading.basis !== "quorum" && { sloppy: true }) };
 }
 
@@ -49,7 +50,7 @@ export async function updateStrongly<V>({ session, name, key, change, options, r
         session,
         name,
         (table) =>
-          new StrongChange(session, table, key, intent, ({ expiresAt }, version) => ({
+          new StrongChange(session, positionIn(table, key), intent, ({ expiresAt }, version) => ({
             value,
             version,
             expiresAt: dateOf(expiresAt),

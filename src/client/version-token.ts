@@ -1,6 +1,6 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
-import { hashOf, type Position, tableIdOf } from "../ring/position.js";
+import type { Position } from "../ring/position.js";
 import { type Context, NO_ENTRIES, readContext, writeContext } from "../storage/context.js";
 import { readStamp, writeStamp } from "../storage/stamp.js";
 
@@ -34,9 +34,10 @@ export function decodeVersion(version: string, position: Position): Context {
     : readContext(reader);
 }
 
-/** FNV-1a, seeded by the table and the key's hash. */
+/** FNV-1a of the position and the version. */
 function checkOf(bytes: Buffer, position: Position): number {
-  let check = hashOf(position) ^ Math.imul(tableIdOf(position), 0x9e3779b1);
+  let check = 0x811c9dc5;
+  for (let i = 0; i < position.length; i++) check = Math.imul(check ^ position.charCodeAt(i), 0x01000193);
   for (let i = 0; i < bytes.length - CHECK_BYTES; i++) check = Math.imul(check ^ (bytes[i] as number), 0x01000193);
   return check;
 }

@@ -2,6 +2,7 @@ import { RingletError } from "../base/errors.js";
 import { MAX_CONFLICTS } from "../base/limits.js";
 import { randomNumericId } from "../base/random.js";
 import { holdersOf, type Range, type Table } from "../ring/cluster-map.js";
+import { checkItemPosition } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import type { Content } from "../storage/content.js";
@@ -9,9 +10,13 @@ import { type Context, type Dot, highestTimeIn } from "../storage/context.js";
 import { decodeSet, encodePlain, encodeSet, type RecordBytes } from "../storage/record.js";
 import { compareStamps, type Stamp } from "../storage/stamp.js";
 import { EMPTY_SET, writeAfter } from "../storage/version-set.js";
+import { answerWith } from "../transport/handlers.js";
 import type { Waiter } from "../transport/link.js";
 import type { Basis, GetReply, ItemRequest, PutReply, PutRequest } from "./item-calls.js";
+import type { PageReply, PageRequest } from "./listing/calls.js";
+import { listPage } from "./listing/page-round.js";
 import { ReadRound } from "./read-round.js";
+import { rangeOfGeneration, STALE_MAP } from "./replica.js";
 import type { Beyond } from "./replica-calls.js";
 import { orElse, ownPlace, sloppyRead, sloppyWrite } from "./sloppy.js";
 import { type RoundParts, WriteRound } from "./write-round.js";
@@ -61,9 +66,23 @@ export class QuorumCoordinator {
     else waiter.fail(parts.reach.noQuorum(range, quorum, []));
   }
 
+  page(table: Table, range: Range, request: PageRequest, caller: Waiter<PageReply, void>): void {
+    const { parts } = this;
+    const quorum = request.quorum ?? table.options.r;
+    const read = async (position: Position): Promise<RecordBytes | undefined> => {
+      if (!rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
+      const { record } = await new Promise<GetReply>((reply, fail) =>
+        new ReadRound(parts, table, range, quorum, position, { reply, fail }).start(),
+      );
+      return record;
+    };
+    answerWith(listPage(parts, range, request, { quorum, read, now: parts.clock.now() }), caller);
+  }
+
   put(table: Table, range: Range, request: PutRequest, caller: Waiter<PutReply, void>): void {
     const { parts } = this;
     const { position, stamp, after } = request;
+    checkItemPosition(table, position);
     if (stamp.time <= range.mark) {
       caller.reply({ outcome: "below-mark", basis: "quorum", raiseAbove: range.mark, version: undefined });
       return;

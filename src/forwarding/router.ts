@@ -4,6 +4,8 @@ import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import { Forward } from "./forward.js";
 import { getCall, type ItemRequest, putCall } from "./item-calls.js";
+import { pageCall } from "./listing/calls.js";
+import { servePageComparisons } from "./listing/page-round.js";
 import { onItem, type Serve } from "./on-item.js";
 import { isSloppy, QuorumCoordinator } from "./quorum-coordinator.js";
 import { STALE_MAP, serveReplica } from "./replica.js";
@@ -15,6 +17,8 @@ export function serveQuorumTables(parts: RoundParts): void {
   const coordinator = new QuorumCoordinator(parts);
   serveReplica(parts);
   serveStandIn(parts);
+  servePageComparisons(parts);
+  onItem(parts, pageCall, "quorum", hereOrForward(parts, pageCall, coordinator.page.bind(coordinator)));
   onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
   onItem(parts, putCall, "quorum", hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
 }

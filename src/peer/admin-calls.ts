@@ -47,3 +47,9 @@ export const createTableCall = changeCall(122, "create-table", tableChange);
 export const alterTableCall = changeCall(123, "alter-table", tableChange);
 /** Names the id too, so that a repeat can never drop a later table of the same name. */
 export const dropTableCall = changeCall(124, "drop-table", v.object({ name: v.string(), id: v.number() }));
+export const createIndexCall = changeCall(
+  126,
+  "create-index",
+  v.object({ table: v.string(), field: v.string(), options: v.unknown() }),
+);
+export const dropIndexCall = changeCall(127, "drop-index", v.number());

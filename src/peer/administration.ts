@@ -1,10 +1,19 @@
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
+import { createIndex, dropIndex } from "../ring/index-edits.js";
 import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
 import { parseTableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
-import { alterTableCall, createTableCall, dropTableCall, type Topology, topologyCall } from "./admin-calls.js";
+import {
+  alterTableCall,
+  createIndexCall,
+  createTableCall,
+  dropIndexCall,
+  dropTableCall,
+  type Topology,
+  topologyCall,
+} from "./admin-calls.js";
 
 export function topologyOf({ maps, membership }: Parts): Topology {
   const map = maps.current;
@@ -33,6 +42,10 @@ export function serveTables(parts: Parts, agreement: Agreement): void {
   serveChange(parts, agreement, alterTableCall, (map, { name, options }) =>
     alterTable(map, name, parseTableRequest(options)),
   );
+  serveChange(parts, agreement, createIndexCall, (map, { table, field, options }) =>
+    createIndex(map, table, field, options),
+  );
+  serveChange(parts, agreement, dropIndexCall, dropIndex);
   serveChange(parts, agreement, dropTableCall, (map, { name, id }) =>
     map.tables.some((table) => table.id === id) ? dropTable(map, name) : undefined,
   );

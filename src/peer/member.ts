@@ -1,7 +1,9 @@
 import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Random } from "../base/random.js";
+import { Session } from "../client/session.js";
 import { Hints } from "../forwarding/hints.js";
+import { serveSearches } from "../forwarding/listing/search.js";
 import { Meter } from "../forwarding/meter.js";
 import { Reach } from "../forwarding/reach.js";
 import { serveQuorumTables } from "../forwarding/router.js";
@@ -12,12 +14,14 @@ import { CurrentMap } from "../gossip/current-map.js";
 import { Membership } from "../gossip/membership.js";
 import { admitCandidate } from "../rebalance/admission.js";
 import { Rebalancer } from "../rebalance/rebalancer.js";
+import { Indexer } from "../repair/indexes/indexer.js";
 import { serveReconcile } from "../repair/reconcile.js";
 import { Repair } from "../repair/repair.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
 import type { Store } from "../storage/store.js";
 import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
+import type { Network } from "../transport/network.js";
 import { serveTables } from "./administration.js";
 import { type Dialler, serveJoins } from "./joining.js";
 import { serveOperator } from "./operator.js";
@@ -31,6 +35,8 @@ export interface MemberOptions extends Dialler {
   readonly self: PeerId;
   readonly address: string;
   readonly seeds: readonly string[];
+  /** Leads to this very peer. */
+  readonly loopback: Network;
   readonly pid: number;
   readonly random: Random;
   readonly store: Store;
@@ -49,7 +55,10 @@ export class Member {
   readonly strong: StrongRouter;
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
+  readonly indexer: Indexer;
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
+
+  private session: Session | undefined;
 
   constructor(private readonly options: MemberOptions) {
     const { endpoint, network, self, address, random, store, log } = options;
@@ -85,6 +94,7 @@ export class Member {
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.repair = new Repair(this.parts, this.agreement, this.strong.owner);
+    this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
     this.parts.meter.onSample = (range, latencyMs) => this.rebalancer.load.sample(range, latencyMs);
   }
 
@@ -94,6 +104,7 @@ export class Member {
     this.strong.serve();
     serveTables(parts, agreement);
     serveStatus(parts, options.pid, this);
+    serveSearches(parts, (index) => this.indexer.isComplete(index));
     serveReconcile(parts);
     serveRepairAdmin(parts, this.repair);
     serveOperator(parts, agreement, this.rebalancer);
@@ -111,12 +122,31 @@ export class Member {
     parts.membership.start();
     this.rebalancer.start();
     this.repair.start();
+    this.indexer.start();
     this.keepInTouch("");
     void this.searchSeeds();
   }
 
   close(): void {
     for (const links of Object.values(this.channels)) links.close();
+  }
+
+  /** This peer as the origin of requests of its own, with a map no older than the peer's. */
+  private async origin(): Promise<Session> {
+    const { clock, random, maps } = this.parts;
+    const { loopback: network, address } = this.options;
+    // A request that fails is soon made again, and must not hold up the others.
+    this.session ??= await Session.open({
+      clock,
+      random,
+      network,
+      seeds: [address],
+      direct: false,
+      timeoutMs: 2000,
+      retryMs: 50,
+    });
+    if (this.session.map.epoch < maps.current.epoch) await this.session.refreshAnew();
+    return this.session;
   }
 
   /** When every member has a new address, the saved ones lead nowhere, and only the seeds can bring them together. */

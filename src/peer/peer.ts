@@ -9,6 +9,7 @@ import type { Store } from "../storage/store.js";
 import { Handlers } from "../transport/handlers.js";
 import { acceptLink } from "../transport/handshake.js";
 import type { Endpoint, Identity, Link } from "../transport/link.js";
+import { loopbackNetwork } from "../transport/loopback.js";
 import type { Channel, Network, Socket } from "../transport/network.js";
 import { type Founded, serveInit } from "./founding.js";
 import { type Candidate, type Dialler, joinCluster } from "./joining.js";
@@ -131,7 +132,10 @@ export class Peer {
       lastSeen,
       hintLimitBytes,
     };
-    const member = new Member(options);
+    const member = new Member({
+      ...options,
+      loopback: loopbackNetwork((socket, channel) => this.accept(socket, channel)),
+    });
     const depart = (last: ClusterMap, error: RingletError): void => {
       const hasLeft = memberById(last, this.id)?.state === "leaving";
       void member.rebalancer.mayExit().then(() => {

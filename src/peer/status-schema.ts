@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { moveReportSchema } from "../rebalance/report.js";
+import { indexReportSchema } from "../repair/indexes/report.js";
 import { repairReportSchema } from "../repair/report.js";
 
 /** What one peer says of itself. */
@@ -13,6 +14,7 @@ export const reportSchema = v.object({
   diskError: v.optional(v.string()),
   moves: moveReportSchema,
   repair: repairReportSchema,
+  indexes: v.array(indexReportSchema),
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;
@@ -34,10 +36,25 @@ const memberSchema = v.object({
   repair: v.optional(repairReportSchema),
 });
 
+const indexSchema = v.object({
+  table: v.string(),
+  field: v.string(),
+  type: v.picklist(["string", "number"]),
+  global: v.optional(v.picklist(["hashed", "ordered"])),
+  built: v.boolean(),
+  /** The fraction that is built. */
+  progress: v.number(),
+  /** Items with a value of another type in the field. It is exact while all peers answer and are in step. */
+  leftOut: v.number(),
+  /** For a global index: the changes that replicas have yet to deliver or check, and the longest wait of one. */
+  backlog: v.number(),
+  lagMs: v.number(),
+});
+
 export const statusSchema = v.object({
   cluster: v.string(),
   epoch: v.number(),
-  /** No move or join is under way or due. */
+  /** No move, join or index build is under way or due. */
   settled: v.boolean(),
   /** Settled, with everyone alive and caught up: one peer may be stopped. */
   healthy: v.boolean(),
@@ -45,7 +62,9 @@ export const statusSchema = v.object({
   problems: v.array(v.string()),
   self: v.object({ id: v.string(), address: v.string(), pid: v.number(), items: v.number() }),
   members: v.array(memberSchema),
+  indexes: v.array(indexSchema),
 });
 
 export type Status = v.InferOutput<typeof statusSchema>;
+export type IndexStatus = v.InferOutput<typeof indexSchema>;
 export type MemberStatus = v.InferOutput<typeof memberSchema>;

@@ -1,14 +1,16 @@
 import type { Parts } from "../forwarding/parts.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { moveProblems } from "../rebalance/report.js";
+import type { Indexer } from "../repair/indexes/indexer.js";
+import type { IndexReport } from "../repair/indexes/report.js";
 import type { Repair } from "../repair/repair.js";
 import { repairProblems } from "../repair/report.js";
-import type { PeerId } from "../ring/cluster-map.js";
+import type { PeerId, Table } from "../ring/cluster-map.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { statusCall } from "./admin-calls.js";
-import { type MemberStatus, type Report, reportSchema, type Status } from "./status-schema.js";
+import { type IndexStatus, type MemberStatus, type Report, reportSchema, type Status } from "./status-schema.js";
 
 const reportCall: Call<void, Report> = {
   code: 125,
@@ -23,6 +25,7 @@ const reportCall: Call<void, Report> = {
 interface Reporters {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
+  readonly indexer: Indexer;
 }
 
 export function serveStatus(parts: Parts, pid: number, reporters: Reporters): void {
@@ -31,8 +34,11 @@ export function serveStatus(parts: Parts, pid: number, reporters: Reporters): vo
   parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, own())));
 }
 
-function ownReport({ maps, store, clock, membership }: Parts, { rebalancer, repair }: Reporters): Report {
-  const summaries = maps.current.tables.map(({ id }) => store.summarize(tableSpan(id), clock.now()));
+function ownReport({ maps, store, clock, membership }: Parts, { rebalancer, repair, indexer }: Reporters): Report {
+  const summaries = maps.current.tables.map(({ id, indexOf }) => ({
+    ...store.summarize(tableSpan(id), clock.now()),
+    ...(indexOf && { live: 0 }),
+  }));
   return {
     epoch: maps.current.epoch,
     items: summaries.reduce((sum, { live }) => sum + live, 0),
@@ -41,6 +47,7 @@ function ownReport({ maps, store, clock, membership }: Parts, { rebalancer, repa
     diskError: store.failure,
     moves: rebalancer.report(),
     repair: repair.report(),
+    indexes: indexer.report(),
   };
 }
 
@@ -81,18 +88,37 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
       repair: reports.get(id)?.repair,
     }),
   );
-  const settled = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
+  const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
   const problems = members.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
-  if (!settled) problems.push("Ranges are moving, or are due to");
+  if (!isPlaced) problems.push("Ranges are moving, or are due to");
+  const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
+  const building = indexes.filter(({ built }) => !built);
+  problems.push(...building.map(({ table, field }) => `The index on ${field} of ${table} is being built`));
   return {
     cluster: map.cluster,
     epoch: map.epoch,
-    settled,
+    settled: isPlaced && building.length === 0,
     healthy: problems.length === 0,
     problems: [...new Set(problems)],
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
+    indexes,
   };
+}
+
+function describeIndexes({ name, indexes, ring }: Table, reports: readonly Report[]): IndexStatus[] {
+  return indexes.map(({ id, ...index }) => {
+    const shares = reports.flatMap((report) => report.indexes.filter((share) => share.id === id));
+    const sum = (field: keyof IndexReport): number => shares.reduce((total, share) => total + share[field], 0);
+    return {
+      table: name,
+      ...index,
+      progress: index.built ? 1 : sum("progress") / reports.length,
+      leftOut: Math.round(sum("leftOut") / (ring[0]?.replicas.length ?? 1)),
+      backlog: sum("backlog"),
+      lagMs: Math.max(0, ...shares.map(({ lagMs }) => lagMs)),
+    };
+  });
 }
 
 function problemsOf(member: MemberStatus, report: Report | undefined, addressOf: (id: PeerId) => string): string[] {

@@ -49,6 +49,12 @@ export type Partitioning = (typeof PARTITIONINGS)[number];
 export interface TableOptions {
   /** One owner orders each key's operations, which makes them linearizable. */
   readonly strong: boolean;
+  /** Items lie in the order of their keys, not of their hashes. */
+  readonly ordered: boolean;
+  /** The type of the sort key, if each key has many items. */
+  readonly sort?: "string" | "number";
+  /** How many buckets one key's items are hashed into: 1 unless the table spreads them. */
+  readonly spread: number;
   readonly replicas: number;
   /** A majority when absent. */
   readonly r?: number;
@@ -63,6 +69,17 @@ export interface TableOptions {
   readonly splitSize?: number;
 }
 
+export interface Index {
+  /** The epoch that created it. A global index's entries are in the table with this id. */
+  readonly id: number;
+  /** A dotted path into a JSON value. */
+  readonly field: string;
+  readonly type: "string" | "number";
+  /** Absent for a local index. */
+  readonly global?: "hashed" | "ordered" | undefined;
+  readonly built: boolean;
+}
+
 export interface Table {
   /** The epoch that created it, so a table made under a dropped one's name never meets the old items. */
   readonly id: number;
@@ -70,6 +87,9 @@ export interface Table {
   readonly options: TableOptions;
   /** Sorted, and covering the table's span without a gap. */
   readonly ring: readonly Range[];
+  readonly indexes: readonly Index[];
+  /** Present on the hidden table of a global index: the id of the table that is indexed. */
+  readonly indexOf?: number;
 }
 
 /** How the operator steers moves. */
@@ -97,7 +117,7 @@ export interface ClusterMap {
 export const DEFAULT_TABLE = "default";
 
 export function tableNamed(map: ClusterMap, name: string): Table {
-  const table = map.tables.find((candidate) => candidate.name === name);
+  const table = map.tables.find((candidate) => candidate.name === name && candidate.indexOf === undefined);
   if (table) return table;
   throw new RingletError(
     "no-such-table",

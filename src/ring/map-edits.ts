@@ -63,7 +63,11 @@ export function alterTable(map: ClusterMap, name: string, request: TableRequest)
   const altered = tableNamed(map, name);
   const options = alteredOptions(altered.options, request);
   if (differences(altered.options, options).length === 0) return undefined;
-  return nextMap(map, { tables: map.tables.map((table) => (table === altered ? { ...table, options } : table)) });
+  const alter = (table: Table): Table => {
+    if (table.indexOf === altered.id) return { ...table, options: { ...table.options, replicas: options.replicas } };
+    return table === altered ? { ...table, options } : table;
+  };
+  return nextMap(map, { tables: map.tables.map(alter) });
 }
 
 export function dropTable(map: ClusterMap, name: string): ClusterMap {
@@ -71,7 +75,7 @@ export function dropTable(map: ClusterMap, name: string): ClusterMap {
   if (name === DEFAULT_TABLE) {
     throw new RingletError("invalid", `The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
   }
-  return nextMap(map, { tables: map.tables.filter((table) => table !== dropped) });
+  return nextMap(map, { tables: map.tables.filter((table) => table !== dropped && table.indexOf !== dropped.id) });
 }
 
 export function setRebalance(map: ClusterMap, settings: Partial<RebalanceSettings>): ClusterMap | undefined {
@@ -90,11 +94,11 @@ function memberFrom({ id, address, zone, weight }: Applicant, state: Member["sta
   return { id, address, zone, weight, state };
 }
 
-function newTable(id: number, name: string, options: TableOptions, members: readonly Member[]): Table {
+export function newTable(id: number, name: string, options: TableOptions, members: readonly Member[]): Table {
   // A replica must be a voter. When all of those are leaving, they hold the table until the joiners take it.
   const active = members.filter(({ state }) => state === "active");
   const hosts = active.length > 0 ? active : members.filter(({ state }) => state === "leaving");
-  return { id, name, options, ring: firstRing(id, options, hosts) };
+  return { id, name, options, ring: firstRing(id, options, hosts), indexes: [] };
 }
 
 function differences<T extends object>(a: T, b: T): string[] {

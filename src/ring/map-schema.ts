@@ -4,7 +4,9 @@ import { type Span, tableSpan } from "./position.js";
 
 const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const count = v.pipe(whole, v.minValue(1));
-const position = v.pipe(v.string(), v.regex(/^[^\u0100-\uffff]*$/, "A position has one byte a character"));
+export const bytesSchema = v.pipe(v.string(), v.regex(/^[^\u0100-\uffff]*$/, "A position has one byte a character"));
+
+const position = bytesSchema;
 
 export const peerIdSchema = v.pipe(v.string(), v.nonEmpty(), v.maxLength(64));
 
@@ -18,6 +20,9 @@ export const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.obje
   r: v.optional(count),
   w: v.optional(count),
   strong: v.boolean(),
+  ordered: v.boolean(),
+  sort: v.optional(v.picklist(["string", "number"])),
+  spread: count,
   sloppy: v.boolean(),
   partitioning: v.picklist(PARTITIONINGS),
   ranges: count,
@@ -42,8 +47,23 @@ const range = v.object({
   purged: v.optional(v.object({ time: whole, expiredBy: whole })),
 });
 
+const index = v.object({
+  id: count,
+  field: v.string(),
+  type: v.picklist(["string", "number"]),
+  global: v.optional(v.picklist(["hashed", "ordered"])),
+  built: v.boolean(),
+});
+
 const table = v.pipe(
-  v.object({ id: count, name: v.string(), options: tableOptionsSchema, ring: v.array(range) }),
+  v.object({
+    id: count,
+    name: v.string(),
+    options: tableOptionsSchema,
+    ring: v.array(range),
+    indexes: v.array(index),
+    indexOf: v.optional(count),
+  }),
   v.check((candidate) => isGapless(candidate), "A ring must be sorted and cover its table without a gap"),
 );
 

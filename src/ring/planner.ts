@@ -11,9 +11,10 @@ import {
   type TableOptions,
 } from "./cluster-map.js";
 import { type Ranking, spreadFirstPlaces } from "./first-places.js";
+import { startOfKey } from "./keys.js";
 import { type Layout, listOf, type Piece } from "./layout.js";
 import { activated, nextMap, sameItems } from "./next-map.js";
-import { HASH_SPACE, type Position, positionAtHash, positionOf, tableSpan } from "./position.js";
+import { HASH_SPACE, type Position, positionAtHash, tableSpan } from "./position.js";
 import { canBegin, type Move, withMoves, withSplits } from "./range-edits.js";
 import { weigh } from "./range-weight.js";
 import { arrange } from "./strategies.js";
@@ -101,7 +102,7 @@ export function firstRing(id: number, options: TableOptions, hosts: readonly Mem
   const equalParts = options.partitioning === "fixed" ? options.ranges : 1;
   const cuts = [
     ...Array.from({ length: equalParts }, (_, at) => positionAtHash(id, Math.floor((at * HASH_SPACE) / equalParts))),
-    ...(options.splitAt ?? []).map((key) => positionOf(id, key)),
+    ...(options.splitAt ?? []).map((key) => startOfKey({ id, name: "", options }, key)),
   ].sort();
   const blank = { generation: id, replicas: [], former: [], mark: 0 };
   const ring = cuts.map((start, at) => ({ start, end: cuts[at + 1] ?? tableSpan(id).end, ...blank }));

@@ -1,6 +1,6 @@
 import murmur from "murmurhash3js-revisited";
-import { RingletError } from "../base/errors.js";
 import { checkKeyBytes } from "../base/limits.js";
+import { textBytes } from "./ordered-bytes.js";
 
 /**
  * Where an item lives: its table's id (4 bytes), the MurmurHash3 of its key (4 bytes), then the key as UTF-8.
@@ -16,17 +16,27 @@ export interface Span {
 }
 
 export const HASH_SPACE = 2 ** 32;
-const PREFIX_BYTES = 8;
+export const TABLE_ID_BYTES = 4;
+export const PREFIX_BYTES = 8;
+/** Room for the longest key and sort key behind the longest term of an index. */
+const MAX_ITEM_POSITION_BYTES = 1700;
 
+/** In a hashed table with no sort key. `keys.ts` has the other layouts. */
 export function positionOf(tableId: number, key: string): Position {
-  if (typeof key !== "string") throw new RingletError("invalid", `The key must be a string, not ${typeof key}`);
-  const bytes = Buffer.from(key);
+  const bytes = textBytes(key, "key");
   checkKeyBytes(bytes.length);
-  const isAscii = bytes.length === key.length;
-  if (!isAscii && !key.isWellFormed()) {
-    throw new RingletError("invalid", "The key is not well-formed Unicode: it has a lone surrogate");
-  }
-  return word(tableId) + word(murmur.x86.hash32(bytes)) + (isAscii ? key : bytes.toString("latin1"));
+  return word(tableId) + word(hashBytes(bytes)) + bytes;
+}
+
+export function hashBytes(bytes: string): number {
+  // The library takes an array of bytes too, which costs less to make than a Buffer.
+  const codes = new Array<number>(bytes.length);
+  for (let i = 0; i < codes.length; i++) codes[i] = bytes.charCodeAt(i);
+  return murmur.x86.hash32(codes as unknown as Uint8Array);
+}
+
+export function tablePrefix(tableId: number): Position {
+  return word(tableId);
 }
 
 /** The lowest position with this hash. `HASH_SPACE` gives the table's end. */
@@ -46,13 +56,10 @@ export function hashOf(position: Position): number {
   return wordAt(position, 4);
 }
 
-export function keyOf(position: Position): string {
-  return Buffer.from(position.slice(PREFIX_BYTES), "latin1").toString();
-}
-
 /** For a position that came from outside. */
 export function checkPosition(position: Position): Position {
-  checkKeyBytes(position.length - PREFIX_BYTES);
+  const { length } = position;
+  if (length <= PREFIX_BYTES || length > MAX_ITEM_POSITION_BYTES) checkKeyBytes(length - PREFIX_BYTES);
   return position;
 }
 
@@ -63,6 +70,30 @@ export function successor(position: Position): Position {
 
 export function contains(span: Span, position: Position): boolean {
   return span.start <= position && position < span.end;
+}
+
+export function isEmpty({ start, end }: Span): boolean {
+  return start >= end;
+}
+
+export function overlapOf(a: Span, b: Span): Span {
+  return { start: a.start > b.start ? a.start : b.start, end: a.end < b.end ? a.end : b.end };
+}
+
+/** What is left of a span once its start, or in reverse its end, is covered. */
+export function remainderOf(span: Span, covered: Span, reverse: boolean): Span {
+  return reverse ? { start: span.start, end: covered.start } : { start: covered.end, end: span.end };
+}
+
+export function behind(prefix: string, { start, end }: Span): Span {
+  return { start: prefix + start, end: prefix + end };
+}
+
+/** The space of every id up to `lastId` but these. */
+export function gapsBetween(ids: readonly number[], lastId: number): Span[] {
+  const sorted = ids.toSorted((a, b) => a - b);
+  const gaps = [...sorted, lastId + 1].map((id, at) => ({ start: word((sorted[at - 1] ?? -1) + 1), end: word(id) }));
+  return gaps.filter((gap) => !isEmpty(gap));
 }
 
 function word(value: number): string {

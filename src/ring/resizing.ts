@@ -1,6 +1,7 @@
 import { type ClusterMap, isStaying, type Range, type Table } from "./cluster-map.js";
+import { startOfKey } from "./keys.js";
 import { withTables } from "./next-map.js";
-import { type Position, positionOf } from "./position.js";
+import type { Position } from "./position.js";
 import { canMerge, withMerges, withSplits } from "./range-edits.js";
 import { cutAt, weigh } from "./range-weight.js";
 import { heaviestRange } from "./strategies.js";
@@ -48,12 +49,12 @@ function splitsOf({ ring, options }: Table, sizeOf: (range: Range) => RangeSize 
 }
 
 function mergesOf(table: Table, peers: number, sizeOf: (range: Range) => RangeSize | undefined): Position[] {
-  const { id, ring, options } = table;
+  const { ring, options } = table;
   if (options.partitioning === "fixed") return [];
   const isDynamic = options.partitioning === "dynamic";
   const heaviest = isDynamic ? heaviestRange(options, peers) : 2 / (options.ranges * peers);
   const mostBytes = (options.splitSize ?? Infinity) * MERGE_FRACTION;
-  const kept = new Set(options.splitAt?.map((key) => positionOf(id, key)));
+  const kept = new Set(options.splitAt?.map((key) => startOfKey(table, key)));
   const merges: Position[] = [];
   let [weight, bytes] = [0, 0];
   for (const [at, range] of ring.entries()) {

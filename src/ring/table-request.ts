@@ -8,6 +8,12 @@ import { positionOf } from "./position.js";
 export interface TableRequest {
   /** Makes every operation linearizable, and allows conditions and increments. It cannot be altered later. */
   readonly strong?: boolean;
+  /** Partitions by key range, so that `scan` is sorted and asks only the ranges that it needs. */
+  readonly ordered?: boolean;
+  /** Gives each key many items, ordered by a sort key of this type. */
+  readonly sort?: "string" | "number";
+  /** Hashes one key's items into this many buckets, which `query` merges: for a key that takes too many appends. */
+  readonly spread?: number;
   /** Copies of each item: 3 unless given. */
   readonly replicas?: number;
   /** Replicas that a read waits for: a majority unless given. */
@@ -31,6 +37,7 @@ const DEFAULT_RANGES: Record<Partitioning, number> = { dynamic: 1, fixed: 64, "p
 /** The map is sent whole at every epoch, so its size is bounded. */
 const MAX_RANGES = 4096;
 const MAX_RANGES_PER_PEER = 256;
+const MAX_SPREAD = 64;
 const MAX_SPLIT_KEYS = 256;
 const DEFAULT_SPLIT_SIZE = "256MiB";
 const MIN_SPLIT_BYTES = 1024;
@@ -42,6 +49,9 @@ function countUpTo(name: string, most: number): v.GenericSchema<number> {
 
 const SPLIT_AT_RULE = `splitAt must be a list of at most ${MAX_SPLIT_KEYS} keys`;
 const fields = {
+  ordered: v.optional(v.boolean("ordered must be true or false")),
+  sort: v.optional(v.picklist(["string", "number"], "sort must be string or number")),
+  spread: v.optional(countUpTo("spread", MAX_SPREAD)),
   strong: v.optional(v.boolean("strong must be true or false")),
   replicas: v.optional(countUpTo("replicas", MAX_REPLICAS)),
   r: v.optional(countUpTo("r", MAX_REPLICAS)),
@@ -89,7 +99,14 @@ export function optionsFor(input: TableRequest): TableOptions {
   const { partitioning = "dynamic", replicas = DEFAULT_REPLICAS, sloppy = false, strong = false } = request;
   const { ranges = DEFAULT_RANGES[partitioning] } = request;
   checkQuorums(request, replicas);
-  const options = { ...request, strong, replicas, sloppy, partitioning, ranges };
+  const { ordered = false, spread = 1 } = request;
+  if (spread > 1 && (ordered || !request.sort)) {
+    throw new RingletError("invalid", "spread is for a hashed table with a sort key: give sort, and leave out ordered");
+  }
+  if (ordered && (partitioning !== "dynamic" || ranges > 1)) {
+    throw new RingletError("invalid", "An ordered table splits as it grows: use splitAt, not partitioning or ranges");
+  }
+  const options = { ...request, ordered, spread, strong, replicas, sloppy, partitioning, ranges };
   if (partitioning === "per-peer" && ranges > MAX_RANGES_PER_PEER) {
     throw new RingletError("invalid", `With per-peer partitioning, ranges is at most ${MAX_RANGES_PER_PEER} a peer`);
   }
@@ -112,10 +129,13 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
       "partitioning, ranges and splitAt are set when a table is created: make a new table and copy the items over",
     );
   }
-  if ((request.strong ?? options.strong) !== options.strong) {
+  const fixed = (["strong", "ordered", "sort", "spread"] as const).find(
+    (name) => (request[name] ?? options[name]) !== options[name],
+  );
+  if (fixed) {
     throw new RingletError(
       "invalid",
-      "A table is strong or not from its creation: make a new one and copy the items over",
+      `${fixed} is set when a table is created: make a new table and copy the items over`,
     );
   }
   const altered = { ...options, ...request };

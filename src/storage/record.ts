@@ -100,13 +100,18 @@ export function mergeRecords(held: RecordBytes | undefined, incoming: RecordByte
   return merged.equals(incoming) ? incoming : merged;
 }
 
+/** Every version's content, tombstones and expired ones too. */
+export function contentsOf(record: RecordBytes): Content[] {
+  if (isStrong(record)) return [decodeStrong(record, "skip").state.content];
+  return decodeSet(record).versions.map(({ content }) => content);
+}
+
 /** The time from which the whole record reads as deleted: 0 for tombstones alone, `Infinity` if never. */
 export function liveUntil(record: RecordBytes): number {
   if (record[0] === PLAIN) {
     return record[KIND_AT] === 0 ? 0 : record.readDoubleBE(EXPIRY_AT) || Number.POSITIVE_INFINITY;
   }
-  if (isStrong(record)) return contentLiveUntil(decodeStrong(record, "skip").state.content);
-  return decodeSet(record).versions.reduce((latest, { content }) => Math.max(latest, contentLiveUntil(content)), 0);
+  return contentsOf(record).reduce((latest, content) => Math.max(latest, contentLiveUntil(content)), 0);
 }
 
 /** The highest stamp time of any write in the record. */

@@ -4,6 +4,7 @@ import type { Log } from "../base/log.js";
 import { type Position, type Span, successor } from "../ring/position.js";
 import type { Disk } from "./disk.js";
 import { Flusher } from "./flush.js";
+import type { Derived } from "./index-entries.js";
 import { diskFailure, Journal, type Waiter } from "./journal.js";
 import { mergeRecords, type RecordBytes } from "./record.js";
 import { replay } from "./replay.js";
@@ -54,6 +55,13 @@ export interface StoredItem {
 export class Store {
   /** Goes up with each `dropSpan`. */
   droppedSpans = 0;
+  /** Gives the entries that change with an item. `isLeaving`: it is dropped here, with its span, and may live on elsewhere. */
+  derive: (
+    position: Position,
+    before: RecordBytes | undefined,
+    after: RecordBytes | undefined,
+    isLeaving: boolean,
+  ) => readonly Derived[] | undefined = () => undefined;
   private readonly disk: Disk;
   private readonly clock: Clock;
   private readonly journal: Journal;
@@ -133,15 +141,22 @@ export class Store {
     this.checkRoom();
     const merged = mergeRecords(held, record);
     if (merged === held) return held.equals(record) ? record : held;
-    this.journal.append(position, held, merged);
+    this.write(position, held, merged, false);
     return merged;
+  }
+
+  /** For items that were stored before `derive` knew of an index. Refuses as `apply` does. */
+  addDerived(entries: readonly Derived[]): void {
+    this.checkOpen();
+    this.checkRoom();
+    this.appendDerived(entries);
   }
 
   /** Removes a key outright, in order with `apply`, and refuses as it does. */
   drop(position: Position): void {
     const held = this.peekLatest(position);
     this.checkRoom();
-    if (held) this.journal.append(position, held, undefined);
+    if (held) this.write(position, held, undefined, false);
   }
 
   /**
@@ -189,7 +204,7 @@ export class Store {
       if (this.journal.failure) throw diskFailure(this.journal.failure);
       for (const { position } of page) {
         const held = this.peekLatest(position);
-        if (held) this.journal.append(position, held, undefined);
+        if (held) this.write(position, held, undefined, true);
         from = successor(position);
       }
     }
@@ -247,6 +262,25 @@ export class Store {
       this.disk.close(),
     );
     return this.closing;
+  }
+
+  /** An item and its entries share one frame of the journal, so a crash keeps both or neither. */
+  private write(
+    position: Position,
+    held: RecordBytes | undefined,
+    record: RecordBytes | undefined,
+    isLeaving: boolean,
+  ): void {
+    const derived = this.derive(position, held, record, isLeaving);
+    this.journal.append(position, held, record);
+    if (derived) this.appendDerived(derived);
+  }
+
+  private appendDerived(entries: readonly Derived[]): void {
+    for (const [position, record] of entries) {
+      const held = this.peekLatest(position);
+      if (held || record) this.journal.append(position, held, record);
+    }
   }
 
   private get weight(): number {

@@ -5,7 +5,7 @@ import type { RecordBytes } from "./record.js";
 import { Segment, startsSegment } from "./segment.js";
 import { type Share, type Summary, Sums, shareOf, type Totals } from "./sums.js";
 
-export const MAX_POSITION_BYTES = 1600;
+export const MAX_POSITION_BYTES = 1800;
 const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);
 
 /** In the base's `meta`, a segment's key is this and then its start. An empty value means "count it on opening". */

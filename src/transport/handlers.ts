@@ -9,6 +9,13 @@ export interface Registration {
   readonly handler: Handler<unknown, unknown>;
 }
 
+export function answerWith<Reply>(outcome: Promise<Reply>, caller: Waiter<Reply, void>): void {
+  outcome.then(
+    (reply) => caller.reply(reply),
+    (error: unknown) => caller.fail(toRingletError(error)),
+  );
+}
+
 /** The calls that one process answers. */
 export class Handlers {
   /** While this is false, a call with no handler may just be early, and its caller should try again. */
@@ -27,12 +34,7 @@ export class Handlers {
     call: Call<Request, Reply>,
     answer: (request: Request, link: Link) => Reply | Promise<Reply>,
   ): void {
-    this.on(call, (request, caller, link) => {
-      Promise.resolve(answer(request, link)).then(
-        (reply) => caller.reply(reply),
-        (error: unknown) => caller.fail(toRingletError(error)),
-      );
-    });
+    this.on(call, (request, caller, link) => answerWith(Promise.resolve(answer(request, link)), caller));
   }
 
   find(code: number): Registration {

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { contains, hashOf, keyOf, positionOf, tableIdOf, tableSpan } from "../../src/ring/position.js";
+import { keyAt } from "../../src/ring/keys.js";
+import { contains, hashOf, positionOf, tableIdOf, tableSpan } from "../../src/ring/position.js";
 import { isQuorum, majority, quorumSize } from "../../src/ring/quorum.js";
 
 test.each([
@@ -19,7 +20,7 @@ test("a position gives back its table and key, and lies in its table's span alon
   fc.assert(
     fc.property(fc.integer({ min: 1, max: 2 ** 32 - 3 }), keys, (table, key) => {
       const position = positionOf(table, key);
-      expect([tableIdOf(position), keyOf(position)]).toEqual([table, key]);
+      expect([tableIdOf(position), keyAt({ options: {} }, position).key]).toEqual([table, key]);
       expect([-1, 0, 1].map((by) => contains(tableSpan(table + by), position))).toEqual([false, true, false]);
     }),
     { seed: 1 },

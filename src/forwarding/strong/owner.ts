@@ -50,6 +50,17 @@ export class Owner {
     return this.claims.get(range.start)?.tenure.lasts ?? false;
   }
 
+  async tenureOver(range: Range): Promise<Tenure> {
+    if (this.rangeHeldAt(range.start).generation !== range.generation) throw STALE_MAP;
+    const claim = this.claimOn(range);
+    await claim.pending;
+    return claim.tenure;
+  }
+
+  isBusyWith(position: Position): boolean {
+    return this.waiting.has(position);
+  }
+
   submit(position: Position, task: Task): void {
     const queue = this.waiting.get(position);
     if (!queue) void this.drain(position, [task]);

@@ -1,9 +1,13 @@
-import { doubtful, RingletError } from "../../base/errors.js";
-import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
+import { doubtful, RingletError, toRingletError } from "../../base/errors.js";
+import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
+import { checkItemPosition } from "../../ring/keys.js";
 import type { Call } from "../../transport/call.js";
+import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
 import { MAX_HOPS } from "../forward.js";
 import type { Addressed } from "../item-calls.js";
+import { strongPageCall } from "../listing/calls.js";
+import { listStrongPage } from "../listing/strong-page.js";
 import { onItem } from "../on-item.js";
 import type { RoundParts } from "../write-round.js";
 import { changeItemCall, strongGetCall } from "./calls.js";
@@ -29,25 +33,42 @@ export class StrongRouter {
     const { owner } = this;
     this.fence.serve();
     this.on(strongGetCall, ({ position }, caller) => owner.submit(position, { change: undefined, caller }));
-    this.on(changeItemCall, (change, caller) => owner.submit(change.position, { change, caller }));
+    this.on(changeItemCall, (change, caller, table) => {
+      checkItemPosition(table, change.position);
+      owner.submit(change.position, { change, caller });
+    });
+    this.on(strongPageCall, (request, caller, _table, range) =>
+      answerWith(listStrongPage(this.parts, owner, range, request), caller),
+    );
   }
 
   private on<Request extends Addressed, Reply>(
     call: Call<Request, Reply>,
-    own: (request: Request, caller: Waiter<Reply, void>) => void,
+    own: (request: Request, caller: Waiter<Reply, void>, table: Table, range: Range) => void,
   ): void {
     const { parts } = this;
     const forwarded = { ...call, slowMs: TAKEOVER_AFTER_MS };
-    const route = (range: Range, request: Request, caller: Waiter<Reply, void>, tried: readonly PeerId[]): void => {
+    const route = (
+      table: Table,
+      range: Range,
+      request: Request,
+      caller: Waiter<Reply, void>,
+      tried: readonly PeerId[],
+    ): void => {
       const peer = this.choose(range, request.hops, tried);
-      if (peer === parts.self) own(request, parts.meter.watch(range, caller));
-      else if (peer === undefined) caller.fail(this.whyNot(range));
+      if (peer === parts.self) {
+        try {
+          own(request, parts.meter.watch(range, caller), table, range);
+        } catch (error) {
+          caller.fail(toRingletError(error));
+        }
+      } else if (peer === undefined) caller.fail(this.whyNot(range));
       else {
-        const next = (waiter: Waiter<Reply, void>): void => route(range, request, waiter, [...tried, peer]);
+        const next = (waiter: Waiter<Reply, void>): void => route(table, range, request, waiter, [...tried, peer]);
         parts.links.call(peer, forwarded, { ...request, hops: request.hops + 1 }, this.waitOn(peer, caller, next));
       }
     };
-    onItem(parts, call, "strong", (_table, range, request, caller) => route(range, request, caller, []));
+    onItem(parts, call, "strong", (table, range, request, caller) => route(table, range, request, caller, []));
   }
 
   private choose(range: Range, hops: number, tried: readonly PeerId[]): PeerId | undefined {

@@ -74,6 +74,12 @@ export class Tenure {
     return this.confirming;
   }
 
+  /** Whether every replica has now promised this term, and has on disk all that it accepted under earlier ones. */
+  async fenceAll(): Promise<boolean> {
+    const replies = await this.round(this.request("learn", this.range.start), true);
+    return replies.length === holdersOf(this.range).length;
+  }
+
   /** With `askAll`, waits for every replica that is not slow. */
   async learn(position: Position, own: RecordBytes | undefined, askAll: boolean): Promise<Learned> {
     const replies = await this.round({ ...this.request("learn", position), digest: digestOf(own) }, askAll);
@@ -135,8 +141,8 @@ class FencedRound implements Waiter<FencedReply> {
   }
 
   keepHint(): void {
-    const { position, generation, record } = this.request;
-    if (record) this.parts.hints.keepMissed({ position, generation, record });
+    const { position, record } = this.request;
+    if (record) this.parts.hints.keepMissed({ position, record });
   }
 
   refusedBy(peer: PeerId): boolean {

@@ -1,0 +1,51 @@
+import { sleep } from "../base/clock.js";
+import { RingletError } from "../base/errors.js";
+import { createIndexCall, dropIndexCall, statusCall } from "../peer/admin-calls.js";
+import type { IndexStatus } from "../peer/status-schema.js";
+import { tableNamed } from "../ring/cluster-map.js";
+import { type IndexRequest, indexOn, parseIndexRequest } from "../ring/index-edits.js";
+import { checkOptions } from "./options.js";
+import type { Session } from "./session.js";
+
+export interface IndexOptions extends IndexRequest {
+  /** `false` returns as soon as the build has begun. */
+  readonly wait?: boolean | undefined;
+  /** Hears the fraction that is built. */
+  readonly onProgress?: ((fraction: number) => void) | undefined;
+}
+
+const FIRST_POLL_MS = 20;
+const LAST_POLL_MS = 500;
+
+export async function createIndex(
+  session: Session,
+  table: string,
+  field: string,
+  options: IndexOptions,
+): Promise<void> {
+  checkOptions(options, ["type", "global", "wait", "onProgress"]);
+  if (typeof field !== "string") throw new RingletError("invalid", 'An index needs a field, such as "colour"');
+  const { wait = true, onProgress, ...request } = options;
+  session.learn(await session.ask(createIndexCall, { table, field, options: parseIndexRequest(request) }));
+  for (let pollMs = FIRST_POLL_MS; wait; pollMs = Math.min(pollMs * 2, LAST_POLL_MS)) {
+    const { built } = indexOn(tableNamed(session.map, table), field);
+    if (onProgress) {
+      const listed = (await listIndexes(session, table)).find((index) => index.field === field);
+      onProgress(built ? 1 : (listed?.progress ?? 0));
+    }
+    if (built) return;
+    await session.track(() => sleep(session.clock, pollMs).then(() => session.refreshAnew()));
+  }
+}
+
+export async function dropIndex(session: Session, table: string, field: string): Promise<void> {
+  await session.track(() => session.refreshAnew());
+  const index = tableNamed(session.map, table).indexes.find((candidate) => candidate.field === field);
+  if (!index) throw new RingletError("not-found", `${table} has no index on ${JSON.stringify(field)}`);
+  session.learn(await session.ask(dropIndexCall, index.id));
+}
+
+export async function listIndexes(session: Session, table: string): Promise<IndexStatus[]> {
+  const { indexes } = await session.ask(statusCall, undefined);
+  return indexes.filter((index) => index.table === table);
+}

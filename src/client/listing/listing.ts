@@ -1,0 +1,145 @@
+import type { PeerId, Table } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import type { Reading } from "../quorum-operations.js";
+import { decodeCursor, encodeCursor } from "./cursor.js";
+
+/** One item on its way to the caller. */
+export interface Row {
+  /** Its place in the listing's order. */
+  readonly place: string;
+  readonly position: Position;
+  readonly reading: Reading;
+}
+
+export interface Batch {
+  readonly rows: readonly Row[];
+  /** Where a listing resumes after this batch, or absent if this is the last. */
+  readonly resumeAt: string | undefined;
+}
+
+/** What a listing has asked so far. The reads that check an index's candidates are not counted. */
+export class Tally {
+  readonly ranges = new Set<string>();
+  readonly peers = new Set<PeerId>();
+  index: string | undefined;
+}
+
+export interface Explanation {
+  readonly ranges: number;
+  readonly peers: number;
+  /** The field whose index was walked. */
+  readonly index?: string;
+}
+
+/** One query, checked against its table. */
+export interface Source {
+  readonly table: Table;
+  /** Differs between any two queries, so that a cursor fits just its own. */
+  readonly identity: string;
+  /** Where a listing resumes after the row at this place. */
+  after(place: string): string;
+  /** `wanted` is how many rows the caller expects to take, and only sets the size of requests. */
+  batches(resumeAt: string | undefined, wanted: number, tally: Tally): AsyncGenerator<Batch>;
+}
+
+export interface Page<Item> {
+  readonly items: Item[];
+  /** Pass it as the option `cursor` to go on. Absent when the listing is finished. */
+  readonly cursor?: string;
+}
+
+/** A page ends early, with a cursor, once it has this much or has taken this many requests. */
+const MAX_PAGE_BYTES = 8 * 1024 * 1024;
+const MAX_PAGE_BATCHES = 256;
+const DEFAULT_PAGE_ITEMS = 1000;
+
+/** Items that stream in as they are iterated, in flat memory. It is no snapshot. It covers everything, or it throws. */
+export class Listing<Item> implements AsyncIterable<Item> {
+  private tally = new Tally();
+  private source: Source | undefined;
+  private resumeAt: string | undefined;
+  private lastPlace: string | undefined;
+
+  /** @internal */
+  constructor(
+    private readonly open: () => Promise<Source>,
+    private readonly options: { readonly limit?: number | undefined; readonly cursor?: string | undefined },
+    private readonly present: (row: Row, table: Table) => Item,
+  ) {}
+
+  /** Resumes after the last item taken: on any peer, and across moves and splits. Absent once all is listed. */
+  get cursor(): string | undefined {
+    const { source, lastPlace } = this;
+    if (!source) return this.options.cursor;
+    const resumeAt = lastPlace === undefined ? this.resumeAt : source.after(lastPlace);
+    return resumeAt === undefined ? undefined : encodeCursor(resumeAt, source.identity);
+  }
+
+  /** How many ranges and peers have been asked so far. */
+  explain(): Explanation {
+    const { ranges, peers, index } = this.tally;
+    return { ranges: ranges.size, peers: peers.size, ...(index !== undefined && { index }) };
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Item> {
+    for await (const [rows, source] of this.take(this.options?.limit ?? Number.POSITIVE_INFINITY)) {
+      for (const row of rows) yield this.handOut(row, source);
+    }
+  }
+
+  async toArray(): Promise<Item[]> {
+    const items: Item[] = [];
+    for await (const item of this) items.push(item);
+    return items;
+  }
+
+  /** Up to `limit` items, or 1,000, with bounded work and memory. A short or empty page may still have a cursor. */
+  async page(): Promise<Page<Item>> {
+    const items: Item[] = [];
+    let bytes = 0;
+    let batches = 0;
+    for await (const [rows, source] of this.take(this.options?.limit ?? DEFAULT_PAGE_ITEMS)) {
+      for (const row of rows) {
+        items.push(this.handOut(row, source));
+        for (const content of row.reading.contents) bytes += content.bytes.length + row.position.length;
+        if (bytes > MAX_PAGE_BYTES) break;
+      }
+      if (bytes > MAX_PAGE_BYTES || ++batches >= MAX_PAGE_BATCHES) break;
+    }
+    const { cursor } = this;
+    return cursor === undefined ? { items } : { items, cursor };
+  }
+
+  /**
+   * The same listing with the stored bytes, for ways in that pass values on undecoded.
+   * @internal
+   */
+  presented<Other>(present: (row: Row, table: Table) => Other): Listing<Other> {
+    return new Listing(this.open, this.options, present);
+  }
+
+  private handOut(row: Row, source: Source): Item {
+    const item = this.present(row, source.table);
+    this.source = source;
+    this.lastPlace = row.place;
+    return item;
+  }
+
+  private async *take(limit: number): AsyncGenerator<[readonly Row[], Source]> {
+    const source = await this.open();
+    const { cursor } = this.options;
+    const start = cursor === undefined ? undefined : decodeCursor(cursor, source.identity);
+    this.tally = new Tally();
+    this.source = this.lastPlace = undefined;
+    let left = limit;
+    for await (const { rows, resumeAt } of source.batches(start, limit, this.tally)) {
+      yield [rows.length > left ? rows.slice(0, left) : rows, source];
+      if (rows.length > left) return;
+      left -= rows.length;
+      this.source = source;
+      this.lastPlace = undefined;
+      this.resumeAt = resumeAt;
+      if (left === 0) return;
+    }
+  }
+}

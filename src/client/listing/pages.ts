@@ -1,0 +1,139 @@
+// Reading spans of a table in order, a page of one range at a time.
+import { RingletError } from "../../base/errors.js";
+import { type PageReply, pageCall, strongPageCall } from "../../forwarding/listing/calls.js";
+import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
+import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span, successor } from "../../ring/position.js";
+import { Operation } from "../operation.js";
+import { readingOf } from "../quorum-operations.js";
+import type { Session } from "../session.js";
+import type { Batch, Row, Tally } from "./listing.js";
+
+const FIRST_PAGE_ITEMS = 256;
+const MAX_PAGE_ITEMS = 1024;
+
+/** The same places behind each of several prefixes, merged into one order. */
+export interface Lanes {
+  readonly session: Session;
+  readonly table: Table;
+  readonly prefixes: readonly Position[];
+  readonly places: Span;
+  readonly reverse: boolean;
+  readonly quorum: number | undefined;
+}
+
+export function placeAfter(place: string, reverse: boolean): string {
+  return reverse ? place : successor(place);
+}
+
+export async function* batchesOf(
+  lanes: Lanes,
+  resumeAt: string | undefined,
+  wanted: number,
+  tally: Tally,
+): AsyncGenerator<Batch> {
+  const { prefixes, places, reverse } = lanes;
+  const left = reverse ? { ...places, end: resumeAt ?? places.end } : { ...places, start: resumeAt ?? places.start };
+  const streams = prefixes.map((prefix) => laneOf(lanes, prefix, overlapOf(places, left), wanted, tally));
+  yield* streams.length === 1 ? (streams[0] as AsyncGenerator<Batch>) : merged(streams, reverse);
+}
+
+async function* laneOf(
+  lanes: Lanes,
+  prefix: Position,
+  places: Span,
+  wanted: number,
+  tally: Tally,
+): AsyncGenerator<Batch> {
+  const { session, table, reverse, quorum } = lanes;
+  let left = behind(prefix, places);
+  if (isEmpty(left)) return yield { rows: [], resumeAt: undefined };
+  let limit = Math.min(wanted, FIRST_PAGE_ITEMS);
+  const read = (): Promise<PageReply> =>
+    new PageRead(session, table, { ...left, reverse, limit, quorum }, tally).run(() => Promise.reject(dropped(table)));
+  let ahead: Promise<PageReply> | undefined;
+  for (let taken = 0; !isEmpty(left); ) {
+    const { items, covered, now, peers } = await (ahead ?? read());
+    for (const peer of peers) tally.peers.add(peer);
+    left = remainderOf(left, covered, reverse);
+    taken += items.length;
+    // Growing pages get through a long run of tombstones in few requests.
+    limit = Math.min(limit * 4, MAX_PAGE_ITEMS);
+    ahead = taken < wanted && !isEmpty(left) && !session.closed ? read() : undefined;
+    // The caller may stop before it needs that page.
+    ahead?.catch(() => {});
+    const rows = items.map(({ position, record }) => ({
+      place: position.slice(prefix.length),
+      position,
+      reading: readingOf(position, { record, now, basis: "quorum" }),
+    }));
+    const edge = reverse ? left.end : left.start;
+    yield { rows, resumeAt: isEmpty(left) ? undefined : edge.slice(prefix.length) };
+  }
+}
+
+/** Each step gives the rows up to where the hindmost stream has got. */
+async function* merged(streams: AsyncGenerator<Batch>[], reverse: boolean): AsyncGenerator<Batch> {
+  const compare = (a: string, b: string): number => (a === b ? 0 : a < b === reverse ? 1 : -1);
+  const reached = new Map<AsyncGenerator<Batch>, string | undefined>();
+  let waiting: Row[] = [];
+  for (let due = streams; due.length > 0; ) {
+    const advance = async (stream: AsyncGenerator<Batch>): Promise<void> => {
+      const { rows, resumeAt } = (await stream.next()).value as Batch;
+      waiting.push(...rows);
+      reached.set(stream, resumeAt);
+    };
+    await Promise.all(due.map(advance));
+    const [resumeAt] = [...reached.values()].filter((place) => place !== undefined).sort(compare);
+    const isReady = ({ place }: Row): boolean => resumeAt === undefined || place < resumeAt !== reverse;
+    const rows = waiting.filter(isReady).sort((a, b) => compare(a.place, b.place));
+    waiting = waiting.filter((row) => !isReady(row));
+    due = resumeAt === undefined ? [] : streams.filter((stream) => reached.get(stream) === resumeAt);
+    yield { rows, resumeAt };
+  }
+}
+
+export function dropped({ name }: Table): RingletError {
+  return new RingletError("no-such-table", `${name} was dropped while it was being listed`);
+}
+
+interface PageWish extends Span {
+  readonly reverse: boolean;
+  readonly limit: number;
+  readonly quorum: number | undefined;
+}
+
+class PageRead extends Operation<PageReply, PageReply> {
+  protected override readonly needsOwner: boolean;
+
+  constructor(
+    session: Session,
+    table: Table,
+    private readonly wish: PageWish,
+    private readonly tally: Tally,
+  ) {
+    super(session, wish.start);
+    this.needsOwner = table.options.strong;
+  }
+
+  protected get writes(): boolean {
+    return false;
+  }
+
+  /** By the map of each attempt, as the range may have split or merged since the last. */
+  protected override rangeIn(table: Table): Range {
+    const { start, end, reverse } = this.wish;
+    return reverse ? (table.ring.findLast((range) => range.start < end) as Range) : rangeAt(table, start);
+  }
+
+  protected send(peer: PeerId, range: Range): void {
+    const { reverse, limit, quorum } = this.wish;
+    const { start: position, end } = overlapOf(this.wish, range);
+    this.tally.ranges.add(range.start);
+    const request = { position, end, hops: 0, quorum, sloppy: false, reverse, limit };
+    this.session.links.call(peer, this.needsOwner ? strongPageCall : pageCall, request, this);
+  }
+
+  protected handle(page: PageReply): void {
+    this.finish(page);
+  }
+}

@@ -1,0 +1,91 @@
+// `query` and `scan`: listings of what lies between two bounds.
+import { RingletError } from "../../base/errors.js";
+import { checkKeyBytes } from "../../base/limits.js";
+import type { Table } from "../../ring/cluster-map.js";
+import { ABOVE_SORT_KEYS, keyAt, type SortKey, sortBytes, startsOfKey } from "../../ring/keys.js";
+import { ABOVE_TEXT, shifted, textBytes, utf8Of } from "../../ring/ordered-bytes.js";
+import { contains, overlapOf, positionAtHash, type Span, tablePrefix } from "../../ring/position.js";
+import type { Session } from "../session.js";
+import type { Source } from "./listing.js";
+import { batchesOf, type Lanes, placeAfter } from "./pages.js";
+
+export interface ListOptions {
+  /** How many items in all. */
+  readonly limit?: number | undefined;
+  /** From an earlier listing of the same query. */
+  readonly cursor?: string | undefined;
+  readonly r?: number | undefined;
+  /** Gives the stored bytes, undecoded. */
+  readonly raw?: boolean | undefined;
+}
+
+/** `from` is included and `to` is not, in either direction. */
+export interface BoundOptions<Bound> extends ListOptions {
+  readonly from?: Bound | undefined;
+  readonly to?: Bound | undefined;
+  readonly prefix?: string | undefined;
+  readonly reverse?: boolean | undefined;
+}
+
+export type QueryOptions = BoundOptions<SortKey>;
+export type ScanOptions = BoundOptions<string>;
+
+export function querySource(session: Session, table: Table, key: string, options: QueryOptions): Source {
+  if (!table.options.sort) {
+    throw new RingletError(
+      "invalid",
+      `query needs a table with a sort key, and ${table.name} has none: use get or scan`,
+    );
+  }
+  if (options.prefix !== undefined && table.options.sort === "number") {
+    throw new RingletError(
+      "invalid",
+      `The sort key of ${table.name} is a number, which has no prefix: use from and to`,
+    );
+  }
+  const places = placesOf(options, (sort) => sortBytes(table, sort));
+  return sourceOf({ session, table, prefixes: startsOfKey(table, key), places }, options, "");
+}
+
+export function scanSource(session: Session, table: Table, options: ScanOptions): Source {
+  const { ordered, sort } = table.options;
+  const keyBytes = (key: SortKey): string => {
+    const bytes = textBytes(key as string, "bound of a scan");
+    if (bytes !== "") checkKeyBytes(bytes.length);
+    return ordered && sort ? shifted(bytes) : bytes;
+  };
+  const keys = placesOf(options, keyBytes);
+  if (ordered) return sourceOf({ session, table, prefixes: [positionAtHash(table.id, 0)], places: keys }, options, "");
+
+  // Hashing has scattered any run of keys, so every range is read and the bounds are a filter.
+  const places = { start: "\0\0\0\0", end: ABOVE_SORT_KEYS };
+  const whole = sourceOf({ session, table, prefixes: [tablePrefix(table.id)], places }, options, JSON.stringify(keys));
+  if (keys.start === "" && keys.end === ABOVE_SORT_KEYS) return whole;
+  return {
+    ...whole,
+    async *batches(resumeAt, _wanted, tally) {
+      for await (const batch of whole.batches(resumeAt, Number.POSITIVE_INFINITY, tally)) {
+        yield { ...batch, rows: batch.rows.filter((row) => contains(keys, utf8Of(keyAt(table, row.position).key))) };
+      }
+    },
+  };
+}
+
+function placesOf({ from, to, prefix }: QueryOptions, encode: (bound: SortKey) => string): Span {
+  const bounds = {
+    start: from === undefined ? "" : encode(from),
+    end: to === undefined ? ABOVE_SORT_KEYS : encode(to),
+  };
+  return prefix === undefined ? bounds : overlapOf(bounds, { start: encode(prefix), end: encode(prefix) + ABOVE_TEXT });
+}
+
+function sourceOf(where: Omit<Lanes, "reverse" | "quorum">, options: QueryOptions, filter: string): Source {
+  const { session, table, prefixes, places } = where;
+  const { reverse = false, r: quorum } = options;
+  return {
+    table,
+    identity: JSON.stringify([session.map.cluster, prefixes, places, reverse, filter]),
+    after: (place) => placeAfter(place, reverse),
+    batches: (resumeAt, wanted, tally) => batchesOf({ ...where, reverse, quorum }, resumeAt, wanted, tally),
+  };
+}

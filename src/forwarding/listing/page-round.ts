@@ -1,0 +1,168 @@
+// One page of one range. Replicas compare fingerprints, and each key on which they differ is read as a get would read it.
+import type { RingletError } from "../../base/errors.js";
+import type { PeerId, Range } from "../../ring/cluster-map.js";
+import { contains, overlapOf, type Position, type Span } from "../../ring/position.js";
+import { pageOf, type StoredPage } from "../../storage/paging.js";
+import { digestOf, liveUntil, type RecordBytes } from "../../storage/record.js";
+import type { StoredItem } from "../../storage/store.js";
+import type { Call } from "../../transport/call.js";
+import { HedgedRound } from "../hedged-round.js";
+import { onRouted, rangeOfGeneration, STALE_MAP } from "../replica.js";
+import { REPLICA_TIMEOUT_MS, type Routed } from "../replica-calls.js";
+import type { RoundParts } from "../write-round.js";
+import { type PageReply, type PageRequest, readSpan, writeSpan } from "./calls.js";
+
+interface Comparison extends Routed {
+  readonly end: Position;
+  readonly reverse: boolean;
+  readonly fingerprint: number;
+}
+
+/** What a replica holds, when that is not what the coordinator holds. */
+interface Digests {
+  readonly covered: Span;
+  readonly digests: ReadonlyMap<Position, number>;
+}
+
+const comparePageCall: Call<Comparison, Digests | undefined> = {
+  code: 25,
+  name: "compare-page",
+  audience: "member",
+  slowMs: 100,
+  timeoutMs: REPLICA_TIMEOUT_MS,
+  request: {
+    write: (writer, { position, end, generation, reverse, fingerprint }) =>
+      writer.latin1(position).latin1(end).u32(generation).u8(Number(reverse)).f64(fingerprint),
+    read: (reader) => ({
+      position: reader.latin1(),
+      end: reader.latin1(),
+      generation: reader.u32(),
+      reverse: reader.u8() === 1,
+      fingerprint: reader.f64(),
+    }),
+  },
+  reply: {
+    write(writer, reply) {
+      if (!reply) return;
+      writeSpan(writer, reply.covered).u32(reply.digests.size);
+      for (const [position, digest] of reply.digests) writer.latin1(position).f64(digest);
+    },
+    read: (reader) =>
+      reader.remaining === 0
+        ? undefined
+        : { covered: readSpan(reader), digests: new Map(reader.list(() => [reader.latin1(), reader.f64()] as const)) },
+  },
+};
+
+/** Each of these may turn out to be 1 MiB. */
+const READS_AT_ONCE = 64;
+const MAX_READ_BYTES = 4 * 1024 * 1024;
+
+export function servePageComparisons(parts: RoundParts): void {
+  onRouted(parts, comparePageCall, ({ position, end, reverse, fingerprint }, caller) => {
+    const span = { start: position, end };
+    if (parts.store.totals(span).fingerprint === fingerprint) caller.reply(undefined);
+    else {
+      const { items, covered } = pageOf(parts.store, span, undefined, reverse);
+      caller.reply({ covered, digests: digestsOf(items) });
+    }
+  });
+}
+
+/** How one kind of table keeps its promise for each item of a page. */
+export interface PageRules {
+  readonly quorum: number | undefined;
+  /** Judged in the turn in which this peer's page is read: a record that may not be shown even if replicas agree. */
+  isUnsafe?(item: StoredItem): boolean;
+  /** A record that replicas agree on, as the client gets it. */
+  show?(record: RecordBytes): RecordBytes;
+  /** The key's ordinary read. */
+  read(position: Position): Promise<RecordBytes | undefined>;
+  /** The time by which expiry is judged. */
+  readonly now: number;
+}
+
+export async function listPage(
+  parts: RoundParts,
+  range: Range,
+  { position, end, reverse, limit }: PageRequest,
+  rules: PageRules,
+): Promise<PageReply> {
+  if (end > range.end || !rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
+  const own = pageOf(parts.store, { start: position, end }, limit, reverse);
+  const unsafe = rules.isUnsafe ? own.items.filter(rules.isUnsafe) : [];
+  const round = new ComparisonRound(parts, range, rules.quorum, own, reverse);
+  const { peers, differing } = await round.run();
+
+  let covered = differing.reduce((common, other) => overlapOf(common, other.covered), own.covered);
+  const doubtful = new Set(unsafe.map((item) => item.position));
+  for (const { digests } of differing) for (const key of differences(digestsOf(own.items), digests)) doubtful.add(key);
+  const inOrder = (a: Position, b: Position): number => (a < b === reverse ? 1 : -1);
+  const toRead = [...doubtful].filter((key) => contains(covered, key)).sort(inOrder);
+
+  const items: StoredItem[] = [];
+  for (let at = 0, bytes = 0; at < toRead.length; at += READS_AT_ONCE) {
+    const keys = toRead.slice(at, at + READS_AT_ONCE);
+    const [first = ""] = keys;
+    if (bytes > MAX_READ_BYTES) {
+      covered = reverse ? { start: `${first}\0`, end: covered.end } : { start: covered.start, end: first };
+      break;
+    }
+    for (const [index, record] of (await Promise.all(keys.map(rules.read))).entries()) {
+      if (record) items.push({ position: keys[index] as Position, record });
+      bytes += record?.length ?? 0;
+    }
+  }
+  for (const item of own.items) {
+    if (doubtful.has(item.position) || !contains(covered, item.position)) continue;
+    items.push(rules.show ? { position: item.position, record: rules.show(item.record) } : item);
+  }
+  if (toRead.length > 0) items.sort((a, b) => inOrder(a.position, b.position));
+  return { covered, now: rules.now, peers, items: items.filter(({ record }) => liveUntil(record) > rules.now) };
+}
+
+function digestsOf(items: readonly StoredItem[]): Map<Position, number> {
+  return new Map(items.map(({ position, record }) => [position, digestOf(record)]));
+}
+
+function differences(a: ReadonlyMap<Position, number>, b: ReadonlyMap<Position, number>): Position[] {
+  return [...a.keys(), ...b.keys()].filter((key) => a.get(key) !== b.get(key));
+}
+
+interface Compared {
+  readonly peers: readonly PeerId[];
+  readonly differing: readonly Digests[];
+}
+
+class ComparisonRound extends HedgedRound<Digests | undefined> {
+  private readonly comparison: Comparison;
+  private readonly differing: Digests[] = [];
+  private resolve!: (compared: Compared) => void;
+  protected onFailure = (_error: RingletError): void => {};
+
+  constructor(parts: RoundParts, range: Range, quorum: number | undefined, { covered }: StoredPage, reverse: boolean) {
+    super(parts, range, quorum);
+    const { fingerprint } = parts.store.totals(covered);
+    this.comparison = { position: covered.start, end: covered.end, generation: range.generation, reverse, fingerprint };
+  }
+
+  run(): Promise<Compared> {
+    return new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.onFailure = reject;
+      this.start();
+    });
+  }
+
+  protected ask(peer: PeerId): void {
+    this.parts.links.call(peer, comparePageCall, this.comparison, this);
+  }
+
+  protected take(reply: Digests | undefined): void {
+    if (reply) this.differing.push(reply);
+  }
+
+  protected onQuorum(): void {
+    this.resolve({ peers: this.answered, differing: this.differing });
+  }
+}

@@ -1,0 +1,191 @@
+// Scatter and gather over local indexes. It yields candidates, which the origin reads and checks.
+import * as v from "valibot";
+import { isTransient, RingletError, toRingletError } from "../../base/errors.js";
+import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
+import { behind, contains, isEmpty, overlapOf, type Span, tablePrefix } from "../../ring/position.js";
+import { shortList } from "../../ring/quorum.js";
+import { documentsIn, localPrefix } from "../../storage/index-entries.js";
+import { pageOf } from "../../storage/paging.js";
+import { type Condition, entrySpanOf, isEquality, lowestMatch, termAtStartOf, termOf } from "../../storage/terms.js";
+import { type Call, packed } from "../../transport/call.js";
+import { readiest } from "../../transport/links.js";
+import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../replica.js";
+import { REPLICA_TIMEOUT_MS, type Routed } from "../replica-calls.js";
+import type { RoundParts } from "../write-round.js";
+import { type Candidates, type Search, searchCall, searchSchema } from "./calls.js";
+
+interface LocalSearch extends Search {
+  readonly driver: number;
+  readonly ranges: readonly Routed[];
+}
+
+type Found = Pick<Candidates, "entries" | "next">;
+
+const localSearchCall: Call<LocalSearch, Found> = {
+  code: 26,
+  name: "local-search",
+  audience: "member",
+  slowMs: 200,
+  timeoutMs: REPLICA_TIMEOUT_MS,
+  request: packed<LocalSearch>(
+    v.object({
+      ...searchSchema.entries,
+      driver: v.number(),
+      ranges: v.array(v.object({ position: v.string(), generation: v.number() })),
+    }),
+  ),
+  reply: packed<Found>(v.object({ entries: v.array(v.string()), next: v.optional(v.string()) })),
+};
+
+/** Bytes of items that one reply may read and parse, so that a search never holds up other requests for long. */
+const MAX_CHECKED_BYTES = 1024 * 1024;
+
+/** `isComplete` says whether this peer has entries for all that it held when an index was created. */
+export function serveSearches(parts: RoundParts, isComplete: (indexId: number) => boolean): void {
+  const searchHere = (search: LocalSearch): Found => {
+    if (isComplete(driverOf(search).index)) return walkIndex(parts, search);
+    throw new RingletError("unavailable", "A replica is still building this index");
+  };
+  parts.handlers.serve(localSearchCall, async (search, link) => {
+    await parts.maps.reach(link.remoteEpoch, MAP_WAIT_MS);
+    return searchHere(search);
+  });
+  parts.handlers.serve(searchCall, async (search, link) => {
+    await parts.maps.reach(link.remoteEpoch, MAP_WAIT_MS);
+    return scatter(parts, search, searchHere);
+  });
+}
+
+async function scatter(
+  parts: RoundParts,
+  search: Search,
+  searchHere: (search: LocalSearch) => Found,
+): Promise<Candidates> {
+  const table = tableOf(parts, search);
+  const driver = search.driver ?? narrowest(parts, table, search.conditions);
+  const ranges = table.ring.filter((range) => search.within?.some((span) => !isEmpty(overlapOf(span, range))) ?? true);
+  const failed = new Set<PeerId>();
+  const lagging = new Set<PeerId>();
+  const ask = (peer: PeerId, own: readonly Range[]): Promise<Found | undefined> =>
+    new Promise<Found | undefined>((reply, fail) => {
+      const request = {
+        ...search,
+        driver,
+        ranges: own.map(({ start, generation }) => ({ position: start, generation })),
+      };
+      const slow = (): void => {
+        // A peer is passed over once for being slow. If it turns out to be needed, it is waited for.
+        if (!lagging.has(peer)) reply(void lagging.add(peer));
+      };
+      if (peer === parts.self) reply(searchHere(request));
+      else parts.links.call(peer, localSearchCall, request, { reply, fail, slow });
+    }).catch((thrown: unknown) => {
+      const error = toRingletError(thrown);
+      if (!isTransient(error) || error.code === "stale-map") throw error;
+      return void failed.add(peer);
+    });
+  for (;;) {
+    const shares = shareOut(parts, ranges, search.quorum ?? table.options.r, failed, lagging);
+    const replies = await Promise.all([...shares].map(([peer, own]) => ask(peer, own)));
+    if (!replies.every((reply) => reply !== undefined)) continue;
+    const [next] = replies.flatMap((reply) => reply.next ?? []).sort();
+    const entries = [...new Set(replies.flatMap((reply) => reply.entries))]
+      .filter((entry) => !next || entry < next)
+      .sort();
+    const peers = [...shares.keys()];
+    return {
+      driver,
+      entries: entries.slice(0, search.limit),
+      next: entries[search.limit] ?? next,
+      ranges: ranges.length,
+      peers,
+    };
+  }
+}
+
+/** A read quorum of every range, from few peers. Every acknowledged write is then in some reply. */
+function shareOut(
+  { self, reach }: RoundParts,
+  ranges: readonly Range[],
+  quorum: number | undefined,
+  failed: ReadonlySet<PeerId>,
+  lagging: ReadonlySet<PeerId>,
+): Map<PeerId, Range[]> {
+  const shares = new Map<PeerId, Range[]>();
+  for (const range of ranges) {
+    const chosen: PeerId[] = [];
+    for (let short = shortList(range, quorum, chosen); short; short = shortList(range, quorum, chosen)) {
+      const usable = short.filter((peer) => !failed.has(peer) && !chosen.includes(peer) && reach.has(peer));
+      const prompt = usable.filter((peer) => !lagging.has(peer));
+      const peer =
+        prompt.find((id) => id === self || shares.has(id)) ?? readiest(prompt, undefined, reach) ?? usable[0];
+      if (peer === undefined) throw reach.noQuorum(range, quorum, chosen);
+      chosen.push(peer);
+      if (!shares.get(peer)?.push(range)) shares.set(peer, [range]);
+    }
+  }
+  return shares;
+}
+
+/** This peer's own entries stand as a sample of all. */
+function narrowest({ store }: RoundParts, { indexes }: Table, conditions: readonly Condition[]): number {
+  const costs = conditions.map((condition) => {
+    const isLocal = indexes.some(({ id, global }) => id === condition.index && !global);
+    if (!isLocal) return Number.POSITIVE_INFINITY;
+    if (conditions.length === 1) return 0;
+    return store.totals(behind(localPrefix(condition.index), entrySpanOf(condition))).count;
+  });
+  return costs.indexOf(Math.min(...costs));
+}
+
+/** Checks every condition on this peer's own copy, so that only likely items are read by a quorum. */
+function walkIndex(parts: RoundParts, search: LocalSearch): Found {
+  const { conditions, within, limit } = search;
+  const table = tableOf(parts, search);
+  const driver = driverOf(search);
+  const ranges = new Set(search.ranges.map((named) => rangeOfGeneration(parts, named)));
+  // A dropped index would look like one that has nothing.
+  if (ranges.has(undefined) || !table.indexes.some(({ id, global }) => id === driver.index && !global)) throw STALE_MAP;
+  const prefix = localPrefix(driver.index);
+  const span = behind(prefix, spanToWalk(search, driver));
+  if (isEmpty(span)) return { entries: [] };
+  const { items, covered } = pageOf(parts.store, span);
+  const entries: string[] = [];
+  let checkedBytes = 0;
+  for (const item of items) {
+    const entry = item.position.slice(prefix.length);
+    if (entries.length >= limit || checkedBytes > MAX_CHECKED_BYTES) return { entries, next: entry };
+    const position = tablePrefix(table.id) + entry.slice(termAtStartOf(entry, driver.type).length);
+    if (!ranges.has(rangeAt(table, position)) || within?.every((part) => !contains(part, position))) continue;
+    const record = conditions.length > 1 ? parts.store.peek(position) : undefined;
+    checkedBytes += record?.length ?? 0;
+    if (!record || lowestMatch(documentsIn(record), conditions, driver) !== undefined) entries.push(entry);
+  }
+  return { entries, next: covered.end < span.end ? covered.end.slice(prefix.length) : undefined };
+}
+
+function spanToWalk({ from, within = [], table }: Search, driver: Condition): Span {
+  const { start, end } = entrySpanOf(driver);
+  const span = { start: from > start ? from : start, end };
+  if (!isEquality(driver) || within.length === 0) return span;
+  // One term's entries are in the items' order, so one key's lie together.
+  const bounds = within.flatMap((part) => [part.start, part.end]).sort();
+  const entryAt = (position = ""): string =>
+    termOf(driver.from, driver.type) + position.slice(tablePrefix(table).length);
+  return overlapOf(span, { start: entryAt(bounds[0]), end: entryAt(bounds.at(-1)) });
+}
+
+function tableOf({ maps }: RoundParts, search: Search): Table {
+  const table = maps.current.tables.find(({ id }) => id === search.table);
+  if (!table) throw STALE_MAP;
+  if ((search.quorum ?? 0) > table.options.replicas) {
+    throw new RingletError("invalid", `r cannot exceed the table's ${table.options.replicas} replicas`);
+  }
+  return table;
+}
+
+function driverOf({ conditions, driver }: LocalSearch): Condition {
+  const condition = conditions[driver];
+  if (!condition) throw new RingletError("invalid", "A search needs a condition on a local index");
+  return condition;
+}

@@ -1,0 +1,106 @@
+// How a table lays its keys out as positions.
+import { RingletError } from "../base/errors.js";
+import { checkKeyBytes, checkSortBytes } from "../base/limits.js";
+import type { Table, TableOptions } from "./cluster-map.js";
+import { ABOVE_TEXT, endedText, numberAt, numberBytes, textBytes, textOf, unshifted } from "./ordered-bytes.js";
+import {
+  HASH_SPACE,
+  hashBytes,
+  type Position,
+  PREFIX_BYTES,
+  positionAtHash,
+  positionOf,
+  type Span,
+} from "./position.js";
+
+export type SortKey = string | number;
+/** A key, or in a table with a sort key, the pair. */
+export type Key = string | readonly [key: string, sort: SortKey];
+
+type Layout = Pick<Table, "id" | "name"> & { readonly options: Pick<TableOptions, "ordered" | "sort" | "spread"> };
+
+export interface KeyParts {
+  readonly key: string;
+  readonly sort?: SortKey;
+}
+
+export function positionIn(table: Layout, key: Key): Position {
+  const { ordered, sort: sortType, spread } = table.options;
+  if (!sortType) {
+    if (Array.isArray(key))
+      throw new RingletError("invalid", `The table ${table.name} has no sort key: give a key alone`);
+    return ordered ? startOfKey(table, key as string) : positionOf(table.id, key as string);
+  }
+  if (!Array.isArray(key) || key.length !== 2) {
+    throw new RingletError("invalid", `The table ${table.name} has a ${sortType} sort key: give one with the key`);
+  }
+  const sort = sortBytes(table, key[1]);
+  return startOfKey(table, key[0], spread > 1 ? hashBytes(sort) % spread : 0) + sort;
+}
+
+/** What the positions of one key's items begin with: in this bucket, if the table spreads them. */
+export function startOfKey(table: Layout, key: string, bucket = 0): Position {
+  const { ordered, sort, spread } = table.options;
+  const bytes = textBytes(key, "key");
+  checkKeyBytes(bytes.length);
+  // Buckets lie evenly round the ring, so they fall on different peers.
+  const hash = ordered ? 0 : (hashBytes(bytes) + Math.floor((bucket * HASH_SPACE) / spread)) % HASH_SPACE;
+  return positionAtHash(table.id, hash) + (sort ? endedText(bytes) : bytes);
+}
+
+export function startsOfKey(table: Layout, key: string): Position[] {
+  return Array.from({ length: table.options.spread }, (_, bucket) => startOfKey(table, key, bucket));
+}
+
+/** The spans that hold one key's items. */
+export function spansOfKey(table: Layout, key: string): Span[] {
+  const end = (start: Position): Position => (table.options.sort ? `${start.slice(0, -1)}\x01` : `${start}\0`);
+  return startsOfKey(table, key).map((start) => ({ start, end: end(start) }));
+}
+
+export function sortBytes({ name, options }: Layout, sort: unknown): string {
+  if (typeof sort !== options.sort || (typeof sort === "number" && !Number.isFinite(sort))) {
+    const found = typeof sort === "number" ? String(sort) : `a ${typeof sort}`;
+    throw new RingletError("invalid", `The sort key of ${name} is a ${options.sort}, and this is ${found}`);
+  }
+  if (typeof sort === "number") return numberBytes(sort);
+  const bytes = textBytes(sort as string, "sort key");
+  checkSortBytes(bytes.length);
+  return bytes;
+}
+
+/** A sort key from a command line or a URL, where everything is text. */
+export function parseSortKey({ name, options }: Layout, text: string): SortKey {
+  if (!options.sort) throw new RingletError("invalid", `The table ${name} has no sort key`);
+  return options.sort === "number" ? parseNumber(text, `The sort key of ${name}`) : text;
+}
+
+/** Refuses an integer that would be rounded, since it would then name another item. */
+export function parseNumber(text: string, what: string): number {
+  const number = /^-?\d+(\.\d+)?([eE][+-]?\d+)?$/.test(text) ? Number(text) : Number.NaN;
+  if (Number.isFinite(number) && (Number.isSafeInteger(number) || !/^-?\d+$/.test(text))) return number;
+  throw new RingletError(
+    "invalid",
+    `${what} must be a number within ±(2^53 - 1), not ${JSON.stringify(text.slice(0, 40))}`,
+  );
+}
+
+export function keyAt({ options }: Layout, position: Position): KeyParts {
+  if (!options.sort) return { key: textOf(position.slice(PREFIX_BYTES)) };
+  const end = position.indexOf("\0", PREFIX_BYTES);
+  const key = textOf(unshifted(position.slice(PREFIX_BYTES, end)));
+  return { key, sort: options.sort === "number" ? numberAt(position, end + 1) : textOf(position.slice(end + 1)) };
+}
+
+/** For a write from outside: an item with no proper key could never be listed. */
+export function checkItemPosition({ options, indexOf }: Table, position: Position): void {
+  if (indexOf !== undefined) return;
+  const end = options.sort ? position.indexOf("\0", PREFIX_BYTES) : position.length;
+  checkKeyBytes(end - PREFIX_BYTES);
+  const sortLength = position.length - end - 1;
+  checkSortBytes(sortLength);
+  if (options.sort === "number" && sortLength !== 8) throw new RingletError("invalid", "Malformed sort key");
+}
+
+/** Above what follows `startOfKey` in any position. */
+export const ABOVE_SORT_KEYS = ABOVE_TEXT.repeat(9);
