@@ -1,0 +1,117 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import * as v from "valibot";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { systemClock } from "../../src/base/clock.js";
+import { RingletError } from "../../src/base/errors.js";
+import { seededRandom } from "../../src/base/random.js";
+import { pack, packed } from "../../src/transport/call.js";
+import { Handlers } from "../../src/transport/handlers.js";
+import { acceptLink, dialLink } from "../../src/transport/handshake.js";
+import { loopbackNetwork } from "../../src/transport/loopback.js";
+import { channelAt, upgrade, WebSocketNetwork } from "../../src/transport/websocket.js";
+import { SimNetwork } from "../sim/network.js";
+import { Scheduler, SimProcess } from "../sim/scheduler.js";
+
+const text = packed(v.string());
+const echoCall = { code: 2, name: "echo", audience: "client", request: text, reply: text } as const;
+const secretCall = { ...echoCall, code: 3, name: "secret", audience: "member" } as const;
+const realTime = { clock: systemClock, run: (promise) => promise };
+
+const WORLDS = {
+  async websocket(accept) {
+    const server = createServer().on("upgrade", (request, stream, head) => {
+      const channel = channelAt(request.url);
+      upgrade(request, stream, head, channel, (socket) => accept(socket, channel));
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    return { ...realTime, network: new WebSocketNetwork(), address: `127.0.0.1:${server.address().port}` };
+  },
+  loopback: (accept) => ({ ...realTime, network: loopbackNetwork(accept), address: "self:1" }),
+  simulated(accept) {
+    const scheduler = new Scheduler();
+    const network = new SimNetwork(scheduler, seededRandom(1));
+    const clock = new SimProcess(scheduler, "both");
+    network.listen("server:1", clock, accept);
+    return { clock, run: (promise) => scheduler.finish(promise), network: network.of(clock), address: "server:1" };
+  },
+};
+
+describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
+  async function serve() {
+    const handlers = new Handlers();
+    const seen = { frames: 0, epochs: [] as number[] };
+    handlers.serve(secretCall, () => "members only");
+    handlers.serve(echoCall, (request, link) => {
+      if (request === "refuse") throw new RingletError("too-large", "as asked");
+      if (request === "hang up") link.close("as asked");
+      return request;
+    });
+    const endpoint = (identity, epoch, sawEpoch) => ({
+      clock: world.clock,
+      handlers,
+      identity: () => identity,
+      epoch: () => epoch,
+      sawEpoch,
+    });
+    const world = await WORLDS[kind]((socket, channel) => {
+      void acceptLink(
+        endpoint({ cluster: "ours", id: "server" }, 1, () => seen.frames++),
+        socket,
+        channel,
+        () => {},
+      );
+    });
+    const dial = async (channel, identity = {}, id = undefined) => {
+      const dialling = dialLink(
+        endpoint(identity, 7, () => {}),
+        world.network,
+        { address: world.address, channel, id },
+      );
+      const link = await world.run(dialling);
+      onTestFinished(() => link.close("the test is over"));
+      return link;
+    };
+    return { ...world, dial, seen };
+  }
+
+  test("the calls of one turn share a frame, which carries the sender's epoch", async () => {
+    const { dial, run, seen } = await serve();
+    const link = await dial("client");
+    const words = Array.from({ length: 500 }, (_, i) => `word ${i}`);
+    expect(await run(Promise.all(words.map((word) => link.ask(echoCall, word))))).toEqual(words);
+    expect([seen.frames, link.remoteEpoch]).toEqual([1, 1]);
+  });
+
+  test("a refusal keeps its code, a lost reply is in doubt, and a call on a closed link is not", async () => {
+    const { dial, run } = await serve();
+    const link = await dial("client");
+    await expect(run(link.ask(echoCall, "refuse"))).rejects.toMatchObject({ code: "too-large", message: "as asked" });
+    await expect(run(link.ask(echoCall, "hang up"))).rejects.toMatchObject({ code: "outcome-unknown" });
+    await expect(link.ask(echoCall, "late")).rejects.toMatchObject({ code: "unavailable" });
+  });
+
+  test("a bad message is refused alone, and the rest of its frame is served", async () => {
+    const { dial, run } = await serve();
+    const link = await dial("client");
+    const garbage = { ...echoCall, request: { write: (writer) => writer.u8(0xdb), read: () => "" } };
+    const calls = [garbage, { ...echoCall, code: 250 }, secretCall, echoCall];
+    const replies = await run(Promise.all(calls.map((call) => link.ask(call, "fine").catch(({ code }) => code))));
+    expect(replies).toEqual(["invalid", "invalid", "unauthorized", "fine"]);
+  });
+
+  test("the handshake checks the cluster, the peer that was expected and the protocol", async () => {
+    const { dial, run, network, address } = await serve();
+    const member = { cluster: "ours", id: "caller" };
+    await expect(dial("data", { ...member, cluster: "theirs" })).rejects.toThrow(/belongs to cluster ours/);
+    await expect(dial("data", member, "someone else")).rejects.toThrow(/peer server is there now/);
+    await expect(dial("data", {})).rejects.toThrow(/has not joined/);
+    expect(await run((await dial("data", member, "server")).ask(secretCall, ""))).toBe("members only");
+
+    const socket = await run(network.dial(address, "client", 5000));
+    const reply = new Promise((frame) => socket.listen({ frame, closed() {} }));
+    socket.send(Buffer.from(pack({ protocols: [99], from: {} })));
+    expect(String(await run(reply))).toMatch(/speaks protocol 1 only/);
+  });
+});
