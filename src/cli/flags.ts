@@ -55,3 +55,7 @@ export function yesOption(): Option {
 }
 
 export const replicaCount = wholeNumber(1, 255);
+
+export function noWaitOption(): Option {
+  return new Option("--no-wait", "return once the order is agreed, and do not follow the moves");
+}

@@ -1,4 +1,5 @@
 import { basename, delimiter, dirname, relative, resolve } from "node:path";
+import { DEFAULT_PORT } from "../base/address.js";
 
 /** npm runs a script from the package's root, wherever the user stands. */
 const userFolder = (): string => process.env.INIT_CWD ?? process.cwd();
@@ -13,11 +14,17 @@ export function invocation(): string {
   return `node ${shellPath(script)}`;
 }
 
+/** A command that can be pasted, and that reaches the cluster at `peer`. */
+export function suggestion(command: string, peer = ""): string {
+  const isImplied = peer === `127.0.0.1:${DEFAULT_PORT}` && (process.env.RINGLET_PEER ?? peer) === peer;
+  return `${invocation()} ${command}${isImplied ? "" : ` --peer ${shellWord(peer)}`}`;
+}
+
 export function shellPath(path: string): string {
   const near = relative(userFolder(), path);
   return shellWord(near.startsWith("..") || near === "" ? resolve(path) : near);
 }
 
-export function shellWord(word: string): string {
+function shellWord(word: string): string {
   return /^[\w@+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

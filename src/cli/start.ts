@@ -1,57 +1,52 @@
-import { parseAddresses } from "../base/address.js";
-import { type ErrorCode, messageOf, type RingletError, toRingletError } from "../base/errors.js";
+import { type ErrorCode, messageOf, toRingletError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { checkPeerOptions, type PeerOptions } from "../server/peer-options.js";
 import { launchPeer } from "../server/start-peer.js";
 import { EXIT_OTHER } from "./failure.js";
 import { openLog } from "./peer-log.js";
 import { stopRequested } from "./stop-request.js";
 
-export interface StartFlags {
-  readonly dir: string;
-  readonly port: number;
-  readonly host: string;
-  readonly advertise?: string;
-  readonly join?: string;
-  readonly zone?: string;
-  readonly weight?: number;
-  readonly replace?: string;
-  readonly hintLimit?: string;
+export interface StartFlags extends Omit<PeerOptions, "log"> {
   readonly logLevel: string;
 }
 
 /** What a peer tells the process that forked it. */
 export type PeerNews =
-  | { readonly type: "serving"; readonly id: string; readonly address: string }
-  | { readonly type: "failed"; readonly code: ErrorCode; readonly message: string };
+  | { readonly type: "serving"; readonly id: string }
+  | { readonly type: "ended"; readonly code: ErrorCode; readonly message: string };
 
-export async function start(flags: StartFlags): Promise<void> {
-  try {
-    await serve(flags);
-  } catch (error) {
-    const { code, message } = toRingletError(error);
-    await tellParent({ type: "failed", code, message });
-    throw error;
-  }
-}
-
-async function serve({ join, logLevel, ...options }: StartFlags): Promise<void> {
+export async function start({ logLevel, ...options }: StartFlags): Promise<void> {
+  checkPeerOptions(options);
   const log = openLog(logLevel);
   // After a fault that nobody foresaw, memory cannot be trusted. All that was acknowledged is on disk.
   process.on("uncaughtException", (error) => {
     log.error({ err: error }, `Stopping on an unexpected fault: ${messageOf(error)}`);
     process.exit(EXIT_OTHER);
   });
+  try {
+    await serve(options, log);
+  } catch (error) {
+    const { code, message } = toRingletError(error);
+    await tellParent({ type: "ended", code, message });
+    // The options were sound, so whatever its code, this must not exit as wrong usage.
+    throw new Error(message);
+  }
+}
+
+async function serve(options: PeerOptions, log: Log): Promise<void> {
   const stop = stopRequested();
-  const peer = await launchPeer({ ...options, join: parseAddresses(join ?? []), log });
+  const peer = await launchPeer({ ...options, log });
   const { id, address } = peer;
-  const serving = async (): Promise<RingletError | undefined> => {
+  const serveToTheEnd = async (): Promise<"left"> => {
     await peer.serving;
     log.info({ id }, `Serving at ${address}`);
-    void tellParent({ type: "serving", id, address });
-    return peer.stopped;
+    void tellParent({ type: "serving", id });
+    const reason = await peer.stopped;
+    if (reason) throw reason;
+    return "left";
   };
-  const reason = await Promise.race([serving(), stop]);
-  await peer.close();
-  if (reason) throw reason;
+  const end = await Promise.race([serveToTheEnd(), stop]).finally(() => peer.close());
+  if (end === "left") await tellParent({ type: "ended", code: "removed", message: "It left the cluster" });
   log.info({}, "Stopped");
 }
 

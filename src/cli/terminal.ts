@@ -43,3 +43,7 @@ export function percent(fraction: number): string {
 export function shortId(id: string): string {
   return id.slice(0, 8);
 }
+
+export function byAddress<Peer extends { readonly address: string }>(peers: readonly Peer[]): Peer[] {
+  return peers.toSorted((a, b) => a.address.localeCompare(b.address, "en", { numeric: true }));
+}

@@ -5,7 +5,7 @@ import type { Status } from "../../peer/status-schema.js";
 import { withCluster } from "../connection.js";
 import { type ClusterFlags, clusterCommand, tableOption } from "../flags.js";
 import type { ItemFlags } from "../items.js";
-import { counted, percent, print, printJson, printTable, shortId } from "../terminal.js";
+import { byAddress, counted, percent, print, printJson, printTable, shortId } from "../terminal.js";
 
 interface StatusFlags extends ClusterFlags {
   readonly wait?: "healthy" | "settled";
@@ -37,10 +37,9 @@ function showStatus({ cluster, epoch, healthy, problems, self, members }: Status
     `Cluster ${cluster} is ${health}: ${counted(members.length, "peer")}, epoch ${epoch}, seen from ${self.address}`,
     "",
   );
-  const byAddress = members.toSorted((a, b) => a.address.localeCompare(b.address, "en", { numeric: true }));
   printTable([
     ["PEER", "ADDRESS", "LIVENESS", "STATE", "ZONE", "WEIGHT", "SHARE", "ITEMS", "SIZE"],
-    ...byAddress.map(({ id, address, liveness, state, zone, weight, share, items, bytes }) => [
+    ...byAddress(members).map(({ id, address, liveness, state, zone, weight, share, items, bytes }) => [
       ...[shortId(id), address, liveness, state, zone || "-", weight, percent(share)],
       items?.toLocaleString("en-US") ?? "-",
       bytes === undefined ? "-" : formatSize(bytes),

@@ -1,12 +1,11 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DEFAULT_PORT } from "../../base/address.js";
 import { messageOf, RingletError } from "../../base/errors.js";
 import { connect } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
 import { init } from "../init.js";
-import { invocation, shellPath } from "../invocation.js";
+import { invocation, shellPath, suggestion } from "../invocation.js";
 import { stopRequested } from "../stop-request.js";
 import { counted, note, print, printTable } from "../terminal.js";
 import { makeFolder, planLayout, rememberPort, retire, type Seat } from "./cluster-folder.js";
@@ -30,7 +29,7 @@ export async function up({ peers: wanted, port, dir }: UpFlags): Promise<void> {
   for (const seat of seats) await checkPortIsFree(seat);
   makeFolder(dir);
   if (wanted !== undefined && wanted < seats.length) {
-    const shrink = `${invocation()} leave ${seats.at(-1)?.address}${peerFlag(seats)}`;
+    const shrink = suggestion(`leave ${seats.at(-1)?.address}`, seats[0]?.address);
     note(`${shellPath(dir)} holds ${seats.length} peers, so all of them start. To have fewer: ${shrink}`);
   }
 
@@ -107,7 +106,7 @@ function running(peers: readonly PeerProcess[]): PeerProcess[] {
 
 function welcome(peers: readonly PeerProcess[], dir: string): void {
   const seats = peers.map(({ seat }) => seat);
-  const run = (command: string): string => `  ${invocation()} ${command}${peerFlag(seats)}`;
+  const run = (command: string): string => `  ${suggestion(command, seats[0]?.address)}`;
   print(`Ringlet is ready: ${counted(peers.length, "peer")}, with data and logs in ${shellPath(dir)}`, "");
   printTable(
     peers.map(({ seat, pid }) => [seat.name, seat.address, `pid ${pid}`]),
@@ -117,10 +116,6 @@ function welcome(peers: readonly PeerProcess[], dir: string): void {
   print(`  curl http://${seats.at(-1)?.address}/v1/kv/default/greeting`, "");
   if (peers.length >= 3) print(`Then kill -9 ${peers.at(-1)?.pid} and read it again. Ctrl-C stops the cluster.`);
   else print("Ctrl-C stops the cluster.");
-}
-
-function peerFlag([first]: readonly Seat[]): string {
-  return first?.port === DEFAULT_PORT ? "" : ` --peer ${first?.address}`;
 }
 
 function reportEnd({ seat, pid }: PeerProcess, end: RingletError): void {

@@ -1,0 +1,83 @@
+import type { Command } from "commander";
+import { RingletError } from "../../base/errors.js";
+import type { Recovery } from "../../rebalance/views.js";
+import { type ConfirmFlags, confirm } from "../confirmation.js";
+import { withCluster } from "../connection.js";
+import { clusterCommand, noWaitOption, yesOption } from "../flags.js";
+import { type FollowFlags, follow, holdOf } from "../following.js";
+import { counted, note, percent, shortId } from "../terminal.js";
+
+type MemberFlags = FollowFlags & ConfirmFlags;
+
+export function addMemberCommands(program: Command): void {
+  program.commandsGroup("Operate:");
+  const command = (usage: string, description: string): Command =>
+    clusterCommand(program, usage, description).addOption(noWaitOption()).addOption(yesOption());
+  command("leave <peer>", "have a live peer hand over its data and exit").action(leave);
+  command("remove <peer>", "give up a dead peer, and copy its data anew").action(remove);
+  command("recover", "give up all dead peers, when a majority is lost for good").action(recover);
+}
+
+function leave(peer: string, flags: MemberFlags): Promise<void> {
+  return withCluster(flags, async (db) => {
+    const member = await db.cluster.leave(peer);
+    note(`${named(member)} is handing over its data, and will then exit.`);
+    const progress = await follow(db, flags);
+    if (!flags.wait) return;
+    // A script takes success to mean that it may destroy the machine.
+    if (progress.peers.some(({ id }) => id === member.id)) {
+      const why = progress.settled ? "The leave was cancelled." : (holdOf(progress) ?? "");
+      throw new RingletError("unavailable", `${named(member)} has not left, so keep it running. ${why}`);
+    }
+    note(`${named(member)} has left. Its directory can be deleted.`);
+  });
+}
+
+function remove(peer: string, flags: MemberFlags): Promise<void> {
+  return withCluster(flags, async (db) => {
+    const member = await db.cluster.member(peer);
+    // The cluster would refuse too, but only after the user had been asked to confirm.
+    if ((await db.status()).members.some(({ id, liveness }) => id === member.id && liveness === "alive")) {
+      const way = `"ringlet leave ${member.address}" lets it hand its data over first`;
+      throw new RingletError("invalid", `${named(member)} is alive, and only a dead peer can be removed: ${way}`);
+    }
+    await confirm(
+      flags,
+      `This gives up ${named(member)} for good: its directory can never be used again.`,
+      "Its ranges are copied anew from their other replicas. Any write that only it holds is lost.",
+    );
+    await db.cluster.remove(member.id);
+    await follow(db, flags);
+  });
+}
+
+function recover(flags: MemberFlags): Promise<void> {
+  return withCluster(flags, async (db) => {
+    const preview = await db.cluster.previewRecovery();
+    if (preview.lost.length === 0)
+      throw new RingletError("invalid", "No member is dead, so there is nothing to recover");
+    await confirm(flags, ...consequences(preview));
+    await db.cluster.recover(preview);
+    await follow(db, flags);
+  });
+}
+
+function consequences({ lost, survivors, hasMajority, losses }: Recovery): string[] {
+  const lines = [
+    `This gives up ${lost.map(named).join(", ")} for good, and goes on with ${survivors.map(named).join(", ")}.`,
+    "Be sure that they are gone: if they are only cut off, they go on as a second cluster.",
+  ];
+  if (!hasMajority) lines.push("Recent changes to tables or members that only they knew of are lost.");
+  for (const { table, gone, doubtful } of losses) {
+    const part = ({ share, ranges }: typeof gone): string =>
+      `${percent(share)} of table "${table}" (${counted(ranges, "range")})`;
+    if (gone.ranges > 0) lines.push(`  ${part(gone)} is LOST: no replica survives.`);
+    if (doubtful.ranges > 0) lines.push(`  ${part(doubtful)} may lack acknowledged writes.`);
+  }
+  if (losses.length === 0) lines.push("Every range keeps enough replicas to hold all its acknowledged writes.");
+  return lines;
+}
+
+function named({ id, address }: { id: string; address: string }): string {
+  return `${address} (${shortId(id)})`;
+}

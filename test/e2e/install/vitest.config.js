@@ -1,0 +1,3 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({ test: { include: ["test/e2e/install/*.check.ts"], testTimeout: 300_000 } });
