@@ -19,6 +19,8 @@ export interface SimOptions {
   peers: string[];
   settings?: Partial<PeerSettings>;
   storeLimits?: StoreLimits;
+  /** Makes the peers purge and resize this many times as often. */
+  haste?: number;
 }
 
 /** One machine: a disk that lasts, and the process that runs on it now. */
@@ -193,6 +195,7 @@ export class Sim {
   private boot(name: string, settings: PeerSettings, disk: SimDisk, skewMs: number) {
     const process = new SimProcess(this.scheduler, name);
     process.skewMs = skewMs;
+    process.haste = this.options.haste ?? 1;
     const machine: Machine = { name, settings, disk, process, started: Promise.resolve() };
     const log = this.logOf(name);
     const start = async () => {

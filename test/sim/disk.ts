@@ -1,7 +1,7 @@
 import { type Random, randomBelow } from "../../src/base/random.js";
 import type { Span } from "../../src/ring/position.js";
 import type { Disk, OrderedTable, TableChanges, Visitor } from "../../src/storage/disk.js";
-import type { SimProcess } from "./scheduler.js";
+import { Mishap, type SimProcess } from "./scheduler.js";
 
 /** Far smaller than a real one, so that even small writes are torn out of order. */
 const SECTOR_BYTES = 32;
@@ -189,7 +189,7 @@ export class SimDisk {
   }
 
   private nextError(needsSpace: boolean) {
-    if (needsSpace && this.full) return new Error("ENOSPC: no space left on device, write");
-    return this.errorRate > 0 && this.random() < this.errorRate ? new Error("EIO: i/o error, write") : undefined;
+    if (needsSpace && this.full) return new Mishap("ENOSPC: no space left on device, write");
+    return this.errorRate > 0 && this.random() < this.errorRate ? new Mishap("EIO: i/o error, write") : undefined;
   }
 }

@@ -1,12 +1,13 @@
 import type { Random } from "../../src/base/random.js";
 import type { Channel, Network, Socket, SocketEvents } from "../../src/transport/network.js";
-import type { Scheduler, SimProcess } from "./scheduler.js";
+import { Mishap, type Scheduler, type SimProcess } from "./scheduler.js";
 
 export interface Frame {
   from: string;
   to: string;
   channel: Channel;
   bytes: Buffer;
+  isHandshake: boolean;
 }
 
 /** What becomes of a frame. `reset` loses it with its connection, the only way that TCP loses anything. */
@@ -26,7 +27,8 @@ export class SimNetwork {
   readonly firewalled = new Set<string>();
   readonly sockets = new Set<SimSocket>();
   private listeners = new Map<string, Listener>();
-  private cuts = new Set<string>();
+  /** How many times each path has been cut and not mended. */
+  private cuts = new Map<string, number>();
 
   constructor(
     readonly scheduler: Scheduler,
@@ -43,7 +45,17 @@ export class SimNetwork {
 
   /** Stops frames from one process name to another. */
   cutOneWay(from: string, to: string) {
-    this.cuts.add(`${from}>${to}`);
+    const path = `${from}>${to}`;
+    this.cuts.set(path, (this.cuts.get(path) ?? 0) + 1);
+  }
+
+  /** Undoes one `cutOneWay`, and leaves any other cut of that path. */
+  mendOneWay(from: string, to: string) {
+    const path = `${from}>${to}`;
+    const left = (this.cuts.get(path) ?? 0) - 1;
+    if (left > 0) this.cuts.set(path, left);
+    else this.cuts.delete(path);
+    for (const socket of this.sockets) if (socket.process.name === from) socket.resume();
   }
 
   partition(left: string[], right: string[]) {
@@ -83,7 +95,7 @@ export class SimNetwork {
       let abandoned = false;
       const timeout = process.after(timeoutMs, () => {
         abandoned = true;
-        reject(new Error("Opening handshake has timed out"));
+        reject(new Mishap("Opening handshake has timed out"));
       });
       const arrive = () => {
         const listener = this.listeners.get(address);
@@ -94,7 +106,7 @@ export class SimNetwork {
           this.scheduler.after(1000, arrive);
         } else if (!listener?.process.alive) {
           timeout.cancel();
-          process.soon(() => reject(new Error(`connect ECONNREFUSED ${address}`)));
+          process.soon(() => reject(new Mishap(`connect ECONNREFUSED ${address}`)));
         } else {
           listener.process.run(() => {
             if (abandoned || !process.alive) return;
@@ -122,6 +134,7 @@ class SimSocket implements Socket {
   private closed = false;
   private inFlight: { bytes: Buffer; dueAt: number }[] = [];
   private pumping = false;
+  private sent = 0;
 
   constructor(
     private network: SimNetwork,
@@ -139,7 +152,14 @@ class SimSocket implements Socket {
   send(bytes: Buffer) {
     if (this.closed) return;
     const { channel } = this;
-    const fate = this.network.fate({ from: this.process.name, to: this.other.process.name, channel, bytes });
+    const isHandshake = this.sent++ === 0;
+    const fate = this.network.fate({
+      from: this.process.name,
+      to: this.other.process.name,
+      channel,
+      bytes,
+      isHandshake,
+    });
     if (fate === "reset") this.reset();
     if (fate === "reset" || fate === "drop") return;
     this.transmit(bytes, typeof fate === "object" ? fate.delayMs : 0);

@@ -15,7 +15,12 @@ interface Wait {
 }
 
 const START_OF_TIME = Date.UTC(2030, 0, 1);
+/** The waits between a peer's occasional chores, such as purging and resizing, are at least this long. */
+const CHORE_MS = 9000;
 const comesFirst = (a: Event, b: Event) => a.at < b.at || (a.at === b.at && a.order < b.order);
+
+/** What the simulated disk and network fail with. Any other error without a code is a bug. */
+export class Mishap extends Error {}
 
 /** Simulated time: a heap of events, run in order with every promise settled in between. */
 export class Scheduler {
@@ -116,6 +121,8 @@ export class Scheduler {
 export class SimProcess implements Clock {
   /** Added to wall time. */
   skewMs = 0;
+  /** Long timers fire this many times sooner, which no promise may depend on. */
+  haste = 1;
   alive = true;
   private held: (() => void)[] | undefined;
   private killListeners: (() => void)[] = [];
@@ -135,7 +142,8 @@ export class SimProcess implements Clock {
 
   after(delayMs: number, action: () => void): Timer {
     let cancelled = false;
-    const timer = this.scheduler.after(delayMs, () => this.run(() => cancelled || action()));
+    const waitMs = delayMs >= CHORE_MS ? delayMs / this.haste : delayMs;
+    const timer = this.scheduler.after(waitMs, () => this.run(() => cancelled || action()));
     return {
       cancel() {
         cancelled = true;

@@ -1,0 +1,70 @@
+// npm run sim:campaign -- [--from 1] [--seeds 1000] [--workers 2]
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { build } from "esbuild";
+import { describeFailure, type Outcome } from "./run-seed.js";
+
+const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
+const option = (fallback: number) => ({ type: "string", default: String(fallback) }) as const;
+const { values } = parseArgs({ options: { from: option(1), seeds: option(1000), workers: option(2) } });
+const [from, seeds, workers] = [values.from, values.seeds, values.workers].map(Number);
+if (![from, seeds, workers].every((number) => Number.isSafeInteger(number) && number > 0)) {
+  console.error("--from, --seeds and --workers each take a whole number above 0");
+  process.exit(2);
+}
+
+// A bundle runs faster than transformed modules, and edits to the tree do not reach a campaign under way.
+// It sits two folders down, as the source does, to find package.json.
+const outfile = here(`../../node_modules/.cache/sim-${process.pid}.mjs`);
+process.on("exit", () => rmSync(outfile, { force: true }));
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
+const bundling = { bundle: true, platform: "node", format: "esm", packages: "external", sourcemap: "inline" } as const;
+await build({ ...bundling, entryPoints: [here("campaign-worker.ts")], outfile });
+
+const coverage = new Map<string, { total: number; seeds: number }>();
+const failed: number[] = [];
+let next = from;
+let done = 0;
+let cpuMs = 0;
+
+async function work() {
+  const execArgv = process.env.SIM_LOG ? ["--enable-source-maps"] : ["--max-semi-space-size=64"];
+  const worker = fork(outfile, { execArgv });
+  let seed = next;
+  worker.on("exit", (code) => {
+    if (code === 0) return;
+    console.log(describeFailure({ seed, problems: ["Its process died"] }));
+    process.exit(1);
+  });
+  while (next < from + seeds) {
+    seed = next++;
+    worker.send(seed);
+    record((await once(worker, "message"))[0]);
+  }
+  worker.disconnect();
+}
+
+function record(outcome: Outcome & { cpuMs: number }) {
+  cpuMs += outcome.cpuMs;
+  for (const [what, count] of Object.entries(outcome.counts)) {
+    const sum = coverage.get(what) ?? { total: 0, seeds: 0 };
+    coverage.set(what, { total: sum.total + count, seeds: sum.seeds + 1 });
+  }
+  if (outcome.problems.length > 0) {
+    failed.push(outcome.seed);
+    console.log(`${describeFailure(outcome)}\n`);
+  }
+  if (++done % 1000 === 0) console.log(`${done} seeds, ${failed.length} failed`);
+}
+
+await Promise.all(Array.from({ length: Math.min(workers, seeds) }, work));
+console.log(`${"".padEnd(40)}${"in all".padStart(12)}${"in seeds".padStart(10)}`);
+for (const [what, sum] of [...coverage].sort()) {
+  console.log(`${what.padEnd(40)}${String(sum.total).padStart(12)}${String(sum.seeds).padStart(10)}`);
+}
+const verdict = failed.length > 0 ? `${failed.length} failed: ${failed.join(" ")}` : "all passed";
+console.log(`\nSeeds ${from} to ${from + seeds - 1}, ${(cpuMs / seeds).toFixed(0)} ms of CPU each, ${verdict}`);
+process.exitCode = failed.length > 0 ? 1 : 0;

@@ -1,0 +1,134 @@
+// What befalls machines and networks. Each strikes at once, arranges its own end, and says what it did.
+import type { Fate, Frame } from "./network.js";
+import type { Stage } from "./stage.js";
+
+const HOUR_MS = 3_600_000;
+const JUMPS_MS = [30, 1000, 90_000, HOUR_MS, 10 * 365 * 24 * HOUR_MS];
+
+export const FAULTS = {
+  // With its handshake lost or doubled, a stream would be garbage, which TCP never delivers.
+  loss: (stage: Stage) => spoilFrames(stage, 0.1, ({ isHandshake }) => (isHandshake ? "reset" : "drop")),
+  duplication: (stage: Stage) => spoilFrames(stage, 0.5, ({ isHandshake }) => (isHandshake ? "deliver" : "duplicate")),
+  delay: (stage: Stage) => spoilFrames(stage, 0.5, () => ({ delayMs: stage.dice.scale(1, 700) })),
+  reset: (stage: Stage) => spoilFrames(stage, 0.2, () => "reset"),
+
+  partition(stage: Stage) {
+    const [left, right] = sidesOf(stage);
+    cut(stage, [...pathsBetween(left, right), ...pathsBetween(right, left)]);
+    return `${left} | ${right}`;
+  },
+
+  "one-way partition"(stage: Stage) {
+    const [left, right] = sidesOf(stage);
+    cut(stage, pathsBetween(left, right));
+    return `${left} > ${right}`;
+  },
+
+  /** Who can reach whom is no longer transitive. */
+  "cut links"(stage: Stage) {
+    const { hosts, dice } = stage;
+    const paths = pathsBetween(hosts, hosts).filter(([from, to]) => from < to && dice.chance(0.3));
+    cut(stage, [...paths, ...paths.map((path) => path.toReversed())]);
+    return paths.map((path) => path.join("-")).join();
+  },
+
+  freeze(stage: Stage) {
+    const names = stage.victims();
+    for (const { process } of names.map((name) => stage.sim.machine(name))) {
+      process.freeze();
+      stage.hold(() => process.thaw());
+    }
+    return `${names}`;
+  },
+
+  /** `kill -9`: what was written and not synced stays readable. */
+  kill: (stage: Stage) => stop(stage, stage.victims(), (name) => stage.sim.machine(name).process.kill()),
+  crash: (stage: Stage) => stop(stage, stage.victims(), (name) => stage.sim.crash(name)),
+  "crash all": (stage: Stage) => stop(stage, stage.peers, (name) => stage.sim.crash(name)),
+
+  "disk errors": (stage: Stage) => spoilDisks(stage, "errorRate", stage.dice.scale(0.05, 0.8), 0),
+  "full disk": (stage: Stage) => spoilDisks(stage, "full", true, false),
+  /** Widens the gap between a write and its sync, in which crashes do their harm. */
+  "slow disk"(stage: Stage) {
+    const { dice } = stage;
+    const mostMs = dice.scale(5, 100);
+    return spoilDisks(
+      stage,
+      "latencyMs",
+      () => dice.scale(1, mostMs),
+      () => dice.scale(0.05, 0.5),
+    );
+  },
+
+  "peer clock jump"(stage: Stage) {
+    const name = stage.dice.pick(stage.peers);
+    const skewMs = jump(stage, (skew) => Object.assign(stage.sim.machine(name).process, skew));
+    stage.skews.push(skewMs);
+    return `${name} by ${skewMs} ms`;
+  },
+
+  "client clock jump"(stage: Stage) {
+    const client = stage.dice.pick(stage.clients);
+    return `${client.name} by ${jump(stage, (skew) => Object.assign(client, skew))} ms`;
+  },
+};
+
+export function pathsBetween(left: readonly string[], right: readonly string[]) {
+  return left.flatMap((from) => right.map((to) => [from, to]));
+}
+
+export function cut(stage: Stage, paths: string[][], holdMs?: number) {
+  const { network } = stage.sim;
+  for (const [from, to] of paths) network.cutOneWay(from, to);
+  stage.hold(() => {
+    for (const [from, to] of paths) network.mendOneWay(from, to);
+  }, holdMs);
+}
+
+/** Each client is on one side, or reaches both. */
+function sidesOf({ dice, peers, clients }: Stage) {
+  const left = dice.some(peers, dice.whole(1, peers.length - 1));
+  const sides = [left, peers.filter((name) => !left.includes(name))];
+  for (const { name } of clients) sides[dice.whole(0, 2)]?.push(name);
+  return sides;
+}
+
+function spoilFrames(stage: Stage, mostRate: number, fate: (frame: Frame) => Fate) {
+  const { dice, sim } = stage;
+  const rate = dice.scale(mostRate / 10, mostRate);
+  const host = dice.chance(0.5) ? dice.pick(stage.hosts) : undefined;
+  const earlier = sim.network.fate;
+  let isOver = false;
+  sim.network.fate = (frame) =>
+    !isOver && (!host || frame.from === host || frame.to === host) && dice.chance(rate) ? fate(frame) : earlier(frame);
+  stage.hold(() => {
+    isOver = true;
+  });
+  return `${Math.round(rate * 100)}% of the frames of ${host ?? "all"}`;
+}
+
+function stop(stage: Stage, names: string[], end: (name: string) => void) {
+  for (const name of names) {
+    end(name);
+    stage.hold(() => stage.revive(name), stage.dice.scale(0.002, 0.5) * stage.scenario.durationMs);
+  }
+  return `${names}`;
+}
+
+function spoilDisks(stage: Stage, setting: "errorRate" | "full" | "latencyMs", bad: unknown, good: unknown) {
+  const names = stage.victims();
+  for (const { disk } of names.map((name) => stage.sim.machine(name))) {
+    Object.assign(disk, { [setting]: bad });
+    stage.hold(() => Object.assign(disk, { [setting]: good }));
+  }
+  return `${names}`;
+}
+
+/** Half of the clocks are put right again, which is a second jump. */
+function jump(stage: Stage, set: (skew: { skewMs: number }) => void) {
+  const { dice } = stage;
+  const skewMs = dice.pick(JUMPS_MS) * dice.pick([1, -1]);
+  set({ skewMs });
+  if (dice.chance(0.5)) stage.hold(() => set({ skewMs: 0 }));
+  return skewMs;
+}

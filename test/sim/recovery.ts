@@ -1,0 +1,74 @@
+// What must come true, unaided, once the faults have ended.
+import { describeViolation, type Place } from "../../src/chaos/history.js";
+import { checkConverged } from "../../src/chaos/judge.js";
+import type { Database } from "../../src/client/database.js";
+import { HINT_SPAN } from "../../src/forwarding/hints.js";
+import { rangesOf } from "../../src/ring/cluster-map.js";
+import type { Sim } from "./cluster.js";
+import type { Stage } from "./stage.js";
+
+/** A stuck move is cancelled after 30 s and tried again after 30 more. */
+const HEALTHY_WITHIN_MS = 90_000;
+/** A write that was never acknowledged may wait for a periodic round of anti-entropy. */
+const CONVERGED_WITHIN_MS = 70_000;
+
+/** Resolves once `objections` has none, or throws with the last ones. */
+async function insist(stage: Stage, limitMs: number, what: string, objections: () => string[] | Promise<string[]>) {
+  const began = stage.clock.elapsed();
+  for (;;) {
+    const left = await objections();
+    if (left.length === 0) return;
+    const waitedMs = stage.clock.elapsed() - began;
+    if (waitedMs > limitMs) throw `Not ${what} ${limitMs} ms after healing: ${left.slice(0, 5).join("; ")}`;
+    await stage.rest(50 + waitedMs / 4);
+  }
+}
+
+export function untilHealthy(stage: Stage, db: Database) {
+  return insist(stage, HEALTHY_WITHIN_MS, "healthy", async () => {
+    const unrest = unrestIn(stage);
+    if (unrest.length > 0) return unrest;
+    const { problems } = await db.status().catch((error) => ({ problems: [String(error)] }));
+    return [...unrestIn(stage), ...problems];
+  });
+}
+
+/** Looks in each peer's own store, since a read would repair what it found. */
+export function untilConverged(stage: Stage, places: readonly Place[]) {
+  const { sim } = stage;
+  const divergent = ({ table, key }: Place) => {
+    const position = sim.position(key, table);
+    const copyOn = (peer: string) => ({ peer, record: sim.parts(peer).store.get(position)?.toString("latin1") });
+    return checkConverged({ table, key }, sim.owners(key, table).map(copyOn)).map(describeViolation);
+  };
+  return insist(stage, CONVERGED_WITHIN_MS, "converged", () => {
+    const unrest = unrestIn(stage);
+    return unrest.length > 0
+      ? unrest
+      : [...places.flatMap(divergent), ...stage.peers.flatMap((name) => leftoversOn(sim, name))];
+  });
+}
+
+function unrestIn({ sim, peers, gone, watch: { latest } }: Stage) {
+  const unrest = peers.flatMap((name) => {
+    const { peer, process } = sim.machine(name);
+    if (!process.alive || !peer?.member) return `${name} does not serve`;
+    if (latest.removed.includes(peer.id)) return `${name} is out of the cluster and still runs`;
+    return peer.member.parts.maps.current.epoch === latest.epoch ? [] : `${name} lacks epoch ${latest.epoch}`;
+  });
+  for (const { id, state } of latest.members) {
+    if (state !== "active" || gone.has(sim.nameOf(id))) unrest.push(`${sim.nameOf(id)} is still listed as ${state}`);
+  }
+  if (rangesOf(latest).some(({ next, former }) => next || former.length > 0)) unrest.push("Ranges are moving");
+  return unrest;
+}
+
+/** A copy outside a range's replicas is outside every purge too, and would come back with the range. */
+function leftoversOn(sim: Sim, name: string) {
+  const { self, store, maps } = sim.parts(name);
+  const hasStrays = rangesOf(maps.current).some((range) => !range.replicas.includes(self) && store.totals(range).count);
+  return [
+    ...(store.totals(HINT_SPAN).count > 0 ? [`${name} still has hints`] : []),
+    ...(hasStrays ? [`${name} holds records of a range that is not its own`] : []),
+  ];
+}

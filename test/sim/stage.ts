@@ -1,0 +1,92 @@
+import { sleep } from "../../src/base/clock.js";
+import { RingletError } from "../../src/base/errors.js";
+import type { Database } from "../../src/client/database.js";
+import type { Machine, Sim } from "./cluster.js";
+import { Dice } from "./dice.js";
+import type { Scenario } from "./scenario.js";
+import { SimProcess } from "./scheduler.js";
+import type { Watch } from "./watch.js";
+
+/** How long a supervisor waits before it starts a peer that gave up. */
+const RESTART_MS = 200;
+
+/** The cluster as faults see it: whom they can strike, and who brings a peer back. */
+export class Stage {
+  readonly dice: Dice;
+  /** No fault touches it. */
+  readonly clock: SimProcess;
+  readonly clients: SimProcess[] = [];
+  /** The operator's connection, which is never cut off. */
+  admin!: Database;
+  /** Peers that were told to leave or were given up, whether or not the order has got through. */
+  readonly departing = new Set<string>();
+  readonly givenUp = new Set<string>();
+  /** Peers that will not run again. */
+  readonly gone = new Set<string>();
+  isHealing = false;
+  /** Every skew that a peer's clock has had. */
+  readonly skews = [0];
+  private readonly undos = new Set<() => void>();
+
+  constructor(
+    readonly sim: Sim,
+    readonly scenario: Scenario,
+    readonly watch: Watch,
+  ) {
+    this.dice = new Dice(sim.random);
+    this.clock = new SimProcess(sim.scheduler, "stage");
+  }
+
+  get peers() {
+    return [...this.sim.machines.keys()].filter((name) => !this.gone.has(name));
+  }
+
+  get hosts() {
+    return [...this.peers, ...this.clients.map(({ name }) => name)];
+  }
+
+  /** Mostly one peer, and otherwise any number. */
+  victims() {
+    const { dice, peers } = this;
+    return dice.some(peers, dice.chance(0.6) ? 1 : dice.whole(2, peers.length));
+  }
+
+  /** Undoes a fault after a while, or when the healing begins. */
+  hold(undo: () => void, holdMs = this.dice.scale(0.02, 0.7) * this.scenario.durationMs) {
+    const once = () => this.undos.delete(once) && undo();
+    this.undos.add(once);
+    this.clock.after(holdMs, once);
+  }
+
+  heal() {
+    this.isHealing = true;
+    this.watch.note("healing");
+    for (const undo of [...this.undos]) undo();
+  }
+
+  rest(delayMs: number) {
+    return sleep(this.clock, delayMs);
+  }
+
+  revive(name: string) {
+    if (this.gone.has(name) || this.sim.machine(name).process.alive) return;
+    this.watch.note(`start ${name}`);
+    this.supervise(this.sim.restart(name));
+  }
+
+  /** Starts a peer again if it gives up for a reason that faults explain, as a service manager would. */
+  supervise(machine: Machine) {
+    const { name } = machine;
+    const ended = (reason: unknown) => {
+      const code = reason instanceof RingletError ? reason.code : undefined;
+      this.watch.note(`${name} ended: ${reason ?? "it left"}`);
+      const wasRefused = code === "invalid" && /cannot reach this peer|only a dead peer/.test(String(reason));
+      if (reason === undefined || code === "removed") {
+        this.gone.add(name);
+        if (!this.departing.has(name)) this.watch.fail(`${name} went, though nobody told it to`);
+      } else if (code === "unavailable" || wasRefused) this.clock.after(RESTART_MS, () => this.revive(name));
+      else this.watch.fail(`${name} stopped: ${reason}`);
+    };
+    machine.started.then(() => machine.peer?.stopped).then(ended, ended);
+  }
+}
