@@ -18,6 +18,8 @@ import { encodePlain } from "../src/storage/record.js";
 
 const ITEMS = Number(process.env.ITEMS ?? 1_000_000);
 const LOAD_BATCH = 10_000;
+/** For the flush and the garbage collection that follow a load or a restart. */
+const SETTLE_MS = 10_000;
 const IDLE_MS = 20_000;
 const GIVE_UP_MS = 60_000;
 const VALUE = "x".repeat(100);
@@ -140,6 +142,7 @@ async function measure(peers: [PeerProcess, PeerProcess, PeerProcess]): Promise<
   report(`100 differing keys among ${ITEMS}, no hints: mended in`, mended.seconds, 5, "s");
   report("  sent by all peers until healthy", mended.megabytes, 1, "MB");
 
+  await sleep(SETTLE_MS);
   const [before, idleFrom] = [await readAll(), performance.now()];
   await sleep(IDLE_MS);
   const busiestMs = Math.max(...(await readAll()).map(({ cpuMs }, at) => cpuMs - (before[at] as Reading).cpuMs));

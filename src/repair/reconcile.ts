@@ -43,7 +43,7 @@ const FAN_OUT = 16;
 /** Up to this many digests cost less than another comparison. */
 const FEW_ITEMS = 48;
 /** Differences worked on at once, which bounds the pages in memory. */
-const LANES = 4;
+const LANES = 8;
 
 /**
  * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
