@@ -15,6 +15,8 @@ export const COPY_SLOTS = 2;
 
 const PAUSED = new RingletError("stale-map", "Rebalancing was paused");
 
+class SourcesDown extends Error {}
+
 /** One range at one generation. A cancel brings a new generation, so nothing learned here can outlive it. */
 interface Job {
   readonly range: Range;
@@ -110,7 +112,8 @@ export class Copier {
       job.settle(true);
     } catch (error) {
       if (!hasCode(error, "stale-map") && rangeOfVersion(this.parts.maps.current, job.range)) {
-        this.stuck = true;
+        // To cancel a move over a dead source would only throw the copy away: the next one would need that source too.
+        this.stuck ||= !(error instanceof SourcesDown);
         this.lastError = messageOf(error);
       }
       job.state = "resting";
@@ -149,8 +152,7 @@ export class Copier {
     const names = missing.map((peer) => membership.address(peer) ?? peer).join(", ");
     throw (
       failure ??
-      new RingletError(
-        "unavailable",
+      new SourcesDown(
         `A range must be copied from ${needed} of its replicas, and there is no answer from ${names}: ` +
           'start them, or see "ringlet recover" if they are lost',
       )

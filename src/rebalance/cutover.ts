@@ -25,10 +25,10 @@ export class Cutovers {
     private readonly ledger: Ledger,
   ) {}
 
-  /** Why some cutover is held up by another peer. */
-  get error(): string | undefined {
+  /** The peers that hold up a cutover by not answering, and why. */
+  get errors(): Map<PeerId, string> {
     const waiting = [...this.gatherings.values()].filter(({ range, caughtUp }) => !mayCutOver(range, caughtUp));
-    return waiting.flatMap(({ errors }) => [...errors.values()])[0];
+    return new Map(waiting.flatMap(({ errors }) => [...errors]));
   }
 
   follow(): void {

@@ -31,7 +31,7 @@ export function driversOf({ maps, membership }: Pick<Parts, "maps" | "membership
 export class Driver {
   private readonly chore: Chore;
   /** Since when each newcomer has been dead or stuck. */
-  private readonly troubled = new Map<PeerId, number>();
+  private troubled = new Map<PeerId, number>();
   private readonly benchedUntil = new Map<PeerId, number>();
 
   constructor(
@@ -77,7 +77,7 @@ export class Driver {
       const planned = this.plan(map);
       return this.holdOn(map, planned) ? undefined : beginPlan(map, planned);
     });
-    this.watchNewcomers();
+    void this.watchNewcomers();
     for (const [peer, until] of this.benchedUntil) if (until <= clock.elapsed()) this.benchedUntil.delete(peer);
     if (this.benchedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.chore.wake(WATCH_EVERY_MS);
   }
@@ -95,22 +95,33 @@ export class Driver {
     return hopeless.length > 0 ? cancelMoves(map, hopeless) : undefined;
   }
 
-  private watchNewcomers(): void {
+  private async watchNewcomers(): Promise<void> {
     const { self, maps, links, clock } = this.parts;
-    const generations = new Map<PeerId, number>();
-    for (const range of rangesOf(maps.current)) {
-      for (const peer of newcomersOf(range))
-        generations.set(peer, Math.max(generations.get(peer) ?? 0, range.generation));
-    }
-    for (const peer of this.troubled.keys()) if (!generations.has(peer)) this.troubled.delete(peer);
-    for (const [peer, generation] of generations) {
-      const judge = (report?: MoveReport): void => {
-        // One whose disk is full cannot store the map, and so knows of no move to be stuck on.
-        if (report && !report.stuck && report.epoch >= generation) this.troubled.delete(peer);
-        else if (!this.troubled.has(peer)) this.troubled.set(peer, clock.elapsed());
-      };
-      if (peer === self) judge(this.ownReport());
-      else links.call(peer, moveReportCall, undefined, { reply: judge, fail: () => judge() });
-    }
+    const awaited = awaitedFrom(maps.current);
+    const reports = new Map([[self, this.ownReport()]]);
+    const others = [...awaited.keys()].filter((peer) => peer !== self);
+    await Promise.allSettled(
+      others.map(async (peer) => reports.set(peer, await links.ask(peer, moveReportCall, undefined))),
+    );
+    const unheard = [...reports.values()].flatMap((report) => report.unheard);
+    const stillAwaited = awaitedFrom(maps.current);
+    const isTroubled = (peer: PeerId, generation: number): boolean => {
+      const report = reports.get(peer);
+      // One whose disk is full cannot store the map, and so knows of no move to be stuck on.
+      return !report || report.stuck || report.epoch < generation || unheard.includes(peer);
+    };
+    const troubled = [...awaited].filter(
+      ([peer, generation]) => stillAwaited.has(peer) && isTroubled(peer, generation),
+    );
+    this.troubled = new Map(troubled.map(([peer]) => [peer, this.troubled.get(peer) ?? clock.elapsed()]));
   }
+}
+
+/** Every newcomer, with the latest generation at which a range is moving to it. */
+function awaitedFrom(map: ClusterMap): Map<PeerId, number> {
+  const awaited = new Map<PeerId, number>();
+  for (const range of rangesOf(map)) {
+    for (const peer of newcomersOf(range)) awaited.set(peer, Math.max(awaited.get(peer) ?? 0, range.generation));
+  }
+  return awaited;
 }

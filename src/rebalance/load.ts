@@ -1,9 +1,7 @@
 import type { Clock } from "../base/clock.js";
+import { SAMPLE_EVERY } from "../forwarding/meter.js";
 import type { Span } from "../ring/position.js";
 import { addLatency, type Latencies, noLatencies, sumLatencies } from "./latencies.js";
-
-/** One request in this many is sampled. */
-export const SAMPLE_EVERY = 16;
 
 /** Load is judged on the window under way and the one before it. */
 const WINDOW_MS = 30_000;

@@ -64,14 +64,16 @@ export class Rebalancer {
 
   report(): MoveReport {
     const { copier, cutovers, cleaner, ledger } = this;
+    const { errors } = cutovers;
     return {
       epoch: this.parts.maps.current.epoch,
       copying: copier.pending,
       dropping: cleaner.pending.length,
       copiedBytes: copier.bytes,
       copiedItems: copier.items,
-      stuck: copier.stuck || cutovers.error !== undefined,
-      lastError: copier.lastError ?? cutovers.error ?? cleaner.error ?? ledger.error,
+      stuck: copier.stuck,
+      unheard: [...errors.keys()],
+      lastError: copier.lastError ?? [...errors.values()][0] ?? cleaner.error ?? ledger.error,
     };
   }
 

@@ -11,8 +11,10 @@ export const moveReportSchema = v.object({
   /** Since the latest rebalance began. */
   copiedBytes: v.number(),
   copiedItems: v.number(),
-  /** Its copying has failed, and made no progress since. */
+  /** Its copying from a live peer has failed, and made no progress since. */
   stuck: v.boolean(),
+  /** The peers that a cutover of its own is waiting for, and that fail to answer it. */
+  unheard: v.array(v.string()),
   /** Kept until the work that met it is over. */
   lastError: v.optional(v.string()),
 });

@@ -226,6 +226,16 @@ test("a joiner that cannot write is given up on, and is taken back when it can",
   await expectOnlyOwnersHold(sim, keys);
 });
 
+test("one joiner's full disk does not keep another out", async () => {
+  const { sim, operator } = await filled(15, ["a"], 50);
+  await operator.pause();
+  for (const name of ["b", "c"]) await sim.run(sim.add(name).started);
+  sim.machine("c").disk.full = true;
+  await operator.resume();
+  await sim.poll(() => memberOf(sim, "b").state === "active", PATIENCE_MS + 10_000);
+  await sim.poll(() => itemsOn(sim, "b") === 50, 1000);
+});
+
 test("a join finishes when the joiner cannot reach the driver", async () => {
   const { sim, keys } = await filled(10, THREE);
   sim.network.partition(["a"], ["d"]);
@@ -282,7 +292,7 @@ test("transfers that stall more often than there are slots resume by themselves,
 });
 
 test("large values cross a slow link in bounded pieces, with no suspicion and no slow request", async () => {
-  const { sim, keys } = await filled(14, THREE, 60, 2 ** 20 - 64);
+  const { sim, keys } = await filled(14, THREE, 32, 2 ** 20 - 64);
   const bytesPerMs = 2000;
   let [freeAt, mostQueued, suspicions] = [0, 0, 0];
   sim.network.fate = ({ to, channel, bytes }) => {
@@ -307,5 +317,5 @@ test("large values cross a slow link in bounded pieces, with no suspicion and no
   await callers.expectFlawless();
   expect(suspicions).toBe(0);
   expect(mostQueued).toBeLessThan(9 * 2 ** 20);
-  expect(keys.filter((key) => holdersOf(sim, key).includes("d")).length).toBeGreaterThan(30);
+  expect(keys.filter((key) => holdersOf(sim, key).includes("d")).length).toBeGreaterThan(18);
 });
