@@ -1,6 +1,6 @@
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 /** An npm script, or an npx command, that is this program and nothing else. */
-const SOLE_SCRIPT = /^(?:"?ringlet"?|node bin\/ringlet\.js)(?: [^&;|]*)?$/;
+const SOLE_SCRIPT = /^(?:["']?ringlet["']?|node bin\/ringlet\.js)(?: [^&;|]*)?$/;
 const PARENT_CHECK_MS = 200;
 
 /** Resolves when this process is asked to stop. A repeat does no harm: Ctrl-C reaches a peer, and then so does `up`. */

@@ -9,11 +9,10 @@ test("no request fails when any one peer is killed, the founder included", async
   for (const victim of [0, 1, 2, 3]) {
     const others = [0, 1, 2, 3].filter((peer) => peer !== victim);
     const traffic = new Traffic([...(await Promise.all(others.map(box.via))), await box.connect([victim])]);
-    await until("traffic flows", () => traffic.rounds > 100);
+    await traffic.flows(100);
     await box.peers[victim].kill();
     await box.seesDead(others[0], victim);
-    const { rounds } = traffic;
-    await until("traffic goes on", () => traffic.rounds > rounds + 100);
+    await traffic.flows(100);
     await traffic.stop();
     expect(traffic.faults).toEqual([]);
 

@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { test as base, expect } from "vitest";
 import type { Database } from "../../src/client/index.js";
-import { type Run, Sandbox } from "./harness.js";
+import { type Run, Sandbox, until } from "./harness.js";
 
 export const test = base.extend<{ box: Sandbox }>({
   // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
@@ -30,22 +31,23 @@ export async function expectStored(db: Database, entries: Iterable<[string, unkn
   expect(expected.map(([key], i) => [key, found[i]?.value])).toEqual(expected);
 }
 
-/** Callers that each write to keys of their own through one client, and read back through another. */
+/** Leaves the peers some CPU on a small machine. */
+const PACE_MS = 5;
+
+/** Callers that each write to keys of their own through one client, and read back through another. A fault stops them. */
 export class Traffic {
   readonly acknowledged = new Map<string, number>();
   readonly faults: string[] = [];
-  rounds = 0;
+  private rounds = 0;
   private stopped = false;
   private readonly callers: Promise<void>[];
 
   constructor(clients: Database[], callers = 4) {
     this.callers = Array.from({ length: callers }, async (_, caller) => {
-      for (let n = 0; !this.stopped; n++) {
+      for (let n = 0; !this.stopped && this.faults.length === 0; n++) {
         const [writer, reader] = [0, 1].map((step) => clients[(caller + n + step) % clients.length]);
         const key = `traffic:${caller}:${n % 100}`;
         try {
-          // A write that fails may still take effect, so nothing is known of the key until the next one.
-          this.acknowledged.delete(key);
           await writer.put(key, n);
           this.acknowledged.set(key, n);
           const read = (await reader.get(key))?.value;
@@ -54,8 +56,15 @@ export class Traffic {
           this.faults.push(`${key}: ${error}`);
         }
         this.rounds++;
+        await sleep(PACE_MS);
       }
     });
+  }
+
+  /** Waits for this many more rounds, or for a fault. */
+  async flows(rounds: number) {
+    const goal = this.rounds + rounds;
+    await until("traffic flows", () => this.rounds >= goal || this.faults.length > 0);
   }
 
   async stop() {

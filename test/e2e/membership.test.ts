@@ -46,7 +46,7 @@ test("under traffic, three peers become six and all the founders go, with no fai
 
   for (const founder of [0, 1]) {
     const { stdout } = await order(box, "leave", box.address(founder), "--peer", box.address(founder));
-    expect(stdout).toMatch(/Moved .*\nBalance .*\nRequest p99 .* ms during/);
+    expect(stdout).toMatch(/Moved +[1-9].*\nBalance .*\nRequest p99 .* ms during/);
     expect((await box.peers[founder].done).code).toBe(0);
   }
   await box.peers[2].kill();
@@ -73,6 +73,9 @@ test("an order that would lose data, or that cannot be met, is refused with the 
   expectRefusal(await box.ringlet("remove", box.address(1), "--yes"), 2, /alive.*ringlet leave/);
   expectRefusal(await box.start(5, ["--join", box.address(0), "--replace", box.address(1)]).done, 3, /alive/);
 
+  expectRefusal(await box.ringlet("leave", box.address(1)), 2, /keeps 3 copies.*table alter default --replicas 2/);
+
+  await order(box, "table", "alter", "default", "--replicas", "2");
   await order(box, "table", "create", "single", "--replicas", "1");
   await box.healthy([0, 1, 2]);
   await box.peers[2].kill();
@@ -143,14 +146,14 @@ test("recover says what may be lost, and brings back a cluster that lost its maj
 });
 
 test("up does not bring back a peer that has left", async ({ box }) => {
-  const { run } = await box.up();
+  const { run } = await box.up("--peers", "4");
   await order(box, "put", "kept", "safe");
   await order(box, "leave", box.address(0));
   await run.prints("is out of the cluster");
   await run.kill("SIGTERM");
   expect(existsSync(box.path(".ringlet/peer-1"))).toBe(false);
 
-  expect((await box.up()).pids).toHaveLength(2);
+  expect((await box.up()).pids).toHaveLength(3);
   expect(await answers(box.address(0))).toBe(false);
   expect((await order(box, "get", "kept", "--peer", box.address(1))).stdout).toBe("safe");
 });
