@@ -114,22 +114,13 @@ function findPath(layout: Layout, from: Host, freeOnly: boolean): Hop[] {
   let unseen = layout.hosts
     .filter((host) => host !== from && !host.pinned)
     .sort((a, b) => sign * (fullness(a) - fullness(b)));
-  const changed = new Map<Host, Piece[]>();
-  const candidates = (giver: Host): Iterable<Piece> => {
-    if (!freeOnly) return giver.pieces;
-    if (!changed.has(giver))
-      changed.set(
-        giver,
-        [...giver.pieces].filter(({ hosts, before }) => hosts !== before),
-      );
-    return changed.get(giver) as Piece[];
-  };
+  const candidates = freeOnly ? freeCandidates() : ({ giver }: Hop): Iterable<Piece> => giver.pieces;
   const queue: [Host, Hop[]][] = [[from, []]];
   for (const [near, path] of queue) {
     const unreached: Host[] = [];
     for (const far of unseen) {
       const hop = sign > 0 ? { giver: near, taker: far } : { giver: far, taker: near };
-      if (!hasOffer(layout, candidates(hop.giver), hop, freeOnly)) {
+      if (!hasOffer(layout, candidates(hop), hop, freeOnly)) {
         unreached.push(far);
         continue;
       }
@@ -140,6 +131,27 @@ function findPath(layout: Layout, from: Host, freeOnly: boolean): Hop[] {
     unseen = unreached;
   }
   return [];
+}
+
+/**
+ * The pieces that a hop may move for free. Most have none, and trying each of a giver's pieces on every taker to learn
+ * that would stall a peer for seconds when many join at once.
+ */
+function freeCandidates(): (hop: Hop) => Iterable<Piece> {
+  const known = new Map<Host, { gained: Piece[]; displaced: Set<Host> }>();
+  return ({ giver, taker }) => {
+    let changes = known.get(giver);
+    if (!changes) {
+      changes = { gained: [], displaced: new Set() };
+      known.set(giver, changes);
+      for (const piece of giver.pieces) {
+        if (piece.hosts === piece.before) continue;
+        if (!piece.before.includes(giver)) changes.gained.push(piece);
+        for (const host of piece.before) if (!piece.hosts.includes(host)) changes.displaced.add(host);
+      }
+    }
+    return changes.displaced.has(taker) ? giver.pieces : changes.gained;
+  };
 }
 
 function offers(layout: Layout, hop: Hop, freeOnly: boolean): Piece[] {

@@ -80,9 +80,13 @@ export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applic
   checkRemovable(map, deadId);
   const draft = without({ ...joined, epoch: map.epoch }, [deadId]);
   if (map.rebalance.mode === "manual" || map.rebalance.paused) return nextMap(map, draft);
-  const moves = rangesOf(draft).map(({ start, end, replicas }) => {
-    return { start, end, from: replicas, to: replicas.map((peer) => (peer === deadId ? applicant.id : peer)) };
-  });
+  const moves = rangesOf(draft)
+    .filter(({ replicas }) => replicas.includes(deadId))
+    .map(({ start, end, replicas }) => {
+      const swapped = replicas.map((peer) => (peer === deadId ? applicant.id : peer));
+      // A peer that was removed earlier would count against the new list's quorum for ever.
+      return { start, end, from: replicas, to: swapped.filter((peer) => !draft.removed.includes(peer)) };
+    });
   return nextMap(map, { ...draft, tables: withMoves(draft, draft.tables, moves) });
 }
 

@@ -219,3 +219,9 @@ test("the schema keeps a map whole, and refuses a ring with a gap or out of orde
     expect(() => v.parse(clusterMapSchema, { ...map, tables: [{ ...table, ring }] })).toThrow(/without a gap/);
   }
 });
+
+test("a replacement's lists leave out a peer that was removed before", () => {
+  const five = settle(alterTable(clusterOf(..."abcde"), "default", { replicas: 5 }));
+  const map = replaceMember(removeMember(five, "a"), "b", peer("n"));
+  expect(new Set(rangesOf(map).map(({ next }) => next.toSorted().join("")))).toEqual(new Set(["cden"]));
+});
