@@ -179,7 +179,7 @@ export class Session {
     if (this.busy > 0) await new Promise<void>((resolve) => this.idleListeners.push(resolve));
     this.clock.stop();
     this.links.close();
-    this.options.network.abortDials?.();
+    this.options.network.close?.();
   }
 
   private async fetchTopology(from: PeerId | undefined): Promise<void> {

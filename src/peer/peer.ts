@@ -220,7 +220,7 @@ export class Peer {
     this.member?.close();
     this.member = undefined;
     for (const link of this.accepted) link.close("shutting down");
-    this.world.network.abortDials?.();
+    this.world.network.close?.();
     await this.world.store.close();
     return reason;
   }

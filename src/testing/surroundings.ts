@@ -10,7 +10,7 @@ export function networkAt(source: number): Network {
   const network = new WebSocketNetwork();
   return {
     dial: (address, channel, timeoutMs) => network.dial(`${address}/from/${source}`, channel, timeoutMs),
-    abortDials: () => network.abortDials(),
+    close: () => network.close(),
   };
 }
 

@@ -25,6 +25,6 @@ export interface Socket {
 export interface Network {
   /** Rejects with the reason when the address refuses. */
   dial(address: string, channel: Channel, timeoutMs: number): Promise<Socket>;
-  /** Ends the dials under way. One to a frozen peer would keep the process alive until it timed out. */
-  abortDials?(): void;
+  /** Closes every socket that it dialled, and dials no more. One that no link has taken would keep the process alive. */
+  close?(): void;
 }

@@ -38,16 +38,22 @@ class WebSocketStream implements Socket {
 
   close(): void {
     this.events = undefined;
-    this.socket.close();
-    setTimeout(() => this.socket.terminate(), CLOSE_GRACE_MS).unref();
+    closeSoon(this.socket);
   }
 }
 
+function closeSoon(socket: WebSocket): void {
+  socket.close();
+  setTimeout(() => socket.terminate(), CLOSE_GRACE_MS).unref();
+}
+
 export class WebSocketNetwork implements Network {
-  private readonly dialling = new Set<WebSocket>();
+  private readonly sockets = new Set<WebSocket>();
+  private closed = false;
 
   dial(address: string, channel: Channel, timeoutMs: number): Promise<Socket> {
     return new Promise((resolve, reject) => {
+      if (this.closed) throw new Error("this side is closing");
       const socket = new WebSocket(`ws://${address}${PATH_PREFIX}${channel}`, {
         handshakeTimeout: timeoutMs,
         maxPayload: MAX_FRAME_BYTES,
@@ -55,18 +61,16 @@ export class WebSocketNetwork implements Network {
         // Masking protects proxies from scripts in browsers. A mask of zeros makes ws skip that pass over every byte.
         generateMask: (mask) => void mask.fill(0),
       });
-      this.dialling.add(socket);
+      this.sockets.add(socket);
       socket.on("error", reject);
-      socket.once("close", () => this.dialling.delete(socket));
-      socket.once("open", () => {
-        this.dialling.delete(socket);
-        resolve(new WebSocketStream(socket));
-      });
+      socket.once("close", () => this.sockets.delete(socket));
+      socket.once("open", () => resolve(new WebSocketStream(socket)));
     });
   }
 
-  abortDials(): void {
-    for (const socket of this.dialling) socket.terminate();
+  close(): void {
+    this.closed = true;
+    for (const socket of this.sockets) closeSoon(socket);
   }
 }
 
