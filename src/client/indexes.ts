@@ -41,11 +41,15 @@ export async function createIndex(
 export async function dropIndex(session: Session, table: string, field: string): Promise<void> {
   await session.track(() => session.refreshAnew());
   const index = tableNamed(session.map, table).indexes.find((candidate) => candidate.field === field);
-  if (!index) throw new RingletError("not-found", `${table} has no index on ${JSON.stringify(field)}`);
+  if (!index) throw noSuchIndex(table, field);
   session.learn(await session.ask(dropIndexCall, index.id));
 }
 
 export async function listIndexes(session: Session, table: string): Promise<IndexStatus[]> {
   const { indexes } = await session.ask(statusCall, undefined);
   return indexes.filter((index) => index.table === table);
+}
+
+export function noSuchIndex(table: string, field: string): RingletError {
+  return new RingletError("not-found", `${table} has no index on ${JSON.stringify(field)}: see "ringlet index list"`);
 }

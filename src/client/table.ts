@@ -198,6 +198,14 @@ export class Table<T = unknown> {
     return parseSortKey(await findTable(this.session, this.name), text);
   }
 
+  /**
+   * A key whose sort key, if any, was typed as text.
+   * @internal
+   */
+  async parseKey(key: string, sort: string | undefined): Promise<Key> {
+    return sort === undefined ? key : [key, await this.parseSort(sort)];
+  }
+
   private list<V>(
     options: ListOptions,
     allowed: readonly OptionName[],
@@ -215,7 +223,11 @@ export class Table<T = unknown> {
     return new Listing(sourceOrAgain, options, (row, table) => listedItemOf<V>(row, table, options.raw));
   }
 
-  private write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
+  /**
+   * Stores content as it is, with its own expiry unless `ttl` is given.
+   * @internal
+   */
+  write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
     const { w: quorum, sloppy, after, ifVersion, ifAbsent, idempotencyKey } = options;
     const ttlMs = ttlMsOf(options.ttl);
     return dispatch(this.session, this.name, (table) => {

@@ -3,6 +3,7 @@ import { NO_BYTES } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { encodeValue } from "../client/values.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
+import { type Key, parseNumber } from "../ring/keys.js";
 import type { ValueKind } from "../storage/content.js";
 import { childSources, memberSources } from "./json-source.js";
 
@@ -24,11 +25,13 @@ const targetSchema = v.object(
     op: v.picklist(OPS, `op must be one of ${OPS.join(", ")}`),
     table: v.optional(v.string("table must be a string"), DEFAULT_TABLE),
     key: v.string("key must be a string"),
+    sort: v.optional(v.union([v.string(), v.number()], "sort must be a string or a number")),
   },
   'A request needs an op and a key, as in {"op": "get", "key": "cart:ada"}',
 );
 
-export interface BatchRequest extends v.InferOutput<typeof targetSchema> {
+export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "op" | "table"> {
+  readonly key: Key;
   readonly options: Record<string, unknown>;
   /** Empty but for a put. */
   readonly bytes: Buffer;
@@ -53,15 +56,18 @@ export function parseBatch({ source, value }: { source: string; value: unknown }
 function parseRequest(request: unknown, source: string): BatchRequest {
   const result = v.safeParse(targetSchema, request, { abortEarly: true });
   if (!result.success) throw new RingletError("invalid", result.issues[0].message);
-  const target = result.output;
   const members = memberSources(source);
-  const allowed = ["op", "table", "key", ...OPTIONS[target.op]];
+  const { sort: given, ...named } = result.output;
+  // From its text, since `JSON.parse` would round a long integer to the sort key of another item.
+  const sortKey = typeof given === "number" ? parseNumber(members.get("sort") as string, "sort") : given;
+  const target = { ...named, key: sortKey === undefined ? named.key : ([named.key, sortKey] as const) };
+  const allowed = ["op", "table", "key", "sort", ...OPTIONS[target.op]];
   for (const name of members.keys()) {
     if (allowed.includes(name)) continue;
     const shown = JSON.stringify(name.slice(0, 40));
     throw new RingletError("invalid", `Unknown option ${shown}: ${target.op} takes ${allowed.join(", ")}`);
   }
-  const { op, table, key, value, ...options } = request as Record<string, unknown>;
+  const { op, table, key, sort, value, ...options } = request as Record<string, unknown>;
   // `JSON.parse` would round a long fraction to a whole number.
   if (!/^-?\d+$/.test(members.get("by") ?? "1")) throw new RingletError("invalid", "by must be a whole number");
   if (target.op !== "put") return { ...target, options, bytes: NO_BYTES };

@@ -3,7 +3,7 @@ import type { Database } from "../client/database.js";
 import type { Reading } from "../client/quorum-operations.js";
 import { type BatchRequest, parseBatch } from "./batch-request.js";
 import { readJson } from "./body.js";
-import { readingJson } from "./readings.js";
+import { jsonList, readingJson } from "./readings.js";
 import { errorMember, JSON_TYPE, send, statusOf } from "./replies.js";
 import type { Exchange } from "./routes.js";
 
@@ -46,9 +46,7 @@ export async function postBatch({ database, response }: Exchange): Promise<void>
       }
     }
   }
-  const comma = Buffer.from(",");
-  const list = results.flatMap((result, index) => (index === 0 ? [result] : [comma, result]));
-  send(response, 200, [], JSON_TYPE, Buffer.concat([Buffer.from('{"results":['), ...list, Buffer.from("]}\n")]));
+  send(response, 200, [], JSON_TYPE, jsonList('{"results":', results, "}\n"));
 }
 
 /** Runs of requests that may go at once. No key is in a wave twice, so one key's requests take effect in order. */
@@ -58,7 +56,7 @@ function* wavesOf(entries: readonly Entry[]): Generator<Entry[]> {
   const items = new Set<string>();
   for (const entry of entries) {
     const request = entry instanceof RingletError ? undefined : entry;
-    const item = request && `${request.table}/${request.key}`;
+    const item = request && JSON.stringify([request.table, request.key]);
     if (wave.length === MAX_WAVE_REQUESTS || gets === MAX_WAVE_GETS || (item && items.has(item))) {
       yield wave;
       wave = [];

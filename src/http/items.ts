@@ -16,30 +16,36 @@ const TYPES: Record<ValueKind, string> = {
   binary: "application/octet-stream",
 };
 
-export function getItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
+export async function getItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
   checkReadHeaders(request.headers);
-  const options = parseQuery(query, ["r", "sloppy"]);
-  return database.table(name).read(key, options, (reading) => sendReading(response, reading));
+  const { sort, ...options } = parseQuery(query, ["sort", "r", "sloppy"]);
+  const table = database.table(name);
+  return table.read(await table.parseKey(key, sort), options, (reading) => sendReading(response, reading));
 }
 
 export async function putItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  const options = { ...parseQuery(query, ["ttl", "w", "sloppy"]), ...conditionsOf(request.headers) };
+  const { sort, ...parameters } = parseQuery(query, ["sort", "ttl", "w", "sloppy"]);
+  const options = { ...parameters, ...conditionsOf(request.headers) };
   const { bytes, kind } = await readValue(response);
-  sendWritten(response, await database.table(name).put(key, bytes, { ...options, kind }));
+  const table = database.table(name);
+  sendWritten(response, await table.put(await table.parseKey(key, sort), bytes, { ...options, kind }));
 }
 
 export async function deleteItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  const options = { ...parseQuery(query, ["w", "sloppy"]), ...conditionsOf(request.headers) };
-  sendWritten(response, await database.table(name).delete(key, options));
+  const { sort, ...parameters } = parseQuery(query, ["sort", "w", "sloppy"]);
+  const options = { ...parameters, ...conditionsOf(request.headers) };
+  const table = database.table(name);
+  sendWritten(response, await table.delete(await table.parseKey(key, sort), options));
 }
 
 export async function incrementItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  const { increment: by, ...parameters } = parseQuery(query, ["increment", "ttl"]);
+  const { increment: by, sort, ...parameters } = parseQuery(query, ["increment", "sort", "ttl"]);
   if (by === undefined)
     throw new RingletError("invalid", "POST to an item needs ?increment=N: to store a value, use PUT");
   const options = { ...parameters, ...conditionsOf(request.headers) };
-  const { value, version, expiresAt } = await database.table(name).incrementItem(key, by, options, (item) => item);
-  send(response, 200, itemHeaders(version, false, expiresAt?.toISOString()), JSON_TYPE, String(value));
+  const table = database.table(name);
+  const item = await table.incrementItem(await table.parseKey(key, sort), by, options, (result) => result);
+  send(response, 200, itemHeaders(item.version, false, item.expiresAt?.toISOString()), JSON_TYPE, String(item.value));
 }
 
 function sendReading(response: ServerResponse, reading: Reading): void {

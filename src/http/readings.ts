@@ -1,9 +1,13 @@
 import { RingletError } from "../base/errors.js";
 import { ConflictError, checkKnowsAbsence, latestExpiry } from "../client/items.js";
+import type { Row } from "../client/listing/listing.js";
 import type { Reading } from "../client/quorum-operations.js";
+import type { Table } from "../ring/cluster-map.js";
+import { keyAt } from "../ring/keys.js";
 import { type Content, NEVER } from "../storage/content.js";
 import { errorMember, statusOf } from "./replies.js";
 
+const COMMA = Buffer.from(",");
 const NOT_FOUND = new RingletError("not-found", "The key has no value");
 
 /** Why a reading is not one plain value, if it is not. */
@@ -21,26 +25,44 @@ export function expiryOf({ contents }: Reading): string | undefined {
 
 /** A reading as JSON. A batch's result carries its status, and a whole response does not. */
 export function readingJson(reading: Reading, { withStatus }: { withStatus: boolean }): Buffer {
-  const { contents, version, basis } = reading;
   const trouble = troubleWith(reading);
-  const [first] = contents;
-  const head = JSON.stringify({
-    status: withStatus ? (trouble ? statusOf(trouble) : 200) : undefined,
+  const status = withStatus ? (trouble ? statusOf(trouble) : 200) : undefined;
+  return itemJson({ status }, reading, trouble ? `,${errorMember(trouble)}` : "");
+}
+
+/** An item of a list. A conflict is no error there. */
+export function rowJson({ position, reading }: Row, table: Table): Buffer {
+  return itemJson(keyAt(table, position), reading);
+}
+
+/** The members of `first`, then those of the reading, with the JSON text `more` before its values. */
+export function itemJson(first: object, reading: Reading, more = ""): Buffer {
+  const { contents, version, basis } = reading;
+  const [content] = contents;
+  const members = JSON.stringify({
+    ...first,
     version,
     expiresAt: expiryOf(reading),
     sloppy: basis === "quorum" ? undefined : true,
-    ...(contents.length > 1 ? { kinds: contents.map(({ kind }) => kind) } : { kind: first?.kind }),
+    ...(contents.length > 1 ? { kinds: contents.map(({ kind }) => kind) } : { kind: content?.kind }),
   });
-  const pieces: (string | Buffer)[] = [head.slice(0, -1)];
-  if (trouble) pieces.push(`,${errorMember(trouble)}`);
-  if (contents.length > 1) {
-    pieces.push(...contents.flatMap((content, index) => [index === 0 ? ',"values":[' : ",", valueJson(content)]), "]");
-  } else if (first) pieces.push(',"value":', valueJson(first));
-  // Not joined as text: a hundred large values could pass the longest string that JavaScript allows.
-  return Buffer.concat([...pieces, "}"].map((piece) => (typeof piece === "string" ? Buffer.from(piece) : piece)));
+  const head = members.slice(0, -1) + more;
+  if (contents.length > 1) return jsonList(`${head},"values":`, contents.map(valueJson), "}");
+  return joined(content ? [`${head},"value":`, valueJson(content), "}"] : [head, "}"]);
+}
+
+/** An array of elements that are JSON already, between two pieces of text. */
+export function jsonList(before: string, elements: readonly Buffer[], after: string): Buffer {
+  const list = elements.flatMap((element, index) => (index === 0 ? [element] : [COMMA, element]));
+  return joined([`${before}[`, ...list, `]${after}`]);
 }
 
 /** Stored JSON goes in as it is. Parsing it would round its numbers. */
-function valueJson({ kind, bytes }: Content): Buffer | string {
-  return kind === "json" ? bytes : JSON.stringify(bytes.toString(kind === "text" ? "utf8" : "base64"));
+export function valueJson({ kind, bytes }: Content): Buffer {
+  return kind === "json" ? bytes : Buffer.from(JSON.stringify(bytes.toString(kind === "text" ? "utf8" : "base64")));
+}
+
+/** Not as text: a hundred large values could pass the longest string that JavaScript allows. */
+function joined(pieces: readonly (string | Buffer)[]): Buffer {
+  return Buffer.concat(pieces.map((piece) => (typeof piece === "string" ? Buffer.from(piece) : piece)));
 }

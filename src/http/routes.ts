@@ -4,7 +4,9 @@ import type { Database } from "../client/database.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
+import { deleteIndex, describeIndex, putIndex } from "./indexes.js";
 import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
+import { getList } from "./lists.js";
 import { sendError, sendJson } from "./replies.js";
 import { decodePart, parseQuery } from "./target.js";
 
@@ -21,7 +23,7 @@ export interface Exchange {
 type Handler = (exchange: Exchange) => Promise<void>;
 
 interface Route {
-  /** Captures a table's name, then a key. */
+  /** Captures a table's name, then a key or a field. */
   readonly path: RegExp;
   readonly methods: Readonly<Record<string, Handler>>;
 }
@@ -34,6 +36,7 @@ const ROUTES: readonly Route[] = [
     path: /^\/v1\/kv\/([^/]*)\/(.*)$/,
     methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: incrementItem },
   },
+  { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList } },
   { path: /^\/v1\/batch$/, methods: { POST: plain(postBatch) } },
   { path: /^\/v1\/tables$/, methods: { GET: json(async ({ database }) => ({ tables: await database.listTables() })) } },
   {
@@ -51,6 +54,14 @@ const ROUTES: readonly Route[] = [
         response.writeHead(204).end();
       }),
     },
+  },
+  {
+    path: /^\/v1\/tables\/([^/]+)\/indexes$/,
+    methods: { GET: json(async ({ database, name }) => ({ indexes: await database.table(name).listIndexes() })) },
+  },
+  {
+    path: /^\/v1\/tables\/([^/]+)\/indexes\/(.+)$/,
+    methods: { GET: json(describeIndex), PUT: plain(putIndex), DELETE: plain(deleteIndex) },
   },
   { path: /^\/v1\/status$/, methods: { GET: json(({ database }) => database.status()) } },
   { path: /^\/v1\/ready$/, methods: { GET: json(async () => ({ ready: true })) } },

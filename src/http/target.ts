@@ -5,11 +5,18 @@ const PARAMETERS = {
   r: wholeNumber,
   w: wholeNumber,
   increment: wholeNumber,
-  ttl: (text: string): string => text,
-  sloppy(text: string, name: string): boolean {
-    if (text === "true" || text === "false") return text === "true";
-    throw new RingletError("invalid", `The query parameter ${name} must be true or false`);
-  },
+  limit: wholeNumber,
+  ttl: String,
+  sort: String,
+  key: String,
+  from: String,
+  to: String,
+  prefix: String,
+  cursor: String,
+  where: (text: string): string[] => [text],
+  sloppy: trueOrFalse,
+  reverse: trueOrFalse,
+  explain: trueOrFalse,
 };
 
 type ParameterName = keyof typeof PARAMETERS;
@@ -17,7 +24,9 @@ type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARA
 
 export function parseQuery<Name extends ParameterName>(query: string, allowed: readonly Name[]): Query<Name> {
   const parsed: Record<string, unknown> = {};
-  for (const [name, text] of query === "" ? [] : new URLSearchParams(query)) {
+  // Not `URLSearchParams`, which turns a bad escape into U+FFFD, and so one sort key into another.
+  for (const pair of query === "" ? [] : query.replaceAll("+", " ").split("&").filter(Boolean)) {
+    const [name = "", ...rest] = pair.split("=").map((part) => decodePart(part, "query"));
     if (!allowed.includes(name as Name)) {
       const takes = allowed.length > 0 ? allowed.join(", ") : "none";
       throw new RingletError(
@@ -26,8 +35,10 @@ export function parseQuery<Name extends ParameterName>(query: string, allowed: r
           'A "?" in a key is written %3F',
       );
     }
-    if (name in parsed) throw new RingletError("invalid", `The query parameter ${name} is repeated: give it once`);
-    parsed[name] = PARAMETERS[name as Name](text, name);
+    const [earlier, value] = [parsed[name], PARAMETERS[name as Name](rest.join("="), name)];
+    if (earlier === undefined) parsed[name] = value;
+    else if (Array.isArray(earlier)) parsed[name] = earlier.concat(value);
+    else throw new RingletError("invalid", `The query parameter ${name} is repeated: give it once`);
   }
   return parsed as Query<Name>;
 }
@@ -46,4 +57,9 @@ export function decodePart(part: string, what: string): string {
 function wholeNumber(text: string, name: string): number {
   if (/^-?\d+$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text);
   throw new RingletError("invalid", `The query parameter ${name} must be a whole number, below 2^53 in size`);
+}
+
+function trueOrFalse(text: string, name: string): boolean {
+  if (text === "true" || text === "false") return text === "true";
+  throw new RingletError("invalid", `The query parameter ${name} must be true or false`);
 }

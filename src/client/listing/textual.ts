@@ -1,0 +1,25 @@
+// Listings for ways in where everything is text: a command line, or a URL.
+import { RingletError } from "../../base/errors.js";
+import type { SortKey } from "../../ring/keys.js";
+import type { Table } from "../table.js";
+import type { Listing } from "./listing.js";
+import type { ScanOptions } from "./ranges.js";
+
+export interface TextualQuery extends Omit<ScanOptions, "raw"> {
+  readonly key?: string | undefined;
+  /** Conditions such as `price<900`. */
+  readonly where?: readonly string[] | undefined;
+}
+
+/** A `find` if there are conditions, else a `query` if there is a key, else a `scan`. */
+export async function listingOf(table: Table, { key, where, ...options }: TextualQuery): Promise<Listing<unknown>> {
+  if (where) {
+    const { from, to, prefix, reverse, ...rest } = options;
+    if ((from ?? to ?? prefix) === undefined && !reverse) return table.find(where, { ...rest, key });
+    throw new RingletError("invalid", "from, to, prefix and reverse do not go with where: write a bound as price<900");
+  }
+  if (key === undefined) return table.scan(options);
+  const bound = async (text: string | undefined): Promise<SortKey | undefined> =>
+    text === undefined ? undefined : table.parseSort(text);
+  return table.query(key, { ...options, from: await bound(options.from), to: await bound(options.to) });
+}
