@@ -116,6 +116,10 @@ test("an idle cluster that is in step scans nothing and says little", async () =
   expect(wire.bytes).toBeGreaterThan(0);
   expect(wire.bytes).toBeLessThan(6000);
   expect(sim.map().epoch).toBe(epoch);
+
+  await plant(sim, ["a"], keysOf(1), 2 ** 52);
+  await untilInStep(sim, 15_000);
+  expect(scans.records).toBeGreaterThan(0);
 });
 
 test("a difference that nobody noticed is found, at a cost that follows it and not the data", async () => {
