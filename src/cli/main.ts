@@ -8,6 +8,7 @@ import { addPeerCommands } from "./commands/peers.js";
 import { addRebalanceCommands } from "./commands/rebalance.js";
 import { addRepairCommand } from "./commands/repair.js";
 import { addTableCommands } from "./commands/tables.js";
+import { addTransferCommands } from "./commands/transfer.js";
 import { reportFailure } from "./failure.js";
 import { printableLines } from "./terminal.js";
 
@@ -16,6 +17,7 @@ const COMMAND_GROUPS = [
   addPeerCommands,
   addItemCommands,
   addTableCommands,
+  addTransferCommands,
   addInspectionCommands,
   addMemberCommands,
   addRebalanceCommands,

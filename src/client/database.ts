@@ -1,6 +1,6 @@
 import { alterTableCall, createTableCall, dropTableCall, statusCall, type Topology } from "../peer/admin-calls.js";
 import type { Status } from "../peer/status-schema.js";
-import { DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
+import { type ClusterMap, DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
 import type { Key } from "../ring/keys.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
@@ -44,7 +44,17 @@ export class Database extends Table {
   }
 
   async listTables(): Promise<TableInfo[]> {
-    return (await this.latest()).map.tables.filter(({ indexOf }) => indexOf === undefined).map(describeTable);
+    return (await this.userTables()).map(describeTable);
+  }
+
+  /**
+   * As the map has them, without the hidden tables of global indexes.
+   * @internal
+   */
+  async userTables(): Promise<ClusterMap["tables"]> {
+    return (await this.latest()).map.tables
+      .filter(({ indexOf }) => indexOf === undefined)
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
   async describeTable(name: string): Promise<TableInfo> {

@@ -5,7 +5,7 @@ import type { Table as TableEntry } from "../ring/cluster-map.js";
 import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
 import { type Content, TOMBSTONE } from "../storage/content.js";
 import { dispatch, findTable } from "./dispatch.js";
-import { createIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
+import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
 import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
 import { conditionsOf, type Where } from "./listing/conditions.js";
 import { type FindOptions, findSource } from "./listing/find.js";
@@ -185,8 +185,11 @@ export class Table<T = unknown> {
     return dropIndex(this.session, this.name, field);
   }
 
-  async listIndexes(): Promise<IndexStatus[]> {
-    await findTable(this.session, this.name);
+  describeIndex(field: string): Promise<IndexStatus> {
+    return describeIndex(this.session, this.name, field);
+  }
+
+  listIndexes(): Promise<IndexStatus[]> {
     return listIndexes(this.session, this.name);
   }
 

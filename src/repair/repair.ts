@@ -53,6 +53,7 @@ export class Repair {
     return {
       peer: self,
       hints: store.totals(HINT_SPAN).count,
+      standInCopies: store.totals(hintSpan("standIn", { start: "", end: "\xff" })).count,
       caughtUp: isCaughtUp,
       failure: isCaughtUp ? undefined : failure,
       unpurged,

@@ -3,6 +3,8 @@ import * as v from "valibot";
 export const repairReportSchema = v.object({
   /** Keys with a hint that this peer has yet to deliver. */
   hints: v.number(),
+  /** Those of them that are sloppy writes, which no replica may have. */
+  standInCopies: v.number(),
   /** As far as this peer can know, every replica of its ranges has every acknowledged write. */
   caughtUp: v.boolean(),
   /** Why the latest round was incomplete, while another is owed. */

@@ -78,7 +78,8 @@ export function parseSortKey({ name, options }: Layout, text: string): SortKey {
 /** Refuses an integer that would be rounded, since it would then name another item. */
 export function parseNumber(text: string, what: string): number {
   const number = /^-?\d+(\.\d+)?([eE][+-]?\d+)?$/.test(text) ? Number(text) : Number.NaN;
-  if (Number.isFinite(number) && (Number.isSafeInteger(number) || !/^-?\d+$/.test(text))) return number;
+  if (Number.isFinite(number) && (Number.isSafeInteger(number) || String(number) === text || !/^-?\d+$/.test(text)))
+    return number;
   throw new RingletError(
     "invalid",
     `${what} must be a number within ±(2^53 - 1), not ${JSON.stringify(text.slice(0, 40))}`,
@@ -90,6 +91,15 @@ export function keyAt({ options }: Layout, position: Position): KeyParts {
   const end = position.indexOf("\0", PREFIX_BYTES);
   const key = textOf(unshifted(position.slice(PREFIX_BYTES, end)));
   return { key, sort: options.sort === "number" ? numberAt(position, end + 1) : textOf(position.slice(end + 1)) };
+}
+
+/** The key, and the sort key if it has a whole one, at which a range begins or ends. None if it is at a bare hash. */
+export function keyAtBoundary(table: Layout, boundary: Position): KeyParts | undefined {
+  if (boundary.length <= PREFIX_BYTES) return undefined;
+  if (!table.options.sort) return keyAt(table, boundary);
+  const end = `${boundary}\0`.indexOf("\0", PREFIX_BYTES);
+  const hasSort = boundary.length - end > (table.options.sort === "number" ? 8 : 1);
+  return hasSort ? keyAt(table, boundary) : { key: textOf(unshifted(boundary.slice(PREFIX_BYTES, end))) };
 }
 
 /** For a write from outside: an item with no proper key could never be listed. */

@@ -121,6 +121,11 @@ export function optionsFor(input: TableRequest): TableOptions {
   };
 }
 
+/** The request that makes a table with these options. */
+export function requestFor({ splitSize, ...options }: TableOptions): TableRequest {
+  return parseTableRequest({ ...options, splitSize: splitSize === undefined ? undefined : `${splitSize}B` });
+}
+
 export function alteredOptions(options: TableOptions, input: TableRequest): TableOptions {
   const { splitSize, partitioning, ranges, splitAt, ...request } = parseTableRequest(input);
   if ((partitioning ?? ranges ?? splitAt) !== undefined) {

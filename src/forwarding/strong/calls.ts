@@ -23,7 +23,7 @@ export interface Change extends Addressed {
   readonly idempotency: number;
   /** The version that the key must have: 0 for absent, or `ANY_VERSION`. */
   readonly expected: number;
-  /** 0 for no expiry, or `KEEP_EXPIRY`. */
+  /** 0 for the content's own expiry, or `KEEP_EXPIRY`. */
   readonly ttlMs: number;
   /** The content to put, or the number to add. */
   readonly effect: Content | number;

@@ -103,7 +103,8 @@ export class Ledger {
 
   private perform({ expected, effect, ttlMs }: Change): Result["outcome"] {
     if (expected !== ANY_VERSION && expected !== this.version) return "condition-failed";
-    const expiresAt = ttlMs === KEEP_EXPIRY ? this.content.expiresAt : ttlMs === 0 ? NEVER : this.now + ttlMs;
+    const given = typeof effect === "number" ? NEVER : effect.expiresAt;
+    const expiresAt = ttlMs === KEEP_EXPIRY ? this.content.expiresAt : ttlMs === 0 ? given : this.now + ttlMs;
     if (typeof effect !== "number") {
       this.write(effect.kind === "tombstone" ? TOMBSTONE : { kind: effect.kind, expiresAt, bytes: effect.bytes });
       return "done";

@@ -1,0 +1,74 @@
+import { RingletError } from "../base/errors.js";
+import type { Table } from "../client/table.js";
+import type { Key } from "../ring/keys.js";
+import type { Entry } from "./json-lines.js";
+import { atLine } from "./text.js";
+
+export interface NumberedEntry extends Entry {
+  readonly line: number;
+}
+
+const MAX_WRITES = 512;
+const MAX_WRITE_BYTES = 8 * 1024 * 1024;
+
+/** Keeps a bounded number of writes under way. Those to one key are made in the order given. */
+export class Loader {
+  written = 0;
+  private readonly underWay = new Set<string>();
+  private bytes = 0;
+  private failure: RingletError | undefined;
+  private wake: (() => void) | undefined;
+
+  /** Throws the first failure so far, naming its line. */
+  async add(table: Table, entries: readonly NumberedEntry[]): Promise<void> {
+    for (const entry of entries) {
+      const id = idOf(entry.key);
+      while (this.underWay.size >= MAX_WRITES || this.bytes >= MAX_WRITE_BYTES || this.underWay.has(id))
+        await this.oneEnds();
+      if (this.failure) throw this.failure;
+      const bytes = entry.contents.reduce((sum, content) => sum + content.bytes.length, 0);
+      this.underWay.add(id);
+      this.bytes += bytes;
+      const end = (): void => {
+        this.underWay.delete(id);
+        this.bytes -= bytes;
+        this.wake?.();
+      };
+      store(table, entry).then(
+        () => {
+          this.written++;
+          end();
+        },
+        (error: unknown) => {
+          this.failure ??= atLine(entry.line, error);
+          end();
+        },
+      );
+    }
+  }
+
+  async finish(): Promise<void> {
+    while (this.underWay.size > 0) await this.oneEnds();
+    if (this.failure) throw this.failure;
+  }
+
+  private oneEnds(): Promise<void> {
+    return new Promise((resolve) => {
+      this.wake = resolve;
+    });
+  }
+}
+
+export function idOf(key: Key): string {
+  return typeof key === "string" ? key : JSON.stringify(key);
+}
+
+/** The first value overwrites whatever is there. The others replace nothing, and so stand beside it. */
+function store(table: Table, { key, contents: [first, ...others] }: Entry): Promise<unknown> {
+  if (!first) return Promise.reject(new RingletError("invalid", "An item needs a value"));
+  const overwritten = table.write(key, first, {});
+  if (others.length === 0) return overwritten;
+  return overwritten.then(async () => {
+    for (const content of others) await table.write(key, content, { after: null });
+  });
+}
