@@ -2,8 +2,7 @@ import { type Clock, sleep, type Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomId } from "../base/random.js";
-import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
-import { majority } from "../ring/quorum.js";
+import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import type { Handlers } from "../transport/handlers.js";
 import { type Links, STALLED } from "../transport/links.js";
 import { Acceptor, type AcceptorOptions } from "./acceptor.js";
@@ -83,27 +82,6 @@ export class Agreement {
       this.last = decided.catch(() => {});
       decided.then(({ map, announced }) => announced.then(() => resolve(map)), reject);
     });
-  }
-
-  /**
-   * Resolves once a majority of the current map's voters have stored it, and otherwise rejects with `unavailable`.
-   * A leaver waits for this before it exits: the rest may have no majority that can decide that epoch again.
-   */
-  async entrust(timeoutMs = DEFAULT_TIMEOUT_MS): Promise<void> {
-    const { self, maps, links, clock } = this.options;
-    const map = maps.current;
-    const voters = votersOf(map);
-    const missing = new Set(voters.filter((voter) => voter !== self));
-    const deadline = clock.elapsed() + timeoutMs;
-    while (voters.length - missing.size < majority(voters.length)) {
-      if (clock.elapsed() >= deadline) {
-        throw new RingletError("unavailable", `No majority of the voting peers has stored epoch ${map.epoch}`);
-      }
-      for (const voter of missing) {
-        links.call(voter, offerMapCall, map, { reply: () => missing.delete(voter), fail: () => {} });
-      }
-      await sleep(clock, MAX_BACKOFF_MS);
-    }
   }
 
   private async pursue(change: Change): Promise<{ map: ClusterMap; announced: Promise<unknown> }> {
