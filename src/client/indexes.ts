@@ -4,6 +4,7 @@ import { createIndexCall, dropIndexCall, statusCall } from "../peer/admin-calls.
 import type { IndexStatus } from "../peer/status-schema.js";
 import { tableNamed } from "../ring/cluster-map.js";
 import { type IndexRequest, indexOn, parseIndexRequest } from "../ring/index-edits.js";
+import { findTable } from "./dispatch.js";
 import { checkOptions } from "./options.js";
 import type { Session } from "./session.js";
 
@@ -29,10 +30,7 @@ export async function createIndex(
   session.learn(await session.ask(createIndexCall, { table, field, options: parseIndexRequest(request) }));
   for (let pollMs = FIRST_POLL_MS; wait; pollMs = Math.min(pollMs * 2, LAST_POLL_MS)) {
     const { built } = indexOn(tableNamed(session.map, table), field);
-    if (onProgress) {
-      const listed = (await listIndexes(session, table)).find((index) => index.field === field);
-      onProgress(built ? 1 : (listed?.progress ?? 0));
-    }
+    onProgress?.(built ? 1 : (await describeIndex(session, table, field)).progress);
     if (built) return;
     await session.track(() => sleep(session.clock, pollMs).then(() => session.refreshAnew()));
   }
@@ -46,10 +44,17 @@ export async function dropIndex(session: Session, table: string, field: string):
 }
 
 export async function listIndexes(session: Session, table: string): Promise<IndexStatus[]> {
+  await findTable(session, table);
   const { indexes } = await session.ask(statusCall, undefined);
   return indexes.filter((index) => index.table === table);
 }
 
-export function noSuchIndex(table: string, field: string): RingletError {
+export async function describeIndex(session: Session, table: string, field: string): Promise<IndexStatus> {
+  const index = (await listIndexes(session, table)).find((candidate) => candidate.field === field);
+  if (!index) throw noSuchIndex(table, field);
+  return index;
+}
+
+function noSuchIndex(table: string, field: string): RingletError {
   return new RingletError("not-found", `${table} has no index on ${JSON.stringify(field)}: see "ringlet index list"`);
 }

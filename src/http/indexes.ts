@@ -1,6 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { noSuchIndex } from "../client/indexes.js";
-import type { IndexStatus } from "../peer/status-schema.js";
 import { parseIndexRequest } from "../ring/index-edits.js";
 import { readJson } from "./body.js";
 import { sendJson } from "./replies.js";
@@ -12,21 +10,14 @@ const MAX_WAIT_MS = 3000;
 const POLL_MS = 50;
 
 /** 200 once the index is built. 202 if that takes long: the build goes on, and a GET follows it. */
-export async function putIndex(exchange: Exchange): Promise<void> {
-  const { database, response, name, key: field } = exchange;
+export async function putIndex({ database, response, name, key: field }: Exchange): Promise<void> {
   const request = parseIndexRequest((await readJson(response, MAX_BODY_BYTES)).value);
   await database.table(name).createIndex(field, { ...request, wait: false });
   const deadline = performance.now() + MAX_WAIT_MS;
   for (; ; await sleep(POLL_MS)) {
-    const index = await describeIndex(exchange);
+    const index = await database.table(name).describeIndex(field);
     if (index.built || performance.now() > deadline) return sendJson(response, index.built ? 200 : 202, index);
   }
-}
-
-export async function describeIndex({ database, name, key: field }: Exchange): Promise<IndexStatus> {
-  const index = (await database.table(name).listIndexes()).find((candidate) => candidate.field === field);
-  if (!index) throw noSuchIndex(name, field);
-  return index;
 }
 
 export async function deleteIndex({ database, response, name, key: field }: Exchange): Promise<void> {

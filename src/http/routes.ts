@@ -4,7 +4,7 @@ import type { Database } from "../client/database.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
-import { deleteIndex, describeIndex, putIndex } from "./indexes.js";
+import { deleteIndex, putIndex } from "./indexes.js";
 import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
 import { getList } from "./lists.js";
 import { sendError, sendJson } from "./replies.js";
@@ -61,7 +61,11 @@ const ROUTES: readonly Route[] = [
   },
   {
     path: /^\/v1\/tables\/([^/]+)\/indexes\/(.+)$/,
-    methods: { GET: json(describeIndex), PUT: plain(putIndex), DELETE: plain(deleteIndex) },
+    methods: {
+      GET: json(({ database, name, key }) => database.table(name).describeIndex(key)),
+      PUT: plain(putIndex),
+      DELETE: plain(deleteIndex),
+    },
   },
   { path: /^\/v1\/status$/, methods: { GET: json(({ database }) => database.status()) } },
   { path: /^\/v1\/ready$/, methods: { GET: json(async () => ({ ready: true })) } },

@@ -17,6 +17,9 @@ export const INDEX_SPAN: Span = { start: INDEX_PREFIX, end: "\xfe" };
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 const MARKER = encodePlain({ time: 1, origin: 0 }, NO_VALUE);
 
+/** An item's entries are written in one step. A value of 1 MiB could otherwise give 250 MiB of them, and stall a peer. */
+const MAX_ELEMENTS = 10_000;
+
 /** A record to write, or `undefined` to drop the key. */
 export type Derived = readonly [Position, RecordBytes | undefined];
 
@@ -44,33 +47,45 @@ export function documentsIn(record: RecordBytes | undefined): unknown[] {
 }
 
 export function indexedBy(index: Index, documents: readonly unknown[]): Indexed {
-  const found = documents.map((document) => elementsOf(document, index));
-  return {
-    terms: new Set(found.flatMap(({ elements }) => elements.map((element) => termOf(element, index.type)))),
-    isLeftOut: found.some(({ hasOtherType }) => hasOtherType),
-  };
+  const terms = new Set<string>();
+  let isLeftOut = false;
+  for (const document of documents) {
+    const { elements, hasOtherType } = elementsOf(document, index);
+    const isTooMany = elements.length > MAX_ELEMENTS;
+    if (!isTooMany) for (const element of elements) terms.add(termOf(element, index.type));
+    isLeftOut ||= hasOtherType || isTooMany;
+  }
+  return { terms, isLeftOut };
+}
+
+/** What the outbox holds for a term that this peer's copy of an item has gained, and for one that it has lost. */
+export interface Notes {
+  readonly gained: RecordBytes;
+  readonly lost: RecordBytes;
 }
 
 export interface ItemChange {
   readonly position: Position;
   readonly before: RecordBytes | undefined;
   readonly after: RecordBytes | undefined;
-  /** The record for an outbox entry. Without one, the item is only leaving this peer, and global indexes stay. */
-  readonly outboxNote: RecordBytes | undefined;
+  /** Without these, the item is only leaving this peer, and global indexes stay. */
+  readonly notes: Notes | undefined;
 }
 
-export function entriesFor(indexes: readonly Index[], { position, before, after, outboxNote }: ItemChange): Derived[] {
+export function entriesFor(indexes: readonly Index[], { position, before, after, notes }: ItemChange): Derived[] {
   const item = position.slice(TABLE_ID_BYTES);
   const [oldDocuments, newDocuments] = [documentsIn(before), documentsIn(after)];
+  // To other peers an expired item has no terms, so they may have deleted its global entries.
+  const mayHaveExpired = notes && before && contentsOf(before).some(({ expiresAt }) => expiresAt !== NEVER);
   const entries: Derived[] = [];
   for (const index of indexes) {
     const [was, is] = [indexedBy(index, oldDocuments), indexedBy(index, newDocuments)];
-    const change = (term: string, marker: RecordBytes | undefined): void => {
-      if (!index.global) entries.push([localPrefix(index.id) + term + item, marker]);
-      else if (outboxNote) entries.push([OUTBOX_PREFIX + globalPrefix(index, term) + term + item, outboxNote]);
+    const change = (term: string, how: keyof Notes): void => {
+      if (!index.global) entries.push([localPrefix(index.id) + term + item, how === "gained" ? MARKER : undefined]);
+      else if (notes) entries.push([OUTBOX_PREFIX + globalPrefix(index, term) + term + item, notes[how]]);
     };
-    for (const term of was.terms) if (!is.terms.has(term)) change(term, undefined);
-    for (const term of is.terms) if (!was.terms.has(term)) change(term, MARKER);
+    for (const term of was.terms) if (!is.terms.has(term)) change(term, "lost");
+    for (const term of is.terms) if (!was.terms.has(term) || (mayHaveExpired && index.global)) change(term, "gained");
     if (was.isLeftOut !== is.isLeftOut) {
       entries.push([leftOutSpan(index.id).start + item, is.isLeftOut ? MARKER : undefined]);
     }

@@ -50,11 +50,15 @@ export function elementsOf(document: unknown, { field, type }: Field): { element
         : [],
     );
   }
-  const typed = found.filter((value): value is string | number => typeof value === type);
   return {
-    elements: typed.map(elementBytes),
-    hasOtherType: found.some((value) => value !== null && typeof value !== type),
+    elements: found.filter((value) => isOfType(value, type)).map(elementBytes),
+    hasOtherType: found.some((value) => value !== null && !isOfType(value, type)),
   };
+}
+
+/** A lone surrogate has no UTF-8. It would be indexed as U+FFFD, and then found by a search that it does not match. */
+export function isOfType(value: unknown, type: Index["type"]): value is string | number {
+  return typeof value === type && (typeof value === "string" ? value.isWellFormed() : !Number.isNaN(value));
 }
 
 /** An element as it appears in an entry's position, where the item's position follows it. */

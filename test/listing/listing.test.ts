@@ -14,7 +14,8 @@ test.each([false, true])("query, scan and find on a table with strong: %s", asyn
     await shop.createIndex("colour");
     await shop.createIndex("price", { type: "number", global: "ordered" });
     await shop.createIndex("brand", { global: "hashed" });
-    const prices = async (where) => (await shop.find(where).toArray()).map(({ value }) => value.price).sort((a, b) => a - b);
+    const prices = async (where) =>
+      (await shop.find(where).toArray()).map(({ value }) => value.price).sort((a, b) => a - b);
     expect(await prices({ colour: "red", brand: "Fender", price: { lt: 20 } })).toEqual([3, 9, 15]);
     expect(await prices(["colour=blue", "price<=4"])).toEqual([0, 2, 4]);
     expect(await prices({ price: { gt: 597 } })).toEqual([598, 599]);

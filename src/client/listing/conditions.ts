@@ -4,7 +4,7 @@ import type { Index, Table } from "../../ring/cluster-map.js";
 import { indexOn } from "../../ring/index-edits.js";
 import { parseNumber } from "../../ring/keys.js";
 import { successor } from "../../ring/position.js";
-import { ABOVE_ELEMENTS, type Condition, elementBytes } from "../../storage/terms.js";
+import { ABOVE_ELEMENTS, type Condition, elementBytes, isOfType } from "../../storage/terms.js";
 
 type Term = string | number;
 
@@ -78,13 +78,13 @@ function narrowed(condition: Condition, { index, operator, term }: Comparison): 
       `Unknown bound ${JSON.stringify(operator)} on ${index.field}: use gt, gte, lt or lte`,
     );
   }
-  if (typeof term !== index.type || Number.isNaN(term) || (typeof term === "string" && !term.isWellFormed())) {
+  if (!isOfType(term, index.type)) {
     throw new RingletError(
       "invalid",
       `The index on ${index.field} holds ${index.type}s, so compare it with a ${index.type}`,
     );
   }
-  const at = elementBytes(term as Term);
+  const at = elementBytes(term);
   const from = operator === "gt" ? successor(at) : operator === "gte" || operator === "eq" ? at : condition.from;
   const to = operator === "lt" ? at : operator === "lte" || operator === "eq" ? successor(at) : condition.to;
   return {

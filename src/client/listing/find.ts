@@ -4,7 +4,7 @@ import { type Candidates, type Search, searchCall } from "../../forwarding/listi
 import type { Index, PeerId, Table } from "../../ring/cluster-map.js";
 import { indexOn } from "../../ring/index-edits.js";
 import { spansOfKey } from "../../ring/keys.js";
-import { contains, type Span, successor, tablePrefix, tableSpan } from "../../ring/position.js";
+import { contains, type Position, type Span, successor, tablePrefix, tableSpan } from "../../ring/position.js";
 import { globalPrefix } from "../../storage/index-entries.js";
 import {
   type Condition,
@@ -16,10 +16,11 @@ import {
   termOf,
 } from "../../storage/terms.js";
 import { Operation } from "../operation.js";
+import type { Reading } from "../quorum-operations.js";
 import { readOperation } from "../reads.js";
 import type { Session } from "../session.js";
 import type { Batch, Row, Source, Tally } from "./listing.js";
-import { batchesOf, dropped } from "./pages.js";
+import { batchesOf, dropped, indexDropped } from "./pages.js";
 import type { ListOptions } from "./ranges.js";
 
 export interface FindOptions extends ListOptions {
@@ -36,6 +37,12 @@ interface Query {
   readonly conditions: readonly Condition[];
   readonly within: readonly Span[] | undefined;
   readonly quorum: number | undefined;
+}
+
+/** An item as read, and the term under which it is listed, if it matches. */
+interface Inspected {
+  readonly reading: Reading;
+  readonly term: string | undefined;
 }
 
 type Found = Pick<Candidates, "driver" | "entries" | "next">;
@@ -59,7 +66,7 @@ export function findSource(
   const globalDriver = chooseGlobalDriver(query);
   return {
     table,
-    identity: JSON.stringify([session.map.cluster, conditions, within]),
+    identity: JSON.stringify([session.map.cluster, table.id, conditions, within]),
     after: successor,
     async *batches(resumeAt, wanted, tally) {
       const from = resumeAt?.slice(1);
@@ -123,7 +130,7 @@ async function* searchGlobal(
   const condition = query.conditions[driver] as Condition;
   const index = indexOn(query.table, condition.field);
   const table = session.map.tables.find(({ id }) => id === index.id);
-  if (!table) throw indexDropped(condition);
+  if (!table) throw indexDropped(condition.field);
   const prefixes = [globalPrefix(index, termOf(condition.from, index.type))];
   const lanes = { session, table, prefixes, places: entrySpanOf(condition), reverse: false, quorum: undefined };
   for await (const { rows, resumeAt } of batchesOf(lanes, from, wanted, tally)) {
@@ -136,26 +143,33 @@ async function* checked(query: Query, { driver, entries, next }: Found, tally: T
   const condition = conditions[driver] as Condition;
   const placeOf = (entry: string): string => String.fromCharCode(driver) + entry;
   tally.index = condition.field;
+  const inspect = (reading: Reading): Inspected => ({
+    reading,
+    term: lowestMatch(reading.contents.map(documentOf), conditions, condition),
+  });
+  // An item with a long array may be a candidate many times over.
+  const reads = new Map<Position, Promise<Inspected>>();
   const check = async (entry: string): Promise<Row[]> => {
     const term = termAtStartOf(entry, condition.type);
     const position = tablePrefix(table.id) + entry.slice(term.length);
     if (within?.every((span) => !contains(span, position))) return [];
-    const read = readOperation(session, table, position, { quorum, sloppy: false }, (reading) => reading);
-    const reading = await read.run(() => Promise.reject(dropped(table)));
-    const matches = lowestMatch(reading.contents.map(documentOf), conditions, condition) === term;
-    return matches ? [{ place: placeOf(entry), position, reading }] : [];
+    const read =
+      reads.get(position) ??
+      readOperation(session, table, position, { quorum, sloppy: false }, inspect).run(() =>
+        Promise.reject(dropped(table)),
+      );
+    reads.set(position, read);
+    const found = await read;
+    return found.term === term ? [{ place: placeOf(entry), position, reading: found.reading }] : [];
   };
   let at = 0;
   do {
     const rows = (await Promise.all(entries.slice(at, at + MAX_CHECKS).map(check))).flat();
+    reads.clear();
     at += MAX_CHECKS;
     const resumeAt = entries[at] ?? next;
     yield { rows, resumeAt: resumeAt === undefined ? undefined : placeOf(resumeAt) };
   } while (at < entries.length);
-}
-
-function indexDropped({ field }: Condition): RingletError {
-  return new RingletError("invalid", `The index on ${field} was dropped`);
 }
 
 /** Any peer can scatter a search. One that holds the first span in question saves a hop. */
@@ -175,7 +189,7 @@ class LocalSearch extends Operation<Candidates, Candidates> {
   protected send(peer: PeerId): void {
     const indexes = this.session.map.tables.flatMap((table) => table.indexes);
     const gone = this.search.conditions.find(({ index }) => !indexes.some(({ id }) => id === index));
-    if (gone) throw indexDropped(gone);
+    if (gone) throw indexDropped(gone.field);
     this.session.links.call(peer, searchCall, this.search, this);
   }
 

@@ -1,3 +1,4 @@
+import { hasCode } from "../../base/errors.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Reading } from "../quorum-operations.js";
@@ -127,10 +128,22 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   private async *take(limit: number): AsyncGenerator<[readonly Row[], Source]> {
     const source = await this.open();
-    const { cursor } = this.options;
-    const start = cursor === undefined ? undefined : decodeCursor(cursor, source.identity);
+    try {
+      yield* this.takeFrom(source, limit);
+    } catch (error) {
+      if (this.source || !(hasCode(error, "no-such-table") || hasCode(error, "invalid"))) throw error;
+      // The table or the index may have been dropped, and even made anew, before the listing began.
+      const again = await this.open();
+      if (again.identity === source.identity) throw error;
+      yield* this.takeFrom(again, limit);
+    }
+  }
+
+  private async *takeFrom(source: Source, limit: number): AsyncGenerator<[readonly Row[], Source]> {
     this.tally = new Tally();
     this.source = this.lastPlace = undefined;
+    const { cursor } = this.options;
+    const start = cursor === undefined ? undefined : decodeCursor(cursor, source.identity);
     let left = limit;
     for await (const { rows, resumeAt } of source.batches(start, limit, this.tally)) {
       yield [rows.length > left ? rows.slice(0, left) : rows, source];

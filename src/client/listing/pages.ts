@@ -92,7 +92,12 @@ async function* merged(streams: AsyncGenerator<Batch>[], reverse: boolean): Asyn
   }
 }
 
-export function dropped({ name }: Table): RingletError {
+export function indexDropped(field: string): RingletError {
+  return new RingletError("invalid", `The index on ${field} was dropped`);
+}
+
+export function dropped({ name, indexOf }: Table): RingletError {
+  if (indexOf !== undefined) return indexDropped(name.slice(name.indexOf("/") + 1));
   return new RingletError("no-such-table", `${name} was dropped while it was being listed`);
 }
 

@@ -1,7 +1,7 @@
 // One page of one range. Replicas compare fingerprints, and each key on which they differ is read as a get would read it.
 import type { RingletError } from "../../base/errors.js";
 import type { PeerId, Range } from "../../ring/cluster-map.js";
-import { contains, overlapOf, type Position, type Span } from "../../ring/position.js";
+import { contains, overlapOf, type Position, type Span, successor } from "../../ring/position.js";
 import { pageOf, type StoredPage } from "../../storage/paging.js";
 import { digestOf, liveUntil, type RecordBytes } from "../../storage/record.js";
 import type { StoredItem } from "../../storage/store.js";
@@ -101,17 +101,17 @@ export async function listPage(
   const toRead = [...doubtful].filter((key) => contains(covered, key)).sort(inOrder);
 
   const items: StoredItem[] = [];
-  for (let at = 0, bytes = 0; at < toRead.length; at += READS_AT_ONCE) {
-    const keys = toRead.slice(at, at + READS_AT_ONCE);
-    const [first = ""] = keys;
+  let records: (RecordBytes | undefined)[] = [];
+  let bytes = 0;
+  for (const [at, key] of toRead.entries()) {
     if (bytes > MAX_READ_BYTES) {
-      covered = reverse ? { start: `${first}\0`, end: covered.end } : { start: covered.start, end: first };
+      covered = reverse ? { start: successor(key), end: covered.end } : { start: covered.start, end: key };
       break;
     }
-    for (const [index, record] of (await Promise.all(keys.map(rules.read))).entries()) {
-      if (record) items.push({ position: keys[index] as Position, record });
-      bytes += record?.length ?? 0;
-    }
+    if (at % READS_AT_ONCE === 0) records = await Promise.all(toRead.slice(at, at + READS_AT_ONCE).map(rules.read));
+    const record = records[at % READS_AT_ONCE];
+    if (record) items.push({ position: key, record });
+    bytes += record?.length ?? 0;
   }
   for (const item of own.items) {
     if (doubtful.has(item.position) || !contains(covered, item.position)) continue;

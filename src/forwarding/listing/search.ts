@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { isTransient, RingletError, toRingletError } from "../../base/errors.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
-import { behind, contains, isEmpty, overlapOf, type Span, tablePrefix } from "../../ring/position.js";
+import { behind, contains, isEmpty, overlapOf, type Position, type Span, tablePrefix } from "../../ring/position.js";
 import { shortList } from "../../ring/quorum.js";
 import { documentsIn, localPrefix } from "../../storage/index-entries.js";
 import { pageOf } from "../../storage/paging.js";
@@ -152,14 +152,22 @@ function walkIndex(parts: RoundParts, search: LocalSearch): Found {
   const { items, covered } = pageOf(parts.store, span);
   const entries: string[] = [];
   let checkedBytes = 0;
+  // An item with a long array may have many entries in the span.
+  const verdicts = new Map<Position, boolean>();
+  const isMatch = (position: Position): boolean => {
+    const record = parts.store.peek(position);
+    checkedBytes += record?.length ?? 0;
+    const verdict = lowestMatch(documentsIn(record), conditions, driver) !== undefined;
+    verdicts.set(position, verdict);
+    return verdict;
+  };
   for (const item of items) {
     const entry = item.position.slice(prefix.length);
-    if (entries.length >= limit || checkedBytes > MAX_CHECKED_BYTES) return { entries, next: entry };
     const position = tablePrefix(table.id) + entry.slice(termAtStartOf(entry, driver.type).length);
+    const isSpent = checkedBytes > MAX_CHECKED_BYTES && !verdicts.has(position);
+    if (entries.length >= limit || isSpent) return { entries, next: entry };
     if (!ranges.has(rangeAt(table, position)) || within?.every((part) => !contains(part, position))) continue;
-    const record = conditions.length > 1 ? parts.store.peek(position) : undefined;
-    checkedBytes += record?.length ?? 0;
-    if (!record || lowestMatch(documentsIn(record), conditions, driver) !== undefined) entries.push(entry);
+    if (conditions.length === 1 || (verdicts.get(position) ?? isMatch(position))) entries.push(entry);
   }
   return { entries, next: covered.end < span.end ? covered.end.slice(prefix.length) : undefined };
 }

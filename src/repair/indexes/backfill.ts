@@ -3,9 +3,8 @@ import { nextTurn } from "../../base/clock.js";
 import type { Parts } from "../../forwarding/parts.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
 import { type Position, tableSpan } from "../../ring/position.js";
-import { entriesFor } from "../../storage/index-entries.js";
+import { entriesFor, type Notes } from "../../storage/index-entries.js";
 import { pageOf } from "../../storage/paging.js";
-import type { RecordBytes } from "../../storage/record.js";
 import { pack, unpack } from "../../transport/call.js";
 import { changeEach } from "../pages.js";
 
@@ -22,7 +21,7 @@ export class Backfill {
 
   constructor(
     private readonly parts: Parts,
-    private readonly outboxNote: () => RecordBytes,
+    private readonly newNotes: () => Notes,
   ) {
     const saved = parts.store.readState(STATE);
     this.reached = new Map(saved ? unpack(stateSchema, saved) : []);
@@ -53,7 +52,7 @@ export class Backfill {
     ) {
       const { items, covered } = pageOf(store, { start: this.reached.get(index.id) ?? start, end }, PAGE_ITEMS);
       await changeEach(this.parts, items, () => ({ position }) => {
-        const change = { position, before: undefined, after: store.latest(position), outboxNote: this.outboxNote() };
+        const change = { position, before: undefined, after: store.latest(position), notes: this.newNotes() };
         store.addDerived(entriesFor([index], change));
       });
       this.reached.set(index.id, covered.end);

@@ -43,12 +43,12 @@ export class Indexer {
   ) {
     const outbox = new Outbox(parts, origin);
     this.outbox = outbox;
-    this.backfill = new Backfill(parts, () => outbox.newNote());
+    this.backfill = new Backfill(parts, () => outbox.newNotes());
     parts.store.derive = (position, before, after, isLeaving) => {
       const indexes = tableAt(parts.maps.current, position)?.indexes;
       if (!indexes?.length) return undefined;
-      const outboxNote = !isLeaving && indexes.some(({ global }) => global) ? outbox.newNote() : undefined;
-      return entriesFor(indexes, { position, before, after, outboxNote });
+      const notes = !isLeaving && indexes.some(({ global }) => global) ? outbox.newNotes() : undefined;
+      return entriesFor(indexes, { position, before, after, notes });
     };
   }
 
@@ -78,8 +78,8 @@ export class Indexer {
   }
 
   private follow(): void {
-    for (const { id } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
-      if (!this.tended.has(id)) void this.tend(id);
+    for (const { id, built, global } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
+      if (!this.tended.has(id) && (global || !built || !this.isComplete(id))) void this.tend(id);
     }
     if (!this.isTidying) void this.tidy();
   }
@@ -93,7 +93,7 @@ export class Indexer {
       try {
         if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
         if (!index.global || (await this.outbox.pass(table, index))) this.ready.add(id);
-        if (index.built && !index.global) return;
+        if (index.built && !index.global) break;
         if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
       } catch (error) {
         log.debug({ field: index.field }, `Index work is put off: ${messageOf(error)}`);

@@ -3,20 +3,17 @@ import { Read, type Reading, Write } from "../../client/quorum-operations.js";
 import { readOperation } from "../../client/reads.js";
 import type { Session } from "../../client/session.js";
 import type { RoundParts } from "../../forwarding/write-round.js";
-import { holdersOf, type Index, rangeAt, type Table } from "../../ring/cluster-map.js";
+import type { Index, Table } from "../../ring/cluster-map.js";
 import { behind, type Position, PREFIX_BYTES, type Span, tablePrefix, tableSpan } from "../../ring/position.js";
 import { type Content, TOMBSTONE } from "../../storage/content.js";
-import { documentsIn, indexedBy, NO_VALUE, OUTBOX_PREFIX } from "../../storage/index-entries.js";
+import { indexedBy, NO_VALUE, type Notes, OUTBOX_PREFIX } from "../../storage/index-entries.js";
 import { pageOf } from "../../storage/paging.js";
-import { encodePlain, highestTimeOf, type RecordBytes } from "../../storage/record.js";
+import { encodePlain, highestTimeOf, liveUntil } from "../../storage/record.js";
 import type { StoredItem } from "../../storage/store.js";
 import { documentOf, termAtStartOf } from "../../storage/terms.js";
-import { STALLED } from "../../transport/links.js";
 import { changeEach } from "../pages.js";
 
-const PAGE_ITEMS = 256;
-/** Every replica notes a change. The first delivers it, and the others check this much later that it did. */
-const CHECK_AFTER_MS = 2000;
+const PAGE_NOTES = 256;
 const MAJORITY = { quorum: undefined, sloppy: false };
 
 export function outboxSpan(indexId: number): Span {
@@ -25,24 +22,23 @@ export function outboxSpan(indexId: number): Span {
 
 const mapChanged = (): Promise<never> => Promise.reject(new RingletError("stale-map", "A table was dropped"));
 
-/** One entry of a global index, and the item that it stands for. */
-interface Subject {
-  readonly session: Session;
-  readonly table: Table;
-  readonly index: Index;
-  readonly term: string;
+/** A note, the entry of a global index that it is about, and the item that the entry stands for. */
+interface Errand {
+  readonly note: StoredItem;
   readonly entry: Position;
+  readonly term: string;
   readonly item: Position;
 }
 
 /**
- * Brings global indexes up to date. A note says only "look at this entry again", so notes need no order, and one
- * that is handled twice or late does no harm. A note is dropped once the entry is right on a write quorum.
+ * Brings global indexes up to date. Every replica that gains a term writes the entry, even if it is there already.
+ * An entry is deleted only `after` a version that was read before a majority was found without the term. So if the
+ * term comes later, one of that majority writes a version that the delete does not cover, whoever crashes or leaves.
  */
 export class Outbox {
-  /** For each index, the wall time of the oldest note that this peer has yet to deliver. */
-  private readonly oldest = new Map<number, number>();
-  private notes = 0;
+  /** For each index, a wall time from which on some change may be undelivered. */
+  private readonly behindSince = new Map<number, number>();
+  private noted = 0;
 
   constructor(
     private readonly parts: RoundParts,
@@ -50,86 +46,83 @@ export class Outbox {
   ) {}
 
   /** No two are alike, so a note that was renewed while it was being handled is not dropped. */
-  newNote(): RecordBytes {
-    return encodePlain({ time: Math.max(0, Math.floor(this.parts.clock.now())), origin: ++this.notes }, NO_VALUE);
+  newNotes(): Notes {
+    const stamp = { time: Math.max(0, Math.floor(this.parts.clock.now())), origin: ++this.noted };
+    return { gained: encodePlain(stamp, NO_VALUE), lost: encodePlain(stamp, TOMBSTONE) };
   }
 
   lagMs(indexId: number): number {
     const now = this.parts.clock.now();
-    return Math.max(0, now - (this.oldest.get(indexId) ?? now));
+    return Math.max(0, Math.ceil(now - (this.behindSince.get(indexId) ?? now)));
   }
 
-  /** Goes through one index's notes. Resolves with whether all that were this peer's to deliver have been. */
+  /** Goes through one index's notes. Resolves with whether all of them were delivered. */
   async pass(table: Table, index: Index): Promise<boolean> {
     const { store } = this.parts;
     const { start, end } = outboxSpan(index.id);
     let oldestFailed = Number.POSITIVE_INFINITY;
-    const age = (time: number): void =>
-      void this.oldest.set(index.id, Math.min(time, this.oldest.get(index.id) ?? time));
     for (let from = start; from < end; ) {
-      const { items, covered } = pageOf(store, { start: from, end }, PAGE_ITEMS);
+      const { items: notes, covered } = pageOf(store, { start: from, end }, PAGE_NOTES);
       from = covered.end;
-      if (items.length === 0) break;
-      const session = await this.origin();
-      const handle = (note: StoredItem): Promise<StoredItem[]> => {
-        const time = highestTimeOf(note.record);
-        const subject = subjectOf(session, table, index, note.position);
-        const isFirst = this.isFirstHolder(subject);
-        if (!isFirst && Math.abs(this.parts.clock.now() - time) < CHECK_AFTER_MS) return Promise.resolve([]);
-        if (isFirst) age(time);
-        return this.deliver(subject, isFirst).then(
-          () => [note],
-          () => {
-            oldestFailed = Math.min(oldestFailed, time);
-            return [];
-          },
-        );
-      };
-      const handled = (await Promise.all(items.map(handle))).flat();
-      await changeEach(this.parts, handled, () => ({ position, record }) => {
+      if (notes.length === 0) break;
+      this.behindSince.set(index.id, oldestOf(notes, this.behindSince.get(index.id)));
+      const delivered = await this.deliver(table, index, notes);
+      await changeEach(this.parts, [...delivered], () => ({ position, record }) => {
         if (store.latest(position)?.equals(record)) store.drop(position);
       });
+      const failed = notes.filter((note) => !delivered.has(note));
+      oldestFailed = oldestOf(failed, oldestFailed);
     }
-    this.oldest.delete(index.id);
-    if (Number.isFinite(oldestFailed)) age(oldestFailed);
-    return !Number.isFinite(oldestFailed);
+    const isDone = oldestFailed === Number.POSITIVE_INFINITY;
+    if (isDone) this.behindSince.delete(index.id);
+    else this.behindSince.set(index.id, oldestFailed);
+    return isDone;
   }
 
-  private isFirstHolder({ table, item }: Subject): boolean {
-    const { self, reach } = this.parts;
-    return holdersOf(rangeAt(table, item)).find((peer) => peer === self || reach.readiness(peer) < STALLED) === self;
-  }
+  private async deliver(table: Table, index: Index, notes: readonly StoredItem[]): Promise<Set<StoredItem>> {
+    const session = await this.origin();
+    const delivered = new Set<StoredItem>();
+    const write = async ({ note, entry }: Errand, content: Content, after?: string): Promise<void> => {
+      await new Write(session, entry, { ...MAJORITY, content, ttlMs: 0, after }).run(mapChanged);
+      delivered.add(note);
+    };
+    const gains: Promise<void>[] = [];
+    const losses: Errand[] = [];
+    for (const errand of notes.map((note) => errandOf(table, index, note))) {
+      // If the item has moved away, its new replicas have notes of their own, and this one may be out of date.
+      if (liveUntil(errand.note.record) > 0 && this.parts.store.peek(errand.item)) gains.push(write(errand, NO_VALUE));
+      else losses.push(errand);
+    }
+    const gained = Promise.allSettled(gains);
 
-  private async deliver(subject: Subject, isFirst: boolean): Promise<void> {
-    const { index, term, item } = subject;
-    // If this copy is behind, the write that it lacks will leave a new note when it arrives.
-    const isWanted = indexedBy(index, documentsIn(this.parts.store.peek(item))).terms.has(term);
-    if (isWanted && isFirst) return write(subject, NO_VALUE, undefined);
-    const { contents, version } = await readEntry(subject);
-    if (isWanted) return contents.length > 0 ? undefined : write(subject, NO_VALUE, undefined);
-    if (contents.length === 0 || (await hasTerm(subject))) return;
-    // Only what was seen before the item was read is deleted, so an entry added for a later write survives.
-    await write(subject, TOMBSTONE, version);
-    // Another replica may have found the entry there, for a later write, just before it was deleted.
-    if (await hasTerm(subject)) await write(subject, NO_VALUE, undefined);
+    const readEntry = ({ entry }: Errand): Promise<Reading> =>
+      new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
+    const entries = await Promise.allSettled(losses.map(readEntry));
+    // Only now may items be read. One with a long array has many notes, which share a read.
+    const termsOf = new Map<Position, Promise<ReadonlySet<string>>>();
+    const present = ({ contents }: Reading): ReadonlySet<string> => indexedBy(index, contents.map(documentOf)).terms;
+    const hasTerm = async ({ item, term }: Errand): Promise<boolean> => {
+      const terms = termsOf.get(item) ?? readOperation(session, table, item, MAJORITY, present).run(mapChanged);
+      termsOf.set(item, terms);
+      return (await terms).has(term);
+    };
+    const remove = async (errand: Errand, at: number): Promise<void> => {
+      const entry = entries[at];
+      if (entry?.status !== "fulfilled") return;
+      if (entry.value.contents.length === 0 || (await hasTerm(errand))) delivered.add(errand.note);
+      else await write(errand, TOMBSTONE, entry.value.version);
+    };
+    await Promise.allSettled([gained, ...losses.map(remove)]);
+    return delivered;
   }
 }
 
-function subjectOf(session: Session, table: Table, index: Index, note: Position): Subject {
-  const entry = note.slice(OUTBOX_PREFIX.length);
+function oldestOf(notes: readonly StoredItem[], known = Number.POSITIVE_INFINITY): number {
+  return Math.min(known, ...notes.map(({ record }) => highestTimeOf(record)));
+}
+
+function errandOf(table: Table, index: Index, note: StoredItem): Errand {
+  const entry = note.position.slice(OUTBOX_PREFIX.length);
   const term = termAtStartOf(entry.slice(PREFIX_BYTES), index.type);
-  return { session, table, index, term, entry, item: tablePrefix(table.id) + entry.slice(PREFIX_BYTES + term.length) };
-}
-
-function readEntry({ session, entry }: Subject): Promise<Reading> {
-  return new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
-}
-
-async function write({ session, entry }: Subject, content: Content, after: string | undefined): Promise<void> {
-  await new Write(session, entry, { ...MAJORITY, content, ttlMs: 0, after }).run(mapChanged);
-}
-
-function hasTerm({ session, table, index, term, item }: Subject): Promise<boolean> {
-  const matches = ({ contents }: Reading): boolean => indexedBy(index, contents.map(documentOf)).terms.has(term);
-  return readOperation(session, table, item, MAJORITY, matches).run(mapChanged);
+  return { note, entry, term, item: tablePrefix(table.id) + entry.slice(PREFIX_BYTES + term.length) };
 }

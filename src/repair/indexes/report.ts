@@ -5,9 +5,9 @@ export const indexReportSchema = v.object({
   id: v.number(),
   /** The fraction of its items that it has indexed: 1 once it has also delivered their entries. */
   progress: v.number(),
-  /** Its items with a value of another type in the field. */
+  /** Its items with a value of another type in the field, or too long an array. */
   leftOut: v.number(),
-  /** Global entries that it has yet to deliver or check, and how long the oldest of those it delivers has waited. */
+  /** Changes to a global index that it has yet to deliver, and how long the oldest has waited. */
   backlog: v.number(),
   lagMs: v.number(),
 });
