@@ -3,7 +3,7 @@ import { HINT_PREFIXES } from "../forwarding/hints.js";
 import { STALE_MAP } from "../forwarding/replica.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import { reconcile } from "../repair/reconcile.js";
-import { type ClusterMap, memberById, type Range, rangesOf } from "../ring/cluster-map.js";
+import { type ClusterMap, memberById, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { type Span, tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { Chore } from "./chore.js";
@@ -73,19 +73,17 @@ export class Cleaner {
   private async handOver(range: Range): Promise<void> {
     const { maps, membership } = this.parts;
     const heirs = sourcesOf(maps.current, range);
-    let taken = 0;
-    let reason = "the others are dead";
-    for (const peer of heirs.filter((heir) => membership.liveness(heir) !== "dead")) {
+    const push = (peer: PeerId): Promise<unknown> => {
       const onBytes = this.throttle.pacer(peer, range);
-      try {
-        await reconcile(this.parts, { peer, span: range, generation: range.generation, direction: "push", onBytes });
-        taken++;
-      } catch (error) {
-        if (hasCode(error, "stale-map")) throw error;
-        reason = messageOf(error);
-      }
-    }
+      return reconcile(this.parts, { peer, span: range, generation: range.generation, direction: "push", onBytes });
+    };
+    // Side by side, as every write since the cutover is one more difference to go through.
+    const outcomes = await Promise.allSettled(heirs.filter((heir) => membership.liveness(heir) !== "dead").map(push));
+    const failures = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
+    if (failures.some((failure) => hasCode(failure, "stale-map"))) throw STALE_MAP;
+    const taken = outcomes.length - failures.length;
     if (taken >= majority(heirs.length)) return;
+    const reason = failures.length > 0 ? messageOf(failures[0]) : "the others are dead";
     throw new RingletError("unavailable", `Only ${taken} of its ${heirs.length} replicas took it over: ${reason}`);
   }
 

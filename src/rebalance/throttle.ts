@@ -21,6 +21,7 @@ export class Throttle {
   private owed = 0;
   private owedAt = 0;
   private restUntil = 0;
+  private chargedUntil = 0;
   private readonly others = new Map<PeerId, { askedAt: number; isBusy: boolean }>();
 
   constructor(
@@ -39,7 +40,10 @@ export class Throttle {
       this.repay();
       this.owed += bytes;
       if (this.load.isBusy || this.isBusy(peer)) {
-        this.restUntil = Math.max(this.restUntil, now) + Math.min(MAX_REST_MS, (now - resumedAt) * REST_RATIO);
+        // Pages travel side by side. Charging each for the same stretch of time would multiply the rest.
+        const workedMs = now - Math.max(resumedAt, this.chargedUntil);
+        this.chargedUntil = now;
+        this.restUntil = Math.max(this.restUntil, now) + Math.min(MAX_REST_MS, workedMs * REST_RATIO);
       }
       const { restUntil } = this;
       for (;;) {
