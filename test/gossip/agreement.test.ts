@@ -65,7 +65,7 @@ test.each(["a", "ab", "abcde"])("a change among %s is current on every peer when
   expect(await world.scheduler.finish(epochs)).toEqual(world.ids.map(() => 2));
 });
 
-test("proposals that lose their epoch are recomputed, so that duelling changes all take effect", async () => {
+test("duelling changes all take effect", async () => {
   const world = quiet("abcde");
   await world.scheduler.finish(Promise.all(world.ids.map((id) => world.peers[id].agreement.change(note(id)))));
   expect(notesIn(await world.change("a", () => undefined)).sort()).toEqual(world.ids);
@@ -162,4 +162,18 @@ test("neither a refusal nor a no-op is answered from a stale map", async () => {
 test("a change that leaves no voter is refused", async () => {
   const emptied = quiet("a").change("a", (map) => ({ ...map, members: [] }));
   await expect(emptied).rejects.toMatchObject({ code: "invalid" });
+});
+
+test("a proposal that was sent and lost its epoch is recomputed from the new map", async () => {
+  const world = quiet("abc");
+  world.network.fate = ({ from, bytes }) => {
+    if (from === "a" && bytes.includes("mine@2")) world.network.partition(["a"], ["b", "c"]);
+    return "deliver";
+  };
+  const mine = world.peers.a.agreement.change(note("mine"));
+  await world.scheduler.until(() => world.network.isCut("a", "b"));
+  await world.change("b", note("theirs"));
+  world.network.fate = () => "deliver";
+  world.network.heal();
+  expect((await world.scheduler.finish(mine)).removed).toEqual(["theirs@2", "mine@3"]);
 });
