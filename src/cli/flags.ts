@@ -50,6 +50,10 @@ export function tableOption(): Option {
   return new Option("--table <name>", "the table").default("default");
 }
 
+export function sortOption(): Option {
+  return new Option("--sort <value>", "the sort key, if the table has one");
+}
+
 export function yesOption(): Option {
   return new Option("--yes", "do not ask for confirmation");
 }

@@ -1,8 +1,10 @@
 import { Command } from "commander";
 import { RELEASE } from "../peer/release.js";
 import { addChaosCommand } from "./chaos.js";
+import { addIndexCommands } from "./commands/indexes.js";
 import { addInspectionCommands } from "./commands/inspection.js";
 import { addItemCommands } from "./commands/items.js";
+import { addListingCommands } from "./commands/listings.js";
 import { addMemberCommands } from "./commands/members.js";
 import { addPeerCommands } from "./commands/peers.js";
 import { addRebalanceCommands } from "./commands/rebalance.js";
@@ -16,7 +18,9 @@ import { printableLines } from "./terminal.js";
 const COMMAND_GROUPS = [
   addPeerCommands,
   addItemCommands,
+  addListingCommands,
   addTableCommands,
+  addIndexCommands,
   addTransferCommands,
   addInspectionCommands,
   addMemberCommands,

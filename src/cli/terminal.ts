@@ -39,6 +39,10 @@ export function percent(fraction: number): string {
   return `${(fraction * 100).toFixed(1)}%`;
 }
 
+export function keyText({ key, sort }: { readonly key: string; readonly sort?: string | number | undefined }): string {
+  return JSON.stringify(sort === undefined ? key : [key, sort]);
+}
+
 /** Long enough to name a peer in any command. */
 export function shortId(id: string): string {
   return id.slice(0, 8);

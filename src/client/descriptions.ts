@@ -1,7 +1,7 @@
 import type { Topology } from "../peer/admin-calls.js";
 import { type PeerId, type Range, rangeAt, type Table, type TableOptions, tableNamed } from "../ring/cluster-map.js";
-import { type Key, positionIn, startOfKey } from "../ring/keys.js";
-import { HASH_SPACE, hashOf, type Position, tableIdOf } from "../ring/position.js";
+import { type Key, type KeyParts, keyAtBoundary, positionIn, spansOfKey, startOfKey } from "../ring/keys.js";
+import { HASH_SPACE, hashOf, isEmpty, overlapOf, type Position, tableIdOf } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 
 export interface TableInfo extends TableOptions {
@@ -17,9 +17,12 @@ export interface PeerInfo {
 }
 
 export interface RangeInfo {
-  /** The hashes in [from, to), out of 2^32. */
-  readonly from: number;
-  readonly to: number;
+  /** The hashes in [from, to), out of 2^32. Absent in an ordered table. */
+  readonly from?: number;
+  readonly to?: number;
+  /** Present where the range begins, or ends, at a key: in an ordered table, or inside one hash. */
+  readonly fromKey?: KeyParts;
+  readonly toKey?: KeyParts;
   readonly generation: number;
   readonly replicas: PeerInfo[];
   /** Present while the range moves. */
@@ -29,7 +32,10 @@ export interface RangeInfo {
 export interface Location extends RangeInfo {
   readonly table: string;
   readonly key: Key;
-  readonly hash: number;
+  /** Absent in an ordered table. */
+  readonly hash?: number;
+  /** How many ranges hold its items. Above 1 only for a key without its sort key: this is then the first of them. */
+  readonly ranges: number;
 }
 
 export function describeTable({ name, options, ring }: Table): TableInfo {
@@ -45,7 +51,15 @@ export function describeRing(topology: Topology, name: string): RangeInfo[] {
 export function locate(topology: Topology, name: string, key: Key): Location {
   const table = tableNamed(topology.map, name);
   const position = typeof key === "string" ? startOfKey(table, key) : positionIn(table, key);
-  return { table: name, key, hash: hashOf(position), ...describeRange(topology, table, rangeAt(table, position)) };
+  const spans = typeof key === "string" ? spansOfKey(table, key) : undefined;
+  const holding = spans && table.ring.filter((range) => spans.some((span) => !isEmpty(overlapOf(span, range))));
+  return {
+    table: name,
+    key,
+    ...(!table.options.ordered && { hash: hashOf(position) }),
+    ranges: holding?.length ?? 1,
+    ...describeRange(topology, table, rangeAt(table, position)),
+  };
 }
 
 function describeRange({ peers, map }: Topology, table: Table, range: Range): RangeInfo {
@@ -54,9 +68,11 @@ function describeRange({ peers, map }: Topology, table: Table, range: Range): Ra
     id,
     address: [...peers, ...map.members].find((peer) => peer.id === id)?.address ?? "unknown",
   });
+  const [fromKey, toKey] = [keyAtBoundary(table, range.start), keyAtBoundary(table, range.end)];
   return {
-    from: boundary(range.start),
-    to: boundary(range.end),
+    ...(!table.options.ordered && { from: boundary(range.start), to: boundary(range.end) }),
+    ...(fromKey && { fromKey }),
+    ...(toKey && { toKey }),
     generation: range.generation,
     replicas: range.replicas.map(describePeer),
     ...(range.next && { movingTo: range.next.map(describePeer) }),

@@ -214,16 +214,14 @@ export class Table<T = unknown> {
     allowed: readonly OptionName[],
     open: (table: TableEntry) => Source,
   ): Listing<ListedItem<V>> {
-    const sourceOf = async (): Promise<Source> => {
+    const sourceOf = async (map: "known" | "latest"): Promise<Source> => {
       checkOptions(options, allowed);
+      if (map === "latest") await this.session.track(() => this.session.refreshAnew());
       const table = await findTable(this.session, this.name);
       checkSuits(table, options);
       return open(table);
     };
-    // An index may have been made, or finished, since this client's map.
-    const sourceOrAgain = (): Promise<Source> =>
-      sourceOf().catch(() => this.session.track(() => this.session.refreshAnew()).then(sourceOf));
-    return new Listing(sourceOrAgain, options, (row, table) => listedItemOf<V>(row, table, options.raw));
+    return new Listing(sourceOf, options, (row, table) => listedItemOf<V>(row, table, options.raw));
   }
 
   /**

@@ -44,9 +44,9 @@ const indexSchema = v.object({
   built: v.boolean(),
   /** The fraction that is built. */
   progress: v.number(),
-  /** Items with a value of another type in the field. It is exact while all peers answer and are in step. */
+  /** Items with a value of another type in the field, or too long an array. Exact while all peers are in step. */
   leftOut: v.number(),
-  /** For a global index: the changes that replicas have yet to deliver or check, and the longest wait of one. */
+  /** For a global index: the changes that replicas have yet to deliver, and the longest wait of one. */
   backlog: v.number(),
   lagMs: v.number(),
 });

@@ -22,6 +22,9 @@ const reportCall: Call<void, Report> = {
   reply: packed(reportSchema),
 };
 
+/** What a healthy cluster promises of a global index. */
+const MAX_INDEX_LAG_MS = 1000;
+
 interface Reporters {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
@@ -94,6 +97,9 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
   const building = indexes.filter(({ built }) => !built);
   problems.push(...building.map(({ table, field }) => `The index on ${field} of ${table} is being built`));
+  for (const { table, field, lagMs } of indexes.filter((index) => index.built && index.lagMs > MAX_INDEX_LAG_MS)) {
+    problems.push(`The index on ${field} of ${table} is ${Math.round(lagMs / 1000)} s behind`);
+  }
   return {
     cluster: map.cluster,
     epoch: map.epoch,

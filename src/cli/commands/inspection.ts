@@ -3,9 +3,10 @@ import { formatSize, parseDuration } from "../../base/units.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
 import type { Status } from "../../peer/status-schema.js";
 import { withCluster } from "../connection.js";
-import { type ClusterFlags, clusterCommand, tableOption } from "../flags.js";
+import { type ClusterFlags, clusterCommand, sortOption, tableOption } from "../flags.js";
 import type { ItemFlags } from "../items.js";
-import { byAddress, counted, percent, print, printJson, printTable, shortId } from "../terminal.js";
+import { byAddress, counted, keyText, percent, print, printJson, printTable, shortId } from "../terminal.js";
+import { showIndexes } from "./indexes.js";
 
 interface StatusFlags extends ClusterFlags {
   readonly wait?: "healthy" | "settled";
@@ -19,7 +20,10 @@ export function addInspectionCommands(program: Command): void {
     .option("--timeout <duration>", "how long to wait", "5m")
     .action(status);
   clusterCommand(program, "ring", "show a table's ranges and their replicas").addOption(tableOption()).action(ring);
-  clusterCommand(program, "where <key>", "show which peers hold a key").addOption(tableOption()).action(where);
+  clusterCommand(program, "where <key>", "show which peers hold a key")
+    .addOption(tableOption())
+    .addOption(sortOption())
+    .action(where);
 }
 
 async function status(flags: StatusFlags): Promise<void> {
@@ -31,7 +35,7 @@ async function status(flags: StatusFlags): Promise<void> {
   else showStatus(seen);
 }
 
-function showStatus({ cluster, epoch, healthy, problems, self, members }: Status): void {
+function showStatus({ cluster, epoch, healthy, problems, self, members, indexes }: Status): void {
   const health = healthy ? "healthy" : "not healthy";
   print(
     `Cluster ${cluster} is ${health}: ${counted(members.length, "peer")}, epoch ${epoch}, seen from ${self.address}`,
@@ -45,6 +49,10 @@ function showStatus({ cluster, epoch, healthy, problems, self, members }: Status
       bytes === undefined ? "-" : formatSize(bytes),
     ]),
   ]);
+  if (indexes.length > 0) {
+    print("");
+    showIndexes(indexes);
+  }
   if (problems.length > 0) print("", ...problems.map((problem) => `! ${problem}`));
 }
 
@@ -54,22 +62,34 @@ async function ring(flags: ItemFlags): Promise<void> {
   const row = (range: RangeInfo): (string | number)[] => {
     const { from, to, generation, replicas, movingTo } = range;
     const move = movingTo ? ` -> ${addresses(movingTo)}` : "";
-    return [hex(from), hex(to), percent((to - from) / 2 ** 32), generation, addresses(replicas) + move];
+    const share = from === undefined || to === undefined ? "-" : percent((to - from) / 2 ** 32);
+    return [...boundsOf(range), share, generation, addresses(replicas) + move];
   };
   printTable([["FROM", "TO", "SHARE", "GENERATION", "REPLICAS"], ...ranges.map(row)]);
 }
 
 async function where(key: string, flags: ItemFlags): Promise<void> {
-  const location = await withCluster(flags, (db) => db.where(key, flags.table));
+  const location = await withCluster(flags, async (db) =>
+    db.where(await db.table(flags.table).parseKey(key, flags.sort), flags.table),
+  );
   if (flags.json) return printJson(location);
-  const { table, hash, from, to, replicas, movingTo = [] } = location;
-  print(`${JSON.stringify(key)} hashes to ${hex(hash)}, in range [${hex(from)}, ${hex(to)}) of table "${table}"`, "");
+  const { table, hash, ranges, replicas, movingTo = [] } = location;
+  const verb = hash === undefined ? "is" : `hashes to ${hex(hash)},`;
+  print(`${JSON.stringify(location.key)} ${verb} in range [${boundsOf(location).join(", ")}) of table "${table}"`);
+  if (ranges > 1) print(`That is one of ${ranges} ranges that hold its items: add --sort to find a single item.`);
+  print("");
   const newcomers = movingTo.filter(({ id }) => !replicas.some((replica) => replica.id === id));
   printTable([
     ["PEER", "ADDRESS", "ROLE"],
     ...replicas.map(({ id, address }) => [shortId(id), address, "replica"]),
     ...newcomers.map(({ id, address }) => [shortId(id), address, "copying"]),
   ]);
+}
+
+function boundsOf({ from, fromKey, to, toKey }: RangeInfo): string[] {
+  const bound = (hash: number | undefined, at: RangeInfo["fromKey"]): string =>
+    [hash !== undefined && hex(hash), at && keyText(at)].filter(Boolean).join(" ");
+  return [bound(from, fromKey) || "start", bound(to, toKey) || "end"];
 }
 
 function hex(hash: number): string {

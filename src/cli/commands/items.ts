@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { clusterCommand, integer, notEmpty, replicaCount, tableOption } from "../flags.js";
+import { clusterCommand, integer, notEmpty, replicaCount, sortOption, tableOption } from "../flags.js";
 import type { GetFlags, PutFlags } from "../items.js";
 
 const items = (): Promise<typeof import("../items.js")> => import("../items.js");
@@ -7,7 +7,7 @@ const items = (): Promise<typeof import("../items.js")> => import("../items.js")
 export function addItemCommands(program: Command): void {
   program.commandsGroup("Read and write:");
   const itemCommand = (usage: string, description: string): Command =>
-    clusterCommand(program, usage, description).addOption(tableOption());
+    clusterCommand(program, usage, description).addOption(tableOption()).addOption(sortOption());
   const withQuorums = (command: Command): Command =>
     command
       .option("--r <count>", "replicas that a read waits for", replicaCount)

@@ -22,6 +22,9 @@ export function addTableCommands(program: Command): void {
 
   withSettings(clusterCommand(table, "create <name>", "create a table, unless an identical one exists"))
     .option("--strong", "linearizable, with conditional writes and increment")
+    .option("--ordered", "partition by key range, so that scan is sorted")
+    .addOption(new Option("--sort <type>", "give each key many items, by a sort key").choices(["string", "number"]))
+    .option("--spread <count>", "hash one key's items into this many buckets", wholeNumber(1, 64))
     .addOption(new Option("--partitioning <strategy>", "(default: dynamic)").choices(["dynamic", "fixed", "per-peer"]))
     .option("--ranges <count>", "in all if fixed, for each peer if per-peer, at least if dynamic", wholeNumber(1, 4096))
     .option("--split-at <keys>", "keys that begin a range, with commas", (keys) => keys.split(","))
@@ -59,8 +62,8 @@ async function list(flags: ClusterFlags): Promise<void> {
   const tables = await withCluster(flags, (db) => db.listTables());
   if (flags.json) return printJson(...tables);
   printTable([
-    ["TABLE", "KIND", "REPLICAS", "R", "W", "PARTITIONING", "RANGES"],
-    ...tables.map((t) => [t.name, kindOf(t), t.replicas, t.r, t.w, t.partitioning, t.ranges]),
+    ["TABLE", "KIND", "KEYS", "REPLICAS", "R", "W", "PARTITIONING", "RANGES"],
+    ...tables.map((t) => [t.name, kindOf(t), layoutOf(t), t.replicas, t.r, t.w, t.partitioning, t.ranges]),
   ]);
 }
 
@@ -83,6 +86,11 @@ function kindOf({ strong, sloppy }: TableInfo): string {
   return sloppy ? "sloppy quorum" : "quorum";
 }
 
+function layoutOf({ ordered, sort, spread }: TableInfo): string {
+  const parts = [ordered ? "ordered" : "hashed", sort && `${sort} sort key`, spread > 1 && `spread ${spread}`];
+  return parts.filter(Boolean).join(", ");
+}
+
 function show(table: TableInfo, { json }: ClusterFlags): void {
   if (json) {
     printJson(table);
@@ -92,6 +100,7 @@ function show(table: TableInfo, { json }: ClusterFlags): void {
   const rows = [
     ["Table", name],
     ["Kind", kindOf(table)],
+    ["Keys", layoutOf(table)],
     ["Replicas", `${replicas} (r ${r}, w ${w})`],
     ["Partitioning", `${partitioning}, ${counted(ranges, "range")}`],
   ];

@@ -1,4 +1,4 @@
-import { hasCode } from "../../base/errors.js";
+import { isTransient, toRingletError } from "../../base/errors.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Reading } from "../quorum-operations.js";
@@ -63,7 +63,7 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** @internal */
   constructor(
-    private readonly open: () => Promise<Source>,
+    private readonly open: (map: "known" | "latest") => Promise<Source>,
     private readonly options: { readonly limit?: number | undefined; readonly cursor?: string | undefined },
     private readonly present: (row: Row, table: Table) => Item,
   ) {}
@@ -127,21 +127,22 @@ export class Listing<Item> implements AsyncIterable<Item> {
   }
 
   private async *take(limit: number): AsyncGenerator<[readonly Row[], Source]> {
-    const source = await this.open();
+    this.source = this.lastPlace = undefined;
+    let source: Source | undefined;
     try {
+      source = await this.open("known");
       yield* this.takeFrom(source, limit);
     } catch (error) {
-      if (this.source || !(hasCode(error, "no-such-table") || hasCode(error, "invalid"))) throw error;
-      // The table or the index may have been dropped, and even made anew, before the listing began.
-      const again = await this.open();
-      if (again.identity === source.identity) throw error;
+      if (this.source || (source && isTransient(toRingletError(error)))) throw error;
+      // Since this client's map, the table or an index may have been made, built, or dropped and made anew.
+      const again = await this.open("latest");
+      if (again.identity === source?.identity) throw error;
       yield* this.takeFrom(again, limit);
     }
   }
 
   private async *takeFrom(source: Source, limit: number): AsyncGenerator<[readonly Row[], Source]> {
     this.tally = new Tally();
-    this.source = this.lastPlace = undefined;
     const { cursor } = this.options;
     const start = cursor === undefined ? undefined : decodeCursor(cursor, source.identity);
     let left = limit;
