@@ -1,3 +1,4 @@
+import { isIPv4 } from "node:net";
 import { RingletError } from "./errors.js";
 
 export const DEFAULT_PORT = 7100;
@@ -16,4 +17,15 @@ export function parseAddress(text: string): string {
 /** A list, or one string with commas. */
 export function parseAddresses(addresses: string | readonly string[]): string[] {
   return [addresses].flat().flatMap((text) => String(text).split(",").map(parseAddress));
+}
+
+/** By spelling alone: asking DNS is what a rebinding attack relies on. */
+export function isLoopback(host: string): boolean {
+  return host === "127.0.0.1" || host === "localhost" || host === "::1" || (host.startsWith("127.") && isIPv4(host));
+}
+
+/** The host of `host`, `host:port` or `[v6]:port`. */
+export function hostOf(authority: string): string {
+  const [, bracketed, plain] = /^(?:\[([^\]]+)\]|([^:]+))(?::\d*)?$/.exec(authority) ?? [];
+  return (bracketed ?? plain ?? "").toLowerCase();
 }

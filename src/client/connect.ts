@@ -3,12 +3,13 @@ import { systemClock } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
-import { WebSocketNetwork } from "../transport/websocket.js";
+import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
+import { checkCredentials } from "./credentials.js";
 import { Database } from "./database.js";
 import { checkOptions } from "./options.js";
 import { Session, type SessionOptions } from "./session.js";
 
-export interface ConnectOptions {
+export interface ConnectOptions extends Credentials {
   /** `false` uses only the given addresses, which then forward. The default goes straight to each key's owners. */
   readonly direct?: boolean | undefined;
   /** How long a request may take in all. The default is "10s". */
@@ -17,6 +18,7 @@ export interface ConnectOptions {
   readonly retryFor?: string | undefined;
 }
 
+const SESSION_OPTIONS = ["direct", "timeout", "retryFor"] as const;
 /** Beyond this, `setTimeout` fires at once. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
@@ -25,19 +27,30 @@ export async function connect(
   peers: string | readonly string[] = `127.0.0.1:${DEFAULT_PORT}`,
   options: ConnectOptions = {},
 ): Promise<Database> {
-  return connectOver({ clock: systemClock, random: systemRandom, network: new WebSocketNetwork() }, peers, options);
+  checkOptions(options, [...SESSION_OPTIONS, "token", "tls"]);
+  const { token, tls, ...rest } = options;
+  const network = new WebSocketNetwork(checkCredentials({ token, tls }));
+  return connectOver({ clock: systemClock, random: systemRandom, network }, peers, rest);
 }
 
 /** `connect`, on any clock and network. */
 export async function connectOver(
   world: Pick<SessionOptions, "clock" | "random" | "network">,
   peers: string | readonly string[],
-  options: ConnectOptions,
+  options: Omit<ConnectOptions, keyof Credentials>,
 ): Promise<Database> {
-  checkOptions(options, ["direct", "timeout", "retryFor"]);
+  return new Database(await openSession(world, peers, options));
+}
+
+export async function openSession(
+  world: Pick<SessionOptions, "clock" | "random" | "network">,
+  peers: string | readonly string[],
+  options: Omit<ConnectOptions, keyof Credentials>,
+): Promise<Session> {
+  checkOptions(options, SESSION_OPTIONS);
   const { direct = true, timeout = "10s", retryFor = "2s" } = options;
   const seeds = parseAddresses(peers);
   if (seeds.length === 0) throw new RingletError("invalid", "connect needs the address of at least one peer");
   const timeoutMs = Math.min(parseDuration(timeout), MAX_TIMEOUT_MS);
-  return new Database(await Session.open({ ...world, seeds, direct, timeoutMs, retryMs: parseDuration(retryFor) }));
+  return Session.open({ ...world, seeds, direct, timeoutMs, retryMs: parseDuration(retryFor) });
 }

@@ -30,9 +30,9 @@ export abstract class Operation<Reply, Result> {
   protected inDoubt = false;
   /** Attempts still to be heard from. */
   protected inFlight = 0;
+  protected finished = false;
 
   private trouble: Trouble | undefined;
-  private finished = false;
   private restart!: () => Promise<Result>;
   private resolve!: (result: Result | Promise<Result>) => void;
   private reject!: (error: unknown) => void;
@@ -99,6 +99,10 @@ export abstract class Operation<Reply, Result> {
     };
   }
 
+  protected get mayHaveHappened(): boolean {
+    return this.writes && (this.inDoubt || this.inFlight > 0);
+  }
+
   protected rangeIn(table: Table): Range {
     return rangeAt(table, this.position);
   }
@@ -149,6 +153,11 @@ export abstract class Operation<Reply, Result> {
   private backOff(): void {
     // With every peer asked, those still thinking are the best hope.
     if (this.inFlight > 0 && this.trouble?.lastError === undefined) return;
+    const refusal = this.session.refusal();
+    if (refusal) {
+      this.giveUp(refusal);
+      return;
+    }
     const { clock, options } = this.session;
     const trouble = this.troubled();
     if (trouble.lastError === undefined) trouble.firstFailureAt ??= clock.elapsed();
@@ -191,10 +200,9 @@ export abstract class Operation<Reply, Result> {
     this.abandon(new RingletError(isVague ? "unavailable" : error.code, error.message));
   }
 
-  private abandon(error: unknown): void {
+  protected abandon(error: unknown): void {
     this.settle();
-    const mayHaveHappened = this.writes && (this.inDoubt || this.inFlight > 0);
-    this.reject(mayHaveHappened ? doubtful(toRingletError(error)) : error);
+    this.reject(this.mayHaveHappened ? doubtful(toRingletError(error)) : error);
   }
 
   private settle(): void {

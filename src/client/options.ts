@@ -63,6 +63,7 @@ const isBoolean: Check = (value) => typeof value === "boolean" || "true or false
 const isString: Check = (value) => typeof value === "string" || "a string";
 const isFunction: Check = (value) => typeof value === "function" || "a function";
 const checkedWithTable: Check = () => true;
+const checkedAsCredentials: Check = () => true;
 const isVersion: Check = (value) => (typeof value === "string" && value !== "") || "a version from get or put";
 
 /** A condition has no `optional`: one that is present but undefined must never turn into an overwrite. */
@@ -88,6 +89,8 @@ const CHECKS = {
   to: checkedWithTable,
   type: checkedWithTable,
   global: checkedWithTable,
+  token: checkedAsCredentials,
+  tls: checkedAsCredentials,
   after: (value) => value === null || isVersion(value),
   ifVersion: isVersion,
   ifAbsent: isBoolean,

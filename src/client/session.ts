@@ -1,5 +1,5 @@
 import { type Clock, StoppableClock } from "../base/clock.js";
-import { isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Random } from "../base/random.js";
 import { type Topology, topologyCall } from "../peer/admin-calls.js";
 import { type ClusterMap, holdersOf, type PeerId, type Range } from "../ring/cluster-map.js";
@@ -22,7 +22,7 @@ export interface SessionOptions {
   readonly retryMs: number;
 }
 
-/** A peer that cannot be dialled may have moved. Asking more often than this would add nothing. */
+/** A peer that hangs up or cannot be dialled may have moved or left. Asking more often than this would add nothing. */
 const MIN_RELOCATE_MS = 500;
 
 /** A client's knowledge of one cluster, and its links to the peers. */
@@ -36,6 +36,8 @@ export class Session {
   /** The stamp times of the changes to strong tables that are still awaited, oldest first. */
   readonly unsettled = new Set<number>();
 
+  /** Ends on meeting a gateway, whose clients may have no route to the peers behind it. */
+  private direct: boolean;
   private known: Topology | undefined;
   private readonly addresses = new Map<PeerId, string>();
   private readonly endpoint: Endpoint;
@@ -45,6 +47,7 @@ export class Session {
   private readonly idleListeners: (() => void)[] = [];
 
   private constructor(readonly options: SessionOptions) {
+    this.direct = options.direct;
     this.clock = new StoppableClock(options.clock);
     this.stamper = new Stamper(options.clock, options.random);
     this.endpoint = {
@@ -56,7 +59,7 @@ export class Session {
     };
     this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
     this.links.onEvent(({ type }) => {
-      if (type !== "refused" || this.clock.elapsed() - this.relocatedAt < MIN_RELOCATE_MS) return;
+      if (type === "opened" || this.clock.elapsed() - this.relocatedAt < MIN_RELOCATE_MS) return;
       this.relocatedAt = this.clock.elapsed();
       this.refreshSoon();
     });
@@ -84,7 +87,7 @@ export class Session {
   /** The best peer not yet tried for a key in this range: an owner if possible, or else any, which will forward. */
   choose(range: Range, tried: readonly PeerId[] | undefined, inOrder: boolean): PeerId | undefined {
     const { links } = this;
-    const owners = this.options.direct ? holdersOf(range) : [];
+    const owners = this.direct ? holdersOf(range) : [];
     const first = inOrder
       ? owners.find((peer) => !tried?.includes(peer) && links.readiness(peer) < STALLED)
       : undefined;
@@ -132,7 +135,7 @@ export class Session {
           if (failure?.code !== "outcome-unknown") failure = error;
         }
       }
-      if (failure) throw failure;
+      if (failure) throw failure.code === "outcome-unknown" ? failure : (this.refusal() ?? failure);
       await this.refresh();
       return this.links.ask(readiest(this.peers, undefined, this.links) ?? "", call, request);
     });
@@ -144,7 +147,7 @@ export class Session {
     const map = this.known?.map.epoch === topology.map.epoch ? this.known.map : topology.map;
     this.known = { map, peers: topology.peers };
     for (const id of map.removed) this.addresses.delete(id);
-    if (this.options.direct) for (const { id, address } of topology.peers) this.addresses.set(id, address);
+    if (this.direct) for (const { id, address } of topology.peers) this.addresses.set(id, address);
     this.peers = [...this.addresses.keys()];
   }
 
@@ -152,6 +155,12 @@ export class Session {
   unreachable(): RingletError {
     const reasons = this.peers.flatMap((peer) => this.links.failureOf(peer)?.message ?? []);
     return new RingletError("unavailable", `No peer answers. ${reasons.slice(0, 3).join(". ")}`);
+  }
+
+  /** Present when every peer has turned this client's credentials down, which no retry will mend. */
+  refusal(): RingletError | undefined {
+    const causes = this.peers.map((peer) => this.links.failureOf(peer)?.cause);
+    return causes.every((cause) => hasCode(cause, "unauthorized")) ? causes[0] : undefined;
   }
 
   /** Counts a request that `close` must wait for, until `end`. */
@@ -202,7 +211,10 @@ export class Session {
     try {
       return await Promise.any(addresses.map((address) => this.fetchFrom(address)));
     } catch (error) {
-      const reasons = (error as AggregateError).errors.slice(0, 3).map(messageOf).join(". ");
+      const { errors } = error as AggregateError;
+      const refusal = errors.find((cause) => hasCode(cause, "unauthorized"));
+      if (refusal) throw refusal;
+      const reasons = errors.slice(0, 3).map(messageOf).join(". ");
       throw new RingletError("unavailable", `${reasons}. Is a cluster running there? "ringlet up" starts one`);
     }
   }
@@ -220,11 +232,18 @@ export class Session {
       link.close("it belongs to another cluster");
       throw new RingletError("unavailable", `${address} belongs to another cluster`);
     }
+    if (link.remote.gateway) this.stayWithSeeds();
     this.addresses.set(link.peer, address);
     this.peers = [...this.addresses.keys()];
     this.learn(topology);
     if (this.links.linkTo(link.peer)) link.close("there is a link already");
     else this.links.adopt(link);
     return topology;
+  }
+
+  private stayWithSeeds(): void {
+    this.direct = false;
+    for (const [peer, address] of this.addresses)
+      if (!this.options.seeds.includes(address)) this.addresses.delete(peer);
   }
 }

@@ -1,17 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { isIPv4 } from "node:net";
+import { hostOf, isLoopback } from "../base/address.js";
 import { RingletError } from "../base/errors.js";
 
-/** By spelling alone: asking DNS is what a rebinding attack relies on. */
-export function isLoopback(host: string): boolean {
-  return host === "127.0.0.1" || host === "localhost" || host === "::1" || (host.startsWith("127.") && isIPv4(host));
-}
-
-/** The host of `host`, `host:port` or `[v6]:port`. */
-export function hostOf(authority: string): string {
-  const [, bracketed, plain] = /^(?:\[([^\]]+)\]|([^:]+))(?::\d*)?$/.exec(authority) ?? [];
-  return (bracketed ?? plain ?? "").toLowerCase();
-}
+export { hostOf, isLoopback };
 
 /**
  * Listening on loopback does not keep out web pages: a browser sends their requests there, with the page's `Origin`,

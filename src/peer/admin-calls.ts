@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { type Audience, type Call, nothing, packed } from "../transport/call.js";
 import { type Status, statusSchema } from "./status-schema.js";
 
 /** All that a client needs to go straight to a key's owners. */
@@ -31,19 +31,20 @@ export const statusCall: Call<void, Status> = {
   reply: packed(statusSchema),
 };
 
-/** A call that may change the map. Its reply lets the caller use the change at once. */
+/** A call that may change the map. Its reply lets the caller use the change at once. It is for operators unless opened up. */
 export function changeCall<Request>(
   code: number,
   name: string,
   schema: v.GenericSchema<unknown, Request>,
+  audience: Audience = "admin",
 ): Call<Request, Topology> {
-  return { code, name, audience: "client", timeoutMs: 15_000, request: packed(schema), reply: topologyCodec };
+  return { code, name, audience, timeoutMs: 15_000, request: packed(schema), reply: topologyCodec };
 }
 
 /** The peer checks the options, so that every way in gives the same messages. */
 const tableChange = v.object({ name: v.string(), options: v.unknown() });
 
-export const createTableCall = changeCall(122, "create-table", tableChange);
+export const createTableCall = changeCall(122, "create-table", tableChange, "client");
 export const alterTableCall = changeCall(123, "alter-table", tableChange);
 /** Names the id too, so that a repeat can never drop a later table of the same name. */
 export const dropTableCall = changeCall(124, "drop-table", v.object({ name: v.string(), id: v.number() }));
@@ -51,5 +52,6 @@ export const createIndexCall = changeCall(
   126,
   "create-index",
   v.object({ table: v.string(), field: v.string(), options: v.unknown() }),
+  "client",
 );
 export const dropIndexCall = changeCall(127, "drop-index", v.number());

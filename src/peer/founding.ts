@@ -15,13 +15,13 @@ export interface Founded {
 export const initCall: Call<void, Founded> = {
   code: 101,
   name: "init",
-  audience: "join",
+  audience: "admin",
   timeoutMs: 15_000,
   request: nothing,
   reply: foundedCodec,
 };
 
-const foundCall: Call<void, Founded> = { ...initCall, code: 102, name: "found" };
+const foundCall: Call<void, Founded> = { ...initCall, code: 102, name: "found", audience: "join" };
 
 /**
  * `init` founds a cluster only after every seed has said that it is in none, and always on the seed with the

@@ -20,12 +20,15 @@ export const previewRecoveryCall: Call<void, Recovery> = viewCall(142, "preview-
 export const recoverCall = changeCall(143, "recover", v.array(peerIdSchema));
 
 export const planCall: Call<void, RebalancePlan> = viewCall(144, "plan", planSchema);
-export const progressCall: Call<void, RebalanceProgress> = viewCall(145, "progress", progressSchema);
+export const progressCall: Call<void, RebalanceProgress> = {
+  ...viewCall(145, "progress", progressSchema),
+  audience: "client",
+};
 /** Names the epoch of the plan. */
 export const applyCall = changeCall(146, "apply", v.number());
 export const cancelCall = changeCall(147, "cancel", v.null());
 export const steerCall = changeCall(148, "steer", v.partial(v.pick(progressSchema, ["mode", "paused", "limit"])));
 
 function viewCall<Reply>(code: number, name: string, schema: v.GenericSchema<unknown, Reply>): Call<void, Reply> {
-  return { code, name, audience: "client", timeoutMs: 10_000, request: nothing, reply: packed(schema) };
+  return { code, name, audience: "admin", timeoutMs: 10_000, request: nothing, reply: packed(schema) };
 }

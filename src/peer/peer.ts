@@ -56,6 +56,7 @@ export class Peer {
   private onFounded: () => void = () => {};
   private stop: (reason: RingletError | undefined) => void = () => {};
   private stopping = false;
+  private draining = false;
 
   constructor(
     private readonly world: World,
@@ -101,6 +102,12 @@ export class Peer {
         link.onClose(() => this.accepted.delete(link));
       } else this.member?.channels[channel].adopt(link);
     });
+  }
+
+  /** Sends clients elsewhere, and resolves once their calls under way are answered. It still serves as a replica. */
+  async drain(): Promise<void> {
+    this.draining = true;
+    await Promise.all([...this.accepted].map((link) => link.drain()));
   }
 
   async close(): Promise<void> {
@@ -210,6 +217,7 @@ export class Peer {
 
   private admit(remote: Identity, channel: Channel): void {
     if (remote.id !== undefined && this.map?.removed.includes(remote.id)) throw removedError(remote.id);
+    if (this.draining && channel === "client") throw new RingletError("unavailable", "it is stopping");
     if (this.member || channel === "join") return;
     const why = this.map ? "it is still starting" : 'it is in no cluster yet: a new one needs "ringlet init"';
     throw new RingletError("unavailable", why);

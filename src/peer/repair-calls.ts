@@ -23,7 +23,7 @@ export type PeerRepair = v.InferOutput<typeof peerRepairSchema>;
 export const repairCall: Call<RepairRequest, PeerRepair[]> = {
   code: 130,
   name: "repair",
-  audience: "client",
+  audience: "admin",
   request: packed(repairRequestSchema),
   reply: packed(v.array(peerRepairSchema)),
 };

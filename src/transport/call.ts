@@ -9,8 +9,8 @@ export interface Codec<T> {
   read(reader: Reader): T;
 }
 
-/** Who may make a call: anyone, a peer on the `join` channel or a member, or members alone. */
-export type Audience = "client" | "join" | "member";
+/** The least that a caller must be: an application, an operator, a peer that may not have joined, or a member. */
+export type Audience = "client" | "admin" | "join" | "member";
 
 /**
  * One kind of message and its reply. Codes are part of the wire protocol:
@@ -26,6 +26,8 @@ export interface Call<Request, Reply> {
   readonly slowMs?: number;
   /** When the caller gives up with `outcome-unknown`. 5 s if absent. */
   readonly timeoutMs?: number;
+  /** Whether a reply says that nothing was stored, which it can know only of its own attempt. */
+  storedNothing?(reply: Reply): boolean;
 }
 
 export const nothing: Codec<void> = { write: () => {}, read: () => undefined };

@@ -20,6 +20,8 @@ export function answerWith<Reply>(outcome: Promise<Reply>, caller: Waiter<Reply,
 export class Handlers {
   /** While this is false, a call with no handler may just be early, and its caller should try again. */
   complete = true;
+  /** Answers the codes that have no handler of their own. */
+  fallback: ((code: number) => Registration) | undefined;
   private readonly byCode = new Map<number, Registration>();
 
   /** Answers by callback, which spares the calls made for every item a promise. A throw becomes the reply. */
@@ -38,7 +40,7 @@ export class Handlers {
   }
 
   find(code: number): Registration {
-    const found = this.byCode.get(code);
+    const found = this.byCode.get(code) ?? this.fallback?.(code);
     if (found) return found;
     if (this.complete) throw new RingletError("invalid", `Unknown call ${code}`);
     throw new RingletError("unavailable", "The peer is still starting");

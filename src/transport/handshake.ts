@@ -14,6 +14,7 @@ const identitySchema = v.object({
   cluster: v.optional(v.string()),
   id: v.optional(v.string()),
   boot: v.optional(v.string()),
+  gateway: v.optional(v.boolean()),
 });
 const helloSchema = v.object({ protocols: v.array(v.number()), from: identitySchema, to: v.optional(v.string()) });
 const welcomeSchema = v.union([
@@ -28,24 +29,32 @@ export interface Destination {
   readonly id?: PeerId;
 }
 
-/** Rejects with `removed` if the other side knows this peer as removed, and otherwise with `unavailable`. */
+/**
+ * Rejects with `removed` if the other side knows this peer as removed, with `unauthorized` over a token or a
+ * certificate, and otherwise with `unavailable`.
+ */
 export async function dialLink(local: Endpoint, network: Network, to: Destination): Promise<Link> {
   let socket: Socket | undefined;
   try {
     socket = await network.dial(to.address, to.channel, HANDSHAKE_TIMEOUT_MS);
-    return await greet(local, socket, to.channel, to.id);
+    return await greet(local, socket, to);
   } catch (error) {
     socket?.close();
     if (hasCode(error, "removed")) throw error;
-    throw new RingletError("unavailable", `Cannot reach ${to.address}: ${messageOf(error)}`, { cause: error });
+    const code = !socket && hasCode(error, "unauthorized") ? "unauthorized" : "unavailable";
+    throw new RingletError(code, `Cannot reach ${to.address}: ${messageOf(error)}`, { cause: error });
   }
 }
 
-function greet(local: Endpoint, socket: Socket, channel: Channel, to: PeerId | undefined): Promise<Link> {
+function greet(local: Endpoint, socket: Socket, { address, channel, id: to }: Destination): Promise<Link> {
   const linked = onFirstFrame(local.clock, socket, (frame) => {
     const welcome = unpack(welcomeSchema, frame);
     if ("error" in welcome) throw new RingletError(welcome.error.code, welcome.error.message);
-    return new Link(local, socket, channel, welcome.from);
+    const { from } = welcome;
+    if (from.gateway && to !== undefined && to !== address) {
+      throw new RingletError("unavailable", `a gateway is there now, not peer ${to}`);
+    }
+    return new Link(local, socket, channel, from.gateway ? { ...from, id: address } : from);
   });
   socket.send(Buffer.from(pack({ protocols: PROTOCOLS, from: local.identity(), to })));
   return linked;
@@ -83,7 +92,7 @@ function checkIdentity(self: Identity, remote: Identity, expected: PeerId | unde
   if (self.cluster && remote.cluster && self.cluster !== remote.cluster) {
     throw new RingletError("unauthorized", `it belongs to cluster ${self.cluster}, not to ${remote.cluster}`);
   }
-  if (expected !== undefined && expected !== self.id) {
+  if (expected !== undefined && expected !== self.id && !self.gateway) {
     throw new RingletError("unavailable", `peer ${self.id} is there now, not ${expected}`);
   }
   const forMembers = channel !== "client" && channel !== "join";

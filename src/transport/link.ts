@@ -6,6 +6,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { type Audience, type Call, type Codec, packed } from "./call.js";
 import type { Handlers } from "./handlers.js";
 import type { Channel, Socket } from "./network.js";
+import { audiencesOf, notAllowed } from "./roles.js";
 
 /**
  * Gets exactly one `reply` or `fail`, and before that perhaps `slow`. A call that never left fails as
@@ -23,6 +24,8 @@ export interface Identity {
   readonly id?: PeerId;
   /** Random for each run of a peer, which tells two processes with one id apart. */
   readonly boot?: string;
+  /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
+  readonly gateway?: boolean;
 }
 
 /** What a link needs of the process that holds it. */
@@ -54,14 +57,6 @@ const MAX_BACKLOG_BYTES = 128 * 1024 * 1024;
 /** Past this, the other side is asking and not reading, and the link closes. */
 const MAX_UNREAD_BYTES = 512 * 1024 * 1024;
 
-const AUDIENCES: Record<Channel, readonly Audience[]> = {
-  client: ["client"],
-  join: ["client", "join"],
-  gossip: ["client", "join", "member"],
-  data: ["client", "join", "member"],
-  bulk: ["client", "join", "member"],
-};
-
 export const failureSchema = v.object({ code: v.picklist(ERROR_CODES), message: v.string() });
 const failureCodec = packed(failureSchema);
 
@@ -80,6 +75,10 @@ export class Link {
   /** The epoch on the other side's latest frame. */
   remoteEpoch = 0;
 
+  private readonly audiences: readonly Audience[];
+  /** The other side's calls that have yet to be answered. */
+  private unanswered = 0;
+  private onDrained: (() => void) | undefined;
   private frame: Writer | undefined;
   private lastFrameBytes = 0;
   private flushDue = false;
@@ -96,6 +95,7 @@ export class Link {
     readonly remote: Identity,
   ) {
     this.peer = remote.id ?? "";
+    this.audiences = audiencesOf(channel, socket.role);
     socket.listen({ frame: (bytes) => this.receive(bytes), closed: (reason) => this.close(reason) });
   }
 
@@ -126,6 +126,15 @@ export class Link {
     this.closeListeners.push(listener);
   }
 
+  /** Refuses new calls as `unavailable`, and resolves once the earlier ones are answered or the link closes. */
+  drain(): Promise<void> {
+    return new Promise((resolve) => {
+      this.onDrained = resolve;
+      this.onClose(() => resolve());
+      if (this.unanswered <= 0 || !this.open) resolve();
+    });
+  }
+
   close(reason: string): void {
     if (!this.open) return;
     this.open = false;
@@ -141,12 +150,17 @@ export class Link {
 
   /** For `Responder` alone. */
   answer<Reply>(id: number, codec: Codec<Reply>, reply: Reply): void {
-    if (id !== NO_REPLY) this.append(REPLY, id, codec, reply);
+    if (id !== NO_REPLY) this.respond(REPLY, id, codec, reply);
   }
 
   /** For `Responder` alone. */
   refuse(id: number, { code, message }: RingletError): void {
-    if (id !== NO_REPLY) this.append(FAILURE, id, failureCodec, { code, message });
+    if (id !== NO_REPLY) this.respond(FAILURE, id, failureCodec, { code, message });
+  }
+
+  private respond<T>(code: number, id: number, codec: Codec<T>, body: T): void {
+    this.append(code, id, codec, body);
+    if (--this.unanswered <= 0) this.onDrained?.();
   }
 
   private isFull(): boolean {
@@ -154,6 +168,7 @@ export class Link {
   }
 
   private describe(): string {
+    if (this.remote.gateway) return `the gateway at ${this.peer}`;
     return this.peer ? `peer ${this.peer.slice(0, 8)}` : "a client";
   }
 
@@ -243,11 +258,11 @@ export class Link {
   }
 
   private dispatch(id: number, code: number, body: Reader): void {
+    if (id !== NO_REPLY) this.unanswered++;
     try {
       const { call, handler } = this.local.handlers.find(code);
-      if (!AUDIENCES[this.channel].includes(call.audience)) {
-        throw new RingletError("unauthorized", `Only peers may call ${call.name}`);
-      }
+      if (!this.audiences.includes(call.audience)) throw notAllowed(call);
+      if (this.onDrained) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
       handler(call.request.read(body), new Responder(this, id, call.reply), this);
     } catch (error) {
       this.refuse(id, toRingletError(error));

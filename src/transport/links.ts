@@ -203,7 +203,8 @@ export class Links {
     route.queue = undefined;
     if (route.links.length > 0) return;
     const error = outcome instanceof RingletError ? outcome : new RingletError("unavailable", `${address} hung up`);
-    route.failure = error.code === "removed" ? new RingletError("unavailable", error.message) : error;
+    // Whatever one peer holds against this side, a request can still succeed at another.
+    route.failure = new RingletError("unavailable", error.message, { cause: error });
     route.redialAt = clock.elapsed() + route.backoffMs;
     route.backoffMs = Math.min(route.backoffMs * 2, MAX_BACKOFF_MS);
     for (const { waiter } of stranded) waiter?.fail(route.failure, peer);

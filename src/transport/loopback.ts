@@ -1,9 +1,12 @@
 import type { Channel, Network, Socket, SocketEvents } from "./network.js";
+import type { Role } from "./roles.js";
 
 class LoopbackSocket implements Socket {
   readonly backlogBytes = 0;
   other: LoopbackSocket | undefined;
   private events: SocketEvents | undefined;
+
+  constructor(readonly role?: Role) {}
 
   send(frame: Buffer): void {
     queueMicrotask(() => this.other?.events?.frame(frame));
@@ -20,11 +23,11 @@ class LoopbackSocket implements Socket {
 }
 
 /** A network on which every address leads to `accept`, inside this process. A peer's HTTP routes reach it this way. */
-export function loopbackNetwork(accept: (socket: Socket, channel: Channel) => void): Network {
+export function loopbackNetwork(accept: (socket: Socket, channel: Channel) => void, role?: Role): Network {
   return {
     async dial(_address, channel) {
       const near = new LoopbackSocket();
-      const far = new LoopbackSocket();
+      const far = new LoopbackSocket(role);
       near.other = far;
       far.other = near;
       accept(far, channel);

@@ -1,3 +1,5 @@
+import type { Role } from "./roles.js";
+
 /**
  * What a connection is for. Peers keep gossip, requests and bulk copying on separate connections, so that a large
  * transfer delays neither of the others. `join` is for a peer that is not yet known to belong to the cluster.
@@ -12,6 +14,8 @@ export interface SocketEvents {
 
 /** An open, ordered stream of frames. */
 export interface Socket {
+  /** What the side that dialled has proved itself to be. Absent where this side dialled. */
+  readonly role?: Role | undefined;
   /** The socket keeps `frame`: leave it alone afterwards. */
   send(frame: Buffer): void;
   /** Bytes given to `send` that have not left yet. */

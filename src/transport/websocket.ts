@@ -1,7 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocket, WebSocketServer } from "ws";
+import { hostOf, isLoopback } from "../base/address.js";
+import { explainDialError, refusalIn } from "./dial-failure.js";
 import { CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
+import type { Role } from "./roles.js";
 
 const PATH_PREFIX = "/v1/ws/";
 /** A client's frame closes at 128 KiB plus one request. */
@@ -14,7 +17,10 @@ const CLOSE_GRACE_MS = 250;
 class WebSocketStream implements Socket {
   private events: SocketEvents | undefined;
 
-  constructor(private readonly socket: WebSocket) {
+  constructor(
+    private readonly socket: WebSocket,
+    readonly role?: Role,
+  ) {
     let reason = "the other side closed it";
     socket.on("message", (frame) => this.events?.frame(frame as Buffer));
     // Without this listener, one oversized frame would end the process.
@@ -47,14 +53,34 @@ function closeSoon(socket: WebSocket): void {
   setTimeout(() => socket.terminate(), CLOSE_GRACE_MS).unref();
 }
 
+export interface Credentials {
+  /** A secret from the cluster's secret file. */
+  readonly token?: string | undefined;
+  /**
+   * `{ ca }` trusts that PEM certificate, and `true` trusts Node's own list. The default is `true` where a token would
+   * leave this machine, so that only `false` sends one there in the clear.
+   */
+  readonly tls?: boolean | { readonly ca?: string | Uint8Array | undefined } | undefined;
+}
+
 export class WebSocketNetwork implements Network {
   private readonly sockets = new Set<WebSocket>();
   private closed = false;
 
+  // Truly private, so that logging a connection cannot print its token.
+  readonly #credentials: Credentials;
+
+  constructor(credentials: Credentials = {}) {
+    this.#credentials = credentials;
+  }
+
   dial(address: string, channel: Channel, timeoutMs: number): Promise<Socket> {
     return new Promise((resolve, reject) => {
       if (this.closed) throw new Error("this side is closing");
-      const socket = new WebSocket(`ws://${address}${PATH_PREFIX}${channel}`, {
+      const { token, tls = token !== undefined && !isLoopback(hostOf(address)) } = this.#credentials;
+      const socket = new WebSocket(`${tls ? "wss" : "ws"}://${address}${PATH_PREFIX}${channel}`, {
+        headers: token === undefined ? {} : { authorization: `Bearer ${token}` },
+        ca: typeof tls === "object" ? (tls.ca as string | Buffer | undefined) : undefined,
         handshakeTimeout: timeoutMs,
         maxPayload: MAX_FRAME_BYTES,
         perMessageDeflate: false,
@@ -62,7 +88,12 @@ export class WebSocketNetwork implements Network {
         generateMask: (mask) => void mask.fill(0),
       });
       this.sockets.add(socket);
-      socket.on("error", reject);
+      socket.on("error", (error) => reject(explainDialError(error)));
+      socket.once("unexpected-response", (_, response) => {
+        void refusalIn(response)
+          .then(reject, reject)
+          .then(() => socket.terminate());
+      });
       socket.once("close", () => this.sockets.delete(socket));
       socket.once("open", () => resolve(new WebSocketStream(socket)));
     });
@@ -89,7 +120,8 @@ export function upgrade(
   head: Buffer,
   channel: Channel,
   accept: (socket: Socket) => void,
+  role?: Role,
 ): void {
   const server = channel === "client" || channel === "join" ? forRequests : forMembers;
-  server.handleUpgrade(request, stream, head, (socket) => accept(new WebSocketStream(socket)));
+  server.handleUpgrade(request, stream, head, (socket) => accept(new WebSocketStream(socket, role)));
 }
