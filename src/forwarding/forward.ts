@@ -1,4 +1,4 @@
-import { doubtful, isTransient, type RingletError } from "../base/errors.js";
+import { doubtful, isTransient, RingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
@@ -8,6 +8,16 @@ import type { RoundParts } from "./write-round.js";
 
 /** Peers with different maps could otherwise pass a request round for ever. */
 export const MAX_HOPS = 3;
+
+/** An earlier attempt may yet take effect, so nothing may reach the origin as a promise that none did. */
+export function afterDoubt<Reply>(
+  call: Pick<Call<unknown, Reply>, "storedNothing">,
+  caller: Waiter<Reply, void>,
+): Waiter<Reply, void> {
+  const fail = (error: RingletError): void => caller.fail(doubtful(error));
+  const turnedAway = (): void => fail(new RingletError("unavailable", "A later attempt was too old to be taken"));
+  return { reply: (reply) => (call.storedNothing?.(reply) ? turnedAway() : caller.reply(reply)), fail };
+}
 
 /** Hands a request to the first live owner, and to the next whenever one fails or lags. The first answer wins. */
 export class Forward<Request extends ItemRequest, Reply> implements Waiter<Reply> {
@@ -34,10 +44,16 @@ export class Forward<Request extends ItemRequest, Reply> implements Waiter<Reply
     if (this.request.hops >= MAX_HOPS || !this.tryNext()) this.caller.fail(whyNot());
   }
 
+  /** `waiter`, made to allow for the attempts that have got no clear answer. */
+  mindingDoubt(waiter: Waiter<Reply, void>): Waiter<Reply, void> {
+    return this.inDoubt || this.inFlight > 0 ? afterDoubt(this.call, waiter) : waiter;
+  }
+
   reply(reply: Reply): void {
+    this.inFlight--;
     if (this.finished) return;
     this.finished = true;
-    this.caller.reply(reply);
+    this.mindingDoubt(this.caller).reply(reply);
   }
 
   fail(error: RingletError): void {
@@ -45,7 +61,7 @@ export class Forward<Request extends ItemRequest, Reply> implements Waiter<Reply
     this.inDoubt ||= error.code === "outcome-unknown";
     if (this.finished || (isTransient(error) && (this.tryNext() || this.inFlight > 0))) return;
     this.finished = true;
-    this.caller.fail(this.inDoubt || this.inFlight > 0 ? doubtful(error) : error);
+    this.mindingDoubt(this.caller).fail(error);
   }
 
   slow(): void {

@@ -82,6 +82,7 @@ export const putCall: Call<PutRequest, PutReply> = {
   name: "put",
   audience: "client",
   slowMs: ITEM_SLOW_MS,
+  storedNothing: ({ outcome }) => outcome === "below-mark",
   request: {
     write(writer, request) {
       writeItemRequest(writer, request);

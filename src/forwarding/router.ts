@@ -43,10 +43,11 @@ function hereOrForward<Request extends ItemRequest, Reply>(
     const standIn = (): Promise<Reply> =>
       new Promise<Reply>((reply, fail) => {
         if (tableAt(parts.maps.current, request.position) !== table) throw STALE_MAP;
-        coordinate(table, range, request, { reply, fail });
+        coordinate(table, range, request, forward.mindingDoubt({ reply, fail }));
       }).catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
     const waiter = isSloppy(table, request) ? unlessRefused(caller, orElse(parts, caller, standIn)) : caller;
-    new Forward(parts, holders, call, request, waiter).start(() =>
+    const forward = new Forward(parts, holders, call, request, waiter);
+    forward.start(() =>
       isHolder
         ? new RingletError("unavailable", `This peer's disk is failing: ${parts.store.failure}`)
         : parts.reach.noQuorum(range, request.quorum, []),

@@ -57,6 +57,7 @@ export const changeItemCall: Call<Change, ChangeReply> = {
   name: "strong-change",
   audience: "client",
   slowMs: ITEM_SLOW_MS,
+  storedNothing: ({ outcome }) => outcome === "forgotten",
   request: {
     write(writer, { position, hops, stamp, settledThrough, idempotency, expected, ttlMs, effect }) {
       writeStamp(writer.latin1(position).u8(hops), stamp);

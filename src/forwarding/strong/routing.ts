@@ -1,10 +1,10 @@
-import { doubtful, RingletError, toRingletError } from "../../base/errors.js";
+import { RingletError, toRingletError } from "../../base/errors.js";
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
 import { checkItemPosition } from "../../ring/keys.js";
 import type { Call } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
-import { MAX_HOPS } from "../forward.js";
+import { afterDoubt, MAX_HOPS } from "../forward.js";
 import type { Addressed } from "../item-calls.js";
 import { strongPageCall } from "../listing/calls.js";
 import { listStrongPage } from "../listing/strong-page.js";
@@ -65,7 +65,12 @@ export class StrongRouter {
       } else if (peer === undefined) caller.fail(this.whyNot(range));
       else {
         const next = (waiter: Waiter<Reply, void>): void => route(table, range, request, waiter, [...tried, peer]);
-        parts.links.call(peer, forwarded, { ...request, hops: request.hops + 1 }, this.waitOn(peer, caller, next));
+        parts.links.call(
+          peer,
+          forwarded,
+          { ...request, hops: request.hops + 1 },
+          this.waitOn(peer, call, caller, next),
+        );
       }
     };
     onItem(parts, call, "strong", (table, range, request, caller) => route(table, range, request, caller, []));
@@ -89,6 +94,7 @@ export class StrongRouter {
   /** Turns to the `next` replica if this one cannot serve or stays silent. Any other failure is the origin's to retry. */
   private waitOn<Reply>(
     peer: PeerId,
+    call: Pick<Call<unknown, Reply>, "storedNothing">,
     caller: Waiter<Reply, void>,
     next: (caller: Waiter<Reply, void>) => void,
   ): Waiter<Reply> {
@@ -104,7 +110,7 @@ export class StrongRouter {
         if (movedOn || !this.parts.links.isStalled(peer)) return;
         movedOn = true;
         this.silent.add(peer);
-        next(afterDoubt(caller));
+        next(afterDoubt(call, caller));
       },
     };
   }
@@ -121,17 +127,4 @@ export class StrongRouter {
       ? new RingletError("unavailable", `This peer's disk is failing: ${store.failure}`)
       : reach.noQuorum(range, undefined, []);
   }
-}
-
-/** The silent peer may yet run the request. So nothing but a committed result may reach the origin as certain. */
-function afterDoubt<Reply>(caller: Waiter<Reply, void>): Waiter<Reply, void> {
-  const fail = (error: RingletError): void => caller.fail(doubtful(error));
-  return {
-    reply(reply) {
-      const isForgotten = (reply as { outcome?: string }).outcome === "forgotten";
-      if (isForgotten) fail(new RingletError("unavailable", "The owner no longer remembers operations this old"));
-      else caller.reply(reply);
-    },
-    fail,
-  };
 }
