@@ -1,4 +1,5 @@
 import { RingletError } from "../base/errors.js";
+import { memberById } from "../ring/cluster-map.js";
 import type { Position, Span } from "../ring/position.js";
 import { TOMBSTONE } from "../storage/content.js";
 import { encodePlain, highestTimeOf } from "../storage/record.js";
@@ -55,8 +56,21 @@ export class Hints {
     }
   }
 
-  /** Where to keep a stand-in's copy. Throws when there is no room for it. */
+  /**
+   * Only a range keeps a leaver in the cluster, and it gives up its last one once its copies are delivered.
+   * A copy that it took after that, or with no range at all, would go with it.
+   */
+  get mayStandIn(): boolean {
+    const { self, maps } = this.parts;
+    return (
+      memberById(maps.current, self)?.state === "active" &&
+      maps.current.tables.some(({ ring }) => ring.some(({ replicas }) => replicas.includes(self)))
+    );
+  }
+
+  /** Where to keep a stand-in's copy. Throws when this peer cannot keep it. */
   standInPlace({ position, record }: ReplicaWrite): Position {
+    if (!this.mayStandIn) throw new RingletError("unavailable", "A peer that is joining or leaving does not stand in");
     const place = HINT_PREFIXES.standIn + position;
     if (this.reserve(place.length + record.length, STAND_IN_LIMIT_BYTES)) return place;
     throw new RingletError("overloaded", "This peer holds 4 GiB of writes for unreachable replicas: bring them back");

@@ -92,7 +92,8 @@ export class QuorumCoordinator {
     const reachable = parts.reach.reachableHolders(range);
     const canBeStrict = reachable.includes(parts.self) && isQuorum(range, quorum, reachable);
     // Refusing before anything is stored is what lets the error say that the write did not happen.
-    if (!canBeStrict && !sloppy) throw parts.reach.noQuorum(range, quorum, reachable);
+    const canBeSloppy = sloppy && (reachable.includes(parts.self) || parts.hints.mayStandIn);
+    if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
 
     const content = request.ttlMs > 0 ? expiring(request.content, parts.clock.now() + request.ttlMs) : request.content;
     const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);

@@ -15,7 +15,7 @@ export const COPY_SLOTS = 2;
 
 const PAUSED = new RingletError("stale-map", "Rebalancing was paused");
 
-class SourcesDown extends Error {}
+class SourcesDown extends RingletError {}
 
 /** One range at one generation. A cancel brings a new generation, so nothing learned here can outlive it. */
 interface Job {
@@ -153,6 +153,7 @@ export class Copier {
     throw (
       failure ??
       new SourcesDown(
+        "unavailable",
         `A range must be copied from ${needed} of its replicas, and there is no answer from ${names}: ` +
           'start them, or see "ringlet recover" if they are lost',
       )

@@ -3,7 +3,7 @@ import { HINT_PREFIXES } from "../forwarding/hints.js";
 import { STALE_MAP } from "../forwarding/replica.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import { reconcile } from "../repair/reconcile.js";
-import { type ClusterMap, memberById, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import { type Span, tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { Chore } from "./chore.js";
@@ -55,15 +55,16 @@ export class Cleaner {
   }
 
   private async giveUp(range: Range): Promise<void> {
-    const { self, store, maps } = this.parts;
+    const { store, maps, hints } = this.parts;
     await store.sync();
     if (store.totals(range).count > 0) {
-      await this.handOver(range);
+      // What a strong table's former replica alone holds was never chosen, and could outrank what reads have shown.
+      if (!tableAt(maps.current, range.start)?.options.strong) await this.handOver(range);
       if (!rangeOfVersion(maps.current, range)) throw STALE_MAP;
       await store.dropSpan(range);
     }
     // A leaver is gone once its last range is, and the writes that it stands in for would go with it.
-    if (memberById(maps.current, self)?.state === "leaving" && store.totals(STAND_IN_SPAN).count > 0) {
+    if (!hints.mayStandIn && store.totals(STAND_IN_SPAN).count > 0) {
       throw new RingletError("unavailable", "It still holds writes for replicas that it cannot reach: start them");
     }
     this.ledger.dropped(range);
