@@ -14,10 +14,10 @@ const RETRY_MS = 250;
 export const CHANGES = {
   join: (stage: Stage) => (stage.sim.machines.size < MOST_MACHINES ? join(stage) : undefined),
 
-  leave(stage: Stage) {
+  leave(stage: Stage, chosen?: string) {
     const staying = stayingOf(stage);
     if (staying.length < 4) return undefined;
-    const name = stage.dice.pick(staying);
+    const name = chosen ?? stage.dice.pick(staying);
     stage.departing.add(name);
     order(stage, operatorOf(stage).leave(stage.sim.id(name)));
     return name;
@@ -48,9 +48,7 @@ export const CHANGES = {
 
   "alter replicas"(stage: Stage) {
     const { dice, scenario } = stage;
-    // A single copy cannot outlive its peer.
-    const fewest = scenario.faults.includes("remove") || scenario.faults.includes("replace") ? 2 : 1;
-    const [table, replicas] = [dice.pick(scenario.tables), dice.whole(fewest, 5)];
+    const [table, replicas] = [dice.pick(scenario.tables), dice.pick(scenario.replicaCounts)];
     order(stage, stage.admin.alterTable(table, { replicas }));
     return `${table} to ${replicas}`;
   },
@@ -109,7 +107,7 @@ async function insistOnRemoval(stage: Stage, name: string) {
     await stage.rest(RETRY_MS);
     const removal = operatorOf(stage).remove(id);
     order(stage, removal);
-    await removal.catch(() => {});
+    await removal.catch((error) => hasCode(error, "invalid") || stage.reconnect().catch(() => {}));
   }
 }
 

@@ -107,7 +107,7 @@ export class SimDisk {
   items = new SimTable();
   journals = new Map<number, SimFile>();
   private meta = new SimTable();
-  private states = new Map<string, Buffer>();
+  states = new Map<string, Buffer>();
   private lastRemoved: [number, SimFile] | undefined;
   private mounts = 0;
 

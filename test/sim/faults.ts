@@ -1,4 +1,8 @@
 // What befalls machines and networks. Each strikes at once, arranges its own end, and says what it did.
+import { Reader } from "../../src/base/bytes.js";
+import { replicaWriteCall } from "../../src/forwarding/replica-calls.js";
+import { fencedCall } from "../../src/forwarding/strong/fence.js";
+import { bodiesOf, intercept } from "./frames.js";
 import type { Fate, Frame } from "./network.js";
 import type { Stage } from "./stage.js";
 
@@ -11,6 +15,15 @@ export const FAULTS = {
   duplication: (stage: Stage) => spoilFrames(stage, 0.5, ({ isHandshake }) => (isHandshake ? "deliver" : "duplicate")),
   delay: (stage: Stage) => spoilFrames(stage, 0.5, () => ({ delayMs: stage.dice.scale(1, 700) })),
   reset: (stage: Stage) => spoilFrames(stage, 0.2, () => "reset"),
+
+  /** One replica falls behind while it seems well, so it is still chosen as a source, a reader and an heir. */
+  "missed writes"(stage: Stage, to = stage.dice.pick(stage.peers), holdMs?: number) {
+    const isStore = (body: Buffer) => fencedCall.request.read(new Reader(body)).step === "store";
+    const when = (frame: Frame) =>
+      bodiesOf(frame, replicaWriteCall).length > 0 || bodiesOf(frame, fencedCall).some(isStore);
+    stage.hold(intercept(stage.sim, { to, channel: "data", when }, "drop").lift, holdMs);
+    return to;
+  },
 
   partition(stage: Stage) {
     const [left, right] = sidesOf(stage);

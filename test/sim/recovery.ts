@@ -1,9 +1,8 @@
 // What must come true, unaided, once the faults have ended.
 import { describeViolation, type Place } from "../../src/chaos/history.js";
 import { checkConverged } from "../../src/chaos/judge.js";
-import type { Database } from "../../src/client/database.js";
 import { HINT_SPAN } from "../../src/forwarding/hints.js";
-import { rangesOf } from "../../src/ring/cluster-map.js";
+import { isStaying, rangesOf } from "../../src/ring/cluster-map.js";
 import type { Sim } from "./cluster.js";
 import type { Stage } from "./stage.js";
 
@@ -24,13 +23,27 @@ async function insist(stage: Stage, limitMs: number, what: string, objections: (
   }
 }
 
-export function untilHealthy(stage: Stage, db: Database) {
+export function untilHealthy(stage: Stage) {
   return insist(stage, HEALTHY_WITHIN_MS, "healthy", async () => {
+    await releaseLeavers(stage);
     const unrest = unrestIn(stage);
     if (unrest.length > 0) return unrest;
-    const { problems } = await db.status().catch((error) => ({ problems: [String(error)] }));
+    const { problems } = await stage.admin.status().catch(async (error) => {
+      await stage.reconnect().catch(() => {});
+      return { problems: [String(error)] };
+    });
     return [...unrestIn(stage), ...problems];
   });
+}
+
+/** A leaver keeps a copy that has nowhere to go, until the operator adds a peer or asks for fewer. */
+async function releaseLeavers(stage: Stage) {
+  const { members, tables } = stage.watch.latest;
+  if (!members.some(({ state }) => state === "leaving")) return;
+  const replicas = members.filter(isStaying).length;
+  for (const { name } of tables.filter(({ options }) => options.replicas > replicas)) {
+    await stage.admin.alterTable(name, { replicas }).catch(() => stage.reconnect().catch(() => {}));
+  }
 }
 
 /** Looks in each peer's own store, since a read would repair what it found. */

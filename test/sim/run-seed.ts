@@ -3,13 +3,11 @@ import { describeViolation } from "../../src/chaos/history.js";
 import { judge } from "../../src/chaos/judge.js";
 import { Workload } from "../../src/chaos/workload.js";
 import type { Database } from "../../src/client/database.js";
-import type { ClusterMap } from "../../src/ring/cluster-map.js";
-import { nextMap } from "../../src/ring/next-map.js";
-import { optionsFor } from "../../src/ring/table-request.js";
 import { CHANGES } from "./changes.js";
 import { Sim } from "./cluster.js";
 import { ColdKeys } from "./cold-keys.js";
 import { FAULTS } from "./faults.js";
+import { found } from "./founding.js";
 import { untilConverged, untilHealthy } from "./recovery.js";
 import { drawScenario, type Scenario } from "./scenario.js";
 import { SimProcess } from "./scheduler.js";
@@ -26,7 +24,6 @@ export interface Outcome {
 }
 
 const STRIKES = { ...FAULTS, ...CHANGES };
-const KINDS = { quorum: {}, sloppy: { sloppy: true }, strong: { strong: true } };
 /** The last one leaves the routing to the peers. */
 const CLIENTS = ["x", "y", "z"];
 const HOT_CALLERS_PER_CLIENT = 2;
@@ -63,6 +60,8 @@ export function describeFailure({ seed, problems }: Pick<Outcome, "seed" | "prob
 async function play(stage: Stage, workload: Workload, pauseMs: number) {
   const { sim, scenario, dice } = stage;
   await found(stage);
+  for (const machine of sim.machines.values()) stage.supervise(machine);
+  await stage.reconnect();
   const clients = await Promise.all(CLIENTS.map((name) => connect(stage, name)));
   const cold = new ColdKeys(stage, workload);
   await cold.fill(stage.admin, scenario.ballast);
@@ -74,29 +73,13 @@ async function play(stage: Stage, workload: Workload, pauseMs: number) {
     atMs = dice.chance(0.35) ? atMs + dice.scale(0.5, 50) : dice.random() * scenario.durationMs * 0.9;
     stage.clock.after(atMs, () => strike(stage));
   }
-  await stage.rest(scenario.durationMs);
+  await Promise.all([stage.rest(scenario.durationMs), scenario.plot?.(stage)]);
   stage.heal();
   await Promise.all([workload.stop(), coldCallers]);
 
-  await untilHealthy(stage, stage.admin);
+  await untilHealthy(stage);
   await untilConverged(stage, workload.keys());
-  await workload.readBack(await sim.connect("reader", stage.peers));
-}
-
-/** The tables come last, so that no time goes on moving empty ranges. */
-async function found(stage: Stage) {
-  const { sim, scenario } = stage;
-  const [founder, ...joiners] = sim.options.peers;
-  await sim.add(founder).started;
-  stage.admin = await sim.connect("operator", [founder]);
-  // The table `default` goes unused, and its many ranges would take most of the run's time.
-  const options = optionsFor({ partitioning: "fixed", ranges: 1 });
-  const shrink = (map: ClusterMap) => nextMap(map, { tables: [{ ...map.tables[0], options }] });
-  await sim.machine(founder).peer?.member?.agreement.change(shrink);
-  for (const name of joiners) await sim.add(name).started;
-  for (const machine of sim.machines.values()) stage.supervise(machine);
-  await untilHealthy(stage, stage.admin);
-  for (const table of scenario.tables) await stage.admin.createTable(table, { ...KINDS[table], ...scenario.layout });
+  await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
 }
 
 function connect(stage: Stage, name: string): Promise<Database> {

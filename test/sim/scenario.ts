@@ -5,6 +5,7 @@ import { CHANGES } from "./changes.js";
 import type { SimOptions } from "./cluster.js";
 import { Dice } from "./dice.js";
 import { FAULTS } from "./faults.js";
+import type { Stage } from "./stage.js";
 
 export type FaultKind = keyof typeof FAULTS | keyof typeof CHANGES;
 
@@ -15,6 +16,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   peers: number;
   tables: readonly TableKind[];
   layout: TableRequest;
+  /** What a table may be altered to. */
+  replicaCounts: readonly number[];
   hintLimitBytes: number | undefined;
   /** Items written before the faults, enough for ranges to split by size. */
   ballast: number;
@@ -24,6 +27,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   durationMs: number;
   /** How many the callers would make if none had to wait. */
   operations: number;
+  /** Runs beside the callers, for a test that needs its faults in a certain order. */
+  plot?: (stage: Stage) => Promise<void>;
 }
 
 const SMALL_STORE = { flushBytes: 2000, sliceItems: 6, segmentItems: 4 };
@@ -33,7 +38,7 @@ export function drawScenario(seed: number): Scenario {
   const dice = new Dice(seededRandom(~seed));
   const faults = dice.some(FAULT_KINDS, dice.whole(2, 7));
   const purges = dice.chance(0.5);
-  // A sloppy write may be acknowledged by one peer alone, so nothing is promised of it if that peer is given up.
+  // A sloppy write, or a single replica's, may be on one peer alone, and nothing is promised of it if that is given up.
   const losesPeer = faults.includes("remove") || faults.includes("replace");
   const kinds = TABLE_KINDS.filter((kind) => kind !== "sloppy" || !losesPeer);
   // Such a table has dozens of ranges, which makes its seeds cost several times as much.
@@ -48,13 +53,14 @@ export function drawScenario(seed: number): Scenario {
     peers: dice.pick([3, 3, 4, 4, 5, 6]),
     tables,
     layout,
+    replicaCounts: losesPeer ? [2, 3, 4, 5] : [1, 2, 3, 4, 5],
     storeLimits: dice.chance(0.5) ? SMALL_STORE : undefined,
     haste: purges ? dice.pick([25, 50]) : 1,
     hintLimitBytes: dice.chance(0.2) ? 0 : undefined,
     ballast: isDynamic && purges ? 40 : 0,
     faults,
     strikes: dice.whole(3, 10),
-    durationMs: dice.pick(purges ? [2000, 4000] : [300, 1000, 3000]),
-    operations: 160,
+    durationMs: dice.pick(purges ? [1800, 3000] : [200, 600, 2000]),
+    operations: 120,
   };
 }

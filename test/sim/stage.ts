@@ -64,6 +64,13 @@ export class Stage {
     for (const undo of [...this.undos]) undo();
   }
 
+  /** An idle connection may know none of the peers that are left. */
+  async reconnect() {
+    const stale = this.admin;
+    this.admin = await this.sim.connect("operator", this.peers);
+    void stale?.close();
+  }
+
   rest(delayMs: number) {
     return sleep(this.clock, delayMs);
   }

@@ -1,0 +1,34 @@
+import { randomId } from "../../src/base/random.js";
+import { savedIdentity, savedMap } from "../../src/peer/saved-state.js";
+import type { ClusterMap } from "../../src/ring/cluster-map.js";
+import { createTable, foundMap } from "../../src/ring/map-edits.js";
+import type { TableRequest } from "../../src/ring/table-request.js";
+import type { Store } from "../../src/storage/store.js";
+import { SimDisk } from "./disk.js";
+import type { Stage } from "./stage.js";
+
+const KINDS = { quorum: {}, sloppy: { sloppy: true }, strong: { strong: true } };
+
+/** Boots the peers from directories that hold a settled map. Joining one by one would take a third of a run's time. */
+export async function found({ sim, scenario, watch }: Stage) {
+  const names = sim.options.peers;
+  const members = names.map(
+    (name) => ({ id: randomId(sim.random), address: `${name}:7100`, zone: "", weight: 1, state: "active" }) as const,
+  );
+  let map: ClusterMap = { ...foundMap(randomId(sim.random), members[0]), members, tables: [] };
+  const create = (name: string, request: TableRequest) => {
+    map = createTable(map, name, request) as ClusterMap;
+  };
+  // It always exists, and goes unused.
+  create("default", { partitioning: "fixed", ranges: 1 });
+  for (const table of scenario.tables) create(table, { ...KINDS[table], ...scenario.layout });
+  watch.sawMap(map);
+  const machines = names.map((name, at) => {
+    const disk = new SimDisk(sim.random);
+    const directory = { writeState: (file: string, bytes: Buffer) => disk.states.set(file, bytes) } as unknown as Store;
+    savedIdentity.write(directory, { id: members[at].id, joining: false });
+    savedMap.write(directory, map);
+    return sim.add(name, {}, disk);
+  });
+  await Promise.all(machines.map(({ started }) => started));
+}
