@@ -7,17 +7,17 @@ import { type Key, parseNumber } from "../ring/keys.js";
 import type { ValueKind } from "../storage/content.js";
 import { childSources, memberSources } from "./json-source.js";
 
-const MAX_REQUESTS = 1000;
+export const MAX_BATCH_REQUESTS = 1000;
 const BATCH_RULE = 'A batch is {"requests": [...]}, each request like {"op": "get", "key": "cart:ada"}';
 
 /** The options of each operation, whose values the client checks. */
-const OPTIONS = {
+export const BATCH_OPTIONS = {
   get: ["r", "sloppy"],
   put: ["value", "kind", "ttl", "w", "sloppy", "after", "ifVersion", "ifAbsent", "idempotencyKey"],
   delete: ["w", "sloppy", "after", "ifVersion", "idempotencyKey"],
   increment: ["by", "ttl", "idempotencyKey"],
 };
-const OPS = Object.keys(OPTIONS) as (keyof typeof OPTIONS)[];
+const OPS = Object.keys(BATCH_OPTIONS) as (keyof typeof BATCH_OPTIONS)[];
 
 const batchSchema = v.strictObject({ requests: v.array(v.unknown()) });
 const targetSchema = v.object(
@@ -40,7 +40,7 @@ export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "
 /** Throws if this is no batch at all. A bad request gives an error in its place, and spoils none of the others. */
 export function parseBatch({ source, value }: { source: string; value: unknown }): (BatchRequest | RingletError)[] {
   if (!v.is(batchSchema, value)) throw new RingletError("invalid", BATCH_RULE);
-  if (value.requests.length > MAX_REQUESTS) {
+  if (value.requests.length > MAX_BATCH_REQUESTS) {
     throw new RingletError("too-large", `The batch has ${value.requests.length} requests: the limit is 1,000`);
   }
   return childSources(memberSources(source).get("requests") as string).map((text, index) => {
@@ -61,7 +61,7 @@ function parseRequest(request: unknown, source: string): BatchRequest {
   // From its text, since `JSON.parse` would round a long integer to the sort key of another item.
   const sortKey = typeof given === "number" ? parseNumber(members.get("sort") as string, "sort") : given;
   const target = { ...named, key: sortKey === undefined ? named.key : ([named.key, sortKey] as const) };
-  const allowed = ["op", "table", "key", "sort", ...OPTIONS[target.op]];
+  const allowed = ["op", "table", "key", "sort", ...BATCH_OPTIONS[target.op]];
   for (const name of members.keys()) {
     if (allowed.includes(name)) continue;
     const shown = JSON.stringify(name.slice(0, 40));

@@ -19,7 +19,7 @@ const PARAMETERS = {
   explain: trueOrFalse,
 };
 
-type ParameterName = keyof typeof PARAMETERS;
+export type ParameterName = keyof typeof PARAMETERS;
 type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARAMETERS)[N]> };
 
 export function parseQuery<Name extends ParameterName>(query: string, allowed: readonly Name[]): Query<Name> {

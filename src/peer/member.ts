@@ -1,5 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
+import { Histogram } from "../base/histogram.js";
 import type { Random } from "../base/random.js";
 import { Session } from "../client/session.js";
 import { Hints } from "../forwarding/hints.js";
@@ -56,6 +57,8 @@ export class Member {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
   readonly indexer: Indexer;
+  /** Of the requests that the meter samples. */
+  readonly latencies = new Histogram();
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
 
   private session: Session | undefined;
@@ -95,7 +98,10 @@ export class Member {
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.repair = new Repair(this.parts, this.agreement, this.strong.owner);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
-    this.parts.meter.onSample = (range, latencyMs) => this.rebalancer.load.sample(range, latencyMs);
+    this.parts.meter.onSample = (range, latencyMs) => {
+      this.latencies.add(latencyMs);
+      this.rebalancer.load.sample(range, latencyMs);
+    };
   }
 
   start(): void {

@@ -37,7 +37,10 @@ export function serveStatus(parts: Parts, pid: number, reporters: Reporters): vo
   parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, own())));
 }
 
-function ownReport({ maps, store, clock, membership }: Parts, { rebalancer, repair, indexer }: Reporters): Report {
+export function ownReport(
+  { maps, store, clock, membership }: Parts,
+  { rebalancer, repair, indexer }: Reporters,
+): Report {
   const summaries = maps.current.tables.map(({ id, indexOf }) => ({
     ...store.summarize(tableSpan(id), clock.now()),
     ...(indexOf && { live: 0 }),
@@ -127,7 +130,11 @@ function describeIndexes({ name, indexes, ring }: Table, reports: readonly Repor
   });
 }
 
-function problemsOf(member: MemberStatus, report: Report | undefined, addressOf: (id: PeerId) => string): string[] {
+export function problemsOf(
+  member: Pick<MemberStatus, "address" | "liveness" | "state">,
+  report: Report | undefined,
+  addressOf: (id: PeerId) => string,
+): string[] {
   const { address, liveness, state } = member;
   if (state === "removed") return [];
   if (liveness !== "alive") return [`${address} is ${liveness}`];

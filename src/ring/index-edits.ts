@@ -15,7 +15,7 @@ export interface IndexRequest {
 /** Every write to the table works out the entries of each. */
 const MAX_INDEXES = 32;
 
-const requestSchema = v.strictObject(
+export const indexRequestSchema = v.strictObject(
   {
     type: v.optional(v.picklist(["string", "number"], "type must be string or number")),
     global: v.optional(v.picklist(["hashed", "ordered"], "global must be hashed or ordered")),
@@ -24,7 +24,7 @@ const requestSchema = v.strictObject(
 );
 
 export function parseIndexRequest(input: unknown = {}): IndexRequest {
-  const result = v.safeParse(requestSchema, input, { abortEarly: true });
+  const result = v.safeParse(indexRequestSchema, input, { abortEarly: true });
   if (result.success) return result.output;
   throw new RingletError("invalid", result.issues[0].message);
 }

@@ -64,7 +64,7 @@ const fields = {
   ),
   splitSize: v.optional(v.string('splitSize must be a size with a unit, such as "256MiB"')),
 };
-const requestSchema = v.strictObject(
+export const tableRequestSchema = v.strictObject(
   fields,
   ({ input }) => `There is no table option ${JSON.stringify(input)}: the options are ${Object.keys(fields).join(", ")}`,
 );
@@ -74,7 +74,7 @@ export function parseTableRequest(input: unknown = {}): TableRequest {
   if (typeof input !== "object" || input === null || Array.isArray(input)) {
     throw new RingletError("invalid", 'A table\'s options must be an object, such as {"replicas": 3}');
   }
-  const result = v.safeParse(requestSchema, input, { abortEarly: true });
+  const result = v.safeParse(tableRequestSchema, input, { abortEarly: true });
   if (!result.success) throw new RingletError("invalid", result.issues[0].message);
   const request: TableRequest = Object.fromEntries(
     Object.entries(result.output).filter(([, value]) => value !== undefined),

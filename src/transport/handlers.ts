@@ -1,4 +1,4 @@
-import { RingletError, toRingletError } from "../base/errors.js";
+import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
 import type { Call } from "./call.js";
 import type { Link, Waiter } from "./link.js";
 
@@ -7,6 +7,8 @@ export type Handler<Request, Reply> = (request: Request, caller: Waiter<Reply, v
 export interface Registration {
   readonly call: Call<unknown, unknown>;
   readonly handler: Handler<unknown, unknown>;
+  /** How often clients have made this call. */
+  requests: number;
 }
 
 export function answerWith<Reply>(outcome: Promise<Reply>, caller: Waiter<Reply, void>): void {
@@ -22,13 +24,15 @@ export class Handlers {
   complete = true;
   /** Answers the codes that have no handler of their own. */
   fallback: ((code: number) => Registration) | undefined;
+  /** How often clients have been answered with each error. */
+  readonly errors = new Map<ErrorCode, number>();
   private readonly byCode = new Map<number, Registration>();
 
   /** Answers by callback, which spares the calls made for every item a promise. A throw becomes the reply. */
   on<Request, Reply>(call: Call<Request, Reply>, handler: Handler<Request, Reply>): void {
     const taken = this.byCode.get(call.code);
     if (taken) throw new Error(`Calls ${taken.call.name} and ${call.name} share code ${call.code}`);
-    this.byCode.set(call.code, { call, handler } as Registration);
+    this.byCode.set(call.code, { call, handler, requests: 0 } as Registration);
   }
 
   /** Answers with what `answer` returns or throws. */
@@ -37,6 +41,12 @@ export class Handlers {
     answer: (request: Request, link: Link) => Reply | Promise<Reply>,
   ): void {
     this.on(call, (request, caller, link) => answerWith(Promise.resolve(answer(request, link)), caller));
+  }
+
+  /** Each call that is open to clients, by name, and how often they have made it. */
+  requests(): [string, number][] {
+    const open = [...this.byCode.values()].filter(({ call }) => call.audience === "client");
+    return open.map(({ call, requests }) => [call.name, requests]);
   }
 
   find(code: number): Registration {

@@ -155,6 +155,8 @@ export class Link {
 
   /** For `Responder` alone. */
   refuse(id: number, { code, message }: RingletError): void {
+    const { errors } = this.local.handlers;
+    if (this.channel === "client") errors.set(code, (errors.get(code) ?? 0) + 1);
     if (id !== NO_REPLY) this.respond(FAILURE, id, failureCodec, { code, message });
   }
 
@@ -260,7 +262,9 @@ export class Link {
   private dispatch(id: number, code: number, body: Reader): void {
     if (id !== NO_REPLY) this.unanswered++;
     try {
-      const { call, handler } = this.local.handlers.find(code);
+      const registration = this.local.handlers.find(code);
+      const { call, handler } = registration;
+      if (this.channel === "client") registration.requests++;
       if (!this.audiences.includes(call.audience)) throw notAllowed(call);
       if (this.onDrained) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
       handler(call.request.read(body), new Responder(this, id, call.reply), this);

@@ -1,0 +1,112 @@
+import { ERROR_CODES } from "../base/errors.js";
+import { BOUNDS_MS, type Histogram } from "../base/histogram.js";
+import { counter, gauge, type Metric, type Sample } from "../base/metric.js";
+import { holdersOf } from "../ring/cluster-map.js";
+import { isSettled } from "../ring/planner.js";
+import type { Member } from "./member.js";
+import { RELEASE } from "./release.js";
+import { ownReport, problemsOf } from "./status.js";
+import type { Report } from "./status-schema.js";
+
+/** What one peer knows without asking any other, so that a scrape of every peer costs no more than a scrape of each. */
+export function peerMetrics(member: Member): Metric[] {
+  const report = ownReport(member.parts, member);
+  return [
+    ...membershipMetrics(member, report),
+    ...dataMetrics(report),
+    ...moveMetrics(member, report),
+    ...indexMetrics(member, report),
+    ...requestMetrics(member),
+  ];
+}
+
+function membershipMetrics({ parts }: Member, report: Report): Metric[] {
+  const { self, maps, membership } = parts;
+  const { cluster, members } = maps.current;
+  const zone = members.find(({ id }) => id === self)?.zone ?? "";
+  const livenesses = members.filter(({ state }) => state !== "removed").map(({ id }) => membership.liveness(id));
+  const byLiveness = ["alive", "suspect", "dead"].map((liveness) => ({
+    labels: { liveness },
+    value: livenesses.filter((found) => found === liveness).length,
+  }));
+  const isHealthy =
+    isSettled(maps.current) &&
+    maps.current.tables.every(({ indexes }) => indexes.every(({ built }) => built)) &&
+    livenesses.every((liveness) => liveness === "alive") &&
+    problemsOf({ address: self, liveness: "alive", state: "active" }, report, String).length === 0;
+  return [
+    gauge("info", "Who this peer is", [{ labels: { cluster, peer: self, zone, release: RELEASE }, value: 1 }]),
+    gauge("healthy", "1 if this peer knows of no problem", isHealthy),
+    gauge("epoch", "The epoch of this peer's cluster map", report.epoch),
+    gauge("members", "Members, as this peer sees them", byLiveness),
+    gauge("unreachable_peers", "Live peers that this one cannot reach directly", report.unreachable.length),
+  ];
+}
+
+function dataMetrics({ items, bytes, diskError, repair }: Report): Metric[] {
+  return [
+    gauge("items", "Live items of which this peer has a copy", items),
+    gauge("stored_bytes", "The size of this peer's records", bytes),
+    gauge("disk_failing", "1 while this peer cannot write to its disk", diskError !== undefined),
+    gauge("hints", "Keys with a hint that this peer has yet to deliver", repair.hints),
+    gauge("stand_in_copies", "Hints of sloppy writes, which no replica may have", repair.standInCopies),
+    gauge("repair_caught_up", "1 if this peer is in step with its fellow replicas", repair.caughtUp),
+    gauge("unpurged_items", "Deleted and expired items that still take up space", repair.unpurged),
+  ];
+}
+
+function moveMetrics({ parts }: Member, { moves }: Report): Metric[] {
+  const ranges = parts.maps.current.tables.flatMap(({ ring }) => ring);
+  const held = ranges.filter((range) => holdersOf(range).includes(parts.self));
+  return [
+    gauge("ranges", "Ranges that this peer holds or is gaining", held.length),
+    gauge("moving_ranges", "Ranges that are moving, in the whole cluster", ranges.filter(({ next }) => next).length),
+    gauge("move_copying_ranges", "Ranges that this peer has yet to catch up on", moves.copying),
+    gauge("move_dropping_ranges", "Ranges that this peer has yet to hand over and drop", moves.dropping),
+    gauge("move_copied_bytes", "What this peer has copied since the latest rebalance began", moves.copiedBytes),
+    gauge("move_stuck", "1 if this peer's copying has failed and made no progress since", moves.stuck),
+  ];
+}
+
+function indexMetrics({ parts }: Member, report: Report): Metric[] {
+  const indexes = parts.maps.current.tables.flatMap(({ name: table, indexes }) =>
+    indexes.flatMap(({ id, field, built }) => {
+      const share = report.indexes.find((candidate) => candidate.id === id);
+      return share ? [{ ...share, ...(built && { progress: 1 }), labels: { table, field } }] : [];
+    }),
+  );
+  const each = (field: "progress" | "backlog" | "lagMs", unit = 1): Sample[] =>
+    indexes.map((index) => ({ labels: index.labels, value: index[field] / unit }));
+  return [
+    gauge("index_built_ratio", "The fraction of this peer's part of an index that is built", each("progress")),
+    gauge("index_backlog", "Changes to a global index that this peer has yet to deliver", each("backlog")),
+    gauge("index_lag_seconds", "How long the oldest of those changes has waited", each("lagMs", 1000)),
+  ];
+}
+
+function requestMetrics({ parts: { handlers }, latencies }: Member): Metric[] {
+  const requests = handlers.requests().map(([call, value]) => ({ labels: { call }, value }));
+  // Every code is present from the start, or a rate would miss its first errors.
+  const errors = ERROR_CODES.map((code) => ({ labels: { code }, value: handlers.errors.get(code) ?? 0 }));
+  return [
+    counter("requests_total", "Requests from clients, those made for HTTP included", requests),
+    counter("request_errors_total", "Those requests that this peer answered with an error", errors),
+    latencyMetric(latencies),
+  ];
+}
+
+function latencyMetric({ counts, totalMs }: Histogram): Metric {
+  const name = "ringlet_request_duration_seconds";
+  let count = 0;
+  const buckets = counts.map((inBucket, bucket) => {
+    const bound = BOUNDS_MS[bucket];
+    count += inBucket;
+    return { metricName: `${name}_bucket`, labels: { le: bound ? String(bound / 1000) : "+Inf" }, value: count };
+  });
+  const values = [
+    ...buckets,
+    { metricName: `${name}_sum`, labels: {}, value: totalMs / 1000 },
+    { metricName: `${name}_count`, labels: {}, value: count },
+  ];
+  return { name, help: "A sample of the item requests that this peer coordinated", type: "histogram", values };
+}
