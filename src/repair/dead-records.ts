@@ -2,12 +2,13 @@
 import { nextTurn } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Span } from "../ring/position.js";
+import { MAX_PAGE_ITEMS, pageOf } from "../storage/paging.js";
 import type { StoredItem } from "../storage/store.js";
 import type { Summary } from "../storage/sums.js";
-import { PAGE_ITEMS, piecesOf, readPage } from "./pages.js";
+import { piecesOf } from "./pages.js";
 
 /** A summary reads the segments in which something has expired, so one turn of the event loop gets only this many. */
-const SLICE_ITEMS = 4 * PAGE_ITEMS;
+const SLICE_ITEMS = 4 * MAX_PAGE_ITEMS;
 const SMALLEST_SLICE_ITEMS = 256;
 
 export async function* summariesOf(parts: Parts, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
@@ -23,9 +24,9 @@ export async function* pagesWithDead(parts: Parts, span: Span, now: number): Asy
     for (const piece of dead > 0 ? slicesOf(parts, slice, SMALLEST_SLICE_ITEMS) : []) {
       if (parts.store.summarize(piece, now).dead === 0) continue;
       for (let start = piece.start; start < piece.end; await nextTurn(parts.clock)) {
-        const { items, until } = readPage(parts, { start, end: piece.end });
+        const { items, covered } = pageOf(parts.store, { start, end: piece.end });
         yield items;
-        start = until;
+        start = covered.end;
       }
     }
   }

@@ -3,12 +3,13 @@ import { messageOf } from "../base/errors.js";
 import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../forwarding/hints.js";
 import { MAP_WAIT_MS } from "../forwarding/replica.js";
 import type { RoundParts } from "../forwarding/write-round.js";
-import { type ClusterMap, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
-import { type Span, tableSpan } from "../ring/position.js";
+import { droppedSpans, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
+import type { Span } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
+import { MAX_PAGE_BYTES, pageOf } from "../storage/paging.js";
 import type { StoredItem } from "../storage/store.js";
 import { STALLED } from "../transport/links.js";
-import { changeEach, mergePage, PAGE_BYTES, rangeOf, readPage } from "./pages.js";
+import { changeEach, mergePage, rangeOf } from "./pages.js";
 import { deliverCall } from "./reconcile-calls.js";
 
 const TICK_MS = 200;
@@ -76,8 +77,8 @@ export class HintDelivery {
     if (!isMoot && !suffices(kind, table, range, targets)) return;
     const { start, end } = hintSpan(kind, range);
     for (let from = start; from < end; await nextTurn(parts.clock)) {
-      const page = readPage(parts, { start: from, end });
-      from = page.until;
+      const page = pageOf(store, { start: from, end });
+      from = page.covered.end;
       if (kind === "standIn") await this.send(range, targets, page.items.map(withoutPrefix));
       else if (!isMoot) await this.sendCurrent(range, page.items.map(withoutPrefix));
       // A write that was merged into a hint since the page was read has not been delivered.
@@ -92,7 +93,7 @@ export class HintDelivery {
     const others = holdersOf(range).filter((peer) => peer !== self);
     for (let at = 0; at < keys.length; ) {
       const items: StoredItem[] = [];
-      for (let bytes = 0; at < keys.length && bytes < PAGE_BYTES; at++) {
+      for (let bytes = 0; at < keys.length && bytes < MAX_PAGE_BYTES; at++) {
         const { position } = keys[at] as StoredItem;
         const record = store.get(position);
         if (record) items.push({ position, record });
@@ -119,13 +120,6 @@ export class HintDelivery {
 function suffices(kind: HintKind, { options }: Table, range: Range, targets: readonly PeerId[]): boolean {
   if (kind === "missed") return targets.length === holdersOf(range).length;
   return isQuorum(range, undefined, targets) && isQuorum(range, options.w, targets);
-}
-
-/** The gaps between the tables, short of any id that a future table could get. */
-function droppedSpans({ tables, epoch }: ClusterMap): Span[] {
-  const spans = tables.map(({ id }) => tableSpan(id)).sort((a, b) => (a.start < b.start ? -1 : 1));
-  const ends = [...spans.map(({ start }) => start), tableSpan(epoch).end];
-  return ends.map((end, at) => ({ start: spans[at - 1]?.end ?? "", end })).filter(({ start, end }) => start < end);
 }
 
 function withoutPrefix({ position, record }: StoredItem): StoredItem {

@@ -4,23 +4,15 @@ import { hasCode, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/replica.js";
 import { holdersOf, type PurgeLevel, type Range } from "../ring/cluster-map.js";
-import { contains, type Position, type Span, successor } from "../ring/position.js";
+import { contains, type Position, type Span } from "../ring/position.js";
+import { pageOf, type StoredPage } from "../storage/paging.js";
 import type { StoredItem } from "../storage/store.js";
 import { mayPurge } from "./purge-level.js";
 import type { Delivery, Scope } from "./reconcile-calls.js";
 
-/** One page is read or merged in one turn of the event loop. */
-export const PAGE_ITEMS = 1024;
-export const PAGE_BYTES = 512 * 1024;
 const BACKOFF_MS = 20;
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
-
-export interface Page {
-  readonly items: readonly StoredItem[];
-  /** The page is all of the span up to here. */
-  readonly until: Position;
-}
 
 /** Throws `stale-map` unless the current map has the span inside one range of this generation. */
 export function rangeOf(parts: Parts, { span, generation }: Scope): Range {
@@ -36,20 +28,13 @@ export async function drain(parts: Parts, scope: Scope): Promise<void> {
   await parts.store.sync();
 }
 
-export function readPage({ store }: Parts, span: Span, limit = PAGE_ITEMS): Page {
-  const items = store.scan(span, { limit, maxBytes: PAGE_BYTES });
-  const last = items.at(-1);
-  const next = last && store.scan({ start: successor(last.position), end: span.end }, { limit: 1 })[0];
-  return { items, until: next?.position ?? span.end };
-}
-
 /**
  * A page without the records that the range has purged, which are dropped on the way. Were they sent, replicas that
  * have not swept yet would keep giving them back to those that have.
  */
-export function readUnpurged(parts: Parts, scope: Scope, limit?: number): Page {
+export function readUnpurged(parts: Parts, scope: Scope, limit?: number): StoredPage {
   const { purged } = rangeOf(parts, scope);
-  const page = readPage(parts, scope.span, limit);
+  const page = pageOf(parts.store, scope.span, limit);
   if (!purged) return page;
   const doomed = new Set(page.items.filter(({ record }) => mayPurge(record, purged)));
   try {
@@ -58,7 +43,7 @@ export function readUnpurged(parts: Parts, scope: Scope, limit?: number): Page {
     // A store that takes no writes must still be able to give its records away.
     if (!(error instanceof RingletError)) throw error;
   }
-  return { items: page.items.filter((item) => !doomed.has(item)), until: page.until };
+  return { items: page.items.filter((item) => !doomed.has(item)), covered: page.covered };
 }
 
 /** Judges the latest record, as a write may have come since the page was read. */

@@ -4,9 +4,10 @@ import type { Parts } from "../forwarding/parts.js";
 import { MAP_WAIT_MS } from "../forwarding/replica.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Position, Span } from "../ring/position.js";
+import { MAX_PAGE_ITEMS, pageOf } from "../storage/paging.js";
 import { digestOf } from "../storage/record.js";
 import type { StoredItem } from "../storage/store.js";
-import { bytesOf, drain, mergePage, PAGE_ITEMS, piecesOf, rangeOf, readPage, readUnpurged } from "./pages.js";
+import { bytesOf, drain, mergePage, piecesOf, rangeOf, readUnpurged } from "./pages.js";
 import {
   type Answer,
   compareCall,
@@ -71,10 +72,10 @@ export function serveReconcile(parts: Parts): void {
 }
 
 function answer(parts: Parts, offer: Offer): Answer {
-  const { items, until } = readUnpurged(parts, offer);
+  const { items, covered } = readUnpurged(parts, offer);
   const unmatched = new Map(offer.digests.map((digest, index) => [digest, index]));
   const notOffered = items.filter((item) => unmatched.size === 0 || !unmatched.delete(digestOfItem(item)));
-  return { until, unknown: [...unmatched.values()], items: offer.wantsItems ? notOffered : [] };
+  return { until: covered.end, unknown: [...unmatched.values()], items: offer.wantsItems ? notOffered : [] };
 }
 
 class Reconciliation {
@@ -119,7 +120,7 @@ class Reconciliation {
     if (fewer <= FEW_ITEMS || gap > fewer * FAN_OUT) return [];
     const boundaries = this.parts.store.divide(span, FAN_OUT);
     if (boundaries.length > 0 || gap > FAN_OUT / 2) return boundaries;
-    const { items } = readPage(this.parts, span);
+    const { items } = pageOf(this.parts.store, span);
     const step = Math.max(FEW_ITEMS / 2, Math.ceil(items.length / FAN_OUT));
     return items.filter((_, at) => at > 0 && at % step === 0).map(({ position }) => position);
   }
@@ -140,23 +141,24 @@ class Reconciliation {
 
   private async exchange({ span, theirs }: Difference): Promise<void> {
     const { parts, options } = this;
-    for (let start = span.start, limit = PAGE_ITEMS; start < span.end; await nextTurn(parts.clock)) {
+    for (let start = span.start, limit = MAX_PAGE_ITEMS; start < span.end; await nextTurn(parts.clock)) {
       const page = readUnpurged(parts, this.scope({ start, end: span.end }), limit);
-      const scope = this.scope({ start, end: page.until });
+      const scope = this.scope({ start, end: page.covered.end });
       if (theirs === 0) {
         await this.push(scope, page.items);
-        start = page.until;
+        start = page.covered.end;
         continue;
       }
       const offer = { ...scope, digests: page.items.map(digestOfItem), wantsItems: this.pulls };
       const { until, unknown, items } = await parts.bulk.ask(options.peer, offerCall, offer);
-      if (until <= start || until > page.until) throw new RingletError("invalid", "A reply left the span asked for");
+      if (until <= start || until > page.covered.end)
+        throw new RingletError("invalid", "A reply left the span asked for");
       await this.pull(scope, items);
       const covered = page.items.filter(({ position }) => position < until);
       const lacking = unknown.flatMap((index) => covered[index] ?? []);
       if (this.pushes) await this.push(scope, lacking);
       // Where they have far more than we do, a full page of digests would be offered again and again.
-      limit = Math.min(PAGE_ITEMS, covered.length * 2 + FEW_ITEMS);
+      limit = Math.min(MAX_PAGE_ITEMS, covered.length * 2 + FEW_ITEMS);
       start = until;
     }
   }

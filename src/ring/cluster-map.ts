@@ -1,5 +1,5 @@
 import { RingletError } from "../base/errors.js";
-import { type Position, type Span, tableIdOf } from "./position.js";
+import { gapsBetween, type Position, type Span, tableIdOf } from "./position.js";
 
 export type PeerId = string;
 
@@ -129,6 +129,14 @@ export function tableAt(map: ClusterMap, position: Position): Table | undefined 
   const id = tableIdOf(position);
   for (const table of map.tables) if (table.id === id) return table;
   return undefined;
+}
+
+/** The places of all tables that ever were and are no more. A table yet to come will have an id above the epoch. */
+export function droppedSpans({ tables, epoch }: ClusterMap): Span[] {
+  return gapsBetween(
+    tables.map(({ id }) => id),
+    epoch,
+  );
 }
 
 export function rangeAt(table: Table, position: Position): Range {
