@@ -210,6 +210,21 @@ test("a term is granted only above the promise, which outlives a crash, and each
   expect(held(first).term.counter).toBeGreaterThan(term.counter);
 });
 
+test("an old owner keeps its promise to its successor, though the map has changed since its own claim", async () => {
+  const { sim, first, second, third, at } = await story(22);
+  await at(first).increment("k");
+  await sim.via(first).createTable("unrelated");
+  await sim.settle();
+  withoutRepair(sim);
+  // The successor's majority is itself and the old owner, so the third replica knows only the old term.
+  intercept(sim, { from: second, to: first, call: changeItemCall }, "drop");
+  intercept(sim, { from: second, to: third, call: fencedCall }, "drop");
+  expect(await at(second).increment("k")).toBe(2);
+  intercept(sim, { from: first, to: second, call: fencedCall }, { delayMs: 20 });
+  expect(await at(first).increment("k")).toBe(3);
+  expect((await at(first).get("k"))?.value).toBe(3);
+});
+
 test("a value that was reported stays, though a higher stamp that was never chosen sits on another replica", async () => {
   const { sim, first, second, third, at, step } = await story(12);
   withoutRepair(sim);
@@ -262,6 +277,26 @@ test("a retry after a lost reply and a takeover has one effect and gets the firs
   sim.crash(first);
   expect(await retried).toBe(11);
   expect((await table.get("k"))?.value).toBe(111);
+});
+
+test("a retry with an idempotency key has one effect, though the key has lapsed by the next owner's clock", async () => {
+  const { sim, table, first, second } = await story(23);
+  await table.increment("k");
+  sim.machine(second).process.skewMs = YEAR;
+  const lost = intercept(sim, { from: first, to: "app" }, "drop");
+  const retried = table.increment("k", 10, { idempotencyKey: "order 1" });
+  await sim.until(() => lost.hits.length > 0);
+  sim.crash(first);
+  expect(await retried).toBe(11);
+  expect((await table.get("k"))?.value).toBe(11);
+});
+
+test("a write that was forwarded to a silent owner stays in doubt when the takeover fails", async () => {
+  const { sim, first, second, third, at } = await story(24);
+  await at(second).increment("k");
+  sim.crash(third);
+  sim.machine(first).process.freeze();
+  expect(await codeOf(at(second).increment("k"))).toBe("outcome-unknown");
 });
 
 test("a failed condition is committed, so the delayed first attempt cannot succeed later", async () => {

@@ -1,4 +1,5 @@
 import type { Range } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
 import { checkRecord, decodeStrong, digestOf, encodeStrong, type RecordBytes } from "../../storage/record.js";
 import { absentState, compareTerms, NO_TERM, readTerm, type Term, writeTerm } from "../../storage/strong-record.js";
 import type { Call } from "../../transport/call.js";
@@ -65,11 +66,13 @@ const PROMISE_PREFIX = "\xfe";
 
 /** A replica's side of strong tables: it promises to refuse lower terms, and keeps the promise across a crash. */
 export class Fence {
-  private promises = new WeakMap<Range, Term>();
+  /** By the range's start. Each map has its own `Range` objects, and an owner's old one must see a newer promise. */
+  private readonly promises = new Map<Position, Term>();
   private losses: number;
 
   constructor(private readonly parts: Parts) {
     this.losses = parts.store.losses;
+    parts.maps.onChange(() => this.promises.clear());
   }
 
   serve(): void {
@@ -80,11 +83,11 @@ export class Fence {
     const { store } = this.parts;
     // A promise that a disk error took back must be stored again before anything rests on it.
     if (this.losses !== store.losses) this.forgetPromises();
-    let promise = this.promises.get(range);
+    let promise = this.promises.get(range.start);
     if (!promise) {
       const stored = store.latest(PROMISE_PREFIX + range.start);
       promise = stored ? decodeStrong(stored, "skip").term : NO_TERM;
-      this.promises.set(range, promise);
+      this.promises.set(range.start, promise);
     }
     return promise;
   }
@@ -104,7 +107,7 @@ export class Fence {
     }
     if (lead > 0) {
       store.apply(PROMISE_PREFIX + range.start, encodeStrong({ term, sequence: 0, state: absentState(0) }));
-      this.promises.set(range, term);
+      this.promises.set(range.start, term);
     }
     if (request.record) store.apply(position, request.record);
     if (step === "learn") {
@@ -118,6 +121,6 @@ export class Fence {
 
   private forgetPromises(): void {
     this.losses = this.parts.store.losses;
-    this.promises = new WeakMap();
+    this.promises.clear();
   }
 }

@@ -56,7 +56,8 @@ export class Ledger {
     for (const receipt of this.receipts) {
       if (receipt.request) keys++;
       if (receipt.caller !== caller) continue;
-      if (idempotency ? receipt.keepUntil > this.now : receipt.time === stamp.time) return checkSame(receipt, request);
+      // The stamp names a retry whatever the clocks say. Only a caller's own repeat of a key can lapse.
+      if (receipt.time === stamp.time || (idempotency && !this.isStale(receipt))) return checkSame(receipt, request);
       forgotten = Math.max(forgotten, receipt.settledThrough);
     }
     if (stamp.time <= forgotten) return { outcome: "forgotten", through: forgotten };
