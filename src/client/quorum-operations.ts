@@ -70,7 +70,8 @@ export interface WriteResult {
 export class Write extends Operation<PutReply, WriteResult> {
   private stamp: Stamp | undefined;
   private after: Context | undefined;
-  private raised = false;
+  /** Who had reported when the stamp was last raised. */
+  private raisedOn: PutReply["basis"] | undefined;
 
   constructor(
     session: Session,
@@ -98,15 +99,17 @@ export class Write extends Operation<PutReply, WriteResult> {
 
   protected handle({ outcome, basis, raiseAbove, version }: PutReply): void {
     // Once a whole quorum has reported, whatever overtakes the raised stamp began before this write ended.
-    // Raising again would let writers chase each other for ever.
-    if (outcome === "stored" || (outcome === "overtaken" && this.raised)) {
+    // Raising again would let writers chase each other for ever. A sloppy report may have missed an earlier write,
+    // so a raise on that does not use up the one that a quorum asks for.
+    const mayRaise = this.raisedOn === undefined || (this.raisedOn !== "quorum" && basis === "quorum");
+    if (outcome === "stored" || (outcome === "overtaken" && !mayRaise)) {
       const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
       const token = encodeVersion(context, this.position);
       this.finish(basis === "quorum" ? { version: token } : { version: token, sloppy: true });
       return;
     }
     if (outcome === "overtaken") {
-      this.raised = true;
+      this.raisedOn = basis;
       this.inDoubt = true;
       // The first attempt may live on where the floor has not reached. The second must replace it, not join it.
       this.after = version;

@@ -146,11 +146,12 @@ test("a peer that forwarded a write keeps the doubt when its next choice refuses
   const owners = sim.owners("k");
   const outsider = FIVE.find((name) => !owners.includes(name)) as string;
   await sim.via(outsider).put("k", "before");
-  const forwarded = intercept(sim, { from: outsider, to: owners[0], call: putCall }, "deliver");
-  const put = codeOf(sim.via(outsider).put("k", "perhaps", { w: 3 }));
-  await sim.until(() => forwarded.hits.length > 0);
-  sim.crash(owners[0]);
-  expect(await put).toBe("outcome-unknown");
+  sim.crash(owners[2]);
+  await sim.advance(2000);
+  const put = () => codeOf(sim.via(outsider).put("k", "perhaps", { w: 3 }));
+  expect(await put()).toBe("unavailable");
+  intercept(sim, { from: outsider, to: owners[0], call: putCall, times: 1 }, "reset");
+  expect(await put()).toBe("outcome-unknown");
 });
 
 test("a full disk is never acknowledged, names itself in status, and heals once there is space", async () => {

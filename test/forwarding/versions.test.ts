@@ -73,6 +73,14 @@ test.each([
   expect(sim.parts("c").store.get(sim.position("k"))?.length).toBeLessThan(300);
 });
 
+test("the version that a put returns does not cover a sibling that its writer never saw", async () => {
+  const sim = await simulate({ seed: 16, peers: THREE });
+  await sim.via("a").put("k", "unseen", { after: null });
+  const { version } = await sim.via("a").put("k", "mine", { after: null });
+  await sim.via("a").put("k", "mine again", { after: version });
+  expect(await valuesOf(sim.via("b"), "k")).toEqual(["mine again", "unseen"]);
+});
+
 test("the 101st conflict is refused, and a resolving write is always taken", async () => {
   const sim = await simulate({ seed: 4, peers: THREE });
   for (let i = 0; i < 100; i++) await sim.via("a").put("k", `v${i}`, { after: null });
@@ -203,4 +211,18 @@ test("another key's version is refused", async () => {
   const after = (await sim.via("a").get("other"))?.version;
   expect(await codeOf(sim.via("a").put("k", "y", { after }))).toBe("invalid");
   expect(await valuesOf(sim.via("a"), "k")).toEqual(["unseen"]);
+});
+
+test("a raise on the word of too few replicas does not use up the one that a quorum asks for", async () => {
+  const sim = await simulate({ seed: 15, peers: THREE, settings: { hintLimitBytes: 0 } });
+  withoutRepair(sim);
+  await (await sim.client("fast", ["a"], { direct: false }, HOUR)).put("k", "first", { w: 3 });
+  const missed = intercept(sim, { to: "b", call: replicaWriteCall }, "drop");
+  await (await sim.client("faster", ["a"], { direct: false }, 2 * HOUR)).put("k", "second");
+  missed.lift();
+  const slow = await sim.client("slow", ["b"], { direct: false });
+  const attempts = intercept(sim, { from: "slow", call: putCall }, "deliver");
+  intercept(sim, { from: "b", call: replicaWriteCall, when: () => attempts.hits.length < 2 }, "drop");
+  expect(await slow.put("k", "third", { sloppy: true })).not.toHaveProperty("sloppy");
+  expect((await sim.via("c").get("k", { r: 3 }))?.value).toBe("third");
 });
