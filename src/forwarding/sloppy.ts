@@ -106,10 +106,12 @@ function storeHere(parts: RoundParts, place: Position, record: RecordBytes): Pro
 }
 
 /** The other peers that a sloppy request uses: the first responsive ones round the ring, up to the replica count. */
-function firstReachable({ self, reach }: RoundParts, { table, range }: SloppyTarget): PeerId[] {
+function firstReachable({ self, reach, maps }: RoundParts, { table, range }: SloppyTarget): PeerId[] {
   const { ring } = table;
   const wanted = holdersOf(range).length - 1;
-  const met = new Set([self]);
+  // A stand-in that is about to leave would take its copy with it.
+  const leavers = maps.current.members.filter(({ id, state }) => state === "leaving" && !holdersOf(range).includes(id));
+  const met = new Set([self, ...leavers.map(({ id }) => id)]);
   const found: PeerId[] = [];
   for (let at = ring.indexOf(range), left = ring.length; left > 0 && found.length < wanted; at++, left--) {
     for (const peer of holdersOf(ring[at % ring.length] as Range)) {

@@ -179,7 +179,15 @@ export class Copier {
       if (maps.current.rebalance.paused) throw PAUSED;
     };
     try {
-      await reconcile(this.parts, { peer, span: range, generation: range.generation, direction: "pull", onBytes });
+      const isGentle = (): boolean => this.throttle.mustYield(peer);
+      await reconcile(this.parts, {
+        peer,
+        span: range,
+        generation: range.generation,
+        direction: "pull",
+        onBytes,
+        isGentle,
+      });
     } catch (error) {
       if (hasCode(error, "stale-map")) throw error;
       throw new RingletError("unavailable", `Could not copy from ${membership.address(peer)}: ${messageOf(error)}`);

@@ -2,9 +2,9 @@ import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { HINT_PREFIXES } from "../forwarding/hints.js";
 import { STALE_MAP } from "../forwarding/replica.js";
 import type { RoundParts } from "../forwarding/write-round.js";
-import { reconcile } from "../repair/reconcile.js";
+import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
 import { type ClusterMap, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
-import { type Span, tableSpan } from "../ring/position.js";
+import { gapsBetween, type Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { Chore } from "./chore.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
@@ -55,13 +55,18 @@ export class Cleaner {
   }
 
   private async giveUp(range: Range): Promise<void> {
-    const { store, maps, hints } = this.parts;
+    const { self, store, maps, hints } = this.parts;
     await store.sync();
     if (store.totals(range).count > 0) {
       // What a strong table's former replica alone holds was never chosen, and could outrank what reads have shown.
       if (!tableAt(maps.current, range.start)?.options.strong) await this.handOver(range);
       if (!rangeOfVersion(maps.current, range)) throw STALE_MAP;
-      await store.dropSpan(range);
+      const pace = this.throttle.pacer(self, range);
+      await store.dropSpan(range, async () => {
+        if (!this.throttle.mustYield(self)) return undefined;
+        await pace(0);
+        return GENTLE_PAGE_ITEMS;
+      });
     }
     // A leaver is gone once its last range is, and the writes that it stands in for would go with it.
     if (!hints.mayStandIn && store.totals(STAND_IN_SPAN).count > 0) {
@@ -76,7 +81,15 @@ export class Cleaner {
     const heirs = sourcesOf(maps.current, range);
     const push = (peer: PeerId): Promise<unknown> => {
       const onBytes = this.throttle.pacer(peer, range);
-      return reconcile(this.parts, { peer, span: range, generation: range.generation, direction: "push", onBytes });
+      const isGentle = (): boolean => this.throttle.mustYield(peer);
+      return reconcile(this.parts, {
+        peer,
+        span: range,
+        generation: range.generation,
+        direction: "push",
+        onBytes,
+        isGentle,
+      });
     };
     // Side by side, as every write since the cutover is one more difference to go through.
     const outcomes = await Promise.allSettled(heirs.filter((heir) => membership.liveness(heir) !== "dead").map(push));
@@ -91,14 +104,12 @@ export class Cleaner {
   private async dropTables(): Promise<void> {
     const { store, maps } = this.parts;
     await store.sync();
-    for (const span of droppedSpans(maps.current)) if (store.totals(span).count > 0) await store.dropSpan(span);
+    const { tables, epoch } = maps.current;
+    // A table yet to come will have an id above the epoch.
+    const gaps = gapsBetween(
+      tables.map(({ id }) => id),
+      epoch,
+    );
+    for (const span of gaps) if (store.totals(span).count > 0) await store.dropSpan(span);
   }
-}
-
-/** The places of all tables that ever were and are no more. A table yet to come will have an id above the epoch. */
-function droppedSpans({ tables, epoch }: ClusterMap): Span[] {
-  const ids = [0, ...tables.map(({ id }) => id).sort((a, b) => a - b)];
-  return ids
-    .map((id, at) => ({ start: tableSpan(id).end, end: tableSpan(ids[at + 1] ?? epoch + 1).start }))
-    .filter(({ start, end }) => start < end);
 }

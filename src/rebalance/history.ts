@@ -1,14 +1,15 @@
 import * as v from "valibot";
 import type { Parts } from "../forwarding/parts.js";
 import { rangesOf } from "../ring/cluster-map.js";
+import { isSettled } from "../ring/planner.js";
 import { imbalance } from "./balance.js";
 import type { Copier } from "./catch-up.js";
 import { noLatencies, p99, sumLatencies } from "./latencies.js";
 import type { LoadTracker } from "./load.js";
 import type { RebalanceOutcome } from "./views.js";
 
-/** Moves that begin this soon after others ended are a further stage of the same rebalance. */
-const SAME_RUN_MS = 2000;
+/** Until the cluster has settled, moves that begin this soon after others ended are a further stage of one rebalance. */
+const SAME_RUN_MS = 30_000;
 
 /** One rebalance as one peer saw it. */
 export const runSchema = v.object({
@@ -29,6 +30,7 @@ export type Run = v.InferOutput<typeof runSchema>;
 export class History {
   private begun: Pick<Run, "fromEpoch" | "imbalanceBefore" | "resting" | "during"> | undefined;
   private ended: Pick<Run, "toEpoch" | "imbalanceAfter"> | undefined;
+  private hasSettled = false;
   private beganAt = 0;
   private endedAt = 0;
 
@@ -57,18 +59,20 @@ export class History {
     const map = parts.maps.current;
     const now = parts.clock.elapsed();
     if (rangesOf(map).some(({ next }) => next)) {
-      if (!this.begun || (this.ended && now - this.endedAt > SAME_RUN_MS)) {
+      if (!this.begun || (this.ended && (this.hasSettled || now - this.endedAt > SAME_RUN_MS))) {
         const latencies = { resting: load.recentLatencies(), during: noLatencies() };
         this.begun = { fromEpoch: map.epoch, imbalanceBefore: imbalance(map), ...latencies };
         [this.beganAt, copier.bytes, copier.items] = [now, 0, 0];
       }
       this.ended = undefined;
+      this.hasSettled = false;
       load.recording = this.begun.during;
     } else if (this.begun && !this.ended) {
       this.ended = { toEpoch: map.epoch, imbalanceAfter: imbalance(map) };
       this.endedAt = now;
       load.recording = undefined;
     }
+    if (this.ended) this.hasSettled ||= isSettled(map);
   }
 }
 

@@ -31,6 +31,11 @@ export class Throttle {
     parts.handlers.serve(busyCall, () => load.isBusy);
   }
 
+  /** Whether this peer or the other has requests that a transfer between them would delay. */
+  mustYield(peer: PeerId): boolean {
+    return this.load.isBusy || (peer !== this.parts.self && this.isBusy(peer));
+  }
+
   /** For one transfer: what to await after each page. It rejects once the range has changed. */
   pacer(peer: PeerId, range: RangeVersion): (bytes: number) => Promise<void> {
     const { clock, maps } = this.parts;
@@ -39,7 +44,7 @@ export class Throttle {
       const now = clock.elapsed();
       this.repay();
       this.owed += bytes;
-      if (this.load.isBusy || this.isBusy(peer)) {
+      if (this.mustYield(peer)) {
         // Pages travel side by side. Charging each for the same stretch of time would multiply the rest.
         const workedMs = now - Math.max(resumedAt, this.chargedUntil);
         this.chargedUntil = now;

@@ -2,6 +2,7 @@
 import type { ClusterMap, PurgeLevel, Range } from "../ring/cluster-map.js";
 import { editRanges, withTables } from "../ring/next-map.js";
 import type { Position } from "../ring/position.js";
+import { versionKey } from "../ring/range-edits.js";
 import { decodeStrong, highestTimeOf, isStrong, liveUntil, type RecordBytes } from "../storage/record.js";
 
 /** A range as evidence names it. One whose end changes gets a new generation. */
@@ -29,15 +30,11 @@ export function isAtRest(range: Range): boolean {
   return !range.next && range.former.length === 0;
 }
 
-export function nameKey({ start, generation }: RangeName): string {
-  return `${generation} ${start}`;
-}
-
 /** The first epoch. Once every member has stored it, no new write at or below the marks can enter the ranges. */
 export function raiseMarks(map: ClusterMap, markings: readonly Marking[]): ClusterMap | undefined {
-  const marks = new Map(markings.map((marking) => [nameKey(marking), marking.mark]));
+  const marks = new Map(markings.map((marking) => [versionKey(marking), marking.mark]));
   const edit = (range: Range): Range => {
-    const mark = marks.get(nameKey(range)) ?? 0;
+    const mark = marks.get(versionKey(range)) ?? 0;
     return mark > range.mark && isAtRest(range) ? { ...range, mark, generation: map.epoch + 1 } : range;
   };
   return withTables(map, editRanges(map.tables, edit));
@@ -48,8 +45,10 @@ export function raiseMarks(map: ClusterMap, markings: readonly Marking[]): Clust
  * `expiredBy` may be lower than last time: clocks that were all fast, and have been corrected, must stop counting.
  */
 export function recordPurge(map: ClusterMap, proven: readonly RangeName[], expiredBy: number): ClusterMap | undefined {
-  const keys = new Set(proven.map(nameKey));
+  const keys = new Set(proven.map(versionKey));
   const edit = (range: Range): Range =>
-    keys.has(nameKey(range)) ? { ...range, generation: map.epoch + 1, purged: { time: range.mark, expiredBy } } : range;
+    keys.has(versionKey(range))
+      ? { ...range, generation: map.epoch + 1, purged: { time: range.mark, expiredBy } }
+      : range;
   return withTables(map, editRanges(map.tables, edit));
 }

@@ -3,11 +3,12 @@ import { messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import { type ClusterMap, type PeerId, rangesOf } from "../ring/cluster-map.js";
+import { versionKey } from "../ring/range-edits.js";
 import type { Call } from "../transport/call.js";
 import type { Evidence } from "./evidence.js";
 import { LoneClock } from "./lone-clock.js";
 import { type EvidenceRequest, fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
-import { isAtRest, type Marking, nameKey, type RangeName, raiseMarks, recordPurge } from "./purge-level.js";
+import { isAtRest, type Marking, type RangeName, raiseMarks, recordPurge } from "./purge-level.js";
 
 const SURVEY_MS = 10_000;
 /** Each purge makes the requests in flight retry, twice. */
@@ -81,10 +82,10 @@ export class Purge {
       generation: range.generation,
       mark: range.highestDeadTime,
       isWorthwhile: range.dead >= Math.min(WORTHWHILE_COUNT, range.count * WORTHWHILE_SHARE),
-      since: earlier.get(nameKey(range))?.since ?? now,
+      since: earlier.get(versionKey(range))?.since ?? now,
     });
-    this.sightings = new Map(sighted.map((range) => [nameKey(range), sight(range)]));
-    const seenTwice = sighted.flatMap((range) => earlier.get(nameKey(range)) ?? []);
+    this.sightings = new Map(sighted.map((range) => [versionKey(range), sight(range)]));
+    const seenTwice = sighted.flatMap((range) => earlier.get(versionKey(range)) ?? []);
     return seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= LAZY_MS) ? seenTwice : [];
   }
 
@@ -100,8 +101,8 @@ export class Purge {
 
     // The order matters. A hint that was delivered after the replicas were levelled would reach only some of them.
     for (const vouched of await this.askAll(witnesses, fenceCall, request(), (asked) => own.fence(asked))) {
-      const keys = new Set(vouched.map(nameKey));
-      ranges = ranges.filter((range) => keys.has(nameKey(range)));
+      const keys = new Set(vouched.map(versionKey));
+      ranges = ranges.filter((range) => keys.has(versionKey(range)));
     }
     const proven = (await this.askAll(witnesses, levelCall, request(), (asked) => own.level(asked))).flat();
     await agreement.change((current) => recordPurge(current, proven, expiredBy));

@@ -1,5 +1,6 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import type { Position, Span } from "../ring/position.js";
+import { MAX_PAGE_ITEMS } from "../storage/paging.js";
 import { checkRecord } from "../storage/record.js";
 import type { StoredItem } from "../storage/store.js";
 import { type Call, nothing } from "../transport/call.js";
@@ -24,6 +25,8 @@ export interface Offer extends Scope {
   /** Of every record that the sender has in the span. */
   readonly digests: readonly number[];
   readonly wantsItems: boolean;
+  /** How many of its own records the receiver looks at. */
+  readonly limit: number;
 }
 
 export interface Answer {
@@ -62,12 +65,13 @@ export const offerCall: Call<Offer, Answer> = {
   ...betweenReplicas,
   request: {
     write(writer, offer) {
-      writeScope(writer, offer).u8(Number(offer.wantsItems));
+      writeScope(writer, offer).u8(Number(offer.wantsItems)).u32(offer.limit);
       writeList(writer, offer.digests, (digest) => writer.f64(digest));
     },
     read: (reader) => ({
       ...readScope(reader),
       wantsItems: reader.oneOf([false, true]),
+      limit: Math.min(reader.u32(), MAX_PAGE_ITEMS) || 1,
       digests: reader.list(() => reader.f64()),
     }),
   },

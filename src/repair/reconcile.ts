@@ -23,6 +23,8 @@ export interface ReconcileOptions extends Scope {
   readonly direction: "pull" | "push" | "both";
   /** Hears of each page of records, and is awaited before the next. */
   readonly onBytes?: ((bytes: number, items: number) => Promise<void> | void) | undefined;
+  /** While this holds, the work is done in small steps, one at a time, and `onBytes` is awaited after each. */
+  readonly isGentle?: (() => boolean) | undefined;
 }
 
 export interface Reconciled {
@@ -45,6 +47,10 @@ const FAN_OUT = 16;
 const FEW_ITEMS = 48;
 /** Differences worked on at once, which bounds the pages in memory. */
 const LANES = 8;
+/** A gentle page delays a request by well under a millisecond. */
+export const GENTLE_PAGE_ITEMS = 128;
+/** A span of up to this many items, all of whose pieces differ, is cheaper to go through than to narrow. */
+const DENSE_ITEMS = 16 * MAX_PAGE_ITEMS;
 
 /**
  * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
@@ -72,7 +78,7 @@ export function serveReconcile(parts: Parts): void {
 }
 
 function answer(parts: Parts, offer: Offer): Answer {
-  const { items, covered } = readUnpurged(parts, offer);
+  const { items, covered } = readUnpurged(parts, offer, offer.limit);
   const unmatched = new Map(offer.digests.map((digest, index) => [digest, index]));
   const notOffered = items.filter((item) => unmatched.size === 0 || !unmatched.delete(digestOfItem(item)));
   return { until: covered.end, unknown: [...unmatched.values()], items: offer.wantsItems ? notOffered : [] };
@@ -96,7 +102,8 @@ class Reconciliation {
     const stack = await this.compare(this.options.span, []);
     while (stack.length > 0) {
       // Waits for every lane, so that nothing is still being merged when the caller hears of a failure.
-      const outcomes = await Promise.allSettled(stack.splice(-LANES).map((difference) => this.mend(difference)));
+      const lanes = this.isGentle ? 1 : LANES;
+      const outcomes = await Promise.allSettled(stack.splice(-lanes).map((difference) => this.mend(difference)));
       for (const outcome of outcomes) {
         if (outcome.status === "rejected") throw outcome.reason;
         stack.push(...outcome.value);
@@ -105,10 +112,18 @@ class Reconciliation {
     return this.result;
   }
 
+  private get isGentle(): boolean {
+    return this.options.isGentle?.() ?? false;
+  }
+
   /** Mends the difference, or returns the smaller ones that it consists of. */
   private async mend(difference: Difference): Promise<Difference[]> {
     const cuts = this.cutsOf(difference);
-    if (cuts.length > 0) return this.compare(difference.span, cuts);
+    if (cuts.length > 0) {
+      const smaller = await this.compare(difference.span, cuts);
+      if (this.isGentle) await this.options.onBytes?.(0, 0);
+      if (difference.ours > DENSE_ITEMS || cuts.length < FAN_OUT / 2 || smaller.length <= cuts.length) return smaller;
+    }
     await this.exchange(difference);
     return [];
   }
@@ -142,14 +157,15 @@ class Reconciliation {
   private async exchange({ span, theirs }: Difference): Promise<void> {
     const { parts, options } = this;
     for (let start = span.start, limit = MAX_PAGE_ITEMS; start < span.end; await nextTurn(parts.clock)) {
-      const page = readUnpurged(parts, this.scope({ start, end: span.end }), limit);
+      const most = this.isGentle ? GENTLE_PAGE_ITEMS : MAX_PAGE_ITEMS;
+      const page = readUnpurged(parts, this.scope({ start, end: span.end }), Math.min(limit, most));
       const scope = this.scope({ start, end: page.covered.end });
       if (theirs === 0) {
         await this.push(scope, page.items);
         start = page.covered.end;
         continue;
       }
-      const offer = { ...scope, digests: page.items.map(digestOfItem), wantsItems: this.pulls };
+      const offer = { ...scope, digests: page.items.map(digestOfItem), wantsItems: this.pulls, limit: most };
       const { until, unknown, items } = await parts.bulk.ask(options.peer, offerCall, offer);
       if (until <= start || until > page.covered.end)
         throw new RingletError("invalid", "A reply left the span asked for");
@@ -157,6 +173,7 @@ class Reconciliation {
       const covered = page.items.filter(({ position }) => position < until);
       const lacking = unknown.flatMap((index) => covered[index] ?? []);
       if (this.pushes) await this.push(scope, lacking);
+      if (this.isGentle) await options.onBytes?.(0, 0);
       // Where they have far more than we do, a full page of digests would be offered again and again.
       limit = Math.min(MAX_PAGE_ITEMS, covered.length * 2 + FEW_ITEMS);
       start = until;

@@ -184,10 +184,14 @@ export class Store {
     return page;
   }
 
-  /** Removes every key applied before the call. After a crash or an error, some may remain: call it again. */
-  async dropSpan({ start, end }: Span): Promise<void> {
+  /**
+   * Removes every key applied before the call. After a crash or an error, some may remain: call it again.
+   * `beforeSlice` may make it wait, and give a smaller number of items for the next slice.
+   */
+  async dropSpan({ start, end }: Span, beforeSlice?: () => Promise<number | undefined>): Promise<void> {
     this.droppedSpans++;
     for (let from = start; ; ) {
+      const limit = (await beforeSlice?.()) ?? this.limits.sliceItems;
       await this.sync();
       // Half of the overlay is left to requests.
       while (this.weight >= this.limits.overlayBytes / 2) {
@@ -195,7 +199,7 @@ export class Store {
         if (this.failure) throw diskFailure(this.failure);
         await sleep(this.clock, DROP_BACKOFF_MS);
       }
-      const page = this.scan({ start: from, end }, { limit: this.limits.sliceItems, maxBytes: DROP_SLICE_BYTES });
+      const page = this.scan({ start: from, end }, { limit, maxBytes: DROP_SLICE_BYTES });
       if (page.length === 0) {
         // The base reuses the space only once the drops have reached it.
         if (from !== start) this.rotate();
