@@ -1,5 +1,5 @@
 import { execSync } from "node:child_process";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 
 /** What `ringlet get` needs. The other dependencies load from node_modules, some because they are native. */
@@ -25,6 +25,16 @@ buildSync({
   },
   logLevel: "warning",
 });
+
+// The dashboard is one file, so that it needs one route and its policy can name its script and style by their hashes.
+const minified = (entry) =>
+  buildSync({ entryPoints: [`src/dashboard/${entry}`], bundle: true, minify: true, format: "esm", write: false })
+    .outputFiles[0].text;
+const dashboard = readFileSync("src/dashboard/index.html", "utf8")
+  .replace("<!-- style -->", () => `<style>${minified("style.css")}</style>`)
+  .replace("<!-- script -->", () => `<script type="module">${minified("main.ts")}</script>`);
+mkdirSync("dist/dashboard", { recursive: true });
+writeFileSync("dist/dashboard/index.html", dashboard);
 
 const licences = JOINED.map((name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[cs]e/i.test(entry));

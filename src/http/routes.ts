@@ -1,14 +1,18 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { RingletError } from "../base/errors.js";
+import type { Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
+import { getDashboard } from "./dashboard.js";
 import { deleteIndex, putIndex } from "./indexes.js";
 import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
 import { getList } from "./lists.js";
+import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
 import { decodePart, parseQuery } from "./target.js";
+import { getWhere } from "./where.js";
 
 /** One request, once its route is known. `name` and `key` are empty where the path has none. */
 export interface Exchange {
@@ -18,6 +22,8 @@ export interface Exchange {
   readonly name: string;
   readonly key: string;
   readonly query: string;
+  /** Of this process alone, and so not from `database`, which may lead to any peer. */
+  readonly metrics: () => Metric[];
 }
 
 type Handler = (exchange: Exchange) => Promise<void>;
@@ -31,7 +37,7 @@ interface Route {
 const MAX_TABLE_BODY_BYTES = 1024 * 1024;
 
 /** The busiest comes first. */
-const ROUTES: readonly Route[] = [
+export const ROUTES: readonly Route[] = [
   {
     path: /^\/v1\/kv\/([^/]*)\/(.*)$/,
     methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: incrementItem },
@@ -68,6 +74,18 @@ const ROUTES: readonly Route[] = [
     },
   },
   { path: /^\/v1\/status$/, methods: { GET: json(({ database }) => database.status()) } },
+  {
+    path: /^\/v1\/ring\/([^/]+)$/,
+    methods: { GET: json(async ({ database, name }) => ({ ranges: await database.ring(name) })) },
+  },
+  { path: /^\/v1\/where\/([^/]*)\/(.*)$/, methods: { GET: getWhere } },
+  { path: /^\/v1\/moves$/, methods: { GET: json(({ database }) => database.cluster.progress()) } },
+  {
+    path: /^\/v1\/openapi\.json$/,
+    methods: { GET: json(async () => (await import("./openapi/description.js")).DESCRIPTION) },
+  },
+  { path: /^\/metrics$/, methods: { GET: plain(getMetrics) } },
+  { path: /^\/$/, methods: { GET: plain(getDashboard) } },
   { path: /^\/v1\/ready$/, methods: { GET: json(async () => ({ ready: true })) } },
 ];
 
@@ -76,6 +94,7 @@ export function route(
   database: Database | undefined,
   request: IncomingMessage,
   response: ServerResponse,
+  metrics: Exchange["metrics"],
 ): Promise<void> | undefined {
   // Not `new URL`, which would resolve the dot segments of a key.
   const { url = "", method = "" } = request;
@@ -100,11 +119,11 @@ export function route(
       );
     }
     const name = decodePart(match[1] ?? "", "table's name");
-    return handler({ database, request, response, name, key: decodePart(match[2] ?? "", "key"), query });
+    return handler({ database, request, response, name, key: decodePart(match[2] ?? "", "key"), query, metrics });
   }
   throw new RingletError(
     "not-found",
-    "There is no such route: use /v1/kv/{table}/{key}, /v1/batch, /v1/tables, /v1/status, /v1/live or /v1/ready",
+    "There is no such route: items are at /v1/kv/{table}/{key}, and /v1/openapi.json lists the rest",
   );
 }
 

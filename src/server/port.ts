@@ -2,38 +2,53 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, RingletError, toRingletError } from "../base/errors.js";
+import type { Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
-import { checkLocal, hostOf } from "../http/local-only.js";
 import { refuseOnSocket, sendError } from "../http/replies.js";
+import { ResponseCounts } from "../http/response-counts.js";
 import { route } from "../http/routes.js";
 import type { Channel, Socket } from "../transport/network.js";
+import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
+import { admit, NotSignedIn } from "./admission.js";
 import type { CheckedOptions } from "./peer-options.js";
+import type { Security } from "./security.js";
+import { createTlsServer } from "./tls-server.js";
 
-type PortOptions = Pick<CheckedOptions, "host" | "port" | "advertise" | "log">;
+type PortOptions = Pick<CheckedOptions, "host" | "port" | "drain" | "log">;
+
+/** A request runs on the connection of its caller's role, so that the peer judges it as it would a WebSocket's call. */
+type Databases = Readonly<Record<"client" | "admin", Database>>;
 
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
-/** How long a closing peer waits for the HTTP requests under way. */
+/** How long a closing peer waits for the requests under way. */
 const DRAIN_MS = 2000;
 
-/** The one port on which a peer serves HTTP and WebSockets. Each is turned away while it has nowhere to go. */
+/** The one port on which a peer or a gateway serves HTTP and WebSockets. Each is turned away while it has nowhere to go. */
 export class Port {
   accept: ((socket: Socket, channel: Channel) => void) | undefined;
+  /** What `/metrics` shows besides this port and the process. */
+  measure: () => Metric[] = () => [];
 
-  private database: Database | undefined;
+  private readonly responses = new ResponseCounts();
+  private readonly metrics = (): Metric[] => [...this.measure(), this.responses.metric()];
+  private databases: Databases | undefined;
+  private notice: Promise<void> | undefined;
   private unanswered = 0;
   private onAllAnswered: (() => void) | undefined;
   private draining: Promise<void> | undefined;
-  private readonly server: Server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
+  private readonly server: Server;
+  /** Where the server takes a connection that is ready to speak HTTP. */
+  private readonly httpEvent: "connection" | "secureConnection";
   /** Node forgets a socket once it is upgraded, and would wait for it for ever on closing. */
   private readonly sockets = new Set<Duplex>();
-  private readonly advertisedHost: string | undefined;
 
-  static async open(options: PortOptions): Promise<Port> {
+  static async open(options: PortOptions, security: Security): Promise<Port> {
     const { host, port, log } = options;
-    const opened = new Port(options);
+    const opened = new Port(options, security);
     try {
       await once(opened.server.listen(port, host), "listening");
     } catch (error) {
@@ -47,11 +62,18 @@ export class Port {
     return opened;
   }
 
-  private constructor(private readonly options: PortOptions) {
-    this.advertisedHost = options.advertise && hostOf(options.advertise);
+  private constructor(
+    private readonly options: PortOptions,
+    private readonly security: Security,
+  ) {
+    const { certificate } = security;
+    const serverOptions = { keepAliveTimeout: KEEP_ALIVE_MS };
+    this.server = certificate ? createTlsServer(serverOptions, certificate) : createServer(serverOptions);
+    this.httpEvent = certificate ? "secureConnection" : "connection";
     const onRequest = this.onRequest.bind(this);
     this.server
       .on("connection", (socket) => this.track(socket))
+      .on("secureConnection", (socket) => this.track(socket))
       .on("request", onRequest)
       // Node would otherwise invite a body that is about to be refused.
       .on("checkContinue", onRequest)
@@ -64,46 +86,54 @@ export class Port {
     return `${isIPv6(host) ? `[${host}]` : host}:${(this.server.address() as AddressInfo).port}`;
   }
 
-  /** Answers HTTP requests from `database`, which is now this port's to close. */
-  async serve(database: Database): Promise<void> {
-    if (!this.draining) this.database = database;
+  /** Answers HTTP requests from `databases`, which are now this port's to close. */
+  async serve(databases: Databases): Promise<void> {
+    if (!this.draining) this.databases = databases;
     else {
-      await database.close();
+      await closeAll(databases);
       throw new RingletError("unavailable", "The peer was closed");
     }
   }
 
-  /** Turns new HTTP requests away, and lets those under way finish. */
-  drain(): Promise<void> {
-    this.draining ??= this.finishRequests();
+  /** Fails `/v1/ready` and still serves, for as long as a load balancer needs to send its traffic elsewhere. */
+  giveNotice(): Promise<void> {
+    this.notice ??= this.databases ? sleep(this.options.drain) : Promise.resolve();
+    return this.notice;
+  }
+
+  /** Turns new HTTP requests away and lets those under way finish, and then does the same for WebSockets. */
+  drain(drainLinks?: () => Promise<unknown>): Promise<void> {
+    this.draining ??= this.finishRequests(drainLinks);
     return this.draining;
   }
 
   async close(): Promise<void> {
     await this.drain();
+    if (!this.server.listening) return;
     const closed = once(this.server.close(), "close");
     for (const socket of this.sockets) socket.destroy();
     await closed;
   }
 
-  private async finishRequests(): Promise<void> {
-    const { database } = this;
-    this.database = undefined;
+  private async finishRequests(drainLinks: (() => Promise<unknown>) | undefined): Promise<void> {
+    const { databases } = this;
+    this.databases = undefined;
     if (this.unanswered > 0) {
-      let timer: NodeJS.Timeout | undefined;
-      await new Promise<void>((resolve) => {
-        this.onAllAnswered = resolve;
-        timer = setTimeout(resolve, DRAIN_MS);
-      });
-      clearTimeout(timer);
+      await withinDrainTime(
+        new Promise<void>((resolve) => {
+          this.onAllAnswered = resolve;
+        }),
+      );
     }
     this.server.closeAllConnections();
-    await database?.close();
+    await withinDrainTime(drainLinks?.());
+    if (databases) await closeAll(databases);
   }
 
-  private readonly onAnswered = (): void => {
+  private onAnswered(response: ServerResponse): void {
+    this.responses.add(response);
     if (--this.unanswered === 0) this.onAllAnswered?.();
-  };
+  }
 
   private track(socket: Duplex): void {
     if (this.sockets.has(socket)) return;
@@ -115,10 +145,15 @@ export class Port {
 
   private onRequest(request: IncomingMessage, response: ServerResponse): void {
     this.unanswered++;
-    response.on("close", this.onAnswered);
+    response.on("close", () => this.onAnswered(response));
     try {
-      checkLocal(request.headers, this.advertisedHost);
-      route(this.database, request, response)?.catch((error: unknown) => this.fail(response, error));
+      // A connection that is kept would be reset under whichever request came as this port closed.
+      if (this.notice) response.shouldKeepAlive = false;
+      const role = admit(request, this.security.secrets);
+      const databases = this.notice && request.url === "/v1/ready" ? undefined : this.databases;
+      route(role === "client" ? databases?.client : databases?.admin, request, response, this.metrics)?.catch(
+        (error: unknown) => this.fail(response, error),
+      );
     } catch (error) {
       this.fail(response, error);
     }
@@ -126,6 +161,7 @@ export class Port {
 
   private fail(response: ServerResponse, error: unknown): void {
     if (!(error instanceof RingletError)) this.options.log.error({ err: error }, "An HTTP request failed unexpectedly");
+    if (error instanceof NotSignedIn) response.setHeader("WWW-Authenticate", 'Basic realm="Ringlet"');
     sendError(response, toRingletError(error));
   }
 
@@ -135,12 +171,13 @@ export class Port {
       return;
     }
     try {
-      checkLocal(request.headers, this.advertisedHost);
+      const role = admit(request, this.security.secrets);
       const { accept } = this;
       const channel = channelAt(request.url);
       if (!channel) throw new RingletError("not-found", "There is no WebSocket at this path: use Ringlet's client");
+      checkChannel(channel, role);
       if (!accept) throw new RingletError("unavailable", "This peer is still opening its data: try again shortly");
-      upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel));
+      upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel), role);
     } catch (error) {
       refuseOnSocket(socket, toRingletError(error));
     }
@@ -157,8 +194,16 @@ export class Port {
     );
     const start = Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join("")}\r\n`, "latin1");
     socket.unshift(Buffer.concat([start, head]));
-    this.server.emit("connection", socket);
+    this.server.emit(this.httpEvent, socket);
   }
+}
+
+async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void> {
+  await Promise.race([work, sleep(DRAIN_MS, undefined, { ref: false })]);
+}
+
+async function closeAll({ client, admin }: Databases): Promise<void> {
+  await Promise.all([client.close(), admin.close()]);
 }
 
 function unreadable({ code, message }: NodeJS.ErrnoException): RingletError {

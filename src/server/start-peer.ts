@@ -1,16 +1,20 @@
+import { hostOf } from "../base/address.js";
 import { type Clock, systemClock } from "../base/clock.js";
 import { type RingletError, toRingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { connectOver } from "../client/connect.js";
-import { hostOf, isLoopback } from "../http/local-only.js";
+import type { Database } from "../client/database.js";
+import { peerMetrics } from "../peer/metrics.js";
 import { Peer } from "../peer/peer.js";
 import { openDataDirectory } from "../storage/data-directory.js";
 import { Store } from "../storage/store.js";
 import { loopbackNetwork } from "../transport/loopback.js";
 import type { Network } from "../transport/network.js";
+import { ROLES, type Role } from "../transport/roles.js";
 import { WebSocketNetwork } from "../transport/websocket.js";
 import { type CheckedOptions, checkPeerOptions, type PeerOptions } from "./peer-options.js";
 import { Port } from "./port.js";
+import { exposedHost, loadSecurity } from "./security.js";
 
 export interface RunningPeer {
   readonly id: string;
@@ -45,26 +49,29 @@ export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
 }
 
 /** `startPeer` on any clock and network. It resolves before the peer serves, so that a long wait can be cut short. */
-export async function launchPeer(
-  options: PeerOptions,
-  { clock = systemClock, network = new WebSocketNetwork() }: Surroundings = {},
-): Promise<LaunchedPeer> {
+export async function launchPeer(options: PeerOptions, surroundings: Surroundings = {}): Promise<LaunchedPeer> {
   const checked = checkPeerOptions(options);
+  const { host, advertise } = checked;
+  const security = loadSecurity(checked, ROLES, advertise ? hostOf(advertise) : host);
+  const { clock = systemClock, network = new WebSocketNetwork(security.credentialsOf("peer")) } = surroundings;
   // The port comes first, so that finding it taken leaves no new directory behind.
-  const port = await Port.open(checked);
+  const port = await Port.open(checked, security);
   const listensAt = port.address;
-  const address = checked.advertise ?? listensAt;
+  const address = advertise ?? listensAt;
   const { peer, store } = await openPeer(checked, address, { clock, network }).catch(async (error: unknown) => {
     await port.close();
     throw error;
   });
   const accept = peer.accept.bind(peer);
   port.accept = accept;
+  port.measure = () => (peer.member ? peerMetrics(peer.member) : []);
 
   const serve = async (): Promise<void> => {
     await peer.start();
-    const world = { clock, random: systemRandom, network: loopbackNetwork(accept) };
-    await port.serve(await connectOver(world, address, { direct: false }));
+    const connectAs = (role: Role): Promise<Database> =>
+      connectOver({ clock, random: systemRandom, network: loopbackNetwork(accept, role) }, address, { direct: false });
+    const admin = await connectAs("admin");
+    await port.serve({ admin, client: security.secrets ? await connectAs("client") : admin });
   };
   const started = serve();
 
@@ -73,7 +80,8 @@ export async function launchPeer(
     return reason;
   });
   const close = async (): Promise<void> => {
-    await port.drain();
+    await port.giveNotice();
+    await port.drain(() => peer.drain());
     // A failure to close is reported through `stopped`.
     await peer.close().catch(() => {});
     await stopped;
@@ -88,12 +96,13 @@ export async function launchPeer(
 }
 
 async function openPeer(
-  { dir, log, join, zone, weight, replace, hintLimit }: CheckedOptions,
+  options: CheckedOptions,
   address: string,
   { clock, network }: Required<Surroundings>,
 ): Promise<{ peer: Peer; store: Store }> {
+  const { dir, log, join, zone, weight, replace, hintLimit } = options;
   const store = await Store.open({ disk: await openDataDirectory(dir), clock, log });
-  const foundsAlone = isLoopback(hostOf(address));
+  const foundsAlone = exposedHost(options) === undefined;
   const settings = { address, join, foundsAlone, zone, weight, replace, hintLimitBytes: hintLimit };
   try {
     return { peer: new Peer({ clock, random: systemRandom, network, store, log, pid: process.pid }, settings), store };

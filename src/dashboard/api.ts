@@ -1,0 +1,20 @@
+/** A frozen peer accepts a request and never answers it. */
+const TIMEOUT_MS = 12_000;
+
+/** Rejects with the peer's own message, if it gave one. */
+export async function read<Answer>(path: string): Promise<Answer> {
+  // Relative, for a proxy with a prefix; but not to the page's URL, which `fetch` refuses if it holds a password.
+  const url = new URL(`v1/${path}`, location.origin + location.pathname);
+  const response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const body = await response.json();
+  if (!response.ok) throw new Error(body.error.message);
+  return body;
+}
+
+/** Runs `refresh` again and again, never twice at once, and not while the page is hidden. */
+export async function poll(pauseMs: number, refresh: () => Promise<void>): Promise<never> {
+  for (;;) {
+    if (!document.hidden) await refresh();
+    await new Promise((resolve) => setTimeout(resolve, pauseMs));
+  }
+}

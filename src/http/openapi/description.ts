@@ -1,0 +1,150 @@
+import { RELEASE } from "../../peer/release.js";
+import { JSON_TYPE } from "../replies.js";
+import { inHeader, inPath, inQuery } from "./parameters.js";
+import { INTEGER, listOf, object, ref, SCHEMAS, type Schema, TEXT, TIME } from "./schemas.js";
+
+const json = (schema: Schema): Schema => ({ content: { [JSON_TYPE]: { schema } } });
+const answer = (description: string, schema: Schema): Schema => ({ description, ...json(schema) });
+
+const VALUE = {
+  content: { [JSON_TYPE]: { schema: {} }, "text/plain": { schema: TEXT }, "application/octet-stream": {} },
+};
+const ITEM_HEADERS = {
+  headers: {
+    ETag: { description: "The version", schema: TEXT },
+    "Ringlet-Expires-At": { description: "When the value that was read or incremented expires", schema: TIME },
+    "Ringlet-Sloppy": { description: "Present if too few replicas answered", schema: { const: "true" } },
+  },
+};
+const WRITTEN = { 204: { description: "Done", ...ITEM_HEADERS } };
+const DONE = { 204: { description: "Done" } };
+const TABLE = { 200: answer("The table", ref("Table")) };
+const OPEN = { security: [] };
+
+const FAILURE = answer(
+  "400 or 405 `invalid`, 401 `unauthorized`, 404 `not-found` or `no-such-table`, 412 `condition-failed`, " +
+    "413 `too-large`, 429 `overloaded` or 503 `unavailable`: a write did not happen. " +
+    "504 `outcome-unknown`: it may have",
+  ref("Error"),
+);
+
+function operation(operationId: string, summary: string, responses: Schema, rest: Schema = {}): Schema {
+  const failure = { $ref: "#/components/responses/Failure" };
+  return { operationId, summary, ...rest, responses: { ...responses, default: failure } };
+}
+
+function view(operationId: string, summary: string, schema: Schema, rest?: Schema): Schema {
+  return { get: operation(operationId, summary, { 200: answer(summary, schema) }, rest) };
+}
+
+function page(operationId: string, summary: string, type: string): Schema {
+  return {
+    get: operation(operationId, summary, { 200: { description: summary, content: { [type]: { schema: TEXT } } } }),
+  };
+}
+
+const ITEMS = {
+  "/v1/kv/{table}/{key}": {
+    get: operation(
+      "getItem",
+      "Reads a value",
+      {
+        200: { description: "The bytes that were stored", ...VALUE, ...ITEM_HEADERS },
+        304: { description: "It is still at that version", ...ITEM_HEADERS },
+        404: { ...answer("No value, or no such table", ref("NoSingleValue")), ...ITEM_HEADERS },
+        409: { ...answer("Merge these values and write after this version", ref("NoSingleValue")), ...ITEM_HEADERS },
+      },
+      { parameters: [...inQuery("sort", "r", "sloppy"), ...inHeader("If-None-Match")] },
+    ),
+    put: operation("putItem", "Stores a value of up to 1 MiB", WRITTEN, {
+      parameters: [
+        ...inQuery("sort", "ttl", "w", "sloppy"),
+        ...inHeader("Ringlet-After", "If-Match", "If-None-Match", "Idempotency-Key"),
+      ],
+      requestBody: VALUE,
+    }),
+    delete: operation("deleteItem", "Deletes a value, whether or not there is one", WRITTEN, {
+      parameters: [...inQuery("sort", "w", "sloppy"), ...inHeader("Ringlet-After", "If-Match", "Idempotency-Key")],
+    }),
+    post: operation(
+      "incrementItem",
+      "Adds to an integer in a strong table, from 0 if absent",
+      { 200: { ...answer("The new number", INTEGER), ...ITEM_HEADERS } },
+      { parameters: [...inQuery("increment", "sort", "ttl"), ...inHeader("Idempotency-Key")] },
+    ),
+  },
+  "/v1/kv/{table}": view("listItems", "One page of a scan, a query or a find", ref("Page"), {
+    parameters: inQuery("key", "from", "to", "prefix", "reverse", "where", "limit", "cursor", "r", "explain"),
+  }),
+  "/v1/batch": {
+    post: operation(
+      "batch",
+      "Runs many requests. Each succeeds or fails alone",
+      { 200: answer("A result for each request, in order", ref("BatchResults")) },
+      { requestBody: { required: true, ...json(ref("Batch")) } },
+    ),
+  },
+};
+
+const TABLES = {
+  "/v1/tables": view("listTables", "Every table", object({ tables: listOf(ref("Table")) })),
+  "/v1/tables/{table}": {
+    get: operation("describeTable", "Describes a table", TABLE),
+    put: operation("createTable", "Creates a table, or finds an identical one", TABLE, {
+      requestBody: json(ref("TableRequest")),
+    }),
+    patch: operation("alterTable", "Alters a table", TABLE, { requestBody: json(ref("TableRequest")) }),
+    delete: operation("dropTable", "Destroys a table and its items", DONE),
+  },
+  "/v1/tables/{table}/indexes": view("listIndexes", "A table's indexes", object({ indexes: listOf(ref("Index")) })),
+  "/v1/tables/{table}/indexes/{field}": {
+    ...view("describeIndex", "An index, and how far it is built", ref("Index")),
+    put: operation(
+      "createIndex",
+      "Creates an index",
+      { 200: answer("It is built", ref("Index")), 202: answer("It is still being built", ref("Index")) },
+      { requestBody: json(ref("IndexRequest")) },
+    ),
+    delete: operation("dropIndex", "Drops an index", DONE),
+  },
+};
+
+const MONITORING = {
+  "/v1/status": view("status", "The cluster as this peer sees it", ref("Status")),
+  "/v1/ring/{table}": view("ring", "A table's ranges, in order", object({ ranges: listOf(ref("Range")) })),
+  "/v1/where/{table}/{key}": view("where", "Where a key lives, or would", ref("Location"), {
+    parameters: inQuery("sort"),
+  }),
+  "/v1/moves": view("moves", "The moves under way", ref("Moves")),
+  "/v1/hot": view("hot", "Load and hot spots", ref("Hot")),
+  "/v1/live": view("live", "The process answers", object({ live: { const: true } }), OPEN),
+  "/v1/ready": view("ready", "This peer serves", object({ ready: { const: true } }), OPEN),
+  "/v1/openapi.json": view("openApi", "This description", { type: "object" }),
+  "/metrics": page("metrics", "This peer's metrics, for Prometheus", "text/plain"),
+  "/": page("dashboard", "The dashboard", "text/html"),
+};
+
+export const DESCRIPTION: Schema = {
+  openapi: "3.1.0",
+  info: {
+    title: "Ringlet",
+    version: RELEASE,
+    description: "Any peer takes any request. HEAD works wherever GET does. Only a cluster with secrets needs a token.",
+    license: { name: "MIT", identifier: "MIT" },
+  },
+  security: [{ bearer: [] }, { basic: [] }, {}],
+  paths: Object.fromEntries(
+    Object.entries({ ...ITEMS, ...TABLES, ...MONITORING }).map(([path, operations]) => [
+      path,
+      { parameters: inPath(path), ...operations },
+    ]),
+  ),
+  components: {
+    schemas: SCHEMAS,
+    responses: { Failure: FAILURE },
+    securitySchemes: {
+      bearer: { type: "http", scheme: "bearer" },
+      basic: { type: "http", scheme: "basic", description: "For browsers: any name, and a token as the password" },
+    },
+  },
+};

@@ -1,0 +1,110 @@
+// The shapes of bodies. Those that Ringlet checks on the wire are converted from the very schemas that check them.
+import { toJsonSchema } from "@valibot/to-json-schema";
+import type { GenericSchema } from "valibot";
+import { PUBLIC_CODES } from "../../base/errors.js";
+import { statusSchema } from "../../peer/status-schema.js";
+import { progressSchema } from "../../rebalance/views.js";
+import { indexRequestSchema } from "../../ring/index-edits.js";
+import { tableRequestSchema } from "../../ring/table-request.js";
+import { BATCH_OPTIONS, MAX_BATCH_REQUESTS } from "../batch-request.js";
+
+export type Schema = Readonly<Record<string, unknown>>;
+type Members = Readonly<Record<string, Schema>>;
+
+export const TEXT = { type: "string" };
+export const INTEGER = { type: "integer" };
+export const BOOLEAN = { type: "boolean" };
+export const DURATION = { type: "string", examples: ["30m"] };
+export const TIME = { type: "string", format: "date-time" };
+const KIND = { enum: ["json", "text", "binary"] };
+const SORT_KEY = { type: ["string", "number"] };
+const VALUE = { description: "JSON as it is, text as a string, and binary as base64" };
+
+export function ref(name: string): Schema {
+  return { $ref: `#/components/schemas/${name}` };
+}
+
+export function listOf(items: Schema): Schema {
+  return { type: "array", items };
+}
+
+export function object(required: Members, optional: Members = {}): Schema {
+  return { type: "object", required: Object.keys(required), properties: { ...required, ...optional } };
+}
+
+function converted(schema: GenericSchema): Schema & { properties: Members } {
+  const { $schema: _dialect, ...rest } = toJsonSchema(schema, { target: "draft-2020-12" });
+  return rest as { properties: Members };
+}
+
+const error = object({ code: { enum: PUBLIC_CODES }, message: TEXT });
+const reading = {
+  version: TEXT,
+  expiresAt: TIME,
+  sloppy: BOOLEAN,
+  kind: KIND,
+  value: VALUE,
+  kinds: listOf(KIND),
+  values: { ...listOf(VALUE), description: "In place of `value`, when writes conflict" },
+};
+
+const batchOptions: Members = {
+  r: INTEGER,
+  w: INTEGER,
+  sloppy: BOOLEAN,
+  value: VALUE,
+  kind: KIND,
+  ttl: DURATION,
+  by: INTEGER,
+  after: { type: ["string", "null"] },
+  ifVersion: TEXT,
+  ifAbsent: BOOLEAN,
+  idempotencyKey: TEXT,
+};
+
+const batchRequests = Object.entries(BATCH_OPTIONS).map(([op, names]) => {
+  const { value, ...options } = Object.fromEntries(names.map((name) => [name, batchOptions[name] as Schema]));
+  const required = { op: { const: op }, key: TEXT, ...(value && { value }) };
+  return { ...object(required, { table: TEXT, sort: SORT_KEY, ...options }), additionalProperties: false };
+});
+
+const tableRequest = converted(tableRequestSchema);
+const { sort, splitAt, splitSize: _asText, ...tableOptions } = tableRequest.properties;
+
+const placement = { generation: INTEGER, replicas: listOf(ref("Peer")) };
+const bounds = {
+  from: { ...INTEGER, description: "The first hash, out of 2^32. Absent in an ordered table" },
+  to: { ...INTEGER, description: "The hash after the last" },
+  fromKey: ref("Key"),
+  toKey: ref("Key"),
+  movingTo: listOf(ref("Peer")),
+};
+const pair = { type: "array", prefixItems: [TEXT, SORT_KEY], minItems: 2, maxItems: 2 };
+
+export const SCHEMAS: Members = {
+  Error: object({ error }),
+  NoSingleValue: object({ error }, reading),
+  Key: object({ key: TEXT }, { sort: SORT_KEY }),
+  Item: object({ key: TEXT }, { sort: SORT_KEY, ...reading }),
+  Page: object(
+    { items: listOf(ref("Item")) },
+    {
+      cursor: { ...TEXT, description: "Present while there may be more" },
+      explain: object({ ranges: INTEGER, peers: INTEGER }, { index: TEXT }),
+    },
+  ),
+  Batch: object({ requests: { ...listOf({ oneOf: batchRequests }), maxItems: MAX_BATCH_REQUESTS } }),
+  BatchResults: object({ results: listOf(object({ status: INTEGER }, { error, ...reading })) }),
+  TableRequest: tableRequest,
+  Table: object({ name: TEXT, ...tableOptions, ranges: INTEGER }, { sort, splitAt, splitSize: INTEGER } as Members),
+  IndexRequest: converted(indexRequestSchema),
+  Index: converted(statusSchema.entries.indexes.item),
+  Status: converted(statusSchema),
+  Moves: converted(progressSchema),
+  Peer: object({ id: TEXT, address: TEXT }),
+  Range: object(placement, bounds),
+  Location: object(
+    { table: TEXT, key: { oneOf: [TEXT, pair] }, ranges: INTEGER, ...placement },
+    { hash: INTEGER, ...bounds },
+  ),
+};
