@@ -4,7 +4,7 @@ import type { IndexStatus } from "../peer/status-schema.js";
 import type { Table as TableEntry } from "../ring/cluster-map.js";
 import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
 import { type Content, TOMBSTONE } from "../storage/content.js";
-import { dispatch, findTable } from "./dispatch.js";
+import { dispatch, findTable, isDropped } from "./dispatch.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
 import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
 import { conditionsOf, type Where } from "./listing/conditions.js";
@@ -130,6 +130,8 @@ export class Table<T = unknown> {
     if (typeof change !== "function")
       throw new RingletError("invalid", "update takes a function from old value to new");
     const table = await findTable(this.session, this.name);
+    const lacksMerge = !table.options.strong && !options.merge;
+    if (lacksMerge && (await isDropped(this.session, table))) return this.update(key, change, options);
     checkSuits(table, options);
     const read = (): Promise<Reading> => this.read(key, { r: options.r, sloppy: options.sloppy }, (reading) => reading);
     const update = { session: this.session, name: this.name, key, change, options, read };

@@ -59,6 +59,24 @@ test("an option for the other kind of table is refused, and nothing is written",
   expect([await table.get("k"), await quorum.get("k")]).toEqual([undefined, undefined]);
 });
 
+test.each(["increment", "update"])(
+  "an idle client's %s finds that a quorum table was remade as strong",
+  async (method) => {
+    const { sim } = await story(25);
+    const db = sim.via("a");
+    await db.createTable("remade");
+    await sim.settle();
+    const idle = (await sim.client("idle")).table<number>("remade");
+    const count = () => (method === "update" ? idle.update("k", (n = 0) => n + 1) : idle.increment("k"));
+    expect(await codeOf(count())).toBe("invalid");
+    await db.dropTable("remade");
+    await db.createTable("remade", { strong: true });
+    await sim.settle();
+    await count();
+    expect((await idle.get("k"))?.value).toBe(1);
+  },
+);
+
 test("put sets or clears the expiry, and increment and update keep it", async () => {
   const { sim, table } = await story(3);
   await table.put("k", 1, { ttl: "10s" });
@@ -193,6 +211,17 @@ test("a read never rests on a confirmation that was sent before it arrived", asy
     .catch(() => ({ value: "no answer" }));
   expect(["new", "no answer"]).toContain(late?.value);
   await early;
+});
+
+test("every acknowledged increment outlives a power cut of all peers", async () => {
+  for (let seed = 30; seed < 34; seed++) {
+    const { sim, table } = await story(seed);
+    for (let i = 0; i < 3; i++) await table.increment("k");
+    for (const name of THREE) sim.crash(name);
+    for (const name of THREE) sim.restart(name);
+    await sim.settle();
+    expect((await table.get("k"))?.value).toBe(3);
+  }
 });
 
 test("a term is granted only above the promise, which outlives a crash, and each boot claims afresh", async () => {
