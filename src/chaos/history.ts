@@ -31,6 +31,8 @@ export interface Operation extends Place {
   readonly result?: Value | readonly string[];
   /** Why it failed. */
   readonly message?: string;
+  /** Present on a get that stands for one key's part in a listing. A key that was not listed was read as absent. */
+  readonly listing?: "scan" | "local find" | "global find";
   /** Made after the cluster had healed and every write had ended, so what it misses is lost. */
   readonly final?: boolean;
 }
@@ -85,11 +87,11 @@ export function phantom(read: Operation, value: unknown, write: Operation | unde
   return violation("phantom value", `A read returned ${shown}, whose write ${why}`, read, write);
 }
 
-export function describeOperation({ caller, action, start, end, outcome, result, final }: Operation): string {
+export function describeOperation({ caller, action, start, end, outcome, result, final, listing }: Operation): string {
   const seconds = (ms: number): string => (ms / 1000).toFixed(4);
   const answer = outcome !== "ok" || result === undefined ? outcome : describeValue(result);
   const who = final ? "last read" : `caller ${caller}`;
-  return `${seconds(start)}s to ${seconds(end)}s  ${who.padEnd(9)}  ${describeAction(action)} -> ${answer}`;
+  return `${seconds(start)}s to ${seconds(end)}s  ${who.padEnd(9)}  ${listing ?? describeAction(action)} -> ${answer}`;
 }
 
 export function describeViolation({ kind, table, key, explanation, history }: Violation): string {

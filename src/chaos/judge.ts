@@ -19,7 +19,7 @@ const EXPECTED_OUTCOMES: readonly Operation["outcome"][] = ["ok", "unavailable",
  */
 export function judge(history: readonly Operation[], skewMs = 0): Violation[] {
   const violations = byKey(history).flatMap((operations) =>
-    CHECKERS[(operations[0] as Operation).model](operations, skewMs),
+    CHECKERS[(operations[0] as Operation).model](withoutExcusedOmissions(operations), skewMs),
   );
   for (const op of history) {
     if (EXPECTED_OUTCOMES.includes(op.outcome) || (op.outcome === "condition-failed" && "expect" in op.action))
@@ -28,6 +28,23 @@ export function judge(history: readonly Operation[], skewMs = 0): Violation[] {
   }
   const endOf = ({ history }: Violation): number => history.at(-1)?.end ?? 0;
   return violations.sort((a, b) => a.history.length - b.history.length || endOf(a) - endOf(b));
+}
+
+/**
+ * An index is asked on a quorum, and writes nothing back. So a delete that has reached only one replica may hide an
+ * item from a find, and still lose to that item later. A global index may lag too, until the last reads.
+ */
+function withoutExcusedOmissions(operations: readonly Operation[]): Operation[] {
+  const deletes = operations.filter(({ action }) => action.type === "delete");
+  const isUnsettled = (read: Operation): boolean =>
+    deletes.some(
+      ({ start, end, outcome }) => start <= read.end && (end >= read.start || outcome === "outcome-unknown"),
+    );
+  const isExcused = (read: Operation): boolean =>
+    read.listing === "global find"
+      ? !read.final || isUnsettled(read)
+      : read.listing === "local find" && isUnsettled(read);
+  return operations.filter((op) => op.result !== null || !isExcused(op));
 }
 
 /** Each key's operations. */

@@ -38,6 +38,7 @@ const MOST_CLIENTS = 5;
 /** Each caller keeps to one table, so that one which is waiting for a quorum hides nothing of the others. */
 const CALLERS_PER_CLIENT: Record<TableKind, number> = { quorum: 2, sloppy: 1, strong: 2 };
 const PAUSE_MS = 40;
+const LISTING_SHARE = 0.02;
 /** Shorter than most faults, so that calls fail and leave writes in doubt. */
 const PATIENCE = { timeout: "1s", retryFor: "500ms" };
 /** Even after a fault that overran, or the next would take the blame for its aftermath. */
@@ -119,7 +120,13 @@ class Run {
     const clients = await Promise.all(
       hosts.map((beside) => cluster.connect({ ...PATIENCE, beside, direct: beside.index !== 1 })),
     );
-    const workload = new Workload({ clock, random: seededRandom(seed + 2), tables, pauseMs: PAUSE_MS });
+    const workload = new Workload({
+      clock,
+      random: seededRandom(seed + 2),
+      tables,
+      pauseMs: PAUSE_MS,
+      listingShare: LISTING_SHARE,
+    });
     for (const db of clients) {
       for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
     }

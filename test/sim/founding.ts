@@ -1,6 +1,8 @@
 import { randomId } from "../../src/base/random.js";
+import { WORKLOAD_INDEXES } from "../../src/chaos/workload.js";
 import { savedIdentity, savedMap } from "../../src/peer/saved-state.js";
 import type { ClusterMap } from "../../src/ring/cluster-map.js";
+import { createIndex, markBuilt } from "../../src/ring/index-edits.js";
 import { createTable, foundMap } from "../../src/ring/map-edits.js";
 import type { TableRequest } from "../../src/ring/table-request.js";
 import type { Store } from "../../src/storage/store.js";
@@ -22,6 +24,11 @@ export async function found({ sim, scenario, watch }: Stage) {
   // It always exists, and goes unused.
   create("default", { partitioning: "fixed", ranges: 1 });
   for (const table of scenario.tables) create(table, { ...KINDS[table], ...scenario.layout });
+  for (const { table, field, ...request } of scenario.listingShare > 0 ? WORKLOAD_INDEXES : []) {
+    if (!scenario.tables.includes(table)) continue;
+    map = createIndex(map, table, field, request) as ClusterMap;
+    map = markBuilt(map, [map.epoch]) as ClusterMap;
+  }
   watch.sawMap(map);
   const machines = names.map((name, at) => {
     const disk = new SimDisk(sim.random);

@@ -24,6 +24,7 @@ const PLAIN: Partial<Scenario> = {
   layout: { partitioning: "fixed", ranges: 2 },
   haste: 1,
   ballast: 0,
+  listingShare: 0,
   strikes: 8,
   durationMs: 1000,
   operations: 250,

@@ -41,7 +41,7 @@ async function releaseLeavers(stage: Stage) {
   const { members, tables } = stage.watch.latest;
   if (!members.some(({ state }) => state === "leaving")) return;
   const replicas = members.filter(isStaying).length;
-  for (const { name } of tables.filter(({ options }) => options.replicas > replicas)) {
+  for (const { name } of tables.filter(({ options, indexOf }) => !indexOf && options.replicas > replicas)) {
     await stage.admin.alterTable(name, { replicas }).catch(() => stage.reconnect().catch(() => {}));
   }
 }

@@ -39,7 +39,8 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
   const stage = new Stage(sim, scenario, watch);
   const callers = CLIENTS.length * (HOT_CALLERS_PER_CLIENT + 1);
   const pauseMs = (scenario.durationMs * callers) / scenario.operations;
-  const workload = new Workload({ clock: stage.clock, random: sim.random, tables: scenario.tables, pauseMs });
+  const { tables, listingShare } = scenario;
+  const workload = new Workload({ clock: stage.clock, random: sim.random, tables, pauseMs, listingShare });
   watch.note(JSON.stringify(scenario));
   await watch.during(() => sim.run(play(stage, workload, pauseMs), RUN_LIMIT_MS));
 

@@ -21,6 +21,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   hintLimitBytes: number | undefined;
   /** Items written before the faults, enough for ranges to split by size. */
   ballast: number;
+  /** Without listings there are no indexes either. */
+  listingShare: number;
   faults: readonly FaultKind[];
   /** How many times one of the faults strikes. */
   strikes: number;
@@ -58,6 +60,8 @@ export function drawScenario(seed: number): Scenario {
     haste: purges ? dice.pick([25, 50]) : 1,
     hintLimitBytes: dice.chance(0.2) ? 0 : undefined,
     ballast: isDynamic && purges ? 40 : 0,
+    // A scan mends the cold keys, and could hide a lost one, so most seeds have none.
+    listingShare: seed % 3 === 0 ? 0.05 : 0,
     faults,
     strikes: dice.whole(3, 10),
     durationMs: dice.pick(purges ? [1800, 3000] : [200, 600, 2000]),
