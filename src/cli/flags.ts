@@ -1,10 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DEFAULT_PORT } from "../base/address.js";
+import { RingletError } from "../base/errors.js";
 import { reportFailuresAsJson } from "./failure.js";
 
 export interface ClusterFlags {
   readonly peer: string;
   readonly json?: true;
+  readonly tokenFile?: string;
+  readonly tlsCa?: string;
+  readonly insecureNoTls?: true;
 }
 
 /** Declares a command that talks to a running cluster. */
@@ -13,14 +17,42 @@ export function clusterCommand(parent: Command, usage: string, description: stri
     .command(usage)
     .description(description)
     .addOption(fromEnvironment("--peer <addresses>", "peers to ask, with commas").default(`127.0.0.1:${DEFAULT_PORT}`))
+    .addOption(fromEnvironment("--token-file <file>", "holds the token, unless RINGLET_TOKEN does").argParser(notEmpty))
+    .addOption(tlsCaOption())
+    .addOption(noTlsOption())
+    .addOption(new Option("--token <token>").hideHelp())
+    .on("option:token", refuseToken)
     .option("--json", "print JSON, one object a line")
     .on("option:json", reportFailuresAsJson);
+}
+
+/** Left unknown, the option would be quoted in the error, token and all. */
+function refuseToken(): never {
+  throw new RingletError("invalid", "Other users can see a program's arguments: use RINGLET_TOKEN or --token-file");
+}
+
+/** The flags that are the command's own. */
+export function withoutClusterFlags<Flags extends ClusterFlags>(flags: Flags): Omit<Flags, keyof ClusterFlags> {
+  const { peer: _peer, json: _json, tokenFile: _file, tlsCa: _ca, insecureNoTls: _noTls, ...own } = flags;
+  return own;
+}
+
+export function tlsCaOption(): Option {
+  return fromEnvironment("--tls-ca <file>", "the authority that signed the peers' certificates").argParser(notEmpty);
+}
+
+export function noTlsOption(): Option {
+  const option = new Option("--insecure-no-tls", "let tokens and data cross a private network unencrypted");
+  // Commander takes any value for yes, even "false".
+  return /^(true|1)$/i.test(process.env.RINGLET_INSECURE_NO_TLS ?? "") ? option.env("RINGLET_INSECURE_NO_TLS") : option;
 }
 
 /** An option that its RINGLET_* variable sets too. */
 export function fromEnvironment(flags: string, description: string): Option {
   const option = new Option(flags, description);
-  return option.env(`RINGLET_${option.name().toUpperCase().replaceAll("-", "_")}`);
+  const variable = `RINGLET_${option.name().toUpperCase().replaceAll("-", "_")}`;
+  // Kubernetes sets RINGLET_PORT to tcp://… in every pod beside a Service named ringlet.
+  return process.env[variable]?.startsWith("tcp://") ? option : option.env(variable);
 }
 
 export function wholeNumber(least: number, most: number): (text: string) => number {

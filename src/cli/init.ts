@@ -4,13 +4,13 @@ import { hasCode } from "../base/errors.js";
 import { type Founded, initCall } from "../peer/founding.js";
 import { visit } from "../peer/joining.js";
 import { Handlers } from "../transport/handlers.js";
-import { WebSocketNetwork } from "../transport/websocket.js";
+import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
 
 /** Asks each of the peers in turn, until one founds the cluster or refuses to. */
-export async function init(peers: string | readonly string[]): Promise<Founded> {
+export async function init(peers: string | readonly string[], credentials?: Credentials): Promise<Founded> {
   const clock = new StoppableClock(systemClock);
   const endpoint = { clock, handlers: new Handlers(), identity: () => ({}), epoch: () => 0, sawEpoch: () => {} };
-  const dialler = { endpoint, network: new WebSocketNetwork() };
+  const dialler = { endpoint, network: new WebSocketNetwork(credentials) };
   let failure: unknown;
   for (const address of parseAddresses(peers)) {
     try {

@@ -9,7 +9,7 @@ import { itemJson } from "../http/readings.js";
 import type { Key } from "../ring/keys.js";
 import type { ValueKind } from "../storage/content.js";
 import { withCluster } from "./connection.js";
-import type { ClusterFlags } from "./flags.js";
+import { type ClusterFlags, withoutClusterFlags } from "./flags.js";
 import { keyText, note, print, printJson } from "./terminal.js";
 import { oneLine, preview } from "./values.js";
 
@@ -91,7 +91,7 @@ async function readInput(): Promise<Buffer> {
 
 /** Only the flags that were given, as the client refuses a condition that is present but undefined. */
 function writeOptions(flags: PutFlags): PutOptions {
-  const { peer: _peer, json: _json, table: _table, sort: _sort, type: _type, r: _r, ...given } = flags;
+  const { table: _table, sort: _sort, type: _type, r: _r, ...given } = withoutClusterFlags(flags);
   return given;
 }
 

@@ -1,6 +1,16 @@
-import type { Command } from "commander";
+import type { Command, Option } from "commander";
 import { DEFAULT_PORT } from "../../base/address.js";
-import { type ClusterFlags, clusterCommand, fromEnvironment, notEmpty, positiveNumber, wholeNumber } from "../flags.js";
+import {
+  type ClusterFlags,
+  clusterCommand,
+  fromEnvironment,
+  noTlsOption,
+  notEmpty,
+  positiveNumber,
+  tlsCaOption,
+  wholeNumber,
+} from "../flags.js";
+import type { GatewayFlags } from "../gateway.js";
 import type { StartFlags } from "../start.js";
 import { print, printJson } from "../terminal.js";
 import type { UpFlags } from "../up/up.js";
@@ -24,8 +34,6 @@ export function addPeerCommands(program: Command): void {
     .action(async (flags: StartFlags) => (await import("../start.js")).start(flags));
   for (const option of [
     fromEnvironment("--dir <folder>", "the data directory").argParser(notEmpty).makeOptionMandatory(),
-    fromEnvironment("--port <port>", "0 takes any free port").argParser(wholeNumber(0, MAX_PORT)).default(DEFAULT_PORT),
-    fromEnvironment("--host <host>", "the address to listen on").argParser(notEmpty).default("127.0.0.1"),
     fromEnvironment("--advertise <address>", "where others reach this peer, if not there").argParser(notEmpty),
     fromEnvironment("--join <addresses>", "peers of the cluster, with commas").argParser(notEmpty),
     fromEnvironment("--zone <name>", "copies of an item are kept in different zones"),
@@ -34,18 +42,53 @@ export function addPeerCommands(program: Command): void {
       notEmpty,
     ),
     fromEnvironment("--hint-limit <size>", "the most to keep for peers that are down, such as 1GiB"),
-    fromEnvironment("--log-level <level>", "how much to log")
-      .choices(["debug", "info", "warn", "error", "silent"])
-      .default("info"),
+    ...listeningOptions(),
   ]) {
     start.addOption(option);
   }
 
   clusterCommand(program, "init", "found a cluster, once all its peers have started with the same --join").action(
-    async ({ peer, json }: ClusterFlags) => {
-      const founded = await (await import("../init.js")).init(peer);
-      if (json) printJson(founded);
+    async (flags: ClusterFlags) => {
+      const { credentialsOf } = await import("../credentials.js");
+      const founded = await (await import("../init.js")).init(flags.peer, credentialsOf(flags));
+      if (flags.json) printJson(founded);
       else print(`Founded cluster ${founded.cluster} at ${founded.founder}. The other peers are joining it.`);
     },
   );
+
+  const gateway = program
+    .command("gateway")
+    .description("run a routing tier that stores nothing")
+    .addOption(
+      fromEnvironment("--join <addresses>", "peers of the cluster, with commas")
+        .argParser(notEmpty)
+        .makeOptionMandatory(),
+    )
+    .action(async (flags: GatewayFlags) => (await import("../gateway.js")).gateway(flags));
+  for (const option of listeningOptions()) gateway.addOption(option);
+
+  program
+    .command("secrets")
+    .description("make a file of new peer, admin and client secrets")
+    .argument("<file>", "where to write it", notEmpty)
+    .action(async (path: string) => {
+      (await import("../credentials.js")).createSecretFile(path);
+      print(`Wrote ${path}. Give every peer a copy as --secret-file, and applications only the client secret.`);
+    });
+}
+
+function listeningOptions(): Option[] {
+  return [
+    fromEnvironment("--port <port>", "0 takes any free port").argParser(wholeNumber(0, MAX_PORT)).default(DEFAULT_PORT),
+    fromEnvironment("--host <host>", "the address to listen on").argParser(notEmpty).default("127.0.0.1"),
+    fromEnvironment("--secret-file <file>", 'from "ringlet secrets"; needed beyond loopback').argParser(notEmpty),
+    fromEnvironment("--tls-cert <file>", "its PEM certificate; needed beyond loopback").argParser(notEmpty),
+    fromEnvironment("--tls-key <file>", "the certificate's key").argParser(notEmpty),
+    tlsCaOption(),
+    noTlsOption(),
+    fromEnvironment("--drain <duration>", "go on serving this long after a signal to stop, while not ready"),
+    fromEnvironment("--log-level <level>", "how much to log")
+      .choices(["debug", "info", "warn", "error", "silent"])
+      .default("info"),
+  ];
 }

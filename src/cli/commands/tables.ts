@@ -5,7 +5,14 @@ import type { TableInfo } from "../../client/descriptions.js";
 import type { TableRequest } from "../../ring/table-request.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
-import { type ClusterFlags, clusterCommand, replicaCount, wholeNumber, yesOption } from "../flags.js";
+import {
+  type ClusterFlags,
+  clusterCommand,
+  replicaCount,
+  wholeNumber,
+  withoutClusterFlags,
+  yesOption,
+} from "../flags.js";
 import { counted, print, printJson, printTable } from "../terminal.js";
 
 type TableFlags = ClusterFlags & TableRequest;
@@ -77,8 +84,8 @@ async function drop(name: string, flags: ClusterFlags & ConfirmFlags): Promise<v
   else print(`Dropped table "${name}".`);
 }
 
-function requestOf({ peer: _peer, json: _json, ...request }: TableFlags): TableRequest {
-  return request;
+function requestOf(flags: TableFlags): TableRequest {
+  return withoutClusterFlags(flags);
 }
 
 function kindOf({ strong, sloppy }: TableInfo): string {

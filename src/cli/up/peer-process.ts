@@ -24,8 +24,8 @@ export class PeerProcess {
     const logPath = `${seat.dir}.log`;
     const log = openSync(logPath, "a");
     const flags = [`--dir=${seat.dir}`, `--port=${seat.port}`, "--host=127.0.0.1", `--join=${seeds}`];
-    // These describe one peer. Inherited by all, they would give every peer the same place.
-    const { RINGLET_ADVERTISE: _advertise, RINGLET_REPLACE: _replace, ...env } = process.env;
+    // These describe one peer. Inherited by all, they would give every peer the same place. The authority is another cluster's.
+    const { RINGLET_ADVERTISE: _advertise, RINGLET_REPLACE: _replace, RINGLET_TLS_CA: _ca, ...env } = process.env;
     this.child = fork(process.argv[1] as string, ["start", ...flags], { env, stdio: ["ignore", log, log, "ipc"] });
     closeSync(log);
 

@@ -1,0 +1,120 @@
+import { RingletError } from "../base/errors.js";
+import { Operation } from "../client/operation.js";
+import type { Session } from "../client/session.js";
+import { afterDoubt } from "../forwarding/forward.js";
+import { type Addressed, getCall, putCall } from "../forwarding/item-calls.js";
+import { pageCall, searchCall, strongPageCall } from "../forwarding/listing/calls.js";
+import { changeItemCall, strongGetCall } from "../forwarding/strong/calls.js";
+import { topologyCall } from "../peer/admin-calls.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { type Position, tableSpan } from "../ring/position.js";
+import type { Call, Codec } from "../transport/call.js";
+import { answerWith, Handlers, type Registration } from "../transport/handlers.js";
+import type { Waiter } from "../transport/link.js";
+
+const STALE_MAP = new RingletError("stale-map", "The gateway and its caller have different maps");
+/** Longer than any caller waits, so that the caller's own limit is the one that counts. */
+const OPAQUE_TIMEOUT_MS = 20_000;
+
+const opaque: Codec<Buffer> = { write: (writer, bytes) => writer.rest(bytes), read: (reader) => reader.rest() };
+
+interface Route<Request, Reply> {
+  readonly call: Call<Request, Reply>;
+  /** Whether it is for a strong table. */
+  readonly needsOwner: boolean;
+  readonly writes: boolean;
+  positionOf(request: Request): Position;
+}
+
+/** Takes a request, unchanged, to an owner. What only its origin may decide, such as a new stamp, goes back there. */
+class Relay<Request, Reply> extends Operation<Reply, Reply> {
+  protected override readonly needsOwner: boolean;
+
+  constructor(
+    session: Session,
+    private readonly route: Route<Request, Reply>,
+    private readonly request: Request,
+  ) {
+    super(session, route.positionOf(request));
+    this.needsOwner = route.needsOwner;
+  }
+
+  protected get writes(): boolean {
+    return this.route.writes;
+  }
+
+  protected send(peer: PeerId): void {
+    this.session.links.call(peer, this.route.call, this.request, this);
+  }
+
+  protected handle(reply: Reply): void {
+    const origin: Waiter<Reply, void> = { reply: (taken) => this.finish(taken), fail: (error) => this.abandon(error) };
+    (this.mayHaveHappened ? afterDoubt(this.route.call, origin) : origin).reply(reply);
+  }
+
+  override fail(error: RingletError, from: PeerId): void {
+    if (error.code !== "stale-map" || this.finished) super.fail(error, from);
+    else {
+      // The request itself may be out of date, as when it names an index that is gone.
+      this.inFlight--;
+      this.session.refreshSoon(from);
+      this.abandon(error);
+    }
+  }
+}
+
+/** Answers clients' calls from the cluster. The peers judge each by the token that `session` was opened with. */
+export function relayingTo(session: Session): Handlers {
+  const handlers = new Handlers();
+  const relay = <Request, Reply>(route: Route<Request, Reply>): void =>
+    handlers.on(route.call, (request, caller, { remoteEpoch }) => {
+      const run = (): Promise<Reply> =>
+        session.map.epoch < remoteEpoch
+          ? Promise.reject(STALE_MAP)
+          : new Relay(session, route, request).run(() => Promise.reject(STALE_MAP));
+      // By an older map than the caller's, a new table would be missing, and changed options would not apply.
+      answerWith(session.map.epoch < remoteEpoch ? session.refreshAnew().then(run) : run(), caller);
+    });
+  const relayItems = <Request extends Addressed, Reply>(
+    call: Call<Request, Reply>,
+    needsOwner: boolean,
+    access: "reads" | "writes",
+  ): void => relay({ call, needsOwner, writes: access === "writes", positionOf: ({ position }) => position });
+
+  relayItems(getCall, false, "reads");
+  relayItems(putCall, false, "writes");
+  relayItems(pageCall, false, "reads");
+  relayItems(strongGetCall, true, "reads");
+  relayItems(changeItemCall, true, "writes");
+  relayItems(strongPageCall, true, "reads");
+  relay({
+    call: searchCall,
+    needsOwner: false,
+    writes: false,
+    positionOf: ({ within, table }) => (within?.[0] ?? tableSpan(table)).start,
+  });
+  handlers.serve(topologyCall, async () => {
+    await session.refreshAnew();
+    return session.topology;
+  });
+  handlers.fallback = (code) => passThrough(session, code);
+  return handlers;
+}
+
+/** Every other call of a client's is safe to repeat and suits any peer, so a gateway need not know it. */
+function passThrough(session: Session, code: number): Registration {
+  const name = `call ${code}`;
+  const call = {
+    code,
+    name,
+    audience: "client",
+    request: opaque,
+    reply: opaque,
+    timeoutMs: OPAQUE_TIMEOUT_MS,
+  } as const;
+  return {
+    call,
+    requests: 0,
+    handler: (request, caller) => answerWith<unknown>(session.ask(call, request as Buffer), caller),
+  };
+}

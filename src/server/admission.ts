@@ -1,0 +1,66 @@
+import type { IncomingMessage } from "node:http";
+import { hostOf, isLoopback } from "../base/address.js";
+import { RingletError } from "../base/errors.js";
+import type { Role } from "../transport/roles.js";
+import type { Secrets } from "./secrets.js";
+
+/** A refusal that a browser can mend by asking its user for the token. */
+export class NotSignedIn extends RingletError {
+  constructor(message: string) {
+    super("unauthorized", message);
+  }
+}
+
+/** They tell nothing but whether this process serves, and what sends them seldom has a token. */
+const PROBES = ["/v1/live", "/v1/ready"];
+
+/** Decides on every request and every WebSocket, before its path is looked at. Throws, or gives the caller's role. */
+export function admit(request: IncomingMessage, secrets: Secrets | undefined): Role {
+  checkNotFromPage(request);
+  if (!secrets) {
+    checkHost(request);
+    return "peer";
+  }
+  if (PROBES.includes(request.url ?? "")) return "client";
+  const token = tokenIn(request.headers.authorization ?? "");
+  if (!token) {
+    throw new NotSignedIn("A token is needed: set RINGLET_TOKEN, pass { token } or send Authorization: Bearer TOKEN");
+  }
+  const role = secrets.roleOf(token);
+  if (!role) throw new NotSignedIn("The token is not in the secret file of the peer or gateway that was asked");
+  return role;
+}
+
+/** Basic has the token as its password, under any name. */
+function tokenIn(authorization: string): string | undefined {
+  const [, scheme, value = ""] = /^(bearer|basic) +(\S+)$/i.exec(authorization) ?? [];
+  if (scheme?.toLowerCase() !== "basic") return value;
+  const pair = Buffer.from(value, "base64").toString();
+  return pair.slice(pair.indexOf(":") + 1);
+}
+
+/** A browser sends any page's requests to loopback, and adds the password that it remembers from the dashboard. */
+function checkNotFromPage({ headers, method, url }: IncomingMessage): void {
+  const { host, origin, "sec-fetch-site": site = "none" } = headers;
+  if (origin !== undefined && origin !== `http://${host}` && origin !== `https://${host}`) {
+    throw new RingletError(
+      "unauthorized",
+      `Pages from the Origin ${JSON.stringify(origin.slice(0, 100))} may not use this peer: call it from your ` +
+        "server, or through a proxy on the page's own origin that passes Host on unchanged",
+    );
+  }
+  // A script or an image is fetched with no Origin.
+  const isLinkToDashboard = url === "/" && method === "GET" && headers["sec-fetch-dest"] === "document";
+  if (site !== "none" && site !== "same-origin" && !isLinkToDashboard) {
+    throw new RingletError("unauthorized", "Pages of other sites may not use this peer: type the address yourself");
+  }
+}
+
+/** A page whose own name has been made to resolve to loopback passes for this peer's. Any port will do, as a proxy has its own. */
+function checkHost({ headers: { host = "localhost" } }: IncomingMessage): void {
+  if (isLoopback(hostOf(host))) return;
+  throw new RingletError(
+    "unauthorized",
+    `The Host ${JSON.stringify(host.slice(0, 100))} is not this peer's: address it as localhost or 127.0.0.1`,
+  );
+}
