@@ -25,6 +25,6 @@ export function shellPath(path: string): string {
   return shellWord(near.startsWith("..") || near === "" ? resolve(path) : near);
 }
 
-function shellWord(word: string): string {
+export function shellWord(word: string): string {
   return /^[\w@+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

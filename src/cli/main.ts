@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { RELEASE } from "../peer/release.js";
 import { addChaosCommand } from "./chaos.js";
+import { addHotCommands } from "./commands/hot.js";
 import { addIndexCommands } from "./commands/indexes.js";
 import { addInspectionCommands } from "./commands/inspection.js";
 import { addItemCommands } from "./commands/items.js";
@@ -25,6 +26,7 @@ const COMMAND_GROUPS = [
   addInspectionCommands,
   addMemberCommands,
   addRebalanceCommands,
+  addHotCommands,
   addRepairCommand,
   addChaosCommand,
 ];

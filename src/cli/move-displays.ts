@@ -10,7 +10,7 @@ export const HOLDS: Record<Hold, string> = {
 };
 
 export function showPlan(plan: RebalancePlan): void {
-  const { epoch, due, moving, ranges, splits, bytes, items, expectedMs, imbalance, peers } = plan;
+  const { epoch, due, moving, ranges, splits, bytes, items, expectedMs, imbalance, peers, relieves } = plan;
   const change = (share: { now: number; after: number } | undefined): string =>
     share ? `${percent(share.now)} -> ${percent(share.after)}` : "-";
   printTable([
@@ -26,9 +26,11 @@ export function showPlan(plan: RebalancePlan): void {
     print(`Nothing ${moving > 0 ? "more " : ""}to move at epoch ${epoch}.`);
     return;
   }
+  const busiest = (when: "now" | "after"): string => percent(Math.max(...peers.map(({ load }) => load?.[when] ?? 0)));
+  const relief = `a hot spot is relieved: the busiest peer goes from ${busiest("now")} to ${busiest("after")} of the load`;
   const first = splits > 0 ? `, after ${counted(splits, "split")}` : "";
   printTable([
-    ["Benefit", balance(imbalance.now, imbalance.after)],
+    ["Benefit", relieves ? relief : balance(imbalance.now, imbalance.after)],
     ["Cost", `${counted(ranges, "range")} to move${first}: ${amount(bytes, items)}`],
     ["Time", `about ${formatDuration(Math.ceil(expectedMs))}`],
   ]);

@@ -1,7 +1,9 @@
 import { alterTableCall, createTableCall, dropTableCall, statusCall, type Topology } from "../peer/admin-calls.js";
+import { hotCall, splitCall } from "../peer/operator-calls.js";
 import type { Status } from "../peer/status-schema.js";
+import type { HotReport } from "../rebalance/hot-view.js";
 import { type ClusterMap, DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
-import type { Key } from "../ring/keys.js";
+import { type Key, positionIn, startOfKey } from "../ring/keys.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
@@ -77,6 +79,18 @@ export class Database extends Table {
 
   async where(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
     return locate(await this.latest(), table, key);
+  }
+
+  /** Where the last 20 seconds' requests went, with any hot range, tenant or item and its remedy. */
+  hot(): Promise<HotReport> {
+    return this.session.ask(hotCall, undefined);
+  }
+
+  /** Begins a new range at this key, or inside its items. In `auto` mode that range then moves to another peer. */
+  async split(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
+    const layout = tableNamed((await this.latest()).map, table);
+    await this.change(splitCall, typeof key === "string" ? startOfKey(layout, key) : positionIn(layout, key));
+    return locate(this.session.topology, table, key);
   }
 
   /** Waits for the requests under way. */

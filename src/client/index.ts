@@ -1,5 +1,6 @@
 export { type ErrorCode, RingletError } from "../base/errors.js";
 export type { IndexStatus, MemberStatus, Status } from "../peer/status-schema.js";
+export type { HotReport, HotSpot } from "../rebalance/hot-view.js";
 export type { RebalancePlan, RebalanceProgress, Recovery } from "../rebalance/views.js";
 export type { Key, SortKey } from "../ring/keys.js";
 export type { TableRequest } from "../ring/table-request.js";

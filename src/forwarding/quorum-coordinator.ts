@@ -18,6 +18,7 @@ import { listPage } from "./listing/page-round.js";
 import { ReadRound } from "./read-round.js";
 import { rangeOfGeneration, STALE_MAP } from "./replica.js";
 import type { Beyond } from "./replica-calls.js";
+import { SharedReads } from "./shared-reads.js";
 import { orElse, ownPlace, sloppyRead, sloppyWrite } from "./sloppy.js";
 import { type RoundParts, WriteRound } from "./write-round.js";
 
@@ -49,10 +50,12 @@ interface Dotted {
 export class QuorumCoordinator {
   private readonly asReplica: Actor;
   private readonly asStandIn: Actor;
+  private readonly sharedReads: SharedReads;
 
   constructor(private readonly parts: RoundParts) {
     this.asReplica = new Actor(parts);
     this.asStandIn = new Actor(parts);
+    this.sharedReads = new SharedReads(parts);
   }
 
   get(table: Table, range: Range, request: ItemRequest, caller: Waiter<GetReply, void>): void {
@@ -62,8 +65,9 @@ export class QuorumCoordinator {
     const waiter = isSloppy(table, request)
       ? orElse(parts, caller, () => sloppyRead(parts, { table, range, quorum }, position))
       : caller;
-    if (holdersOf(range).includes(parts.self)) new ReadRound(parts, table, range, quorum, position, waiter).start();
-    else waiter.fail(parts.reach.noQuorum(range, quorum, []));
+    if (!holdersOf(range).includes(parts.self)) waiter.fail(parts.reach.noQuorum(range, quorum, []));
+    else if (parts.meter.sample.hotItems?.has(position)) this.sharedReads.read(table, range, quorum, position, waiter);
+    else new ReadRound(parts, table, range, quorum, position, waiter).start();
   }
 
   page(table: Table, range: Range, request: PageRequest, caller: Waiter<PageReply, void>): void {

@@ -37,7 +37,7 @@ function hereOrForward<Request extends ItemRequest, Reply>(
     // A replica on a failing disk leaves the work to the others while there are any.
     const isUnfit = parts.store.failure !== undefined && request.hops === 0 && holders.length > 1;
     if (isHolder && !isUnfit) {
-      coordinate(table, range, request, parts.meter.watch(range, caller));
+      coordinate(table, range, request, parts.meter.watch(request.position, caller));
       return;
     }
     const standIn = (): Promise<Reply> =>

@@ -98,9 +98,9 @@ export class Member {
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.repair = new Repair(this.parts, this.agreement, this.strong.owner);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
-    this.parts.meter.onSample = (range, latencyMs) => {
+    this.parts.meter.onLatency = (latencyMs) => {
       this.latencies.add(latencyMs);
-      this.rebalancer.load.sample(range, latencyMs);
+      this.rebalancer.load.sample(latencyMs);
     };
   }
 

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { type HotReport, hotSchema } from "../rebalance/hot-view.js";
 import {
   planSchema,
   progressSchema,
@@ -7,7 +8,7 @@ import {
   type Recovery,
   recoverySchema,
 } from "../rebalance/views.js";
-import { peerIdSchema } from "../ring/map-schema.js";
+import { bytesSchema, peerIdSchema } from "../ring/map-schema.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { changeCall } from "./admin-calls.js";
 
@@ -28,6 +29,9 @@ export const progressCall: Call<void, RebalanceProgress> = {
 export const applyCall = changeCall(146, "apply", v.number());
 export const cancelCall = changeCall(147, "cancel", v.null());
 export const steerCall = changeCall(148, "steer", v.partial(v.pick(progressSchema, ["mode", "paused", "limit"])));
+
+export const hotCall: Call<void, HotReport> = { ...viewCall(149, "hot", hotSchema), audience: "client" };
+export const splitCall = changeCall(150, "split", bytesSchema);
 
 function viewCall<Reply>(code: number, name: string, schema: v.GenericSchema<unknown, Reply>): Call<void, Reply> {
   return { code, name, audience: "admin", timeoutMs: 10_000, request: nothing, reply: packed(schema) };

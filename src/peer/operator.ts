@@ -4,16 +4,19 @@ import { checkMajority, orderCancel, orderLeave, orderRemoval } from "../rebalan
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { previewRecovery, recover } from "../rebalance/recovery.js";
 import { setRebalance } from "../ring/map-edits.js";
+import { checkPosition } from "../ring/position.js";
 import { serveChange, topologyOf } from "./administration.js";
 import {
   applyCall,
   cancelCall,
+  hotCall,
   leaveCall,
   planCall,
   previewRecoveryCall,
   progressCall,
   recoverCall,
   removeCall,
+  splitCall,
   steerCall,
 } from "./operator-calls.js";
 
@@ -30,6 +33,8 @@ export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Re
   handlers.serve(planCall, () => rebalancer.plan());
   handlers.serve(progressCall, () => rebalancer.progress());
   handlers.serve(applyCall, (epoch) => rebalancer.apply(epoch).then(() => topologyOf(parts)));
+  handlers.serve(hotCall, () => rebalancer.hot());
+  handlers.serve(splitCall, (at) => rebalancer.split(checkPosition(at)).then(() => topologyOf(parts)));
   handlers.serve(previewRecoveryCall, () => previewRecovery(parts));
   handlers.serve(recoverCall, (lost) => recover(parts, agreement, lost).then(() => topologyOf(parts)));
 }

@@ -2,11 +2,11 @@
 import { type ClusterMap, newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { listOf } from "../ring/layout.js";
 import { beginPlan, isEmptyPlan, type Plan } from "../ring/planner.js";
-import type { Span } from "../ring/position.js";
 import { cutOver, withSplits } from "../ring/range-edits.js";
-import { weigh } from "../ring/range-weight.js";
+import { scaleOf } from "../ring/range-weight.js";
 import { imbalance } from "./balance.js";
-import type { SpanLoad } from "./load.js";
+import type { Hit } from "./gauge.js";
+import { groupByRange, rateOf } from "./heat.js";
 import { type Size, type Survey, sizeAt } from "./survey.js";
 import { REST_RATIO } from "./throttle.js";
 import type { RebalancePlan, RebalanceProgress } from "./views.js";
@@ -29,18 +29,24 @@ export function piecesOf(map: ClusterMap, planned: Plan): Range[] {
   return withSplits(map.tables, planned.splits, map.epoch).flatMap(({ ring }) => ring);
 }
 
-export function appraise(map: ClusterMap, planned: Plan, found: Survey): Omit<RebalancePlan, "waitsFor"> {
+export function appraise(
+  map: ClusterMap,
+  planned: Plan,
+  found: Survey,
+  hits: readonly Hit[],
+): Omit<RebalancePlan, "waitsFor"> {
   const begun = beginPlan(map, planned) ?? map;
-  const lists = rangesOf(begun).map(listOf);
-  const loads = [...found.values()].flatMap(({ rates }) => rates);
+  const ranges = rangesOf(begun);
+  const weights = begun.tables.flatMap((table) => table.ring.map(scaleOf(table)));
+  const byRange = groupByRange(begun, hits);
   const pieces = piecesOf(map, planned).map(
     (range, at): Piece => ({
       ...sizeAt(found, at, range.replicas),
-      weight: weigh(range),
-      rate: loads.reduce((sum, load) => sum + rateWithin(range, load), 0),
+      weight: weights[at] as number,
+      rate: rateOf(byRange.get(ranges[at]) ?? []),
       now: range.replicas,
       soon: listOf(range),
-      after: lists[at] ?? [],
+      after: listOf(ranges[at] as Range),
     }),
   );
   const gainedBy = (id: PeerId): Piece[] =>
@@ -52,6 +58,7 @@ export function appraise(map: ClusterMap, planned: Plan, found: Survey): Omit<Re
     epoch: map.epoch,
     due: !isEmptyPlan(planned),
     needed: planned.needed,
+    relieves: planned.hot !== undefined,
     moving: rangesOf(map).filter(({ next }) => next).length,
     ranges: new Set(map.members.flatMap(({ id }) => [...gainedBy(id), ...lostBy(id)])).size,
     splits: planned.splits.length,
@@ -108,13 +115,6 @@ function shareOf(
     return total(held, of) / pieces.reduce((sum, piece) => sum + piece[of] * piece[when].length, 0);
   };
   return { now: share("now"), after: share("after") };
-}
-
-/** A span's requests are taken to be spread evenly over it. */
-function rateWithin(span: Span, load: SpanLoad): number {
-  if (span.end <= load.start || load.end <= span.start) return 0;
-  const [, start, end] = [span.start, span.end, load.start, load.end].sort() as [string, string, string, string];
-  return weigh(load) > 0 ? (load.rate * weigh({ start, end })) / weigh(load) : load.rate;
 }
 
 function total<Field extends string>(items: readonly Record<Field, number>[], field: Field): number {

@@ -1,11 +1,13 @@
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
-import { beginPlan, type Plan, plan } from "../ring/planner.js";
+import { beginPlan, isEmptyPlan, type Plan, plan } from "../ring/planner.js";
 import { cancelMoves } from "../ring/range-edits.js";
 import { Chore, changeIfDue } from "./chore.js";
 import { blocksRequests } from "./evidence.js";
+import type { Gauged } from "./gauge.js";
 import { moveReportCall } from "./move-calls.js";
+import { planRelief } from "./relief.js";
 import type { MoveReport } from "./report.js";
 import type { Hold } from "./views.js";
 
@@ -56,8 +58,15 @@ export class Driver {
     return { ...planned, moves, splits: moves.length === 0 && planned.moves.length > 0 ? [] : planned.splits };
   }
 
+  /** What would take load off overloaded peers, if the data is where it should be and every peer has reported. */
+  relief(map: ClusterMap, { hits, isComplete }: Gauged): Plan | undefined {
+    const isSteady = map.members.every(({ state }) => state === "active") && rangesOf(map).every(({ next }) => !next);
+    const relief = isComplete && isSteady ? planRelief(map, hits) : undefined;
+    return relief && isEmptyPlan(this.plan(map)) ? relief : undefined;
+  }
+
   /** Why these moves do not begin by themselves, if they do not. */
-  holdOn(map: ClusterMap, { needed }: Plan): Hold | undefined {
+  holdOn(map: ClusterMap, { needed }: Pick<Plan, "needed">): Hold | undefined {
     if (map.rebalance.paused) return "paused";
     if (map.rebalance.mode === "manual") return "manual";
     // Evening out around a peer that is down would move data because of a failure.

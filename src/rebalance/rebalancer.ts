@@ -1,9 +1,10 @@
 import { RingletError } from "../base/errors.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import type { Agreement } from "../gossip/agreement.js";
-import { type ClusterMap, memberById, rangesOf } from "../ring/cluster-map.js";
+import { type ClusterMap, memberById, type PeerId, rangesOf } from "../ring/cluster-map.js";
+import { splitByHand } from "../ring/hand-split.js";
 import { beginPlan, isEmptyPlan, isSettled, type Plan } from "../ring/planner.js";
-import type { Span } from "../ring/position.js";
+import type { Position, Span } from "../ring/position.js";
 import { addressOf } from "./admission.js";
 import { appraise, piecesOf, progressOf } from "./appraisal.js";
 import { Copier } from "./catch-up.js";
@@ -11,13 +12,17 @@ import { Cleaner } from "./clean-up.js";
 import { Cutovers } from "./cutover.js";
 import { awaitRelease } from "./departure.js";
 import { Driver } from "./driver.js";
+import { gauge, serveGauge } from "./gauge.js";
+import { heatOf } from "./heat.js";
 import { History, outcomeOf } from "./history.js";
+import { reportHot } from "./hot-spots.js";
+import type { HotReport } from "./hot-view.js";
 import { Ledger } from "./ledger.js";
 import { LoadTracker } from "./load.js";
 import { moveReportCall } from "./move-calls.js";
 import { serveTestimony } from "./recovery.js";
 import type { MoveReport } from "./report.js";
-import { keepResizing } from "./resizer.js";
+import { Resizer } from "./resizer.js";
 import { type Findings, type Survey, survey, surveyCall } from "./survey.js";
 import { Throttle } from "./throttle.js";
 import type { Hold, RebalancePlan, RebalanceProgress } from "./views.js";
@@ -53,7 +58,8 @@ export class Rebalancer {
     handlers.serve(moveReportCall, () => this.report());
     handlers.serve(surveyCall, (spans) => this.findings(spans));
     serveTestimony(this.parts);
-    keepResizing(this.parts, this.agreement);
+    serveGauge(this.parts);
+    new Resizer(this.parts, this.agreement, this.driver).start();
     maps.onChange((_, previous) => this.follow(previous));
     membership.onChange(() => {
       this.cutovers.follow();
@@ -84,19 +90,36 @@ export class Rebalancer {
   }
 
   async plan(): Promise<RebalancePlan> {
+    const gauged = await gauge(this.parts);
     const map = this.located();
-    const planned = this.driver.plan(map);
+    const planned = this.driver.relief(map, gauged) ?? this.driver.plan(map);
     const found = await this.survey(piecesOf(map, planned));
-    return { ...appraise(map, planned, found), waitsFor: this.holdOn(map, planned) };
+    return { ...appraise(map, planned, found, gauged.hits), waitsFor: this.holdOn(map, planned) };
   }
 
   /** Begins the plan that was shown for this epoch. */
   async apply(epoch: number): Promise<void> {
+    const gauged = await gauge(this.parts);
     await this.agreement.change((map) => {
       if (map.rebalance.paused) {
         throw new RingletError("invalid", 'Rebalancing is paused: run "ringlet rebalance resume" first');
       }
-      return beginPlan(map, { ...this.driver.plan(map), epoch });
+      return beginPlan(map, { ...(this.driver.relief(map, gauged) ?? this.driver.plan(map)), epoch });
+    });
+  }
+
+  async hot(): Promise<HotReport> {
+    const gauged = await gauge(this.parts);
+    return reportHot(this.located(), gauged);
+  }
+
+  /** The new range moves only when a move that evens things out could begin by itself. */
+  async split(at: Position): Promise<void> {
+    const { hits } = await gauge(this.parts);
+    await this.agreement.change((map) => {
+      const { peers } = heatOf(map, hits);
+      const busyness = (peer: PeerId): number => peers.get(peer)?.load ?? Infinity;
+      return splitByHand(map, at, this.driver.holdOn(map, { needed: false }) ? undefined : busyness);
     });
   }
 
@@ -134,7 +157,7 @@ export class Rebalancer {
   private findings(spans: readonly Span[]): Findings {
     const { load, history, parts } = this;
     const sizes = spans.map((span) => parts.store.totals(span)).map(({ bytes, count }) => ({ bytes, count }));
-    return { sizes, rates: load.rates(), isBusy: load.isBusy, report: this.report(), run: history.run };
+    return { sizes, isBusy: load.isBusy, report: this.report(), run: history.run };
   }
 
   private follow(previous: ClusterMap | undefined): void {

@@ -7,7 +7,7 @@ import { type ClusterMap, type Member, type PeerId, type Range, samePeers, voter
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { lossesWithout, recoverMap } from "../ring/member-edits.js";
 import { majority } from "../ring/quorum.js";
-import { weigh } from "../ring/range-weight.js";
+import { scaleOf } from "../ring/range-weight.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { addressOf } from "./admission.js";
 import type { Recovery } from "./views.js";
@@ -90,9 +90,15 @@ async function gatherTestimony(parts: Parts): Promise<Testimony> {
 function describe(parts: Parts, map: ClusterMap, living: readonly PeerId[]): Recovery {
   const members = map.members.filter(({ state }) => state !== "removed");
   const named = (member: Member): Recovery["lost"][number] => ({ id: member.id, address: addressOf(parts, member) });
+  const weights = new Map(
+    map.tables.flatMap((table) => {
+      const weightOf = scaleOf(table);
+      return table.ring.map((range) => [range, weightOf(range)] as const);
+    }),
+  );
   const portion = (ranges: readonly Range[]): { ranges: number; share: number } => ({
     ranges: ranges.length,
-    share: ranges.reduce((sum, range) => sum + weigh(range), 0),
+    share: ranges.reduce((sum, range) => sum + (weights.get(range) ?? 0), 0),
   });
   const voters = votersOf(map);
   return {

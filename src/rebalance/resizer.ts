@@ -1,27 +1,69 @@
-import type { Parts } from "../forwarding/parts.js";
+import type { RoundParts } from "../forwarding/write-round.js";
 import type { Agreement } from "../gossip/agreement.js";
-import { type ClusterMap, type Range, rangesOf } from "../ring/cluster-map.js";
-import { planResizing, type RangeSize, resize } from "../ring/resizing.js";
+import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
+import { withTables } from "../ring/next-map.js";
+import { beginPlan } from "../ring/planner.js";
+import type { Position } from "../ring/position.js";
+import { withHot } from "../ring/range-edits.js";
+import { planResizing, resize } from "../ring/resizing.js";
 import { Chore, changeIfDue } from "./chore.js";
+import { type Driver, driversOf } from "./driver.js";
+import { type Gauged, gauge } from "./gauge.js";
+import { warmRanges } from "./relief.js";
 
 export const RESIZE_EVERY_MS = 10_000;
+/** After a split, the halves are measured soon: they may need splitting again, and their recorded sizes are guesses. */
+const AFTER_SPLIT_MS = 1000;
+/** How long a hot range must be quiet before it may merge. Load that comes in waves then moves no data. */
+export const COOLING_MS = 600_000;
 
-/** Splits ranges that have grown and merges those that have shrunk. It measures its own copies, so it sends nothing. */
-export function keepResizing(parts: Parts, agreement: Agreement): void {
-  const chore = new Chore(parts, "split or merge ranges", async () => {
-    await changeIfDue(parts, agreement, (map) => resized(parts, map));
-    chore.wake(RESIZE_EVERY_MS);
-  });
-  chore.wake(RESIZE_EVERY_MS);
+/** On the driver, fits the ranges to what they hold and to the requests that they take. */
+export class Resizer {
+  private readonly chore: Chore;
+  /** When each hot range, by its start, last had requests. A new driver starts the count again. */
+  private warmAt = new Map<Position, number>();
+
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly agreement: Agreement,
+    private readonly driver: Driver,
+  ) {
+    this.chore = new Chore(parts, "split or merge ranges", () => this.look());
+  }
+
+  start(): void {
+    this.chore.wake(RESIZE_EVERY_MS);
+  }
+
+  private async look(): Promise<void> {
+    const { parts, agreement } = this;
+    this.chore.wake(RESIZE_EVERY_MS);
+    if (driversOf(parts)[0] !== parts.self) return this.warmAt.clear();
+    if (!isResting(parts.maps.current)) return;
+    const gauged = await gauge(parts, { sizes: true });
+    const cooled = this.cooled(parts.maps.current, gauged);
+    await changeIfDue(parts, agreement, (map) => {
+      if (!isResting(map)) return undefined;
+      const relief = this.driver.relief(map, gauged);
+      if (relief && !this.driver.holdOn(map, relief)) return beginPlan(map, relief);
+      const resizing = planResizing(map, gauged.sizeOf);
+      if (resizing.splits.length > 0) this.chore.wake(AFTER_SPLIT_MS);
+      return withTables(map, withHot((resize(map, resizing) ?? map).tables, cooled, false));
+    });
+  }
+
+  private cooled(map: ClusterMap, { hits, isComplete }: Gauged): Position[] {
+    const now = this.parts.clock.elapsed();
+    const hot = rangesOf(map).filter((range) => range.hot);
+    const warm = new Set(hot.length > 0 && isComplete ? warmRanges(map, hits) : hot);
+    this.warmAt = new Map(
+      hot.map((range) => [range.start, warm.has(range) ? now : (this.warmAt.get(range.start) ?? now)]),
+    );
+    return [...this.warmAt].filter(([, since]) => now - since >= COOLING_MS).map(([start]) => start);
+  }
 }
 
-function resized({ self, store, membership }: Parts, map: ClusterMap): ClusterMap | undefined {
-  // The moves under way may have more to follow, for which the planner has cut ranges that a merge would join again.
-  if (map.rebalance.paused || rangesOf(map).some(({ next }) => next)) return undefined;
-  const sizeOf = (range: Range): RangeSize | undefined => {
-    // By id and not by place in the list, so that neighbours with the same peers have the same judge.
-    const judge = range.replicas.toSorted().find((peer) => membership.liveness(peer) === "alive");
-    return judge === self ? { bytes: store.totals(range).bytes, middle: store.divide(range, 2)[0] } : undefined;
-  };
-  return resize(map, planResizing(map, sizeOf));
+/** The moves under way may have more to follow, for which the planner has cut ranges that a merge would join again. */
+function isResting(map: ClusterMap): boolean {
+  return !map.rebalance.paused && rangesOf(map).every(({ next }) => !next);
 }

@@ -11,7 +11,6 @@ const sizeSchema = v.object({ bytes: v.number(), count: v.number() });
 const findingsSchema = v.object({
   /** Of its copy of each span asked about. */
   sizes: v.array(sizeSchema),
-  rates: v.array(v.object({ start: v.string(), end: v.string(), rate: v.number() })),
   isBusy: v.boolean(),
   report: moveReportSchema,
   run: v.optional(runSchema),
@@ -31,15 +30,25 @@ export const surveyCall: Call<readonly Span[], Findings> = {
   reply: packed(findingsSchema),
 };
 
-export async function survey(
-  { self, maps, membership, links }: Parts,
+export function survey(
+  parts: Parts,
   ranges: readonly Span[],
   ownFindings: (spans: readonly Span[]) => Findings,
 ): Promise<Survey> {
   const spans = ranges.map(({ start, end }) => ({ start, end }));
-  const found = new Map([[self, ownFindings(spans)]]);
+  return askLiving(parts, surveyCall, spans, ownFindings(spans));
+}
+
+/** This peer's own answer, and those of the other members that give one. */
+export async function askLiving<Request, Reply>(
+  { self, maps, membership, links }: Parts,
+  call: Call<Request, Reply>,
+  request: Request,
+  own: Reply,
+): Promise<Map<PeerId, Reply>> {
+  const found = new Map([[self, own]]);
   const others = maps.current.members.filter(({ id }) => id !== self && membership.liveness(id) !== "dead");
-  await Promise.allSettled(others.map(async ({ id }) => found.set(id, await links.ask(id, surveyCall, spans))));
+  await Promise.allSettled(others.map(async ({ id }) => found.set(id, await links.ask(id, call, request))));
   return found;
 }
 

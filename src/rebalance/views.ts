@@ -17,6 +17,8 @@ export const planSchema = v.object({
   due: v.boolean(),
   /** Whether a join, a leave, a removal or a replica count calls for it, and not just balance. */
   needed: v.boolean(),
+  /** Whether it takes a hot spot's load off overloaded peers. */
+  relieves: v.boolean(),
   waitsFor: v.optional(hold),
   /** Ranges that are moving already. `after` takes them as done, and the costs leave them out. */
   moving: v.number(),
@@ -34,7 +36,7 @@ export const planSchema = v.object({
       state,
       /** Its fraction of all stored bytes, or of the rings while nothing is stored. */
       data: change,
-      /** Its fraction of the last minute's requests to replicas. Absent if there were none. */
+      /** Its fraction of the last 20 seconds' requests to replicas. Absent if there were none. */
       load: v.optional(change),
       gainsBytes: v.number(),
       losesBytes: v.number(),

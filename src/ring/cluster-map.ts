@@ -33,6 +33,10 @@ export interface Range extends Span {
   readonly mark: number;
   /** Absent until the range's first purge. */
   readonly purged?: PurgeLevel;
+  /** Its size when last recorded. Only in a table whose hashes do not tell how its data lies. */
+  readonly bytes?: number;
+  /** It was placed for its requests, so it neither merges nor moves to even out data. */
+  readonly hot?: true;
 }
 
 /** Every replica has had each write up to `time`, so a record that such writes left dead may go. */

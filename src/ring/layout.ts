@@ -2,7 +2,7 @@
 import type { Member, PeerId, Range } from "./cluster-map.js";
 import { copiesPerZone, fairShares } from "./fair-share.js";
 import type { Position } from "./position.js";
-import { cutAt, weigh } from "./range-weight.js";
+import { cutAt, type Ring, scaleOf, weigh } from "./range-weight.js";
 
 export interface Host {
   readonly id: PeerId;
@@ -40,8 +40,13 @@ export class Layout {
   /** How long a list should be. */
   readonly length: number;
   readonly perZone: number;
+  /** Hot ranges stay where they are, except that a joiner must get its share even if they are all there is. */
+  readonly keepsHot: boolean;
 
-  constructor(ring: readonly Range[], replicas: number, members: readonly Member[], leftOut: ReadonlySet<PeerId>) {
+  constructor(table: Ring, members: readonly Member[], leftOut: ReadonlySet<PeerId>) {
+    const { ring, options } = table;
+    const weightOf = scaleOf(table);
+    this.keepsHot = !members.some(({ id, state }) => state === "joining" && !leftOut.has(id));
     const present = members.filter(({ id }) => !leftOut.has(id) || ring.some((range) => listOf(range).includes(id)));
     this.hosts = present.map(({ id, weight, zone }, index) => ({
       id,
@@ -60,12 +65,12 @@ export class Layout {
       const before = listOf(range)
         .map((id) => byId.get(id))
         .filter((host) => host !== undefined);
-      const piece: Piece = { range, before, start: range.start, end: range.end, weight: weigh(range), hosts: [] };
+      const piece: Piece = { range, before, start: range.start, end: range.end, weight: weightOf(range), hosts: [] };
       this.pieces.push(piece);
       for (const host of before) this.add(piece, host);
       piece.hosts = before;
     }
-    this.length = Math.min(replicas, present.length);
+    this.length = Math.min(options.replicas, present.length);
     this.perZone = copiesPerZone(this.hosts, this.length);
     this.aim();
   }

@@ -28,17 +28,17 @@ export function levelBySplitting(layout: Layout, overshoot: number): void {
   }
 }
 
-/** Moves whole pieces for as long as one lowers the sum of the squared errors. */
-export function levelWhole(layout: Layout): void {
-  while (moveOneWhole(layout));
+/** Moves whole pieces for as long as one lowers the sum of the squared errors. `slack` widens the band. */
+export function levelWhole(layout: Layout, slack = 0): void {
+  while (moveOneWhole(layout, slack));
 }
 
-function moveOneWhole(layout: Layout): boolean {
+function moveOneWhole(layout: Layout, slack: number): boolean {
   const takers = layout.hosts.filter(({ pinned }) => !pinned).sort((a, b) => fullness(a) - fullness(b));
   for (const giver of takers.toReversed()) {
     for (const taker of takers) {
       const gap = fullness(giver) - fullness(taker);
-      if (gap <= 0 || (fullness(giver) <= CEILING && fullness(taker) >= FLOOR)) break;
+      if (gap <= 0 || (fullness(giver) <= CEILING + slack && fullness(taker) >= FLOOR - slack)) break;
       const limit = (CLEAR_GAIN * 2 * gap) / (1 / giver.target + 1 / taker.target);
       const hop = { giver, taker };
       const fitting = offers(layout, hop, false).filter(({ weight }) => weight < limit);
@@ -164,6 +164,7 @@ function hasOffer(layout: Layout, pieces: Iterable<Piece>, hop: Hop, freeOnly: b
 }
 
 function isOffered(layout: Layout, piece: Piece, hop: Hop, freeOnly: boolean): boolean {
+  if (piece.range.hot && layout.keepsHot) return false;
   return piece.weight > 0 && (!freeOnly || cost(piece, hop) <= 0) && layout.accepts(piece, hop.taker, hop.giver);
 }
 

@@ -45,6 +45,8 @@ const range = v.object({
   former: peers,
   mark: v.pipe(v.number(), v.finite(), v.minValue(0)),
   purged: v.optional(v.object({ time: whole, expiredBy: whole })),
+  bytes: v.optional(whole),
+  hot: v.optional(v.literal(true)),
 });
 
 const index = v.object({

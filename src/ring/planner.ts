@@ -15,8 +15,8 @@ import { startOfKey } from "./keys.js";
 import { type Layout, listOf, type Piece } from "./layout.js";
 import { activated, nextMap, sameItems } from "./next-map.js";
 import { HASH_SPACE, type Position, positionAtHash, tableSpan } from "./position.js";
-import { canBegin, type Move, withMoves, withSplits } from "./range-edits.js";
-import { weigh } from "./range-weight.js";
+import { canBegin, type Move, withHot, withMoves, withSplits } from "./range-edits.js";
+import { scaleOf } from "./range-weight.js";
 import { arrange } from "./strategies.js";
 
 /** What can begin now. Work on a range that is moving, or that a newcomer has yet to drop, is left to a later plan. */
@@ -30,6 +30,8 @@ export interface Plan {
   readonly admitted: readonly PeerId[];
   /** Whether a join, a leave, a removal or a replica count calls for it. If not, it merely evens things out. */
   readonly needed: boolean;
+  /** In a plan that relieves busy peers: the starts of the ranges that are to stay where it leaves them. */
+  readonly hot?: readonly Position[];
 }
 
 interface Placement extends Ranking {
@@ -70,9 +72,10 @@ export function beginPlan(map: ClusterMap, planned: Plan): ClusterMap | undefine
     );
   }
   if (isEmptyPlan(planned)) return undefined;
+  const split = withHot(withSplits(map.tables, planned.splits, map.epoch + 1), planned.hot ?? [], true);
   return nextMap(map, {
     members: map.members.map((member) => (planned.admitted.includes(member.id) ? activated(member) : member)),
-    tables: withMoves(map, withSplits(map.tables, planned.splits, map.epoch + 1), planned.moves),
+    tables: withMoves(map, split, planned.moves),
   });
 }
 
@@ -89,10 +92,13 @@ export function isSettled(map: ClusterMap): boolean {
 export function shares(map: ClusterMap): Map<PeerId, number> {
   const held = new Map(map.members.map(({ id }) => [id, 0]));
   let total = 0;
-  for (const range of rangesOf(map)) {
-    const weight = weigh(range);
-    for (const id of range.replicas) held.set(id, (held.get(id) ?? 0) + weight);
-    total += weight * range.replicas.length;
+  for (const table of map.tables) {
+    const weightOf = scaleOf(table);
+    for (const range of table.ring) {
+      const weight = weightOf(range);
+      for (const id of range.replicas) held.set(id, (held.get(id) ?? 0) + weight);
+      total += weight * range.replicas.length;
+    }
   }
   return new Map([...held].map(([id, weight]) => [id, weight / total]));
 }
@@ -106,7 +112,7 @@ export function firstRing(id: number, options: TableOptions, hosts: readonly Mem
   ].sort();
   const blank = { generation: id, replicas: [], former: [], mark: 0 };
   const ring = cuts.map((start, at) => ({ start, end: cuts[at + 1] ?? tableSpan(id).end, ...blank }));
-  const layout = arrange(ring, options, hosts, NOBODY);
+  const layout = arrange({ ring, options }, hosts, NOBODY);
   const placements = placementsOf(layout, options, NOBODY);
   spreadFirstPlaces(layout, placements);
   return placements.map(({ piece: { start, end }, list }) => ({ start, end, ...blank, replicas: list }));
@@ -117,7 +123,7 @@ function placeTable(
   { ring, options }: Table,
   leftOut: ReadonlySet<PeerId>,
 ): { all: Placement[]; ready: Placement[] } {
-  const layout = arrange(ring, options, map.members.filter(isStaying), leftOut);
+  const layout = arrange({ ring, options }, map.members.filter(isStaying), leftOut);
   const leavers = new Set(map.members.filter(({ state }) => state === "leaving").map(({ id }) => id));
   const all = placementsOf(layout, options, leavers);
   const waiting = new Set(
@@ -136,7 +142,9 @@ function placementsOf(layout: Layout, options: TableOptions, leavers: ReadonlySe
       const old = listOf(piece.range);
       // A leaver keeps a copy that nobody can take over, or its leaving would cost the range a replica.
       const peers = [...piece.hosts.map(({ id }) => id), ...old.filter((id) => leavers.has(id))];
-      return { piece, weight: piece.weight, list: inOrderOf(old, peers.slice(0, options.replicas)) };
+      // Weightless, a hot range keeps the first place that its requests called for.
+      const weight = piece.range.hot ? 0 : piece.weight;
+      return { piece, weight, list: inOrderOf(old, peers.slice(0, options.replicas)) };
     });
 }
 

@@ -88,7 +88,9 @@ export function withSplits(tables: readonly Table[], at: readonly Position[], ge
         if (cut > range.start) starts.push(cut);
       }
       if (starts.length === 1) return range;
-      return starts.map((start, index) => ({ ...range, start, end: starts[index + 1] ?? range.end, generation }));
+      // A guess, until the parts are measured.
+      const part = range.bytes === undefined ? range : { ...range, bytes: Math.round(range.bytes / starts.length) };
+      return starts.map((start, index) => ({ ...part, start, end: starts[index + 1] ?? range.end, generation }));
     });
   });
 }
@@ -103,10 +105,22 @@ export function withMerges(tables: readonly Table[], at: readonly Position[], ge
         // The lower mark would let in a write that a purge then erases, and a forgotten former copy could revive a key.
         const mark = Math.max(left.mark, right.mark);
         const former = [...new Set([...left.former, ...right.former])];
-        merged[merged.length - 1] = { ...left, end: right.end, generation, mark, former, ...bothPurged(left, right) };
+        const size = left.bytes === undefined ? {} : { bytes: left.bytes + (right.bytes ?? 0) };
+        const both = { mark, former, ...size, ...bothPurged(left, right) };
+        merged[merged.length - 1] = { ...left, end: right.end, generation, ...both };
       } else merged.push(right);
     }
     return merged;
+  });
+}
+
+/** Marks the ranges with these starts as hot, or as no longer so. Routing is unchanged, and so is the generation. */
+export function withHot(tables: readonly Table[], starts: readonly Position[], isHot: boolean): readonly Table[] {
+  const chosen = new Set(starts);
+  return editRanges(tables, (range) => {
+    if (!chosen.has(range.start) || isHot === (range.hot === true)) return range;
+    const { hot: _, ...plain } = range;
+    return isHot ? { ...plain, hot: true } : plain;
   });
 }
 

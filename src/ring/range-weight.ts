@@ -1,7 +1,41 @@
-// The planner knows how much a range holds through these two functions alone.
+// How much of its table a range holds: by its hashes, or where they do not tell, by the sizes recorded in the map.
+import type { Range, Table } from "./cluster-map.js";
+import { startOfKey } from "./keys.js";
 import { HASH_SPACE, hashOf, type Position, positionAtHash, type Span, tableIdOf } from "./position.js";
 
-/** The fraction of its table that a span holds. A span that lies inside one hash weighs nothing. */
+export type Ring = Pick<Table, "ring" | "options">;
+
+/** A measured table is not split for balance below this part of its `splitSize`: 1 MiB by default. */
+const GRAIN = 1 / 256;
+
+/** Whether the table is balanced by recorded sizes: it is ordered, or a few keys hold much of it. */
+export function isMeasured({ ring, options }: Ring): boolean {
+  return options.ordered || ring.some(({ bytes }) => bytes !== undefined);
+}
+
+export function grainOf({ options }: Ring): number {
+  return (options.splitSize ?? 0) * GRAIN;
+}
+
+/** The boundaries that never go: the table's start, and its `splitAt` keys. */
+export function anchorsOf({ ring, options }: Ring): Set<Position> {
+  const { start } = ring[0] as Range;
+  const table = { id: tableIdOf(start), name: "", options };
+  return new Set([start, ...(options.splitAt ?? []).map((key) => startOfKey(table, key))]);
+}
+
+/** Gives each range's fraction of the table. */
+export function scaleOf(table: Ring): (range: Range) => number {
+  if (!isMeasured(table)) return weigh;
+  const anchors = anchorsOf(table);
+  const crumb = grainOf(table) / 4;
+  // Ranges that were asked for spread out while still empty. Other crumbs weigh nothing, and are gathered up.
+  const sizeOf = ({ start, bytes = 0 }: Range): number => (bytes > crumb ? bytes : anchors.has(start) ? crumb : 0);
+  const total = table.ring.reduce((sum, range) => sum + sizeOf(range), 0);
+  return (range) => sizeOf(range) / total;
+}
+
+/** The fraction of its table's hashes that a span holds. A span that lies inside one hash weighs nothing. */
 export function weigh({ start, end }: Span): number {
   return tableIdOf(end) - tableIdOf(start) + (hashOf(end) - hashOf(start)) / HASH_SPACE;
 }

@@ -1,13 +1,16 @@
 // A partitioning strategy is a policy for when to split. All three share the lists' rules and the moves.
-import type { Member, PeerId, Range, TableOptions } from "./cluster-map.js";
+import type { Member, PeerId, TableOptions } from "./cluster-map.js";
 import { fullness, Layout, lowest } from "./layout.js";
 import { FLOOR, levelBySplitting, levelWhole } from "./levelling.js";
+import { anchorsOf, isMeasured, type Ring } from "./range-weight.js";
 import { mendLists } from "./vacancies.js";
 
 const DYNAMIC_RANGES_PER_PEER = 4;
 /** Coarse steps keep the ring small. Finer ones are tried only when those would copy too much. */
 const OVERSHOOTS = [0.019, 0.008, 0.002];
 const TOLERATED_COPYING = 1.03;
+/** Sizes drift, and a narrow band would keep a growing table moving. */
+const MEASURED_SLACK = 0.03;
 
 /** The most that a range of a dynamic table may weigh, so that there are always enough to deal out. */
 export function heaviestRange({ ranges }: TableOptions, peers: number): number {
@@ -15,19 +18,36 @@ export function heaviestRange({ ranges }: TableOptions, peers: number): number {
 }
 
 /** The balanced layout nearest to this ring. */
-export function arrange(
-  ring: readonly Range[],
-  options: TableOptions,
-  members: readonly Member[],
-  leftOut: ReadonlySet<PeerId>,
-): Layout {
-  const draft = (): Layout => new Layout(ring, options.replicas, members, leftOut);
-  if (options.partitioning === "dynamic") return arrangeDynamic(draft, options);
+export function arrange(table: Ring, members: readonly Member[], leftOut: ReadonlySet<PeerId>): Layout {
+  const layout = balance(table, () => new Layout(table, members, leftOut));
+  gatherCrumbs(layout, table);
+  return layout;
+}
+
+function balance(table: Ring, draft: () => Layout): Layout {
+  const { options } = table;
+  // Only a replica knows where a measured range divides, so those are dealt whole.
+  const measured = isMeasured(table);
+  if (options.partitioning === "dynamic" && !measured) return arrangeDynamic(draft, options);
   const layout = draft();
   if (options.partitioning === "per-peer") splitHeaviest(layout, options.ranges * layout.hosts.length);
   mendLists(layout);
-  levelWhole(layout);
+  levelWhole(layout, measured ? MEASURED_SLACK : 0);
   return layout;
+}
+
+/** A weightless range follows the one before it. They can then merge, or every past hot spot would leave tokens. */
+function gatherCrumbs(layout: Layout, table: Ring): void {
+  if (layout.pieces.every(({ weight }) => weight > 0)) return;
+  const anchors = anchorsOf(table);
+  const pieces = layout.pieces.toSorted((a, b) => (a.start < b.start ? -1 : 1));
+  for (const [at, piece] of pieces.entries()) {
+    const left = pieces[at - 1];
+    if (!left || piece.weight > 0 || anchors.has(piece.start) || piece.range.hot || left.range.hot) continue;
+    if (left.hosts.length < layout.length || left.hosts.some(({ pinned }) => pinned)) continue;
+    for (const host of piece.hosts) layout.drop(piece, host);
+    for (const host of left.hosts) layout.add(piece, host);
+  }
 }
 
 function arrangeDynamic(draft: () => Layout, options: TableOptions): Layout {

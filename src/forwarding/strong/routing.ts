@@ -58,7 +58,7 @@ export class StrongRouter {
       const peer = this.choose(range, request.hops, tried);
       if (peer === parts.self) {
         try {
-          own(request, parts.meter.watch(range, caller), table, range);
+          own(request, parts.meter.watch(request.position, caller), table, range);
         } catch (error) {
           caller.fail(toRingletError(error));
         }

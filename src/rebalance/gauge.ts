@@ -1,0 +1,86 @@
+// Asks every peer where its requests go and how large its ranges are.
+import * as v from "valibot";
+import { SAMPLE_WINDOW_MS } from "../forwarding/request-sample.js";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { type Range, rangesOf } from "../ring/cluster-map.js";
+import { bytesSchema } from "../ring/map-schema.js";
+import type { Position } from "../ring/position.js";
+import { versionKey } from "../ring/range-edits.js";
+import type { RangeSize } from "../ring/resizing.js";
+import { type Call, packed } from "../transport/call.js";
+import { askLiving } from "./survey.js";
+
+/** Shared among the peers, so that judging a large cluster takes no longer than judging a small one. */
+const MAX_DRAWS = 8192;
+
+const questionSchema = v.object({ draws: v.number(), sizes: v.boolean() });
+const readingSchema = v.object({
+  draws: v.array(v.tuple([bytesSchema, v.number(), v.number()])),
+  sizes: v.array(v.object({ version: v.string(), bytes: v.number(), middle: v.optional(bytesSchema) })),
+});
+type Question = v.InferOutput<typeof questionSchema>;
+type Reading = v.InferOutput<typeof readingSchema>;
+
+const gaugeCall: Call<Question, Reading> = {
+  code: 86,
+  name: "gauge",
+  audience: "member",
+  timeoutMs: 2000,
+  request: packed(questionSchema),
+  reply: packed(readingSchema),
+};
+
+/** One sampled request. */
+export interface Hit {
+  readonly position: Position;
+  /** The requests a second that it stands for. */
+  readonly rate: number;
+  /** Whether it is from the later half of the window. */
+  readonly isLate: boolean;
+}
+
+export interface Gauged {
+  readonly hits: readonly Hit[];
+  readonly seconds: number;
+  /** Whether every member answered. If not, the rates are too low. */
+  readonly isComplete: boolean;
+  sizeOf(range: Range): RangeSize | undefined;
+}
+
+export function serveGauge(parts: RoundParts): void {
+  parts.handlers.serve(gaugeCall, (question) => read(parts, question));
+}
+
+export async function gauge(parts: RoundParts, { sizes = false } = {}): Promise<Gauged> {
+  const members = parts.maps.current.members.filter(({ state }) => state !== "removed");
+  const question = { draws: MAX_DRAWS / members.length, sizes };
+  const answers = await askLiving(parts, gaugeCall, question, read(parts, question));
+  const readings = [...answers.values()];
+  const draws = readings.flatMap((reading) => reading.draws);
+  // Traffic that has only just begun would look lighter than it is over the whole window.
+  const seconds = draws.reduce((most, [, , ageMs]) => Math.max(most, ageMs), 1000) / 1000;
+  const byVersion = new Map(readings.flatMap((reading) => reading.sizes).map((size) => [size.version, size]));
+  return {
+    hits: draws.map(([position, requests, ageMs]) => ({
+      position,
+      rate: requests / seconds,
+      isLate: ageMs < SAMPLE_WINDOW_MS / 2,
+    })),
+    seconds,
+    isComplete: members.every(({ id }) => answers.has(id)),
+    sizeOf: (range) => byVersion.get(versionKey(range)),
+  };
+}
+
+function read({ self, maps, membership, store, meter }: RoundParts, question: Question): Reading {
+  const isJudge = ({ replicas }: Range): boolean =>
+    replicas.toSorted().find((peer) => membership.liveness(peer) === "alive") === self;
+  return {
+    draws: meter.sample.draws(question.draws).map(({ position, requests, ageMs }) => [position, requests, ageMs]),
+    sizes: (question.sizes ? rangesOf(maps.current).filter(isJudge) : []).map((range) => ({
+      version: versionKey(range),
+      bytes: store.totals(range).bytes,
+      middle: store.divide(range, 2)[0],
+    })),
+  };
+}
