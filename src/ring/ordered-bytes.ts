@@ -55,7 +55,7 @@ function flip(isNegative: boolean): void {
 }
 
 function addToEach(bytes: string, step: number): string {
-  const buffer = Buffer.from(bytes, "latin1");
-  for (let i = 0; i < buffer.length; i++) buffer[i] = (buffer[i] as number) + step;
-  return buffer.toString("latin1");
+  const codes = new Array<number>(bytes.length);
+  for (let i = 0; i < codes.length; i++) codes[i] = bytes.charCodeAt(i) + step;
+  return String.fromCharCode(...codes);
 }

@@ -42,18 +42,25 @@ export function documentOf({ kind, bytes }: Content): unknown {
 
 /** The values at a dotted path, as ordered bytes. An array on the way, or at the end, gives one for each element. */
 export function elementsOf(document: unknown, { field, type }: Field): { elements: string[]; hasOtherType: boolean } {
-  let found: unknown[] = [document].flat();
+  // Loops, since every write runs this and `flatMap` is slow.
+  let found: readonly unknown[] = Array.isArray(document) ? document : [document];
   for (const name of field.split(".")) {
-    found = found.flatMap((value) =>
-      typeof value === "object" && value !== null && !Array.isArray(value) && Object.hasOwn(value, name)
-        ? (value as Record<string, unknown>)[name]
-        : [],
-    );
+    const inside: unknown[] = [];
+    for (const value of found) {
+      if (typeof value !== "object" || value === null || Array.isArray(value) || !Object.hasOwn(value, name)) continue;
+      const member = (value as Record<string, unknown>)[name];
+      if (Array.isArray(member)) for (const element of member) inside.push(element);
+      else inside.push(member);
+    }
+    found = inside;
   }
-  return {
-    elements: found.filter((value) => isOfType(value, type)).map(elementBytes),
-    hasOtherType: found.some((value) => value !== null && !isOfType(value, type)),
-  };
+  const elements: string[] = [];
+  let hasOtherType = false;
+  for (const value of found) {
+    if (isOfType(value, type)) elements.push(elementBytes(value));
+    else hasOtherType ||= value !== null;
+  }
+  return { elements, hasOtherType };
 }
 
 /** A lone surrogate has no UTF-8. It would be indexed as U+FFFD, and then found by a search that it does not match. */

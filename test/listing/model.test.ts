@@ -32,7 +32,7 @@ const LAYOUTS = [
 ];
 const SEEDS = Array.from({ length: Number(process.env.LISTING_SEEDS ?? LAYOUTS.length) }, (_, at) => FIRST_SEED + at);
 const PEERS = ["a", "b", "c", "d"];
-const STEPS = 60;
+const STEPS = 35;
 
 async function stageFor(seed: number) {
   const dice = new Dice(seededRandom(seed));

@@ -1,4 +1,5 @@
 // Reading spans of a table in order, a page of one range at a time.
+import { nextTurn } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
 import { type PageReply, pageCall, strongPageCall } from "../../forwarding/listing/calls.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
@@ -61,6 +62,8 @@ async function* laneOf(
     ahead = taken < wanted && !isEmpty(left) && !session.closed ? read() : undefined;
     // The caller may stop before it needs that page.
     ahead?.catch(() => {});
+    // Requests leave at the end of a turn, so this one would otherwise wait until the caller had taken all these rows.
+    if (ahead) await session.track(() => nextTurn(session.clock));
     const rows = items.map(({ position, record }) => ({
       place: position.slice(prefix.length),
       position,
