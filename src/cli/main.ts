@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { RELEASE } from "../peer/release.js";
 import { addChaosCommand } from "./chaos.js";
+import { addCompareCommand } from "./commands/compare.js";
 import { addHotCommands } from "./commands/hot.js";
 import { addIndexCommands } from "./commands/indexes.js";
 import { addInspectionCommands } from "./commands/inspection.js";
@@ -27,6 +28,7 @@ const COMMAND_GROUPS = [
   addMemberCommands,
   addRebalanceCommands,
   addHotCommands,
+  addCompareCommand,
   addRepairCommand,
   addChaosCommand,
 ];

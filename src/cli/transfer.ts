@@ -121,7 +121,7 @@ export async function restoreFrom(
   }).finally(() => file.close());
 }
 
-async function openToRead(path: string): Promise<FileHandle> {
+export async function openToRead(path: string): Promise<FileHandle> {
   try {
     const file = await open(path);
     if (!(await file.stat()).isDirectory()) return file;
