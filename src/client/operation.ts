@@ -91,7 +91,11 @@ export abstract class Operation<Reply, Result> {
 
   /** A waiter whose replies go unheard once `isCurrent` stops holding. */
   protected waiterWhile(isCurrent: () => boolean): Waiter<Reply> {
-    const ignore = (): void => void this.inFlight--;
+    const ignore = (): void => {
+      this.inFlight--;
+      // The reply may say that the attempt was stored.
+      this.inDoubt = true;
+    };
     return {
       reply: (reply) => (isCurrent() ? this.reply(reply) : ignore()),
       fail: (error, from) => this.fail(error, from),

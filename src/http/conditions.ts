@@ -41,6 +41,7 @@ export function checkReadHeaders(headers: IncomingHttpHeaders): void {
 
 function versionIn(text: string, header: string): string {
   const version = unquoted(text);
+  if (version === "*") throw new RingletError("invalid", `${header}: * is not supported: give the ETag of a read`);
   if (version !== "") return version;
   throw new RingletError("invalid", `The header ${header} is empty: give it the ETag of a read or a write of this key`);
 }

@@ -226,3 +226,34 @@ test("a raise on the word of too few replicas does not use up the one that a quo
   expect(await slow.put("k", "third", { sloppy: true })).not.toHaveProperty("sloppy");
   expect((await sim.via("c").get("k", { r: 3 }))?.value).toBe("third");
 });
+// Append to test/forwarding/versions.test.ts
+
+test("a write that was stored under its first stamp is in doubt when its second is refused", async () => {
+  const sim = await simulate({ seed: 16, peers: THREE });
+  const db = await sim.client("app", THREE, {}, -HOUR);
+  await db.get("k");
+  await sim.advance(50);
+  const attempts = intercept(sim, { from: "app", call: putCall }, "deliver");
+  const late = intercept(sim, { to: "app", call: REPLY, times: 1 }, { delayMs: 600 });
+  const put = codeOf(db.put("k", "stored"));
+  await sim.until(() => late.hits.length > 0);
+  // What a purge does: a new generation, with a mark above the write's stamp.
+  const mark = Math.floor(sim.parts("a").clock.now()) * 1024;
+  const purge = sim.machine("b").peer?.member?.agreement.change((map) => ({
+    ...map,
+    tables: map.tables.map((table) => ({
+      ...table,
+      ring: table.ring.map((range) => ({ ...range, mark, generation: map.epoch + 1 })),
+    })),
+  }));
+  const told = intercept(
+    sim,
+    { from: "app", call: putCall, when: () => attempts.hits.length >= 2, times: 1 },
+    { delayMs: 100 },
+  );
+  await sim.until(() => told.hits.length > 0);
+  await purge;
+  for (const name of THREE) sim.parts(name).reach.reachableHolders = () => [];
+  const code = await put;
+  expect([code, (await sim.via("a").get("k"))?.value]).toEqual(["outcome-unknown", "stored"]);
+});
