@@ -17,7 +17,7 @@ export abstract class HedgedRound<Reply> implements Waiter<Reply> {
   constructor(
     protected readonly parts: RoundParts,
     protected readonly range: Range,
-    private readonly r: number | undefined,
+    protected readonly r: number | undefined,
   ) {
     this.answered = [parts.self];
     this.asked = [parts.self];

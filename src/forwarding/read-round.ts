@@ -1,8 +1,10 @@
 import { RingletError } from "../base/errors.js";
 import type { PeerId, Range, Table } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
-import { digestOf, mergeRecords, type RecordBytes } from "../storage/record.js";
+import { digestOf, hasExpired, mergeRecords, type RecordBytes } from "../storage/record.js";
+import { answerWith } from "../transport/handlers.js";
 import type { Waiter } from "../transport/link.js";
+import { quorumTime } from "./expiry.js";
 import { HedgedRound } from "./hedged-round.js";
 import type { GetReply } from "./item-calls.js";
 import { ABSENT, AGREES, type ReplicaRead, type ReplicaRecord, replicaReadCall } from "./replica-calls.js";
@@ -73,6 +75,13 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
   }
 
   private answer(record: RecordBytes | undefined): void {
-    this.caller.reply({ basis: "quorum", now: this.parts.clock.now(), record });
+    const { parts, caller } = this;
+    const now = parts.clock.now();
+    if (!record || !hasExpired(record, now)) caller.reply({ basis: "quorum", now, record });
+    else
+      answerWith(
+        quorumTime(parts, this.range, this.r).then((agreed) => ({ basis: "quorum", now: agreed, record })),
+        caller,
+      );
   }
 }

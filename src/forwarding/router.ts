@@ -2,6 +2,7 @@ import { doubtful, isTransient, RingletError, toRingletError } from "../base/err
 import { holdersOf, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
+import { serveWallTime } from "./expiry.js";
 import { Forward } from "./forward.js";
 import { getCall, type ItemRequest, putCall } from "./item-calls.js";
 import { pageCall } from "./listing/calls.js";
@@ -17,6 +18,7 @@ export function serveQuorumTables(parts: RoundParts): void {
   const coordinator = new QuorumCoordinator(parts);
   serveReplica(parts);
   serveStandIn(parts);
+  serveWallTime(parts);
   servePageComparisons(parts);
   onItem(parts, pageCall, "quorum", hereOrForward(parts, pageCall, coordinator.page.bind(coordinator)));
   onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));

@@ -1,5 +1,6 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
+import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { CONTENT_HEADER_BYTES, type Content, contentLiveUntil, KINDS, readContent, writeContent } from "./content.js";
 import { readContext, writeContext } from "./context.js";
 import { readStamp, type Stamp, writeStamp } from "./stamp.js";
@@ -19,6 +20,7 @@ const PLAIN = 1;
 const SET = 2;
 const STRONG = 3;
 const TIME_AT = 1;
+const ORIGIN_AT = 9;
 const KIND_AT = 17;
 const EXPIRY_AT = 18;
 const PEER_LENGTH_AT = 13;
@@ -78,7 +80,11 @@ export function checkRecord(record: RecordBytes): RecordBytes {
     record[0] === PLAIN &&
     record.length >= PLAIN_HEADER_BYTES &&
     record.readUInt32BE(PLAIN_HEADER_BYTES - 4) === record.length - PLAIN_HEADER_BYTES &&
-    (record[KIND_AT] as number) < KINDS.length;
+    record.length - PLAIN_HEADER_BYTES <= MAX_VALUE_BYTES &&
+    (record[KIND_AT] as number) < KINDS.length &&
+    isWholeAt(record, TIME_AT) &&
+    isWholeAt(record, ORIGIN_AT) &&
+    isWholeAt(record, EXPIRY_AT);
   if (isStrong(record)) decodeStrong(record, "read");
   else if (!isWholePlain) decodeSet(record);
   return record;
@@ -114,6 +120,12 @@ export function liveUntil(record: RecordBytes): number {
   return contentsOf(record).reduce((latest, content) => Math.max(latest, contentLiveUntil(content)), 0);
 }
 
+/** Whether any of its values has an expiry that this time has reached. */
+export function hasExpired(record: RecordBytes, now: number): boolean {
+  const isPast = (until: number): boolean => until > 0 && until <= now;
+  return record[0] === PLAIN ? isPast(liveUntil(record)) : contentsOf(record).map(contentLiveUntil).some(isPast);
+}
+
 /** The highest stamp time of any write in the record. */
 export function highestTimeOf(record: RecordBytes): number {
   if (isStrong(record)) return decodeStrong(record, "skip").state.time;
@@ -139,6 +151,10 @@ export function digestOf(record: RecordBytes | undefined, position = ""): number
   a = Math.imul(a ^ (b >>> 16), 0xc2b2ae35);
   b = Math.imul(b ^ (a >>> 13), 0x27d4eb2f);
   return (a >>> 12) * 2 ** 32 + ((b ^ (b >>> 16)) >>> 0) || 1;
+}
+
+function isWholeAt(record: RecordBytes, at: number): boolean {
+  return (record[at] as number) < 0x80 && Number.isSafeInteger(record.readDoubleBE(at));
 }
 
 function identifyingBytes(record: RecordBytes): number {

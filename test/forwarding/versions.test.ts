@@ -257,3 +257,15 @@ test("a write that was stored under its first stamp is in doubt when its second 
   const code = await put;
   expect([code, (await sim.via("a").get("k"))?.value]).toEqual(["outcome-unknown", "stored"]);
 });
+
+test("a peer whose clock runs ten years fast hides nothing, so an update through it erases nothing", async () => {
+  const sim = await simulate({ seed: 15, peers: THREE });
+  await sim.via("b").put("k", ["kept"], { ttl: "1h", w: 3 });
+  await sim.via("b").put("brief", "x", { ttl: "1s", w: 3 });
+  sim.machine("a").process.skewMs = 87_600 * HOUR;
+  await sim.advance(2000);
+  const db = await sim.run(sim.connect("app", ["a"], { direct: false }));
+  expect((await sim.run(db.scan().toArray())).map(({ key }) => key)).toEqual(["k"]);
+  await sim.via("a").update<string[]>("k", (list = []) => [...list, "added"], { merge: union });
+  expect([await valuesOf(sim.via("a"), "k"), await valuesOf(sim.via("a"), "brief")]).toEqual([[["kept", "added"]], []]);
+});

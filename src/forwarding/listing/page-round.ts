@@ -3,9 +3,10 @@ import type { RingletError } from "../../base/errors.js";
 import type { PeerId, Range } from "../../ring/cluster-map.js";
 import { contains, overlapOf, type Position, type Span, successor } from "../../ring/position.js";
 import { pageOf, type StoredPage } from "../../storage/paging.js";
-import { digestOf, liveUntil, type RecordBytes } from "../../storage/record.js";
+import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../storage/record.js";
 import type { StoredItem } from "../../storage/store.js";
 import type { Call } from "../../transport/call.js";
+import { quorumTime } from "../expiry.js";
 import { HedgedRound } from "../hedged-round.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../replica.js";
 import { REPLICA_TIMEOUT_MS, type Routed } from "../replica-calls.js";
@@ -118,7 +119,9 @@ export async function listPage(
     items.push(rules.show ? { position: item.position, record: rules.show(item.record) } : item);
   }
   if (toRead.length > 0) items.sort((a, b) => inOrder(a.position, b.position));
-  return { covered, now: rules.now, peers, items: items.filter(({ record }) => liveUntil(record) > rules.now) };
+  const isDue = items.some(({ record }) => hasExpired(record, rules.now));
+  const now = isDue ? await quorumTime(parts, range, rules.quorum) : rules.now;
+  return { covered, now, peers, items: items.filter(({ record }) => liveUntil(record) > now) };
 }
 
 function digestsOf(items: readonly StoredItem[]): Map<Position, number> {
