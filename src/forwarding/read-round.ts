@@ -80,7 +80,7 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
     if (!record || !hasExpired(record, now)) caller.reply({ basis: "quorum", now, record });
     else
       answerWith(
-        quorumTime(parts, this.range, this.r).then((agreed) => ({ basis: "quorum", now: agreed, record })),
+        quorumTime(parts, this.range, this.r).then((agreed): GetReply => ({ basis: "quorum", now: agreed, record })),
         caller,
       );
   }
