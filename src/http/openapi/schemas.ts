@@ -3,6 +3,7 @@ import { toJsonSchema } from "@valibot/to-json-schema";
 import type { GenericSchema } from "valibot";
 import { PUBLIC_CODES } from "../../base/errors.js";
 import { statusSchema } from "../../peer/status-schema.js";
+import { hotSchema } from "../../rebalance/hot-view.js";
 import { progressSchema } from "../../rebalance/views.js";
 import { indexRequestSchema } from "../../ring/index-edits.js";
 import { tableRequestSchema } from "../../ring/table-request.js";
@@ -101,6 +102,7 @@ export const SCHEMAS: Members = {
   Index: converted(statusSchema.entries.indexes.item),
   Status: converted(statusSchema),
   Moves: converted(progressSchema),
+  Hot: converted(hotSchema),
   Peer: object({ id: TEXT, address: TEXT }),
   Range: object(placement, bounds),
   Location: object(
