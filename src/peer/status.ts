@@ -5,7 +5,7 @@ import type { Indexer } from "../repair/indexes/indexer.js";
 import type { IndexReport } from "../repair/indexes/report.js";
 import type { Repair } from "../repair/repair.js";
 import { repairProblems } from "../repair/report.js";
-import type { PeerId, Table } from "../ring/cluster-map.js";
+import { type ClusterMap, isStaying, type PeerId, type Table } from "../ring/cluster-map.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { type Call, nothing, packed } from "../transport/call.js";
@@ -97,6 +97,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
   const problems = members.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
   if (!isPlaced) problems.push("Ranges are moving, or are due to");
+  problems.push(...stuckLeaves(map));
   const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
   const building = indexes.filter(({ built }) => !built);
   problems.push(...building.map(({ table, field }) => `The index on ${field} of ${table} is being built`));
@@ -113,6 +114,18 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
     members,
     indexes,
   };
+}
+
+/** A leave that was possible when it was ordered stops being so if a table's replicas are raised, or a peer is removed. */
+function stuckLeaves({ members, tables }: ClusterMap): string[] {
+  if (!members.some(({ state }) => state === "leaving")) return [];
+  const staying = members.filter(isStaying).length;
+  return tables
+    .filter(({ options, indexOf }) => options.replicas > staying && indexOf === undefined)
+    .map(
+      ({ name }) =>
+        `A leave waits, as ${name} has more replicas than the ${staying} peers that stay: add a peer, or lower them`,
+    );
 }
 
 function describeIndexes({ name, indexes, ring }: Table, reports: readonly Report[]): IndexStatus[] {

@@ -53,6 +53,18 @@ export const CHANGES = {
     return `${table} to ${replicas}`;
   },
 
+  /** New maps in which no range changes, for whatever is wrongly tied to one map. */
+  "idle epochs"(stage: Stage) {
+    const steer = async () => {
+      for (let left = 8; left > 0 && !stage.isHealing; left--) {
+        await operatorOf(stage).limit(1e9 + stage.dice.whole(0, 1e6));
+        await stage.rest(stage.dice.scale(5, 300));
+      }
+    };
+    order(stage, steer());
+    return "by the operator";
+  },
+
   split: (stage: Stage) => reshape(stage, (map) => ({ splits: someSplits(stage, map), merges: [] })),
 
   /** Neighbours with one list are rare unless a split has just made them. */
