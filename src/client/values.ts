@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { type Content, NEVER, type ValueKind } from "../storage/content.js";
+import { documentOf } from "../storage/terms.js";
 
 /** Deeper nesting would overflow the stack, here or in whatever reads the value. */
 const MAX_DEPTH = 1000;
@@ -27,6 +28,17 @@ export function encodeBytes(bytes: Uint8Array, kind: ValueKind): Content {
   }
   if (kind === "json") parseJson(content.bytes.toString());
   return content;
+}
+
+/**
+ * Peers never look inside a value, so a program that writes the protocol itself can mislabel one. Set into a listing or
+ * a backup as JSON or text, it would garble the items around it. Such a value is shown as the bytes that it is.
+ */
+export function trueToKind(content: Content): Content {
+  const { kind, bytes } = content;
+  const isTrue =
+    kind === "json" ? isUtf8(bytes) && documentOf(content) !== undefined : kind !== "text" || isUtf8(bytes);
+  return isTrue ? content : { ...content, kind: "binary" };
 }
 
 export function decodeValue({ kind, bytes }: Content): unknown {

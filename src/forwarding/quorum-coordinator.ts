@@ -2,7 +2,6 @@ import { RingletError } from "../base/errors.js";
 import { MAX_CONFLICTS } from "../base/limits.js";
 import { randomNumericId } from "../base/random.js";
 import { holdersOf, type Range, type Table } from "../ring/cluster-map.js";
-import { checkItemPosition } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import type { Content } from "../storage/content.js";
@@ -20,7 +19,11 @@ import { rangeOfGeneration, STALE_MAP } from "./replica.js";
 import type { Beyond } from "./replica-calls.js";
 import { SharedReads } from "./shared-reads.js";
 import { orElse, ownPlace, sloppyRead, sloppyWrite } from "./sloppy.js";
+import { vetExpiry, vetWrite } from "./vetting.js";
 import { type RoundParts, WriteRound } from "./write-round.js";
+
+/** As many as fit in the longest version that a peer takes. */
+const MAX_CONTEXT_ENTRIES = 4000;
 
 /** Issues one actor's dots. A vector entry claims all earlier ones, so the actor changes when any may be forgotten. */
 class Actor {
@@ -30,8 +33,11 @@ class Actor {
 
   constructor(private readonly parts: RoundParts) {}
 
-  nextDot(forgettings: number): Dot {
-    if (forgettings !== this.forgettings) {
+  nextDot(forgettings: number, contexts: readonly Context[]): Dot {
+    // A forged version can claim dots that are yet to be issued. A write under one would be taken as replaced already.
+    const isClaimed = ({ actor, counter }: Dot): boolean => actor === this.actor && counter > this.counter;
+    const isForged = contexts.some(({ vector, dots }) => vector.some(isClaimed) || dots.some(isClaimed));
+    if (isForged || forgettings !== this.forgettings) {
       this.forgettings = forgettings;
       this.actor = randomNumericId(this.parts.random);
     }
@@ -86,7 +92,8 @@ export class QuorumCoordinator {
   put(table: Table, range: Range, request: PutRequest, caller: Waiter<PutReply, void>): void {
     const { parts } = this;
     const { position, stamp, after } = request;
-    checkItemPosition(table, position);
+    const now = parts.clock.now();
+    vetWrite(table, request, now);
     if (stamp.time <= range.mark) {
       caller.reply({ outcome: "below-mark", basis: "quorum", raiseAbove: range.mark, version: undefined });
       return;
@@ -99,7 +106,7 @@ export class QuorumCoordinator {
     const canBeSloppy = sloppy && (reachable.includes(parts.self) || parts.hints.mayStandIn);
     if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
 
-    const content = request.ttlMs > 0 ? expiring(request.content, parts.clock.now() + request.ttlMs) : request.content;
+    const content = vetExpiry(request.ttlMs > 0 ? expiring(request.content, now + request.ttlMs) : request.content);
     const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);
     const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);
@@ -128,14 +135,17 @@ export class QuorumCoordinator {
     const held = stored ? decodeSet(stored) : EMPTY_SET;
     const dot =
       place === position
-        ? this.asReplica.nextDot(store.losses + store.droppedSpans)
-        : this.asStandIn.nextDot(store.losses + hints.drops);
+        ? this.asReplica.nextDot(store.losses + store.droppedSpans, [held.context, after])
+        : this.asStandIn.nextDot(store.losses + hints.drops, [held.context, after]);
     const { set, version } = writeAfter(held, after, stamp, content, dot);
     if (set.versions.length > Math.max(MAX_CONFLICTS, held.versions.length)) {
       throw new RingletError(
         "too-large",
         `The key already has ${MAX_CONFLICTS} conflicting values: read it, and write after the version that the read gives`,
       );
+    }
+    if (entriesIn(set.context) > Math.max(MAX_CONTEXT_ENTRIES, entriesIn(held.context))) {
+      throw new RingletError("too-large", "The key's version has grown too long: a plain put starts it afresh");
     }
     const record = encodeSet(set);
     // If this throws, the dot must never leave: the next one would claim to have replaced it.
@@ -148,8 +158,11 @@ export function isSloppy(table: Table, request: ItemRequest): boolean {
   return request.sloppy ?? table.options.sloppy;
 }
 
+function entriesIn({ vector, dots }: Context): number {
+  return vector.length + dots.length;
+}
+
 function expiring({ kind, bytes }: Content, expiresAt: number): Content {
-  if (!Number.isSafeInteger(expiresAt)) throw new RingletError("invalid", "The ttl is too long");
   return { kind, expiresAt, bytes };
 }
 

@@ -2,6 +2,7 @@ import { RingletError } from "../base/errors.js";
 import { ConflictError, checkKnowsAbsence, latestExpiry } from "../client/items.js";
 import type { Row } from "../client/listing/listing.js";
 import type { Reading } from "../client/quorum-operations.js";
+import { trueToKind } from "../client/values.js";
 import type { Table } from "../ring/cluster-map.js";
 import { keyAt } from "../ring/keys.js";
 import { type Content, NEVER } from "../storage/content.js";
@@ -37,7 +38,8 @@ export function rowJson({ position, reading }: Row, table: Table): Buffer {
 
 /** The members of `first`, then those of the reading, with the JSON text `more` before its values. */
 export function itemJson(first: object, reading: Reading, more = ""): Buffer {
-  const { contents, version, basis } = reading;
+  const { version, basis } = reading;
+  const contents = reading.contents.map(trueToKind);
   const [content] = contents;
   const members = JSON.stringify({
     ...first,

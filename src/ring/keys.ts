@@ -102,14 +102,12 @@ export function keyAtBoundary(table: Layout, boundary: Position): KeyParts | und
   return hasSort ? keyAt(table, boundary) : { key: textOf(unshifted(boundary.slice(PREFIX_BYTES, end))) };
 }
 
-/** For a write from outside: an item with no proper key could never be listed. */
-export function checkItemPosition({ options, indexOf }: Table, position: Position): void {
-  if (indexOf !== undefined) return;
-  const end = options.sort ? position.indexOf("\0", PREFIX_BYTES) : position.length;
-  checkKeyBytes(end - PREFIX_BYTES);
-  const sortLength = position.length - end - 1;
-  checkSortBytes(sortLength);
-  if (options.sort === "number" && sortLength !== 8) throw new RingletError("invalid", "Malformed sort key");
+/** For a write from outside: an item that no key leads to could be listed, and never read, deleted or restored. */
+export function checkItemPosition(table: Table, position: Position): void {
+  if (table.indexOf !== undefined) return;
+  const { key, sort } = keyAt(table, position);
+  if (positionIn(table, sort === undefined ? key : [key, sort]) === position) return;
+  throw new RingletError("invalid", `Malformed position: no key of ${table.name} lies there`);
 }
 
 /** Above what follows `startOfKey` in any position. */

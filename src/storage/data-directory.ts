@@ -1,6 +1,8 @@
 import { closeSync, existsSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { crc32 } from "node:zlib";
 import { tryLock } from "fs-native-extensions";
+import { Writer } from "../base/bytes.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Disk } from "./disk.js";
 import { makeDirectory, PRIVATE_FILE, replaceFile, syncDirectory } from "./durable-file.js";
@@ -10,6 +12,7 @@ import { LmdbBase } from "./lmdb-base.js";
 const FORMAT = 1;
 const FORMAT_FILE = "ringlet-format";
 const LOCK_FILE = "ringlet.lock";
+const SEAL_BYTES = 8;
 
 /** Creates the directory if need be, and holds it until the disk is closed or the process dies. */
 export async function openDataDirectory(path: string): Promise<Disk> {
@@ -58,14 +61,14 @@ async function openLocked(directory: string, lock: number): Promise<Disk> {
     journals,
     readState(name) {
       try {
-        return readFileSync(stateFile(name));
+        return unsealed(stateFile(name));
       } catch (error) {
         // Any other error, taken for absence, would give a peer a new identity or let it vote twice.
         if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
         throw error;
       }
     },
-    writeState: (name, bytes) => replaceFile(stateFile(name), bytes),
+    writeState: (name, bytes) => replaceFile(stateFile(name), sealed(bytes)),
     async close() {
       try {
         await Promise.all([journals.close(), base.close()]);
@@ -74,6 +77,21 @@ async function openLocked(directory: string, lock: number): Promise<Disk> {
       }
     },
   };
+}
+
+/** One changed bit in a map or a vote would still decode, and the peer would act on what nobody agreed. */
+function sealed(bytes: Buffer): Buffer {
+  return new Writer().u32(bytes.length).u32(crc32(bytes)).rest(bytes).finish();
+}
+
+function unsealed(path: string): Buffer {
+  const file = readFileSync(path);
+  const bytes = file.subarray(SEAL_BYTES);
+  if (sealed(bytes).equals(file)) return bytes;
+  throw new RingletError(
+    "invalid",
+    `${path} is damaged. Move the data directory aside, start a new peer and remove the old one from the cluster`,
+  );
 }
 
 function checkFormat(directory: string): "new" | "current" {

@@ -1,11 +1,13 @@
-import { RingletError } from "../base/errors.js";
+import { Reader } from "../base/bytes.js";
+import { hasCode, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import type { Disk } from "./disk.js";
 import { readCheckpoint } from "./flush.js";
-import { forEachEntry, hasHeaderAfter, readFrames, recordAt } from "./frame.js";
+import { forEachEntry, hasHeaderAfter, readFrames } from "./frame.js";
 import { Overlay } from "./overlay.js";
+import { checkRecord } from "./record.js";
 import { shareOf } from "./sums.js";
-import { SyncedItems } from "./synced-items.js";
+import { MAX_POSITION_BYTES, SyncedItems } from "./synced-items.js";
 
 const FIRST_FILE = 1;
 const WAY_OUT =
@@ -33,14 +35,20 @@ export async function replay(
     if (!files.includes(file)) throw new RingletError("unavailable", `The journal ${path} is missing. ${WAY_OUT}`);
     const bytes = journals.read(file);
     const { frames, end } = readFrames(bytes, file);
+    const damaged = (at: number, cause?: unknown): RingletError =>
+      new RingletError("unavailable", `The journal ${path} is damaged at offset ${at}. ${WAY_OUT}`, { cause });
     if (end < bytes.length) {
-      if (file < last || hasHeaderAfter(bytes, file, end)) {
-        throw new RingletError("unavailable", `The journal ${path} is damaged at offset ${end}. ${WAY_OUT}`);
-      }
+      if (file < last || hasHeaderAfter(bytes, file, end)) throw damaged(end);
       log.warn({ path, offset: end, bytes: bytes.length - end }, "Trimming an unfinished write from the journal");
     }
     synced.overlay.layerFor(file);
-    for (const frame of frames) replayFrame(synced, frame);
+    for (const frame of frames) {
+      try {
+        replayFrame(synced, frame);
+      } catch (error) {
+        throw hasCode(error, "invalid") ? damaged(frame.byteOffset - bytes.byteOffset, error) : error;
+      }
+    }
     offset = end;
   }
   // Even with nothing to trim: a killed peer's last frame may be readable and yet not synced.
@@ -52,8 +60,11 @@ export async function replay(
 function replayFrame(synced: SyncedItems, frame: Buffer): void {
   synced.overlay.active.addFrame(frame);
   forEachEntry(frame, (position, place) => {
+    // A checksum proves only that these are the bytes that were written.
+    if (position.length === 0 || position.length > MAX_POSITION_BYTES) throw new RingletError("invalid", "No position");
+    const bytes = new Reader(frame, place).bytes();
+    const record = bytes.length > 0 ? checkRecord(bytes) : undefined;
     const held = synced.peek(position);
-    const record = recordAt(frame, place) ?? undefined;
     const before = held && shareOf(position, held);
     synced.reveal({ position, place, before, after: record && shareOf(position, record) });
   });

@@ -1,5 +1,6 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import type { Clock } from "../base/clock.js";
+import { RingletError } from "../base/errors.js";
 import { type Random, randomNumericId } from "../base/random.js";
 
 /** Names one write and orders it among others. Retries keep it. */
@@ -11,6 +12,18 @@ export interface Stamp {
 
 export const TICKS_PER_MS = 1024;
 export const NO_STAMP: Stamp = { time: 0, origin: 0 };
+
+const CENTURY_MS = 100 * 365 * 86_400_000;
+/** How far an origin's clock may lag a peer's and still overtake a stamp at that peer's limit. */
+const LEEWAY_MS = 500;
+
+/**
+ * A stamp near 2^53 could never be overtaken: it would freeze its key, and by way of a purge its range. The limit moves
+ * with the clock, so there is soon room above any stamp that it let in.
+ */
+export function highestCredibleTime(now: number): number {
+  return (now + CENTURY_MS) * TICKS_PER_MS;
+}
 
 export function compareStamps(a: Stamp, b: Stamp): number {
   return a.time - b.time || a.origin - b.origin;
@@ -40,8 +53,13 @@ export class Stamper {
     this.origin = randomNumericId(random);
   }
 
+  /** Throws for a time that no peer would take. Following it would spoil every later stamp, whatever its key. */
   next(aboveTime: number): Stamp {
-    this.time = Math.max(this.time + 1, aboveTime + 1, Math.floor(this.clock.now()) * TICKS_PER_MS);
+    const now = this.clock.now();
+    if (aboveTime > highestCredibleTime(now + LEEWAY_MS)) {
+      throw new RingletError("invalid", "The version is over 100 years ahead of this machine's clock");
+    }
+    this.time = Math.max(this.time + 1, aboveTime + 1, Math.floor(now) * TICKS_PER_MS);
     return { time: this.time, origin: this.origin };
   }
 }

@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { messageOf, RingletError } from "../base/errors.js";
 import { MAX_CONFLICTS } from "../base/limits.js";
 import type { Row } from "../client/listing/listing.js";
-import { encodeBytes, encodeValue } from "../client/values.js";
+import { encodeBytes, encodeValue, trueToKind } from "../client/values.js";
 import { childSources, memberSources } from "../http/json-source.js";
 import type { Table } from "../ring/cluster-map.js";
 import { type Key, keyAt, parseNumber } from "../ring/keys.js";
@@ -20,7 +20,7 @@ const NEEDS_QUOTING = /^\s|\s$|[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
 
 export function lineOf({ position, reading: { contents } }: Row, table: Table): string {
   const head = JSON.stringify(keyAt(table, position)).slice(0, -1);
-  const members = contents.map(membersOf);
+  const members = contents.map(trueToKind).map(membersOf);
   return members.length === 1 ? `${head},${members[0]}}` : `${head},"conflicts":[{${members.join("},{")}}]}`;
 }
 

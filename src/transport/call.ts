@@ -2,6 +2,7 @@ import { Packr } from "msgpackr/pack";
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { messageOf, RingletError } from "../base/errors.js";
+import { checkPlainPack } from "./plain-pack.js";
 
 /** A byte layout. `read` is the edge: it returns a checked value or throws. */
 export interface Codec<T> {
@@ -43,6 +44,7 @@ export function pack(value: unknown): Buffer {
 export function unpack<T>(schema: v.GenericSchema<unknown, T>, bytes: Uint8Array): T {
   let decoded: unknown;
   try {
+    checkPlainPack(bytes);
     decoded = packr.unpack(bytes);
   } catch (error) {
     throw new RingletError("invalid", `Malformed MessagePack: ${messageOf(error).slice(0, 100)}`);
@@ -50,7 +52,9 @@ export function unpack<T>(schema: v.GenericSchema<unknown, T>, bytes: Uint8Array
   const result = v.safeParse(schema, decoded, { abortEarly: true });
   if (result.success) return result.output;
   const [issue] = result.issues;
-  throw new RingletError("invalid", `Malformed message at ${v.getDotPath(issue) ?? "its root"}: ${issue.message}`);
+  // The path and the message quote the input, which may be megabytes long.
+  const where = `${v.getDotPath(issue) ?? "its root"}: ${issue.message}`.slice(0, 300);
+  throw new RingletError("invalid", `Malformed message at ${where}`);
 }
 
 /** MessagePack checked against a schema: for every message that is not sent once an item. */

@@ -1,6 +1,5 @@
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
-import { checkItemPosition } from "../../ring/keys.js";
 import type { Call } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
@@ -9,6 +8,7 @@ import type { Addressed } from "../item-calls.js";
 import { strongPageCall } from "../listing/calls.js";
 import { listStrongPage } from "../listing/strong-page.js";
 import { onItem } from "../on-item.js";
+import { vetExpiry, vetWrite } from "../vetting.js";
 import type { RoundParts } from "../write-round.js";
 import { changeItemCall, strongGetCall } from "./calls.js";
 import { Fence } from "./fence.js";
@@ -34,7 +34,8 @@ export class StrongRouter {
     this.fence.serve();
     this.on(strongGetCall, ({ position }, caller) => owner.submit(position, { change: undefined, caller }));
     this.on(changeItemCall, (change, caller, table) => {
-      checkItemPosition(table, change.position);
+      vetWrite(table, change, this.parts.clock.now());
+      if (typeof change.effect !== "number") vetExpiry(change.effect);
       owner.submit(change.position, { change, caller });
     });
     this.on(strongPageCall, (request, caller, _table, range) =>
