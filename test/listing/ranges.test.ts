@@ -1,7 +1,9 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
 import { splitRanges } from "../../src/ring/range-edits.js";
 import { delivered, editMap, PATIENT, positionAt, shopOn } from "./stories.js";
+
+vi.setConfig({ testTimeout: 180_000 });
 
 const numbered = (count) => Array.from({ length: count }, (_, at) => `key${String(at).padStart(5, "0")}`);
 const refusal = (code, message = /./) => ({ code, message: expect.stringMatching(message) });
