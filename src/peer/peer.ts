@@ -3,7 +3,8 @@ import { RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomId } from "../base/random.js";
 import { DEFAULT_HINT_LIMIT_BYTES } from "../forwarding/hints.js";
-import { type ClusterMap, memberById, type PeerId } from "../ring/cluster-map.js";
+import { announceDeparture, hasHandedOver } from "../rebalance/departure.js";
+import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { foundMap } from "../ring/map-edits.js";
 import type { Store } from "../storage/store.js";
 import { Handlers } from "../transport/handlers.js";
@@ -120,11 +121,14 @@ export class Peer {
     const { address, join: seeds, hintLimitBytes = DEFAULT_HINT_LIMIT_BYTES } = this.settings;
     const isResuming = this.map !== undefined;
     const map = this.map ?? (await this.enterCluster());
-    if (map.removed.includes(this.id)) throw removedError(this.id);
     const lastSeen = new Map([
       ...map.members.map((m) => [m.id, m.address] as const),
       ...(savedAddresses.read(store) ?? []),
     ]);
+    if (map.removed.includes(this.id)) {
+      await announceDeparture(this.dialler, map, lastSeen);
+      throw removedError(this.id);
+    }
     if (isResuming) await checkForTwin(this.dialler, address, lastSeen, this.stop);
     if (this.stopping) return;
     const options = {
@@ -144,7 +148,7 @@ export class Peer {
       loopback: loopbackNetwork((socket, channel) => this.accept(socket, channel)),
     });
     const depart = (last: ClusterMap, error: RingletError): void => {
-      const hasLeft = memberById(last, this.id)?.state === "leaving";
+      const hasLeft = hasHandedOver(last, this.id) && member.rebalancer.report().dropping === 0;
       void member.rebalancer.mayExit().then(() => {
         if (hasLeft && !this.stopping)
           this.world.log.info({}, "This peer has handed over its data and left the cluster");

@@ -1,8 +1,11 @@
 import { sleep } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
 import { offerMapCall } from "../gossip/current-map.js";
-import { type PeerId, votersOf } from "../ring/cluster-map.js";
+import { type ClusterMap, holdersOf, memberById, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { majority } from "../ring/quorum.js";
+import { dialLink } from "../transport/handshake.js";
+import type { Endpoint } from "../transport/link.js";
+import type { Network } from "../transport/network.js";
 import { retryDelay } from "./chore.js";
 
 /**
@@ -25,4 +28,26 @@ export async function awaitRelease({ self, maps, links, clock }: Parts): Promise
     }
     await sleep(clock, retryDelay(tries));
   }
+}
+
+/**
+ * For a peer that boots with a map that no longer lists it. It may have died as the only one to know that map, and
+ * the others cannot decide that epoch again without its vote.
+ */
+export async function announceDeparture(
+  { endpoint, network }: { readonly endpoint: Endpoint; readonly network: Network },
+  map: ClusterMap,
+  addresses: ReadonlyMap<PeerId, string>,
+): Promise<void> {
+  const offer = async ([id, address]: [PeerId, string]): Promise<void> => {
+    const link = await dialLink(endpoint, network, { id, address, channel: "bulk" });
+    await link.ask(offerMapCall, map).finally(() => link.close("done"));
+  };
+  const voters = votersOf(map);
+  await Promise.allSettled([...addresses].filter(([id]) => voters.includes(id)).map(offer));
+}
+
+/** A leaver that is out while its last map still gives it ranges was removed as dead, and its data was not taken. */
+export function hasHandedOver(last: ClusterMap, id: PeerId): boolean {
+  return memberById(last, id)?.state === "leaving" && !rangesOf(last).some((range) => holdersOf(range).includes(id));
 }
