@@ -21,7 +21,7 @@ const NO_MAJORITY_MS = 1500;
 /** A map that was accepted and not announced is finished after between one and two of these. */
 const ABANDONED_MS = 1000;
 
-export interface AgreementOptions extends AcceptorOptions {
+interface AgreementOptions extends AcceptorOptions {
   readonly links: Links;
   readonly handlers: Handlers;
   readonly clock: Clock;

@@ -31,7 +31,7 @@ export const offerMapCall: Call<ClusterMap, void> = {
   timeoutMs: 2000,
 };
 
-export interface CurrentMapOptions {
+interface CurrentMapOptions {
   /** Already stored. */
   readonly initial: ClusterMap;
   /** Resolves once the map would survive a power cut. Never called while an earlier call is under way. */

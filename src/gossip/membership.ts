@@ -9,7 +9,7 @@ import type { Liveness } from "./liveness.js";
 import { gossipCall, type Rumour } from "./messages.js";
 import { type Self, Swim } from "./swim.js";
 
-export interface MembershipOptions {
+interface MembershipOptions {
   readonly self: Self;
   readonly clock: Clock;
   readonly random: Random;

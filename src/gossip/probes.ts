@@ -30,7 +30,7 @@ interface Trouble {
   cut?: boolean;
 }
 
-export interface ProbeContext {
+interface ProbeContext {
   readonly clock: Clock;
   readonly roster: Roster;
   readonly awareness: Awareness;

@@ -2,7 +2,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import type { Rumour } from "./messages.js";
 
 /** The rest wait for a later message. */
-export const MAX_RUMOURS_PER_MESSAGE = 16;
+const MAX_RUMOURS_PER_MESSAGE = 16;
 
 /** The rumours still worth passing on: at most one about each member. */
 export class RumourMill {

@@ -25,7 +25,7 @@ const voteSchema = v.variant("type", [
   v.object({ type: v.literal("decided"), map: clusterMapSchema }),
 ]);
 
-export type Ballot = v.InferOutput<typeof ballotSchema>;
+type Ballot = v.InferOutput<typeof ballotSchema>;
 export type Proposal = v.InferOutput<typeof proposalSchema>;
 export type Pledge = v.InferOutput<typeof pledgeSchema>;
 export type Motion = v.InferOutput<typeof motionSchema>;

@@ -27,7 +27,7 @@ export interface ReconcileOptions extends Scope {
   readonly isGentle?: (() => boolean) | undefined;
 }
 
-export interface Reconciled {
+interface Reconciled {
   /** Records received and sent. */
   pulled: number;
   pushed: number;
