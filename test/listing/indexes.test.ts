@@ -160,3 +160,14 @@ test("odd values block no write, are counted, and are found by no search that th
   await sim.run(shop.delete("number", { w: 3 }));
   expect(await sim.run(shop.describeIndex("colour"))).toMatchObject({ leftOut: 3 });
 });
+
+test("a cursor outlives the build of the index that gave it", async () => {
+  const { sim, shop, keys } = await shopOn({});
+  await sim.run(shop.putMany(painted(numbered(5), "red")));
+  await sim.run(shop.createIndex("colour"));
+  const { items, cursor } = await sim.run(shop.find({ colour: "red" }, { limit: 2 }).page());
+  await sim.run(shop.dropIndex("colour"));
+  await sim.run(shop.createIndex("colour", { global: "hashed" }));
+  const rest = await keys(shop.find({ colour: "red" }, { cursor }));
+  expect([...items.map(({ key }) => key), ...rest].sort()).toEqual(numbered(5));
+});

@@ -66,14 +66,15 @@ export function findSource(
   const globalDriver = chooseGlobalDriver(query);
   return {
     table,
-    identity: JSON.stringify([session.map.cluster, table.id, conditions, within]),
+    // Without the indexes' ids: entries lie in one order in every kind, and two clients may know different builds.
+    identity: JSON.stringify([session.map.cluster, table.id, conditions.map(({ index: _, ...rest }) => rest), within]),
     after: successor,
     async *batches(resumeAt, wanted, tally) {
-      const from = resumeAt?.slice(1);
+      const [driver, from] = [resumeAt?.charCodeAt(0) ?? globalDriver, resumeAt?.slice(1)];
       const stream =
-        globalDriver === undefined
-          ? searchLocal(query, resumeAt?.charCodeAt(0), from ?? "", wanted, tally)
-          : searchGlobal(query, globalDriver, from, wanted, tally);
+        driver !== undefined && isGlobal(query, driver)
+          ? searchGlobal(query, driver, from, wanted, tally)
+          : searchLocal(query, driver, from ?? "", wanted, tally);
       for await (const found of stream) yield* checked(query, found, tally);
     },
   };
@@ -91,6 +92,14 @@ function chooseGlobalDriver({ table, conditions, within }: Query): number | unde
     "invalid",
     `The global index on ${conditions[0]?.field} is hashed, so it answers equality alone: for ranges, make it ordered`,
   );
+}
+
+/** A cursor's driver may have been made anew as another kind of index. */
+function isGlobal({ table, conditions }: Query, driver: number): boolean {
+  const condition = conditions[driver];
+  const kind = condition && indexOn(table, condition.field).global;
+  if (condition && (kind !== "hashed" || isEquality(condition))) return kind !== undefined;
+  throw new RingletError("invalid", "That cursor's index has changed: repeat the query without it");
 }
 
 async function* searchLocal(

@@ -135,9 +135,7 @@ export class Listing<Item> implements AsyncIterable<Item> {
     } catch (error) {
       if (this.source || (source && isTransient(toRingletError(error)))) throw error;
       // Since this client's map, the table or an index may have been made, built, or dropped and made anew.
-      const again = await this.open("latest");
-      if (again.identity === source?.identity) throw error;
-      yield* this.takeFrom(again, limit);
+      yield* this.takeFrom(await this.open("latest"), limit);
     }
   }
 
