@@ -6,8 +6,14 @@ import { anchorsOf, isMeasured, type Ring } from "./range-weight.js";
 import { mendLists } from "./vacancies.js";
 
 const DYNAMIC_RANGES_PER_PEER = 4;
-/** Coarse steps keep the ring small. Finer ones are tried only when those would copy too much. */
-const OVERSHOOTS = [0.019, 0.008, 0.002];
+/** Coarse steps keep the ring small. Finer steps, and then finer ranges, are tried only when those would copy too much. */
+const ATTEMPTS = [
+  { overshoot: 0.019, fineness: 1 },
+  { overshoot: 0.008, fineness: 1 },
+  { overshoot: 0.002, fineness: 1 },
+  { overshoot: 0.019, fineness: 2 },
+  { overshoot: 0.008, fineness: 4 },
+];
 const TOLERATED_COPYING = 1.03;
 /** Sizes drift, and a narrow band would keep a growing table moving. */
 const MEASURED_SLACK = 0.03;
@@ -52,9 +58,9 @@ function gatherCrumbs(layout: Layout, table: Ring): void {
 
 function arrangeDynamic(draft: () => Layout, options: TableOptions): Layout {
   const tried: Layout[] = [];
-  for (const overshoot of OVERSHOOTS) {
+  for (const { overshoot, fineness } of ATTEMPTS) {
     const layout = draft();
-    const heaviest = heaviestRange(options, layout.hosts.length);
+    const heaviest = heaviestRange(options, layout.hosts.length) / fineness;
     for (const piece of layout.pieces) while (piece.weight > heaviest && layout.cut(piece, piece.weight / 2));
     const wanted = layout.hosts.reduce((sum, host) => sum + (fullness(host) < FLOOR ? host.target - host.load : 0), 0);
     mendLists(layout);

@@ -164,3 +164,12 @@ test("ranges split as a table grows and merge as it empties, and the planner doe
   expect(rangesOf(emptied).length).toBeLessThanOrEqual(rangesOf(start).length);
   expect(rangesOf(emptied).map(({ start }) => start)).toContain(positionOf(start.tables[1].id, "m"));
 });
+
+test.each([
+  ["110000", []],
+  ["230134203200", []],
+  ["13323201", [3, 2, 3, 0.5, 1, 3, 0.5, 1]],
+])("joins into the uneven zones %s move little", (zones, weights) => {
+  const peers = [...zones].map((zone, at) => peer(`p${at + 1}`, `z${zone}`, weights[at]));
+  peers.slice(3).reduce((map, joiner) => change(map, join(map, joiner)), clusterOf(...peers.slice(0, 3)));
+});
