@@ -89,17 +89,19 @@ export function isOverloaded({ load, fair, variance }: PeerHeat): boolean {
   return load >= IDLE_RATE && load > fair * OVERLOAD && load - fair > STANDARD_ERRORS * Math.sqrt(variance);
 }
 
-export function isDense(table: TableHeat, rate: number, weight: number): boolean {
-  return rate > DENSE * weight * table.rate;
+export function isDense(table: TableHeat, rate: number, weight: number, density = DENSE): boolean {
+  return rate > density * weight * table.rate;
 }
 
 /**
  * Whether moving the range shifts more load than data. For any other, the planner would move as much data back, and
  * as much load with it. A small measured table has too few ranges to tell by, and too little data for it to matter.
  */
-export function isWorthMoving(heat: TableHeat, { rate, piece }: RangeHeat): boolean {
+export function isWorthMoving(heat: TableHeat, { rate, piece }: RangeHeat, density = DENSE): boolean {
   const { table, layout } = heat;
-  return isDense(heat, rate, piece.weight) || (isMeasured(table) && piece.weight > 1 / (2 * layout.hosts.length));
+  return (
+    isDense(heat, rate, piece.weight, density) || (isMeasured(table) && piece.weight > 1 / (2 * layout.hosts.length))
+  );
 }
 
 export function rateOf(items: readonly { readonly rate: number }[]): number {

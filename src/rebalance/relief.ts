@@ -29,6 +29,8 @@ const MOST_OF_GAP = 0.75;
 /** Between steps that are about as good, the one with fewer cuts wins. */
 const CUT_PENALTY = 0.02;
 const MAX_STEPS = 24;
+/** A range keeps its mark at a lower density than earns one, and at half the rate. */
+const STILL_DENSE = 1.25;
 
 /** A range, or a part that this plan cuts from it. */
 interface Part extends Span, Stretch {
@@ -78,11 +80,13 @@ export function planRelief(map: ClusterMap, hits: readonly Hit[]): Plan | undefi
   };
 }
 
-/** The ranges that still have enough requests to keep a mark as hot: half of what earns one. */
+/** The ranges that keep a mark as hot. Ordinary traffic must not, or the planner would never have them back. */
 export function warmRanges(map: ClusterMap, hits: readonly Hit[]): Span[] {
   const heat = heatOf(map, hits);
-  return heat.tables.flatMap(({ ranges }) =>
-    ranges.flatMap(({ range, rate }) => (rate >= leastStep(heat) / 2 ? range : [])),
+  return heat.tables.flatMap((table) =>
+    table.ranges
+      .filter((range) => range.rate >= leastStep(heat) / 2 && isWorthMoving(table, range, STILL_DENSE))
+      .map(({ range }) => range),
   );
 }
 

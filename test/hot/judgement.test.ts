@@ -4,7 +4,7 @@ import { seededRandom } from "../../src/base/random.js";
 import { RequestSample } from "../../src/forwarding/request-sample.js";
 import { heatOf } from "../../src/rebalance/heat.js";
 import { reportHot } from "../../src/rebalance/hot-spots.js";
-import { planRelief } from "../../src/rebalance/relief.js";
+import { planRelief, warmRanges } from "../../src/rebalance/relief.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { positionIn } from "../../src/ring/keys.js";
 import { createTable } from "../../src/ring/map-edits.js";
@@ -50,6 +50,13 @@ test.each([
   const sample = () => hitsOn(map, 50_000, () => `k${below(1e6)}`);
   expect(relieve(map, sample).plans).toBe(0);
   expect(spotsOf(map, sample())).toEqual([]);
+});
+
+test("ordinary traffic keeps no range marked as hot", () => {
+  const map = mapWith({});
+  const warmWith = (keyAt) => warmRanges(map, hitsOn(map, 5000, keyAt));
+  expect(warmWith(() => `k${below(1e6)}`)).toEqual([]);
+  expect(warmWith((i) => (i % 5 ? `k${below(1e6)}` : "star"))).toHaveLength(1);
 });
 
 test("a nearly idle cluster, and a burst that is over, are left alone", () => {

@@ -27,16 +27,18 @@ test("a read never joins a round that began before it arrived", async () => {
   const { sim, reader } = await withHotItem();
   const writer = await sim.client("writer", ["b"], { direct: false });
   withoutRepair(sim);
-  // The first round reads the old value everywhere, and stays open. The write then misses its coordinator.
-  const held = intercept(sim, { to: "a", channel: "data", when: ({ from }) => from !== "reader" }, "drop");
+  await writer.put("warm-up", "");
+  // The first round reads the old value everywhere, and stays open while the write is acknowledged.
+  intercept(sim, { to: "a", channel: "data", when: ({ from }) => from !== "reader" }, { delayMs: 40 });
   const asked = intercept(sim, { from: "a", call: replicaReadCall }, "deliver");
-  void reader.get("star").catch(() => {});
+  let isOpen = true;
+  const first = reader.get("star").finally(() => {
+    isOpen = false;
+  });
   await sim.until(() => asked.hits.length > 0);
+  await sim.advance(5);
   await writer.put("star", "new");
-  held.lift();
-  const rounds = asked.hits.length;
-  const startedAt = sim.scheduler.time;
-  expect((await sim.run(reader.get("star"))).value).toBe("new");
-  expect(asked.hits.length).toBeGreaterThan(rounds);
-  expect(sim.scheduler.time - startedAt).toBeLessThan(40);
+  expect(isOpen).toBe(true);
+  const reads = await sim.run(Promise.all([first, reader.get("star")]));
+  expect(reads.map(({ value }) => value)).toEqual(["old", "new"]);
 });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
-import { listed, ringOf, upTo, withTable } from "./stories.js";
+import { listed, ratesOver, ringOf, steadily, upTo, withTable } from "./stories.js";
 
 const VALUE = "x".repeat(16_000);
 const keyOf = (i) => `k${10_000 + i}`;
@@ -57,3 +57,22 @@ test("a tenant that holds most of a hashed table spreads by size", async () => {
   expect(fullest(sim)).toBeLessThan(1.08);
   expect((await listed(sim, app.query("big"))).map(({ sort }) => sort)).toEqual(upTo(1500));
 }, 60_000);
+
+test("balancing by size and relieving by load come to rest together", async () => {
+  const { sim, table, app } = await withTable(4, { ordered: true, replicas: 1, splitSize: "64MiB" });
+  await table.putMany(upTo(2000).map((i) => [keyOf(i), VALUE]));
+  await sim.advance(90_000);
+  // The busy keys lie among a twentieth of the data, and are absent so that no values travel.
+  steadily(sim, 400, (number) => app.get(`${keyOf(700 + ((number * 37) % 100))}+`));
+  await expectRest(sim);
+  expect(Math.max(...(await ratesOver(sim, 5000)))).toBeLessThan(120);
+  expect(fullest(sim)).toBeLessThan(1.08);
+});
+
+test("an ordered global index spreads by size too", async () => {
+  const { sim, table } = await withTable(5, { replicas: 1 });
+  await table.createIndex("tags", { global: "ordered" });
+  await table.putMany(upTo(200).map((i) => [keyOf(i), { tags: upTo(60).map((tag) => `${tag} ${i}`.padEnd(120)) }]));
+  await expectRest(sim);
+  expect(new Set(ringOf(sim, "t/tags").map(({ replicas }) => replicas[0])).size).toBeGreaterThan(1);
+});

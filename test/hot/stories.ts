@@ -1,9 +1,8 @@
-import { tableNamed } from "../../src/ring/cluster-map.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { SimProcess } from "../sim/scheduler.js";
 
 export const FOUR = ["a", "b", "c", "d"];
-export const ringOf = (sim: Sim, name = "t") => tableNamed(sim.map(), name).ring;
+export const ringOf = (sim: Sim, name = "t") => sim.map().tables.find((table) => table.name === name).ring;
 export const upTo = (count: number) => Array.from({ length: count }, (_, i) => i);
 
 /** A settled cluster with the table "t". `app` is for use while the simulation runs, and `db` runs it. */
