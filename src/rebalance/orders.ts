@@ -11,8 +11,7 @@ import { addressOf, checkDead } from "./admission.js";
 type Gossip = Pick<Parts, "membership">;
 
 export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterMap | undefined {
-  const next = leaveMember(map, id);
-  if (!next) return undefined;
+  if (map.removed.includes(id)) return undefined;
   const isDead = (peer: PeerId): boolean => parts.membership.liveness(peer) === "dead";
   const address = addressOf(parts, findMember(map, id));
   if (isDead(id)) {
@@ -21,6 +20,8 @@ export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterM
       `${address} is dead, so it cannot hand its data over: start it, or give it up with "ringlet remove ${address}"`,
     );
   }
+  const next = leaveMember(map, id);
+  if (!next) return undefined;
   const staying = next.members.filter(({ state }) => state === "active");
   const dead = staying.filter((member) => isDead(member.id));
   if (votersOf(map).includes(id) && staying.length - dead.length < majority(staying.length)) {

@@ -1,4 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
+import { obstruct } from "../repair/stories.js";
 import { simulate } from "../sim/cluster.js";
 import { codeOf } from "../sim/frames.js";
 import { at, FOUR, filled, operatorOf, THREE } from "./stories.js";
@@ -23,6 +24,31 @@ test("a leaver that dies as the only peer to know of its departure tells the res
   vi.restoreAllMocks();
   expect(await codeOf(sim.run(sim.restart("a").started))).toBe("removed");
   await db.createTable("agreed");
+});
+
+test("a leaver stays until it has delivered the writes that it holds as a stand-in", async () => {
+  const { sim, db, operator } = await filled(5, FOUR, 0);
+  const owners = sim.owners("cart");
+  const leaver = FOUR.find((name) => !owners.includes(name)) as string;
+  let isObstructed = true;
+  obstruct(sim, leaver, (call) => isObstructed && call.startsWith("deliver"));
+  await sim.via(leaver).get("cart");
+  for (const name of owners) sim.crash(name);
+  await sim.via(leaver).put("cart", "figs", { sloppy: true });
+  await sim.run(Promise.all(owners.map((name) => sim.restart(name).started)));
+  await sim.settle();
+  await operator.leave(at(leaver));
+  await sim.advance(10_000);
+  isObstructed = false;
+  await sim.poll(() => !sim.running().includes(leaver));
+  expect((await db.get("cart"))?.value).toBe("figs");
+});
+
+test("a dead peer is refused a leave for being dead, not for the copies that would not fit", async () => {
+  const { sim, operator } = await filled(6, THREE, 0);
+  sim.crash("c");
+  await sim.advance(2000);
+  await expect(operator.leave(at("c"))).rejects.toThrow(/is dead.*ringlet remove/);
 });
 
 test("a leaver that was removed while cut off does not claim to have handed its data over", async () => {

@@ -6,7 +6,10 @@ import { holdersOf, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { editRanges } from "../../src/ring/next-map.js";
 import { contains } from "../../src/ring/position.js";
 import { withMerges, withSplits } from "../../src/ring/range-edits.js";
+import { encodePlain } from "../../src/storage/record.js";
+import { moving, operatorOf } from "../rebalance/stories.js";
 import { type Sim, simulate } from "../sim/cluster.js";
+import { withoutRepair } from "../sim/frames.js";
 import {
   ABC,
   countOn,
@@ -119,6 +122,49 @@ test("nothing is purged until every former replica has dropped the range", async
   await untilInStep(sim);
   expect((await db.getMany(keysOf(100))).filter(Boolean)).toEqual([]);
   await untilCount(sim, 0);
+});
+
+test("nothing is purged while a range moves, as a newcomer may lack the tombstone", async () => {
+  const sim = await simulate({ seed: 35, peers: ABC, settings: { hintLimitBytes: 0 } });
+  const db = await sim.client("app");
+  const operator = await operatorOf(sim);
+  await db.putMany(numbered(100));
+  const stalled = withoutRepair(sim);
+  await sim.run(sim.add("d").started);
+  await sim.poll(() => moving(sim).length > 0);
+  await operator.pause();
+  stalled.lift();
+  await db.putMany(numbered(100), { w: 3 });
+  sim.crash("d");
+  await deleteAll(sim, keysOf(100));
+  await sim.run(sim.restart("d").started);
+  await sim.advance(MINUTE);
+  expect(countOn(sim, "d")).toBeGreaterThan(0);
+  await operator.resume();
+  await sim.settle();
+  expect((await db.getMany(keysOf(100), { r: 3 })).filter(Boolean)).toEqual([]);
+});
+
+test("a write that a replica takes just before it gets the tombstone is everywhere by the purge", async () => {
+  const sim = await simulate({ seed: 36, peers: ABC, settings: { hintLimitBytes: 0 } });
+  await sim.via("a").put("cart", "figs", { w: 3 });
+  const [first, , last] = sim.owners("cart");
+  sim.crash(last);
+  await sim.via(first).delete("cart");
+  await sim.run(sim.restart(last).started);
+  let late: Buffer | undefined;
+  for (const name of ABC) {
+    obstruct(sim, name, (call, peer) => {
+      const { mark } = rangeOfKey(sim, "cart");
+      if (call === "deliver" && peer === last && !late) {
+        late = encodePlain({ time: mark + 1, origin: 1 }, { kind: "text", expiresAt: 0, bytes: Buffer.from("pears") });
+        sim.parts(last).store.apply(sim.position("cart"), late);
+      }
+      return call === "compare" && (name !== first || mark === 0);
+    });
+  }
+  await sim.until(() => rangeOfKey(sim, "cart").purged !== undefined);
+  expect(ABC.map((name) => recordOn(sim, name, "cart"))).toEqual([late, late, late]);
 });
 
 test("a repair or write-back that was read before a purge is refused after it", async () => {
