@@ -6,9 +6,10 @@ export async function read<Answer>(path: string): Promise<Answer> {
   // Relative, for a proxy with a prefix; but not to the page's URL, which `fetch` refuses if it holds a password.
   const url = new URL(`v1/${path}`, location.origin + location.pathname);
   const response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error.message);
-  return body;
+  if (response.ok) return response.json();
+  // A proxy's own error page is not JSON.
+  const body = await response.json().catch(() => undefined);
+  throw new Error(body?.error?.message ?? `The answer had status ${response.status}`);
 }
 
 /** Runs `refresh` again and again, never twice at once, and not while the page is hidden. */

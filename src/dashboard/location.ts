@@ -15,7 +15,7 @@ export function locationView(location: Location, members: readonly MemberStatus[
     html("p", [
       html("code", [typeof key === "string" ? key : keyText({ key: key[0], sort: key[1] })]),
       hash !== undefined && ` hashes to ${hashText(hash)} and`,
-      ranges > 1 ? ` has items in ${ranges} ranges. The first is on` : " lives on",
+      ranges > 1 ? ` has items in ${ranges} ranges. The first is on` : " belongs on",
     ]),
     html("ul", [
       ...replicas.map((peer) => entry(peer)),

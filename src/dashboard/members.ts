@@ -37,7 +37,7 @@ function row(member: MemberStatus, rate: number | undefined, isPinned: boolean):
     percent(share),
     items === undefined ? UNKNOWN : whole(items),
     bytes === undefined ? UNKNOWN : formatSize(bytes),
-    rate === undefined ? UNKNOWN : whole(rate),
+    rate === undefined || member.liveness === "dead" ? UNKNOWN : whole(rate),
   ];
   const cells = [
     html("td", [html("button", [peerLabel(member)], { type: "button", title, "aria-pressed": String(isPinned) })]),

@@ -26,7 +26,7 @@ export function boundsText({ from, to, fromKey, toKey }: Bounds): string {
 }
 
 export function hashText(hash: number): string {
-  return hash.toString(16).padStart(8, "0");
+  return `0x${hash.toString(16).padStart(8, "0")}`;
 }
 
 export function keyText({ key, sort }: KeyParts): string {

@@ -26,7 +26,12 @@ export interface RingScene {
 }
 
 /** One path for each peer, not for each range, so that thousands of ranges stay quick to draw. */
-export function arcsView({ ranges, members, peer }: RingScene): Child[] {
+type Outlines = Record<"held" | "incoming", ReadonlyMap<string, string>>;
+
+/** A ring changes far less often than the page is drawn. */
+const traced = new WeakMap<readonly RangeInfo[], Outlines>();
+
+function trace(ranges: readonly RangeInfo[]): Outlines {
   const bands = Math.max(...ranges.map(({ replicas }) => replicas.length));
   const width = (OUTER - INNER) / bands;
   const held = new Map<string, string>();
@@ -42,13 +47,21 @@ export function arcsView({ ranges, members, peer }: RingScene): Child[] {
       incoming.set(id, (incoming.get(id) ?? "") + sector(arc, outer - 6, outer));
     });
   });
-  const paths = (kind: string, outlines: Map<string, string>): SVGElement[] =>
-    [...outlines].map(([id, d]) => {
+  return { held, incoming };
+}
+
+export function arcsView({ ranges, members, peer }: RingScene): Child[] {
+  const outlines = traced.get(ranges) ?? trace(ranges);
+  traced.set(ranges, outlines);
+  // The peer that was picked may since have left.
+  const picked = members.find(({ id }) => id === peer);
+  const paths = (kind: keyof Outlines): SVGElement[] =>
+    [...outlines[kind]].map(([id, d]) => {
       const liveness = members.find((member) => member.id === id)?.liveness ?? "dead";
-      const faded = peer !== undefined && peer !== id ? ".faded" : "";
+      const faded = picked && picked.id !== id ? ".faded" : "";
       return svg(`path.${kind}.${liveness}${faded}`, { d, "data-peer": id, "--colour": colourOf(id) });
     });
-  return [...paths("held", held), ...paths("incoming", incoming)];
+  return [...paths("held"), ...paths("incoming")];
 }
 
 export function loadView({ ranges, rates }: RingScene): Child[] {
