@@ -3,10 +3,14 @@ import { doubtful, isTransient, RingletError, toRingletError } from "../base/err
 import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import type { Waiter } from "../transport/link.js";
+import type { Paced } from "./pacer.js";
 import type { Session } from "./session.js";
 
 const FIRST_BACKOFF_MS = 2;
 const MAX_BACKOFF_MS = 100;
+/** After `overloaded`, when every further attempt adds to the cause. */
+const FIRST_BUSY_BACKOFF_MS = 20;
+const MAX_BUSY_BACKOFF_MS = 500;
 
 /** What an operation needs only once an attempt has failed or lagged. */
 interface Trouble {
@@ -23,7 +27,9 @@ interface Trouble {
  * One request as its origin sees it. It goes to the readiest owner, and to another whenever one fails or lags,
  * always as the same operation and under one deadline.
  */
-export abstract class Operation<Reply, Result> {
+export abstract class Operation<Reply, Result> implements Paced {
+  bytes = 0;
+  queuedAt = 0;
   /** Whether only the first replica that answers can serve it, as in a strong table. Any other would forward. */
   protected readonly needsOwner: boolean = false;
   /** An attempt that got no clear answer may have been accepted. */
@@ -56,8 +62,17 @@ export abstract class Operation<Reply, Result> {
       this.session.begin();
       this.resolve = resolve;
       this.reject = reject;
-      this.attempt();
+      this.session.pacer.enter(this);
     });
+  }
+
+  start(): void {
+    this.attempt();
+  }
+
+  turnAway(error: RingletError): void {
+    this.session.end();
+    this.reject(error);
   }
 
   reply(reply: Reply): void {
@@ -82,11 +97,17 @@ export abstract class Operation<Reply, Result> {
     trouble.lastError = error;
     if (error.code === "stale-map") this.session.refreshSoon(from);
     else trouble.firstFailureAt ??= this.session.clock.elapsed();
-    if (!trouble.backoff) this.attempt();
+    if (error.code === "overloaded") {
+      this.session.pacer.slowDown();
+      trouble.backoffMs = Math.max(trouble.backoffMs, FIRST_BUSY_BACKOFF_MS);
+      this.backOff(this.needsOwner ? "afresh" : "elsewhere");
+    } else if (!trouble.backoff) this.attempt();
   }
 
   slow(from: PeerId): void {
-    if (!this.finished && !this.passOver(from).backoff) this.attempt();
+    if (this.finished || this.passOver(from).backoff) return;
+    const { links, pacer } = this.session;
+    if (links.isStalled(from) || pacer.mayHedge(() => this.slow(from))) this.attempt();
   }
 
   /** A waiter whose replies go unheard once `isCurrent` stops holding. */
@@ -137,7 +158,7 @@ export abstract class Operation<Reply, Result> {
       }
       const range = this.rangeIn(table);
       const peer = this.session.choose(range, this.trouble?.tried, this.needsOwner);
-      if (peer === undefined) this.backOff();
+      if (peer === undefined) this.backOff("afresh");
       else {
         this.trouble?.tried.push(peer);
         this.inFlight++;
@@ -154,7 +175,7 @@ export abstract class Operation<Reply, Result> {
     this.settle();
   }
 
-  private backOff(): void {
+  private backOff(then: "afresh" | "elsewhere"): void {
     // With every peer asked, those still thinking are the best hope.
     if (this.inFlight > 0 && this.trouble?.lastError === undefined) return;
     const refusal = this.session.refusal();
@@ -162,18 +183,23 @@ export abstract class Operation<Reply, Result> {
       this.giveUp(refusal);
       return;
     }
-    const { clock, options } = this.session;
+    const { clock, options, pacer } = this.session;
     const trouble = this.troubled();
     if (trouble.lastError === undefined) trouble.firstFailureAt ??= clock.elapsed();
     if (clock.elapsed() - (trouble.firstFailureAt ?? Number.POSITIVE_INFINITY) >= options.retryMs) {
       if (this.inFlight === 0) this.giveUp(trouble.lastError ?? this.session.unreachable());
       return;
     }
-    trouble.backoff ??= clock.after(trouble.backoffMs * (0.5 + options.random()), () => {
+    if (trouble.backoff) return;
+    trouble.backoff = clock.after(trouble.backoffMs * (0.5 + options.random()), () => {
       trouble.backoff = undefined;
-      trouble.backoffMs = Math.min(trouble.backoffMs * 2, MAX_BACKOFF_MS);
-      this.again();
+      pacer.rest(-1);
+      const limitMs = trouble.lastError?.code === "overloaded" ? MAX_BUSY_BACKOFF_MS : MAX_BACKOFF_MS;
+      trouble.backoffMs = Math.min(trouble.backoffMs * 2, limitMs);
+      if (then === "afresh") this.again();
+      else this.attempt();
     });
+    pacer.rest(1);
   }
 
   private passOver(peer: PeerId): Trouble {
@@ -205,15 +231,18 @@ export abstract class Operation<Reply, Result> {
   }
 
   protected abandon(error: unknown): void {
-    this.settle();
+    this.settle(!(error instanceof RingletError && isTransient(error)));
     this.reject(this.mayHaveHappened ? doubtful(toRingletError(error)) : error);
   }
 
-  private settle(): void {
+  private settle(wasServed = true): void {
+    const { session, trouble } = this;
     this.finished = true;
-    this.trouble?.deadline.cancel();
-    this.trouble?.backoff?.cancel();
+    trouble?.deadline.cancel();
+    trouble?.backoff?.cancel();
+    if (trouble?.backoff) session.pacer.rest(-1);
     this.onSettled();
-    this.session.end();
+    session.pacer.leave(this, wasServed);
+    session.end();
   }
 }

@@ -79,6 +79,7 @@ export class Write extends Operation<PutReply, WriteResult> {
     private readonly intent: WriteIntent,
   ) {
     super(session, position);
+    this.bytes = intent.content.bytes.length;
     const { after } = intent;
     if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
   }

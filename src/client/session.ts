@@ -10,6 +10,7 @@ import { dialLink } from "../transport/handshake.js";
 import type { Endpoint } from "../transport/link.js";
 import { Links, readiest, STALLED } from "../transport/links.js";
 import type { Network } from "../transport/network.js";
+import { Pacer } from "./pacer.js";
 
 export interface SessionOptions {
   readonly clock: Clock;
@@ -30,6 +31,7 @@ export class Session {
   readonly clock: StoppableClock;
   readonly links: Links;
   readonly stamper: Stamper;
+  readonly pacer: Pacer;
   /** Every peer that may be dialled. */
   peers: readonly PeerId[] = [];
   closed = false;
@@ -50,6 +52,7 @@ export class Session {
     this.direct = options.direct;
     this.clock = new StoppableClock(options.clock);
     this.stamper = new Stamper(options.clock, options.random);
+    this.pacer = new Pacer(this.clock, options.timeoutMs);
     this.endpoint = {
       clock: this.clock,
       handlers: new Handlers(),

@@ -62,6 +62,7 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     private readonly present: (result: Result, version: string) => Outcome,
   ) {
     super(session, position);
+    if (typeof intent.effect !== "number") this.bytes = intent.effect.bytes.length;
     const { ifVersion, ifAbsent, idempotencyKey } = intent;
     if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
     if (ifVersion !== undefined) this.expected = decodeVersion(ifVersion, this.position).floor.time;

@@ -61,6 +61,7 @@ export const ITEM_SLOW_MS = 200;
 export const getCall: Call<ItemRequest, GetReply> = {
   code: 2,
   name: "get",
+  onlyReads: true,
   audience: "client",
   slowMs: ITEM_SLOW_MS,
   request: { write: writeItemRequest, read: readItemRequest },

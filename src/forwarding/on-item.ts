@@ -10,7 +10,7 @@ export type Serve<Request, Reply> = (table: Table, range: Range, request: Reques
 
 /** Finds a request's table and range, by a map no older than the sender's. */
 export function onItem<Request extends Addressed, Reply>(
-  { maps, handlers }: Parts,
+  { maps, handlers, store }: Parts,
   call: Call<Request, Reply>,
   kind: "quorum" | "strong",
   serve: Serve<Request, Reply>,
@@ -21,7 +21,10 @@ export function onItem<Request extends Addressed, Reply>(
     if (table.options.strong !== (kind === "strong")) {
       throw new RingletError("invalid", `${call.name} is for ${kind} tables, and ${table.name} is not one`);
     }
+    const { copiedBytes } = store;
     serve(table, rangeAt(table, request.position), request, caller);
+    // A request of a few bytes may have taken a megabyte from the store, and thousands may follow it in one frame.
+    caller.holds?.(store.copiedBytes - copiedBytes);
   };
   handlers.on(call, (request, caller, link) => {
     if (link.remoteEpoch <= maps.current.epoch) route(request, caller);

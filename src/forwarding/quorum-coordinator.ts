@@ -105,6 +105,7 @@ export class QuorumCoordinator {
     // Refusing before anything is stored is what lets the error say that the write did not happen.
     const canBeSloppy = sloppy && (reachable.includes(parts.self) || parts.hints.mayStandIn);
     if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
+    if (parts.store.failure === undefined) parts.store.checkRoom();
 
     const content = vetExpiry(request.ttlMs > 0 ? expiring(request.content, now + request.ttlMs) : request.content);
     const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);

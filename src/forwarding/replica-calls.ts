@@ -38,6 +38,7 @@ const READ_TAGS = [AGREES, ABSENT, "record"] as const;
 export const replicaReadCall: Call<ReplicaRead, ReplicaRecord> = {
   code: 20,
   name: "replica-read",
+  onlyReads: true,
   ...toReplica,
   request: {
     write: (writer, { position, generation, digest }) => writer.latin1(position).u32(generation).f64(digest),
@@ -63,6 +64,7 @@ export const replicaWriteCodec: Codec<ReplicaWrite> = {
 export const replicaWriteCall: Call<ReplicaWrite, Beyond | undefined> = {
   code: 21,
   name: "replica-write",
+  bytesOf: ({ record }) => record.length,
   ...toReplica,
   request: replicaWriteCodec,
   reply: {

@@ -1,3 +1,5 @@
+import type { ServerResponse } from "node:http";
+import { NO_BYTES } from "../base/bytes.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
 import type { Reading } from "../client/quorum-operations.js";
@@ -10,6 +12,8 @@ import type { Exchange } from "./routes.js";
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
 /** For the results of gets. The others are small, and are never left out: they say whether a write happened. */
 const MAX_READ_BYTES = 16 * 1024 * 1024;
+/** The same, for all the batches under way in this process. */
+const MAX_ALL_READ_BYTES = 128 * 1024 * 1024;
 const MAX_WAVE_REQUESTS = 256;
 /** Each may bring back a large value before its size is known. */
 const MAX_WAVE_GETS = 32;
@@ -20,29 +24,50 @@ const NO_ROOM = new RingletError(
   "too-large",
   "The batch's results reached the limit of 16 MiB: ask for this key in another batch, or with GET",
 );
+const NO_SHARED_ROOM = new RingletError("overloaded", "Too many large batches are under way: ask for this key again");
 const TOO_LATE = new RingletError("unavailable", "The batch ran out of time before this request began: send it again");
 
 type Entry = BatchRequest | RingletError;
 
+let allReadBytes = 0;
+
 export async function postBatch({ database, response }: Exchange): Promise<void> {
   const entries = parseBatch(await readJson(response, MAX_BODY_BYTES));
+  const held = { bytes: 0 };
+  try {
+    await runBatch(database, response, entries, held);
+  } finally {
+    allReadBytes -= held.bytes;
+  }
+}
+
+async function runBatch(
+  database: Database,
+  response: ServerResponse,
+  entries: readonly Entry[],
+  held: { bytes: number },
+): Promise<void> {
   const deadline = performance.now() + MAX_START_DELAY_MS;
   const results: Buffer[] = [];
-  let room = MAX_READ_BYTES;
+  const whyNoRoom = (): RingletError | undefined =>
+    held.bytes > MAX_READ_BYTES ? NO_ROOM : allReadBytes > MAX_ALL_READ_BYTES ? NO_SHARED_ROOM : undefined;
   for (const wave of wavesOf(entries)) {
     if (response.destroyed) return;
     const isLate = performance.now() > deadline;
     const outcomes = wave.map((entry) => {
       if (entry instanceof RingletError) return failure(entry);
-      if (entry.op === "get" && room < 0) return failure(NO_ROOM);
+      const noRoom = entry.op === "get" && whyNoRoom();
+      if (noRoom) return failure(noRoom);
       return isLate ? failure(TOO_LATE) : perform(database, entry).catch(failure);
     });
     for (const outcome of await Promise.all(outcomes)) {
       if (Buffer.isBuffer(outcome)) results.push(outcome);
       else {
-        const json = room < 0 ? failure(NO_ROOM) : readingResult(outcome);
-        room -= json.length;
-        results.push(room < 0 ? failure(NO_ROOM) : json);
+        const json = whyNoRoom() ? NO_BYTES : readingResult(outcome);
+        held.bytes += json.length;
+        allReadBytes += json.length;
+        const noRoom = whyNoRoom();
+        results.push(noRoom ? failure(noRoom) : json);
       }
     }
   }

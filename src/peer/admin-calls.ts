@@ -17,6 +17,7 @@ const topologyCodec = packed<Topology>(
 export const topologyCall: Call<void, Topology> = {
   code: 120,
   name: "topology",
+  onlyReads: true,
   audience: "client",
   slowMs: 200,
   request: nothing,

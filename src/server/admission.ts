@@ -14,6 +14,10 @@ export class NotSignedIn extends RingletError {
 /** They tell nothing but whether this process serves, and what sends them seldom has a token. */
 const PROBES = ["/v1/live", "/v1/ready"];
 
+export function isProbe({ url = "" }: IncomingMessage): boolean {
+  return PROBES.includes(url);
+}
+
 /** Decides on every request and every WebSocket, before its path is looked at. Throws, or gives the caller's role. */
 export function admit(request: IncomingMessage, secrets: Secrets | undefined): Role {
   checkNotFromPage(request);
@@ -21,7 +25,7 @@ export function admit(request: IncomingMessage, secrets: Secrets | undefined): R
     checkHost(request);
     return "peer";
   }
-  if (PROBES.includes(request.url ?? "")) return "client";
+  if (isProbe(request)) return "client";
   const token = tokenIn(request.headers.authorization ?? "");
   if (!token) {
     throw new NotSignedIn("A token is needed: set RINGLET_TOKEN, pass { token } or send Authorization: Bearer TOKEN");

@@ -7,12 +7,14 @@ import { messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
 import { refuseOnSocket, sendError } from "../http/replies.js";
+import { RequestsInFlight } from "../http/requests-in-flight.js";
 import { ResponseCounts } from "../http/response-counts.js";
 import { route } from "../http/routes.js";
 import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
-import { admit, NotSignedIn } from "./admission.js";
+import { admit, isProbe, NotSignedIn } from "./admission.js";
+import { Connections } from "./connections.js";
 import type { CheckedOptions } from "./peer-options.js";
 import type { Security } from "./security.js";
 import { createTlsServer } from "./tls-server.js";
@@ -24,6 +26,8 @@ type Databases = Readonly<Record<"client" | "admin", Database>>;
 
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
+/** A request that has not arrived by then loses its connection, and with it its place. */
+const ARRIVAL_LIMITS = { headersTimeout: 10_000, requestTimeout: 60_000, connectionsCheckingInterval: 2000 };
 /** How long a closing peer waits for the requests under way. */
 const DRAIN_MS = 2000;
 
@@ -45,6 +49,7 @@ export class Port {
   private readonly httpEvent: "connection" | "secureConnection";
   /** Node forgets a socket once it is upgraded, and would wait for it for ever on closing. */
   private readonly sockets = new Set<Duplex>();
+  private readonly connections = new Connections();
 
   static async open(options: PortOptions, security: Security): Promise<Port> {
     const { host, port, log } = options;
@@ -67,10 +72,14 @@ export class Port {
     private readonly security: Security,
   ) {
     const { certificate } = security;
-    const serverOptions = { keepAliveTimeout: KEEP_ALIVE_MS };
+    const serverOptions = { keepAliveTimeout: KEEP_ALIVE_MS, ...ARRIVAL_LIMITS };
     this.server = certificate ? createTlsServer(serverOptions, certificate) : createServer(serverOptions);
     this.httpEvent = certificate ? "secureConnection" : "connection";
-    const onRequest = this.onRequest.bind(this);
+    const requests = new RequestsInFlight(this.onRequest.bind(this), isProbe);
+    const onRequest = (request: IncomingMessage, response: ServerResponse): void => {
+      this.connections.use(request.socket);
+      requests.take(request, response);
+    };
     this.server
       .on("connection", (socket) => this.track(socket))
       .on("secureConnection", (socket) => this.track(socket))
@@ -138,12 +147,13 @@ export class Port {
   private track(socket: Duplex): void {
     if (this.sockets.has(socket)) return;
     this.sockets.add(socket);
+    this.connections.add(socket);
     socket.once("close", () => this.sockets.delete(socket));
     // Node takes its own listener off at an upgrade, after which a reset would end the process.
     socket.on("error", () => socket.destroy());
   }
 
-  private onRequest(request: IncomingMessage, response: ServerResponse): void {
+  private onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> | undefined {
     this.unanswered++;
     response.on("close", () => this.onAnswered(response));
     try {
@@ -151,11 +161,11 @@ export class Port {
       if (this.notice) response.shouldKeepAlive = false;
       const role = admit(request, this.security.secrets);
       const databases = this.notice && request.url === "/v1/ready" ? undefined : this.databases;
-      route(role === "client" ? databases?.client : databases?.admin, request, response, this.metrics)?.catch(
+      return route(role === "client" ? databases?.client : databases?.admin, request, response, this.metrics)?.catch(
         (error: unknown) => this.fail(response, error),
       );
     } catch (error) {
-      this.fail(response, error);
+      return void this.fail(response, error);
     }
   }
 
@@ -177,6 +187,7 @@ export class Port {
       if (!channel) throw new RingletError("not-found", "There is no WebSocket at this path: use Ringlet's client");
       checkChannel(channel, role);
       if (!accept) throw new RingletError("unavailable", "This peer is still opening its data: try again shortly");
+      this.connections.upgrade(socket, channel);
       upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel), role);
     } catch (error) {
       refuseOnSocket(socket, toRingletError(error));

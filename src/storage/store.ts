@@ -55,6 +55,8 @@ export interface StoredItem {
 export class Store {
   /** Goes up with each `dropSpan`. */
   droppedSpans = 0;
+  /** Goes up by the length of each record that a read hands out. */
+  copiedBytes = 0;
   /** Gives the entries that change with an item. `isLeaving`: it is dropped here, with its span, and may live on elsewhere. */
   derive: (
     position: Position,
@@ -120,7 +122,7 @@ export class Store {
 
   get(position: Position): RecordBytes | undefined {
     const record = this.peek(position);
-    return record && Buffer.from(record);
+    return record && this.copy(record);
   }
 
   /** As `get`, with no copy: valid only until the next call to any store, or the next `await`. */
@@ -132,7 +134,7 @@ export class Store {
   /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */
   latest(position: Position): RecordBytes | undefined {
     const record = this.peekLatest(position);
-    return record && Buffer.from(record);
+    return record && this.copy(record);
   }
 
   /** The one write path. Returns the merged record: `record` itself if they are equal, else valid as for `peek`. */
@@ -179,7 +181,7 @@ export class Store {
     this.synced.visit(span, reverse, (position, record) => {
       bytes += position.length + record.length;
       if (bytes > maxBytes && page.length > 0) return false;
-      return page.push({ position, record: Buffer.from(record) }) < limit;
+      return page.push({ position, record: this.copy(record) }) < limit;
     });
     return page;
   }
@@ -287,6 +289,11 @@ export class Store {
     }
   }
 
+  private copy(record: RecordBytes): RecordBytes {
+    this.copiedBytes += record.length;
+    return Buffer.from(record);
+  }
+
   private get weight(): number {
     return this.synced.overlay.weight + this.journal.weight;
   }
@@ -309,7 +316,8 @@ export class Store {
     if (!sealed && active.file === this.journal.file) this.journal.rotate();
   }
 
-  private checkRoom(): void {
+  /** Throws if a write would be refused now. */
+  checkRoom(): void {
     if (this.journal.failure) throw diskFailure(this.journal.failure);
     if (this.weight < this.limits.overlayBytes) return;
     if (this.flusher.failure) throw diskFailure(this.flusher.failure);

@@ -1,5 +1,5 @@
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
-import type { Call } from "./call.js";
+import type { Audience, Call } from "./call.js";
 import type { Link, Waiter } from "./link.js";
 
 export type Handler<Request, Reply> = (request: Request, caller: Waiter<Reply, void>, link: Link) => void;
@@ -47,6 +47,10 @@ export class Handlers {
   requests(): [string, number][] {
     const open = [...this.byCode.values()].filter(({ call }) => call.audience === "client");
     return open.map(({ call, requests }) => [call.name, requests]);
+  }
+
+  audienceOf(code: number): Audience | undefined {
+    return this.byCode.get(code)?.call.audience;
   }
 
   find(code: number): Registration {

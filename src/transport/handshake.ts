@@ -3,12 +3,15 @@ import type { Clock } from "../base/clock.js";
 import { hasCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { pack, unpack } from "./call.js";
-import { type Endpoint, failureSchema, type Identity, Link } from "./link.js";
+import { failureSchema } from "./frames.js";
+import { type Endpoint, type Identity, Link } from "./link.js";
 import type { Channel, Network, Socket } from "./network.js";
 
 /** The protocol versions that this release speaks. Two sides use the highest that they share. */
 const PROTOCOLS = [1];
 const HANDSHAKE_TIMEOUT_MS = 3000;
+/** What a dialler says of itself is kept for as long as its link. */
+const MAX_HELLO_BYTES = 4096;
 
 const identitySchema = v.object({
   cluster: v.optional(v.string()),
@@ -69,6 +72,7 @@ export async function acceptLink(
 ): Promise<Link | undefined> {
   try {
     return await onFirstFrame(local.clock, socket, (frame) => {
+      if (frame.length > MAX_HELLO_BYTES) throw new RingletError("too-large", "the handshake is over 4 KiB");
       const hello = unpack(helloSchema, frame);
       const self = local.identity();
       const protocol = PROTOCOLS.findLast((version) => hello.protocols.includes(version));

@@ -1,12 +1,13 @@
-import * as v from "valibot";
 import { Reader, Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
-import { ERROR_CODES, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import { messageOf, RingletError } from "../base/errors.js";
+import { Queue } from "../base/queue.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { type Audience, type Call, type Codec, packed } from "./call.js";
+import { Answering, BUSY, BUSY_BYTES } from "./answering.js";
+import type { Call, Codec } from "./call.js";
+import { FAILURE, failureCodec, isWhole, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers } from "./handlers.js";
 import type { Channel, Socket } from "./network.js";
-import { audiencesOf, notAllowed } from "./roles.js";
 
 /**
  * Gets exactly one `reply` or `fail`, and before that perhaps `slow`. A call that never left fails as
@@ -16,6 +17,8 @@ export interface Waiter<Reply, From = PeerId> {
   reply(value: Reply, from: From): void;
   fail(error: RingletError, from: From): void;
   slow?(from: From): void;
+  /** Tells a caller's link how much memory its request has turned out to take. */
+  holds?(bytes: number): void;
 }
 
 /** Who is at one end of a link. A client has no id, and a peer that has not joined yet has no cluster. */
@@ -44,26 +47,21 @@ interface Pending {
   ageMs: number;
 }
 
-const REPLY = 0;
-const FAILURE = 1;
-const NO_REPLY = 0;
 const SWEEP_MS = 25;
 const DEFAULT_TIMEOUT_MS = 5000;
 /** A frame leaves early at this size, so that the other side can start on it. */
 const FULL_FRAME_BYTES = 128 * 1024;
 /** Past either of these, a new call fails as `overloaded`. */
-const MAX_PENDING_CALLS = 65_536;
-const MAX_BACKLOG_BYTES = 128 * 1024 * 1024;
-/** Past this, the other side is asking and not reading, and the link closes. */
+const MAX_PENDING_CALLS = 32_768;
+const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
+/** Past this, a member is asking and not reading, and the link closes. Clients are held back far sooner. */
 const MAX_UNREAD_BYTES = 512 * 1024 * 1024;
+/** The rest of a long frame waits for the next turn, so that gossip is heard in between. */
+const MAX_MESSAGES_PER_TURN = 4096;
+/** A frame this long holds a large value, and the replies behind it have had to wait for the wire. */
+const LONG_FRAME_BYTES = 2 * FULL_FRAME_BYTES;
 
-export const failureSchema = v.object({ code: v.picklist(ERROR_CODES), message: v.string() });
-const failureCodec = packed(failureSchema);
-
-/**
- * Calls in both directions over one socket. All that is sent in one turn of the event loop leaves as one frame:
- * the sender's epoch (u32), then for each message its code (u8), id (u32), length (u32) and body.
- */
+/** Calls in both directions over one socket. All that is sent in one turn of the event loop leaves as one frame. */
 export class Link {
   /** The other side's id, or "" for a client. */
   readonly peer: PeerId;
@@ -75,10 +73,17 @@ export class Link {
   /** The epoch on the other side's latest frame. */
   remoteEpoch = 0;
 
-  private readonly audiences: readonly Audience[];
-  /** The other side's calls that have yet to be answered. */
-  private unanswered = 0;
-  private onDrained: (() => void) | undefined;
+  /** Of the frames that have arrived and are not yet read to their end. */
+  unparsedBytes = 0;
+
+  private readonly answering: Answering;
+  private readonly inbox = new Queue<Reader>();
+  private full: RingletError | undefined;
+  private isPaused = false;
+  private turnMessages = 0;
+  private latestAnswered = 0;
+  private sawLongFrame = false;
+  private partialBytes = 0;
   private frame: Writer | undefined;
   private lastFrameBytes = 0;
   private flushDue = false;
@@ -95,7 +100,7 @@ export class Link {
     readonly remote: Identity,
   ) {
     this.peer = remote.id ?? "";
-    this.audiences = audiencesOf(channel, socket.role);
+    this.answering = new Answering(local, this, socket);
     socket.listen({ frame: (bytes) => this.receive(bytes), closed: (reason) => this.close(reason) });
   }
 
@@ -103,7 +108,8 @@ export class Link {
     if (!this.open) {
       waiter.fail(new RingletError("unavailable", `The connection to ${this.describe()} is closed`), this.peer);
     } else if (this.isFull()) {
-      waiter.fail(new RingletError("overloaded", `Too many requests wait on ${this.describe()}`), this.peer);
+      this.full ??= new RingletError("overloaded", `Too many requests wait on ${this.describe()}`);
+      waiter.fail(this.full, this.peer);
     } else {
       const id = this.nextId;
       this.nextId = (id % 0x3fffffff) + 1;
@@ -128,11 +134,7 @@ export class Link {
 
   /** Refuses new calls as `unavailable`, and resolves once the earlier ones are answered or the link closes. */
   drain(): Promise<void> {
-    return new Promise((resolve) => {
-      this.onDrained = resolve;
-      this.onClose(() => resolve());
-      if (this.unanswered <= 0 || !this.open) resolve();
-    });
+    return this.answering.drain();
   }
 
   close(reason: string): void {
@@ -148,25 +150,8 @@ export class Link {
     for (const { waiter } of waiting) waiter.fail(lost, this.peer);
   }
 
-  /** For `Responder` alone. */
-  answer<Reply>(id: number, codec: Codec<Reply>, reply: Reply): void {
-    if (id !== NO_REPLY) this.respond(REPLY, id, codec, reply);
-  }
-
-  /** For `Responder` alone. */
-  refuse(id: number, { code, message }: RingletError): void {
-    const { errors } = this.local.handlers;
-    if (this.channel === "client") errors.set(code, (errors.get(code) ?? 0) + 1);
-    if (id !== NO_REPLY) this.respond(FAILURE, id, failureCodec, { code, message });
-  }
-
-  private respond<T>(code: number, id: number, codec: Codec<T>, body: T): void {
-    this.append(code, id, codec, body);
-    if (--this.unanswered <= 0) this.onDrained?.();
-  }
-
   private isFull(): boolean {
-    return this.pending.size >= MAX_PENDING_CALLS || (!this.frame && this.socket.backlogBytes > MAX_BACKLOG_BYTES);
+    return this.pending.size >= MAX_PENDING_CALLS || this.socket.backlogBytes > MAX_BACKLOG_BYTES;
   }
 
   private describe(): string {
@@ -174,8 +159,9 @@ export class Link {
     return this.peer ? `peer ${this.peer.slice(0, 8)}` : "a client";
   }
 
-  private append<T>(code: number, id: number, codec: Codec<T>, body: T): void {
-    if (!this.open) return;
+  /** For `Answering` alone. Returns the length of the body. */
+  append<T>(code: number, id: number, codec: Codec<T>, body: T): number {
+    if (!this.open) return 0;
     const frame = this.frame ?? this.beginFrame();
     const start = frame.length;
     frame.u8(code).u32(id).u32(0);
@@ -187,20 +173,28 @@ export class Link {
       frame.length = start;
       throw error;
     }
-    frame.patchU32(bodyStart - 4, frame.length - bodyStart);
+    const bodyBytes = frame.length - bodyStart;
+    frame.patchU32(bodyStart - 4, bodyBytes);
     this.batched++;
     if (frame.length >= FULL_FRAME_BYTES) this.flush();
+    return bodyBytes;
+  }
+
+  private endTurnSoon(): void {
+    if (this.flushDue) return;
+    this.flushDue = true;
+    this.local.clock.soon(() => {
+      this.flushDue = false;
+      this.flush();
+      this.answering.endTurn();
+      if (this.socket.backlogBytes > MAX_UNREAD_BYTES) this.close("it does not read its replies");
+      this.turnMessages = 0;
+      this.readOn();
+    });
   }
 
   private beginFrame(): Writer {
-    if (!this.flushDue) {
-      this.flushDue = true;
-      this.local.clock.soon(() => {
-        this.flushDue = false;
-        this.flush();
-        if (this.socket.backlogBytes > MAX_UNREAD_BYTES) this.close("it does not read its replies");
-      });
-    }
+    this.endTurnSoon();
     this.frame = new Writer(Math.min(this.lastFrameBytes, FULL_FRAME_BYTES) + 256).u32(0);
     return this.frame;
   }
@@ -216,6 +210,17 @@ export class Link {
     this.socket.send(frame.finish());
   }
 
+  /** Goes on with the frames that have arrived, as far as this turn and the other side's reading allow. */
+  readOn(): void {
+    for (let frame = this.inbox.first; frame; frame = this.inbox.first) {
+      if (!this.readMessages(frame)) return;
+      this.unparsedBytes -= frame.end;
+      this.inbox.shift();
+    }
+    if (this.isPaused) this.socket.resume?.();
+    this.isPaused = false;
+  }
+
   private receive(bytes: Buffer): void {
     this.stalled = false;
     this.silentMs = 0;
@@ -223,34 +228,55 @@ export class Link {
       this.close("it sent a malformed frame");
       return;
     }
+    this.sawLongFrame ||= bytes.length >= LONG_FRAME_BYTES;
     const reader = new Reader(bytes);
     const epoch = reader.u32();
     this.remoteEpoch = epoch;
     if (epoch > this.local.epoch()) this.local.sawEpoch(epoch, this);
+    if (this.inbox.length > 0) {
+      this.isPaused = true;
+      this.socket.pause?.();
+    } else if (this.readMessages(reader)) return;
+    this.unparsedBytes += bytes.length;
+    this.inbox.push(reader);
+  }
+
+  /** Whether it got to the end. If not, something is due to call `readOn`. */
+  private readMessages(reader: Reader): boolean {
+    const frameEnd = reader.end;
     while (this.open && reader.remaining > 0) {
+      if (this.turnMessages >= MAX_MESSAGES_PER_TURN) {
+        this.endTurnSoon();
+        return false;
+      }
       const code = reader.u8();
+      const isCall = code !== REPLY && code !== FAILURE;
+      if (isCall && this.answering.holdsOff()) {
+        reader.offset--;
+        return false;
+      }
+      this.turnMessages++;
       const id = reader.u32();
       const end = reader.u32() + reader.offset;
       reader.end = end;
-      if (code === REPLY || code === FAILURE) this.settle(id, code, reader);
-      else this.dispatch(id, code, reader);
+      if (isCall) this.answering.take(code, id, reader);
+      else this.settle(id, code, reader);
       reader.offset = end;
-      reader.end = bytes.length;
+      reader.end = frameEnd;
     }
+    return true;
   }
 
   private settle(id: number, code: number, body: Reader): void {
     const pending = this.pending.get(id);
     if (!pending) return;
     this.pending.delete(id);
+    this.latestAnswered = id;
     let reply: unknown;
     let failure: RingletError | undefined;
     try {
       if (code === REPLY) reply = pending.call.reply.read(body);
-      else {
-        const { code, message } = failureCodec.read(body);
-        failure = new RingletError(code, message);
-      }
+      else failure = readFailure(body);
     } catch (error) {
       // The call may have taken effect, so the reader's `invalid` would be a false promise.
       failure = new RingletError("outcome-unknown", `Unreadable reply from ${this.describe()}: ${messageOf(error)}`);
@@ -259,25 +285,17 @@ export class Link {
     else pending.waiter.reply(reply, this.peer);
   }
 
-  private dispatch(id: number, code: number, body: Reader): void {
-    if (id !== NO_REPLY) this.unanswered++;
-    try {
-      const registration = this.local.handlers.find(code);
-      const { call, handler } = registration;
-      if (this.channel === "client") registration.requests++;
-      if (!this.audiences.includes(call.audience)) throw notAllowed(call);
-      if (this.onDrained) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
-      handler(call.request.read(body), new Responder(this, id, call.reply), this);
-    } catch (error) {
-      this.refuse(id, toRingletError(error));
-    }
-  }
-
   /** Ages calls by sweeps and not by the clock, so that a pause of this process is not blamed on the other side. */
   private sweep(): void {
-    this.silentMs += SWEEP_MS;
+    const { partialBytes = 0 } = this.socket;
+    const isCarrying = this.sawLongFrame || partialBytes > this.partialBytes;
+    this.sawLongFrame = false;
+    this.partialBytes = partialBytes;
+    this.silentMs = isCarrying ? 0 : this.silentMs + SWEEP_MS;
     for (const [id, pending] of [...this.pending]) {
       if (!this.open) return;
+      // Waiting in line behind large values is not slowness. Asking elsewhere would only fetch them twice.
+      if (isCarrying && id > this.latestAnswered) break;
       const { call, waiter } = pending;
       const timeoutMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS;
       // The first sweep may come at once, so it does not count.
@@ -302,28 +320,9 @@ export class Link {
   }
 }
 
-class Responder<Reply> implements Waiter<Reply, void> {
-  constructor(
-    private readonly link: Link,
-    private readonly id: number,
-    private readonly codec: Codec<Reply>,
-  ) {}
-
-  reply(value: Reply): void {
-    this.link.answer(this.id, this.codec, value);
-  }
-
-  fail(error: RingletError): void {
-    this.link.refuse(this.id, error);
-  }
-}
-
-const EPOCH_BYTES = 4;
-const HEADER_BYTES = 9;
-
-/** Whether the messages' lengths add up to the frame's. */
-function isWhole(frame: Buffer): boolean {
-  let at = EPOCH_BYTES;
-  while (at + HEADER_BYTES <= frame.length) at += HEADER_BYTES + frame.readUInt32BE(at + HEADER_BYTES - 4);
-  return at === frame.length;
+function readFailure(body: Reader): RingletError {
+  const bytes = body.rest();
+  if (bytes.equals(BUSY_BYTES)) return BUSY;
+  const { code, message } = failureCodec.read(new Reader(bytes));
+  return new RingletError(code, message);
 }

@@ -51,6 +51,8 @@ interface Route {
   queue: Queued[] | undefined;
   /** Why the latest dial failed, until a link opens. */
   failure: RingletError | undefined;
+  /** Of the large requests in the queue. */
+  queuedBytes: number;
   dialled: string | undefined;
   backoffMs: number;
   redialAt: number;
@@ -58,8 +60,9 @@ interface Route {
 
 const FIRST_BACKOFF_MS = 25;
 const MAX_BACKOFF_MS = 1000;
-/** Past this, a call to a peer that is being dialled fails as `overloaded`. */
-const MAX_QUEUED_CALLS = 65_536;
+/** Past either of these, a call to a peer that is being dialled fails as `overloaded`. */
+const MAX_QUEUED_CALLS = 32_768;
+const MAX_QUEUED_BYTES = 64 * 1024 * 1024;
 /** After this long a dial's waiters hear `slow`, as a frozen peer accepts the connection and never answers. */
 const SLOW_DIAL_MS = 100;
 
@@ -81,7 +84,7 @@ export class Links {
   call<Request, Reply>(peer: PeerId, call: Call<Request, Reply>, request: Request, waiter: Waiter<Reply>): void {
     const link = this.linkTo(peer);
     if (link) link.call(call, request, waiter);
-    else this.enqueue(peer, { send: (opened) => opened.call(call, request, waiter), waiter });
+    else this.enqueue(peer, { send: (opened) => opened.call(call, request, waiter), waiter }, call.bytesOf?.(request));
   }
 
   ask<Request, Reply>(peer: PeerId, call: Call<Request, Reply>, request: Request): Promise<Reply> {
@@ -125,6 +128,7 @@ export class Links {
     if (address === route.dialled && this.local.clock.elapsed() < route.redialAt) return;
     route.dialled = address;
     route.queue = [];
+    route.queuedBytes = 0;
     void this.dial(peer, route, address);
   }
 
@@ -168,12 +172,13 @@ export class Links {
     }
   }
 
-  private enqueue(peer: PeerId, queued: Queued): void {
+  private enqueue(peer: PeerId, queued: Queued, bytes = 0): void {
     this.connect(peer);
     const route = this.routeTo(peer);
     // A message with no waiter delays nobody, so it may wait for a redial that will probably fail.
     const worthWaiting = !this.closed && (!route.failure || !queued.waiter);
-    if (route.queue && worthWaiting && route.queue.length < MAX_QUEUED_CALLS) {
+    if (route.queue && worthWaiting && route.queue.length < MAX_QUEUED_CALLS && route.queuedBytes < MAX_QUEUED_BYTES) {
+      route.queuedBytes += bytes;
       route.queue.push(queued);
       if (this.slowDials.has(peer)) queued.waiter?.slow?.(peer);
     } else queued.waiter?.fail(this.whyNot(peer, route), peer);
@@ -217,6 +222,7 @@ export class Links {
       route = {
         links: [],
         queue: undefined,
+        queuedBytes: 0,
         failure: undefined,
         dialled: undefined,
         backoffMs: FIRST_BACKOFF_MS,

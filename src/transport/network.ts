@@ -20,6 +20,11 @@ export interface Socket {
   send(frame: Buffer): void;
   /** Bytes given to `send` that have not left yet. */
   readonly backlogBytes: number;
+  /** How much of the next frame has arrived. This and the next two are absent where frames arrive whole and at once. */
+  readonly partialBytes?: number;
+  /** Stops reading, which in time stops the other side from sending. A few more frames may still come. */
+  pause?(): void;
+  resume?(): void;
   /** Replaces the listener. */
   listen(events: SocketEvents): void;
   /** The other side gets what has already left, then `closed`. */

@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocket, WebSocketServer } from "ws";
 import { hostOf, isLoopback } from "../base/address.js";
+import { Holdings } from "../base/holdings.js";
 import { explainDialError, refusalIn } from "./dial-failure.js";
 import { CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
 import type { Role } from "./roles.js";
@@ -14,23 +15,47 @@ const MAX_FRAME_BYTES = 512 * 1024 * 1024;
 /** How long a closing socket may wait for a side that does not answer. */
 const CLOSE_GRACE_MS = 250;
 
+/** Past this much in clients' unfinished frames, the connection whose frame began first is closed. */
+const MAX_UNFINISHED_BYTES = 128 * 1024 * 1024;
+
+const unfinished = new Holdings<WebSocket>(MAX_UNFINISHED_BYTES, (socket) => socket.terminate());
+
 class WebSocketStream implements Socket {
+  partialBytes = 0;
   // It remembers its headers. What holds a token is truly private, so that logging a connection cannot print it.
   readonly #socket: WebSocket;
   private events: SocketEvents | undefined;
 
   constructor(
     socket: WebSocket,
+    stream: Duplex,
+    holdings?: Holdings<WebSocket>,
     readonly role?: Role,
   ) {
     this.#socket = socket;
     let reason = "the other side closed it";
-    socket.on("message", (frame) => this.events?.frame(frame as Buffer));
+    let sawEnd = false;
+    socket.on("message", (frame) => {
+      sawEnd = true;
+      this.events?.frame(frame as Buffer);
+    });
+    // This runs after ws has had the chunk.
+    stream.on("data", ({ length }: Buffer) => {
+      if (!sawEnd) holdings?.set(socket, this.partialBytes + length);
+      else if (this.partialBytes > 0) holdings?.release(socket);
+      this.partialBytes = sawEnd ? 0 : this.partialBytes + length;
+      sawEnd = false;
+    });
+    // ws would answer every ping, even to a side that reads none of the answers.
+    socket.on("ping", (data) => socket.bufferedAmount === 0 && socket.pong(data));
     // Without this listener, one oversized frame would end the process.
     socket.on("error", (error) => {
       reason = error.message;
     });
-    socket.on("close", () => this.events?.closed(reason));
+    socket.on("close", () => {
+      holdings?.release(socket);
+      this.events?.closed(reason);
+    });
   }
 
   get backlogBytes(): number {
@@ -39,6 +64,14 @@ class WebSocketStream implements Socket {
 
   send(frame: Buffer): void {
     this.#socket.send(frame);
+  }
+
+  pause(): void {
+    this.#socket.pause();
+  }
+
+  resume(): void {
+    this.#socket.resume();
   }
 
   listen(events: SocketEvents): void {
@@ -86,6 +119,7 @@ export class WebSocketNetwork implements Network {
         handshakeTimeout: timeoutMs,
         maxPayload: MAX_FRAME_BYTES,
         perMessageDeflate: false,
+        autoPong: false,
         // Masking protects proxies from scripts in browsers. A mask of zeros makes ws skip that pass over every byte.
         generateMask: (mask) => void mask.fill(0),
       });
@@ -97,7 +131,9 @@ export class WebSocketNetwork implements Network {
           .then(() => socket.terminate());
       });
       socket.once("close", () => this.#sockets.delete(socket));
-      socket.once("open", () => resolve(new WebSocketStream(socket)));
+      socket.once("upgrade", (response) =>
+        socket.once("open", () => resolve(new WebSocketStream(socket, response.socket))),
+      );
     });
   }
 
@@ -111,7 +147,7 @@ export function channelAt(path: string | undefined): Channel | undefined {
   return CHANNELS.find((channel) => path === PATH_PREFIX + channel);
 }
 
-const serverOptions = { noServer: true, perMessageDeflate: false, clientTracking: false };
+const serverOptions = { noServer: true, perMessageDeflate: false, clientTracking: false, autoPong: false };
 const forRequests = new WebSocketServer({ ...serverOptions, maxPayload: MAX_REQUEST_FRAME_BYTES });
 const forMembers = new WebSocketServer({ ...serverOptions, maxPayload: MAX_FRAME_BYTES });
 
@@ -125,5 +161,6 @@ export function upgrade(
   role?: Role,
 ): void {
   const server = channel === "client" || channel === "join" ? forRequests : forMembers;
-  server.handleUpgrade(request, stream, head, (socket) => accept(new WebSocketStream(socket, role)));
+  const holdings = server === forRequests ? unfinished : undefined;
+  server.handleUpgrade(request, stream, head, (socket) => accept(new WebSocketStream(socket, stream, holdings, role)));
 }

@@ -107,7 +107,7 @@ describe.each(SEEDS)("seed %i", (seed) => {
       // Long enough for a purge, which spreads a tombstone's stamp to its whole range.
       await sim.advance(15_000);
       await restartAll(sim);
-      await expectUnharmed(sim);
+      await expectUnharmed(sim, { byMember: channel === "data" });
     },
   );
 

@@ -58,6 +58,7 @@ const pageRequestCodec: Codec<PageRequest> = {
 export const pageCall: Call<PageRequest, PageReply> = {
   code: 6,
   name: "page",
+  onlyReads: true,
   audience: "client",
   slowMs: 400,
   request: pageRequestCodec,
@@ -131,6 +132,7 @@ export const searchSchema = v.object({
 export const searchCall: Call<Search, Candidates> = {
   code: 8,
   name: "search",
+  onlyReads: true,
   audience: "client",
   slowMs: 1000,
   request: packed<Search>(searchSchema),

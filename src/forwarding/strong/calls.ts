@@ -40,6 +40,7 @@ export type ChangeReply = Result | Forgotten;
 export const strongGetCall: Call<Addressed, StrongReading> = {
   code: 4,
   name: "strong-get",
+  onlyReads: true,
   audience: "client",
   slowMs: ITEM_SLOW_MS,
   request: {

@@ -33,6 +33,7 @@ export interface FencedReply {
 export const fencedCall: Call<Fenced, FencedReply> = {
   code: 24,
   name: "fenced",
+  bytesOf: ({ record }) => record?.length ?? 0,
   audience: "member",
   slowMs: REPLICA_SLOW_MS,
   timeoutMs: REPLICA_TIMEOUT_MS,

@@ -1,0 +1,137 @@
+import type { Clock, Timer } from "../base/clock.js";
+import { RingletError } from "../base/errors.js";
+import { Queue } from "../base/queue.js";
+
+const MIB = 1024 * 1024;
+/** Requests under way. The window halves when a peer says `overloaded`, and creeps back with each success. */
+const MAX_WINDOW = 2048;
+const MIN_WINDOW = 32;
+const SUCCESSES_PER_PLACE = 32;
+/** The refusals of one window arrive together, and count once. */
+const SHRINK_EVERY_MS = 100;
+const MAX_RUNNING_BYTES = 8 * MIB;
+/** Requests that rest between attempts give up their places, so that one range's outage blocks no other. */
+const MAX_RESTING = 8192;
+const MAX_RESTING_WHEN_SLOWED = 128;
+/** Past either of these, a new request is refused. */
+const MAX_WAITING = 100_000;
+const MAX_WAITING_BYTES = 512 * MIB;
+/**
+ * A slow request is also tried elsewhere. With more than this many under way at a peer that still answers, they may be
+ * their own cause, so then only this many are, and one more for every ten that are served.
+ */
+const FREE_HEDGES = 64;
+const HEDGES_PER_SUCCESS = 0.1;
+const HEDGE_RETRY_MS = 25;
+
+/** Shared, since making an error costs more than the rest of a refusal. */
+const FULL = new RingletError(
+  "overloaded",
+  "This client has 100,000 requests or 512 MiB waiting: await some before making more, or use getMany and putMany",
+);
+const TOO_LATE = new RingletError("overloaded", "The request timed out inside the client, behind others that failed");
+
+export interface Paced {
+  /** Of the value that it sends. */
+  readonly bytes: number;
+  queuedAt: number;
+  start(): void;
+  turnAway(error: RingletError): void;
+}
+
+/** Keeps a client from asking for more than the cluster can take. A burst waits here, in order, where it costs least. */
+export class Pacer {
+  private window = MAX_WINDOW;
+  private shrunkAt = Number.NEGATIVE_INFINITY;
+  private running = 0;
+  private runningBytes = 0;
+  private resting = 0;
+  private readonly queue = new Queue<Paced>();
+  private waitingBytes = 0;
+  private isStarting = false;
+  private hedges = FREE_HEDGES;
+  private postponed: (() => void)[] = [];
+  private hedgeTimer: Timer | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly timeoutMs: number,
+  ) {}
+
+  enter(request: Paced): void {
+    if (this.queue.length === 0 && this.hasRoom()) this.start(request);
+    else if (this.queue.length >= MAX_WAITING || this.waitingBytes >= MAX_WAITING_BYTES) request.turnAway(FULL);
+    else {
+      request.queuedAt = this.clock.elapsed();
+      this.waitingBytes += request.bytes;
+      this.queue.push(request);
+    }
+  }
+
+  /** A long queue is no failure while it moves. Once requests go unserved, those past their timeout are not begun. */
+  leave(request: Paced, wasServed: boolean): void {
+    this.running--;
+    this.runningBytes -= request.bytes;
+    if (wasServed) {
+      this.window = Math.min(this.window + 1 / SUCCESSES_PER_PLACE, MAX_WINDOW);
+      this.hedges = Math.min(this.hedges + HEDGES_PER_SUCCESS, FREE_HEDGES);
+    } else {
+      const cutoff = this.clock.elapsed() - this.timeoutMs;
+      while (this.queue.first && this.queue.first.queuedAt <= cutoff) this.next().turnAway(TOO_LATE);
+    }
+    this.startWaiting();
+  }
+
+  slowDown(): void {
+    const now = this.clock.elapsed();
+    if (now - this.shrunkAt < SHRINK_EVERY_MS) return;
+    this.shrunkAt = now;
+    this.window = Math.max(this.window / 2, MIN_WINDOW);
+  }
+
+  rest(change: 1 | -1): void {
+    this.resting += change;
+    if (change > 0) this.startWaiting();
+  }
+
+  /** If not, it calls `askAgain` shortly. */
+  mayHedge(askAgain: () => void): boolean {
+    if (this.running <= FREE_HEDGES) return true;
+    if (this.hedges >= 1) {
+      this.hedges--;
+      return true;
+    }
+    this.postponed.push(askAgain);
+    this.hedgeTimer ??= this.clock.after(HEDGE_RETRY_MS, () => {
+      this.hedgeTimer = undefined;
+      for (const ask of this.postponed.splice(0)) ask();
+    });
+    return false;
+  }
+
+  private hasRoom(): boolean {
+    const places =
+      this.window + Math.min(this.resting, this.window < MAX_WINDOW ? MAX_RESTING_WHEN_SLOWED : MAX_RESTING);
+    return this.running < places && this.runningBytes < MAX_RUNNING_BYTES;
+  }
+
+  private start(request: Paced): void {
+    this.running++;
+    this.runningBytes += request.bytes;
+    request.start();
+  }
+
+  private startWaiting(): void {
+    // A request can end as it starts, and a long queue of those would overflow the stack.
+    if (this.isStarting) return;
+    this.isStarting = true;
+    while (this.queue.length > 0 && this.hasRoom()) this.start(this.next());
+    this.isStarting = false;
+  }
+
+  private next(): Paced {
+    const request = this.queue.shift() as Paced;
+    this.waitingBytes -= request.bytes;
+    return request;
+  }
+}

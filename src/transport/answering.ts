@@ -1,0 +1,179 @@
+import { Reader } from "../base/bytes.js";
+import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
+import { type Audience, type Call, type Codec, pack } from "./call.js";
+import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
+import { Intake, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./intake.js";
+import type { Endpoint, Link, Waiter } from "./link.js";
+import type { Socket } from "./network.js";
+import { audiencesOf, notAllowed } from "./roles.js";
+
+/** Replies can turn out larger than was reckoned when their requests began. Past this much unread, reads are refused. */
+const MAX_OVERSHOOT_BYTES = 64 * 1024 * 1024;
+/** Less than this unread is not worth watching. */
+const NOTABLE_UNREAD_BYTES = 16 * 1024;
+
+/** Made and encoded once: a refusal must cost far less than the request that it turns away. */
+export const BUSY = new RingletError("overloaded", "The peer has too many requests: send fewer at once, or add peers");
+export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: BUSY.message }));
+const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), read: () => undefined };
+
+const intakes = new WeakMap<Endpoint, Intake>();
+
+/** The half of a link that answers the other side's calls. Clients' calls pass the intake, and members' own do not. */
+export class Answering implements Source {
+  readonly isMember: boolean;
+  readonly intake: Intake;
+  readonly lane: Lane = new Lane(this);
+  /** A running mean. A peer that forwards a read has no better guess at what it will cost. */
+  readReplyBytes = 0;
+  private readonly audiences: readonly Audience[];
+  private unanswered = 0;
+  private hasAnswered = false;
+  private onDrained: (() => void) | undefined;
+
+  constructor(
+    private readonly local: Endpoint,
+    private readonly link: Link,
+    private readonly socket: Socket,
+  ) {
+    this.audiences = audiencesOf(link.channel, socket.role);
+    this.isMember = this.audiences.includes("member");
+    this.intake = intakes.get(local) ?? new Intake(local.clock);
+    intakes.set(local, this.intake);
+    link.onClose(() => this.intake.forget(this.lane));
+  }
+
+  get unreadBytes(): number {
+    return this.socket.backlogBytes;
+  }
+
+  get unparsedBytes(): number {
+    return this.link.unparsedBytes;
+  }
+
+  /** Whether to read no more calls for now. A member's link is always read: awaited replies may be behind the next. */
+  holdsOff(): boolean {
+    const isBehind = !this.isMember && this.unreadBytes >= MAX_UNREAD_ON_LINK_BYTES;
+    if (isBehind) this.intake.watch(this.lane);
+    return isBehind;
+  }
+
+  take(code: number, id: number, body: Reader): void {
+    if (id !== NO_REPLY) this.unanswered++;
+    const isCounted = !this.isMember || this.local.handlers.audienceOf(code) === "client";
+    if (!isCounted || this.intake.admits(this.lane)) this.dispatch(code, id, body, isCounted);
+    else this.intake.defer(this.lane, code, id, body.rest());
+  }
+
+  start(code: number, id: number, body: Buffer): void {
+    this.dispatch(code, id, new Reader(body), true);
+  }
+
+  shed(id: number): void {
+    this.countError(BUSY.code);
+    this.respond(FAILURE, id, busyCodec, undefined);
+  }
+
+  readOn(): void {
+    this.link.readOn();
+  }
+
+  close(reason: string): void {
+    this.link.close(reason);
+  }
+
+  endTurn(): void {
+    this.intake.endTurn();
+    if (this.hasAnswered && !this.isMember && this.link.open && this.unreadBytes > NOTABLE_UNREAD_BYTES) {
+      this.intake.watch(this.lane);
+    }
+  }
+
+  drain(): Promise<void> {
+    return new Promise((resolve) => {
+      this.onDrained = resolve;
+      this.link.onClose(() => resolve());
+      if (this.unanswered <= 0 || !this.link.open) resolve();
+    });
+  }
+
+  answer<Reply>(id: number, call: Call<unknown, Reply>, reply: Reply): void {
+    if (!call.onlyReads) this.respond(REPLY, id, call.reply, reply);
+    else if (this.unreadBytes > MAX_OVERSHOOT_BYTES) this.shed(id);
+    else this.readReplyBytes += (this.respond(REPLY, id, call.reply, reply) - this.readReplyBytes) >> 3;
+  }
+
+  refuse(id: number, { code, message }: RingletError): void {
+    this.countError(code);
+    this.respond(FAILURE, id, failureCodec, { code, message });
+  }
+
+  private countError(code: ErrorCode): void {
+    const { errors } = this.local.handlers;
+    if (this.link.channel === "client") errors.set(code, (errors.get(code) ?? 0) + 1);
+  }
+
+  private respond<T>(code: number, id: number, codec: Codec<T>, body: T): number {
+    if (id === NO_REPLY) return 0;
+    const bytes = this.link.append(code, id, codec, body);
+    this.hasAnswered = true;
+    if (--this.unanswered <= 0) this.onDrained?.();
+    return bytes;
+  }
+
+  private dispatch(code: number, id: number, body: Reader, isCounted: boolean): void {
+    let caller: Responder<unknown> | undefined;
+    try {
+      const registration = this.local.handlers.find(code);
+      const { call, handler } = registration;
+      if (this.link.channel === "client") registration.requests++;
+      if (!this.audiences.includes(call.audience)) throw notAllowed(call);
+      if (this.onDrained) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
+      caller = new Responder(this, id, call);
+      if (isCounted) caller.begin(body.remaining + (call.onlyReads ? this.readReplyBytes : 0));
+      handler(call.request.read(body), caller, this.link);
+    } catch (error) {
+      if (caller) caller.fail(toRingletError(error));
+      else this.refuse(id, toRingletError(error));
+    }
+  }
+}
+
+const NOT_COUNTED = -1;
+
+class Responder<Reply> implements Waiter<Reply, void> {
+  private heldBytes = NOT_COUNTED;
+
+  constructor(
+    private readonly side: Answering,
+    private readonly id: number,
+    private readonly call: Call<unknown, Reply>,
+  ) {}
+
+  begin(bytes: number): void {
+    this.heldBytes = bytes;
+    this.side.intake.count(this.side.lane, 1, bytes);
+  }
+
+  holds(bytes: number): void {
+    if (this.heldBytes === NOT_COUNTED || bytes <= this.heldBytes) return;
+    this.side.intake.count(this.side.lane, 0, bytes - this.heldBytes);
+    this.heldBytes = bytes;
+  }
+
+  reply(value: Reply): void {
+    this.end();
+    this.side.answer(this.id, this.call, value);
+  }
+
+  fail(error: RingletError): void {
+    this.end();
+    this.side.refuse(this.id, error);
+  }
+
+  private end(): void {
+    if (this.heldBytes === NOT_COUNTED) return;
+    this.side.intake.count(this.side.lane, -1, -this.heldBytes);
+    this.heldBytes = NOT_COUNTED;
+  }
+}

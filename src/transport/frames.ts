@@ -1,0 +1,23 @@
+// A frame is the sender's epoch (u32), then for each message its code (u8), id (u32), length (u32) and body.
+import * as v from "valibot";
+import { ERROR_CODES } from "../base/errors.js";
+import { packed } from "./call.js";
+
+/** The codes that are no call. */
+export const REPLY = 0;
+export const FAILURE = 1;
+/** The id of a call that wants no answer. */
+export const NO_REPLY = 0;
+
+export const failureSchema = v.object({ code: v.picklist(ERROR_CODES), message: v.string() });
+export const failureCodec = packed(failureSchema);
+
+const EPOCH_BYTES = 4;
+const HEADER_BYTES = 9;
+
+/** Whether the messages' lengths add up to the frame's. */
+export function isWhole(frame: Buffer): boolean {
+  let at = EPOCH_BYTES;
+  while (at + HEADER_BYTES <= frame.length) at += HEADER_BYTES + frame.readUInt32BE(at + HEADER_BYTES - 4);
+  return at === frame.length;
+}
