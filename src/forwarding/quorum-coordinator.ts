@@ -103,7 +103,7 @@ export class QuorumCoordinator {
     const reachable = parts.reach.reachableHolders(range);
     const canBeStrict = reachable.includes(parts.self) && isQuorum(range, quorum, reachable);
     // Refusing before anything is stored is what lets the error say that the write did not happen.
-    const canBeSloppy = sloppy && (reachable.includes(parts.self) || parts.hints.mayStandIn);
+    const canBeSloppy = sloppy && (range.replicas.includes(parts.self) || parts.hints.mayStandIn);
     if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
     if (parts.store.failure === undefined) parts.store.checkRoom();
 
@@ -111,7 +111,8 @@ export class QuorumCoordinator {
     const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);
     const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);
-    if (!sloppy) {
+    // A joiner may be told to leave at once, so a write must not rest on its copy alone.
+    if (!canBeSloppy) {
       new WriteRound(parts, range, quorum, write, [], verdict).start();
       return;
     }

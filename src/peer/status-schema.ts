@@ -56,7 +56,7 @@ export const statusSchema = v.object({
   epoch: v.number(),
   /** No move, join or index build is under way or due. */
   settled: v.boolean(),
-  /** Settled, with everyone alive and caught up: one peer may be stopped. */
+  /** Settled, with everyone alive and caught up: one peer of three or more may be stopped. */
   healthy: v.boolean(),
   /** Why it is not healthy, a sentence for each reason. */
   problems: v.array(v.string()),

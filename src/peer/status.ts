@@ -96,7 +96,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
   const problems = members.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
-  if (!isPlaced) problems.push("Ranges are moving, or are due to");
+  if (!isPlaced) problems.push('Ranges are moving, or are due to: see "ringlet rebalance status"');
   problems.push(...stuckLeaves(map));
   const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
   const building = indexes.filter(({ built }) => !built);

@@ -1,8 +1,8 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { obstruct } from "../repair/stories.js";
+import { obstruct, rangeOfKey } from "../repair/stories.js";
 import { simulate } from "../sim/cluster.js";
-import { codeOf } from "../sim/frames.js";
-import { at, FOUR, filled, operatorOf, THREE } from "./stories.js";
+import { codeOf, withoutRepair } from "../sim/frames.js";
+import { at, FOUR, filled, moving, operatorOf, THREE } from "./stories.js";
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -61,4 +61,27 @@ test("a leaver that was removed while cut off does not claim to have handed its 
   await operator.remove(at("d"));
   sim.network.heal();
   expect(await sim.run(sim.machine("d").peer.stopped)).toMatchObject({ code: "removed" });
+});
+
+test("a joiner that is told to leave takes no sloppy write with it", async () => {
+  const { sim, db, keys, operator } = await filled(3, THREE);
+  const stalled = withoutRepair(sim);
+  await sim.run(sim.add("d").started);
+  await sim.poll(() => moving(sim).length > 0);
+  await operator.pause();
+  stalled.lift();
+  const key = keys.find((candidate) => rangeOfKey(sim, candidate).next) as string;
+  const client = await sim.client("via-d", ["d"], { direct: false, retryFor: "100ms" });
+  sim.network.partition(["d"], THREE);
+  await sim.advance(5000);
+  const outcome = await codeOf(client.put(key, "figs", { sloppy: true }));
+  sim.crash("c");
+  for (const name of THREE) sim.network.reset(name);
+  sim.network.heal();
+  await sim.advance(10_000);
+  await operator.leave(at("d"));
+  await sim.poll(() => !sim.running().includes("d"));
+  await sim.run(sim.restart("c").started);
+  await sim.advance(5000);
+  expect((await db.get(key, { r: 3 }))?.value, outcome).toBe(outcome === "no error" ? "figs" : key);
 });

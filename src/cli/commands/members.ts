@@ -44,7 +44,7 @@ function remove(peer: string, flags: MemberFlags): Promise<void> {
     await confirm(
       flags,
       `This gives up ${named(member)} for good: its directory can never be used again.`,
-      "Its ranges are copied anew from their other replicas. Any write that only it holds is lost.",
+      "Its ranges are copied anew from their other replicas, if there are peers to take them. Any write that only it holds is lost.",
     );
     await db.cluster.remove(member.id);
     await follow(db, flags);
