@@ -95,7 +95,9 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
     }),
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
-  const problems = members.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
+  // An absent member is usually the cause of the rest.
+  const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
+  const problems = absentFirst.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
   if (!isPlaced) problems.push('Ranges are moving, or are due to: see "ringlet rebalance status"');
   problems.push(...stuckLeaves(map));
   const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
