@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 const HERE = fileURLToPath(new URL(".", import.meta.url));
 const ROOT = join(HERE, "../../..");
 /** A file system of this mount namespace's own is put over it, so the machine's folder is never written. */
-const LAB = "/mnt";
+const LAB = "/run";
 export const OPERATOR_FOLDER = join(LAB, "operator");
 
 const env = { PATH: `${HERE}:${LAB}/bin:${process.env.PATH}`, LAB };
@@ -48,6 +48,8 @@ export function openManual() {
     env,
     stdio: ["pipe", "pipe", "inherit"],
   });
+  // Its output would stay open, as what it started in the background holds that too.
+  const ended = once(shell, "exit").then(() => ({ value: "", done: true }));
   const lines = createInterface(shell.stdout)[Symbol.asyncIterator]();
   return async (heading: string) => {
     const section = sections.find((text) => text.startsWith(`${heading}\n`)) ?? "";
@@ -57,7 +59,7 @@ export function openManual() {
     shell.stdin.write(`{\n${blocks.join("")}} </dev/null\necho; echo END-OF-SECTION\n`);
     let output = "";
     for (;;) {
-      const { value, done } = await lines.next();
+      const { value, done } = await Promise.race([lines.next(), ended]);
       if (done) throw new Error(`A command under "${heading}" failed`);
       if (value === "END-OF-SECTION") return output;
       console.log(value);
