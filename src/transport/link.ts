@@ -1,5 +1,5 @@
 import { Reader, Writer } from "../base/bytes.js";
-import type { Clock, Timer } from "../base/clock.js";
+import { type Clock, sleep, type Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
 import type { PeerId } from "../ring/cluster-map.js";
@@ -91,6 +91,7 @@ export class Link {
   private readonly pending = new Map<number, Pending>();
   private sweeper: Timer | undefined;
   private silentMs = 0;
+  private framesReceived = 0;
   private readonly closeListeners: ((reason: string) => void)[] = [];
 
   constructor(
@@ -132,9 +133,14 @@ export class Link {
     this.closeListeners.push(listener);
   }
 
-  /** Refuses new calls as `unavailable`, and resolves once the earlier ones are answered or the link closes. */
-  drain(): Promise<void> {
-    return this.answering.drain();
+  /** Refuses new calls as `unavailable`, and resolves once all are answered and no more come, or the link closes. */
+  async drain(): Promise<void> {
+    // Closing under calls that are still on their way would leave their caller in doubt.
+    for (let seen = -1; this.open && seen !== this.framesReceived; ) {
+      seen = this.framesReceived;
+      await this.answering.drain();
+      await sleep(this.local.clock, SWEEP_MS);
+    }
   }
 
   close(reason: string): void {
@@ -222,6 +228,7 @@ export class Link {
   }
 
   private receive(bytes: Buffer): void {
+    this.framesReceived++;
     this.stalled = false;
     this.silentMs = 0;
     if (!isWhole(bytes)) {
