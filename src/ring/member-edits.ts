@@ -25,7 +25,8 @@ export function findMember(
   const exact = memberById(map, name);
   if (exact) return exact;
   const matches = map.members.filter(
-    (member) => name !== "" && (addressOf(member) === name || member.id.startsWith(name)),
+    (member) =>
+      name !== "" && ([name, `${name}:${DEFAULT_PORT}`].includes(addressOf(member)) || member.id.startsWith(name)),
   );
   const [match, other] = matches;
   if (!match) throw noSuchMember(name);

@@ -83,7 +83,7 @@ test("tables are created, altered, listed, and dropped only with consent", async
   expect((await ringlet("ring", "--table", "carts", "--json")).stdout.trim().split("\n")).toHaveLength(8);
 
   expectRefusal(await ringlet("table", "drop", "carts"), 2, /destroys table "carts"[\s\S]*--yes/);
-  expect((await ringlet("table", "list")).stdout).toMatch(/^carts +quorum +3 +1 +2 +fixed +8$/m);
+  expect((await ringlet("table", "list")).stdout).toMatch(/^carts +quorum +hashed +3 +1 +2 +fixed +8$/m);
   expect((await ringlet("table", "drop", "carts", "--yes")).code).toBe(0);
   expectRefusal(await ringlet("table", "show", "carts"), 3, /carts/);
 });

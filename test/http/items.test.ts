@@ -100,7 +100,7 @@ test("tables are created, listed, altered and dropped", async () => {
   expectError(await table("PATCH", "null"), 400, "invalid", /must be an object/);
   expect((await table("PATCH", '{"sloppy":true}')).json()).toMatchObject({ replicas: 5, sloppy: true });
   expect((await table("GET")).json().sloppy).toBe(true);
-  expect((await send("GET", "/v1/tables")).json().tables.map(({ name }) => name)).toEqual(["default", "carts"]);
+  expect((await send("GET", "/v1/tables")).json().tables.map(({ name }) => name)).toEqual(["carts", "default"]);
   await send("PUT", "/v1/kv/carts/ada", { body: "figs" });
   expect((await send("GET", "/v1/kv/carts/ada")).text).toBe("figs");
 

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { forceRepair } from "../../src/client/repair.js";
+import { SAMPLE_WINDOW_MS } from "../../src/forwarding/request-sample.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
 import { simulate } from "../sim/cluster.js";
 import {
@@ -109,6 +110,8 @@ test("an idle cluster that is in step scans nothing and says little", async () =
   const db = await sim.client("app");
   await db.putMany(numbered(3000));
   await untilHealthy(sim, db);
+  // Until then, the peers still report the load of those writes.
+  await sim.advance(SAMPLE_WINDOW_MS);
   const [scans, wire] = [meterScans(sim), meterWire(sim)];
   const { epoch } = sim.map();
   await sim.advance(60_000);

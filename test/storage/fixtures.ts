@@ -7,10 +7,11 @@ import { seededRandom } from "../../src/base/random.js";
 import { NEVER } from "../../src/storage/content.js";
 import { encodePlain } from "../../src/storage/record.js";
 import { Store } from "../../src/storage/store.js";
+import { MAX_POSITION_BYTES } from "../../src/storage/synced-items.js";
 import { SimDisk } from "../sim/disk.js";
 import { Scheduler, SimProcess } from "../sim/scheduler.js";
 
-export const EVERYTHING = { start: "", end: "\xff".repeat(1601) };
+export const EVERYTHING = { start: "", end: "\xff".repeat(MAX_POSITION_BYTES + 1) };
 export const SMALL_LIMITS = { flushBytes: 2000, sliceItems: 6, segmentItems: 4 };
 
 export const text = (value, expiresAt = NEVER) => ({ kind: "text", expiresAt, bytes: Buffer.from(value) });
