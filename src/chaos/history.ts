@@ -87,7 +87,7 @@ export function phantom(read: Operation, value: unknown, write: Operation | unde
   return violation("phantom value", `A read returned ${shown}, whose write ${why}`, read, write);
 }
 
-export function describeOperation({ caller, action, start, end, outcome, result, final, listing }: Operation): string {
+function describeOperation({ caller, action, start, end, outcome, result, final, listing }: Operation): string {
   const seconds = (ms: number): string => (ms / 1000).toFixed(4);
   const answer = outcome !== "ok" || result === undefined ? outcome : describeValue(result);
   const who = final ? "last read" : `caller ${caller}`;

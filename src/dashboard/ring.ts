@@ -7,7 +7,7 @@ import { arcsOf, boundsText, HASHES, startOf } from "./ranges.js";
 
 /** Radii, in a drawing that reaches to 300. */
 export const INNER = 176;
-export const OUTER = 250;
+const OUTER = 250;
 const TICK = 258;
 const LOAD = 296;
 /** Room in the middle for the peers of a range. */

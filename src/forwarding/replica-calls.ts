@@ -56,7 +56,7 @@ export const replicaReadCall: Call<ReplicaRead, ReplicaRecord> = {
   },
 };
 
-export const replicaWriteCodec: Codec<ReplicaWrite> = {
+const replicaWriteCodec: Codec<ReplicaWrite> = {
   write: (writer, { position, generation, record }) => writer.latin1(position).u32(generation).rest(record),
   read: (reader) => ({ position: reader.latin1(), generation: reader.u32(), record: checkRecord(reader.rest()) }),
 };

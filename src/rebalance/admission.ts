@@ -26,7 +26,7 @@ export function admitCandidate(
 }
 
 /** By id, id prefix or present address. */
-export function memberNamed(parts: Gossip, map: ClusterMap, name: string): Member {
+function memberNamed(parts: Gossip, map: ClusterMap, name: string): Member {
   return findMember(map, name, (member) => (member.state === "removed" ? "" : addressOf(parts, member)));
 }
 

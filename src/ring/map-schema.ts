@@ -15,7 +15,7 @@ export const spanSchema: v.GenericSchema<unknown, Span> = v.pipe(
   v.check(({ start, end }) => start < end, "A span must end after it starts"),
 );
 
-export const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.object({
+const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.object({
   replicas: count,
   r: v.optional(count),
   w: v.optional(count),

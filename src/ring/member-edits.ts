@@ -1,4 +1,5 @@
 // The ways out of a cluster. Whether a peer is alive is gossip's knowledge, so that check is the caller's.
+import { DEFAULT_PORT } from "../base/address.js";
 import { defined, RingletError } from "../base/errors.js";
 import {
   type ClusterMap,

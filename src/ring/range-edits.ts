@@ -26,21 +26,6 @@ export interface Move extends Span {
   readonly to: readonly PeerId[];
 }
 
-/** Makes each position the start of a range. A moving range may split: both halves go on moving. */
-export function splitRanges(map: ClusterMap, at: readonly Position[]): ClusterMap | undefined {
-  return withTables(map, withSplits(map.tables, at, map.epoch + 1));
-}
-
-/** Removes each of these boundaries whose two ranges have the same peers and are not moving. */
-export function mergeRanges(map: ClusterMap, at: readonly Position[]): ClusterMap | undefined {
-  return withTables(map, withMerges(map.tables, at, map.epoch + 1));
-}
-
-/** Skips a move whose range is not as the move describes it, or that `canBegin` rules out. */
-export function beginMoves(map: ClusterMap, moves: readonly Move[]): ClusterMap | undefined {
-  return withTables(map, withMoves(map, map.tables, moves));
-}
-
 /** Hands these ranges to their next lists. Evidence from another generation may predate a cancel, so it is void. */
 export function cutOver(map: ClusterMap, caughtUp: readonly RangeVersion[]): ClusterMap | undefined {
   const isCaughtUp = matcher(caughtUp);

@@ -11,9 +11,6 @@ export const OUTBOX_PREFIX = "\xfc";
 /** Then an index's id and a tag: `t`, a term and an item, for a local index; or `x` and an item that was left out. */
 export const INDEX_PREFIX = "\xfd";
 
-export const OUTBOX_SPAN: Span = { start: OUTBOX_PREFIX, end: INDEX_PREFIX };
-export const INDEX_SPAN: Span = { start: INDEX_PREFIX, end: "\xfe" };
-
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 const MARKER = encodePlain({ time: 1, origin: 0 }, NO_VALUE);
 

@@ -24,7 +24,7 @@ export interface TestConnectOptions extends ConnectOptions {
 }
 
 /** Each is a process of about 70 MB. */
-export const MAX_TEST_PEERS = 32;
+const MAX_TEST_PEERS = 32;
 const POLL_MS = 50;
 
 /** Starts real peers, one process each, in a temporary folder. Resolves when the cluster is healthy. */

@@ -5,7 +5,7 @@ import { seededRandom } from "../../src/base/random.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { startOfKey } from "../../src/ring/keys.js";
 import { successor, tableSpan } from "../../src/ring/position.js";
-import { beginMoves, mergeRanges, splitRanges } from "../../src/ring/range-edits.js";
+import { beginMoves, mergeRanges, splitRanges } from "../ring/single-edits.js";
 import { Dice } from "../sim/dice.js";
 import {
   byKeyAndSort,

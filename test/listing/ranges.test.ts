@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
-import { splitRanges } from "../../src/ring/range-edits.js";
+import { splitRanges } from "../ring/single-edits.js";
 import { delivered, editMap, PATIENT, positionAt, shopOn } from "./stories.js";
 
 vi.setConfig({ testTimeout: 180_000 });

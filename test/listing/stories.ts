@@ -1,6 +1,6 @@
 import { type ClusterMap, tableNamed } from "../../src/ring/cluster-map.js";
 import { type Key, positionIn } from "../../src/ring/keys.js";
-import { INDEX_SPAN, OUTBOX_SPAN } from "../../src/storage/index-entries.js";
+import { INDEX_PREFIX, OUTBOX_PREFIX } from "../../src/storage/index-entries.js";
 import { type Sim, type SimOptions, simulate } from "../sim/cluster.js";
 
 /** Outlasts any one peer's absence, so that no write is left in doubt. */
@@ -17,8 +17,10 @@ export async function shopOn(options: Partial<SimOptions>, request = {}, connect
 
 export const positionAt = (sim: Sim, key: Key) => positionIn(tableNamed(sim.map(), "shop"), key);
 export const serving = (sim: Sim) => sim.running().filter((name) => sim.machine(name).peer?.member);
-export const localEntries = (sim: Sim, name: string) => sim.parts(name).store.totals(INDEX_SPAN).count;
-export const notesOn = (sim: Sim, name: string) => sim.parts(name).store.totals(OUTBOX_SPAN).count;
+export const localEntries = (sim: Sim, name: string) =>
+  sim.parts(name).store.totals({ start: INDEX_PREFIX, end: `${INDEX_PREFIX}\xff` }).count;
+export const notesOn = (sim: Sim, name: string) =>
+  sim.parts(name).store.totals({ start: OUTBOX_PREFIX, end: INDEX_PREFIX }).count;
 export const delivered = (sim: Sim) => sim.poll(() => serving(sim).every((name) => notesOn(sim, name) === 0));
 
 export function editMap(sim: Sim, edit: (map: ClusterMap) => ClusterMap | undefined, by = serving(sim)[0]) {

@@ -15,15 +15,9 @@ import {
 } from "../../src/ring/member-edits.js";
 import { beginPlan, isSettled, plan } from "../../src/ring/planner.js";
 import { positionOf } from "../../src/ring/position.js";
-import {
-  beginMoves,
-  cancelMoves,
-  cutOver,
-  forgetFormer,
-  mergeRanges,
-  splitRanges,
-} from "../../src/ring/range-edits.js";
+import { cancelMoves, cutOver, forgetFormer } from "../../src/ring/range-edits.js";
 import { clusterOf, drops, finishMoves, fullest, join, peer, settle } from "./placement.js";
+import { beginMoves, mergeRanges, splitRanges } from "./single-edits.js";
 
 const pick = (items, n) => items[n % items.length];
 const some = (items, n) => items.filter((_, at) => (n >> (at % 24)) & 1);

@@ -6,7 +6,6 @@ import { createTable } from "../../src/ring/map-edits.js";
 import { leaveMember, removeMember } from "../../src/ring/member-edits.js";
 import { beginPlan, isEmptyPlan, isSettled, plan, shares } from "../../src/ring/planner.js";
 import { positionOf } from "../../src/ring/position.js";
-import { splitRanges } from "../../src/ring/range-edits.js";
 import { weigh } from "../../src/ring/range-weight.js";
 import { planResizing, resize } from "../../src/ring/resizing.js";
 import {
@@ -21,6 +20,7 @@ import {
   settle,
   zonesOf,
 } from "./placement.js";
+import { splitRanges } from "./single-edits.js";
 
 /** Settles a change in one plan, and holds the result to the promises. */
 function change(before, ordered) {

@@ -6,7 +6,7 @@ import { ANY_VERSION, type Change, type ChangeReply, KEEP_EXPIRY, type StrongRea
 
 /** Well past a client's deadline, so that a retry finds its receipt. */
 const KEEP_RECEIPT_MS = 60_000;
-export const KEEP_IDEMPOTENCY_MS = 5 * 60_000;
+const KEEP_IDEMPOTENCY_MS = 5 * 60_000;
 /** Past this, the oldest receipts are forgotten. */
 export const MAX_RECEIPTS = 2048;
 /** Past this, a new idempotency key is refused as `overloaded`: forgetting one early would break its promise. */
