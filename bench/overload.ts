@@ -1,5 +1,6 @@
 // Three real peers: their peak rate, then four times that for 20 s, offered whether or not it is answered.
 // `wire` (the default) sends ready-made frames, and tests the peers' limits. `library` tests the client's.
+// A second argument sets the seconds.
 import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -10,11 +11,12 @@ import { median } from "./targets.js";
 
 const PEERS = [0, 1, 2];
 const FACTOR = 4;
-const OVERLOAD_SECONDS = 20;
+const OVERLOAD_SECONDS = Number(process.argv[3] ?? 20);
 const WARM_UP_MS = 2000;
-const PEAK_MS = 3000;
-/** The peak is the better of the rates with this many requests under way. */
-const DEPTHS = [1024, 4096];
+/** Long enough to span several flushes, as the overload does. */
+const PEAK_MS = 8000;
+/** Requests under way at the peak: enough to keep every peer busy, and too few for any to be refused. */
+const DEPTH = 2048;
 const TICK_MS = 5;
 const MIN_GOODPUT = 0.8;
 /** The last quarter's highest memory, over the second's. In the first, the queues and the overlay are filling. */
@@ -30,17 +32,16 @@ try {
   const offer =
     process.argv[2] === "library" ? libraryLoad(db, tally) : await wireLoad(db, PEERS.map(box.address), tally);
 
-  const closedLoop = async (depth: number, durationMs: number): Promise<number> => {
+  const closedLoop = async (durationMs: number): Promise<number> => {
     const [startedAt, served] = [performance.now(), tally.served];
-    tally.onAnswers = () => offer(depth - tally.unanswered);
+    tally.onAnswers = () => offer(DEPTH - tally.unanswered);
     tally.onAnswers();
     await sleep(durationMs);
     tally.onAnswers = () => {};
     return ((tally.served - served) * 1000) / (performance.now() - startedAt);
   };
-  await closedLoop(1024, WARM_UP_MS);
-  let peak = 0;
-  for (const depth of DEPTHS) peak = Math.max(peak, await closedLoop(depth, PEAK_MS));
+  await closedLoop(WARM_UP_MS);
+  const peak = await closedLoop(PEAK_MS);
 
   const memory: number[][] = [];
   const livenesses = new Set<string>();

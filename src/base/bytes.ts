@@ -83,7 +83,7 @@ export class Writer {
 /** Reads what `Writer` wrote. Input that ends early is `invalid`. Returned buffers alias the input. */
 export class Reader {
   constructor(
-    private readonly buffer: Buffer,
+    readonly buffer: Buffer,
     public offset = 0,
     public end = buffer.length,
   ) {}

@@ -11,6 +11,7 @@ export type Plan<Result> = (table: Table) => Runnable<Result>;
 
 /** Runs an operation on the table of this name, even one made or remade since this client's map. Never throws. */
 export function dispatch<Result>(session: Session, name: string, plan: Plan<Result>): Promise<Result> {
+  if (session.pacer.isFull) return session.pacer.refusal();
   const again = (): Promise<Result> => dispatch(session, name, plan);
   for (const table of session.map.tables) {
     if (table.name !== name || table.indexOf !== undefined) continue;

@@ -58,9 +58,18 @@ export class Pacer {
     private readonly timeoutMs: number,
   ) {}
 
+  get isFull(): boolean {
+    return this.queue.length >= MAX_WAITING || this.waitingBytes >= MAX_WAITING_BYTES;
+  }
+
+  /** It rejects a moment later, once its caller is listening. Node's tracking of one that is born rejected is costly. */
+  refusal(): Promise<never> {
+    return new Promise((_, reject) => void Promise.resolve(FULL).then(reject));
+  }
+
   enter(request: Paced): void {
     if (this.queue.length === 0 && this.hasRoom()) this.start(request);
-    else if (this.queue.length >= MAX_WAITING || this.waitingBytes >= MAX_WAITING_BYTES) request.turnAway(FULL);
+    else if (this.isFull) request.turnAway(FULL);
     else {
       request.queuedAt = this.clock.elapsed();
       this.waitingBytes += request.bytes;

@@ -1,4 +1,5 @@
-import { Reader } from "../base/bytes.js";
+import type { Reader } from "../base/bytes.js";
+import { sleep } from "../base/clock.js";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
 import { type Audience, type Call, type Codec, pack } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
@@ -11,10 +12,12 @@ import { audiencesOf, notAllowed } from "./roles.js";
 const MAX_OVERSHOOT_BYTES = 64 * 1024 * 1024;
 /** Less than this unread is not worth watching. */
 const NOTABLE_UNREAD_BYTES = 16 * 1024;
+const DRAIN_POLL_MS = 20;
+const MAX_POLLS_FOR_LULL = 10;
 
-/** Made and encoded once: a refusal must cost far less than the request that it turns away. */
+/** Made and encoded once, and short on the wire: a refusal must cost far less than the request that it turns away. */
 export const BUSY = new RingletError("overloaded", "The peer has too many requests: send fewer at once, or add peers");
-export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: BUSY.message }));
+export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: "Busy" }));
 const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), read: () => undefined };
 
 const intakes = new WeakMap<Endpoint, Intake>();
@@ -29,7 +32,8 @@ export class Answering implements Source {
   private readonly audiences: readonly Audience[];
   private unanswered = 0;
   private hasAnswered = false;
-  private onDrained: (() => void) | undefined;
+  private taken = 0;
+  private isDraining = false;
 
   constructor(
     private readonly local: Endpoint,
@@ -59,14 +63,15 @@ export class Answering implements Source {
   }
 
   take(code: number, id: number, body: Reader): void {
+    this.taken++;
     if (id !== NO_REPLY) this.unanswered++;
     const isCounted = !this.isMember || this.local.handlers.audienceOf(code) === "client";
     if (!isCounted || this.intake.admits(this.lane)) this.dispatch(code, id, body, isCounted);
-    else this.intake.defer(this.lane, code, id, body.rest());
+    else this.intake.defer(this.lane, code, id, body);
   }
 
-  start(code: number, id: number, body: Buffer): void {
-    this.dispatch(code, id, new Reader(body), true);
+  start(code: number, id: number, body: Reader): void {
+    this.dispatch(code, id, body, true);
   }
 
   shed(id: number): void {
@@ -89,12 +94,15 @@ export class Answering implements Source {
     }
   }
 
-  drain(): Promise<void> {
-    return new Promise((resolve) => {
-      this.onDrained = resolve;
-      this.link.onClose(() => resolve());
-      if (this.unanswered <= 0 || !this.link.open) resolve();
-    });
+  async drain(): Promise<void> {
+    this.isDraining = true;
+    // Calls that are still on the wire would be left in doubt by a close, so it waits for a lull, but not for long.
+    for (let polls = 0; this.link.open; polls++) {
+      const { taken } = this;
+      await sleep(this.local.clock, DRAIN_POLL_MS);
+      const isLull = taken === this.taken && this.unparsedBytes === 0 && !this.socket.partialBytes;
+      if (this.unanswered <= 0 && (isLull || polls >= MAX_POLLS_FOR_LULL)) return;
+    }
   }
 
   answer<Reply>(id: number, call: Call<unknown, Reply>, reply: Reply): void {
@@ -117,7 +125,7 @@ export class Answering implements Source {
     if (id === NO_REPLY) return 0;
     const bytes = this.link.append(code, id, codec, body);
     this.hasAnswered = true;
-    if (--this.unanswered <= 0) this.onDrained?.();
+    this.unanswered--;
     return bytes;
   }
 
@@ -128,10 +136,12 @@ export class Answering implements Source {
       const { call, handler } = registration;
       if (this.link.channel === "client") registration.requests++;
       if (!this.audiences.includes(call.audience)) throw notAllowed(call);
-      if (this.onDrained) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
+      if (this.isDraining) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
       caller = new Responder(this, id, call);
       if (isCounted) caller.begin(body.remaining + (call.onlyReads ? this.readReplyBytes : 0));
-      handler(call.request.read(body), caller, this.link);
+      const request = call.request.read(body);
+      if (call.bytesOf) caller.holds(call.bytesOf(request));
+      handler(request, caller, this.link);
     } catch (error) {
       if (caller) caller.fail(toRingletError(error));
       else this.refuse(id, toRingletError(error));

@@ -29,7 +29,7 @@ export interface Call<Request, Reply> {
   readonly timeoutMs?: number;
   /** It changes nothing and its reply may be large, so it can still be refused once that reply is known. */
   readonly onlyReads?: true;
-  /** For a request that may be large: about how much memory it keeps while it waits for a connection. */
+  /** For a request that may be large or costly: about how many bytes it keeps, or has a peer go through. */
   bytesOf?(request: Request): number;
   /** Whether a reply says that nothing was stored, which it can know only of its own attempt. */
   storedNothing?(reply: Reply): boolean;

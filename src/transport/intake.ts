@@ -1,15 +1,16 @@
 // Which of its callers' requests a process works on now, which wait, and which are refused.
+import { Reader } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { Holdings } from "../base/holdings.js";
 import { Queue } from "../base/queue.js";
 
 const MIB = 1024 * 1024;
-/** For all clients together, and for one link. Past these, a request waits. */
-const MAX_RUNNING = { calls: 4096, bytes: 64 * MIB };
-const MAX_RUNNING_ON_LINK = { calls: 2048, bytes: 8 * MIB };
+/** For all clients together, and for one link. Past these, a request waits: more at once would only slow each of them. */
+const MAX_RUNNING = { calls: 2048, bytes: 64 * MIB };
+const MAX_RUNNING_ON_LINK = { calls: 512, bytes: 8 * MIB };
 /** Past these, it is refused. */
 const MAX_WAITING = { calls: 16_384, bytes: 64 * MIB };
-const MAX_WAITING_ON_LINK = { calls: 4096, bytes: 16 * MIB };
+const MAX_WAITING_ON_LINK = { calls: 2048, bytes: 16 * MIB };
 /** Any link may have this much waiting, so that a flood on others cannot shut it out. */
 const ALWAYS_WAITING = { calls: 16, bytes: 16 * 1024 };
 /** A request that has waited this long for other callers' work is refused, while its caller can still go elsewhere. */
@@ -20,6 +21,9 @@ export const MAX_UNREAD_ON_LINK_BYTES = 8 * MIB;
 const MAX_UNREAD_BYTES = 256 * MIB;
 /** After this much work, gossip and other links get their turn. */
 const TURN = { calls: 1024, ms: 10 };
+/** How many of a link's waiting requests start before the next link's. */
+const CALLS_PER_VISIT = 16;
+const BYTES_PER_CALL = 8 * 1024;
 const CALLS_BETWEEN_CLOCK_READS = 8;
 const READER_POLL_MS = 10;
 
@@ -31,7 +35,7 @@ export interface Source {
   readonly unreadBytes: number;
   /** Bytes that have arrived and are not yet looked at. */
   readonly unparsedBytes: number;
-  start(code: number, id: number, body: Buffer): void;
+  start(code: number, id: number, body: Reader): void;
   shed(id: number): void;
   readOn(): void;
   close(reason: string): void;
@@ -40,7 +44,7 @@ export interface Source {
 interface Waiting {
   readonly code: number;
   readonly id: number;
-  readonly body: Buffer;
+  readonly body: Reader;
   readonly since: number;
 }
 
@@ -83,7 +87,9 @@ export class Intake {
   private readonly unread = new Holdings<Lane>(MAX_UNREAD_BYTES, ({ source }) =>
     source.close("it does not read its replies"),
   );
+  /** With large ones counted as many. */
   private turnCalls = 0;
+  private turnStarts = 0;
   private turnBeganAt = 0;
   private serveDue = false;
   private poller: Timer | undefined;
@@ -96,16 +102,19 @@ export class Intake {
     return lane.queue.length === 0 && !this.serveDue && this.hasRoom(lane) && this.spendTurn();
   }
 
-  defer(lane: Lane, code: number, id: number, body: Buffer): void {
-    const isOwed = lane.waiting.isBelow(ALWAYS_WAITING) && body.length < ALWAYS_WAITING.bytes;
+  defer(lane: Lane, code: number, id: number, { buffer: frame, offset, end }: Reader): void {
+    const isOwed = lane.waiting.isBelow(ALWAYS_WAITING) && frame.length < ALWAYS_WAITING.bytes;
     if (!isOwed && !(lane.waiting.isBelow(MAX_WAITING_ON_LINK) && this.waiting.isBelow(MAX_WAITING))) {
       lane.source.shed(id);
       return;
     }
-    // Copied, or a few bytes would keep their whole frame alive.
-    lane.queue.push({ code, id, body: Buffer.from(body), since: this.clock.elapsed() });
-    lane.waiting.add(1, body.length);
-    this.waiting.add(1, body.length);
+    // A few bytes keep their whole frame alive, so it is frames that are counted.
+    const { last } = lane.queue;
+    const sibling = last?.body.buffer === frame ? last : undefined;
+    lane.queue.push({ code, id, body: new Reader(frame, offset, end), since: sibling?.since ?? this.clock.elapsed() });
+    const bytes = sibling ? 0 : frame.length;
+    lane.waiting.add(1, bytes);
+    this.waiting.add(1, bytes);
     this.rota.add(lane);
     this.serveSoon();
   }
@@ -114,6 +123,8 @@ export class Intake {
   count(lane: Lane, calls: number, bytes: number): void {
     lane.running.add(calls, bytes);
     if (!lane.source.isMember) this.running.add(calls, bytes);
+    // Some work goes on after its handler has returned, where the turn's clock does not see it.
+    if (bytes > 0) this.turnCalls += Math.floor(bytes / BYTES_PER_CALL);
     if (calls < 0 && this.rota.size > 0) this.serveSoon();
   }
 
@@ -133,6 +144,7 @@ export class Intake {
   /** The event loop has come round. */
   endTurn(): void {
     this.turnCalls = 0;
+    this.turnStarts = 0;
   }
 
   private hasRoom(lane: Lane): boolean {
@@ -144,9 +156,10 @@ export class Intake {
 
   private spendTurn(): boolean {
     if (this.turnCalls >= TURN.calls) return false;
-    if (++this.turnCalls % CALLS_BETWEEN_CLOCK_READS !== 0) return true;
+    this.turnCalls++;
+    if (++this.turnStarts % CALLS_BETWEEN_CLOCK_READS !== 0) return true;
     const now = this.clock.elapsed();
-    if (this.turnCalls === CALLS_BETWEEN_CLOCK_READS) this.turnBeganAt = now;
+    if (this.turnStarts === CALLS_BETWEEN_CLOCK_READS) this.turnBeganAt = now;
     else if (now - this.turnBeganAt >= TURN.ms) this.turnCalls = TURN.calls;
     return true;
   }
@@ -169,16 +182,16 @@ export class Intake {
       while (now - Math.max(lane.queue.first?.since ?? now, lane.heldBackAt) > MAX_WAIT_MS) {
         lane.source.shed(this.takeFrom(lane).id);
       }
-      if (lane.queue.length === 0) this.rota.delete(lane);
-      else if (this.hasRoom(lane)) {
-        if (!this.spendTurn()) {
-          this.serveSoon();
-          return;
-        }
+      let started = 0;
+      for (; started < CALLS_PER_VISIT && lane.queue.length > 0 && this.hasRoom(lane) && this.spendTurn(); started++) {
         const { code, id, body } = this.takeFrom(lane);
-        this.rota.delete(lane);
-        if (lane.queue.length > 0) this.rota.add(lane);
         lane.source.start(code, id, body);
+      }
+      if (started > 0 || lane.queue.length === 0) this.rota.delete(lane);
+      if (lane.queue.length > 0) this.rota.add(lane);
+      if (this.turnCalls >= TURN.calls) {
+        this.serveSoon();
+        return;
       }
     }
     if (this.rota.size > 0) this.pollSoon();
@@ -186,8 +199,10 @@ export class Intake {
 
   private takeFrom(lane: Lane): Waiting {
     const waiting = lane.queue.shift() as Waiting;
-    lane.waiting.add(-1, -waiting.body.length);
-    this.waiting.add(-1, -waiting.body.length);
+    const frame = waiting.body.buffer;
+    const bytes = lane.queue.first?.body.buffer === frame ? 0 : frame.length;
+    lane.waiting.add(-1, -bytes);
+    this.waiting.add(-1, -bytes);
     return waiting;
   }
 

@@ -45,6 +45,7 @@ interface Pending {
   readonly call: Call<unknown, unknown>;
   readonly waiter: Waiter<unknown>;
   ageMs: number;
+  wasSlow: boolean;
 }
 
 const SWEEP_MS = 25;
@@ -58,6 +59,9 @@ const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
 const MAX_UNREAD_BYTES = 512 * 1024 * 1024;
 /** The rest of a long frame waits for the next turn, so that gossip is heard in between. */
 const MAX_MESSAGES_PER_TURN = 4096;
+/** With this many calls at a member that still answers, they are slow because they are many. Hedges would add to them. */
+const CROWDED_CALLS = 128;
+const CROWDED_PATIENCE = 4;
 /** A frame this long holds a large value, and the replies behind it have had to wait for the wire. */
 const LONG_FRAME_BYTES = 2 * FULL_FRAME_BYTES;
 
@@ -115,7 +119,7 @@ export class Link {
       const id = this.nextId;
       this.nextId = (id % 0x3fffffff) + 1;
       this.append(call.code, id, call.request, request);
-      this.pending.set(id, { call, waiter, ageMs: 0 } as Pending);
+      this.pending.set(id, { call, waiter, ageMs: 0, wasSlow: false } as Pending);
       this.sweeper ??= this.local.clock.after(SWEEP_MS, () => this.sweep());
     }
   }
@@ -299,8 +303,10 @@ export class Link {
     this.sawLongFrame = false;
     this.partialBytes = partialBytes;
     this.silentMs = isCarrying ? 0 : this.silentMs + SWEEP_MS;
-    for (const [id, pending] of [...this.pending]) {
-      if (!this.open) return;
+    const patience = this.answering.isMember && this.pending.size > CROWDED_CALLS ? CROWDED_PATIENCE : 1;
+    const firstNew = this.nextId;
+    for (const [id, pending] of this.pending) {
+      if (id === firstNew) break;
       // Waiting in line behind large values is not slowness. Asking elsewhere would only fetch them twice.
       if (isCarrying && id > this.latestAnswered) break;
       const { call, waiter } = pending;
@@ -311,8 +317,10 @@ export class Link {
       if (waitedMs >= timeoutMs) {
         if (this.silentMs >= Math.max(timeoutMs, DEFAULT_TIMEOUT_MS)) this.close(`silent for ${timeoutMs} ms`);
         else this.giveUp(id, waiter, `No reply from ${this.describe()} to ${call.name} in ${timeoutMs} ms`);
-      } else if (call.slowMs !== undefined && waitedMs >= call.slowMs && waitedMs - SWEEP_MS < call.slowMs) {
+      } else if (call.slowMs !== undefined && waitedMs >= call.slowMs && !pending.wasSlow) {
         if (this.silentMs >= call.slowMs) this.stalled = true;
+        else if (waitedMs < call.slowMs * patience) continue;
+        pending.wasSlow = true;
         waiter.slow?.(this.peer);
       }
     }

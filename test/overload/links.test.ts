@@ -38,7 +38,7 @@ test("thousands of gets of a large value wait for their reader, and a reader tha
   const { store } = sim.parts("a");
   const before = store.copiedBytes;
   sim.network.cutOneWay("a", "stranger");
-  socket.send(gets(sim, "large", 3000));
+  socket.send(gets(sim, "large", 2000));
   await sim.advance(10_000);
   expect(store.copiedBytes - before).toBeLessThan(20 * MIB);
   expect(unreadAt(sim, "a")).toBeLessThan(20 * MIB);
@@ -97,7 +97,7 @@ test("a long frame is worked off over many turns, its excess is refused, and ano
   const answers = heard.frames.flatMap(messagesIn);
   const counts = tally(answers.map(({ code, body }) => (code === 0 ? "served" : /overloaded/.exec(String(body))?.[0])));
   expect(counts).toEqual({ served: expect.any(Number), overloaded: 60_000 - counts.served });
-  expect(counts.served).toBeGreaterThanOrEqual(6000);
+  expect(counts.served).toBeGreaterThanOrEqual(512 + 2048);
 });
 
 test.each(["linked", "being dialled"])("writes towards a frozen replica that is %s are bounded", async (state) => {

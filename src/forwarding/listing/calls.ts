@@ -132,6 +132,7 @@ export const searchSchema = v.object({
 export const searchCall: Call<Search, Candidates> = {
   code: 8,
   name: "search",
+  bytesOf: () => 512 * 1024,
   onlyReads: true,
   audience: "client",
   slowMs: 1000,
