@@ -45,8 +45,8 @@ export async function importFile(path: string, flags: ImportFlags): Promise<void
   const size = (await file?.stat())?.size;
   const stream = file?.createReadStream();
   const imported = await withProgress((show) => {
-    const onProgress = (rows: number): void =>
-      show(`${size ? `${bar(stream?.bytesRead ?? 0, size)}  ` : ""}${counted(rows, "row")}`);
+    const onProgress = (rows: number, bytes: number): void =>
+      show(`${size ? `${bar(bytes, size)}  ` : ""}${counted(rows, "row")}`);
     return withCluster(flags, (db) =>
       importItems(db, stream ?? process.stdin, { table, format, key, sort, numbers, onProgress }),
     );

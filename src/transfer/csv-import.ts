@@ -12,6 +12,7 @@ export interface Columns {
   /** "key", or else "id", unless given. */
   readonly key?: string | undefined;
   readonly sort?: string | undefined;
+  readonly isSortNumber?: boolean;
   readonly numbers: readonly string[];
 }
 
@@ -100,12 +101,21 @@ function findHeader(head: string, columns: Columns): Header {
       .sort((a, b) => b.cells.length - a.cells.length);
     const { delimiter, cells = [], key } = readings.find((reading) => reading.key !== undefined) ?? {};
     if (delimiter === undefined || key === undefined) continue;
+    // In a file with no such column, a cell of data may read "ID", as Idaho's does. The true header is then above it.
+    const isAsWide = (start: number): boolean => filledIn(firstRow(head.slice(start), delimiter)) >= filledIn(cells);
+    if (columns.key === undefined && starts.slice(0, at).some(isAsWide)) {
+      throw atLine(at + 1, `Either this or an earlier line could be the header: name the key's column with --key`);
+    }
     const isSpaced = cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "));
     return { line: at + 1, offset, delimiter, key, isSpaced };
   }
   const first = JSON.stringify(head.trim().split(LINE_BREAK, 1)[0]?.slice(0, 200));
   const wanted = keys.map((key) => JSON.stringify(key)).join(" or ");
   throw atLine(1, `No header has a column ${wanted}: name the key's column with --key. The file begins ${first}`);
+}
+
+function filledIn(cells: readonly string[]): number {
+  return cells.filter((cell) => cell.trim() !== "").length;
 }
 
 function firstRow(text: string, delimiter: string): string[] {
@@ -136,6 +146,8 @@ function rowReader(
   return (cells) => {
     if (cells.length < width)
       throw new RingletError("invalid", `The row has ${cells.length} of the header's ${width} columns`);
+    if (width > 1 && names.every((name, at) => name === nameOf(cells[at] ?? "")))
+      throw new RingletError("invalid", "The header is repeated here: delete this line");
     const members: string[] = [];
     for (const [at, cell] of cells.entries()) {
       const label = labels[at];
@@ -150,7 +162,9 @@ function rowReader(
         );
       }
     }
-    const key = toKey(cells[keyAt] as string, sortAt === undefined ? undefined : cells[sortAt]);
+    let sort = sortAt === undefined ? undefined : cells[sortAt];
+    if (columns.isSortNumber && sort?.trim()) sort = numberIn(sort, columns.sort as string, header.delimiter);
+    const key = toKey(cells[keyAt] as string, sort);
     return { key, contents: [encodeJson(`{${members.join()}}`)] };
   };
 }

@@ -10,10 +10,11 @@ import { atLine, type Bytes, linesOf } from "./text.js";
 
 export type Format = "csv" | "jsonl";
 
-export interface ImportOptions extends Columns {
+export interface ImportOptions extends Omit<Columns, "isSortNumber"> {
   readonly table: string;
   readonly format: Format;
-  onProgress(rows: number): void;
+  /** `bytes` is about how much of the input the stored rows make up. */
+  onProgress(rows: number, bytes: number): void;
 }
 
 export interface Imported {
@@ -35,7 +36,14 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
   const seen = new SeenKeys();
   const firstDuplicates: { line: number; key: Key }[] = [];
   let duplicates = 0;
-  const batches = entriesOf(input, info, options);
+  const read = { rows: 0, bytes: 0 };
+  async function* metered(): Bytes {
+    for await (const chunk of input) {
+      read.bytes += chunk.length;
+      yield chunk;
+    }
+  }
+  const batches = entriesOf(metered(), info, options);
   try {
     for await (const entries of batches) {
       for (const { line, key, contents } of entries) {
@@ -44,7 +52,8 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
         if (seen.add(idOf(key)) && ++duplicates <= DUPLICATES_NAMED) firstDuplicates.push({ line, key });
       }
       await loader.add(table, entries);
-      options.onProgress(loader.written);
+      read.rows += entries.length;
+      if (loader.written > 0) options.onProgress(loader.written, (read.bytes * loader.written) / read.rows);
     }
     await loader.finish();
   } catch (error) {
@@ -64,7 +73,7 @@ function entriesOf(input: Bytes, info: TableInfo, options: ImportOptions): Async
   if (hasColumns && info.sort && sort === undefined) {
     throw new RingletError("invalid", `${info.name} has a sort key: name its column with --sort`);
   }
-  if (format === "csv") return csvEntries(input, options, toKey);
+  if (format === "csv") return csvEntries(input, { key, sort, numbers, isSortNumber: info.sort === "number" }, toKey);
   if (numbers.length > 0) throw new RingletError("invalid", "--number is for CSV: JSON has its own numbers");
   if (key === undefined && sort !== undefined) throw new RingletError("invalid", "--sort needs --key too");
   return jsonEntries(input, key === undefined ? entryOfLine : (text) => entryOfDocument(text, { key, sort }, toKey));

@@ -64,6 +64,8 @@ export function entryOfLine(text: string): Entry {
   if (!result.success) throw new RingletError("invalid", result.issues[0].message);
   const { key, sort, conflicts, ...content } = result.output;
   const sources = memberSources(text);
+  const stray = conflicts && Object.keys(contentFields).find((name) => sources.has(name));
+  if (stray) throw new RingletError("invalid", `With "conflicts", "${stray}" belongs inside each of them`);
   const parts = conflicts && childSources(sources.get("conflicts") as string).map(memberSources);
   return {
     key:
@@ -111,10 +113,17 @@ export function parseJson(text: string): unknown {
   }
 }
 
+/** `Date.parse` alone takes 31 February for a day in March. */
+function parseTime(text: string): number {
+  const [day = ""] = text.split("T");
+  const time = Date.parse(text);
+  if (!Number.isNaN(time) && new Date(`${day}T00:00Z`).getUTCDate() === Number(day.slice(-2))) return time;
+  throw new RingletError("invalid", `expiresAt is not a time: ${text.slice(0, 40)}`);
+}
+
 function contentOf(fields: v.InferOutput<typeof contentSchema>, valueSource: string | undefined): Content {
   const { value, source, kind = typeof value === "string" ? "text" : "json" } = fields;
-  const expiresAt = fields.expiresAt === undefined ? NEVER : Math.max(1, Date.parse(fields.expiresAt));
-  if (Number.isNaN(expiresAt)) throw new RingletError("invalid", "expiresAt is not a time");
+  const expiresAt = fields.expiresAt === undefined ? NEVER : Math.max(1, parseTime(fields.expiresAt));
   if (source !== undefined && valueSource === undefined && kind === "json") {
     return { ...encodeBytes(encodeValue(source).bytes, kind), expiresAt };
   }

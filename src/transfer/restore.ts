@@ -44,6 +44,8 @@ export async function restore(
   plan: RestorePlan,
   onProgress: (items: number) => void,
 ): Promise<void> {
+  // Alters nothing, but needs an admin token. Without one, `default` would be emptied and the restore refused only then.
+  await db.alterTable(DEFAULT_TABLE, {});
   for (const definition of plan.definitions) await prepare(db, definition, plan.inTheWay.includes(definition.table));
   const loader = new Loader();
   try {

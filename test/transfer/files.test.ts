@@ -50,6 +50,8 @@ test.each([
   ["id,Price,price\n", /^Line 1: Two columns are called "price"/],
   ["sku,price\n1,2\n", /--key.*sku,price/],
   ["", /No header/],
+  ["sku,price,state\n1,5,NV\n2,price,ID\n3,7,TX\n", /^Line 3: Either this or an earlier line.*--key/],
+  ["id,price\n1,5\nID,Price\n2,6\n", /^Line 3: The header is repeated/],
   [Buffer.from("id,name,price\n1,a,1\n2,Zo\xeb,1\n", "latin1"), /^Line 3: This is not UTF-8/],
   [Buffer.from("\ufeffid,name,price\n", "utf16le"), /^Line 1: This is not UTF-8/],
 ])("a file that cannot be read for sure is refused with its line and cause: %#", async (file, message) => {
@@ -60,6 +62,18 @@ test("a file longer than its head reads whole, and a late error has the right li
   const rows = Array.from({ length: 20_000 }, (_, i) => `${i},é,${i}\n`).join("");
   expect(await read(`id,name,price\n${rows}`, {}, 4099)).toHaveLength(20_000);
   await expect(read(`id,name,price\n${rows}x,a"b,1\n${rows}`, {}, 4099)).rejects.toThrow(/^Line 20002: A cell/);
+});
+
+test("with --key, a title may be as wide as the header", async () => {
+  expect(await read("Stock,2027\nid,price\n1,5\n", { key: "id" })).toEqual([["1", { id: "1", price: 5 }]]);
+});
+
+test.each([
+  ['{"key":"k","value":1,"conflicts":[{"value":2}]}', /"value" belongs inside/],
+  ['{"key":"k","expiresAt":"2030-01-31T00:00:00Z","conflicts":[{"value":2}]}', /"expiresAt" belongs inside/],
+  ['{"key":"k","value":1,"expiresAt":"2030-02-31T00:00:00Z"}', /not a time/],
+])("no part of an item is dropped or changed in silence: %s", (line, message) => {
+  expect(() => entryOfLine(line)).toThrow(message);
 });
 
 const table = { id: 1, name: "t", options: { sort: "number", spread: 1 } };
