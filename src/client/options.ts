@@ -84,7 +84,8 @@ const CHECKS = {
   limit: optional((value) => (Number.isSafeInteger(value) && (value as number) >= 1) || "a whole number from 1 up"),
   cursor: optional((value) => (typeof value === "string" && value !== "") || "a cursor from an earlier listing"),
   prefix: optional(isString),
-  key: optional(isString),
+  // An unset tenant must not widen a search to every tenant.
+  key: isString,
   from: checkedWithTable,
   to: checkedWithTable,
   type: checkedWithTable,

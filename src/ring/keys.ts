@@ -82,7 +82,7 @@ export function parseNumber(text: string, what: string): number {
     return number;
   throw new RingletError(
     "invalid",
-    `${what} must be a number within ±(2^53 - 1), not ${JSON.stringify(text.slice(0, 40))}`,
+    `${what} must be a number in plain digits, and if whole within ±(2^53 - 1), not ${JSON.stringify(text.slice(0, 40))}`,
   );
 }
 

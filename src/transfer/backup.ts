@@ -8,7 +8,7 @@ import { describeTable } from "../client/descriptions.js";
 import { RELEASE } from "../peer/release.js";
 import type { Table } from "../ring/cluster-map.js";
 import { requestFor } from "../ring/table-request.js";
-import { syncDirectory } from "../storage/durable-file.js";
+import { PRIVATE_FILE, syncDirectory } from "../storage/durable-file.js";
 import { BACKUP_FORMAT, type Definition } from "./backup-file.js";
 import { chunksOf } from "./export.js";
 import { lineOf } from "./json-lines.js";
@@ -28,8 +28,10 @@ const POLL_MS = 200;
 export async function backUp(db: Database, path: string, onProgress: (items: number) => void): Promise<BackedUp> {
   const silent = await awaitStandIns(db);
   const tables = await db.userTables();
-  const partial = `${path}.partial`;
-  const file = await open(partial, "w", 0o600);
+  const partial = `${path}.${process.pid}.partial`;
+  const file = await open(partial, "w", PRIVATE_FILE).catch((error: NodeJS.ErrnoException) => {
+    throw new RingletError("invalid", `Cannot write a file in ${dirname(path)} (${error.code})`);
+  });
   const hash = createHash("sha256");
   const append = (text: string): Promise<void> => {
     hash.update(text);

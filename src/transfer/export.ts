@@ -1,6 +1,6 @@
 import type { Database } from "../client/database.js";
 import type { TableInfo } from "../client/descriptions.js";
-import type { Row } from "../client/listing/listing.js";
+import type { Listing, Row } from "../client/listing/listing.js";
 import type { Table } from "../ring/cluster-map.js";
 import { majority } from "../ring/quorum.js";
 
@@ -13,16 +13,18 @@ export interface Chunk {
 }
 
 /** Every live item of a table. It reads enough replicas to meet every write that the table's own `w` acknowledged. */
+export function scanWhole(db: Database, { name, strong, replicas, r, w }: TableInfo): Listing<unknown> {
+  const needed = Math.max(majority(replicas), replicas - w + 1);
+  return db.table(name).scan({ r: strong || r >= needed ? undefined : needed, raw: true });
+}
+
 export async function* chunksOf(
   db: Database,
   info: TableInfo,
   lineOf: (row: Row, table: Table) => string,
 ): AsyncGenerator<Chunk> {
-  const { name, strong, replicas, w } = info;
-  const needed = Math.max(majority(replicas), replicas - w + 1);
-  const listing = db.table(name).scan({ r: strong || info.r >= needed ? undefined : needed });
   let chunk = { text: "", items: 0 };
-  for await (const line of listing.presented(lineOf)) {
+  for await (const line of scanWhole(db, info).presented(lineOf)) {
     chunk.text += `${line}\n`;
     chunk.items++;
     if (chunk.text.length < CHUNK_LENGTH) continue;

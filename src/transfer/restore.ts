@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Database } from "../client/database.js";
-import type { Table } from "../client/table.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
 import { keyAt } from "../ring/keys.js";
 import { majority } from "../ring/quorum.js";
 import { TOMBSTONE } from "../storage/content.js";
 import { definitionOf } from "./backup.js";
 import { type Definition, readBackup } from "./backup-file.js";
+import { scanWhole } from "./export.js";
 import { Loader } from "./loader.js";
 import type { Bytes } from "./text.js";
 
@@ -70,7 +70,7 @@ async function prepare(db: Database, { table: name, options }: Definition, isInT
   for (const { field } of await table.listIndexes()) await table.dropIndex(field);
   if (name !== DEFAULT_TABLE) return;
   // This table cannot be dropped, so it is emptied and altered.
-  if (isInTheWay) await deleteAll(table);
+  if (isInTheWay) await deleteAll(db, name);
   const now = (await db.userTables()).find((existing) => existing.name === name)?.options;
   const { replicas = 1, sloppy, splitSize } = options;
   // A quorum that has been set cannot be unset, only put back to a majority.
@@ -78,9 +78,11 @@ async function prepare(db: Database, { table: name, options }: Definition, isInT
   await db.alterTable(name, { replicas, sloppy, splitSize, r: quorum("r"), w: quorum("w") });
 }
 
-async function deleteAll(table: Table): Promise<void> {
+async function deleteAll(db: Database, name: string): Promise<void> {
+  const listing = scanWhole(db, await db.describeTable(name));
+  const table = db.table(name);
   const loader = new Loader();
-  for await (const { key } of table.scan().presented(({ position }, layout) => keyAt(layout, position))) {
+  for await (const { key } of listing.presented(({ position }, layout) => keyAt(layout, position))) {
     await loader.add(table, [{ line: 0, key, contents: [TOMBSTONE] }]);
   }
   await loader.finish();

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
+import { backUp } from "../../src/transfer/backup.js";
 import { expectRefusal, items, test } from "./fixtures.js";
-import { type Sandbox, until } from "./harness.js";
+import type { Sandbox } from "./harness.js";
 
 const TABLES = ["default", "orders", "stock"];
 
@@ -52,10 +53,10 @@ test("a backup taken while a peer is killed restores exactly, elsewhere and over
   expect(before.lines[0].split("\n")).toHaveLength(20_004);
   expect(before.found).toEqual([[{ total: 1 }, { total: 3 }], [{ colour: "red" }]]);
 
-  const backup = box.launch(["backup", "all.backup"]);
-  await until("the backup has begun", () => existsSync(box.path("all.backup.partial")) || !backup.running, 1);
-  await box.peers[2].kill();
-  expect((await backup.done).stdout).toMatch(/^Backed up 20,007 items of 3 tables/);
+  // The kill comes once the first items are in the file.
+  const backup = await backUp(db, box.path("all.backup"), () => void box.peers[2].kill());
+  expect(backup).toMatchObject({ items: 20_007, tables: 3 });
+  expect((await box.ringlet("backup", "again.backup")).stdout).toMatch(/^Backed up 20,007 items of 3 tables/);
   expect(statSync(box.path("all.backup")).mode & 0o777).toBe(0o600);
   expectRefusal(await box.ringlet("backup", "all.backup"), 2, /exists: add --overwrite/);
 

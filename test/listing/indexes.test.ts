@@ -4,6 +4,7 @@ import { tableSpan } from "../../src/ring/position.js";
 import { TOMBSTONE } from "../../src/storage/content.js";
 import { encodePlain } from "../../src/storage/record.js";
 import { TICKS_PER_MS } from "../../src/storage/stamp.js";
+import { simulate } from "../sim/cluster.js";
 import { delivered, localEntries, notesOn, PATIENT, shopOn } from "./stories.js";
 
 const KINDS = [undefined, "hashed", "ordered"];
@@ -170,4 +171,12 @@ test("a cursor outlives the build of the index that gave it", async () => {
   await sim.run(shop.createIndex("colour", { global: "hashed" }));
   const rest = await keys(shop.find({ colour: "red" }, { cursor }));
   expect([...items.map(({ key }) => key), ...rest].sort()).toEqual(numbered(5));
+});
+
+test("a key that is present but undefined is refused, and never widens a search to every key", async () => {
+  const sim = await simulate({ seed: 40, peers: ["a"] });
+  const tasks = (await sim.run(sim.connect("app", ["a"]))).table("default");
+  await sim.run(tasks.createIndex("status"));
+  const found = tasks.find({ status: "open" }, { key: undefined }).toArray();
+  await expect(sim.run(found)).rejects.toMatchObject({ code: "invalid", message: expect.stringMatching(/key/) });
 });

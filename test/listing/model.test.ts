@@ -140,7 +140,7 @@ async function checkFind(stage) {
   const fields = dice.some([...indexes.keys()], 2);
   const where = Object.fromEntries(fields.map((f) => [f, randomCondition(dice, f, indexes.get(f) === "hashed")]));
   const key = dice.chance(0.25) ? dice.pick(tenants) : undefined;
-  const open = (table, options) => table.find(where, { key, ...options });
+  const open = (table, options) => table.find(where, key === undefined ? options : { key, ...options });
   const isWanted = (item) => item.key === (key ?? item.key) && matches(item.value, where);
   const expected = [...items.values()].filter(isWanted).sort(byKeyAndSort);
   const about = JSON.stringify({ where, key, indexes: [...indexes] });

@@ -25,7 +25,7 @@ import type { ListOptions } from "./ranges.js";
 
 export interface FindOptions extends ListOptions {
   /** Only this key's items, which a local index finds in one range. */
-  readonly key?: string | undefined;
+  readonly key?: string;
 }
 
 /** Items read at once. Each may be 1 MiB. */

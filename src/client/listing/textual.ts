@@ -15,7 +15,8 @@ export interface TextualQuery extends Omit<ScanOptions, "raw"> {
 export async function listingOf(table: Table, { key, where, ...options }: TextualQuery): Promise<Listing<unknown>> {
   if (where) {
     const { from, to, prefix, reverse, ...rest } = options;
-    if ((from ?? to ?? prefix) === undefined && !reverse) return table.find(where, { ...rest, key });
+    if ((from ?? to ?? prefix) === undefined && !reverse)
+      return table.find(where, key === undefined ? rest : { ...rest, key });
     throw new RingletError("invalid", "from, to, prefix and reverse do not go with where: write a bound as price<900");
   }
   if (key === undefined) return table.scan(options);
