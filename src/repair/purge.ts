@@ -4,6 +4,7 @@ import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import { type ClusterMap, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
+import { highestCredibleTime } from "../storage/stamp.js";
 import type { Call } from "../transport/call.js";
 import type { Evidence } from "./evidence.js";
 import { LoneClock } from "./lone-clock.js";
@@ -80,7 +81,8 @@ export class Purge {
     const sight = (range: Survey["ranges"][number]): Sighting => ({
       start: range.start,
       generation: range.generation,
-      mark: range.highestDeadTime,
+      // Every later write to the range must be stamped above its mark, so one bad record must not put that out of reach.
+      mark: Math.min(range.highestDeadTime, highestCredibleTime(this.parts.clock.now())),
       isWorthwhile: range.dead >= Math.min(WORTHWHILE_COUNT, range.count * WORTHWHILE_SHARE),
       since: earlier.get(versionKey(range))?.since ?? now,
     });

@@ -1,6 +1,8 @@
+import { RingletError } from "../../base/errors.js";
 import type { Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { checkRecord, decodeStrong, digestOf, encodeStrong, type RecordBytes } from "../../storage/record.js";
+import { highestCredibleTime } from "../../storage/stamp.js";
 import { absentState, compareTerms, NO_TERM, readTerm, type Term, writeTerm } from "../../storage/strong-record.js";
 import type { Call } from "../../transport/call.js";
 import type { Waiter } from "../../transport/link.js";
@@ -95,6 +97,10 @@ export class Fence {
 
   /** Takes or refuses the step at once, and replies when that is on disk. Throws if the store takes nothing. */
   answer<From>(range: Range, request: Fenced, waiter: Waiter<FencedReply, From>, from: From): void {
+    // A promise near 2^53 could never be outbid, and the range would have no owner again.
+    if (request.term.counter > highestCredibleTime(this.parts.clock.now())) {
+      throw new RingletError("invalid", "The term's counter is higher than any that could have been reached");
+    }
     const { store, clock } = this.parts;
     const { step, term, position } = request;
     const promise = this.promiseFor(range);
