@@ -1,4 +1,6 @@
-import { alterTableCall, createTableCall, dropTableCall, statusCall, type Topology } from "../peer/admin-calls.js";
+import type { Session } from "../forwarding/origin/session.js";
+import type { Topology } from "../forwarding/origin/topology.js";
+import { alterTableCall, createTableCall, dropTableCall, statusCall } from "../peer/admin-calls.js";
 import { hotCall, splitCall } from "../peer/operator-calls.js";
 import type { Status } from "../peer/status-schema.js";
 import type { HotReport } from "../rebalance/hot-view.js";
@@ -9,7 +11,6 @@ import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
 import { Operator } from "./operator.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
-import type { Session } from "./session.js";
 import { Table } from "./table.js";
 
 /** A connection to a cluster. Its own `get`, `put` and the rest use the table `default`. */

@@ -1,4 +1,5 @@
 export { type ErrorCode, RingletError } from "../base/errors.js";
+export type { WriteResult } from "../forwarding/origin/quorum-operations.js";
 export type { IndexStatus, MemberStatus, Status } from "../peer/status-schema.js";
 export type { HotReport, HotSpot } from "../rebalance/hot-view.js";
 export type { RebalancePlan, RebalanceProgress, Recovery } from "../rebalance/views.js";
@@ -16,6 +17,5 @@ export type { Explanation, Listing, Page } from "./listing/listing.js";
 export type { QueryOptions, ScanOptions } from "./listing/ranges.js";
 export type { Operator } from "./operator.js";
 export type { DeleteOptions, GetOptions, IncrementOptions, PutOptions, UpdateOptions } from "./options.js";
-export type { WriteResult } from "./quorum-operations.js";
 export type { RepairOptions, RepairProgress } from "./repair.js";
 export type { Table } from "./table.js";

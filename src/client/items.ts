@@ -1,10 +1,10 @@
 import { RingletError } from "../base/errors.js";
+import type { Reading } from "../forwarding/origin/quorum-operations.js";
 import type { Table } from "../ring/cluster-map.js";
 import { type KeyParts, keyAt } from "../ring/keys.js";
 import { type Content, contentLiveUntil, NEVER, type ValueKind } from "../storage/content.js";
 import type { Row } from "./listing/listing.js";
 import type { GetOptions } from "./options.js";
-import type { Reading } from "./quorum-operations.js";
 import { decodeValue } from "./values.js";
 
 export interface Item<T> {

@@ -1,6 +1,7 @@
 import { RingletError } from "../base/errors.js";
 import { parseSize } from "../base/units.js";
-import type { Topology } from "../peer/admin-calls.js";
+import type { Session } from "../forwarding/origin/session.js";
+import type { Topology } from "../forwarding/origin/topology.js";
 import {
   applyCall,
   cancelCall,
@@ -16,7 +17,6 @@ import type { RebalancePlan, RebalanceProgress, Recovery } from "../rebalance/vi
 import type { Member, RebalanceSettings } from "../ring/cluster-map.js";
 import { findMember } from "../ring/member-edits.js";
 import type { Call } from "../transport/call.js";
-import type { Session } from "./session.js";
 
 /** Changes who is in the cluster and steers the moves. An order resolves once agreed: `progress` follows the work. */
 export class Operator {

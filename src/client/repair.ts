@@ -1,7 +1,7 @@
 import { sleep } from "../base/clock.js";
 import { randomId } from "../base/random.js";
+import type { Session } from "../forwarding/origin/session.js";
 import { type PeerRepair, repairCall } from "../peer/repair-calls.js";
-import type { Session } from "./session.js";
 
 export interface RepairProgress {
   /** One comparison is of one range between two of its replicas. */

@@ -1,10 +1,14 @@
 import { RingletError } from "../base/errors.js";
+import { dispatch, findTable, isDropped } from "../forwarding/origin/dispatch.js";
+import { type Reading, Write, type WriteResult } from "../forwarding/origin/quorum-operations.js";
+import { readOperation } from "../forwarding/origin/reads.js";
+import type { Session } from "../forwarding/origin/session.js";
+import { StrongChange } from "../forwarding/origin/strong-operations.js";
 import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
 import type { IndexStatus } from "../peer/status-schema.js";
 import type { Table as TableEntry } from "../ring/cluster-map.js";
 import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
 import { type Content, TOMBSTONE } from "../storage/content.js";
-import { dispatch, findTable, isDropped } from "./dispatch.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
 import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
 import { conditionsOf, type Where } from "./listing/conditions.js";
@@ -31,10 +35,6 @@ import {
   UPDATE_OPTIONS,
   type UpdateOptions,
 } from "./options.js";
-import { type Reading, Write, type WriteResult } from "./quorum-operations.js";
-import { readOperation } from "./reads.js";
-import type { Session } from "./session.js";
-import { StrongChange } from "./strong-operations.js";
 import { updateAfter, updateStrongly } from "./update.js";
 import { encodeBytes, encodeValue } from "./values.js";
 import { inWindow } from "./window.js";

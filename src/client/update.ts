@@ -1,13 +1,13 @@
 import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
+import { dispatch } from "../forwarding/origin/dispatch.js";
+import { type Reading, Write } from "../forwarding/origin/quorum-operations.js";
+import type { Session } from "../forwarding/origin/session.js";
+import { StrongChange } from "../forwarding/origin/strong-operations.js";
 import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
 import { type Key, positionIn } from "../ring/keys.js";
-import { dispatch } from "./dispatch.js";
 import { dateOf, type Item, itemOf, latestExpiry } from "./items.js";
 import { ttlMsOf, type UpdateOptions } from "./options.js";
-import { type Reading, Write } from "./quorum-operations.js";
-import type { Session } from "./session.js";
-import { StrongChange } from "./strong-operations.js";
 import { encodeValue } from "./values.js";
 
 export interface Update<V> {

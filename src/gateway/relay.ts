@@ -1,11 +1,11 @@
 import { RingletError } from "../base/errors.js";
-import { Operation } from "../client/operation.js";
-import type { Session } from "../client/session.js";
 import { afterDoubt } from "../forwarding/forward.js";
 import { type Addressed, getCall, putCall } from "../forwarding/item-calls.js";
 import { pageCall, searchCall, strongPageCall } from "../forwarding/listing/calls.js";
+import { Operation } from "../forwarding/origin/operation.js";
+import type { Session } from "../forwarding/origin/session.js";
+import { topologyCall } from "../forwarding/origin/topology.js";
 import { changeItemCall, strongGetCall } from "../forwarding/strong/calls.js";
-import { topologyCall } from "../peer/admin-calls.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Position, tableSpan } from "../ring/position.js";
 import type { Call, Codec } from "../transport/call.js";

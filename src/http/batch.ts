@@ -2,7 +2,7 @@ import type { ServerResponse } from "node:http";
 import { NO_BYTES } from "../base/bytes.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
-import type { Reading } from "../client/quorum-operations.js";
+import type { Reading } from "../forwarding/origin/quorum-operations.js";
 import { type BatchRequest, parseBatch } from "./batch-request.js";
 import { readJson } from "./body.js";
 import { jsonList, readingJson } from "./readings.js";

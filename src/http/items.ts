@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { RingletError } from "../base/errors.js";
-import type { Reading, WriteResult } from "../client/quorum-operations.js";
+import type { Reading, WriteResult } from "../forwarding/origin/quorum-operations.js";
 import type { Content, ValueKind } from "../storage/content.js";
 import { readValue } from "./body.js";
 import { checkReadHeaders, conditionsOf, isCached } from "./conditions.js";

@@ -1,28 +1,7 @@
 import * as v from "valibot";
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
-import { clusterMapSchema } from "../ring/map-schema.js";
+import { type Topology, topologyCodec } from "../forwarding/origin/topology.js";
 import { type Audience, type Call, nothing, packed } from "../transport/call.js";
 import { type Status, statusSchema } from "./status-schema.js";
-
-/** All that a client needs to go straight to a key's owners. */
-export interface Topology {
-  readonly map: ClusterMap;
-  readonly peers: readonly { readonly id: PeerId; readonly address: string }[];
-}
-
-const topologyCodec = packed<Topology>(
-  v.object({ map: clusterMapSchema, peers: v.array(v.object({ id: v.string(), address: v.string() })) }),
-);
-
-export const topologyCall: Call<void, Topology> = {
-  code: 120,
-  name: "topology",
-  onlyReads: true,
-  audience: "client",
-  slowMs: 200,
-  request: nothing,
-  reply: topologyCodec,
-};
 
 export const statusCall: Call<void, Status> = {
   code: 121,

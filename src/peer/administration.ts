@@ -1,3 +1,4 @@
+import { type Topology, topologyCall } from "../forwarding/origin/topology.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
@@ -5,15 +6,7 @@ import { createIndex, dropIndex } from "../ring/index-edits.js";
 import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
 import { parseTableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
-import {
-  alterTableCall,
-  createIndexCall,
-  createTableCall,
-  dropIndexCall,
-  dropTableCall,
-  type Topology,
-  topologyCall,
-} from "./admin-calls.js";
+import { alterTableCall, createIndexCall, createTableCall, dropIndexCall, dropTableCall } from "./admin-calls.js";
 
 export function topologyOf({ maps, membership }: Parts): Topology {
   const map = maps.current;

@@ -1,7 +1,7 @@
 import { RingletError } from "../../src/base/errors.js";
 import type { Database } from "../../src/client/database.js";
-import type { Session } from "../../src/client/session.js";
 import { HINT_SPAN } from "../../src/forwarding/hints.js";
+import type { Session } from "../../src/forwarding/origin/session.js";
 import type { Scope } from "../../src/repair/reconcile-calls.js";
 import { holdersOf, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { positionOf, tableSpan } from "../../src/ring/position.js";

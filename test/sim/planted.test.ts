@@ -1,6 +1,6 @@
 // The checkers can fail. Each test breaks one rule, and searches a few seeds under faults aimed at it.
 import { afterEach, expect, test, vi } from "vitest";
-import { Write } from "../../src/client/quorum-operations.js";
+import { Write } from "../../src/forwarding/origin/quorum-operations.js";
 import { ReadRound } from "../../src/forwarding/read-round.js";
 import { WriteRound } from "../../src/forwarding/write-round.js";
 import { Acceptor } from "../../src/gossip/acceptor.js";

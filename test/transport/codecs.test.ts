@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Reader, Writer } from "../../src/base/bytes.js";
-import { decodeVersion, encodeVersion } from "../../src/client/version-token.js";
 import { getCall, putCall } from "../../src/forwarding/item-calls.js";
+import { decodeVersion, encodeVersion } from "../../src/forwarding/origin/version-token.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/forwarding/replica-calls.js";
 import { changeItemCall, strongGetCall } from "../../src/forwarding/strong/calls.js";
 import { fencedCall } from "../../src/forwarding/strong/fence.js";

@@ -1,6 +1,10 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
 import { RingletError } from "../../base/errors.js";
 import { type Candidates, type Search, searchCall } from "../../forwarding/listing/calls.js";
+import { Operation } from "../../forwarding/origin/operation.js";
+import type { Reading } from "../../forwarding/origin/quorum-operations.js";
+import { readOperation } from "../../forwarding/origin/reads.js";
+import type { Session } from "../../forwarding/origin/session.js";
 import type { Index, PeerId, Table } from "../../ring/cluster-map.js";
 import { indexOn } from "../../ring/index-edits.js";
 import { spansOfKey } from "../../ring/keys.js";
@@ -15,10 +19,6 @@ import {
   termAtStartOf,
   termOf,
 } from "../../storage/terms.js";
-import { Operation } from "../operation.js";
-import type { Reading } from "../quorum-operations.js";
-import { readOperation } from "../reads.js";
-import type { Session } from "../session.js";
 import type { Batch, Row, Source, Tally } from "./listing.js";
 import { batchesOf, dropped, indexDropped } from "./pages.js";
 import type { ListOptions } from "./ranges.js";

@@ -1,7 +1,7 @@
 import { isTransient, toRingletError } from "../../base/errors.js";
+import type { Reading } from "../../forwarding/origin/quorum-operations.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { Reading } from "../quorum-operations.js";
 import { decodeCursor, encodeCursor } from "./cursor.js";
 
 /** One item on its way to the caller. */

@@ -2,11 +2,11 @@
 import { nextTurn } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
 import { type PageReply, pageCall, strongPageCall } from "../../forwarding/listing/calls.js";
+import { Operation } from "../../forwarding/origin/operation.js";
+import { readingOf } from "../../forwarding/origin/quorum-operations.js";
+import type { Session } from "../../forwarding/origin/session.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
 import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span, successor } from "../../ring/position.js";
-import { Operation } from "../operation.js";
-import { readingOf } from "../quorum-operations.js";
-import type { Session } from "../session.js";
 import type { Batch, Row, Tally } from "./listing.js";
 
 const FIRST_PAGE_ITEMS = 256;

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { sleep } from "../../base/clock.js";
 import { messageOf } from "../../base/errors.js";
-import type { Session } from "../../client/session.js";
+import type { Session } from "../../forwarding/origin/session.js";
 import type { RoundParts } from "../../forwarding/write-round.js";
 import type { Agreement } from "../../gossip/agreement.js";
 import { type ClusterMap, type Index, type PeerId, type Table, tableAt } from "../../ring/cluster-map.js";

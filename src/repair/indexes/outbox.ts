@@ -1,7 +1,7 @@
 import { RingletError } from "../../base/errors.js";
-import { Read, type Reading, Write } from "../../client/quorum-operations.js";
-import { readOperation } from "../../client/reads.js";
-import type { Session } from "../../client/session.js";
+import { Read, type Reading, Write } from "../../forwarding/origin/quorum-operations.js";
+import { readOperation } from "../../forwarding/origin/reads.js";
+import type { Session } from "../../forwarding/origin/session.js";
 import type { RoundParts } from "../../forwarding/write-round.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
 import { behind, type Position, PREFIX_BYTES, type Span, tablePrefix, tableSpan } from "../../ring/position.js";

@@ -1,6 +1,6 @@
-import type { Clock, Timer } from "../base/clock.js";
-import { RingletError } from "../base/errors.js";
-import { Queue } from "../base/queue.js";
+import type { Clock, Timer } from "../../base/clock.js";
+import { RingletError } from "../../base/errors.js";
+import { Queue } from "../../base/queue.js";
 
 const MIB = 1024 * 1024;
 /** Requests under way. The window halves when a peer says `overloaded`, and creeps back with each success. */

@@ -1,16 +1,16 @@
-import { type Clock, StoppableClock } from "../base/clock.js";
-import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
-import type { Random } from "../base/random.js";
-import { type Topology, topologyCall } from "../peer/admin-calls.js";
-import { type ClusterMap, holdersOf, type PeerId, type Range } from "../ring/cluster-map.js";
-import { Stamper } from "../storage/stamp.js";
-import type { Call } from "../transport/call.js";
-import { Handlers } from "../transport/handlers.js";
-import { dialLink } from "../transport/handshake.js";
-import type { Endpoint } from "../transport/link.js";
-import { Links, readiest, STALLED } from "../transport/links.js";
-import type { Network } from "../transport/network.js";
+import { type Clock, StoppableClock } from "../../base/clock.js";
+import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../../base/errors.js";
+import type { Random } from "../../base/random.js";
+import { type ClusterMap, holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
+import { Stamper } from "../../storage/stamp.js";
+import type { Call } from "../../transport/call.js";
+import { Handlers } from "../../transport/handlers.js";
+import { dialLink } from "../../transport/handshake.js";
+import type { Endpoint } from "../../transport/link.js";
+import { Links, readiest, STALLED } from "../../transport/links.js";
+import type { Network } from "../../transport/network.js";
 import { Pacer } from "./pacer.js";
+import { type Topology, topologyCall } from "./topology.js";
 
 export interface SessionOptions {
   readonly clock: Clock;

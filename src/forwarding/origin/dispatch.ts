@@ -1,4 +1,4 @@
-import { type Table, tableNamed } from "../ring/cluster-map.js";
+import { type Table, tableNamed } from "../../ring/cluster-map.js";
 import type { Session } from "./session.js";
 
 export interface Runnable<Result> {

@@ -1,5 +1,5 @@
-import type { Table } from "../ring/cluster-map.js";
-import type { Position } from "../ring/position.js";
+import type { Table } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
 import type { Runnable } from "./dispatch.js";
 import { type Consistency, Read, type Reading } from "./quorum-operations.js";
 import type { Session } from "./session.js";

@@ -1,8 +1,8 @@
-import { Reader, Writer } from "../base/bytes.js";
-import { RingletError } from "../base/errors.js";
-import type { Position } from "../ring/position.js";
-import { type Context, NO_ENTRIES, readContext, writeContext } from "../storage/context.js";
-import { readStamp, writeStamp } from "../storage/stamp.js";
+import { Reader, Writer } from "../../base/bytes.js";
+import { RingletError } from "../../base/errors.js";
+import type { Position } from "../../ring/position.js";
+import { type Context, NO_ENTRIES, readContext, writeContext } from "../../storage/context.js";
+import { readStamp, writeStamp } from "../../storage/stamp.js";
 
 const FLOOR_ONLY = 1;
 const WHOLE_CONTEXT = 2;

@@ -1,5 +1,10 @@
 import { createHash } from "node:crypto";
-import { RingletError } from "../base/errors.js";
+import { RingletError } from "../../base/errors.js";
+import type { PeerId, Range } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import { NO_ENTRIES } from "../../storage/context.js";
+import type { Stamp } from "../../storage/stamp.js";
+import type { Result } from "../../storage/strong-record.js";
 import {
   ANY_VERSION,
   type Change,
@@ -7,12 +12,7 @@ import {
   changeItemCall,
   type StrongReading,
   strongGetCall,
-} from "../forwarding/strong/calls.js";
-import type { PeerId, Range } from "../ring/cluster-map.js";
-import type { Position } from "../ring/position.js";
-import { NO_ENTRIES } from "../storage/context.js";
-import type { Stamp } from "../storage/stamp.js";
-import type { Result } from "../storage/strong-record.js";
+} from "../strong/calls.js";
 import { Operation } from "./operation.js";
 import type { Reading } from "./quorum-operations.js";
 import type { Session } from "./session.js";

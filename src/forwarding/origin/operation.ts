@@ -1,8 +1,8 @@
-import type { Timer } from "../base/clock.js";
-import { doubtful, isTransient, RingletError, toRingletError } from "../base/errors.js";
-import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
-import type { Position } from "../ring/position.js";
-import type { Waiter } from "../transport/link.js";
+import type { Timer } from "../../base/clock.js";
+import { doubtful, isTransient, RingletError, toRingletError } from "../../base/errors.js";
+import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import type { Waiter } from "../../transport/link.js";
 import type { Paced } from "./pacer.js";
 import type { Session } from "./session.js";
 
