@@ -8,6 +8,7 @@ import type { Call, Codec } from "./call.js";
 import { FAILURE, failureCodec, isWhole, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers } from "./handlers.js";
 import type { Channel, Socket } from "./network.js";
+import { PendingCalls } from "./pending-calls.js";
 
 /**
  * Gets exactly one `reply` or `fail`, and before that perhaps `slow`. A call that never left fails as
@@ -42,6 +43,7 @@ export interface Endpoint {
 }
 
 interface Pending {
+  readonly id: number;
   readonly call: Call<unknown, unknown>;
   readonly waiter: Waiter<unknown>;
   ageMs: number;
@@ -52,6 +54,8 @@ const SWEEP_MS = 25;
 const DEFAULT_TIMEOUT_MS = 5000;
 /** A frame leaves early at this size, so that the other side can start on it. */
 const FULL_FRAME_BYTES = 128 * 1024;
+/** If all of a turn's requests went as one, each process would wait idle while the next one worked on them. */
+const FULL_CLIENT_BATCH = 128;
 /** Past either of these, a new call fails as `overloaded`. */
 const MAX_PENDING_CALLS = 32_768;
 const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
@@ -92,7 +96,7 @@ export class Link {
   private lastFrameBytes = 0;
   private flushDue = false;
   private nextId = 1;
-  private readonly pending = new Map<number, Pending>();
+  private readonly pending = new PendingCalls<Pending>();
   private sweeper: Timer | undefined;
   private silentMs = 0;
   private framesReceived = 0;
@@ -119,7 +123,8 @@ export class Link {
       const id = this.nextId;
       this.nextId = (id % 0x3fffffff) + 1;
       this.append(call.code, id, call.request, request);
-      this.pending.set(id, { call, waiter, ageMs: 0, wasSlow: false } as Pending);
+      this.pending.add({ id, call, waiter, ageMs: 0, wasSlow: false } as Pending);
+      if (this.channel === "client" && this.batched >= FULL_CLIENT_BATCH) this.flush();
       this.sweeper ??= this.local.clock.after(SWEEP_MS, () => this.sweep());
     }
   }
@@ -155,9 +160,7 @@ export class Link {
     this.sweeper?.cancel();
     for (const listener of this.closeListeners) listener(reason);
     const lost = new RingletError("outcome-unknown", `Lost the connection to ${this.describe()}: ${reason}`);
-    const waiting = [...this.pending.values()];
-    this.pending.clear();
-    for (const { waiter } of waiting) waiter.fail(lost, this.peer);
+    for (const { id } of this.pending.list()) this.pending.take(id)?.waiter.fail(lost, this.peer);
   }
 
   private isFull(): boolean {
@@ -279,9 +282,8 @@ export class Link {
   }
 
   private settle(id: number, code: number, body: Reader): void {
-    const pending = this.pending.get(id);
+    const pending = this.pending.take(id);
     if (!pending) return;
-    this.pending.delete(id);
     this.latestAnswered = id;
     let reply: unknown;
     let failure: RingletError | undefined;
@@ -304,19 +306,18 @@ export class Link {
     this.partialBytes = partialBytes;
     this.silentMs = isCarrying ? 0 : this.silentMs + SWEEP_MS;
     const patience = this.answering.isMember && this.pending.size > CROWDED_CALLS ? CROWDED_PATIENCE : 1;
-    const firstNew = this.nextId;
-    for (const [id, pending] of this.pending) {
-      if (id === firstNew) break;
+    for (const pending of this.pending.list()) {
+      const { id, call, waiter } = pending;
+      if (!this.open) break;
       // Waiting in line behind large values is not slowness. Asking elsewhere would only fetch them twice.
       if (isCarrying && id > this.latestAnswered) break;
-      const { call, waiter } = pending;
       const timeoutMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS;
       // The first sweep may come at once, so it does not count.
       const waitedMs = pending.ageMs;
       pending.ageMs += SWEEP_MS;
       if (waitedMs >= timeoutMs) {
         if (this.silentMs >= Math.max(timeoutMs, DEFAULT_TIMEOUT_MS)) this.close(`silent for ${timeoutMs} ms`);
-        else this.giveUp(id, waiter, `No reply from ${this.describe()} to ${call.name} in ${timeoutMs} ms`);
+        else this.giveUp(id, `No reply from ${this.describe()} to ${call.name} in ${timeoutMs} ms`);
       } else if (call.slowMs !== undefined && waitedMs >= call.slowMs && !pending.wasSlow) {
         if (this.silentMs >= call.slowMs) this.stalled = true;
         else if (waitedMs < call.slowMs * patience) continue;
@@ -329,9 +330,8 @@ export class Link {
     if (!busy) this.silentMs = 0;
   }
 
-  private giveUp(id: number, waiter: Waiter<unknown>, message: string): void {
-    this.pending.delete(id);
-    waiter.fail(new RingletError("outcome-unknown", message), this.peer);
+  private giveUp(id: number, message: string): void {
+    this.pending.take(id)?.waiter.fail(new RingletError("outcome-unknown", message), this.peer);
   }
 }
 

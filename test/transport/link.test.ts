@@ -79,7 +79,7 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
   test("the calls of one turn share a frame, which carries the sender's epoch", async () => {
     const { dial, run, seen } = await serve();
     const link = await dial("client");
-    const words = Array.from({ length: 500 }, (_, i) => `word ${i}`);
+    const words = Array.from({ length: 100 }, (_, i) => `word ${i}`);
     expect(await run(Promise.all(words.map((word) => link.ask(echoCall, word))))).toEqual(words);
     expect([seen.frames, link.remoteEpoch]).toEqual([1, 1]);
   });

@@ -8,14 +8,18 @@ const FLOOR_ONLY = 1;
 const WHOLE_CONTEXT = 2;
 const CHECK_BYTES = 4;
 const FLOOR_ONLY_BYTES = 21;
+/** Reused, since nearly every reply needs one. */
+const floorWriter = new Writer(FLOOR_ONLY_BYTES);
 
 /**
  * A version as users see it: base64url of a format byte, the context, and a check that ties it to its key.
  * Dots are numbered across keys, so another key's version would replace conflicts that nobody has seen.
  */
 export function encodeVersion(context: Context, position: Position): string {
-  const writer = new Writer(FLOOR_ONLY_BYTES);
-  if (context.vector.length + context.dots.length === 0) writeStamp(writer.u8(FLOOR_ONLY), context.floor);
+  const isFloorOnly = context.vector.length + context.dots.length === 0;
+  const writer = isFloorOnly ? floorWriter : new Writer();
+  writer.length = 0;
+  if (isFloorOnly) writeStamp(writer.u8(FLOOR_ONLY), context.floor);
   else writeContext(writer.u8(WHOLE_CONTEXT), context);
   const bytes = writer.u32(0).finish();
   bytes.writeInt32BE(checkOf(bytes, position), bytes.length - CHECK_BYTES);
