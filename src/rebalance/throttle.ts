@@ -8,7 +8,7 @@ import type { LoadTracker } from "./load.js";
 import { busyCall } from "./move-calls.js";
 
 /** While either end serves requests, a page is followed by a rest this many times as long as it took. */
-export const REST_RATIO = 3;
+export const REST_RATIO = 5;
 /** A page that was slow for some other reason must not stop the copy for long. */
 const MAX_REST_MS = 500;
 const ASK_BUSY_EVERY_MS = 250;
@@ -70,10 +70,10 @@ export class Throttle {
     return limit === 0 ? 0 : (this.owed * 1000) / limit;
   }
 
-  /** By its latest answer: a page never waits for one. */
+  /** By its latest answer, and busy until the first: a page never waits for one. */
   private isBusy(peer: PeerId): boolean {
     const { clock, links } = this.parts;
-    const known = this.others.get(peer) ?? { askedAt: Number.NEGATIVE_INFINITY, isBusy: false };
+    const known = this.others.get(peer) ?? { askedAt: Number.NEGATIVE_INFINITY, isBusy: true };
     if (clock.elapsed() - known.askedAt >= ASK_BUSY_EVERY_MS) {
       known.askedAt = clock.elapsed();
       this.others.set(peer, known);

@@ -9,6 +9,10 @@ import { SEGMENT_PREFIX, type SyncedItems } from "./synced-items.js";
 
 const CHECKPOINT_KEY = "checkpoint";
 const RETRY_MS = 1000;
+/** While the overlay has room, slices are this much smaller, and each is followed by a rest this many times its length. */
+const UNHURRIED_DIVISOR = 4;
+const REST_RATIO = 2;
+const MAX_REST_MS = 50;
 /** A record counts towards a slice as one more item for each this many bytes. */
 const BYTES_PER_ITEM = 4096;
 
@@ -40,6 +44,7 @@ export class Flusher {
     private readonly clock: Clock,
     private readonly log: Log,
     private readonly sliceItems: number,
+    private readonly hasTime: () => boolean,
     private readonly onFlushed: () => void,
   ) {}
 
@@ -56,9 +61,19 @@ export class Flusher {
   private async sweep(first: Slice): Promise<void> {
     const { overlay } = this.synced;
     let slice = first;
-    while (await this.commit(slice)) {
-      if (slice.next !== undefined) {
-        slice = this.cut(slice.next);
+    for (let began = this.clock.elapsed(); await this.commit(slice); ) {
+      const { next } = slice;
+      if (next !== undefined && this.hasTime()) {
+        // Replicas take the same writes, so they flush together. Flat out, they would leave no core for requests.
+        const restMs = Math.min((this.clock.elapsed() - began) * REST_RATIO, MAX_REST_MS);
+        this.retry = this.clock.after(restMs, () => {
+          this.running = this.sweep(this.cut(next));
+        });
+        return;
+      }
+      if (next !== undefined) {
+        began = this.clock.elapsed();
+        slice = this.cut(next);
         continue;
       }
       // The checkpoint has passed this file, so if it stays, it is ignored and the next start removes it.
@@ -104,7 +119,8 @@ export class Flusher {
     if (synced.mayJoinPrevious(synced.at(index))) index--;
     // A new segment's items are still counted in an earlier entry, which must be rewritten with it.
     while (!synced.at(index).stored) index--;
-    for (let room = this.sliceItems; index < all.length && (room > 0 || synced.at(index).start <= from); index++) {
+    const size = this.hasTime() ? this.sliceItems / UNHURRIED_DIVISOR : this.sliceItems;
+    for (let room = size; index < all.length && (room > 0 || synced.at(index).start <= from); index++) {
       const segment = synced.at(index);
       const following = all[index + 1];
       const joins = synced.mayJoinPrevious(segment) && segments.length > 0;

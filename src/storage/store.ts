@@ -94,7 +94,8 @@ export class Store {
   ) {
     this.disk = disk;
     this.clock = clock;
-    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, () => this.flushIfDue());
+    const hasTime = (): boolean => synced.overlay.active.weight < Math.min(limits.flushBytes, limits.overlayBytes / 4);
+    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, hasTime, () => this.flushIfDue());
     this.journal = new Journal({
       files: disk.journals,
       clock,
