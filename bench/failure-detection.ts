@@ -1,4 +1,5 @@
-// How soon all of five real peers know that one was killed or frozen, and whether full CPU load brings a false death.
+// How soon all of five real peers know that one was killed or frozen, and whether full CPU load brings a false death or a
+// fight between owners.
 // Usage: npm run bench:detection -- [rounds] [seconds of load]
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -34,19 +35,33 @@ async function timeToKnow(victim: number, signal: NodeJS.Signals): Promise<numbe
   return Math.max(...known.map(({ time }) => time)) - struckAt;
 }
 
+async function termsWon(): Promise<number> {
+  const pages = await Promise.all(ALL.map(async (peer) => (await fetch(`http://${box.address(peer)}/metrics`)).text()));
+  return pages.reduce((sum, page) => sum + Number(/^ringlet_terms_won_total (\d+)/m.exec(page)?.[1]), 0);
+}
+
 async function underLoad(): Promise<void> {
+  const db = await box.connect(ALL);
+  const counters = await db.createTable("counters", { strong: true });
+  // Every range has its owner from here on.
+  await counters.scan().toArray();
+  const termsBefore = await termsWon();
   const [startedAt, endsAt] = [Date.now(), Date.now() + loadSeconds * 1000];
   const spinners = SPINNERS_A_CORE * availableParallelism();
   for (let i = 0; i < spinners; i++) box.spawn(process.execPath, ["-e", `while (Date.now() < ${endsAt});`]);
-  const db = await box.connect(ALL);
   let puts = 0;
   const caller = async (): Promise<void> => {
-    while (Date.now() < endsAt) await db.put(`load:${puts++}`, "x".repeat(100));
+    while (Date.now() < endsAt) {
+      await db.put(`load:${puts++}`, "x".repeat(100));
+      await counters.increment(`counter:${puts % 10_000}`);
+    }
   };
   await Promise.all(Array.from({ length: CALLERS }, caller));
   const deaths = ALL.flatMap((peer) => verdicts(peer, "dead", startedAt)).length;
-  console.log(`\n${loadSeconds} s with ${spinners} spinning processes and ${puts} puts: ${deaths} false deaths`);
-  if (deaths > 0) process.exitCode = 1;
+  const takeovers = (await termsWon()) - termsBefore;
+  console.log(`\n${loadSeconds} s with ${spinners} spinning processes, ${puts} puts and as many increments:`);
+  console.log(`${deaths} false deaths, ${takeovers} new terms`);
+  if (deaths > 0 || takeovers !== 0) process.exitCode = 1;
 }
 
 try {
