@@ -4,7 +4,8 @@ import { Sandbox, until } from "../test/e2e/harness.js";
 import { anyKey, checkValue, measure, preload, VALUE } from "./versus/load.js";
 
 const ITEMS = Number(process.argv[2] ?? 1_000_000);
-const RESTING_SECONDS = 20;
+/** Long enough to span several flushes, as the move does. */
+const RESTING_SECONDS = 60;
 const LIMIT_MS = 600_000;
 
 const box = await Sandbox.open();
