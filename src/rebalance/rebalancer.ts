@@ -125,6 +125,8 @@ export class Rebalancer {
 
   async progress(): Promise<RebalanceProgress> {
     const map = this.located();
+    // The others no longer answer it, so it would report its own part as the whole rebalance.
+    if (map.removed.includes(this.parts.self)) throw new RingletError("unavailable", "This peer has left the cluster");
     const moving = rangesOf(map).filter(({ next }) => next);
     const found = await this.survey(moving);
     const settled = isSettled(map);

@@ -85,3 +85,14 @@ test("a joiner that is told to leave takes no sloppy write with it", async () =>
   await sim.advance(5000);
   expect((await db.get(key, { r: 3 }))?.value, outcome).toBe(outcome === "no error" ? "figs" : key);
 });
+
+test("a peer that has just left does not report its own part as the whole rebalance", async () => {
+  const { sim, operator } = await filled(7, FOUR);
+  const member = sim.machine("d").peer?.member;
+  await operator.leave(at("d"));
+  await sim.until(() => member.parts.maps.current.removed.includes(sim.id("d")));
+  expect(await sim.run(codeOf(member.rebalancer.progress()))).toBe("unavailable");
+  await sim.until(() => !sim.running().includes("d"));
+  await sim.settle();
+  expect((await operator.progress()).outcome?.items).toBeGreaterThan(0);
+});
