@@ -88,11 +88,12 @@ test("a joiner that is told to leave takes no sloppy write with it", async () =>
 
 test("a peer that has just left does not report its own part as the whole rebalance", async () => {
   const { sim, operator } = await filled(7, FOUR);
-  const member = sim.machine("d").peer?.member;
-  await operator.leave(at("d"));
-  await sim.until(() => member.parts.maps.current.removed.includes(sim.id("d")));
+  // The driver, which is the first to have the map without itself.
+  const member = sim.machine("a").peer?.member;
+  await operator.leave(at("a"));
+  await sim.until(() => member.parts.maps.current.removed.includes(sim.id("a")));
   expect(await sim.run(codeOf(member.rebalancer.progress()))).toBe("unavailable");
-  await sim.until(() => !sim.running().includes("d"));
+  await sim.until(() => !sim.running().includes("a"));
   await sim.settle();
   expect((await operator.progress()).outcome?.items).toBeGreaterThan(0);
 });
