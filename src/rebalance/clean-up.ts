@@ -3,8 +3,8 @@ import { HINT_PREFIXES } from "../forwarding/hints.js";
 import { STALE_MAP } from "../forwarding/replica.js";
 import type { RoundParts } from "../forwarding/write-round.js";
 import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
-import { type ClusterMap, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
-import { gapsBetween, type Span } from "../ring/position.js";
+import { type ClusterMap, droppedSpans, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
+import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { Chore } from "./chore.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
@@ -104,12 +104,6 @@ export class Cleaner {
   private async dropTables(): Promise<void> {
     const { store, maps } = this.parts;
     await store.sync();
-    const { tables, epoch } = maps.current;
-    // A table yet to come will have an id above the epoch.
-    const gaps = gapsBetween(
-      tables.map(({ id }) => id),
-      epoch,
-    );
-    for (const span of gaps) if (store.totals(span).count > 0) await store.dropSpan(span);
+    for (const span of droppedSpans(maps.current)) if (store.totals(span).count > 0) await store.dropSpan(span);
   }
 }
