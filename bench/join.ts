@@ -1,7 +1,12 @@
 // A fourth peer joins three: how long its share takes on an idle cluster, and what that does to requests under load.
 import { setTimeout as sleep } from "node:timers/promises";
+import { closedLoop } from "../src/bench/closed-loop.js";
+import { Dataset } from "../src/bench/dataset.js";
+import { fixedRate } from "../src/bench/fixed-rate.js";
+import { flawless } from "../src/bench/measurement.js";
+import { tableStore } from "../src/bench/table-store.js";
+import { requestOf } from "../src/bench/workloads.js";
 import { Sandbox, until } from "../test/e2e/harness.js";
-import { anyKey, checkValue, measure, preload, VALUE } from "./versus/load.js";
 
 const ITEMS = Number(process.argv[2] ?? 1_000_000);
 /** Long enough to span several flushes, as the move does. */
@@ -11,10 +16,10 @@ const LIMIT_MS = 600_000;
 const box = await Sandbox.open();
 await box.cluster(3);
 const db = await box.connect([0, 1, 2]);
-await preload(ITEMS, (key) => db.put(key, VALUE));
+const data = new Dataset(tableStore(db), ITEMS);
+await data.load();
 await box.healthy([0, 1, 2]);
-const request = async (): Promise<unknown> =>
-  Math.random() < 0.5 ? db.put(anyKey(ITEMS), VALUE) : checkValue((await db.get(anyKey(ITEMS)))?.value);
+const request = requestOf("a", data, "uniform");
 
 /** From the start of the process until the cluster has settled, clean-up included. */
 async function join(peer: number): Promise<string> {
@@ -29,21 +34,12 @@ async function join(peer: number): Promise<string> {
   return `${seconds.toFixed(1)} s for ${members.find(({ address }) => address === box.address(peer))?.items} items`;
 }
 
-/** An open loop. Latency counts from when a request was due, so a stall cannot hide by holding requests back. */
 async function p99While<T>(perSecond: number, work: Promise<T>): Promise<[number, T]> {
-  const latencies: number[] = [];
-  let isOver = false;
-  const result = work.finally(() => {
-    isOver = true;
-  });
-  const start = performance.now();
-  for (let sent = 0; !isOver; await sleep(1)) {
-    for (; start + (sent * 1000) / perSecond <= performance.now(); sent++) {
-      const due = start + (sent * 1000) / perSecond;
-      void request().then(() => latencies.push(performance.now() - due));
-    }
-  }
-  return [Float64Array.from(latencies).sort()[Math.floor(latencies.length * 0.99)] as number, await result];
+  const over = new AbortController();
+  const load = { perSecond, callers: 2048, durationMs: Number.POSITIVE_INFINITY, signal: over.signal };
+  const [measurement, result] = await Promise.all([fixedRate(request, load), work.finally(() => over.abort())]);
+  if (!flawless(measurement).rateKept) throw new Error("The cluster did not keep up with the rate");
+  return [measurement.p99Ms, result];
 }
 
 console.log(`Idle: ${await join(3)}`);
@@ -51,7 +47,7 @@ await db.cluster.leave(box.address(3));
 await until("the fourth peer has left", () => !box.peers[3]?.running);
 await box.healthy([0, 1, 2]);
 
-const { perSecond: capacity } = await measure(request, 256, 8);
+const { perSecond: capacity } = flawless(await closedLoop(request, { callers: 256, durationMs: 8000 }));
 await sleep(3000);
 const [resting] = await p99While(capacity / 4, sleep(RESTING_SECONDS * 1000));
 const [moving, joined] = await p99While(capacity / 4, join(4));

@@ -1,11 +1,24 @@
 import { Etcd3 } from "etcd3";
-import { anyKey, checkValue, memoized, ownKey, preload, type System, VALUE } from "./load.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./servers.js";
+import {
+  conditionalPuts,
+  FEW_ITEMS,
+  loaded,
+  memoized,
+  type Preparations,
+  type System,
+  standardWorkloads,
+  withPlainUpdates,
+} from "./system.js";
 
-const KEYS = 10_000;
+const AFTER_ALL_KEYS = "~";
+/** The client's tracing of each call is on by default, and nothing here reads it. */
+const GRPC_OPTIONS = { "grpc.enable_channelz": 0 };
+
+export const etcd: System = { name: "etcd", cannot: { "hot-counter": "it has no increment" }, start };
 
 /** Three members with their defaults. The client talks to the leader, which spares etcd a hop. */
-export async function startEtcd(): Promise<System> {
+async function start(): Promise<Preparations> {
   const urls = (await freePorts(6)).map((port) => `http://127.0.0.1:${port}`);
   const members = [0, 1, 2].map((i) => ({ name: `m${i}`, client: urls[i] as string, peer: urls[i + 3] as string }));
   const cluster = members.map(({ name, peer }) => `${name}=${peer}`).join();
@@ -22,38 +35,33 @@ export async function startEtcd(): Promise<System> {
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     await startServer("etcd", args, process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {});
   }
-  const etcd = await eventually(async () => {
+  const leader = await eventually(async () => {
     for (const { client: hosts } of members) {
-      const client = new Etcd3({ hosts });
+      const client = new Etcd3({ hosts, grpcOptions: GRPC_OPTIONS });
       const status = await client.maintenance.status().catch(() => undefined);
       if (status && status.leader === status.header.member_id) return client;
       client.close();
     }
     throw new Error("etcd elected no leader");
   });
-  const loaded = memoized(() => preload(KEYS, (key) => etcd.put(key).value(VALUE).exec()));
-  const revisions = new Map<string, string>();
-  const guarded = memoized(() =>
-    preload(KEYS, async (key) => revisions.set(key, (await etcd.put(`if:${key}`).value(VALUE)).header.revision)),
-  );
-  // etcd's reads are linearizable by default, so one request serves both workloads.
-  const get = () => loaded().then(() => async () => checkValue(await etcd.get(anyKey(KEYS)).string()));
-  return {
-    name: "etcd",
-    workloads: {
-      put: () => loaded().then(() => () => etcd.put(anyKey(KEYS)).value(VALUE).exec()),
-      get,
-      "linearizable-get": get,
-      async "conditional-put"() {
-        await guarded();
-        return async (caller, callers) => {
-          const key = ownKey(KEYS, caller, callers);
-          const condition = etcd.if(`if:${key}`, "Mod", "==", Number(revisions.get(key)));
-          const { succeeded, header } = await condition.then(etcd.put(`if:${key}`).value(VALUE)).commit();
-          if (!succeeded) throw new Error("An etcd transaction failed its condition");
-          revisions.set(key, header.revision);
-        };
-      },
+  const store = withPlainUpdates({
+    read: (key) => leader.get(key).string(),
+    write: (key, value) => leader.put(key).value(value).exec(),
+    async scan(start, limit) {
+      const { kvs } = await leader.getAll().inRange({ start, end: AFTER_ALL_KEYS }).limit(limit).exec();
+      return kvs.map(({ key, value }) => ({ key: key.toString(), value: value.toString() }));
     },
+  });
+  const workloads = standardWorkloads(memoized(() => loaded(store, FEW_ITEMS)));
+  return {
+    ...workloads,
+    // etcd's reads are linearizable by default.
+    "linearizable-get": workloads.get,
+    "conditional-put": conditionalPuts(async (key, value, revision = "0") => {
+      const condition = leader.if(key, "Mod", "==", Number(revision));
+      const { succeeded, header } = await condition.then(leader.put(key).value(value)).commit();
+      if (!succeeded) throw new Error("An etcd transaction failed its condition");
+      return header.revision;
+    }),
   };
 }

@@ -2,54 +2,35 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import slotOf from "cluster-key-slot";
 import { Redis } from "ioredis";
-import { anyKey, checkValue, memoized, preload, type System, VALUE } from "./load.js";
+import { Dataset } from "../../src/bench/dataset.js";
+import { Shard } from "./redis-shard.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./servers.js";
+import {
+  ITEMS,
+  loaded,
+  memoized,
+  type Preparations,
+  type System,
+  standardWorkloads,
+  withPlainUpdates,
+} from "./system.js";
 
-const KEYS = 100_000;
-const CONNECTIONS_PER_SHARD = 4;
 const run = promisify(execFile);
+const NOT_LINEARIZABLE = "it is not linearizable";
 
-interface Queued {
-  readonly key: string;
-  readonly resolve: (value: unknown) => void;
-  readonly reject: (error: unknown) => void;
-}
-
-/** Sends each turn's commands to one primary as one pipeline. Writes end in `WAIT 1`, so two copies have them. */
-class Shard {
-  private readonly connections: Redis[];
-  private readonly queues: Record<"get" | "set", Queued[]> = { get: [], set: [] };
-  private turns = 0;
-
-  constructor(port: number) {
-    this.connections = Array.from({ length: CONNECTIONS_PER_SHARD }, () => new Redis(port, "127.0.0.1"));
-  }
-
-  send(command: "get" | "set", key: string): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      if (this.queues[command].push({ key, resolve, reject }) === 1) setImmediate(() => void this.flush(command));
-    });
-  }
-
-  private async flush(command: "get" | "set"): Promise<void> {
-    const batch = this.queues[command].splice(0);
-    const pipeline = (this.connections[this.turns++ % CONNECTIONS_PER_SHARD] as Redis).pipeline();
-    for (const { key } of batch) {
-      if (command === "get") pipeline.get(key);
-      else pipeline.set(key, VALUE);
-    }
-    if (command === "set") pipeline.wait(1, 0);
-    const replies = (await pipeline.exec()) ?? [];
-    for (const [index, { resolve, reject }] of batch.entries()) {
-      const [error, value] = replies[index] ?? [new Error("Redis gave no reply")];
-      if (error) reject(error);
-      else resolve(value);
-    }
-  }
-}
+export const redis: System = {
+  name: "Redis Cluster",
+  cannot: {
+    e: "it keeps keys in no order",
+    "conditional-put": NOT_LINEARIZABLE,
+    "linearizable-get": NOT_LINEARIZABLE,
+    "hot-counter": NOT_LINEARIZABLE,
+  },
+  start,
+};
 
 /** Three shards of three copies, each syncing every write. */
-export async function startRedis(): Promise<System> {
+async function start(): Promise<Preparations> {
   const all = await freePorts(18);
   const ports = all.slice(0, 9);
   for (const [index, port] of ports.entries()) {
@@ -83,16 +64,18 @@ export async function startRedis(): Promise<System> {
         throw new Error("Redis Cluster did not form");
       }
     });
-    shardBySlot.fill(new Shard(port), first, last + 1);
+    const shard = new Shard(port);
+    await shard.connected();
+    shardBySlot.fill(shard, first, last + 1);
   }
-  const send = (command: "get" | "set", key: string): Promise<unknown> =>
-    (shardBySlot[slotOf(key)] as Shard).send(command, key);
-  const loaded = memoized(() => preload(KEYS, (key) => send("set", key)));
-  return {
-    name: "Redis Cluster",
-    workloads: {
-      put: () => loaded().then(() => () => send("set", anyKey(KEYS))),
-      get: () => loaded().then(() => async () => checkValue(await send("get", anyKey(KEYS)))),
-    },
-  };
+  const shardOf = (key: string): Shard => shardBySlot[slotOf(key)] as Shard;
+  const store = withPlainUpdates({
+    read: (key) => shardOf(key).get(key),
+    write: (key, value) => shardOf(key).set(key, value),
+  });
+  const dataset = memoized(() => loaded(store, ITEMS));
+  const alone = new Dataset({ ...store, read: (key) => shardOf(key).getAtOnce(key) }, ITEMS);
+  return standardWorkloads((name, callers) =>
+    dataset().then((data) => (name === "get" && callers === 1 ? alone : data)),
+  );
 }

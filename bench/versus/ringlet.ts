@@ -1,15 +1,25 @@
 import { fileURLToPath } from "node:url";
 import { connect } from "../../dist/client/index.js";
-import { anyKey, checkValue, memoized, ownKey, preload, type System, VALUE } from "./load.js";
+import { tableStore } from "../../src/bench/table-store.js";
+import { requestOf } from "../../src/bench/workloads.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./servers.js";
+import {
+  conditionalPuts,
+  FEW_ITEMS,
+  ITEMS,
+  loaded,
+  memoized,
+  type Preparations,
+  type System,
+  standardWorkloads,
+} from "./system.js";
 
-const KEYS = 100_000;
-/** As many as etcd has, since these workloads are compared with it. */
-const STRONG_KEYS = 10_000;
 const BIN = fileURLToPath(new URL("../../bin/ringlet.js", import.meta.url));
 
+export const ringlet: System = { name: "Ringlet", cannot: {}, start };
+
 /** Three peers with the shipped defaults. */
-export async function startRinglet(): Promise<System> {
+async function start(): Promise<Preparations> {
   const ports = await freePorts(3);
   const founder = `127.0.0.1:${ports[0]}`;
   for (const port of ports) {
@@ -21,28 +31,18 @@ export async function startRinglet(): Promise<System> {
     const { settled, members } = await db.status();
     if (!settled || members.length < ports.length) throw new Error("Ringlet did not settle");
   });
-  const loaded = memoized(() => preload(KEYS, (key) => db.put(key, VALUE)));
-  const versions = new Map<string, string>();
-  const strong = memoized(async () => {
-    const table = await db.createTable<string>("strong", { strong: true });
-    await preload(STRONG_KEYS, async (key) => versions.set(key, (await table.put(key, VALUE)).version));
-    return table;
-  });
+  const hashed = memoized(() => loaded(tableStore(db), ITEMS));
+  const ordered = memoized(async () => loaded(tableStore(await db.createTable("ordered", { ordered: true })), ITEMS));
+  const strong = memoized(() => db.createTable("strong", { strong: true }));
+  const strongData = memoized(async () => loaded(tableStore(await strong(), { strong: true }), FEW_ITEMS));
+  const table = db.table("strong");
+  const conditional = conditionalPuts(
+    async (key, value, ifVersion) => (await table.put(key, value, ifVersion ? { ifVersion } : {})).version,
+  );
   return {
-    name: "Ringlet",
-    workloads: {
-      put: () => loaded().then(() => () => db.put(anyKey(KEYS), VALUE)),
-      get: () => loaded().then(() => async () => checkValue((await db.get(anyKey(KEYS)))?.value)),
-      async "conditional-put"() {
-        const table = await strong();
-        return async (caller, callers) => {
-          const key = ownKey(STRONG_KEYS, caller, callers);
-          versions.set(key, (await table.put(key, VALUE, { ifVersion: versions.get(key) as string })).version);
-        };
-      },
-      "linearizable-get": () =>
-        strong().then((table) => async () => checkValue((await table.get(anyKey(STRONG_KEYS)))?.value)),
-      "hot-counter": () => strong().then((table) => () => table.increment("counter")),
-    },
+    ...standardWorkloads((name) => (name === "e" ? ordered() : hashed())),
+    "conditional-put": (callers) => strong().then(() => conditional(callers)),
+    "linearizable-get": async () => requestOf("get", await strongData()),
+    "hot-counter": () => strong().then(() => () => table.increment("counter")),
   };
 }

@@ -1,6 +1,6 @@
 import { access, constants, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { messageOf, RingletError } from "../base/errors.js";
 import { randomBelow, systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
@@ -17,7 +17,7 @@ import {
 } from "../chaos/verdict.js";
 import { TABLE_KINDS, type TableKind } from "../chaos/workload.js";
 import { EXIT_OTHER, reportFailuresAsJson } from "./failure.js";
-import { notEmpty, wholeNumber } from "./flags.js";
+import { listOf, notEmpty, wholeNumber } from "./flags.js";
 import { invocation } from "./invocation.js";
 import { stopRequested } from "./stop-request.js";
 import { note, print, printJson, printTable } from "./terminal.js";
@@ -96,14 +96,6 @@ function settingsOf({ peers, duration, seed, faults, tables, r, w }: ChaosFlags)
     tables: tables ?? TABLE_KINDS,
     r,
     w,
-  };
-}
-
-function listOf<Name extends string>(names: readonly Name[]): (text: string) => Name[] {
-  return (text) => {
-    const given = text.split(",").map((name) => name.trim());
-    if (given.every((name) => names.includes(name as Name))) return names.filter((name) => given.includes(name));
-    throw new InvalidArgumentError(`Choose from ${names.join(", ")}, with commas.`);
   };
 }
 

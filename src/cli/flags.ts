@@ -12,11 +12,11 @@ export interface ClusterFlags {
 }
 
 /** Declares a command that talks to a running cluster. */
-export function clusterCommand(parent: Command, usage: string, description: string): Command {
+export function clusterCommand(parent: Command, usage: string, description: string, peer = peerOption()): Command {
   return parent
     .command(usage)
     .description(description)
-    .addOption(fromEnvironment("--peer <addresses>", "peers to ask, with commas").default(`127.0.0.1:${DEFAULT_PORT}`))
+    .addOption(peer)
     .addOption(fromEnvironment("--token-file <file>", "holds the token, unless RINGLET_TOKEN does").argParser(notEmpty))
     .addOption(tlsCaOption())
     .addOption(noTlsOption())
@@ -24,6 +24,10 @@ export function clusterCommand(parent: Command, usage: string, description: stri
     .on("option:token", refuseToken)
     .option("--json", "print JSON, one object a line")
     .on("option:json", reportFailuresAsJson);
+}
+
+function peerOption(): Option {
+  return fromEnvironment("--peer <addresses>", "peers to ask, with commas").default(`127.0.0.1:${DEFAULT_PORT}`);
 }
 
 /** Left unknown, the option would be quoted in the error, token and all. */
@@ -59,6 +63,14 @@ export function wholeNumber(least: number, most: number): (text: string) => numb
   return (text) => {
     if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
     throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+}
+
+export function listOf<Name extends string>(names: readonly Name[]): (text: string) => Name[] {
+  return (text) => {
+    const given = text.split(",").map((name) => name.trim().toLowerCase());
+    if (given.every((name) => names.includes(name as Name))) return names.filter((name) => given.includes(name));
+    throw new InvalidArgumentError(`Choose from ${names.join(", ")}, with commas.`);
   };
 }
 
