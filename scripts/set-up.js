@@ -15,7 +15,8 @@ try {
     run("npm install --include=dev --ignore-scripts --no-audit --no-fund");
   }
   const sources = readdirSync("src", { recursive: true }).map((name) => `src/${name}`);
-  if (isOlder(BUILT, [...sources, INSTALLED, "tsconfig.json", "scripts/build.js"])) run("node scripts/build.js");
+  const recipe = ["tsconfig.json", "scripts/build.js", "bin/precompiled.js"];
+  if (isOlder(BUILT, [...sources, INSTALLED, ...recipe])) run("node scripts/build.js");
 } catch (error) {
   console.error(error.message);
   process.exitCode = 1;

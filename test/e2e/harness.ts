@@ -19,7 +19,7 @@ const USER_ENV = Object.fromEntries(
 );
 
 export interface RunOptions {
-  env?: Record<string, string>;
+  env?: NodeJS.ProcessEnv;
   cwd?: string;
   input?: string | Buffer;
 }
