@@ -4,7 +4,7 @@ import { isEntryFor } from "./frame.js";
 
 /** Keeps anyone from choosing keys that collide. It changes no result, so simulations still replay. */
 const SEED = (systemRandom() * 2 ** 32) | 0;
-const FIRST_SLOTS = 16;
+const FEWEST_KEYS = 8;
 
 /**
  * Finds a position's entry in a buffer of frames. A `Map` follows a pointer to every string that it compares, and
@@ -12,22 +12,31 @@ const FIRST_SLOTS = 16;
  */
 export class EntryIndex {
   /** Pairs of a hash and an entry's start. No entry starts at 0, which marks a free slot. */
-  private slots = new Int32Array(2 * FIRST_SLOTS);
-  private size = 0;
+  private slots: Int32Array;
+  size = 0;
+
+  /** Growing a large table stalls requests, so it starts with room for `expectedKeys`. */
+  constructor(expectedKeys: number) {
+    this.slots = new Int32Array(4 * 2 ** Math.ceil(Math.log2(Math.max(expectedKeys, FEWEST_KEYS))));
+  }
 
   /** 0 if there is none. */
   get(bytes: Buffer, position: Position): number {
+    if (this.size === 0) return 0;
     return this.slots[this.find(bytes, position, hashPosition(position, SEED)) + 1] as number;
   }
 
-  set(bytes: Buffer, position: Position, start: number): void {
+  /** Returns what `get` gave before. */
+  set(bytes: Buffer, position: Position, start: number): number {
     const hash = hashPosition(position, SEED);
     const { slots } = this;
     const at = this.find(bytes, position, hash);
-    if (slots[at + 1] === 0) this.size++;
+    const replaced = slots[at + 1] as number;
+    if (replaced === 0) this.size++;
     slots[at] = hash;
     slots[at + 1] = start;
     if (this.size * 4 > slots.length) this.grow();
+    return replaced;
   }
 
   private find(bytes: Buffer, position: Position, hash: number): number {

@@ -4,22 +4,32 @@ import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import type { Position } from "../ring/position.js";
 import type { Base, Disk, TableChanges } from "./disk.js";
+import { type Pace, paceOf, restMs } from "./flush-pace.js";
 import type { Segment } from "./segment.js";
 import { SEGMENT_PREFIX, type SyncedItems } from "./synced-items.js";
 
 const CHECKPOINT_KEY = "checkpoint";
 const RETRY_MS = 1000;
-/** While the overlay has room, slices are this much smaller, and each is followed by a rest this many times its length. */
-const UNHURRIED_DIVISOR = 4;
-const REST_RATIO = 2;
-const MAX_REST_MS = 50;
 /** A record counts towards a slice as one more item for each this many bytes. */
 const BYTES_PER_ITEM = 4096;
 
-/** The first journal file that the base may lack anything of, or `undefined` before the first flush. */
-export function readCheckpoint(base: Base): number | undefined {
+/** How much of the journal the base has. */
+export interface Checkpoint {
+  /** The first file that it may lack anything of. */
+  readonly file: number;
+  /** It has all that this file holds below this position. */
+  readonly sweptTo: Position;
+}
+
+/** `undefined` before the first flush. */
+export function readCheckpoint(base: Base): Checkpoint | undefined {
   const bytes = base.meta.peek(CHECKPOINT_KEY);
-  return bytes && new Reader(bytes).whole();
+  const reader = bytes && new Reader(bytes);
+  return reader && { file: reader.whole(), sweptTo: reader.rest().toString("latin1") };
+}
+
+function encodeCheckpoint({ file, sweptTo }: Checkpoint): Buffer {
+  return new Writer().f64(file).rest(Buffer.from(sweptTo, "latin1")).finish();
 }
 
 /** One commit: whole segments, each with its sums, so that the base's sums always describe the base's items. */
@@ -44,7 +54,8 @@ export class Flusher {
     private readonly clock: Clock,
     private readonly log: Log,
     private readonly sliceItems: number,
-    private readonly hasTime: () => boolean,
+    /** The active layer's weight, as a part of that at which it is sealed. */
+    private readonly fill: () => number,
     private readonly onFlushed: () => void,
   ) {}
 
@@ -63,10 +74,8 @@ export class Flusher {
     let slice = first;
     for (let began = this.clock.elapsed(); await this.commit(slice); ) {
       const { next } = slice;
-      if (next !== undefined && this.hasTime()) {
-        // Replicas take the same writes, so they flush together. Flat out, they would leave no core for requests.
-        const restMs = Math.min((this.clock.elapsed() - began) * REST_RATIO, MAX_REST_MS);
-        this.retry = this.clock.after(restMs, () => {
+      if (next !== undefined && this.paceAt(next).rests) {
+        this.retry = this.clock.after(restMs(this.clock.elapsed() - began), () => {
           this.running = this.sweep(this.cut(next));
         });
         return;
@@ -104,42 +113,49 @@ export class Flusher {
     }
     if (this.failure) this.log.info({}, "Flushing to disk works again");
     this.failure = undefined;
-    const { active } = this.synced.overlay;
-    for (const segment of slice.segments) segment.keepDirty((position) => segment.changed && active.has(position));
+    for (const segment of slice.segments) segment.endFlush();
     return !this.stopped;
+  }
+
+  private paceAt(position: Position): Pace {
+    const { segments } = this.synced;
+    return paceOf(this.fill(), segments.indexOf(position) / segments.length);
   }
 
   private cut(from: Position): Slice {
     const { synced } = this;
-    const all = synced.segments;
+    const { segments: all, overlay } = synced;
     const segments: Segment[] = [];
     const items: TableChanges = [];
     const meta: TableChanges = [];
-    let index = synced.indexOf(from);
-    if (synced.mayJoinPrevious(synced.at(index))) index--;
+    let index = all.indexOf(from);
+    if (synced.mayJoinPrevious(all.at(index))) index--;
     // A new segment's items are still counted in an earlier entry, which must be rewritten with it.
-    while (!synced.at(index).stored) index--;
-    const size = this.hasTime() ? this.sliceItems / UNHURRIED_DIVISOR : this.sliceItems;
-    for (let room = size; index < all.length && (room > 0 || synced.at(index).start <= from); index++) {
-      const segment = synced.at(index);
-      const following = all[index + 1];
+    while (!all.at(index).stored) index--;
+    const size = this.sliceItems * this.paceAt(from).slices;
+    for (let room = size; index < all.length && (room > 0 || all.at(index).start <= from); index++) {
+      const segment = all.at(index);
+      const following = all.after(index);
       const joins = synced.mayJoinPrevious(segment) && segments.length > 0;
       if (!segment.changed && !joins && !(following && synced.mayJoinPrevious(following))) continue;
       room -= 1 + this.collect(segment, items);
       if (joins) {
-        synced.at(index - 1).absorb(segment);
+        all.at(index - 1).absorb(overlay, segment);
         meta.push([SEGMENT_PREFIX + segment.start, undefined]);
-        all.splice(index--, 1);
+        all.remove(index--);
       } else segments.push(segment);
     }
     for (const segment of segments) {
       meta.push([SEGMENT_PREFIX + segment.start, segment.sums.encode()]);
-      segment.changed = false;
-      segment.stored = true;
+      segment.beginFlush(overlay);
     }
-    const next = all[index];
-    if (!next) meta.push([CHECKPOINT_KEY, new Writer(8).f64(synced.overlay.active.file).finish()]);
-    else if (!next.stored) {
+    const next = all.after(index - 1);
+    const { file } = overlay.active;
+    meta.push([
+      CHECKPOINT_KEY,
+      encodeCheckpoint(next ? { file: file - 1, sweptTo: next.start } : { file, sweptTo: "" }),
+    ]);
+    if (next && !next.stored) {
       // The entry that covered what follows has just been narrowed.
       meta.push([SEGMENT_PREFIX + next.start, NO_BYTES]);
       next.stored = true;
@@ -150,7 +166,7 @@ export class Flusher {
   /** Returns how much of a slice it took. */
   private collect(segment: Segment, items: TableChanges): number {
     let taken = 0;
-    for (const position of segment.dirtyPositions()) {
+    for (const position of segment.dirtyPositions(this.synced.overlay)) {
       const record = this.synced.overlay.get(position);
       if (record !== undefined) items.push([position, record ?? undefined]);
       taken += 1 + (record?.length ?? 0) / BYTES_PER_ITEM;

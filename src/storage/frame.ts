@@ -47,6 +47,10 @@ export function positionFieldBytes(position: Position): number {
   return 2 + position.length;
 }
 
+export function positionAt(bytes: Buffer, start: number): Position {
+  return new Reader(bytes, start).latin1();
+}
+
 export function isEntryFor(bytes: Buffer, start: number, position: Position): boolean {
   if (bytes.readUInt16BE(start) !== position.length) return false;
   for (let i = 0; i < position.length; i++) if (bytes[start + 2 + i] !== position.charCodeAt(i)) return false;

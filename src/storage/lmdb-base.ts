@@ -2,6 +2,12 @@ import { type Database, open, type RootDatabase } from "lmdb";
 import type { Position, Span } from "../ring/position.js";
 import type { Base, OrderedTable, TableChanges, Visitor } from "./disk.js";
 
+/**
+ * A flush rewrites each page that it touches, in a place of its own. With the usual 4 KiB, a large store spends a disk
+ * operation on nearly every write. A store keeps the size that it was made with.
+ */
+const PAGE_BYTES = 16_384;
+
 /** LMDB lends one buffer for all small values, with a `length` that it overwrites, and its own map for large ones. */
 const lendingEncoder = {
   encode: (value: Buffer): Buffer => value,
@@ -51,7 +57,7 @@ export class LmdbBase implements Base {
 
   constructor(path: string) {
     // On LMDB's defaults, reads see unsynced data and a failed write of the meta page is reported as success.
-    this.root = open({ path, overlappingSync: false, eventTurnBatching: false, noSubdir: false });
+    this.root = open({ path, overlappingSync: false, eventTurnBatching: false, noSubdir: false, pageSize: PAGE_BYTES });
     this.items = new LmdbTable(this.root, "items");
     this.meta = new LmdbTable(this.root, "meta");
   }

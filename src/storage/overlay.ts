@@ -1,49 +1,73 @@
 import { NO_BYTES } from "../base/bytes.js";
 import type { Position } from "../ring/position.js";
 import { EntryIndex } from "./entry-index.js";
-import { positionFieldBytes, recordAt } from "./frame.js";
+import { positionAt, positionFieldBytes, recordAt } from "./frame.js";
 import type { RecordBytes } from "./record.js";
 
-/** What an entry costs in memory beyond its bytes. It also bounds the entries that a restart replays. */
+/** What an entry costs beyond its bytes: some memory, and above all time in a restart. */
 export const ENTRY_WEIGHT = 128;
 const GROWTH = 8;
-const MAX_GROWTH_BYTES = 16 * 1024 * 1024;
+/** Past this a layer takes all the room that it may need, as a copy would stall requests. Unused pages cost nothing. */
+const MAX_COPIED_BYTES = 1024 * 1024;
+const FILE_SPACE = 2 ** 32;
+
+/** Where an entry starts: its file's number and its offset there. A later entry has a higher one, and none has 0. */
+export type Address = number;
 
 /** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
 export class Layer {
   weight = 0;
-  private readonly index = new EntryIndex();
+  readonly index: EntryIndex;
   private bytes = NO_BYTES;
   private length = 0;
   private frameStart = 0;
 
-  constructor(readonly file: number) {}
+  constructor(
+    readonly file: number,
+    private readonly maxBytes: number,
+    expectedKeys: number,
+  ) {
+    this.index = new EntryIndex(expectedKeys);
+  }
+
+  /** Above every entry so far. */
+  get end(): Address {
+    return this.file * FILE_SPACE + this.length;
+  }
 
   addFrame(frame: Buffer): void {
     this.frameStart = this.length;
     this.length += frame.length;
     this.weight += frame.length;
     if (this.length > this.bytes.length) {
-      const grown = Buffer.allocUnsafe(this.length + Math.min(this.length * GROWTH, MAX_GROWTH_BYTES));
+      const room = this.length < MAX_COPIED_BYTES ? this.length * GROWTH : this.length + this.maxBytes;
+      const grown = Buffer.allocUnsafe(room);
       this.bytes.copy(grown, 0, 0, this.frameStart);
       this.bytes = grown;
     }
     this.bytes.set(frame, this.frameStart);
   }
 
-  /** Shows one entry of the last frame added. */
-  reveal(position: Position, placeInFrame: number): void {
-    this.index.set(this.bytes, position, this.frameStart + placeInFrame - positionFieldBytes(position));
-    this.weight += ENTRY_WEIGHT;
+  /** Of an entry in the last frame added. */
+  addressOf(position: Position, placeInFrame: number): Address {
+    return this.file * FILE_SPACE + this.frameStart + placeInFrame - positionFieldBytes(position);
   }
 
-  has(position: Position): boolean {
-    return this.index.get(this.bytes, position) !== 0;
+  /** Shows an entry. Returns the address of the one in this layer that it replaces, or 0. */
+  reveal(position: Position, address: Address): Address {
+    const origin = this.file * FILE_SPACE;
+    const replaced = this.index.set(this.bytes, position, address - origin);
+    this.weight += ENTRY_WEIGHT;
+    return replaced && origin + replaced;
   }
 
   get(position: Position): RecordBytes | null | undefined {
     const start = this.index.get(this.bytes, position);
     return start === 0 ? undefined : recordAt(this.bytes, start + positionFieldBytes(position));
+  }
+
+  positionAt(address: Address): Position {
+    return positionAt(this.bytes, address - this.file * FILE_SPACE);
   }
 }
 
@@ -53,8 +77,11 @@ export class Overlay {
   /** The file before, until all of it is in the base. */
   sealed: Layer | undefined;
 
-  constructor(file: number) {
-    this.active = new Layer(file);
+  constructor(
+    file: number,
+    private readonly maxBytes: number,
+  ) {
+    this.active = new Layer(file, maxBytes, 0);
   }
 
   get weight(): number {
@@ -67,10 +94,16 @@ export class Overlay {
     return record === undefined ? this.sealed?.get(position) : record;
   }
 
+  /** The entry must still be in the overlay. */
+  positionAt(address: Address): Position {
+    const isSealed = address < this.active.file * FILE_SPACE;
+    return (isSealed ? (this.sealed as Layer) : this.active).positionAt(address);
+  }
+
   layerFor(file: number): Layer {
     if (file !== this.active.file) {
       this.sealed = this.active;
-      this.active = new Layer(file);
+      this.active = new Layer(file, this.maxBytes, this.sealed.index.size);
     }
     return this.active;
   }

@@ -1,11 +1,13 @@
 import { Reader } from "../base/bytes.js";
 import { hasCode, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import type { Position } from "../ring/position.js";
 import type { Disk } from "./disk.js";
 import { readCheckpoint } from "./flush.js";
 import { forEachEntry, hasHeaderAfter, readFrames } from "./frame.js";
 import { Overlay } from "./overlay.js";
 import { checkRecord } from "./record.js";
+import type { StoreLimits } from "./store-limits.js";
 import { shareOf } from "./sums.js";
 import { MAX_POSITION_BYTES, SyncedItems } from "./synced-items.js";
 
@@ -21,14 +23,14 @@ const WAY_OUT =
 export async function replay(
   { base, journals }: Disk,
   log: Log,
-  segmentItems: number,
+  { segmentItems, overlayBytes }: StoreLimits,
 ): Promise<{ synced: SyncedItems; offset: number }> {
   const checkpoint = readCheckpoint(base);
-  const first = checkpoint ?? FIRST_FILE;
+  const first = checkpoint?.file ?? FIRST_FILE;
   const files = journals.list();
   const last = Math.max(first, ...files);
   const isNew = checkpoint === undefined && files.length === 0;
-  const synced = new SyncedItems(base, new Overlay(first), segmentItems);
+  const synced = new SyncedItems(base, new Overlay(first, overlayBytes), segmentItems);
   let offset = 0;
   for (let file = first; file <= last && !isNew; file++) {
     const path = journals.pathOf(file);
@@ -44,7 +46,7 @@ export async function replay(
     synced.overlay.layerFor(file);
     for (const frame of frames) {
       try {
-        replayFrame(synced, frame);
+        replayFrame(synced, frame, file === checkpoint?.file ? checkpoint.sweptTo : "");
       } catch (error) {
         throw hasCode(error, "invalid") ? damaged(frame.byteOffset - bytes.byteOffset, error) : error;
       }
@@ -57,11 +59,12 @@ export async function replay(
   return { synced, offset };
 }
 
-function replayFrame(synced: SyncedItems, frame: Buffer): void {
+function replayFrame(synced: SyncedItems, frame: Buffer, sweptTo: Position): void {
   synced.overlay.active.addFrame(frame);
   forEachEntry(frame, (position, place) => {
     // A checksum proves only that these are the bytes that were written.
     if (position.length === 0 || position.length > MAX_POSITION_BYTES) throw new RingletError("invalid", "No position");
+    if (position < sweptTo) return;
     const bytes = new Reader(frame, place).bytes();
     const record = bytes.length > 0 ? checkRecord(bytes) : undefined;
     const held = synced.peek(position);

@@ -1,10 +1,12 @@
 import type { Position } from "../ring/position.js";
 import { hashPosition } from "./entry-index.js";
+import type { Address, Overlay } from "./overlay.js";
 import type { Sums } from "./sums.js";
 
 /** Each this many bytes of an item add to its chance of starting a segment, so that no segment is slow to scan. */
 const BYTES_PER_CHANCE = 4096;
 const BOUNDARY_SEED = 0x811c9dc5;
+const NONE: readonly Position[] = [];
 
 /** The items from `start` to the next segment's start. */
 export class Segment {
@@ -14,45 +16,75 @@ export class Segment {
   stored = false;
   /** What made `start` a boundary is gone, so the next flush joins it to the segment before. */
   orphaned = false;
-  private dirty: Position[] = [];
-  private isSorted = true;
+  /** Writes since `dirty` was last brought up to date. Kept as strings, they would weigh on every garbage collection. */
+  private touched: Address[] | undefined;
+  /** In order. */
+  private dirty = NONE;
+  /** What the commit that is under way holds, in order. */
+  private flushing = NONE;
+  /** Every entry from here on is among `touched` or `dirty`. */
+  private listedFrom: Address = 1;
 
   constructor(
     readonly start: Position,
     public sums: Sums,
   ) {}
 
-  touch(position: Position): void {
-    this.dirty.push(position);
-    this.isSorted = false;
+  /** Notes a write. `replaced` is the key's entry before it, or 0. */
+  touch(address: Address, replaced: Address): void {
     this.changed = true;
+    if (replaced >= this.listedFrom) return;
+    if (this.touched) this.touched.push(address);
+    else this.touched = [address];
   }
 
   /** Every position at which the base may differ from the overlay, in order. */
-  dirtyPositions(): readonly Position[] {
-    if (!this.isSorted) this.dirty = this.dirty.sort().filter((position, at, all) => position !== all[at + 1]);
-    this.isSorted = true;
-    return this.dirty;
+  dirtyPositions(overlay: Overlay): readonly Position[] {
+    if (this.touched) {
+      this.dirty = union(
+        this.dirty,
+        this.touched.map((address) => overlay.positionAt(address)),
+      );
+      this.touched = undefined;
+    }
+    return this.flushing.length > 0 ? union(this.flushing, this.dirty) : this.dirty;
   }
 
-  keepDirty(isKept: (position: Position) => boolean): void {
-    this.dirty = this.dirty.filter(isKept);
+  /** A commit has taken its sums and all its dirty items. */
+  beginFlush(overlay: Overlay): void {
+    this.flushing = this.dirtyPositions(overlay);
+    this.dirty = NONE;
+    this.listedFrom = overlay.active.end;
+    this.changed = false;
+    this.stored = true;
   }
 
-  splitOff(start: Position, sums: Sums): Segment {
+  endFlush(): void {
+    this.flushing = NONE;
+  }
+
+  splitOff(overlay: Overlay, start: Position, sums: Sums): Segment {
     const upper = new Segment(start, sums);
-    const dirty = this.dirtyPositions();
-    upper.dirty = dirty.filter((position) => position >= start);
-    this.dirty = dirty.slice(0, dirty.length - upper.dirty.length);
+    upper.dirty = this.dirtyPositions(overlay).filter((position) => position >= start);
+    upper.listedFrom = this.listedFrom;
+    this.dirty = this.dirty.filter((position) => position < start);
+    this.flushing = this.flushing.filter((position) => position < start);
     this.sums.exclude(sums);
     upper.changed = this.changed = true;
     return upper;
   }
 
-  absorb(next: Segment): void {
+  absorb(overlay: Overlay, next: Segment): void {
     this.sums.include(next.sums);
-    for (const position of next.dirty) this.touch(position);
+    this.dirty = this.dirtyPositions(overlay).concat(next.dirtyPositions(overlay));
   }
+}
+
+function union(a: readonly Position[], b: readonly Position[]): Position[] {
+  return a
+    .concat(b)
+    .sort()
+    .filter((position, at, all) => position !== all[at + 1]);
 }
 
 /** It depends on the item alone, so replicas agree on their boundaries and a comparison of one span rarely scans. */

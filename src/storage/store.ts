@@ -1,4 +1,4 @@
-import { type Clock, sleep } from "../base/clock.js";
+import { type Clock, sleep, type Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Position, type Span, successor } from "../ring/position.js";
@@ -8,29 +8,15 @@ import type { Derived } from "./index-entries.js";
 import { diskFailure, Journal, type Waiter } from "./journal.js";
 import { mergeRecords, type RecordBytes } from "./record.js";
 import { replay } from "./replay.js";
+import { DEFAULT_LIMITS, type StoreLimits } from "./store-limits.js";
 import type { Summary, Totals } from "./sums.js";
 import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
 
-export interface StoreLimits {
-  /** A flush starts at this much in the overlay. More makes flushes cheaper and restarts slower. */
-  readonly flushBytes: number;
-  /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */
-  readonly overlayBytes: number;
-  /** Items in one commit of a flush or one step of `dropSpan`. More is cheaper, and holds up requests for longer. */
-  readonly sliceItems: number;
-  /** Items in an average segment. More saves memory, and lengthens the scans at a summary's edges. */
-  readonly segmentItems: number;
-}
-
-const MIB = 1024 * 1024;
-const DEFAULT_LIMITS: StoreLimits = {
-  flushBytes: 20 * MIB,
-  overlayBytes: 64 * MIB,
-  sliceItems: 1024,
-  segmentItems: 256,
-};
-const DROP_SLICE_BYTES = 4 * MIB;
+const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 const DROP_BACKOFF_MS = 20;
+/** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
+const LULL_FILL = 1 / 32;
+const LULL_MS = 5000;
 
 export interface StoreOptions {
   readonly disk: Disk;
@@ -70,13 +56,14 @@ export class Store {
   private readonly flusher: Flusher;
   private readonly states = new Map<string, Buffer | undefined>();
   private stateWrites: Promise<unknown> = Promise.resolve();
+  private lull: Timer | undefined;
   private closing: Promise<void> | undefined;
 
   /** The store owns the disk from here on, and closes it if it cannot open. */
   static async open(options: StoreOptions): Promise<Store> {
     const limits = { ...DEFAULT_LIMITS, ...options.limits };
     try {
-      const { synced, offset } = await replay(options.disk, options.log, limits.segmentItems);
+      const { synced, offset } = await replay(options.disk, options.log, limits);
       return new Store(options, limits, synced, offset);
     } catch (error) {
       await options.disk.close();
@@ -94,8 +81,8 @@ export class Store {
   ) {
     this.disk = disk;
     this.clock = clock;
-    const hasTime = (): boolean => synced.overlay.active.weight < Math.min(limits.flushBytes, limits.overlayBytes / 4);
-    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, hasTime, () => this.flushIfDue());
+    const fill = (): number => this.fill;
+    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.flushIfDue());
     this.journal = new Journal({
       files: disk.journals,
       clock,
@@ -265,6 +252,7 @@ export class Store {
 
   /** Syncs what was applied. Later calls throw `unavailable`. */
   close(): Promise<void> {
+    this.lull?.cancel();
     this.closing ??= Promise.all([this.flusher.stop(), this.journal.close(), this.stateWrites]).then(() =>
       this.disk.close(),
     );
@@ -307,8 +295,23 @@ export class Store {
 
   private flushIfDue(): void {
     this.flusher.startIfDue();
+    const { fill } = this;
+    if (fill >= 1) this.rotate();
+    else if (fill >= LULL_FILL && !this.lull && !this.closing) this.watchForLull(fill);
+  }
+
+  private watchForLull(fill: number): void {
+    this.lull = this.clock.after(LULL_MS, () => {
+      this.lull = undefined;
+      if (this.fill >= fill && this.fill < fill + LULL_FILL / 8) this.rotate();
+      else this.flushIfDue();
+    });
+  }
+
+  /** The active layer is sealed at 1. */
+  private get fill(): number {
     const { flushBytes, overlayBytes } = this.limits;
-    if (this.synced.overlay.active.weight >= Math.min(flushBytes, overlayBytes / 2)) this.rotate();
+    return this.synced.overlay.active.weight / Math.min(flushBytes, overlayBytes / 2);
   }
 
   /** The overlay holds two files at most. */

@@ -3,6 +3,7 @@ import type { Base, Visitor } from "./disk.js";
 import type { Overlay } from "./overlay.js";
 import type { RecordBytes } from "./record.js";
 import { Segment, startsSegment } from "./segment.js";
+import { SegmentList } from "./segment-list.js";
 import { type Share, type Summary, Sums, shareOf, type Totals } from "./sums.js";
 
 export const MAX_POSITION_BYTES = 1800;
@@ -30,7 +31,7 @@ interface Piece extends Span {
 /** All that a crash cannot take back: the overlay on top of the base, cut into segments that keep their own sums. */
 export class SyncedItems {
   /** In order, and never empty: the first starts at "". */
-  readonly segments: Segment[] = [];
+  readonly segments = new SegmentList();
   private aligned = new Set<Position>();
 
   constructor(
@@ -42,13 +43,12 @@ export class SyncedItems {
     base.meta.visit(SEGMENT_KEYS, false, (key, value) => {
       if (value.length === 0) uncounted.push(this.segments.length);
       const sums = value.length === 0 ? new Sums() : Sums.decode(value);
-      this.segments.push(new Segment(key.slice(SEGMENT_PREFIX.length), sums));
+      this.addStored(key.slice(SEGMENT_PREFIX.length), sums);
       return true;
     });
-    if (this.segments.length === 0) this.segments.push(new Segment("", new Sums()));
-    for (const segment of this.segments) segment.stored = true;
+    if (this.segments.length === 0) this.addStored("", new Sums());
     for (const index of uncounted) {
-      const segment = this.at(index);
+      const segment = this.segments.at(index);
       segment.sums = this.count(segment, { start: segment.start, end: this.endOf(index) }, 0);
     }
   }
@@ -60,10 +60,11 @@ export class SyncedItems {
 
   /** The change's frame must be the last that the overlay was given. */
   reveal({ position, place, before, after }: Change): void {
-    this.overlay.active.reveal(position, place);
-    const index = this.indexOf(position);
-    const segment = this.at(index);
-    segment.touch(position);
+    const { active } = this.overlay;
+    const address = active.addressOf(position, place);
+    const index = this.segments.indexOf(position);
+    const segment = this.segments.at(index);
+    segment.touch(address, active.reveal(position, address));
     if (before) segment.sums.remove(before);
     if (after) segment.sums.add(after);
     if (position === segment.start) segment.orphaned = !after;
@@ -116,12 +117,12 @@ export class SyncedItems {
     const former = this.aligned;
     this.aligned = new Set(boundaries.filter((boundary) => boundary !== "" && boundary < END_OF_SPACE));
     for (const boundary of this.aligned) {
-      const index = this.indexOf(boundary);
-      if (this.at(index).start !== boundary) this.split(index, boundary);
+      const index = this.segments.indexOf(boundary);
+      if (this.segments.at(index).start !== boundary) this.split(index, boundary);
     }
     for (const boundary of former) {
       if (this.aligned.has(boundary)) continue;
-      const segment = this.at(this.indexOf(boundary));
+      const segment = this.segments.at(this.segments.indexOf(boundary));
       segment.orphaned = segment.changed = true;
     }
   }
@@ -130,28 +131,20 @@ export class SyncedItems {
     return segment.orphaned && !this.aligned.has(segment.start);
   }
 
-  at(index: number): Segment {
-    return this.segments[index] as Segment;
-  }
-
-  indexOf(position: Position): number {
-    let low = 0;
-    for (let high = this.segments.length - 1; low < high; ) {
-      const middle = (low + high + 1) >> 1;
-      if (this.at(middle).start <= position) low = middle;
-      else high = middle - 1;
-    }
-    return low;
+  private addStored(start: Position, sums: Sums): void {
+    const segment = new Segment(start, sums);
+    segment.stored = true;
+    this.segments.insert(this.segments.length, segment);
   }
 
   private endOf(index: number): Position {
-    return this.segments[index + 1]?.start ?? END_OF_SPACE;
+    return this.segments.after(index)?.start ?? END_OF_SPACE;
   }
 
   private split(index: number, start: Position): void {
-    const segment = this.at(index);
+    const segment = this.segments.at(index);
     const sums = this.count(segment, { start, end: this.endOf(index) }, segment.sums.lastExpiry);
-    this.segments.splice(index + 1, 0, segment.splitOff(start, sums));
+    this.segments.insert(index + 1, segment.splitOff(this.overlay, start, sums));
   }
 
   private sumsOf(piece: Piece, now = 0): Sums {
@@ -169,11 +162,11 @@ export class SyncedItems {
 
   /** Leaves out empty segments, whose dropped items may still fill the base. */
   private *pieces(span: Span, reverse = false): Generator<Piece> {
-    const first = this.indexOf(span.start);
-    const last = this.indexOf(span.end);
+    const first = this.segments.indexOf(span.start);
+    const last = this.segments.indexOf(span.end);
     for (let step = 0; step <= last - first; step++) {
       const index = reverse ? last - step : first + step;
-      const segment = this.at(index);
+      const segment = this.segments.at(index);
       const segmentEnd = this.endOf(index);
       const start = index === first ? span.start : segment.start;
       const end = index === last && span.end < segmentEnd ? span.end : segmentEnd;
@@ -184,7 +177,9 @@ export class SyncedItems {
 
   /** Returns false if the visitor stopped it. */
   private visitSegment(segment: Segment, span: Span, reverse: boolean, visitor: Visitor): boolean {
-    const dirty = segment.dirtyPositions().filter((position) => span.start <= position && position < span.end);
+    const dirty = segment
+      .dirtyPositions(this.overlay)
+      .filter((position) => span.start <= position && position < span.end);
     // The next one to visit is at the end.
     if (!reverse) dirty.reverse();
     let going = true;

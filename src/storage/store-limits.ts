@@ -1,0 +1,19 @@
+export interface StoreLimits {
+  /** A flush starts at this much in the overlay. More makes flushes cheaper and restarts slower. */
+  readonly flushBytes: number;
+  /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */
+  readonly overlayBytes: number;
+  /** Items in one commit of a flush or one step of `dropSpan`. More is cheaper, and holds up requests for longer. */
+  readonly sliceItems: number;
+  /** Items in an average segment. More saves memory, and lengthens the scans at a summary's edges. */
+  readonly segmentItems: number;
+}
+
+const MIB = 1024 * 1024;
+
+export const DEFAULT_LIMITS: StoreLimits = {
+  flushBytes: 52 * MIB,
+  overlayBytes: 128 * MIB,
+  sliceItems: 1024,
+  segmentItems: 256,
+};
