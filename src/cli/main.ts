@@ -1,4 +1,5 @@
 import { addChaosCommand } from "./chaos.js";
+import { addBenchCommand } from "./commands/bench.js";
 import { addCompareCommand } from "./commands/compare.js";
 import { addHotCommands } from "./commands/hot.js";
 import { addIndexCommands } from "./commands/indexes.js";
@@ -28,6 +29,7 @@ const COMMAND_GROUPS = [
   addCompareCommand,
   addRepairCommand,
   addChaosCommand,
+  addBenchCommand,
 ];
 
 runProgram(COMMAND_GROUPS);

@@ -12,7 +12,7 @@ export interface StartFlags extends Omit<PeerOptions, "log"> {
 
 /** What a peer tells the process that forked it. */
 export type PeerNews =
-  | { readonly type: "serving"; readonly id: string }
+  | { readonly type: "serving"; readonly id: string; readonly address: string }
   | { readonly type: "ended"; readonly code: ErrorCode; readonly message: string };
 
 export async function start({ logLevel, ...options }: StartFlags): Promise<void> {
@@ -40,7 +40,7 @@ async function serve(options: PeerOptions, log: Log): Promise<void> {
   const serveToTheEnd = async (): Promise<"left"> => {
     await peer.serving;
     log.info({ id }, `Serving at ${address}`);
-    void tellParent({ type: "serving", id });
+    void tellParent({ type: "serving", id, address });
     const reason = await peer.stopped;
     if (reason) throw reason;
     return "left";

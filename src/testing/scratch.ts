@@ -22,8 +22,13 @@ export class Scratch {
   private closed = false;
 
   forkPeer(): ChildProcess {
+    return this.fork(built("peer-main"), [this.dir]);
+  }
+
+  fork(file: string, args: string[], env = process.env): ChildProcess {
     if (this.closed) throw new Error("This cluster was closed");
-    const child = fork(built("peer-main"), [this.dir], {
+    const child = fork(file, args, {
+      env,
       detached: true,
       execArgv: [],
       stdio: ["ignore", "ignore", "pipe", "ipc"],
