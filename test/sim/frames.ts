@@ -2,14 +2,20 @@ import type { Call } from "../../src/transport/call.js";
 import type { Sim } from "./cluster.js";
 import type { Fate, Frame } from "./network.js";
 
-/** The bodies of this call in a frame. A handshake has none. */
-export function bodiesOf({ bytes }: Frame, call: Pick<Call<unknown, unknown>, "code">) {
-  const bodies: Buffer[] = [];
+/** A handshake has none. */
+export function messagesOf({ bytes }: Frame) {
+  const messages: { code: number; id: number; body: Buffer }[] = [];
   for (let at = 4, end = 0; at + 9 <= bytes.length; at = end) {
     end = at + 9 + bytes.readUInt32BE(at + 5);
-    if (bytes[at] === call.code && end <= bytes.length) bodies.push(bytes.subarray(at + 9, end));
+    if (end > bytes.length) break;
+    messages.push({ code: bytes[at], id: bytes.readUInt32BE(at + 1), body: bytes.subarray(at + 9, end) });
   }
-  return bodies;
+  return messages;
+}
+
+/** The bodies of this call in a frame. */
+export function bodiesOf(frame: Frame, call: Pick<Call<unknown, unknown>, "code">) {
+  return messagesOf(frame).flatMap(({ code, body }) => (code === call.code ? [body] : []));
 }
 
 export const REPLY = { code: 0 };
