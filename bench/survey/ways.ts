@@ -1,0 +1,162 @@
+// The ways in, behind one interface, so that each feature is written once.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { Agent, request } from "node:http";
+import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import type { Database } from "../../dist/client/index.js";
+import { BIN, PLAIN_ENV } from "../local-cluster.js";
+
+export interface Found {
+  readonly value?: unknown;
+  readonly version: string;
+}
+
+export interface Conditions {
+  readonly ttl?: string;
+  readonly after?: string;
+  readonly ifVersion?: string;
+}
+
+export interface Listed {
+  readonly key: string;
+  readonly value?: unknown;
+}
+
+/** With `where` a find, with `key` a query, and otherwise a scan. */
+export interface Wish {
+  readonly limit: number;
+  readonly key?: string;
+  readonly where?: string;
+  readonly prefix?: string;
+  readonly cursor?: string;
+}
+
+/** Every method fails by rejecting. A way leaves out what it does not offer. */
+export interface Way {
+  /** Where that is fewer than a cell would use. */
+  readonly maxCallers?: number;
+  get(table: string, key: string): Promise<Found | undefined>;
+  put(table: string, key: string, value: string, conditions?: Conditions): Promise<Found>;
+  delete(key: string): Promise<unknown>;
+  increment(table: string, key: string): Promise<number>;
+  list(table: string, wish: Wish): Promise<{ items: readonly Listed[]; cursor?: string | undefined }>;
+  update?(key: string, change: (value: unknown) => string): Promise<Found>;
+  getMany?(keys: readonly string[]): Promise<readonly (Found | undefined)[]>;
+  putMany?(entries: readonly (readonly [string, string])[]): Promise<readonly Found[]>;
+  import?(path: string): Promise<unknown>;
+  export?(table: string): AsyncIterable<string>;
+}
+
+const NO_CONFLICT = {
+  merge: (): never => {
+    throw new Error("An update met a conflict, though it was the key's only writer");
+  },
+};
+
+export function library(db: Database): Way {
+  return {
+    get: (table, key) => db.table(table).get(key),
+    put: (table, key, value, conditions) => db.table(table).put(key, value, conditions),
+    delete: (key) => db.delete(key),
+    increment: (table, key) => db.table(table).increment(key),
+    list(name, { key, where, ...options }) {
+      const table = db.table(name);
+      return (where ? table.find([where], options) : key ? table.query(key, options) : table.scan(options)).page();
+    },
+    update: (key, change) => db.update(key, change, NO_CONFLICT),
+    getMany: (keys) => db.getMany(keys),
+    putMany: (entries) => db.putMany(entries),
+  };
+}
+
+export function http(address: string): Way {
+  const [host, port] = address.split(":");
+  const agent = new Agent({ keepAlive: true });
+  const send = (
+    method: string,
+    path: string,
+    headers = {},
+    body?: string,
+  ): Promise<{ value: string; version: string }> =>
+    new Promise((resolve, reject) => {
+      const sent = request({ host, port, agent, method, path, headers }, (response) => {
+        const chunks: Buffer[] = [];
+        response.on("error", reject).on("data", (chunk) => chunks.push(chunk));
+        response.on("end", () => {
+          const value = Buffer.concat(chunks).toString();
+          if (response.statusCode !== 200 && response.statusCode !== 204) reject(new Error(value));
+          else resolve({ value, version: response.headers.etag?.slice(1, -1) ?? "" });
+        });
+      });
+      sent.on("error", reject).end(body);
+    });
+  const item = (table: string, key: string): string => `/v1/kv/${table}/${encodeURIComponent(key)}`;
+  const batch = async (requests: object[]): Promise<Found[]> => {
+    const { results } = JSON.parse((await send("POST", "/v1/batch", {}, JSON.stringify({ requests }))).value);
+    for (const { error } of results) if (error) throw new Error(error.message);
+    return results;
+  };
+  return {
+    get: (table, key) => send("GET", item(table, key)),
+    put(table, key, value, { ttl, after, ifVersion } = {}) {
+      const conditions = { ...(after && { "ringlet-after": after }), ...(ifVersion && { "if-match": ifVersion }) };
+      return send(
+        "PUT",
+        item(table, key) + (ttl ? `?ttl=${ttl}` : ""),
+        { "content-type": "text/plain", ...conditions },
+        value,
+      );
+    },
+    delete: (key) => send("DELETE", item("default", key)),
+    increment: async (table, key) => Number((await send("POST", `${item(table, key)}?increment=1`)).value),
+    list: async (table, wish) =>
+      JSON.parse((await send("GET", `/v1/kv/${table}?${new URLSearchParams(Object.entries(wish))}`)).value),
+    getMany: (keys) => batch(keys.map((key) => ({ op: "get", key }))),
+    putMany: (entries) => batch(entries.map(([key, value]) => ({ op: "put", key, value }))),
+  };
+}
+
+/** One process for each request, as a shell script has. */
+export function commandLine(address: string): Way {
+  const launch = (args: string[], input = ""): { stdout: Readable; done: Promise<string> } => {
+    const child = spawn(process.execPath, [BIN, ...args, `--peer=${address}`], { env: PLAIN_ENV });
+    // One that ends without reading has its exit code to say why.
+    child.stdin.on("error", () => {}).end(input);
+    const done = Promise.all([text(child.stderr), once(child, "exit")]).then(([remarks, [code]]) =>
+      code === 0 ? remarks : Promise.reject(new Error(`ringlet ${args[0]} exited with ${code}: ${remarks}`)),
+    );
+    return { stdout: child.stdout, done };
+  };
+  const run = async <Line>(args: string[], input?: string): Promise<{ lines: Line[]; remarks: string }> => {
+    const { stdout, done } = launch([...args, "--json"], input);
+    const [output, remarks] = await Promise.all([text(stdout), done]);
+    return { lines: output.split("\n").flatMap((line) => (line ? [JSON.parse(line)] : [])), remarks };
+  };
+  const answer = async (args: string[], input?: string): Promise<Found> => (await run(args, input)).lines[0] as Found;
+  const flags = (options: object): string[] =>
+    Object.entries(options).map(([name, value]) => `--${name.replace("ifVersion", "if-version")}=${value}`);
+  return {
+    maxCallers: 1,
+    get: (table, key) => answer(["get", key, ...flags({ table })]),
+    put: (table, key, value, conditions) => answer(["put", key, ...flags({ table, ...conditions })], value),
+    delete: (key) => answer(["delete", key]),
+    increment: async (table, key) => Number((await answer(["increment", key, ...flags({ table })])).value),
+    async list(table, { key, where, ...options }) {
+      const command = where ? ["find", where] : key ? ["query", key] : ["scan"];
+      const { lines, remarks } = await run<Listed>([...command, ...flags({ table, ...options })]);
+      return { items: lines, cursor: remarks ? JSON.parse(remarks).cursor : undefined };
+    },
+    import: (path) => run(["import", path]),
+    async *export(table) {
+      const { stdout, done } = launch(["export", ...flags({ table })]);
+      try {
+        yield* createInterface({ input: stdout });
+      } finally {
+        stdout.destroy();
+        await done;
+      }
+    },
+  };
+}
