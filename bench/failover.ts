@@ -2,6 +2,7 @@
 //   npm run build && npx tsx bench/failover.ts [--only quorum|strong] [--rounds 3] [--items 500000]
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import { closedLoop } from "../src/bench/closed-loop.js";
 import { figuresOf, formatMs } from "../src/chaos/figures.js";
 import type { Operation } from "../src/chaos/history.js";
 import { printTable } from "../src/cli/terminal.js";
@@ -43,23 +44,20 @@ async function timed(
   during: (timings: Timing[]) => Promise<void>,
 ): Promise<Timing[]> {
   const timings: Timing[] = [];
-  let running = true;
-  const loops = Array.from({ length: callers }, async () => {
-    while (running) {
-      const start = performance.now();
-      const outcome = await request().then(
-        () => "ok",
-        (error) => error.code,
-      );
-      timings.push({ start, end: performance.now(), outcome });
-      await sleep(1);
-    }
-  });
+  const timeOne = async (): Promise<void> => {
+    const start = performance.now();
+    const outcome = await request().then(
+      () => "ok",
+      (error) => error.code,
+    );
+    timings.push({ start, end: performance.now(), outcome });
+    await sleep(1);
+  };
+  const over = new AbortController();
+  const load = closedLoop(timeOne, { callers, durationMs: Number.POSITIVE_INFINITY, signal: over.signal });
   await sleep(WARM_UP_MS);
-  await during(timings).finally(() => {
-    running = false;
-  });
-  await Promise.all(loops);
+  await during(timings).finally(() => over.abort());
+  await load;
   return timings;
 }
 

@@ -1,8 +1,11 @@
 // How soon all of five real peers know that one was killed or frozen, and whether full CPU load brings a false death or a
 // fight between owners.
 // Usage: npm run bench:detection -- [rounds] [seconds of load]
+
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { closedLoop } from "../src/bench/closed-loop.js";
+import { flawless } from "../src/bench/measurement.js";
 import { type Run, Sandbox, until } from "../test/e2e/harness.js";
 import { showTargets } from "./targets.js";
 
@@ -50,13 +53,11 @@ async function underLoad(): Promise<void> {
   const spinners = SPINNERS_A_CORE * availableParallelism();
   for (let i = 0; i < spinners; i++) box.spawn(process.execPath, ["-e", `while (Date.now() < ${endsAt});`]);
   let puts = 0;
-  const caller = async (): Promise<void> => {
-    while (Date.now() < endsAt) {
-      await db.put(`load:${puts++}`, "x".repeat(100));
-      await counters.increment(`counter:${puts % 10_000}`);
-    }
+  const request = async (): Promise<void> => {
+    await db.put(`load:${puts++}`, "x".repeat(100));
+    await counters.increment(`counter:${puts % 10_000}`);
   };
-  await Promise.all(Array.from({ length: CALLERS }, caller));
+  flawless(await closedLoop(request, { callers: CALLERS, durationMs: endsAt - Date.now() }));
   const deaths = ALL.flatMap((peer) => verdicts(peer, "dead", startedAt)).length;
   const takeovers = (await termsWon()) - termsBefore;
   console.log(`\n${loadSeconds} s with ${spinners} spinning processes, ${puts} puts and as many increments:`);

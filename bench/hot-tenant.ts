@@ -1,6 +1,7 @@
 // Four real peers, one copy a range, and three tenants at 480, 160 and 160 requests a second, left alone for a minute.
 //   npm run bench:hot
 import { setTimeout as sleep } from "node:timers/promises";
+import { fixedRate } from "../src/bench/fixed-rate.js";
 import { print, printTable } from "../src/cli/terminal.js";
 import { startCluster } from "../src/testing/index.js";
 
@@ -19,20 +20,21 @@ try {
   const sorts = Array.from({ length: ITEMS }, (_, sort) => sort);
   for (const tenant of new Set(TURNS)) await table.putMany(sorts.map((sort) => [[tenant, sort], sort]));
 
-  let [sent, failed] = [0, 0];
-  const startedAt = performance.now();
-  const sender = setInterval(() => {
-    while (sent < ((performance.now() - startedAt) * RATE) / 1000) {
-      const key = [TURNS[sent++ % TURNS.length] as string, Math.floor(Math.random() * ITEMS)] as const;
-      (Math.random() < WRITES ? table.put(key, key[1]) : table.get(key)).catch(() => failed++);
-    }
-  }, 5);
+  let sent = 0;
+  const request = (): Promise<unknown> => {
+    const key = [TURNS[sent++ % TURNS.length] as string, Math.floor(Math.random() * ITEMS)] as const;
+    return Math.random() < WRITES ? table.put(key, key[1]) : table.get(key);
+  };
+  const over = new AbortController();
+  const endless = { durationMs: Number.POSITIVE_INFINITY, signal: over.signal };
+  const load = fixedRate(request, { perSecond: RATE, callers: RATE, ...endless });
   const steps: number[][] = [];
   try {
     while (steps.length < STEPS) steps.push(await ratesOver(STEP_MS));
   } finally {
-    clearInterval(sender);
+    over.abort();
   }
+  const { errors: failed, rateKept } = await load;
 
   const listed: unknown[] = [];
   for await (const { value } of table.query("acme")) listed.push(value);
@@ -46,7 +48,8 @@ try {
     `The busiest peer ends at ${busiest} requests a second, against a limit of ${LIMIT}.`,
     `${failed} of ${sent} requests failed. The big tenant's list is ${isWhole ? "complete and in order" : "WRONG"}.`,
   );
-  if (busiest > LIMIT || failed > 0 || !isWhole) process.exitCode = 1;
+  if (!rateKept) print(`The rate of ${RATE} a second was NOT kept.`);
+  if (busiest > LIMIT || !rateKept || failed > 0 || !isWhole) process.exitCode = 1;
 } finally {
   await cluster.close();
 }

@@ -1,6 +1,7 @@
 // Times `ringlet import` of a CSV file against the client's own puts of the same rows, on three peers.
 import { createWriteStream, readFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
+import { forEachIndex } from "../src/bench/closed-loop.js";
 import { Sandbox } from "../test/e2e/harness.js";
 
 const ROWS = Number(process.argv[2] ?? 1_000_000);
@@ -31,11 +32,7 @@ async function timed(run: (box: Sandbox) => Promise<unknown>): Promise<number> {
 
 const puts = await timed(async (cluster) => {
   const db = await cluster.connect([0]);
-  let next = 0;
-  const caller = async () => {
-    while (next < ROWS) await db.put(`user:${next}`, rowOf(next++));
-  };
-  await Promise.all(Array.from({ length: CALLERS }, caller));
+  await forEachIndex(ROWS, { callers: CALLERS }, (i) => db.put(`user:${i}`, rowOf(i)));
 });
 
 const residentMiB: number[] = [];

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
 import { closedLoop } from "../../src/bench/closed-loop.js";
 import { fixedRate } from "../../src/bench/fixed-rate.js";
+import { describeFailures } from "../../src/bench/measurement.js";
 import { listOf, positiveNumber, wholeNumber } from "../../src/cli/flags.js";
 import { etcd } from "./etcd.js";
 import { redis } from "./redis.js";
@@ -88,7 +89,8 @@ async function compare(workload: Workload, among: System[], callers: number, rat
       const prepare = started.get(system)?.[workload];
       if (!prepare) throw new Error(`${system.name} has no workload ${workload}`);
       if (!warm.has(system.name + workload)) {
-        await closedLoop(await prepare(MANY_CALLERS), { callers: MANY_CALLERS, durationMs: WARM_UP_MS });
+        const warmUp = { callers: MANY_CALLERS, durationMs: WARM_UP_MS };
+        checkWarmUp(system, await closedLoop(await prepare(MANY_CALLERS), warmUp));
         warm.add(system.name + workload);
       }
       const request = await prepare(callers);
@@ -96,7 +98,7 @@ async function compare(workload: Workload, among: System[], callers: number, rat
         rate === undefined
           ? closedLoop(request, { callers, durationMs })
           : fixedRate(request, { callers, durationMs, perSecond: rate });
-      if (round === 0) await run(LEAD_IN_MS);
+      if (round === 0) checkWarmUp(system, await run(LEAD_IN_MS));
       await rest();
       const measured = await run(1000 * (options.seconds ?? secondsFor(workload, load)));
       runs.set(system, [...(runs.get(system) ?? []), measured]);
@@ -105,6 +107,11 @@ async function compare(workload: Workload, among: System[], callers: number, rat
   cells.push({ workload, load, runs });
   printCell({ workload, load, runs }, among, ringlet);
   return runs;
+}
+
+function checkWarmUp({ name }: System, warmUp: Run): void {
+  for (const failure of describeFailures(warmUp)) console.error(`While ${name} warmed up, ${failure}`);
+  if (warmUp.errors > 0) process.exitCode = 1;
 }
 
 /** Heavy writes run long enough to pay for Ringlet's flushes, and paced runs span a whole period of its repair. */
