@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import { RingletError } from "./errors.js";
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);

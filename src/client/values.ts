@@ -1,4 +1,4 @@
-import { isUtf8 } from "node:buffer";
+import { Buffer, isUtf8 } from "node:buffer";
 import { messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { type Content, NEVER, type ValueKind } from "../storage/content.js";

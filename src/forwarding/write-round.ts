@@ -38,12 +38,15 @@ export class WriteRound implements Waiter<Beyond | undefined> {
 
   start(): void {
     const { parts } = this;
+    let isOwedHere = false;
     for (const peer of holdersOf(this.range)) {
       if (this.holding.includes(peer)) continue;
-      if (peer === parts.self) this.storeHere();
+      if (peer === parts.self) isOwedHere = true;
       else if (parts.reach.has(peer)) parts.links.call(peer, replicaWriteCall, this.write, this);
       else this.fail(undefined, peer);
     }
+    // Last, so that the others' frames leave before this peer turns to its disk.
+    if (isOwedHere) this.storeHere();
     this.finishIfQuorum();
   }
 

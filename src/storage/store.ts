@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import { type Clock, sleep, type Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
@@ -16,7 +17,7 @@ const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 const DROP_BACKOFF_MS = 20;
 /** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
 const LULL_FILL = 1 / 32;
-const LULL_MS = 5000;
+const LULL_MS = 20_000;
 
 export interface StoreOptions {
   readonly disk: Disk;

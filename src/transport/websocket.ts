@@ -25,6 +25,7 @@ class WebSocketStream implements Socket {
   // It remembers its headers. What holds a token is truly private, so that logging a connection cannot print it.
   readonly #socket: WebSocket;
   private events: SocketEvents | undefined;
+  private mayHaveBacklog = false;
 
   constructor(
     socket: WebSocket,
@@ -59,11 +60,15 @@ class WebSocketStream implements Socket {
   }
 
   get backlogBytes(): number {
-    return this.#socket.bufferedAmount;
+    // Every request asks, and the answer lies several getters deep.
+    const bytes = this.mayHaveBacklog ? this.#socket.bufferedAmount : 0;
+    this.mayHaveBacklog = bytes > 0;
+    return bytes;
   }
 
   send(frame: Buffer): void {
     this.#socket.send(frame);
+    this.mayHaveBacklog = true;
   }
 
   pause(): void {
