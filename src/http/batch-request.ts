@@ -30,6 +30,8 @@ const targetSchema = v.object(
   'A request needs an op and a key, as in {"op": "get", "key": "cart:ada"}',
 );
 
+const TARGET_MEMBERS = Object.keys(targetSchema.entries);
+
 export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "op" | "table"> {
   readonly key: Key;
   readonly options: Record<string, unknown>;
@@ -53,28 +55,32 @@ export function parseBatch({ source, value }: { source: string; value: unknown }
   });
 }
 
-function parseRequest(request: unknown, source: string): BatchRequest {
-  const result = v.safeParse(targetSchema, request, { abortEarly: true });
+function parseRequest(parsed: unknown, source: string): BatchRequest {
+  const result = v.safeParse(targetSchema, parsed, { abortEarly: true });
   if (!result.success) throw new RingletError("invalid", result.issues[0].message);
   const members = memberSources(source);
-  const { sort: given, ...named } = result.output;
+  const { op, table, key: name, sort } = result.output;
   // From its text, since `JSON.parse` would round a long integer to the sort key of another item.
-  const sortKey = typeof given === "number" ? parseNumber(members.get("sort") as string, "sort") : given;
-  const target = { ...named, key: sortKey === undefined ? named.key : ([named.key, sortKey] as const) };
-  const allowed = ["op", "table", "key", "sort", ...BATCH_OPTIONS[target.op]];
-  for (const name of members.keys()) {
-    if (allowed.includes(name)) continue;
-    const shown = JSON.stringify(name.slice(0, 40));
-    throw new RingletError("invalid", `Unknown option ${shown}: ${target.op} takes ${allowed.join(", ")}`);
+  const sortKey = typeof sort === "number" ? parseNumber(members.get("sort") as string, "sort") : sort;
+  const key = sortKey === undefined ? name : ([name, sortKey] as const);
+  const request = parsed as Record<string, unknown>;
+  const { value } = request;
+  const options: Record<string, unknown> = {};
+  for (const member of members.keys()) {
+    if (TARGET_MEMBERS.includes(member)) continue;
+    if (!BATCH_OPTIONS[op].includes(member)) {
+      const [shown, allowed] = [JSON.stringify(member.slice(0, 40)), [...TARGET_MEMBERS, ...BATCH_OPTIONS[op]]];
+      throw new RingletError("invalid", `Unknown option ${shown}: ${op} takes ${allowed.join(", ")}`);
+    }
+    if (member !== "value") options[member] = request[member];
   }
-  const { op, table, key, sort, value, ...options } = request as Record<string, unknown>;
   // `JSON.parse` would round a long fraction to a whole number.
   if (!/^-?\d+$/.test(members.get("by") ?? "1")) throw new RingletError("invalid", "by must be a whole number");
-  if (target.op !== "put") return { ...target, options, bytes: NO_BYTES };
+  if (op !== "put") return { op, table, key, options, bytes: NO_BYTES };
   const text = members.get("value");
   if (text === undefined) throw new RingletError("invalid", "A put needs a value");
-  const { kind = typeof value === "string" ? "text" : "json" } = options;
-  return { ...target, options: { ...options, kind }, bytes: bytesOf(kind as ValueKind, value, text) };
+  if (options.kind === undefined) options.kind = typeof value === "string" ? "text" : "json";
+  return { op, table, key, options, bytes: bytesOf(options.kind as ValueKind, value, text) };
 }
 
 function bytesOf(kind: ValueKind, value: unknown, source: string): Buffer {

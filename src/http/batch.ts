@@ -81,7 +81,8 @@ function* wavesOf(entries: readonly Entry[]): Generator<Entry[]> {
   const items = new Set<string>();
   for (const entry of entries) {
     const request = entry instanceof RingletError ? undefined : entry;
-    const item = request && JSON.stringify([request.table, request.key]);
+    // Two items may share this name, which only puts them in different waves.
+    const item = request && `${request.table} ${request.key}`;
     if (wave.length === MAX_WAVE_REQUESTS || gets === MAX_WAVE_GETS || (item && items.has(item))) {
       yield wave;
       wave = [];
@@ -98,17 +99,17 @@ function* wavesOf(entries: readonly Entry[]): Generator<Entry[]> {
 /** A write's result, or a reading that is still to be given room. */
 async function perform(
   database: Database,
-  { op, key, options, bytes, ...request }: BatchRequest,
+  { op, key, options, bytes, table: name }: BatchRequest,
 ): Promise<Buffer | Reading> {
-  const table = database.table(request.table);
+  const table = database.table(name);
   if (op === "get") return table.read(key, options, (reading) => reading);
   if (op === "increment") {
     const { by = 1, ...rest } = options;
     const item = await table.incrementItem(key, by as number, rest, (item) => item);
     return Buffer.from(JSON.stringify({ status: 200, kind: "json", ...item }));
   }
-  const written = await (op === "put" ? table.put(key, bytes, options) : table.delete(key, options));
-  return Buffer.from(JSON.stringify({ status: 204, ...written }));
+  const { version, sloppy } = await (op === "put" ? table.put(key, bytes, options) : table.delete(key, options));
+  return Buffer.from(JSON.stringify({ status: 204, version, sloppy }));
 }
 
 function readingResult(reading: Reading): Buffer {

@@ -10,9 +10,8 @@ export function childSources(json: string): string[] {
   let start = 0;
   for (let at = 0; at < json.length; at++) {
     const char = json[at];
-    if (char === '"') {
-      for (at++; at < json.length && json[at] !== '"'; at++) if (json[at] === "\\") at++;
-    } else if (char === "[" || char === "{") {
+    if (char === '"') at = endOfString(json, at);
+    else if (char === "[" || char === "{") {
       if (++depth === 1) start = at + 1;
     } else if (char === "]" || char === "}" ? --depth === 0 : depth === 1 && (char === "," || char === ":")) {
       children.push(json.slice(start, at).trim());
@@ -20,6 +19,16 @@ export function childSources(json: string): string[] {
     }
   }
   return children[0] === "" ? [] : children;
+}
+
+/** The quote that closes the string opened at `start`: the first that follows an even number of backslashes. */
+function endOfString(json: string, start: number): number {
+  for (let at = json.indexOf('"', start + 1); at >= 0; at = json.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (json[at - backslashes - 1] === "\\") backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return json.length;
 }
 
 /** The text of each member of a valid JSON object. A repeated name is refused, since one of the two would be dropped. */

@@ -9,6 +9,7 @@ import { type Content, NEVER } from "../storage/content.js";
 import { errorMember, statusOf } from "./replies.js";
 
 const COMMA = Buffer.from(",");
+const BRACE = Buffer.from("}");
 const NOT_FOUND = new RingletError("not-found", "The key has no value");
 
 /** Why a reading is not one plain value, if it is not. */
@@ -41,22 +42,28 @@ export function itemJson(first: object, reading: Reading, more = ""): Buffer {
   const { version, basis } = reading;
   const contents = reading.contents.map(trueToKind);
   const [content] = contents;
-  const members = JSON.stringify({
-    ...first,
-    version,
-    expiresAt: expiryOf(reading),
-    sloppy: basis === "quorum" ? undefined : true,
-    ...(contents.length > 1 ? { kinds: contents.map(({ kind }) => kind) } : { kind: content?.kind }),
-  });
-  const head = members.slice(0, -1) + more;
-  if (contents.length > 1) return jsonList(`${head},"values":`, contents.map(valueJson), "}");
-  return joined(content ? [`${head},"value":`, valueJson(content), "}"] : [head, "}"]);
+  const expiry = expiryOf(reading);
+  // By hand, as spreading these into one object took longer than reading the item. None of them needs escaping.
+  let head = JSON.stringify(first).slice(0, -1);
+  head += `${head === "{" ? "" : ","}"version":"${version}"`;
+  if (expiry) head += `,"expiresAt":"${expiry}"`;
+  if (basis !== "quorum") head += ',"sloppy":true';
+  if (!content) return Buffer.from(`${head}${more}}`);
+  if (contents.length === 1)
+    return joined([`${head},"kind":"${content.kind}"${more},"value":`, valueJson(content), BRACE]);
+  const kinds = JSON.stringify(contents.map(({ kind }) => kind));
+  return jsonList(`${head},"kinds":${kinds}${more},"values":`, contents.map(valueJson), "}");
 }
 
 /** An array of elements that are JSON already, between two pieces of text. */
 export function jsonList(before: string, elements: readonly Buffer[], after: string): Buffer {
-  const list = elements.flatMap((element, index) => (index === 0 ? [element] : [COMMA, element]));
-  return joined([`${before}[`, ...list, `]${after}`]);
+  const pieces: (string | Buffer)[] = [`${before}[`];
+  for (const element of elements) {
+    if (pieces.length > 1) pieces.push(COMMA);
+    pieces.push(element);
+  }
+  pieces.push(`]${after}`);
+  return joined(pieces);
 }
 
 /** Stored JSON goes in as it is. Parsing it would round its numbers. */
