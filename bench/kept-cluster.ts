@@ -50,6 +50,14 @@ export function checkText(key: string, bytes: number, found: unknown): void {
     throw new Error(`A read gave ${found === undefined ? "nothing" : "the wrong value"}`);
 }
 
+/** A write after a version that is sent again, because a peer was slow, may conflict with itself. Nothing else may. */
+export const MERGING_TWINS = {
+  merge(values: unknown[]): unknown {
+    if (new Set(values).size > 1) throw new Error("A key had different values at once");
+    return values[0];
+  },
+};
+
 export function commandWithKeep(name: string): Command {
   return new Command(name).option("--keep <folder>", "load clusters here on first use, and reuse them later", notEmpty);
 }

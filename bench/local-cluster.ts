@@ -172,14 +172,19 @@ export class LocalCluster {
 
   /** Waits for the work that a load leaves behind, so that it runs in nobody else's time. Gives how long that went on. */
   async rest(): Promise<number> {
+    const busyMs = await this.restAtMost(MAX_REST_MS);
+    if (busyMs >= MAX_REST_MS)
+      reportFault(`The peers in ${this.dir} were still busy ${MAX_REST_MS / 1000} s after their load`);
+    return busyMs;
+  }
+
+  async restAtMost(limitMs: number, restingMs = RESTING_MS): Promise<number> {
     const startedAt = performance.now();
     for (;;) {
       const [before, busyMs] = [this.cpuMs(), performance.now() - startedAt];
-      await sleep(RESTING_MS);
-      if (this.cpuMs() - before < RESTING_SHARE * RESTING_MS) return busyMs;
-      if (busyMs < MAX_REST_MS) continue;
-      reportFault(`The peers in ${this.dir} were still busy ${MAX_REST_MS / 1000} s after their load`);
-      return busyMs;
+      if (busyMs >= limitMs) return busyMs;
+      await sleep(restingMs);
+      if (this.cpuMs() - before < RESTING_SHARE * restingMs) return busyMs;
     }
   }
 

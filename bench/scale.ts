@@ -4,7 +4,7 @@ import { randomBelow } from "../src/base/random.js";
 import { closedLoop, type Request } from "../src/bench/closed-loop.js";
 import { describeFailures, type Measurement } from "../src/bench/measurement.js";
 import { positiveNumber, wholeNumber } from "../src/cli/flags.js";
-import { checkText, commandWithKeep, KeptCluster, keyOf, SMALL_BYTES, textOf } from "./kept-cluster.js";
+import { checkText, commandWithKeep, KeptCluster, keyOf, MERGING_TWINS, SMALL_BYTES, textOf } from "./kept-cluster.js";
 import { MIB, type Server } from "./local-cluster.js";
 import { figure, medianAndSpread, printMarkdownTable, printParagraph, reportFault, verdict } from "./markdown.js";
 import { median } from "./targets.js";
@@ -47,7 +47,7 @@ class Subject {
     return () => {
       const key = this.anyKey();
       if (workload === "Put") return db.put(key, textOf(key, SMALL_BYTES));
-      return db.get(key).then((item) => checkText(key, SMALL_BYTES, item?.value));
+      return db.get(key, MERGING_TWINS).then((item) => checkText(key, SMALL_BYTES, item?.value));
     };
   }
 

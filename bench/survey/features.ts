@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Database } from "../../dist/client/index.js";
 import { randomBelow } from "../../src/base/random.js";
 import type { Request } from "../../src/bench/closed-loop.js";
-import { checkText, keyOf, SMALL_BYTES, textOf } from "../kept-cluster.js";
+import { checkText, keyOf, MERGING_TWINS, SMALL_BYTES, textOf } from "../kept-cluster.js";
 import { scratchDirectory } from "../versus/servers.js";
 import { documentOf, erase, FIRST_SPARE, groupOf, keysFrom, type Size, store } from "./data.js";
 import type { Conditions, Found, Way, Wish } from "./ways.js";
@@ -64,7 +64,8 @@ async function overwrite(
   { table, count, keysOf }: Choices,
   write: (choice: number) => Promise<unknown>,
 ): Promise<Trial> {
-  const read = (choice: number): Promise<(Found | undefined)[]> => db.table(table).getMany(keysOf(choice));
+  const read = (choice: number): Promise<(Found | undefined)[]> =>
+    db.table(table).getMany(keysOf(choice), table === "strong" ? {} : MERGING_TWINS);
   const before = await Promise.all(Array.from({ length: callers }, (_, caller) => read(caller)));
   const begun = new Set<number>();
   const check = async (caller: number): Promise<void> => {
@@ -84,6 +85,12 @@ async function overwrite(
   };
 }
 
+/** For writes after a version: later cells must not meet the conflicts that a retry may have left. */
+async function thenResolving({ db, size }: Setting, written: Set<string>, trial: Promise<Trial>): Promise<Trial> {
+  const { finish, ...rest } = await trial;
+  return { ...rest, finish: async () => finish?.().finally(() => store(db, [...written], size.bytes)) };
+}
+
 function inMainTable({ first, items }: Size, together = 1): Choices {
   const keysOf = (choice: number): string[] => keysFrom(first + choice * together, together);
   return { table: "default", count: Math.floor(items / together), keysOf };
@@ -96,10 +103,13 @@ const putAfter =
     const count = Math.min(countIn(table, size), size.spare, MAX_VERSIONS);
     const keys = keysFrom(size.first + randomBelow(Math.random, countIn(table, size) - count + 1), count);
     const versions = (await db.table(table).getMany(keys)).map((found) => found?.version as string);
-    return overwrite(setting, { table, count, keysOf: (at) => keys.slice(at, at + 1) }, async (at) => {
+    const written = new Set<string>();
+    const trial = overwrite(setting, { table, count, keysOf: (at) => keys.slice(at, at + 1) }, async (at) => {
       const key = keys[at] as string;
+      if (table !== "strong") written.add(key);
       versions[at] = (await way.put(table, key, textOf(key, size.bytes), conditionOn(versions[at] as string))).version;
     });
+    return thenResolving(setting, written, trial);
   };
 
 const listGroup =
@@ -196,13 +206,16 @@ export const FEATURES: Record<string, Feature> = {
     const { way, size } = setting;
     const { update } = way;
     if (!update) return undefined;
-    return overwrite(setting, inMainTable(size), (choice) => {
+    const written = new Set<string>();
+    const trial = overwrite(setting, inMainTable(size), (choice) => {
       const key = keyOf(size.first + choice);
+      written.add(key);
       return update(key, (value) => {
         checkText(key, size.bytes, value);
         return value as string;
       });
     });
+    return thenResolving(setting, written, trial);
   },
   "put after": putAfter("default", (after) => ({ after })),
   "conditional put": putAfter("strong", (ifVersion) => ({ ifVersion })),

@@ -40,6 +40,10 @@ const flags = commandWithKeep("bench:survey")
   .parse()
   .opts<{ keep?: string; items: number; seconds: number } & Record<"features" | "ways" | "sizes", string[]>>();
 const CELL_MS = flags.seconds * 1000;
+/** The first cells would otherwise also time the compiling of what all requests share. */
+const WARM_UP_MS = CELL_MS * 2;
+/** For the flush of what was written before. On a large table it may take longer, and then runs beside the cells. */
+const rest = (): Promise<number> => cluster.restAtMost(2000, 250);
 
 async function measure(feature: string, setting: Setting, durationMs: number): Promise<string> {
   const trial = await FEATURES[feature]?.(setting);
@@ -64,6 +68,12 @@ async function survey(name: string, way: Way, size: Size, isFirst: boolean): Pro
   // They are there only for their own cells, or they would be most of what a scan of the small table reads.
   const visitors = size.bytes === SMALL_BYTES ? [] : keysFrom(size.first, size.items);
   await store(db, visitors, size.bytes);
+  if (isFirst && setting.callers > 1)
+    for (const feature of ["put", "get"])
+      await measure(feature, setting, WARM_UP_MS).catch((error) =>
+        reportFault(`Warming up ${name}: ${messageOf(error)}`),
+      );
+  await rest();
   const cells: string[] = [];
   for (const feature of flags.features) {
     try {
@@ -100,7 +110,6 @@ for (const name of flags.ways) {
     console.error(`Surveyed ${name} with ${size.name}, after ${secondsSoFar()} s`);
   }
   await close?.();
-  await cluster.rest();
 }
 await cluster.stop();
 
@@ -112,7 +121,7 @@ printParagraph(
 );
 printParagraph(
   `A cell has items a second, and in brackets a request's median time in ms, from one run of ${flags.seconds} s. An empty`,
-  "one is not offered. The command line starts a process for each request, one at a time. HTTP is driven by node:http,",
+  "one is not offered. The command line starts a process for each request, one at a time, and this large process is slow to start one. HTTP is driven by node:http,",
   "which costs more than the peer does. `forwarded` asks a fourth peer that holds nothing, and `tls` is the client with",
   `TLS and tokens on every link. The survey took ${secondsSoFar()} s.`,
 );

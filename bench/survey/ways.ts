@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { Database } from "../../dist/client/index.js";
+import { MERGING_TWINS } from "../kept-cluster.js";
 import { BIN, PLAIN_ENV } from "../local-cluster.js";
 
 export interface Found {
@@ -49,12 +50,6 @@ export interface Way {
   export?(table: string): AsyncIterable<string>;
 }
 
-const NO_CONFLICT = {
-  merge: (): never => {
-    throw new Error("An update met a conflict, though it was the key's only writer");
-  },
-};
-
 export function library(db: Database): Way {
   return {
     get: (table, key) => db.table(table).get(key),
@@ -65,7 +60,7 @@ export function library(db: Database): Way {
       const table = db.table(name);
       return (where ? table.find([where], options) : key ? table.query(key, options) : table.scan(options)).page();
     },
-    update: (key, change) => db.update(key, change, NO_CONFLICT),
+    update: (key, change) => db.update(key, change, MERGING_TWINS),
     getMany: (keys) => db.getMany(keys),
     putMany: (entries) => db.putMany(entries),
   };
