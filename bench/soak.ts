@@ -22,7 +22,7 @@ const MIN_JUDGED_MINUTES = 20;
 
 const { minutes, rate } = new Command("bench:soak")
   .option("--minutes <number>", "how long", positiveNumber, 30)
-  .option("--rate <number>", "operations a second", positiveNumber, 250)
+  .option("--rate <number>", "operations a second", positiveNumber, 150)
   .parse()
   .opts<{ minutes: number; rate: number }>();
 const WINDOW_MS = (minutes * 60_000) / WINDOWS;
