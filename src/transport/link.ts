@@ -56,6 +56,12 @@ const DEFAULT_TIMEOUT_MS = 5000;
 const FULL_FRAME_BYTES = 128 * 1024;
 /** If all of a turn's requests went as one, each process would wait idle while the next one worked on them. */
 const FULL_CLIENT_BATCH = 128;
+/**
+ * Behind this many unanswered calls, a client's next frame waits for their answers, but no longer than `MAX_HOLD_MS`.
+ * Each frame costs the cluster six messages and three syncs, so a steady trickle of small ones would saturate it.
+ */
+const HOLD_BEHIND_CALLS = 4;
+const MAX_HOLD_MS = 2;
 /** Past either of these, a new call fails as `overloaded`. */
 const MAX_PENDING_CALLS = 32_768;
 const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
@@ -74,7 +80,7 @@ export class Link {
   /** The other side's id, or "" for a client. */
   readonly peer: PeerId;
   /** Messages in the frame that leaves at the end of this turn. */
-  batched = 0;
+  private batched = 0;
   /** A call went slow and nothing has been heard since: the other side may be frozen or cut off. */
   stalled = false;
   open = true;
@@ -95,6 +101,8 @@ export class Link {
   private frame: Writer | undefined;
   private lastFrameBytes = 0;
   private flushDue = false;
+  private hold: Timer | undefined;
+  private readonly gathers: boolean;
   private nextId = 1;
   private readonly pending = new PendingCalls<Pending>();
   private sweeper: Timer | undefined;
@@ -109,6 +117,7 @@ export class Link {
     readonly remote: Identity,
   ) {
     this.peer = remote.id ?? "";
+    this.gathers = channel === "client";
     this.answering = new Answering(local, this, socket);
     socket.listen({ frame: (bytes) => this.receive(bytes), closed: (reason) => this.close(reason) });
   }
@@ -163,6 +172,17 @@ export class Link {
     for (const { id } of this.pending.list()) this.pending.take(id)?.waiter.fail(lost, this.peer);
   }
 
+  /** Whether one more call would share a frame with others. */
+  get isGathering(): boolean {
+    return this.batched > 0 || (this.awaitsTurn && this.pending.size < FULL_CLIENT_BATCH);
+  }
+
+  /** Old calls that are stuck do not count: only those sent after the latest to be answered. */
+  private get awaitsTurn(): boolean {
+    const ahead = Math.min(this.pending.size, this.nextId - 1 - this.latestAnswered) - this.batched;
+    return this.gathers && ahead >= HOLD_BEHIND_CALLS;
+  }
+
   private isFull(): boolean {
     return this.pending.size >= MAX_PENDING_CALLS || this.socket.backlogBytes > MAX_BACKLOG_BYTES;
   }
@@ -198,7 +218,8 @@ export class Link {
     this.flushDue = true;
     this.local.clock.soon(() => {
       this.flushDue = false;
-      this.flush();
+      if (this.frame && this.awaitsTurn) this.hold ??= this.local.clock.after(MAX_HOLD_MS, () => this.flush());
+      else this.flush();
       this.answering.endTurn();
       if (this.socket.backlogBytes > MAX_UNREAD_BYTES) this.close("it does not read its replies");
       this.turnMessages = 0;
@@ -217,6 +238,8 @@ export class Link {
     const { frame } = this;
     if (!frame) return;
     this.frame = undefined;
+    this.hold?.cancel();
+    this.hold = undefined;
     this.batched = 0;
     this.lastFrameBytes = frame.length;
     frame.patchU32(0, this.local.epoch());
@@ -285,6 +308,7 @@ export class Link {
     const pending = this.pending.take(id);
     if (!pending) return;
     this.latestAnswered = id;
+    if (this.hold) this.endTurnSoon();
     let reply: unknown;
     let failure: RingletError | undefined;
     try {

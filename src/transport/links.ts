@@ -114,7 +114,7 @@ export class Links {
   /** How good a choice the peer is for a call that others could answer too. Dials it if it has no link. */
   readiness(peer: PeerId): Readiness {
     const link = this.linkTo(peer);
-    if (link) return link.stalled ? STALLED : link.batched > 0 ? BATCHING : IDLE;
+    if (link) return link.stalled ? STALLED : link.isGathering ? BATCHING : IDLE;
     this.connect(peer);
     return this.failureOf(peer) ? UNREACHABLE : this.slowDials.has(peer) ? STALLED : DIALLING;
   }
