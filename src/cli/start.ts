@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type ErrorCode, messageOf, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { checkPeerOptions, type PeerOptions } from "../server/peer-options.js";
@@ -39,6 +40,7 @@ async function serve(options: PeerOptions, log: Log): Promise<void> {
   const { id, address } = peer;
   const serveToTheEnd = async (): Promise<"left"> => {
     await peer.serving;
+    tuneGarbageCollection();
     log.info({ id }, `Serving at ${address}`);
     void tellParent({ type: "serving", id, address });
     const reason = await peer.stopped;
@@ -48,6 +50,14 @@ async function serve(options: PeerOptions, log: Log): Promise<void> {
   const end = await Promise.race([serveToTheEnd(), stop]).finally(() => peer.close());
   if (end === "left") await tellParent({ type: "ended", code: "removed", message: "It left the cluster" });
   log.info({}, "Stopped");
+}
+
+/** Only where the process is the peer's own. Not before it serves, as changed flags void Node's cache of compiled code. */
+function tuneGarbageCollection(): void {
+  // V8 counts passing buffers against a limit set by the small heap, and would collect all of it every second.
+  setFlagsFromString("--heap-growing-percent=250");
+  // So little survives that waiting for other threads takes longer than the work.
+  setFlagsFromString("--no-parallel-scavenge");
 }
 
 function tellParent(news: PeerNews): Promise<unknown> {

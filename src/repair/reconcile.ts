@@ -118,7 +118,10 @@ class Reconciliation {
 
   /** Mends the difference, or returns the smaller ones that it consists of. */
   private async mend(difference: Difference): Promise<Difference[]> {
-    const cuts = this.cutsOf(difference);
+    const boundaries = this.parts.store.divide(difference.span, FAN_OUT);
+    // From here on, records are read. Under load, most differences were writes on their way, which have now arrived.
+    if (boundaries.length === 0 && (await this.compare(difference.span, [])).length === 0) return [];
+    const cuts = this.cutsOf(difference, boundaries);
     if (cuts.length > 0) {
       const smaller = await this.compare(difference.span, cuts);
       if (this.isGentle) await this.options.onBytes?.(0, 0);
@@ -129,11 +132,10 @@ class Reconciliation {
   }
 
   /** Empty when narrowing would cost more than it saves. */
-  private cutsOf({ span, ours, theirs }: Difference): Position[] {
+  private cutsOf({ span, ours, theirs }: Difference, boundaries: Position[]): Position[] {
     const gap = Math.abs(ours - theirs);
     const fewer = Math.min(ours, theirs);
     if (fewer <= FEW_ITEMS || gap > fewer * FAN_OUT) return [];
-    const boundaries = this.parts.store.divide(span, FAN_OUT);
     if (boundaries.length > 0 || gap > FAN_OUT / 2) return boundaries;
     const { items } = pageOf(this.parts.store, span);
     const step = Math.max(FEW_ITEMS / 2, Math.ceil(items.length / FAN_OUT));

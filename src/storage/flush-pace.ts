@@ -8,8 +8,8 @@ const SMALLEST_SLICE = 0.25;
 const LARGEST_SLICE = 4;
 /** A sweep that is late by a whole layer would take this many slices at once. */
 const SLICES_PER_LAG = 8;
-const REST_RATIO = 2;
-const MAX_REST_MS = 50;
+const REST_RATIO = 8;
+const MAX_REST_MS = 25;
 
 export interface Pace {
   /** The size of the next commit, in slices. */
