@@ -32,9 +32,9 @@ interface Reporters {
 }
 
 export function serveStatus(parts: Parts, pid: number, reporters: Reporters): void {
-  const own = (): Report => ownReport(parts, reporters);
+  const own = (): Promise<Report> => parts.store.counted.then(() => ownReport(parts, reporters));
   parts.handlers.serve(reportCall, own);
-  parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, own())));
+  parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, await own())));
 }
 
 export function ownReport(

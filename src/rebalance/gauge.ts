@@ -54,7 +54,7 @@ export function serveGauge(parts: RoundParts): void {
 export async function gauge(parts: RoundParts, { sizes = false } = {}): Promise<Gauged> {
   const members = parts.maps.current.members.filter(({ state }) => state !== "removed");
   const question = { draws: MAX_DRAWS / members.length, sizes };
-  const answers = await askLiving(parts, gaugeCall, question, read(parts, question));
+  const answers = await askLiving(parts, gaugeCall, question, await read(parts, question));
   const readings = [...answers.values()];
   const draws = readings.flatMap((reading) => reading.draws);
   // Traffic that has only just begun would look lighter than it is over the whole window.
@@ -72,7 +72,8 @@ export async function gauge(parts: RoundParts, { sizes = false } = {}): Promise<
   };
 }
 
-function read({ self, maps, membership, store, meter }: RoundParts, question: Question): Reading {
+async function read({ self, maps, membership, store, meter }: RoundParts, question: Question): Promise<Reading> {
+  if (question.sizes) await store.counted;
   const isJudge = ({ replicas }: Range): boolean =>
     replicas.toSorted().find((peer) => membership.liveness(peer) === "alive") === self;
   return {

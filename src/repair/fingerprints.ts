@@ -26,6 +26,7 @@ export function rangesHeldBy(map: ClusterMap, ...peers: PeerId[]): Range[] {
 export function serveFingerprints(parts: Parts): void {
   const { handlers, maps, store, self } = parts;
   handlers.serve(fingerprintsCall, async ({ epoch, fingerprint }, { peer }) => {
+    await store.counted;
     await maps.reach(epoch, MAP_WAIT_MS);
     const map = maps.current;
     await store.sync();
@@ -45,6 +46,7 @@ export function serveFingerprints(parts: Parts): void {
  */
 export async function differingRanges(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
   const { maps, store, links, self } = parts;
+  await store.counted;
   const map = maps.current;
   await store.sync();
   const shared = rangesHeldBy(map, self, peer);

@@ -60,7 +60,8 @@ export class Flusher {
   ) {}
 
   startIfDue(): void {
-    if (!this.running && !this.stopped && this.synced.overlay.sealed) this.running = this.sweep(this.cut(""));
+    const { overlay, isCounted } = this.synced;
+    if (!this.running && !this.stopped && overlay.sealed && isCounted) this.running = this.sweep(this.cut(""));
   }
 
   async stop(): Promise<void> {

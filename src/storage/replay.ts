@@ -8,7 +8,6 @@ import { forEachEntry, hasHeaderAfter, readFrames } from "./frame.js";
 import { Overlay } from "./overlay.js";
 import { checkRecord } from "./record.js";
 import type { StoreLimits } from "./store-limits.js";
-import { shareOf } from "./sums.js";
 import { MAX_POSITION_BYTES, SyncedItems } from "./synced-items.js";
 
 const FIRST_FILE = 1;
@@ -66,9 +65,7 @@ function replayFrame(synced: SyncedItems, frame: Buffer, sweptTo: Position): voi
     if (position.length === 0 || position.length > MAX_POSITION_BYTES) throw new RingletError("invalid", "No position");
     if (position < sweptTo) return;
     const bytes = new Reader(frame, place).bytes();
-    const record = bytes.length > 0 ? checkRecord(bytes) : undefined;
-    const held = synced.peek(position);
-    const before = held && shareOf(position, held);
-    synced.reveal({ position, place, before, after: record && shareOf(position, record) });
+    if (bytes.length > 0) checkRecord(bytes);
+    synced.revealUncounted(position, place);
   });
 }

@@ -14,6 +14,8 @@ export class Segment {
   changed = false;
   /** The base has an entry for it. Until then, the entry before it covers its items. */
   stored = false;
+  /** If not, its sums are still those of the base, and leave out its dirty items. */
+  isCounted = true;
   /** What made `start` a boundary is gone, so the next flush joins it to the segment before. */
   orphaned = false;
   /** Writes since `dirty` was last brought up to date. Kept as strings, they would weigh on every garbage collection. */

@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import { type Clock, sleep, type Timer } from "../base/clock.js";
+import { type Clock, nextTurn, sleep, type Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Position, type Span, successor } from "../ring/position.js";
@@ -51,6 +51,11 @@ export class Store {
     after: RecordBytes | undefined,
     isLeaving: boolean,
   ) => readonly Derived[] | undefined = () => undefined;
+  /**
+   * Resolves once the sums have caught up with the replayed journal. Sums are right before that too, but asking for
+   * those of a large span then holds up requests.
+   */
+  readonly counted: Promise<void>;
   private readonly disk: Disk;
   private readonly clock: Clock;
   private readonly journal: Journal;
@@ -96,7 +101,7 @@ export class Store {
         this.flushIfDue();
       },
     });
-    this.flushIfDue();
+    this.counted = this.countReplayed();
   }
 
   /** Goes up whenever unsynced writes are rolled back after a disk error. */
@@ -292,6 +297,15 @@ export class Store {
     this.checkPosition(position);
     const record = this.journal.unsynced(position);
     return record === undefined ? this.synced.peek(position) : (record ?? undefined);
+  }
+
+  private async countReplayed(): Promise<void> {
+    while (!this.synced.isCounted) {
+      await nextTurn(this.clock);
+      if (this.closing) return;
+      this.synced.countSome(this.limits.sliceItems);
+    }
+    this.flushIfDue();
   }
 
   private flushIfDue(): void {

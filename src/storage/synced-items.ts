@@ -33,21 +33,23 @@ export class SyncedItems {
   /** In order, and never empty: the first starts at "". */
   readonly segments = new SegmentList();
   private aligned = new Set<Position>();
+  /** Every segment before this is counted. */
+  private uncountedFrom: Position | undefined;
 
   constructor(
     private readonly base: Base,
     readonly overlay: Overlay,
     private readonly segmentItems: number,
   ) {
-    const uncounted: number[] = [];
+    const lacking: number[] = [];
     base.meta.visit(SEGMENT_KEYS, false, (key, value) => {
-      if (value.length === 0) uncounted.push(this.segments.length);
+      if (value.length === 0) lacking.push(this.segments.length);
       const sums = value.length === 0 ? new Sums() : Sums.decode(value);
       this.addStored(key.slice(SEGMENT_PREFIX.length), sums);
       return true;
     });
     if (this.segments.length === 0) this.addStored("", new Sums());
-    for (const index of uncounted) {
+    for (const index of lacking) {
       const segment = this.segments.at(index);
       segment.sums = this.count(segment, { start: segment.start, end: this.endOf(index) }, 0);
     }
@@ -60,16 +62,26 @@ export class SyncedItems {
 
   /** The change's frame must be the last that the overlay was given. */
   reveal({ position, place, before, after }: Change): void {
-    const { active } = this.overlay;
-    const address = active.addressOf(position, place);
-    const index = this.segments.indexOf(position);
-    const segment = this.segments.at(index);
-    segment.touch(address, active.reveal(position, address));
-    if (before) segment.sums.remove(before);
-    if (after) segment.sums.add(after);
-    if (position === segment.start) segment.orphaned = !after;
-    else if (after && after.bytes > (before?.bytes ?? 0) && startsSegment(position, after.bytes, this.segmentItems)) {
-      this.split(index, position);
+    const segment = this.show(position, place);
+    if (segment.isCounted && this.account(segment, position, before, after)) this.splitAt(position);
+  }
+
+  /** As `reveal`, for a replay. What the entry replaced is in the base, and reading that would hold up a restart. */
+  revealUncounted(position: Position, place: number): void {
+    this.show(position, place).isCounted = false;
+    this.uncountedFrom = "";
+  }
+
+  get isCounted(): boolean {
+    return this.uncountedFrom === undefined;
+  }
+
+  /** Catches up with a replay, by about this many items. */
+  countSome(items: number): void {
+    for (let left = items; left > 0 && this.uncountedFrom !== undefined; ) {
+      const index = this.segments.indexOf(this.uncountedFrom);
+      this.uncountedFrom = this.segments.after(index)?.start;
+      left -= this.catchUp(this.segments.at(index));
     }
   }
 
@@ -116,10 +128,7 @@ export class SyncedItems {
   align(boundaries: readonly Position[]): void {
     const former = this.aligned;
     this.aligned = new Set(boundaries.filter((boundary) => boundary !== "" && boundary < END_OF_SPACE));
-    for (const boundary of this.aligned) {
-      const index = this.segments.indexOf(boundary);
-      if (this.segments.at(index).start !== boundary) this.split(index, boundary);
-    }
+    for (const boundary of this.aligned) this.splitAt(boundary);
     for (const boundary of former) {
       if (this.aligned.has(boundary)) continue;
       const segment = this.segments.at(this.segments.indexOf(boundary));
@@ -141,8 +150,44 @@ export class SyncedItems {
     return this.segments.after(index)?.start ?? END_OF_SPACE;
   }
 
-  private split(index: number, start: Position): void {
+  private show(position: Position, place: number): Segment {
+    const { active } = this.overlay;
+    const address = active.addressOf(position, place);
+    const segment = this.segments.at(this.segments.indexOf(position));
+    segment.touch(address, active.reveal(position, address));
+    return segment;
+  }
+
+  /** Makes the segment counted, which may split it. Returns how many items that read. */
+  private catchUp(segment: Segment): number {
+    if (segment.isCounted) return 0;
+    const positions = segment.dirtyPositions(this.overlay);
+    const starts = positions.filter((position) => {
+      const stored = this.base.items.peek(position);
+      const before = stored && shareOf(position, stored);
+      const record = this.overlay.get(position);
+      return this.account(segment, position, before, record ? shareOf(position, record) : undefined);
+    });
+    segment.isCounted = true;
+    for (const start of starts) this.splitAt(start);
+    return positions.length;
+  }
+
+  /** Returns whether the item should now start a segment. */
+  private account(segment: Segment, position: Position, before: Share | undefined, after: Share | undefined): boolean {
+    if (before) segment.sums.remove(before);
+    if (after) segment.sums.add(after);
+    // An overwrite that does not grow changes no boundary.
+    if (before && after && after.bytes <= before.bytes) return false;
+    if (position === segment.start) segment.orphaned = !after;
+    return after !== undefined && startsSegment(position, after.bytes, this.segmentItems);
+  }
+
+  private splitAt(start: Position): void {
+    this.catchUp(this.segments.at(this.segments.indexOf(start)));
+    const index = this.segments.indexOf(start);
     const segment = this.segments.at(index);
+    if (segment.start === start) return;
     const sums = this.count(segment, { start, end: this.endOf(index) }, segment.sums.lastExpiry);
     this.segments.insert(index + 1, segment.splitOff(this.overlay, start, sums));
   }
@@ -162,11 +207,19 @@ export class SyncedItems {
 
   /** Leaves out empty segments, whose dropped items may still fill the base. */
   private *pieces(span: Span, reverse = false): Generator<Piece> {
-    const first = this.segments.indexOf(span.start);
-    const last = this.segments.indexOf(span.end);
-    for (let step = 0; step <= last - first; step++) {
-      const index = reverse ? last - step : first + step;
-      const segment = this.segments.at(index);
+    const { segments } = this;
+    let first = segments.indexOf(span.start);
+    let last = segments.indexOf(span.end);
+    for (let passed = 0; passed <= last - first; ) {
+      const index = reverse ? last - passed : first + passed;
+      const segment = segments.at(index);
+      if (!segment.isCounted) {
+        this.catchUp(segment);
+        first = segments.indexOf(span.start);
+        last = segments.indexOf(span.end);
+        continue;
+      }
+      passed++;
       const segmentEnd = this.endOf(index);
       const start = index === first ? span.start : segment.start;
       const end = index === last && span.end < segmentEnd ? span.end : segmentEnd;

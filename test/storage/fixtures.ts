@@ -25,13 +25,13 @@ export function temporaryDirectory() {
 }
 
 /** A store on a simulated disk, which can be killed and booted again. */
-export async function simulatedStore(seed, limits = {}) {
+export async function simulatedStore(seed, limits = {}, disk = undefined) {
   const random = seededRandom(seed);
   const scheduler = new Scheduler();
   const sim = {
     random,
     scheduler,
-    disk: new SimDisk(random),
+    disk: disk ?? new SimDisk(random),
     process: undefined,
     store: undefined,
     sync: () => scheduler.finish(sim.store.sync()),
