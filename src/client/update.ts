@@ -29,9 +29,11 @@ export async function updateAfter<V>({ session, name, key, change, options, read
   // Where only stand-ins answer, a read cannot say "absent". An update can go on, since it replaces only what it saw.
   const value = await change(reading.contents.length > 0 ? itemOf(reading, { merge })?.value : undefined);
   const expiresAt = ttlMs > 0 ? session.clock.now() + ttlMs : latestExpiry(reading.contents);
-  const intent = { content: { ...encodeValue(value), expiresAt }, quorum, sloppy, ttlMs, after: reading.version };
+  const { kind, bytes } = encodeValue(value);
+  const intent = { content: { kind, expiresAt, bytes }, quorum, sloppy, ttlMs, after: reading.version };
   const written = await dispatch(session, name, (table) => new Write(session, positionIn(table, key), intent));
-  return { value, expiresAt: dateOf(expiresAt), ...written, ...(reading.basis !== "quorum" && { sloppy: true }) };
+  const item = { value, version: written.version, expiresAt: dateOf(expiresAt) };
+  return written.sloppy || reading.basis !== "quorum" ? { ...item, sloppy: true } : item;
 }
 
 const MAX_BACKOFF_MS = 64;

@@ -4,6 +4,7 @@ import type { Parts } from "../forwarding/parts.js";
 import { MAP_WAIT_MS } from "../forwarding/replica.js";
 import { REPLICA_TIMEOUT_MS } from "../forwarding/replica-calls.js";
 import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { addDigests } from "../storage/sums.js";
 import { type Call, packed } from "../transport/call.js";
 
 const requestSchema = v.object({ epoch: v.number(), fingerprint: v.number() });
@@ -63,5 +64,5 @@ export async function differingRanges(parts: Parts, peer: PeerId, ranges: readon
 }
 
 function fingerprintOf({ store }: Parts, ranges: readonly Range[]): number {
-  return ranges.reduce((sum, range) => (sum + store.totals(range).fingerprint) % 2 ** 52, 0);
+  return ranges.reduce((sum, range) => addDigests(sum, store.totals(range).fingerprint), 0);
 }

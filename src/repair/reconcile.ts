@@ -118,10 +118,8 @@ class Reconciliation {
 
   /** Mends the difference, or returns the smaller ones that it consists of. */
   private async mend(difference: Difference): Promise<Difference[]> {
-    const boundaries = this.parts.store.divide(difference.span, FAN_OUT);
-    // From here on, records are read. Under load, most differences were writes on their way, which have now arrived.
-    if (boundaries.length === 0 && (await this.compare(difference.span, [])).length === 0) return [];
-    const cuts = this.cutsOf(difference, boundaries);
+    const cuts = await this.cutsOf(difference);
+    if (!cuts) return [];
     if (cuts.length > 0) {
       const smaller = await this.compare(difference.span, cuts);
       if (this.isGentle) await this.options.onBytes?.(0, 0);
@@ -131,12 +129,15 @@ class Reconciliation {
     return [];
   }
 
-  /** Empty when narrowing would cost more than it saves. */
-  private cutsOf({ span, ours, theirs }: Difference, boundaries: Position[]): Position[] {
+  /** Empty when narrowing would cost more than it saves, and absent if the difference is gone. */
+  private async cutsOf({ span, ours, theirs }: Difference): Promise<Position[] | undefined> {
     const gap = Math.abs(ours - theirs);
     const fewer = Math.min(ours, theirs);
     if (fewer <= FEW_ITEMS || gap > fewer * FAN_OUT) return [];
+    const boundaries = this.parts.store.divide(span, FAN_OUT);
     if (boundaries.length > 0 || gap > FAN_OUT / 2) return boundaries;
+    // From here on, records are read. Under load, most differences were writes on their way, which have now arrived.
+    if ((await this.compare(span, [])).length === 0) return undefined;
     const { items } = pageOf(this.parts.store, span);
     const step = Math.max(FEW_ITEMS / 2, Math.ceil(items.length / FAN_OUT));
     return items.filter((_, at) => at > 0 && at % step === 0).map(({ position }) => position);

@@ -31,6 +31,10 @@ export function hasSeen(context: Context, stamp: Stamp, dot: Dot | undefined): b
   return dot !== undefined && (inVector(context.vector, dot) || context.dots.some((seen) => isSameDot(seen, dot)));
 }
 
+export function entryOf({ actor, counter }: Dot, time: number): Entry {
+  return { actor, counter, time };
+}
+
 export function isSameDot(a: Dot | undefined, b: Dot | undefined): boolean {
   return a?.actor === b?.actor && a?.counter === b?.counter;
 }
@@ -39,10 +43,8 @@ export function isSameDot(a: Dot | undefined, b: Dot | undefined): boolean {
 export function joinContexts(a: Context, b: Context): Context {
   const floor = laterStamp(a.floor, b.floor);
   const isAboveFloor = ({ time }: Entry): boolean => time >= floor.time;
-  const vector = highestOf([...a.vector, ...b.vector], (x, y) => x.actor === y.actor).filter(isAboveFloor);
-  const dots = highestOf([...a.dots, ...b.dots], isSameDot).filter(
-    (dot) => isAboveFloor(dot) && !inVector(vector, dot),
-  );
+  const vector = highestOf(a.vector, b.vector, isSameActor).filter(isAboveFloor);
+  const dots = highestOf(a.dots, b.dots, isSameDot).filter((dot) => isAboveFloor(dot) && !inVector(vector, dot));
   return { floor, vector, dots };
 }
 
@@ -64,12 +66,17 @@ function inVector(vector: readonly Entry[], dot: Dot): boolean {
   return vector.some(({ actor, counter }) => actor === dot.actor && counter >= dot.counter);
 }
 
-/** Sorts the entries, and folds each run of those that are `alike` into its highest counter and time. */
-function highestOf(entries: Entry[], alike: (a: Entry, b: Entry) => boolean): Entry[] {
+function isSameActor(a: Dot, b: Dot): boolean {
+  return a.actor === b.actor;
+}
+
+/** Sorts the entries of both, and folds each run of those that are `alike` into its highest counter and time. */
+function highestOf(a: readonly Entry[], b: readonly Entry[], alike: (a: Entry, b: Entry) => boolean): readonly Entry[] {
+  if (a.length + b.length < 2) return a.length > 0 ? a : b;
   const folded: Entry[] = [];
-  for (const entry of entries.sort((a, b) => a.actor - b.actor || a.counter - b.counter)) {
+  for (const entry of a.concat(b).sort((x, y) => x.actor - y.actor || x.counter - y.counter)) {
     const last = folded.at(-1);
-    if (last && alike(last, entry)) folded[folded.length - 1] = { ...entry, time: Math.max(last.time, entry.time) };
+    if (last && alike(last, entry)) folded[folded.length - 1] = entryOf(entry, Math.max(last.time, entry.time));
     else folded.push(entry);
   }
   return folded;

@@ -101,6 +101,7 @@ export function mergeRecords(held: RecordBytes | undefined, incoming: RecordByte
     const [a, b] = [decodeStrong(held, "skip"), decodeStrong(incoming, "skip")];
     return (compareTerms(b.term, a.term) || b.sequence - a.sequence) > 0 ? incoming : held;
   }
+  if (held.equals(incoming)) return held;
   const merged = encodeSet(mergeSets(decodeSet(held), decodeSet(incoming)));
   if (merged.equals(held)) return held;
   return merged.equals(incoming) ? incoming : merged;

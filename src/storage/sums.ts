@@ -41,6 +41,14 @@ export function shareOf(position: Position, record: RecordBytes): Share {
   };
 }
 
+export function fingerprintOf(items: readonly { position: Position; record: RecordBytes }[]): number {
+  return items.reduce((sum, { position, record }) => addDigests(sum, digestOf(record, position)), 0);
+}
+
+export function addDigests(a: number, b: number): number {
+  return a + b < MODULUS ? a + b : a + b - MODULUS;
+}
+
 /** The totals are always exact. The figures on the dead are exact at the times for which `holdsAt` is true. */
 export class Sums implements Totals {
   fingerprint = 0;
@@ -103,8 +111,7 @@ export class Sums implements Totals {
   }
 
   private shift(digest: number, count: number, bytes: number): void {
-    const sum = this.fingerprint + digest;
-    this.fingerprint = sum < MODULUS ? sum : sum - MODULUS;
+    this.fingerprint = addDigests(this.fingerprint, digest);
     this.count += count;
     this.bytes += bytes;
   }

@@ -1,6 +1,15 @@
 import { type Content, contentLiveUntil } from "./content.js";
-import { type Context, type Dot, EMPTY_CONTEXT, hasSeen, isSameDot, joinContexts, NO_ENTRIES } from "./context.js";
-import { compareStamps, type Stamp } from "./stamp.js";
+import {
+  type Context,
+  type Dot,
+  EMPTY_CONTEXT,
+  entryOf,
+  hasSeen,
+  isSameDot,
+  joinContexts,
+  NO_ENTRIES,
+} from "./context.js";
+import { compareStamps, NO_STAMP, type Stamp } from "./stamp.js";
 
 export interface Version {
   readonly stamp: Stamp;
@@ -56,7 +65,7 @@ export interface AfterWrite {
  */
 export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, content: Content, fresh: Dot): AfterWrite {
   const retried = held.versions.find((version) => compareStamps(version.stamp, stamp) === 0)?.dot;
-  const entry = { ...(retried ?? fresh), time: stamp.time };
+  const entry = entryOf(retried ?? fresh, stamp.time);
   // The dots in `after` are recorded as replaced by this very write, so a chain of writes need not carry them on.
   const version = { floor: after.floor, vector: after.vector, dots: [entry] };
   if (retried) return { set: held, version };
@@ -64,7 +73,7 @@ export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, conte
     context: joinContexts(after, version),
     versions: [{ stamp, dot: fresh, content }],
   });
-  const context = joinContexts(written.context, { ...EMPTY_CONTEXT, vector: [entry] });
+  const context = joinContexts(written.context, { floor: NO_STAMP, vector: [entry], dots: NO_ENTRIES });
   return { set: { context, versions: written.versions }, version };
 }
 

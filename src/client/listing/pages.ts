@@ -7,10 +7,10 @@ import { readingOf } from "../../forwarding/origin/quorum-operations.js";
 import type { Session } from "../../forwarding/origin/session.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
 import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span, successor } from "../../ring/position.js";
+import { MAX_PAGE_ITEMS } from "../../storage/paging.js";
 import type { Batch, Row, Tally } from "./listing.js";
 
 const FIRST_PAGE_ITEMS = 256;
-const MAX_PAGE_ITEMS = 1024;
 
 /** The same places behind each of several prefixes, merged into one order. */
 export interface Lanes {

@@ -5,6 +5,7 @@ import { contains, overlapOf, type Position, type Span, successor } from "../../
 import { pageOf, type StoredPage } from "../../storage/paging.js";
 import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../storage/record.js";
 import type { StoredItem } from "../../storage/store.js";
+import { fingerprintOf } from "../../storage/sums.js";
 import type { Call } from "../../transport/call.js";
 import { quorumTime } from "../expiry.js";
 import { HedgedRound } from "../hedged-round.js";
@@ -143,9 +144,15 @@ class ComparisonRound extends HedgedRound<Digests | undefined> {
   private resolve!: (compared: Compared) => void;
   protected onFailure = (_error: RingletError): void => {};
 
-  constructor(parts: RoundParts, range: Range, quorum: number | undefined, { covered }: StoredPage, reverse: boolean) {
+  constructor(
+    parts: RoundParts,
+    range: Range,
+    quorum: number | undefined,
+    { covered, items }: StoredPage,
+    reverse: boolean,
+  ) {
     super(parts, range, quorum);
-    const { fingerprint } = parts.store.totals(covered);
+    const fingerprint = fingerprintOf(items);
     this.comparison = { position: covered.start, end: covered.end, generation: range.generation, reverse, fingerprint };
   }
 
