@@ -24,7 +24,7 @@ const flags = commandWithKeep("bench:scale")
   .parse()
   .opts<{ keep?: string; items: number; against: number; runs: number; seconds: number; loadOnly?: true }>();
 const PUT_MS = flags.seconds * 1000;
-const [GET_MS, FRESH_MS, IDLE_MS] = [PUT_MS / 3, PUT_MS / 3, PUT_MS * 4];
+const [GET_MS, FRESH_MS, IDLE_MS] = [PUT_MS / 3, PUT_MS / 3, PUT_MS * 8];
 
 type Workload = "Put" | "Get";
 

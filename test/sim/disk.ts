@@ -13,6 +13,7 @@ const lend = (value: Buffer) => (value.length > lent.length ? Buffer.from(value)
 class SimTable implements OrderedTable {
   /** Entries read in order so far, for tests of what scans and what does not. */
   visited = 0;
+  peeked = 0;
 
   constructor(
     private keys: string[] = [],
@@ -24,6 +25,7 @@ class SimTable implements OrderedTable {
   }
 
   peek(key: string) {
+    this.peeked++;
     const value = this.values.get(key);
     return value && lend(value);
   }

@@ -79,3 +79,28 @@ test("divided and aligned spans are summarized with no scan, and a dropped span 
   await sim.scheduler.advance(1000);
   expect([sim.disk.items.size, sim.disk.journals.size]).toEqual([0, 1]);
 });
+
+test("a restart serves before it has read what the journal replaced, and its sums are right all along", async () => {
+  const sim = await simulatedStore(1, { sliceItems: 1, segmentItems: 4 });
+  await fill(sim, 1000);
+  const totals = sim.store.totals(EVERYTHING);
+  const { peeked } = sim.disk.items;
+  await sim.boot();
+  expect(sim.store.get("k1500")).toEqual(plain(1));
+  expect(sim.disk.items.peeked - peeked).toBeLessThan(100);
+  expect(sim.store.totals({ start: "k1900", end: "k1950" }).count).toBe(50);
+  await sim.scheduler.finish(sim.store.counted);
+  expect(sim.store.totals(EVERYTHING)).toEqual(totals);
+});
+
+test("a store that falls quiet empties its journal, and one that is kept busy does not", async () => {
+  const sim = await simulatedStore(1, { flushBytes: 1_000_000 });
+  for (let time = 1; time <= 60; time++) {
+    for (let i = 0; i < 20; i++) sim.store.apply(`k${i}`, plain(time));
+    await sim.scheduler.advance(1000);
+  }
+  expect(sim.disk.items.size).toBe(0);
+  await sim.scheduler.advance(45_000);
+  expect(sim.disk.items.size).toBe(20);
+  expect([...sim.disk.journals.values()].map(({ length }) => length)).toEqual([16]);
+});

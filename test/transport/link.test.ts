@@ -2,12 +2,15 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import * as v from "valibot";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { Writer } from "../../src/base/bytes.js";
 import { systemClock } from "../../src/base/clock.js";
 import { RingletError } from "../../src/base/errors.js";
 import { seededRandom } from "../../src/base/random.js";
-import { pack, packed } from "../../src/transport/call.js";
+import { nothing, pack, packed } from "../../src/transport/call.js";
+import { REPLY } from "../../src/transport/frames.js";
 import { Handlers } from "../../src/transport/handlers.js";
 import { acceptLink, dialLink } from "../../src/transport/handshake.js";
+import { Link } from "../../src/transport/link.js";
 import { loopbackNetwork } from "../../src/transport/loopback.js";
 import { channelAt, upgrade, WebSocketNetwork } from "../../src/transport/websocket.js";
 import { SimNetwork } from "../sim/network.js";
@@ -113,5 +116,49 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
     const reply = new Promise((frame) => socket.listen({ frame, closed() {} }));
     socket.send(Buffer.from(pack({ protocols: [99], from: {} })));
     expect(String(await run(reply))).toMatch(/speaks protocol 1 only/);
+  });
+});
+
+describe("a client with calls unanswered", () => {
+  async function busyLink(calls) {
+    const scheduler = new Scheduler();
+    const clock = new SimProcess(scheduler, "client");
+    const frames = [];
+    const socket = {
+      backlogBytes: 0,
+      send: (frame) => frames.push(frame),
+      listen: (events) => Object.assign(socket, { events }),
+      close() {},
+    };
+    const local = { clock, handlers: new Handlers(), identity: () => ({}), epoch: () => 1, sawEpoch() {} };
+    const link = new Link(local, socket, "client", { id: "server" });
+    const call = () => link.call({ ...echoCall, reply: nothing }, "", { reply() {}, fail() {} });
+    const answer = (id) => socket.events.frame(new Writer().u32(1).u8(REPLY).u32(id).u32(0).finish());
+    const framesAfter = (ms) => scheduler.advance(ms).then(() => frames.length);
+    for (let i = 0; i < calls; i++) call();
+    expect(await framesAfter(0.2)).toBe(1);
+    return { call, answer, framesAfter };
+  }
+
+  test("sends at once while they are few", async () => {
+    const { call, framesAfter } = await busyLink(3);
+    call();
+    expect(await framesAfter(0.2)).toBe(2);
+  });
+
+  test("gathers its next calls until the answers come, and is not held up by old calls that are stuck", async () => {
+    const { call, answer, framesAfter } = await busyLink(10);
+    for (let turn = 0; turn < 3; turn++) {
+      call();
+      expect(await framesAfter(0.2)).toBe(1);
+    }
+    answer(10);
+    expect(await framesAfter(0.2)).toBe(2);
+  });
+
+  test("waits 2 ms at most", async () => {
+    const { call, framesAfter } = await busyLink(10);
+    call();
+    expect([await framesAfter(1.5), await framesAfter(1)]).toEqual([1, 2]);
   });
 });
