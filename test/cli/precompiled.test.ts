@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { ROOT, Sandbox } from "../e2e/harness.js";
@@ -17,6 +17,15 @@ test("bytecode runs under the Node that compiled it, and any other Node compiles
   // V8 compares only the length of the source, so this shows which of the two ran.
   edit("print a value", "PRINT A VALUE");
   expect(await help()).toContain("print a value");
-  edit(process.version, process.version.replace(/\d/g, "0"));
-  expect(await help()).toContain("PRINT A VALUE");
+  const stamped = readFileSync(box.path(program));
+  for (const fact of [process.version, String(statSync(process.execPath).size)]) {
+    writeFileSync(box.path(program), stamped);
+    edit(fact, fact.replace(/\d/g, "0"));
+    expect(await help()).toContain("PRINT A VALUE");
+  }
+});
+
+test("the bytecode does not name the folder that it was built in", () => {
+  const bytecode = readFileSync(join(ROOT, "dist/cli/item-program.cjs.bytecode"));
+  expect(["bin", "dist"].filter((folder) => bytecode.includes(join(ROOT, folder)))).toEqual([]);
 });
