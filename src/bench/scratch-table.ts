@@ -31,7 +31,7 @@ async function checkMayDrop(db: Database): Promise<void> {
 async function drop(db: Database, name: string): Promise<void> {
   await db.dropTable(name).catch((error: unknown) => {
     if (hasCode(error, "no-such-table")) return;
-    const wayOut = `Once the cluster is back, run "ringlet table drop ${name}"`;
+    const wayOut = `Once the cluster is back, run "ringlet table drop ${name}" with the same --peer`;
     throw new RingletError("unavailable", `The scratch table may be left behind. ${wayOut}. ${messageOf(error)}`);
   });
 }
