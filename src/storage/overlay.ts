@@ -9,9 +9,8 @@ export const ENTRY_WEIGHT = 128;
 const GROWTH = 8;
 /** Past this a layer takes all the room that it may need, as a copy would stall requests. Unused pages cost nothing. */
 const MAX_COPIED_BYTES = 1024 * 1024;
-const FILE_SPACE = 2 ** 32;
 
-/** Where an entry starts: its file's number and its offset there. A later entry has a higher one, and none has 0. */
+/** Where an entry starts: its offset in all the frames that this run has held. A later entry has a higher one, and none has 0. */
 export type Address = number;
 
 /** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
@@ -24,6 +23,8 @@ export class Layer {
 
   constructor(
     readonly file: number,
+    /** Not made from `file`, which grows for the life of the store and would carry addresses past 2^53. */
+    readonly origin: Address,
     private readonly maxBytes: number,
     expectedKeys: number,
   ) {
@@ -32,7 +33,7 @@ export class Layer {
 
   /** Above every entry so far. */
   get end(): Address {
-    return this.file * FILE_SPACE + this.length;
+    return this.origin + this.length;
   }
 
   addFrame(frame: Buffer): void {
@@ -50,12 +51,12 @@ export class Layer {
 
   /** Of an entry in the last frame added. */
   addressOf(position: Position, placeInFrame: number): Address {
-    return this.file * FILE_SPACE + this.frameStart + placeInFrame - positionFieldBytes(position);
+    return this.origin + this.frameStart + placeInFrame - positionFieldBytes(position);
   }
 
   /** Shows an entry. Returns the address of the one in this layer that it replaces, or 0. */
   reveal(position: Position, address: Address): Address {
-    const origin = this.file * FILE_SPACE;
+    const { origin } = this;
     const replaced = this.index.set(this.bytes, position, address - origin);
     this.weight += ENTRY_WEIGHT;
     return replaced && origin + replaced;
@@ -67,7 +68,7 @@ export class Layer {
   }
 
   positionAt(address: Address): Position {
-    return positionAt(this.bytes, address - this.file * FILE_SPACE);
+    return positionAt(this.bytes, address - this.origin);
   }
 }
 
@@ -81,7 +82,7 @@ export class Overlay {
     file: number,
     private readonly maxBytes: number,
   ) {
-    this.active = new Layer(file, maxBytes, 0);
+    this.active = new Layer(file, 0, maxBytes, 0);
   }
 
   get weight(): number {
@@ -96,14 +97,14 @@ export class Overlay {
 
   /** The entry must still be in the overlay. */
   positionAt(address: Address): Position {
-    const isSealed = address < this.active.file * FILE_SPACE;
+    const isSealed = address < this.active.origin;
     return (isSealed ? (this.sealed as Layer) : this.active).positionAt(address);
   }
 
   layerFor(file: number): Layer {
     if (file !== this.active.file) {
       this.sealed = this.active;
-      this.active = new Layer(file, this.maxBytes, this.sealed.index.size);
+      this.active = new Layer(file, this.sealed.end, this.maxBytes, this.sealed.index.size);
     }
     return this.active;
   }

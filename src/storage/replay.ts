@@ -27,7 +27,8 @@ export async function replay(
   const checkpoint = readCheckpoint(base);
   const first = checkpoint?.file ?? FIRST_FILE;
   const files = journals.list();
-  const last = Math.max(first, ...files);
+  // A sweep begins only once the next file has a frame. Writes appended to the swept file would be skipped by a replay.
+  const last = Math.max(checkpoint?.sweptTo ? first + 1 : first, ...files);
   const isNew = checkpoint === undefined && files.length === 0;
   const synced = new SyncedItems(base, new Overlay(first, overlayBytes), segmentItems);
   let offset = 0;

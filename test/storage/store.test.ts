@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { Writer } from "../../src/base/bytes.js";
+import { readCheckpoint } from "../../src/storage/flush.js";
 import { EVERYTHING, plain, positionsIn, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
 
 async function storeWithThreeFrames() {
@@ -103,4 +105,33 @@ test("a store that falls quiet empties its journal, and one that is kept busy do
   await sim.scheduler.advance(45_000);
   expect(sim.disk.items.size).toBe(20);
   expect([...sim.disk.journals.values()].map(({ length }) => length)).toEqual([16]);
+});
+
+test("a store still works after millions of journal files", async () => {
+  const file = 2 ** 30;
+  const sim = await simulatedStore(1, SMALL_LIMITS);
+  const disk = sim.disk.mount(sim.process);
+  await sim.scheduler.finish(disk.base.commit([], [["checkpoint", new Writer().f64(file).finish()]]));
+  await sim.scheduler.finish(disk.journals.truncate(file, 0));
+  await sim.boot();
+  const keys = Array.from({ length: 60 }, (_, i) => `k${i}`);
+  for (const key of keys) {
+    sim.store.apply(key, plain(1));
+    await sim.sync();
+    await sim.scheduler.advance(50);
+  }
+  expect(keys.filter((key) => !sim.store.get(key))).toEqual([]);
+  expect(positionsIn(sim.store)).toEqual(keys.sort());
+});
+
+test("a journal that went missing during a sweep is reported", async () => {
+  const sim = await simulatedStore(1, SMALL_LIMITS);
+  const checkpoint = () => readCheckpoint({ meta: sim.disk.meta });
+  for (let i = 0; i < 20; i++) sim.store.apply(`k${i}`, plain(1));
+  await sim.sync();
+  for (let i = 0; i < 2000 && !(checkpoint()?.sweptTo >= "k7"); i++) await sim.scheduler.advance(0.1);
+  sim.process.kill();
+  sim.disk.journals.delete(2);
+  // If it started, it would append to file 1, and the next replay would skip a new write below `sweptTo`.
+  await expect(sim.boot()).rejects.toThrow("2.journal is missing");
 });
