@@ -7,15 +7,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { type ConnectOptions, connect, type Database } from "../dist/client/index.js";
 import { reportFault } from "./markdown.js";
-import { eventually, freePorts } from "./versus/servers.js";
+import { eventually, freePorts, PLAIN_ENV } from "./versus/servers.js";
 
 export const BIN = fileURLToPath(new URL("../bin/ringlet.js", import.meta.url));
 export const MIB = 1024 * 1024;
-
-/** With none of the developer's settings. NODE_EXTRA_CA_CERTS would slow every start of Node, and add to its memory. */
-export const PLAIN_ENV = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^(RINGLET_|NODE_|npm_)/.test(name)),
-);
 
 const PATIENCE_MS = 300_000;
 const POLL_MS = 100;

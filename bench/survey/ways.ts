@@ -7,7 +7,8 @@ import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { Database } from "../../dist/client/index.js";
 import { MERGING_TWINS } from "../kept-cluster.js";
-import { BIN, PLAIN_ENV } from "../local-cluster.js";
+import { BIN } from "../local-cluster.js";
+import { PLAIN_ENV } from "../versus/servers.js";
 
 export interface Found {
   readonly value?: unknown;

@@ -43,7 +43,7 @@ const options = new Command("npm run bench --")
   .option("--callers <list>", "(default: 1,32,256 for put and get, or else 256)", (text) =>
     text.split(",").map(wholeNumber(1, 10_000)),
   )
-  .option("--seconds <n>", "of each run (default: 1 to 4, and 10 when paced)", positiveNumber)
+  .option("--seconds <n>", "of each run (default: 1 to 8, and 10 when paced)", positiveNumber)
   .option("--runs <n>", "of each cell", wholeNumber(1, 99), 3)
   .option("--rate <n>", "a second, when paced (default: half of Ringlet's with 256 callers)", positiveNumber)
   .parse()
@@ -117,13 +117,15 @@ function checkWarmUp({ name }: System, warmUp: Run): void {
 /** Heavy writes run long enough to pay for Ringlet's flushes, and paced runs span a whole period of its repair. */
 function secondsFor(workload: Workload, load: Cell["load"]): number {
   if (load === "paced") return 10;
-  if (load === 1) return 1;
-  return workload === "put" ? 4 : 2;
+  if (load === 1) return 2;
+  if (workload !== "put") return 2;
+  return load === MANY_CALLERS ? 8 : 4;
 }
 
 /** Lets one system finish its flushes before the next is timed. */
 async function rest(): Promise<void> {
   const busyMs = (): number => cpus().reduce((sum, { times }) => sum + times.user + times.sys, 0);
+  while (systems.some((system) => system.isFlushing?.())) await sleep(REST_STEP_MS);
   for (let step = 0; step < MAX_REST_STEPS; step++) {
     const before = busyMs();
     await sleep(REST_STEP_MS);

@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { connect } from "../../dist/client/index.js";
 import { tableStore } from "../../src/bench/table-store.js";
@@ -16,7 +17,14 @@ import {
 
 const BIN = fileURLToPath(new URL("../../bin/ringlet.js", import.meta.url));
 
-export const ringlet: System = { name: "Ringlet", cannot: {}, start };
+const directories: string[] = [];
+
+export const ringlet: System = {
+  name: "Ringlet",
+  cannot: {},
+  start,
+  isFlushing: () => directories.some((directory) => readdirSync(`${directory}/journal`).length > 1),
+};
 
 /** Three peers with the shipped defaults. */
 async function start(): Promise<Preparations> {
@@ -24,7 +32,9 @@ async function start(): Promise<Preparations> {
   const founder = `127.0.0.1:${ports[0]}`;
   for (const port of ports) {
     const join = port === ports[0] ? [] : ["--join", founder];
-    await startServer(process.execPath, [BIN, "start", "--dir", scratchDirectory(), "--port", String(port), ...join]);
+    const directory = scratchDirectory();
+    directories.push(directory);
+    await startServer(process.execPath, [BIN, "start", "--dir", directory, "--port", String(port), ...join]);
   }
   const db = await eventually(() => connect(founder));
   await eventually(async () => {

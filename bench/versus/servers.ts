@@ -6,6 +6,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
+/** With none of the developer's settings. NODE_EXTRA_CA_CERTS would slow every start of Node, and add to its memory. */
+export const PLAIN_ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(RINGLET_|NODE_|npm_)/.test(name)),
+);
+
 const children: ChildProcess[] = [];
 const scratch = mkdtempSync(join(tmpdir(), "ringlet-bench-"));
 
@@ -21,7 +26,7 @@ export function scratchDirectory(): string {
 
 /** Starts a server that ends with this process. */
 export async function startServer(command: string, args: string[], env: NodeJS.ProcessEnv = {}): Promise<void> {
-  const child = spawn(command, args, { stdio: "ignore", env: { ...process.env, ...env } });
+  const child = spawn(command, args, { stdio: "ignore", env: { ...PLAIN_ENV, ...env } });
   children.push(child);
   await once(child, "spawn").catch(() => {
     throw new Error(`Cannot run ${command}. On Debian: apt-get install redis-server etcd-server`);

@@ -14,6 +14,8 @@ export interface System {
   /** The workloads that it cannot run, each with the reason. */
   readonly cannot: Partial<Record<Workload, string>>;
   start(): Promise<Preparations>;
+  /** For work that goes on too gently to show as a busy machine. */
+  isFlushing?(): boolean;
 }
 
 /** Of a Ringlet quorum table, and of Redis. */

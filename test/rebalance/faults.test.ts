@@ -288,6 +288,8 @@ test("transfers that stall more often than there are slots resume by themselves,
   await sim.settle(120_000);
   expect(stalled.hits).toHaveLength(COPY_SLOTS + 1);
   await expectOnlyOwnersHold(sim, keys);
+  // A cutover makes each replica owe a round of repair.
+  await sim.poll(() => FOUR.every((name) => sim.machine(name).peer.member.repair.report().caughtUp), 5000);
   expect((await db.status()).problems).toEqual([]);
 });
 
