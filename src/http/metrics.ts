@@ -12,7 +12,7 @@ export async function getMetrics({ response, metrics }: Exchange): Promise<void>
     ofProcess = new Registry();
     collectDefaultMetrics({ register: ofProcess });
   }
-  const own = AggregatorRegistry.aggregate([metrics().map((metric) => ({ ...metric, aggregator: "first" }))]);
+  const own = AggregatorRegistry.aggregate([(await metrics()).map((metric) => ({ ...metric, aggregator: "first" }))]);
   const registry = Registry.merge([own as Registry, ofProcess]);
   send(response, 200, ["Cache-Control", "no-store"], registry.contentType, await registry.metrics());
 }

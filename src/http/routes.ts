@@ -23,7 +23,7 @@ export interface Exchange {
   readonly key: string;
   readonly query: string;
   /** Of this process alone, and so not from `database`, which may lead to any peer. */
-  readonly metrics: () => Metric[];
+  readonly metrics: () => Promise<Metric[]>;
 }
 
 type Handler = (exchange: Exchange) => Promise<void>;

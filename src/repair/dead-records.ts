@@ -12,6 +12,7 @@ const SLICE_ITEMS = 4 * MAX_PAGE_ITEMS;
 const SMALLEST_SLICE_ITEMS = 256;
 
 export async function* summariesOf(parts: Parts, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
+  await parts.store.counted;
   for (const slice of slicesOf(parts, span, SLICE_ITEMS)) {
     yield [slice, parts.store.summarize(slice, now)];
     await nextTurn(parts.clock);

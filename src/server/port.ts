@@ -35,10 +35,10 @@ const DRAIN_MS = 2000;
 export class Port {
   accept: ((socket: Socket, channel: Channel) => void) | undefined;
   /** What `/metrics` shows besides this port and the process. */
-  measure: () => Metric[] = () => [];
+  measure: () => Promise<Metric[]> = async () => [];
 
   private readonly responses = new ResponseCounts();
-  private readonly metrics = (): Metric[] => [...this.measure(), this.responses.metric()];
+  private readonly metrics = async (): Promise<Metric[]> => [...(await this.measure()), this.responses.metric()];
   private databases: Databases | undefined;
   private notice: Promise<void> | undefined;
   private unanswered = 0;

@@ -64,7 +64,7 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   });
   const accept = peer.accept.bind(peer);
   port.accept = accept;
-  port.measure = () => (peer.member ? peerMetrics(peer.member) : []);
+  port.measure = async () => (peer.member ? peerMetrics(peer.member) : []);
 
   const serve = async (): Promise<void> => {
     await peer.start();

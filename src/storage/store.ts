@@ -15,6 +15,7 @@ import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
 
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 const DROP_BACKOFF_MS = 20;
+const COUNT_STEP_MS = 5;
 /** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
 const LULL_FILL = 1 / 32;
 const LULL_MS = 20_000;
@@ -303,7 +304,11 @@ export class Store {
     while (!this.synced.isCounted) {
       await nextTurn(this.clock);
       if (this.closing) return;
-      this.synced.countSome(this.limits.sliceItems);
+      // After a reboot every read goes to the disk, and a whole slice would hold up gossip for seconds.
+      const until = this.clock.elapsed() + COUNT_STEP_MS;
+      for (let items = 0; items < this.limits.sliceItems && this.clock.elapsed() < until && !this.synced.isCounted; ) {
+        items += this.synced.countNext();
+      }
     }
     this.flushIfDue();
   }

@@ -76,13 +76,11 @@ export class SyncedItems {
     return this.uncountedFrom === undefined;
   }
 
-  /** Catches up with a replay, by about this many items. */
-  countSome(items: number): void {
-    for (let left = items; left > 0 && this.uncountedFrom !== undefined; ) {
-      const index = this.segments.indexOf(this.uncountedFrom);
-      this.uncountedFrom = this.segments.after(index)?.start;
-      left -= this.catchUp(this.segments.at(index));
-    }
+  /** Catches up with a replay by one segment. Returns how many items that read. */
+  countNext(): number {
+    const index = this.segments.indexOf(this.uncountedFrom ?? END_OF_SPACE);
+    this.uncountedFrom = this.segments.after(index)?.start;
+    return this.catchUp(this.segments.at(index));
   }
 
   visit(span: Span, reverse: boolean, visitor: Visitor): void {
