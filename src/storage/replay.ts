@@ -67,6 +67,6 @@ function replayFrame(synced: SyncedItems, frame: Buffer, sweptTo: Position): voi
     if (position < sweptTo) return;
     const bytes = new Reader(frame, place).bytes();
     if (bytes.length > 0) checkRecord(bytes);
-    synced.revealUncounted(position, place);
+    synced.revealUncounted(position, place, bytes.length);
   });
 }

@@ -69,6 +69,7 @@ export class Segment {
     const upper = new Segment(start, sums);
     upper.dirty = this.dirtyPositions(overlay).filter((position) => position >= start);
     upper.listedFrom = this.listedFrom;
+    upper.isCounted = this.isCounted;
     this.dirty = this.dirty.filter((position) => position < start);
     this.flushing = this.flushing.filter((position) => position < start);
     this.sums.exclude(sums);

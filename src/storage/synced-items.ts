@@ -63,13 +63,15 @@ export class SyncedItems {
   /** The change's frame must be the last that the overlay was given. */
   reveal({ position, place, before, after }: Change): void {
     const segment = this.show(position, place);
-    if (segment.isCounted && this.account(segment, position, before, after)) this.splitAt(position);
+    if (segment.isCounted) account(segment, position, before, after);
+    if (after && after.bytes > (before?.bytes ?? 0)) this.splitIfBoundary(position, after.bytes);
   }
 
   /** As `reveal`, for a replay. What the entry replaced is in the base, and reading that would hold up a restart. */
-  revealUncounted(position: Position, place: number): void {
+  revealUncounted(position: Position, place: number, recordBytes: number): void {
     this.show(position, place).isCounted = false;
     this.uncountedFrom = "";
+    if (recordBytes > 0) this.splitIfBoundary(position, position.length + recordBytes);
   }
 
   get isCounted(): boolean {
@@ -156,33 +158,25 @@ export class SyncedItems {
     return segment;
   }
 
-  /** Makes the segment counted, which may split it. Returns how many items that read. */
+  /** Makes the segment counted. Returns how many items that read. */
   private catchUp(segment: Segment): number {
     if (segment.isCounted) return 0;
     const positions = segment.dirtyPositions(this.overlay);
-    const starts = positions.filter((position) => {
+    for (const position of positions) {
       const stored = this.base.items.peek(position);
       const before = stored && shareOf(position, stored);
       const record = this.overlay.get(position);
-      return this.account(segment, position, before, record ? shareOf(position, record) : undefined);
-    });
+      account(segment, position, before, record ? shareOf(position, record) : undefined);
+    }
     segment.isCounted = true;
-    for (const start of starts) this.splitAt(start);
     return positions.length;
   }
 
-  /** Returns whether the item should now start a segment. */
-  private account(segment: Segment, position: Position, before: Share | undefined, after: Share | undefined): boolean {
-    if (before) segment.sums.remove(before);
-    if (after) segment.sums.add(after);
-    // An overwrite that does not grow changes no boundary.
-    if (before && after && after.bytes <= before.bytes) return false;
-    if (position === segment.start) segment.orphaned = !after;
-    return after !== undefined && startsSegment(position, after.bytes, this.segmentItems);
+  private splitIfBoundary(position: Position, bytes: number): void {
+    if (startsSegment(position, bytes, this.segmentItems)) this.splitAt(position);
   }
 
   private splitAt(start: Position): void {
-    this.catchUp(this.segments.at(this.segments.indexOf(start)));
     const index = this.segments.indexOf(start);
     const segment = this.segments.at(index);
     if (segment.start === start) return;
@@ -194,30 +188,26 @@ export class SyncedItems {
     return piece.isWhole ? piece.segment.sums : this.count(piece.segment, piece, now);
   }
 
+  /** What the segment's sums hold of this part of it. */
   private count(segment: Segment, span: Span, now: number): Sums {
     const sums = new Sums();
-    this.visitSegment(segment, span, false, (position, record) => {
+    const add: Visitor = (position, record) => {
       sums.add(shareOf(position, record), now);
       return true;
-    });
+    };
+    if (segment.isCounted) this.visitSegment(segment, span, false, add);
+    else this.base.items.visit(span, false, add);
     return sums;
   }
 
   /** Leaves out empty segments, whose dropped items may still fill the base. */
   private *pieces(span: Span, reverse = false): Generator<Piece> {
-    const { segments } = this;
-    let first = segments.indexOf(span.start);
-    let last = segments.indexOf(span.end);
-    for (let passed = 0; passed <= last - first; ) {
-      const index = reverse ? last - passed : first + passed;
-      const segment = segments.at(index);
-      if (!segment.isCounted) {
-        this.catchUp(segment);
-        first = segments.indexOf(span.start);
-        last = segments.indexOf(span.end);
-        continue;
-      }
-      passed++;
+    const first = this.segments.indexOf(span.start);
+    const last = this.segments.indexOf(span.end);
+    for (let step = 0; step <= last - first; step++) {
+      const index = reverse ? last - step : first + step;
+      const segment = this.segments.at(index);
+      this.catchUp(segment);
       const segmentEnd = this.endOf(index);
       const start = index === first ? span.start : segment.start;
       const end = index === last && span.end < segmentEnd ? span.end : segmentEnd;
@@ -252,4 +242,10 @@ export class SyncedItems {
     while (going && dirty.length > 0) visitDirty(dirty.pop() as Position);
     return going;
   }
+}
+
+function account(segment: Segment, position: Position, before: Share | undefined, after: Share | undefined): void {
+  if (before) segment.sums.remove(before);
+  if (after) segment.sums.add(after);
+  if (!(before && after) && position === segment.start) segment.orphaned = !after;
 }

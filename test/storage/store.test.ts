@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Writer } from "../../src/base/bytes.js";
+import { nextTurn } from "../../src/base/clock.js";
 import { readCheckpoint } from "../../src/storage/flush.js";
 import { EVERYTHING, plain, positionsIn, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
 
@@ -134,4 +135,21 @@ test("a journal that went missing during a sweep is reported", async () => {
   sim.disk.journals.delete(2);
   // If it started, it would append to file 1, and the next replay would skip a new write below `sweptTo`.
   await expect(sim.boot()).rejects.toThrow("2.journal is missing");
+});
+
+test("a store that is all in its journal catches up in small steps", async () => {
+  const sim = await simulatedStore(1, { sliceItems: 8, segmentItems: 8 });
+  await fill(sim, 2000);
+  let { peeked } = sim.disk.items;
+  await sim.boot();
+  let mostAtOnce = 0;
+  let isCounted = false;
+  void sim.store.counted.then(() => (isCounted = true));
+  for (let turns = 0; !isCounted && turns < 10_000; turns++) {
+    await sim.scheduler.finish(nextTurn(sim.process));
+    mostAtOnce = Math.max(mostAtOnce, sim.disk.items.peeked - peeked);
+    ({ peeked } = sim.disk.items);
+  }
+  expect([isCounted, sim.store.totals(EVERYTHING).count]).toEqual([true, 2000]);
+  expect(mostAtOnce).toBeLessThan(200);
 });
