@@ -29,7 +29,7 @@ process.prependListener("exit", () => {
 /** A peer or a gateway, which ends with this process. It logs to a file beside `dir`. */
 export class Server {
   private child: ChildProcess | undefined;
-  private isToEnd = false;
+  isToEnd = false;
 
   constructor(
     readonly dir: string,
@@ -148,6 +148,8 @@ export class LocalCluster {
   }
 
   async dismiss(guest: Server): Promise<void> {
+    // One that is still joining is removed outright, and ends with that error.
+    guest.isToEnd = true;
     await this.db.cluster.leave(guest.address);
     await this.untilHealthy();
     await guest.stop();
