@@ -10,8 +10,7 @@ import type { Report } from "./status-schema.js";
 
 /** What one peer knows without asking any other, so that a scrape of every peer costs no more than a scrape of each. */
 export async function peerMetrics(member: Member): Promise<Metric[]> {
-  await member.parts.store.counted;
-  const report = ownReport(member.parts, member);
+  const report = await ownReport(member.parts, member);
   return [
     ...membershipMetrics(member, report),
     ...dataMetrics(report),

@@ -32,15 +32,16 @@ interface Reporters {
 }
 
 export function serveStatus(parts: Parts, pid: number, reporters: Reporters): void {
-  const own = (): Promise<Report> => parts.store.counted.then(() => ownReport(parts, reporters));
+  const own = (): Promise<Report> => ownReport(parts, reporters);
   parts.handlers.serve(reportCall, own);
   parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, await own())));
 }
 
-export function ownReport(
+export async function ownReport(
   { maps, store, clock, membership }: Parts,
   { rebalancer, repair, indexer }: Reporters,
-): Report {
+): Promise<Report> {
+  await store.counted;
   const summaries = maps.current.tables.map(({ id, indexOf }) => ({
     ...store.summarize(tableSpan(id), clock.now()),
     ...(indexOf && { live: 0 }),

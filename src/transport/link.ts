@@ -102,7 +102,6 @@ export class Link {
   private lastFrameBytes = 0;
   private flushDue = false;
   private hold: Timer | undefined;
-  private readonly gathers: boolean;
   private nextId = 1;
   private readonly pending = new PendingCalls<Pending>();
   private sweeper: Timer | undefined;
@@ -117,7 +116,6 @@ export class Link {
     readonly remote: Identity,
   ) {
     this.peer = remote.id ?? "";
-    this.gathers = channel === "client";
     this.answering = new Answering(local, this, socket);
     socket.listen({ frame: (bytes) => this.receive(bytes), closed: (reason) => this.close(reason) });
   }
@@ -180,7 +178,7 @@ export class Link {
   /** Old calls that are stuck do not count: only those sent after the latest to be answered. */
   private get awaitsTurn(): boolean {
     const ahead = Math.min(this.pending.size, this.nextId - 1 - this.latestAnswered) - this.batched;
-    return this.gathers && ahead >= HOLD_BEHIND_CALLS;
+    return this.channel === "client" && ahead >= HOLD_BEHIND_CALLS;
   }
 
   private isFull(): boolean {
