@@ -12,12 +12,12 @@ import { audiencesOf, notAllowed } from "./roles.js";
 const MAX_OVERSHOOT_BYTES = 64 * 1024 * 1024;
 /** Less than this unread is not worth watching. */
 const NOTABLE_UNREAD_BYTES = 16 * 1024;
-const DRAIN_POLL_MS = 20;
-const MAX_POLLS_FOR_LULL = 10;
+const DRAIN_POLL_MS = 5;
 
 /** Made and encoded once, and short on the wire: a refusal must cost far less than the request that it turns away. */
 export const BUSY = new RingletError("overloaded", "The peer has too many requests: send fewer at once, or add peers");
 export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: "Busy" }));
+export const STOPPING = new RingletError("unavailable", "The peer or gateway that was asked is stopping");
 const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), read: () => undefined };
 
 const intakes = new WeakMap<Endpoint, Intake>();
@@ -32,7 +32,6 @@ export class Answering implements Source {
   private readonly audiences: readonly Audience[];
   private unanswered = 0;
   private hasAnswered = false;
-  private taken = 0;
   private isDraining = false;
 
   constructor(
@@ -63,7 +62,6 @@ export class Answering implements Source {
   }
 
   take(code: number, id: number, body: Reader): void {
-    this.taken++;
     if (id !== NO_REPLY) this.unanswered++;
     const isCounted = !this.isMember || this.local.handlers.audienceOf(code) === "client";
     if (!isCounted || this.intake.admits(this.lane)) this.dispatch(code, id, body, isCounted);
@@ -94,15 +92,10 @@ export class Answering implements Source {
     }
   }
 
+  /** Refuses new calls as `unavailable`, and resolves once none is unanswered or the link closes. */
   async drain(): Promise<void> {
     this.isDraining = true;
-    // Calls that are still on the wire would be left in doubt by a close, so it waits for a lull, but not for long.
-    for (let polls = 0; this.link.open; polls++) {
-      const { taken } = this;
-      await sleep(this.local.clock, DRAIN_POLL_MS);
-      const isLull = taken === this.taken && this.unparsedBytes === 0 && !this.socket.partialBytes;
-      if (this.unanswered <= 0 && (isLull || polls >= MAX_POLLS_FOR_LULL)) return;
-    }
+    while (this.link.open && this.unanswered > 0) await sleep(this.local.clock, DRAIN_POLL_MS);
   }
 
   answer<Reply>(id: number, call: Call<unknown, Reply>, reply: Reply): void {
@@ -136,7 +129,7 @@ export class Answering implements Source {
       const { call, handler } = registration;
       if (this.link.channel === "client") registration.requests++;
       if (!this.audiences.includes(call.audience)) throw notAllowed(call);
-      if (this.isDraining) throw new RingletError("unavailable", "The peer or gateway that was asked is stopping");
+      if (this.isDraining) throw STOPPING;
       caller = new Responder(this, id, call);
       if (isCounted) caller.begin(body.remaining + (call.onlyReads ? this.readReplyBytes : 0));
       const request = call.request.read(body);

@@ -1,13 +1,22 @@
 // A frame is the sender's epoch (u32), then for each message its code (u8), id (u32), length (u32) and body.
 import * as v from "valibot";
 import { ERROR_CODES } from "../base/errors.js";
-import { packed } from "./call.js";
+import { type Call, nothing, packed } from "./call.js";
 
 /** The codes that are no call. */
 export const REPLY = 0;
 export const FAILURE = 1;
 /** The id of a call that wants no answer. */
 export const NO_REPLY = 0;
+
+/** From a side that is stopping. The other makes no call after its reply, which so marks the end of them. */
+export const lastOrdersCall: Call<void, void> = {
+  code: 255,
+  name: "last-orders",
+  audience: "client",
+  request: nothing,
+  reply: nothing,
+};
 
 export const failureSchema = v.object({ code: v.picklist(ERROR_CODES), message: v.string() });
 export const failureCodec = packed(failureSchema);

@@ -1,11 +1,11 @@
 import { Reader, Writer } from "../base/bytes.js";
-import { type Clock, sleep, type Timer } from "../base/clock.js";
+import type { Clock, Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { Answering, BUSY, BUSY_BYTES } from "./answering.js";
+import { Answering, BUSY, BUSY_BYTES, STOPPING } from "./answering.js";
 import type { Call, Codec } from "./call.js";
-import { FAILURE, failureCodec, isWhole, NO_REPLY, REPLY } from "./frames.js";
+import { FAILURE, failureCodec, isWhole, lastOrdersCall, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers } from "./handlers.js";
 import type { Channel, Socket } from "./network.js";
 import { PendingCalls } from "./pending-calls.js";
@@ -81,7 +81,7 @@ export class Link {
   readonly peer: PeerId;
   /** Messages in the frame that leaves at the end of this turn. */
   private batched = 0;
-  /** A call went slow and nothing has been heard since: the other side may be frozen or cut off. */
+  /** A call went slow and nothing has been heard since: the other side may be frozen or cut off. Or it is stopping. */
   stalled = false;
   open = true;
   /** The epoch on the other side's latest frame. */
@@ -106,7 +106,7 @@ export class Link {
   private readonly pending = new PendingCalls<Pending>();
   private sweeper: Timer | undefined;
   private silentMs = 0;
-  private framesReceived = 0;
+  private hadLastOrders = false;
   private readonly closeListeners: ((reason: string) => void)[] = [];
 
   constructor(
@@ -123,7 +123,8 @@ export class Link {
   call<Request, Reply>(call: Call<Request, Reply>, request: Request, waiter: Waiter<Reply>): void {
     if (!this.open) {
       waiter.fail(new RingletError("unavailable", `The connection to ${this.describe()} is closed`), this.peer);
-    } else if (this.isFull()) {
+    } else if (this.hadLastOrders) waiter.fail(STOPPING, this.peer);
+    else if (this.isFull()) {
       this.full ??= new RingletError("overloaded", `Too many requests wait on ${this.describe()}`);
       waiter.fail(this.full, this.peer);
     } else {
@@ -149,14 +150,13 @@ export class Link {
     this.closeListeners.push(listener);
   }
 
-  /** Refuses new calls as `unavailable`, and resolves once all are answered and no more come, or the link closes. */
+  /** Resolves once closing would leave no call of the other side in doubt, or that side has stopped answering. */
   async drain(): Promise<void> {
-    // Closing under calls that are still on their way would leave their caller in doubt.
-    for (let seen = -1; this.open && seen !== this.framesReceived; ) {
-      seen = this.framesReceived;
-      await this.answering.drain();
-      await sleep(this.local.clock, SWEEP_MS);
-    }
+    const lastOrders = (): Promise<void> => this.ask(lastOrdersCall, undefined).catch(() => {});
+    await Promise.all([lastOrders(), this.answering.drain()]);
+    await this.answering.drain();
+    // This reply shows that the answers before it were read. A close could otherwise cut them off.
+    await lastOrders();
   }
 
   close(reason: string): void {
@@ -256,8 +256,7 @@ export class Link {
   }
 
   private receive(bytes: Buffer): void {
-    this.framesReceived++;
-    this.stalled = false;
+    this.stalled = this.hadLastOrders;
     this.silentMs = 0;
     if (!isWhole(bytes)) {
       this.close("it sent a malformed frame");
@@ -294,12 +293,18 @@ export class Link {
       const id = reader.u32();
       const end = reader.u32() + reader.offset;
       reader.end = end;
-      if (isCall) this.answering.take(code, id, reader);
+      if (code === lastOrdersCall.code) this.takeLastOrders(id);
+      else if (isCall) this.answering.take(code, id, reader);
       else this.settle(id, code, reader);
       reader.offset = end;
       reader.end = frameEnd;
     }
     return true;
+  }
+
+  private takeLastOrders(id: number): void {
+    this.hadLastOrders = this.stalled = true;
+    this.append(REPLY, id, lastOrdersCall.reply, undefined);
   }
 
   private settle(id: number, code: number, body: Reader): void {

@@ -45,6 +45,7 @@ const CLIENT_CALLS = {
   "create-index": 126,
   progress: 145,
   hot: 149,
+  "last-orders": 255,
 };
 
 const basic = (password) => ({ authorization: `Basic ${btoa(`anyone:${password}`)}` });

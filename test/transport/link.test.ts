@@ -44,6 +44,7 @@ const WORLDS = {
 describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
   async function serve() {
     const handlers = new Handlers();
+    const accepted = [];
     const seen = { frames: 0, epochs: [] as number[] };
     handlers.serve(secretCall, () => "members only");
     handlers.serve(echoCall, (request, link) => {
@@ -64,7 +65,7 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
         socket,
         channel,
         () => {},
-      );
+      ).then((link) => accepted.push(link));
     });
     const dial = async (channel, identity = {}, id = undefined) => {
       const dialling = dialLink(
@@ -76,7 +77,7 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
       onTestFinished(() => link.close("the test is over"));
       return link;
     };
-    return { ...world, dial, seen };
+    return { ...world, dial, seen, accepted };
   }
 
   test("the calls of one turn share a frame, which carries the sender's epoch", async () => {
@@ -102,6 +103,22 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
     const calls = [garbage, { ...echoCall, code: 250 }, secretCall, echoCall];
     const replies = await run(Promise.all(calls.map((call) => link.ask(call, "fine").catch(({ code }) => code))));
     expect(replies).toEqual(["invalid", "invalid", "unauthorized", "fine"]);
+  });
+
+  test("a side that drains and closes leaves no call in doubt, however late the caller is to notice", async () => {
+    const { dial, run, accepted, clock } = await serve();
+    const link = await dial("client");
+    const ask = () => link.ask(echoCall, "answered").catch(({ code }) => code);
+    const outcomes = [await run(ask()), ask()];
+    // The last call comes after the other side has seen a lull, and before this side can have seen it close.
+    const closed = accepted[0].drain().then(() => {
+      accepted[0].close("drained");
+      outcomes.push(ask());
+    });
+    clock.after(1, () => outcomes.push(ask()));
+    await run(closed);
+    const codes = await run(Promise.all(outcomes));
+    expect([codes[0], ...new Set(codes.slice(1))]).toEqual(["answered", "unavailable"]);
   });
 
   test("the handshake checks the cluster, the peer that was expected and the protocol", async () => {
