@@ -1,5 +1,5 @@
-import { constants, fdatasync, readdirSync, readFileSync, write } from "node:fs";
-import { type FileHandle, open, rm } from "node:fs/promises";
+import { constants, fdatasync, readdirSync, readFileSync, statSync, write } from "node:fs";
+import { type FileHandle, open, rm, truncate } from "node:fs/promises";
 import { join } from "node:path";
 import type { JournalFiles } from "./disk.js";
 import { PRIVATE_FILE, syncDirectory } from "./durable-file.js";
@@ -7,6 +7,8 @@ import { PRIVATE_FILE, syncDirectory } from "./durable-file.js";
 const FILE_NAME = /^(\d+)\.journal$/;
 /** It saves a second trip to the thread pool, but only on Linux does it empty the drive's cache as `fdatasync` does. */
 const SYNC_ON_WRITE = process.platform === "linux" ? constants.O_DSYNC : 0;
+/** A drive that is told to discard a whole journal at once holds up every sync for tens of milliseconds. */
+const FREED_AT_ONCE = 1024 * 1024;
 
 export class JournalDirectory implements JournalFiles {
   private current: { file: number; handle: FileHandle } | undefined;
@@ -48,8 +50,11 @@ export class JournalDirectory implements JournalFiles {
     await handle.datasync();
   }
 
-  remove(file: number): Promise<void> {
-    return rm(this.pathOf(file), { force: true });
+  async remove(file: number): Promise<void> {
+    const path = this.pathOf(file);
+    const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+    for (let left = size - FREED_AT_ONCE; left > 0; left -= FREED_AT_ONCE) await truncate(path, left);
+    await rm(path, { force: true });
   }
 
   async close(): Promise<void> {

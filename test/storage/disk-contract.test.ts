@@ -62,13 +62,14 @@ describe.each(Object.keys(sides))("the %s disk", (side) => {
     let { journals } = await reopen();
     const write = (file, offset, bytes) =>
       new Promise((resolve) => journals.write(file, offset, Buffer.from(bytes), resolve));
-    await journals.truncate(8, 0);
+    await write(8, 0, "x".repeat(2_500_000));
     await write(9, 0, "figs");
     await write(9, 4, "plums");
     await journals.truncate(9, 5);
     await write(9, 5, "ears");
     await write(10, 0, "dates");
-    await journals.remove(8);
+    await journals.truncate(7, 0);
+    for (const file of [7, 8]) await journals.remove(file);
     ({ journals } = await reopen());
     expect(journals.list().map((file) => `${file}: ${journals.read(file)}`)).toEqual(["9: figspears", "10: dates"]);
   });
