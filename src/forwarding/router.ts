@@ -7,6 +7,7 @@ import { Forward } from "./forward.js";
 import { getCall, type ItemRequest, putCall } from "./item-calls.js";
 import { pageCall } from "./listing/calls.js";
 import { servePageComparisons } from "./listing/page-round.js";
+import { lookAhead } from "./look-ahead.js";
 import { onItem, type Serve } from "./on-item.js";
 import { isSloppy, QuorumCoordinator } from "./quorum-coordinator.js";
 import { STALE_MAP, serveReplica } from "./replica.js";
@@ -16,6 +17,7 @@ import type { RoundParts } from "./write-round.js";
 /** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
 export function serveQuorumTables(parts: RoundParts): void {
   const coordinator = new QuorumCoordinator(parts);
+  lookAhead(parts);
   serveReplica(parts);
   serveStandIn(parts);
   serveWallTime(parts);

@@ -100,7 +100,9 @@ function word(value: number): string {
   return String.fromCharCode(value >>> 24, (value >>> 16) & 255, (value >>> 8) & 255, value & 255);
 }
 
-function wordAt(bytes: string, at: number): number {
-  const low = (bytes.charCodeAt(at + 1) << 16) | (bytes.charCodeAt(at + 2) << 8) | bytes.charCodeAt(at + 3);
-  return bytes.charCodeAt(at) * 2 ** 24 + low;
+/** Four bytes as a number. Those past the end count as zeros. */
+export function wordAt(position: Position, start: number): number {
+  let word = 0;
+  for (let at = start; at < start + 4; at++) word = (word << 8) | (at < position.length ? position.charCodeAt(at) : 0);
+  return word >>> 0;
 }

@@ -27,6 +27,7 @@ export interface JournalFiles {
   list(): number[];
   /** For messages. */
   pathOf(file: number): string;
+  /** The bytes are the caller's to keep. */
   read(file: number): Buffer;
   /** Creates the file if need be, and calls back once the bytes are synced. After an error, any of them may be there. */
   write(file: number, offset: number, bytes: Buffer, done: (error?: Error) => void): void;

@@ -5,6 +5,7 @@ import { isEntryFor } from "./frame.js";
 /** Keeps anyone from choosing keys that collide. It changes no result, so simulations still replay. */
 const SEED = (systemRandom() * 2 ** 32) | 0;
 const FEWEST_KEYS = 8;
+const CACHE_LINE_BYTES = 64;
 
 /**
  * Finds a position's entry in a buffer of frames. A `Map` follows a pointer to every string that it compares, and
@@ -14,6 +15,8 @@ export class EntryIndex {
   /** Pairs of a hash and an entry's start. No entry starts at 0, which marks a free slot. */
   private slots: Int32Array;
   size = 0;
+  /** What `prefetch` read. Unless it is kept, the compiler drops the reads. */
+  fetched = 0;
 
   /** Growing a large table stalls requests, so it starts with room for `expectedKeys`. */
   constructor(expectedKeys: number) {
@@ -37,6 +40,21 @@ export class EntryIndex {
     slots[at + 1] = start;
     if (this.size * 4 > slots.length) this.grow();
     return replaced;
+  }
+
+  /** Reads the slots, and then their entries. No read of a loop waits on another, so their cache misses overlap. */
+  prefetch(bytes: Buffer, hashes: readonly number[]): void {
+    const { slots } = this;
+    const mask = slots.length - 2;
+    let fetched = 0;
+    for (const hash of hashes) fetched ^= slots[hash & mask] as number;
+    for (const hash of hashes) {
+      let at = hash & mask;
+      while (slots[at] !== hash && slots[at + 1] !== 0) at = (at + 2) & mask;
+      const start = slots[at + 1] as number;
+      fetched ^= (bytes[start] ?? 0) ^ (bytes[start + CACHE_LINE_BYTES] ?? 0);
+    }
+    this.fetched = fetched;
   }
 
   private find(bytes: Buffer, position: Position, hash: number): number {
@@ -65,9 +83,23 @@ export class EntryIndex {
 
 export function hashPosition(position: Position, seed: number): number {
   let hash = seed | 0;
-  for (let i = 0; i < position.length; i++) {
-    hash = Math.imul(hash ^ position.charCodeAt(i), 0x9e3779b1);
-    hash ^= hash >>> 15;
-  }
+  for (let i = 0; i < position.length; i++) hash = mix(hash, position.charCodeAt(i));
   return hash;
+}
+
+/** The index's hashes of the positions at these offsets, which are in order. The bytes are unchecked. */
+export function hashesAt(bytes: Buffer, fields: readonly number[]): number[] {
+  return fields.map((field, index) => {
+    const start = field + 2;
+    const length = ((bytes[field] ?? 0) << 8) | (bytes[field + 1] ?? 0);
+    const end = Math.min(start + length, fields[index + 1] ?? bytes.length);
+    let hash = SEED;
+    for (let at = start; at < end; at++) hash = mix(hash, bytes[at] as number);
+    return hash;
+  });
+}
+
+function mix(hash: number, byte: number): number {
+  const product = Math.imul(hash ^ byte, 0x9e3779b1);
+  return product ^ (product >>> 15);
 }

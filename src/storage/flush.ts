@@ -90,7 +90,7 @@ export class Flusher {
       await this.disk.journals.remove(overlay.active.file - 1).catch((error: unknown) => {
         this.log.warn({ error: messageOf(error) }, "Cannot remove a flushed journal file");
       });
-      overlay.sealed = undefined;
+      overlay.release();
       this.running = undefined;
       this.onFlushed();
       return;

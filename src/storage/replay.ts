@@ -43,7 +43,7 @@ export async function replay(
       if (file < last || hasHeaderAfter(bytes, file, end)) throw damaged(end);
       log.warn({ path, offset: end, bytes: bytes.length - end }, "Trimming an unfinished write from the journal");
     }
-    synced.overlay.layerFor(file);
+    synced.overlay.layerFor(file).adopt(bytes.subarray(0, end));
     for (const frame of frames) {
       try {
         replayFrame(synced, frame, file === checkpoint?.file ? checkpoint.sweptTo : "");

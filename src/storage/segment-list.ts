@@ -1,4 +1,4 @@
-import type { Position } from "../ring/position.js";
+import { type Position, wordAt } from "../ring/position.js";
 import type { Segment } from "./segment.js";
 
 /** Segments in order. */
@@ -47,11 +47,4 @@ export class SegmentList {
 /** The first eight bytes as a number. Rounding may make two heads equal, but never puts them out of order. */
 function headOf(position: Position): number {
   return wordAt(position, 0) * 2 ** 32 + wordAt(position, 4);
-}
-
-/** Bytes past the end count as zeros. */
-function wordAt(position: Position, start: number): number {
-  let word = 0;
-  for (let at = start; at < start + 4; at++) word = (word << 8) | (at < position.length ? position.charCodeAt(at) : 0);
-  return word >>> 0;
 }

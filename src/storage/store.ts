@@ -126,6 +126,11 @@ export class Store {
     return this.synced.peek(position);
   }
 
+  /** A hint that the positions at these offsets of a message are about to be looked up. It changes no result. */
+  prefetch(message: Buffer, fields: readonly number[]): void {
+    this.synced.overlay.prefetch(message, fields);
+  }
+
   /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */
   latest(position: Position): RecordBytes | undefined {
     const record = this.peekLatest(position);

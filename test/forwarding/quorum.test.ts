@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Reader } from "../../src/base/bytes.js";
 import { getCall, putCall } from "../../src/forwarding/item-calls.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/forwarding/replica-calls.js";
 import { simulate } from "../sim/cluster.js";
@@ -30,6 +31,23 @@ test("the client goes straight to an owner, and a read asks only one more replic
     expect(gets.hits).toHaveLength(1);
     expect(sim.owners(`key${i}`)).toContain(gets.hits[0].to);
     expect(reads.hits).toHaveLength(1);
+  }
+});
+
+test("a peer tells its store of a batch's keys before it looks them up", async () => {
+  const sim = await simulate({ seed: 2, peers: THREE });
+  const db = await sim.run(sim.connect("app", THREE));
+  const told = new Set();
+  for (const name of THREE) {
+    sim.parts(name).store.prefetch = (message, fields) => {
+      for (const field of fields) told.add(new Reader(message, field).latin1());
+    };
+  }
+  const keys = Array.from({ length: 100 }, (_, i) => `key${i}`);
+  for (const request of [(key) => db.put(key, "x"), (key) => db.get(key)]) {
+    told.clear();
+    await sim.run(Promise.all(keys.map(request)));
+    expect(told).toEqual(new Set(keys.map((key) => sim.position(key))));
   }
 });
 

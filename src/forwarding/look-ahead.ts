@@ -1,0 +1,18 @@
+import { bodiesIn } from "../transport/frames.js";
+import { getCall, putCall } from "./item-calls.js";
+import type { Parts } from "./parts.js";
+import { replicaReadCall, replicaWriteCall } from "./replica-calls.js";
+
+/** The bodies of these calls begin with a position. */
+const CODES = [replicaWriteCall, replicaReadCall, putCall, getCall].map(({ code }) => code);
+const FEWEST = 8;
+/** More would leave the processor's cache before their turn came. */
+const MOST = 512;
+
+/** Tells the store of a frame's keys all at once. Looked up one by one, each would wait on memory by itself. */
+export function lookAhead({ handlers, store }: Parts): void {
+  handlers.preview = (frame) => {
+    const fields = bodiesIn(frame, CODES, MOST);
+    if (fields.length >= FEWEST) store.prefetch(frame, fields);
+  };
+}
