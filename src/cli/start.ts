@@ -55,7 +55,7 @@ async function serve(options: PeerOptions, log: Log): Promise<void> {
 /** Only where the process is the peer's own. Not before it serves, as changed flags void Node's cache of compiled code. */
 function tuneGarbageCollection(): void {
   // V8 counts passing buffers against a limit set by the small heap, and would collect all of it every second.
-  setFlagsFromString("--heap-growing-percent=250");
+  setFlagsFromString("--heap-growing-percent=100");
   // So little survives that waiting for other threads takes longer than the work.
   setFlagsFromString("--no-parallel-scavenge");
 }

@@ -1,10 +1,13 @@
 import { systemRandom } from "../base/random.js";
 import type { Position } from "../ring/position.js";
+import { blockOf } from "./block.js";
 import { isEntryFor } from "./frame.js";
 
 /** Keeps anyone from choosing keys that collide. It changes no result, so simulations still replay. */
 const SEED = (systemRandom() * 2 ** 32) | 0;
 const FEWEST_KEYS = 8;
+/** A quiet store stays under this, and so keeps a small table. */
+const FEW_KEYS = 2048;
 const CACHE_LINE_BYTES = 64;
 
 /**
@@ -13,15 +16,13 @@ const CACHE_LINE_BYTES = 64;
  */
 export class EntryIndex {
   /** Pairs of a hash and an entry's start. No entry starts at 0, which marks a free slot. */
-  private slots: Int32Array;
+  private slots = slotsFor(FEWEST_KEYS);
   size = 0;
   /** What `prefetch` read. Unless it is kept, the compiler drops the reads. */
   fetched = 0;
 
-  /** Growing a large table stalls requests, so it starts with room for `expectedKeys`. */
-  constructor(expectedKeys: number) {
-    this.slots = new Int32Array(4 * 2 ** Math.ceil(Math.log2(Math.max(expectedKeys, FEWEST_KEYS))));
-  }
+  /** Growing a large table stalls requests, so one that outgrows a few keys takes room for `expectedKeys` at once. */
+  constructor(private readonly expectedKeys: number) {}
 
   /** 0 if there is none. */
   get(bytes: Buffer, position: Position): number {
@@ -40,6 +41,11 @@ export class EntryIndex {
     slots[at + 1] = start;
     if (this.size * 4 > slots.length) this.grow();
     return replaced;
+  }
+
+  clear(): void {
+    this.slots.fill(0);
+    this.size = 0;
   }
 
   /** Reads the slots, and then their entries. No read of a loop waits on another, so their cache misses overlap. */
@@ -68,7 +74,7 @@ export class EntryIndex {
 
   private grow(): void {
     const old = this.slots;
-    const slots = new Int32Array(old.length * 2);
+    const slots = slotsFor(this.size > FEW_KEYS ? Math.max(this.size, this.expectedKeys) : this.size);
     const mask = slots.length - 2;
     for (let from = 0; from < old.length; from += 2) {
       if (old[from + 1] === 0) continue;
@@ -79,6 +85,12 @@ export class EntryIndex {
     }
     this.slots = slots;
   }
+}
+
+/** At most half of them are taken. */
+function slotsFor(keys: number): Int32Array {
+  const length = 4 * 2 ** Math.ceil(Math.log2(keys));
+  return new Int32Array(blockOf(length * Int32Array.BYTES_PER_ELEMENT), 0, length);
 }
 
 export function hashPosition(position: Position, seed: number): number {

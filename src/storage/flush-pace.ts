@@ -5,7 +5,7 @@ const DUE_AT_FILL = 0.8;
 /** It may not have begun until this. */
 const GRACE_FILL = 0.1;
 const SMALLEST_SLICE = 0.25;
-const LARGEST_SLICE = 4;
+const LARGEST_SLICE = 2;
 /** A sweep that is late by a whole layer would take this many slices at once. */
 const SLICES_PER_LAG = 8;
 const REST_RATIO = 8;

@@ -1,5 +1,6 @@
 import { NO_BYTES } from "../base/bytes.js";
 import type { Position } from "../ring/position.js";
+import { blockOf, MAX_SMALL_BLOCK_BYTES } from "./block.js";
 import { EntryIndex, hashesAt } from "./entry-index.js";
 import { positionAt, positionFieldBytes, recordAt } from "./frame.js";
 import type { RecordBytes } from "./record.js";
@@ -7,17 +8,24 @@ import type { RecordBytes } from "./record.js";
 /** What an entry costs beyond its bytes: some memory, and above all time in a restart. */
 export const ENTRY_WEIGHT = 32;
 const GROWTH = 8;
-/** Past this part of its limit a layer takes all the room that it may need, as a copy would stall requests. */
-const MAX_COPIED_PART = 1 / 64;
 
 /** Where an entry starts: its offset in all the frames that this run has held. A later entry has a higher one, and none has 0. */
 export type Address = number;
+
+/** The memory that a layer starts with. */
+interface Room {
+  readonly bytes: Buffer;
+  readonly index: EntryIndex;
+  /** It is large, and an earlier layer has filled it, so it takes memory however little it holds. */
+  readonly isCostly?: boolean;
+}
 
 /** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
 export class Layer {
   weight = 0;
   readonly index: EntryIndex;
-  bytes = NO_BYTES;
+  readonly isCostly: boolean;
+  private bytes: Buffer;
   private length = 0;
   private frameStart = 0;
 
@@ -25,10 +33,12 @@ export class Layer {
     readonly file: number,
     /** Not made from `file`, which grows for the life of the store and would carry addresses past 2^53. */
     readonly origin: Address,
-    private readonly allocate: (leastBytes: number) => Buffer,
-    expectedKeys: number,
+    private readonly maxBytes: number,
+    { bytes, index, isCostly = false }: Room,
   ) {
-    this.index = new EntryIndex(expectedKeys);
+    this.bytes = bytes;
+    this.index = index;
+    this.isCostly = isCostly;
   }
 
   /** Above every entry so far. */
@@ -36,7 +46,7 @@ export class Layer {
     return this.origin + this.length;
   }
 
-  /** Before a replay: keeps the file's own bytes, which are then its frames' place, so that they need no copy. */
+  /** Before a replay: keeps the file's own bytes, so that its frames need no second buffer. */
   adopt(frames: Buffer): void {
     this.bytes = frames;
   }
@@ -46,7 +56,9 @@ export class Layer {
     this.length += frame.length;
     this.weight += frame.length;
     if (this.length > this.bytes.length) {
-      const grown = this.allocate(this.length);
+      // Once it is large it takes all the room that it may need, as another copy would stall requests.
+      const room = Math.min(this.length * GROWTH, MAX_SMALL_BLOCK_BYTES);
+      const grown = Buffer.from(blockOf(this.length <= room ? room : this.length + this.maxBytes));
       this.bytes.copy(grown, 0, 0, this.frameStart);
       this.bytes = grown;
     }
@@ -71,8 +83,18 @@ export class Layer {
     return start === 0 ? undefined : recordAt(this.bytes, start + positionFieldBytes(position));
   }
 
+  prefetch(hashes: readonly number[]): void {
+    this.index.prefetch(this.bytes, hashes);
+  }
+
   positionAt(address: Address): Position {
     return positionAt(this.bytes, address - this.origin);
+  }
+
+  /** Ends the layer. */
+  vacate(): Room {
+    this.index.clear();
+    return { bytes: this.bytes, index: this.index, isCostly: this.bytes.length > MAX_SMALL_BLOCK_BYTES };
   }
 }
 
@@ -81,14 +103,14 @@ export class Overlay {
   active: Layer;
   /** The file before, until all of it is in the base. */
   sealed: Layer | undefined;
-  /** Each new large buffer sets off a full garbage collection. This is weak, so that a quiet store gives it up. */
-  private spare: WeakRef<Buffer> | undefined;
+  /** For the next layer. New memory would set off a full garbage collection, on every replica at the same moment. */
+  private spare: Room | undefined;
 
   constructor(
     file: number,
     private readonly maxBytes: number,
   ) {
-    this.active = new Layer(file, 0, this.allocate, 0);
+    this.active = new Layer(file, 0, maxBytes, { bytes: NO_BYTES, index: new EntryIndex(0) });
   }
 
   get weight(): number {
@@ -106,8 +128,8 @@ export class Overlay {
     const { active, sealed } = this;
     if (active.index.size === 0 && !sealed) return;
     const hashes = hashesAt(message, fields);
-    active.index.prefetch(active.bytes, hashes);
-    sealed?.index.prefetch(sealed.bytes, hashes);
+    active.prefetch(hashes);
+    sealed?.prefetch(hashes);
   }
 
   /** The entry must still be in the overlay. */
@@ -119,25 +141,22 @@ export class Overlay {
   layerFor(file: number): Layer {
     if (file !== this.active.file) {
       this.sealed = this.active;
-      this.active = new Layer(file, this.sealed.end, this.allocate, this.sealed.index.size);
+      const room = this.spare ?? { bytes: NO_BYTES, index: new EntryIndex(this.sealed.index.size) };
+      this.active = new Layer(file, this.sealed.end, this.maxBytes, room);
+      this.spare = undefined;
     }
     return this.active;
   }
 
   /** The base has all of the sealed layer. */
   release(): void {
-    this.spare = this.sealed && new WeakRef(this.sealed.bytes);
+    this.spare = this.sealed?.vacate();
     this.sealed = undefined;
   }
 
-  private readonly allocate = (leastBytes: number): Buffer => {
-    const maxCopied = Math.floor(this.maxBytes * MAX_COPIED_PART);
-    if (leastBytes <= maxCopied) return Buffer.allocUnsafe(Math.min(leastBytes * GROWTH, maxCopied));
-    const spare = this.spare?.deref();
-    this.spare = undefined;
-    // Pages that are never used cost nothing.
-    return spare && spare.length > Math.max(leastBytes, this.maxBytes)
-      ? spare
-      : Buffer.allocUnsafe(leastBytes + this.maxBytes);
-  };
+  /** Trades used memory for untouched memory, which costs nothing. Taking it makes V8 collect the old, as idleness may not. */
+  renewSpare(): void {
+    if (!this.spare?.isCostly) return;
+    this.spare = { bytes: Buffer.from(blockOf(this.maxBytes)), index: new EntryIndex(this.active.index.size) };
+  }
 }

@@ -89,7 +89,7 @@ export class Store {
     this.disk = disk;
     this.clock = clock;
     const fill = (): number => this.fill;
-    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.flushIfDue());
+    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.onFlushed());
     this.journal = new Journal({
       files: disk.journals,
       clock,
@@ -318,11 +318,20 @@ export class Store {
     this.flushIfDue();
   }
 
+  private onFlushed(): void {
+    if (!this.gainsByLull) this.synced.overlay.renewSpare();
+    this.flushIfDue();
+  }
+
   private flushIfDue(): void {
     this.flusher.startIfDue();
     const { fill } = this;
     if (fill >= 1) this.rotate();
-    else if (fill >= LULL_FILL && !this.lull && !this.closing) this.watchForLull(fill);
+    else if (this.gainsByLull && !this.lull && !this.closing) this.watchForLull(fill);
+  }
+
+  private get gainsByLull(): boolean {
+    return this.fill >= LULL_FILL || this.synced.overlay.active.isCostly;
   }
 
   private watchForLull(fill: number): void {
@@ -341,8 +350,10 @@ export class Store {
 
   /** The overlay holds two files at most. */
   private rotate(): void {
-    const { active, sealed } = this.synced.overlay;
-    if (!sealed && active.file === this.journal.file) this.journal.rotate();
+    const { overlay } = this.synced;
+    if (overlay.sealed || overlay.active.file !== this.journal.file) return;
+    if (this.fill < 1) overlay.renewSpare();
+    this.journal.rotate();
   }
 
   /** Throws if a write would be refused now. */

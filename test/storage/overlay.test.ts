@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Writer } from "../../src/base/bytes.js";
+import { MAX_SMALL_BLOCK_BYTES } from "../../src/storage/block.js";
 import { EntryIndex, hashesAt } from "../../src/storage/entry-index.js";
 import { finishFrame, startFrame, writeEntry } from "../../src/storage/frame.js";
 import { Overlay } from "../../src/storage/overlay.js";
@@ -17,7 +18,7 @@ function add(overlay, file, position, record) {
   layer.reveal(position, layer.addressOf(position, place));
 }
 
-test("a layer takes over the buffer of a flushed one, and shows none of what that held", () => {
+test("a layer takes over the memory of a flushed one, and shows none of what that held", () => {
   const overlay = new Overlay(1, 6400);
   const value = (letter) => plain(1, letter.repeat(500));
   add(overlay, 1, "a", value("a"));
@@ -30,6 +31,23 @@ test("a layer takes over the buffer of a flushed one, and shows none of what tha
   add(overlay, 3, "c", value("c"));
   expect(overlay.active.bytes).toBe(first);
   expect(["a", "b", "c"].map((position) => overlay.get(position))).toEqual([undefined, value("b"), value("c")]);
+});
+
+test.each([0, 1, 5])("a store that falls quiet %i writes after a rotation gives up its used memory", async (extra) => {
+  const sim = await simulatedStore(1, { flushBytes: 1_000_000 });
+  const { overlay } = sim.store.synced;
+  const used = new Set();
+  for (let time = 1, left = extra; overlay.active.file < 4 || left-- > 0; time++) {
+    sim.store.apply(`k${time}`, plain(time, "x".repeat(20_000)));
+    await sim.sync();
+    if (overlay.active.bytes.length > MAX_SMALL_BLOCK_BYTES) used.add(overlay.active.bytes);
+  }
+  expect(used.size).toBe(2);
+  await sim.scheduler.advance(60_000);
+  const { file } = overlay.active;
+  expect([overlay.active, overlay.sealed, overlay.spare].filter((holder) => used.has(holder?.bytes))).toEqual([]);
+  await sim.scheduler.advance(600_000);
+  expect(overlay.active.file).toBe(file);
 });
 
 test("a replayed layer has no more room than its file, and grows from there", async () => {
