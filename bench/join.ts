@@ -51,6 +51,9 @@ const { perSecond: capacity } = flawless(await closedLoop(request, { callers: 25
 await sleep(3000);
 const [resting] = await p99While(capacity / 4, sleep(RESTING_SECONDS * 1000));
 const [moving, joined] = await p99While(capacity / 4, join(4));
+// A fourth process on the same cores slows requests by itself.
+const [after] = await p99While(capacity / 4, sleep(RESTING_SECONDS * 1000));
 console.log(`Under a quarter of ${Math.round(capacity)} requests a second, half of them puts: ${joined}`);
 console.log(`p99: ${resting.toFixed(1)} ms at rest, ${moving.toFixed(1)} ms during, ${(moving / resting).toFixed(2)}×`);
+console.log(`With four peers at rest, ${after.toFixed(1)} ms: ${(moving / after).toFixed(2)}×`);
 await box.close();

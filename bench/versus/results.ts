@@ -1,5 +1,6 @@
 import type { PacedMeasurement } from "../../src/bench/fixed-rate.js";
 import { describeFailures, type Measurement } from "../../src/bench/measurement.js";
+import { figure } from "../markdown.js";
 import { median } from "../targets.js";
 import type { System, Workload } from "./system.js";
 
@@ -13,11 +14,10 @@ export interface Cell {
   readonly runs: ReadonlyMap<System, readonly Run[]>;
 }
 
-const count = (value: number): string => Math.round(value).toLocaleString("en");
 const ms = (value: number): string => value.toFixed(2);
 
-export function medianOf(runs: readonly Run[], figure: Figure): number {
-  return median(runs.map((run) => run[figure]));
+export function medianOf(runs: readonly Run[], name: Figure): number {
+  return median(runs.map((run) => run[name]));
 }
 
 export function printRow(...cells: (string | number)[]): void {
@@ -34,7 +34,7 @@ export function printHeading(): void {
 export function printCell({ workload, load, runs }: Cell, systems: readonly System[], ours: System): void {
   const compared: Figure = load === "paced" ? "p99Ms" : "perSecond";
   const asked = [...runs.values()][0]?.[0]?.askedPerSecond;
-  const loadText = asked ? `${count(asked)} a second` : `${load} ${load === 1 ? "caller" : "callers"}`;
+  const loadText = asked ? `${figure(asked)} a second` : `${load} ${load === 1 ? "caller" : "callers"}`;
   for (const system of systems) {
     const [own, ourRuns] = [runs.get(system), runs.get(ours)];
     const labels = [workload.length === 1 ? `YCSB ${workload.toUpperCase()}` : workload, loadText, system.name];
@@ -42,12 +42,12 @@ export function printCell({ workload, load, runs }: Cell, systems: readonly Syst
       printRow(...labels, "", "", "", "", "", "", `Cannot: ${system.cannot[workload]}`);
       continue;
     }
-    const spread = (figure: Figure, format: (value: number) => string): string =>
-      [Math.min, Math.max].map((pick) => format(pick(...own.map((run) => run[figure])))).join("–");
+    const spread = (name: Figure, format: (value: number) => string): string =>
+      [Math.min, Math.max].map((pick) => format(pick(...own.map((run) => run[name])))).join("–");
     printRow(
       ...labels,
-      count(medianOf(own, "perSecond")),
-      spread("perSecond", count),
+      figure(medianOf(own, "perSecond")),
+      spread("perSecond", figure),
       ms(medianOf(own, "medianMs")),
       ms(medianOf(own, "p99Ms")),
       spread("p99Ms", ms),

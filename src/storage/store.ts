@@ -337,8 +337,10 @@ export class Store {
   private watchForLull(fill: number): void {
     this.lull = this.clock.after(LULL_MS, () => {
       this.lull = undefined;
-      if (this.fill >= fill && this.fill < fill + LULL_FILL / 8) this.rotate();
-      else this.flushIfDue();
+      if (this.fill >= fill && this.fill < fill + LULL_FILL / 8) {
+        this.synced.overlay.renewSpare();
+        this.rotate();
+      } else this.flushIfDue();
     });
   }
 
@@ -350,10 +352,8 @@ export class Store {
 
   /** The overlay holds two files at most. */
   private rotate(): void {
-    const { overlay } = this.synced;
-    if (overlay.sealed || overlay.active.file !== this.journal.file) return;
-    if (this.fill < 1) overlay.renewSpare();
-    this.journal.rotate();
+    const { active, sealed } = this.synced.overlay;
+    if (!sealed && active.file === this.journal.file) this.journal.rotate();
   }
 
   /** Throws if a write would be refused now. */
