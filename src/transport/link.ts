@@ -74,6 +74,7 @@ const CROWDED_CALLS = 128;
 const CROWDED_PATIENCE = 4;
 /** A frame this long holds a large value, and the replies behind it have had to wait for the wire. */
 const LONG_FRAME_BYTES = 2 * FULL_FRAME_BYTES;
+const LAST_ORDERS_IN_A_DRAIN = 2;
 
 /** Calls in both directions over one socket. All that is sent in one turn of the event loop leaves as one frame. */
 export class Link {
@@ -106,7 +107,8 @@ export class Link {
   private readonly pending = new PendingCalls<Pending>();
   private sweeper: Timer | undefined;
   private silentMs = 0;
-  private hadLastOrders = false;
+  private lastOrdersTaken = 0;
+  private closingTime: Timer | undefined;
   private readonly closeListeners: ((reason: string) => void)[] = [];
 
   constructor(
@@ -123,7 +125,7 @@ export class Link {
   call<Request, Reply>(call: Call<Request, Reply>, request: Request, waiter: Waiter<Reply>): void {
     if (!this.open) {
       waiter.fail(new RingletError("unavailable", `The connection to ${this.describe()} is closed`), this.peer);
-    } else if (this.hadLastOrders) waiter.fail(STOPPING, this.peer);
+    } else if (this.lastOrdersTaken > 0) waiter.fail(STOPPING, this.peer);
     else if (this.isFull()) {
       this.full ??= new RingletError("overloaded", `Too many requests wait on ${this.describe()}`);
       waiter.fail(this.full, this.peer);
@@ -165,6 +167,7 @@ export class Link {
     this.flush();
     this.socket.close();
     this.sweeper?.cancel();
+    this.closingTime?.cancel();
     for (const listener of this.closeListeners) listener(reason);
     const lost = new RingletError("outcome-unknown", `Lost the connection to ${this.describe()}: ${reason}`);
     for (const { id } of this.pending.list()) this.pending.take(id)?.waiter.fail(lost, this.peer);
@@ -256,7 +259,7 @@ export class Link {
   }
 
   private receive(bytes: Buffer): void {
-    this.stalled = this.hadLastOrders;
+    this.stalled = this.lastOrdersTaken > 0;
     this.silentMs = 0;
     if (!isWhole(bytes)) {
       this.close("it sent a malformed frame");
@@ -286,7 +289,9 @@ export class Link {
       }
       const code = reader.u8();
       const isCall = code !== REPLY && code !== FAILURE;
-      if (isCall && this.answering.holdsOff()) {
+      // The answers that would let this side's backlog go may be behind it.
+      const isLastOrders = code === lastOrdersCall.code && this.lastOrdersTaken < LAST_ORDERS_IN_A_DRAIN;
+      if (isCall && !isLastOrders && this.answering.holdsOff()) {
         reader.offset--;
         return false;
       }
@@ -304,7 +309,10 @@ export class Link {
   }
 
   private takeLastOrders(id: number): void {
-    this.hadLastOrders = this.stalled = true;
+    this.lastOrdersTaken++;
+    this.stalled = true;
+    // Nothing more is sent, so if the other side's close were lost, nothing would show that it has gone.
+    this.closingTime ??= this.local.clock.after(DEFAULT_TIMEOUT_MS, () => this.close("it has stopped"));
     this.append(REPLY, id, lastOrdersCall.reply, undefined);
   }
 

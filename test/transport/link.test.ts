@@ -7,7 +7,7 @@ import { systemClock } from "../../src/base/clock.js";
 import { RingletError } from "../../src/base/errors.js";
 import { seededRandom } from "../../src/base/random.js";
 import { nothing, pack, packed } from "../../src/transport/call.js";
-import { REPLY } from "../../src/transport/frames.js";
+import { lastOrdersCall, REPLY } from "../../src/transport/frames.js";
 import { Handlers } from "../../src/transport/handlers.js";
 import { acceptLink, dialLink } from "../../src/transport/handshake.js";
 import { Link } from "../../src/transport/link.js";
@@ -177,5 +177,35 @@ describe("a client with calls unanswered", () => {
     const { call, framesAfter } = await busyLink(10);
     call();
     expect([await framesAfter(1.5), await framesAfter(1)]).toEqual([1, 2]);
+  });
+});
+
+describe("a client that is given last orders", () => {
+  function clientLink(backlogBytes) {
+    const scheduler = new Scheduler();
+    const socket = { backlogBytes, send() {}, close() {}, listen: (events) => Object.assign(socket, { events }) };
+    const clock = new SimProcess(scheduler, "app");
+    const endpoint = { clock, handlers: new Handlers(), identity: () => ({}), epoch: () => 0, sawEpoch() {} };
+    const link = new Link(endpoint, socket, "client", { id: "server" });
+    const receive = (code, id, body = Buffer.alloc(0)) =>
+      socket.events.frame(new Writer().u32(0).u8(code).u32(id).bytes(body).finish());
+    return { scheduler, link, receive };
+  }
+
+  test("ends the link itself if the other side's close is lost", async () => {
+    const { scheduler, link, receive } = clientLink(0);
+    receive(lastOrdersCall.code, 1);
+    await scheduler.advance(4000);
+    expect(link.open).toBe(true);
+    await scheduler.advance(2000);
+    expect(link.open).toBe(false);
+  });
+
+  test("reads the answers behind them, however much it has yet to send", async () => {
+    const { scheduler, link, receive } = clientLink(30 * 1024 * 1024);
+    const answer = link.ask(echoCall, "question");
+    for (const id of [1, 2]) receive(lastOrdersCall.code, id);
+    receive(REPLY, 1, pack("answer"));
+    expect(await scheduler.finish(answer)).toBe("answer");
   });
 });
