@@ -1,4 +1,7 @@
 // What the amount of data does to rates, to a peer's own memory, and to its return after `kill -9`.
+import { createReadStream } from "node:fs";
+import { join } from "node:path";
+import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { randomBelow } from "../src/base/random.js";
 import { closedLoop, type Request } from "../src/bench/closed-loop.js";
@@ -24,7 +27,9 @@ const flags = commandWithKeep("bench:scale")
   .parse()
   .opts<{ keep?: string; items: number; against: number; runs: number; seconds: number; loadOnly?: true }>();
 const PUT_MS = flags.seconds * 1000;
-const [GET_MS, FRESH_MS, IDLE_MS] = [PUT_MS / 3, PUT_MS / 3, PUT_MS * 8];
+/** V8 shrinks its heap 100 s after its last full collection, which may follow the last flush. */
+const IDLE_MS = PUT_MS * 16;
+const [GET_MS, FRESH_MS] = [PUT_MS / 3, PUT_MS / 3];
 
 type Workload = "Put" | "Get";
 
@@ -36,6 +41,13 @@ class Subject {
 
   memory(): number[] {
     return this.kept.cluster.peers.map((peer) => peer.memoryBytes());
+  }
+
+  /** A kept cluster's files may have left it, and random reads take minutes to bring them back. */
+  async fillPageCache(): Promise<void> {
+    for (const { dir } of this.kept.cluster.peers) {
+      await finished(createReadStream(join(dir, "base", "data.mdb"), { highWaterMark: MIB }).resume());
+    }
   }
 
   anyKey(): string {
@@ -103,6 +115,7 @@ async function compareRates(small: Subject, large: Subject): Promise<void> {
     ["Get", GET_MS],
     ["Put", PUT_MS],
   ] as const) {
+    await large.fillPageCache();
     for (const subject of [small, large]) await subject.run(workload, GET_MS / 2);
     for (let run = 0; run < flags.runs; run++) {
       for (const subject of [small, large]) subject.runs[workload].push(await subject.run(workload, durationMs));
