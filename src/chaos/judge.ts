@@ -27,7 +27,11 @@ export function judge(history: readonly Operation[], skewMs = 0): Violation[] {
     violations.push(violation("unexpected error", op.message ?? op.outcome, op));
   }
   const endOf = ({ history }: Violation): number => history.at(-1)?.end ?? 0;
-  return violations.sort((a, b) => a.history.length - b.history.length || endOf(a) - endOf(b));
+  // A plain get is easier to follow than one key's part in a listing.
+  const listingsIn = ({ history }: Violation): number => history.filter(({ listing }) => listing).length;
+  return violations.sort(
+    (a, b) => a.history.length - b.history.length || listingsIn(a) - listingsIn(b) || endOf(a) - endOf(b),
+  );
 }
 
 /**
