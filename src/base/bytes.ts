@@ -127,7 +127,8 @@ export class Reader {
   }
 
   bytes(): Buffer {
-    return this.buffer.subarray(this.skip(this.u32()), this.offset);
+    const length = this.u32();
+    return length === 0 ? NO_BYTES : this.buffer.subarray(this.skip(length), this.offset);
   }
 
   rest(): Buffer {

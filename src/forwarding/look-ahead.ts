@@ -13,6 +13,6 @@ const MOST = 512;
 export function lookAhead({ handlers, store }: Parts): void {
   handlers.preview = (frame) => {
     const fields = bodiesIn(frame, CODES, MOST);
-    if (fields.length >= FEWEST) store.prefetch(frame, fields);
+    if (fields.length >= FEWEST) store.prefetchIn(frame, fields);
   };
 }

@@ -1,8 +1,10 @@
 import { RingletError } from "../base/errors.js";
 import { afterDoubt } from "../forwarding/forward.js";
-import { type Addressed, getCall, putCall } from "../forwarding/item-calls.js";
+import { type Addressed, type GetReply, getCall, putCall } from "../forwarding/item-calls.js";
 import { pageCall, searchCall, strongPageCall } from "../forwarding/listing/calls.js";
+import type { Runnable } from "../forwarding/origin/dispatch.js";
 import { Operation } from "../forwarding/origin/operation.js";
+import { Get } from "../forwarding/origin/quorum-operations.js";
 import type { Session } from "../forwarding/origin/session.js";
 import { topologyCall } from "../forwarding/origin/topology.js";
 import { changeItemCall, strongGetCall } from "../forwarding/strong/calls.js";
@@ -13,6 +15,7 @@ import { answerWith, Handlers, type Registration } from "../transport/handlers.j
 import type { Waiter } from "../transport/link.js";
 
 const STALE_MAP = new RingletError("stale-map", "The gateway and its caller have different maps");
+const staleMap = (): Promise<never> => Promise.reject(STALE_MAP);
 /** Longer than any caller waits, so that the caller's own limit is the one that counts. */
 const OPAQUE_TIMEOUT_MS = 20_000;
 
@@ -63,25 +66,30 @@ class Relay<Request, Reply> extends Operation<Reply, Reply> {
   }
 }
 
+class RelayedGet extends Get<GetReply> {
+  protected handle(reply: GetReply): void {
+    this.finish(reply);
+  }
+}
+
 /** Answers clients' calls from the cluster. The peers judge each by the token that `session` was opened with. */
 export function relayingTo(session: Session): Handlers {
   const handlers = new Handlers();
-  const relay = <Request, Reply>(route: Route<Request, Reply>): void =>
-    handlers.on(route.call, (request, caller, { remoteEpoch }) => {
-      const run = (): Promise<Reply> =>
-        session.map.epoch < remoteEpoch
-          ? Promise.reject(STALE_MAP)
-          : new Relay(session, route, request).run(() => Promise.reject(STALE_MAP));
+  const serve = <Request, Reply>(call: Call<Request, Reply>, plan: (request: Request) => Runnable<Reply>): void =>
+    handlers.on(call, (request, caller, { remoteEpoch }) => {
+      const run = (): Promise<Reply> => (session.map.epoch < remoteEpoch ? staleMap() : plan(request).run(staleMap));
       // By an older map than the caller's, a new table would be missing, and changed options would not apply.
       answerWith(session.map.epoch < remoteEpoch ? session.refreshAnew().then(run) : run(), caller);
     });
+  const relay = <Request, Reply>(route: Route<Request, Reply>): void =>
+    serve(route.call, (request) => new Relay(session, route, request));
   const relayItems = <Request extends Addressed, Reply>(
     call: Call<Request, Reply>,
     needsOwner: boolean,
     access: "reads" | "writes",
   ): void => relay({ call, needsOwner, writes: access === "writes", positionOf: ({ position }) => position });
 
-  relayItems(getCall, false, "reads");
+  serve(getCall, (request) => new RelayedGet(session, request.position, request));
   relayItems(putCall, false, "writes");
   relayItems(pageCall, false, "reads");
   relayItems(strongGetCall, true, "reads");

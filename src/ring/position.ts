@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import murmur from "murmurhash3js-revisited";
 import { checkKeyBytes } from "../base/limits.js";
 import { textBytes } from "./ordered-bytes.js";
@@ -20,6 +21,8 @@ export const TABLE_ID_BYTES = 4;
 export const PREFIX_BYTES = 8;
 /** Room for the longest key and sort key behind the longest term of an index. */
 const MAX_ITEM_POSITION_BYTES = 1700;
+/** One for each short length, as making one costs more than hashing it. */
+const KEY_BUFFERS = Array.from({ length: 64 }, (_, length) => Buffer.allocUnsafe(length));
 
 /** In a hashed table with no sort key. `keys.ts` has the other layouts. */
 export function positionOf(tableId: number, key: string): Position {
@@ -29,10 +32,9 @@ export function positionOf(tableId: number, key: string): Position {
 }
 
 export function hashBytes(bytes: string): number {
-  // The library takes an array of bytes too, which costs less to make than a Buffer.
-  const codes = new Array<number>(bytes.length);
-  for (let i = 0; i < codes.length; i++) codes[i] = bytes.charCodeAt(i);
-  return murmur.x86.hash32(codes as unknown as Uint8Array);
+  const codes = KEY_BUFFERS[bytes.length] ?? Buffer.allocUnsafe(bytes.length);
+  for (let i = 0; i < bytes.length; i++) codes[i] = bytes.charCodeAt(i);
+  return murmur.x86.hash32(codes);
 }
 
 export function tablePrefix(tableId: number): Position {
@@ -102,7 +104,7 @@ function word(value: number): string {
 
 /** Four bytes as a number. Those past the end count as zeros. */
 export function wordAt(position: Position, start: number): number {
-  let word = 0;
-  for (let at = start; at < start + 4; at++) word = (word << 8) | (at < position.length ? position.charCodeAt(at) : 0);
-  return word >>> 0;
+  let bits = 0;
+  for (let at = start; at < start + 4; at++) bits = (bits << 8) | (at < position.length ? position.charCodeAt(at) : 0);
+  return bits >>> 0;
 }

@@ -22,17 +22,16 @@ export class EntryIndex {
   fetched = 0;
 
   /** Growing a large table stalls requests, so one that outgrows a few keys takes room for `expectedKeys` at once. */
-  constructor(private readonly expectedKeys: number) {}
+  constructor(public expectedKeys: number) {}
 
   /** 0 if there is none. */
-  get(bytes: Buffer, position: Position): number {
-    if (this.size === 0) return 0;
-    return this.slots[this.find(bytes, position, hashPosition(position, SEED)) + 1] as number;
+  get(bytes: Buffer, position: Position, hash: number): number {
+    return this.size === 0 ? 0 : (this.slots[this.find(bytes, position, hash) + 1] as number);
   }
 
   /** Returns what `get` gave before. */
   set(bytes: Buffer, position: Position, start: number): number {
-    const hash = hashPosition(position, SEED);
+    const hash = indexHash(position);
     const { slots } = this;
     const at = this.find(bytes, position, hash);
     const replaced = slots[at + 1] as number;
@@ -50,6 +49,7 @@ export class EntryIndex {
 
   /** Reads the slots, and then their entries. No read of a loop waits on another, so their cache misses overlap. */
   prefetch(bytes: Buffer, hashes: readonly number[]): void {
+    if (this.size === 0) return;
     const { slots } = this;
     const mask = slots.length - 2;
     let fetched = 0;
@@ -97,6 +97,10 @@ export function hashPosition(position: Position, seed: number): number {
   let hash = seed | 0;
   for (let i = 0; i < position.length; i++) hash = mix(hash, position.charCodeAt(i));
   return hash;
+}
+
+export function indexHash(position: Position): number {
+  return hashPosition(position, SEED);
 }
 
 /** The index's hashes of the positions at these offsets, which are in order. The bytes are unchecked. */

@@ -5,7 +5,7 @@ import type { Log } from "../base/log.js";
 import type { Position } from "../ring/position.js";
 import type { JournalFiles } from "./disk.js";
 import { finishFrame, recordAt, startFrame, writeEntry } from "./frame.js";
-import { ENTRY_WEIGHT } from "./overlay.js";
+import { ENTRY_WEIGHT } from "./layer.js";
 import type { RecordBytes } from "./record.js";
 import { shareOf } from "./sums.js";
 import type { Change } from "./synced-items.js";

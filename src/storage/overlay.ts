@@ -1,135 +1,69 @@
-import { NO_BYTES } from "../base/bytes.js";
+import { NO_BYTES, Writer } from "../base/bytes.js";
 import type { Position } from "../ring/position.js";
-import { blockOf, MAX_SMALL_BLOCK_BYTES } from "./block.js";
-import { EntryIndex, hashesAt } from "./entry-index.js";
-import { positionAt, positionFieldBytes, recordAt } from "./frame.js";
+import { blockOf } from "./block.js";
+import { EntryIndex, indexHash } from "./entry-index.js";
+import { writeEntry } from "./frame.js";
+import { type Address, Layer, type Room } from "./layer.js";
 import type { RecordBytes } from "./record.js";
 
-/** What an entry costs beyond its bytes: some memory, and above all time in a restart. */
-export const ENTRY_WEIGHT = 32;
-const GROWTH = 8;
+/** Beside the copying of a larger record, its lookup costs little. */
+const MAX_CACHED_RECORD_BYTES = 2048;
+const NO_FILE = 0;
 
-/** Where an entry starts: its offset in all the frames that this run has held. A later entry has a higher one, and none has 0. */
-export type Address = number;
-
-/** The memory that a layer starts with. */
-interface Room {
-  readonly bytes: Buffer;
-  readonly index: EntryIndex;
-  /** It is large, and an earlier layer has filled it, so it takes memory however little it holds. */
-  readonly isCostly?: boolean;
-}
-
-/** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
-export class Layer {
-  weight = 0;
-  readonly index: EntryIndex;
-  readonly isCostly: boolean;
-  private bytes: Buffer;
-  private length = 0;
-  private frameStart = 0;
-
-  constructor(
-    readonly file: number,
-    /** Not made from `file`, which grows for the life of the store and would carry addresses past 2^53. */
-    readonly origin: Address,
-    private readonly maxBytes: number,
-    { bytes, index, isCostly = false }: Room,
-  ) {
-    this.bytes = bytes;
-    this.index = index;
-    this.isCostly = isCostly;
-  }
-
-  /** Above every entry so far. */
-  get end(): Address {
-    return this.origin + this.length;
-  }
-
-  /** Before a replay: keeps the file's own bytes, so that its frames need no second buffer. */
-  adopt(frames: Buffer): void {
-    this.bytes = frames;
-  }
-
-  addFrame(frame: Buffer): void {
-    this.frameStart = this.length;
-    this.length += frame.length;
-    this.weight += frame.length;
-    if (this.length > this.bytes.length) {
-      // Once it is large it takes all the room that it may need, as another copy would stall requests.
-      const room = Math.min(this.length * GROWTH, MAX_SMALL_BLOCK_BYTES);
-      const grown = Buffer.from(blockOf(this.length <= room ? room : this.length + this.maxBytes));
-      this.bytes.copy(grown, 0, 0, this.frameStart);
-      this.bytes = grown;
-    }
-    this.bytes.set(frame, this.frameStart);
-  }
-
-  /** Of an entry in the last frame added. */
-  addressOf(position: Position, placeInFrame: number): Address {
-    return this.origin + this.frameStart + placeInFrame - positionFieldBytes(position);
-  }
-
-  /** Shows an entry. Returns the address of the one in this layer that it replaces, or 0. */
-  reveal(position: Position, address: Address): Address {
-    const { origin } = this;
-    const replaced = this.index.set(this.bytes, position, address - origin);
-    this.weight += ENTRY_WEIGHT;
-    return replaced && origin + replaced;
-  }
-
-  get(position: Position): RecordBytes | null | undefined {
-    const start = this.index.get(this.bytes, position);
-    return start === 0 ? undefined : recordAt(this.bytes, start + positionFieldBytes(position));
-  }
-
-  prefetch(hashes: readonly number[]): void {
-    this.index.prefetch(this.bytes, hashes);
-  }
-
-  positionAt(address: Address): Position {
-    return positionAt(this.bytes, address - this.origin);
-  }
-
-  /** Ends the layer. */
-  vacate(): Room {
-    this.index.clear();
-    return { bytes: this.bytes, index: this.index, isCostly: this.bytes.length > MAX_SMALL_BLOCK_BYTES };
-  }
-}
-
-/** The synced writes that the base may lack. */
+/** The synced writes that the base may lack, and between flushes a cache of what it has. */
 export class Overlay {
   active: Layer;
   /** The file before, until all of it is in the base. */
   sealed: Layer | undefined;
-  /** For the next layer. New memory would set off a full garbage collection, on every replica at the same moment. */
-  private spare: Room | undefined;
+  /**
+   * The layer that was flushed last, and what reads have added. It is gone before the base changes again, so it is never
+   * stale. The next layer takes its memory: new memory would set off a full garbage collection, on every replica at once.
+   */
+  cache: Layer | undefined;
+  private readonly entry = new Writer();
 
   constructor(
     file: number,
     private readonly maxBytes: number,
+    private readonly maxCacheWeight: number,
   ) {
-    this.active = new Layer(file, 0, maxBytes, { bytes: NO_BYTES, index: new EntryIndex(0) });
+    this.active = new Layer(file, 0, maxBytes, roomFor(0));
+    this.cache = this.cacheIn(roomFor(0));
   }
 
   get weight(): number {
     return this.active.weight + (this.sealed?.weight ?? 0);
   }
 
+  get isCacheFull(): boolean {
+    return this.cache !== undefined && this.cache.weight >= this.maxCacheWeight;
+  }
+
   /** `null` if the key was dropped, `undefined` if the base has the answer. The bytes last until `release`. */
   get(position: Position): RecordBytes | null | undefined {
-    const record = this.active.get(position);
-    return record === undefined ? this.sealed?.get(position) : record;
+    return this.find(position, this.sealed);
+  }
+
+  /** As `get`, with the cache. The bytes last until the event loop turns. */
+  lookUp(position: Position): RecordBytes | null | undefined {
+    return this.find(position, this.sealed ?? this.cache);
+  }
+
+  /** Offers the cache what the base holds at a position that `lookUp` missed. */
+  remember(position: Position, record: RecordBytes | undefined): void {
+    const { cache, entry } = this;
+    if (!cache || this.isCacheFull || (record && record.length > MAX_CACHED_RECORD_BYTES)) return;
+    entry.length = 0;
+    // No entry may start at 0.
+    const place = writeEntry(entry.u8(0), position, record);
+    cache.addFrame(entry.finish());
+    cache.reveal(position, cache.addressOf(position, place));
   }
 
   /** See `Store.prefetch`. */
-  prefetch(message: Buffer, fields: readonly number[]): void {
-    const { active, sealed } = this;
-    if (active.index.size === 0 && !sealed) return;
-    const hashes = hashesAt(message, fields);
-    active.prefetch(hashes);
-    sealed?.prefetch(hashes);
+  prefetch(hashes: readonly number[]): void {
+    this.active.prefetch(hashes);
+    (this.sealed ?? this.cache)?.prefetch(hashes);
   }
 
   /** The entry must still be in the overlay. */
@@ -141,22 +75,41 @@ export class Overlay {
   layerFor(file: number): Layer {
     if (file !== this.active.file) {
       this.sealed = this.active;
-      const room = this.spare ?? { bytes: NO_BYTES, index: new EntryIndex(this.sealed.index.size) };
+      const room = this.cache?.vacate() ?? roomFor(0);
+      room.index.expectedKeys = this.sealed.index.size;
       this.active = new Layer(file, this.sealed.end, this.maxBytes, room);
-      this.spare = undefined;
+      this.cache = undefined;
     }
     return this.active;
   }
 
   /** The base has all of the sealed layer. */
   release(): void {
-    this.spare = this.sealed?.vacate();
+    this.cache = this.sealed;
     this.sealed = undefined;
   }
 
-  /** Trades used memory for untouched memory, which costs nothing. Taking it makes V8 collect the old, as idleness may not. */
-  renewSpare(): void {
-    if (!this.spare?.isCostly) return;
-    this.spare = { bytes: Buffer.from(blockOf(this.maxBytes)), index: new EntryIndex(this.active.index.size) };
+  /** Makes room for what is read from now on. */
+  emptyCache(): void {
+    this.cache &&= this.cacheIn(this.cache.vacate());
   }
+
+  /** Trades used memory for untouched memory, which costs nothing. Taking it makes V8 collect the old, as idleness may not. */
+  renewCache(): void {
+    if (this.cache?.isCostly) this.cache = this.cacheIn(roomFor(this.active.index.size, this.maxBytes));
+  }
+
+  private cacheIn(room: Room): Layer {
+    return new Layer(NO_FILE, 0, this.maxBytes, room);
+  }
+
+  private find(position: Position, older: Layer | undefined): RecordBytes | null | undefined {
+    const hash = indexHash(position);
+    const record = this.active.get(position, hash);
+    return record === undefined ? older?.get(position, hash) : record;
+  }
+}
+
+function roomFor(expectedKeys: number, bytes = 0): Room {
+  return { bytes: bytes > 0 ? Buffer.from(blockOf(bytes)) : NO_BYTES, index: new EntryIndex(expectedKeys) };
 }

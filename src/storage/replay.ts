@@ -22,7 +22,7 @@ const WAY_OUT =
 export async function replay(
   { base, journals }: Disk,
   log: Log,
-  { segmentItems, overlayBytes }: StoreLimits,
+  { segmentItems, overlayBytes, flushBytes }: StoreLimits,
 ): Promise<{ synced: SyncedItems; offset: number }> {
   const checkpoint = readCheckpoint(base);
   const first = checkpoint?.file ?? FIRST_FILE;
@@ -30,7 +30,7 @@ export async function replay(
   // A sweep begins only once the next file has a frame. Writes appended to the swept file would be skipped by a replay.
   const last = Math.max(checkpoint?.sweptTo ? first + 1 : first, ...files);
   const isNew = checkpoint === undefined && files.length === 0;
-  const synced = new SyncedItems(base, new Overlay(first, overlayBytes), segmentItems);
+  const synced = new SyncedItems(base, new Overlay(first, overlayBytes, flushBytes), segmentItems);
   let offset = 0;
   for (let file = first; file <= last && !isNew; file++) {
     const path = journals.pathOf(file);

@@ -1,6 +1,7 @@
 import type { Position } from "../ring/position.js";
 import { hashPosition } from "./entry-index.js";
-import type { Address, Overlay } from "./overlay.js";
+import type { Address } from "./layer.js";
+import type { Overlay } from "./overlay.js";
 import type { Sums } from "./sums.js";
 
 /** Each this many bytes of an item add to its chance of starting a segment, so that no segment is slow to scan. */

@@ -1,12 +1,14 @@
 import { Buffer } from "node:buffer";
-import { type Clock, nextTurn, sleep, type Timer } from "../base/clock.js";
+import { type Clock, nextTurn, sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Position, type Span, successor } from "../ring/position.js";
 import type { Disk } from "./disk.js";
+import { hashesAt, indexHash } from "./entry-index.js";
 import { Flusher } from "./flush.js";
 import type { Derived } from "./index-entries.js";
 import { diskFailure, Journal, type Waiter } from "./journal.js";
+import { LullWatch } from "./lull.js";
 import { mergeRecords, type RecordBytes } from "./record.js";
 import { replay } from "./replay.js";
 import { DEFAULT_LIMITS, type StoreLimits } from "./store-limits.js";
@@ -16,9 +18,6 @@ import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 const DROP_BACKOFF_MS = 20;
 const COUNT_STEP_MS = 5;
-/** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
-const LULL_FILL = 1 / 32;
-const LULL_MS = 20_000;
 
 export interface StoreOptions {
   readonly disk: Disk;
@@ -61,9 +60,9 @@ export class Store {
   private readonly clock: Clock;
   private readonly journal: Journal;
   private readonly flusher: Flusher;
+  private readonly lull: LullWatch;
   private readonly states = new Map<string, Buffer | undefined>();
   private stateWrites: Promise<unknown> = Promise.resolve();
-  private lull: Timer | undefined;
   private closing: Promise<void> | undefined;
 
   /** The store owns the disk from here on, and closes it if it cannot open. */
@@ -89,6 +88,7 @@ export class Store {
     this.disk = disk;
     this.clock = clock;
     const fill = (): number => this.fill;
+    this.lull = new LullWatch(clock, synced.overlay, fill, () => this.rotate());
     this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.onFlushed());
     this.journal = new Journal({
       files: disk.journals,
@@ -123,12 +123,18 @@ export class Store {
   /** As `get`, with no copy: valid only until the next call to any store, or the next `await`. */
   peek(position: Position): RecordBytes | undefined {
     this.checkPosition(position);
-    return this.synced.peek(position);
+    this.lull.noteRead();
+    return this.synced.peek(position, "read");
   }
 
-  /** A hint that the positions at these offsets of a message are about to be looked up. It changes no result. */
-  prefetch(message: Buffer, fields: readonly number[]): void {
-    this.synced.overlay.prefetch(message, fields);
+  /** A hint that these positions are about to be looked up. It changes no result. */
+  prefetch(positions: readonly Position[]): void {
+    this.synced.overlay.prefetch(positions.map(indexHash));
+  }
+
+  /** As `prefetch`, for the positions at these offsets of a message. */
+  prefetchIn(message: Buffer, fields: readonly number[]): void {
+    this.synced.overlay.prefetch(hashesAt(message, fields));
   }
 
   /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */
@@ -264,7 +270,7 @@ export class Store {
 
   /** Syncs what was applied. Later calls throw `unavailable`. */
   close(): Promise<void> {
-    this.lull?.cancel();
+    this.lull.stop();
     this.closing ??= Promise.all([this.flusher.stop(), this.journal.close(), this.stateWrites]).then(() =>
       this.disk.close(),
     );
@@ -302,7 +308,7 @@ export class Store {
   private peekLatest(position: Position): RecordBytes | undefined {
     this.checkPosition(position);
     const record = this.journal.unsynced(position);
-    return record === undefined ? this.synced.peek(position) : (record ?? undefined);
+    return record === undefined ? this.synced.peek(position, "write") : (record ?? undefined);
   }
 
   private async countReplayed(): Promise<void> {
@@ -319,29 +325,14 @@ export class Store {
   }
 
   private onFlushed(): void {
-    if (!this.gainsByLull) this.synced.overlay.renewSpare();
+    this.lull.noteFlushed();
     this.flushIfDue();
   }
 
   private flushIfDue(): void {
     this.flusher.startIfDue();
-    const { fill } = this;
-    if (fill >= 1) this.rotate();
-    else if (this.gainsByLull && !this.lull && !this.closing) this.watchForLull(fill);
-  }
-
-  private get gainsByLull(): boolean {
-    return this.fill >= LULL_FILL || this.synced.overlay.active.isCostly;
-  }
-
-  private watchForLull(fill: number): void {
-    this.lull = this.clock.after(LULL_MS, () => {
-      this.lull = undefined;
-      if (this.fill >= fill && this.fill < fill + LULL_FILL / 8) {
-        this.synced.overlay.renewSpare();
-        this.rotate();
-      } else this.flushIfDue();
-    });
+    if (this.fill >= 1) this.rotate();
+    else this.lull.watchWrites();
   }
 
   /** The active layer is sealed at 1. */

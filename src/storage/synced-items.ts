@@ -55,9 +55,13 @@ export class SyncedItems {
     }
   }
 
-  peek(position: Position): RecordBytes | undefined {
-    const record = this.overlay.get(position);
-    return record === undefined ? this.base.items.peek(position) : (record ?? undefined);
+  /** What is about to be overwritten is not worth caching. */
+  peek(position: Position, purpose: "read" | "write"): RecordBytes | undefined {
+    const record = this.overlay.lookUp(position);
+    if (record !== undefined) return record ?? undefined;
+    const stored = this.base.items.peek(position);
+    if (purpose === "read") this.overlay.remember(position, stored);
+    return stored;
   }
 
   /** The change's frame must be the last that the overlay was given. */

@@ -79,14 +79,16 @@ export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, conte
 
 /** What a read shows: live values, one for each write. Several are a conflict. */
 export function shownContents({ versions }: VersionSet, now: number): Content[] {
-  const shown: Content[] = [];
+  // A push to an empty array would take room for 17.
+  const shown = new Array<Content>(versions.length);
+  let count = 0;
   let previous: Version | undefined;
   for (const version of versions) {
     const isRetry = previous !== undefined && compareStamps(previous.stamp, version.stamp) === 0;
-    if (!isRetry && contentLiveUntil(version.content) > now) shown.push(version.content);
+    if (!isRetry && contentLiveUntil(version.content) > now) shown[count++] = version.content;
     previous = version;
   }
-  return shown;
+  return count === versions.length ? shown : shown.slice(0, count);
 }
 
 export function highestStampIn({ context, versions }: VersionSet): Stamp {

@@ -35,8 +35,7 @@ export function isWhole(frame: Buffer): boolean {
 export function bodiesIn(frame: Buffer, codes: readonly number[], most: number): number[] {
   const bodies: number[] = [];
   for (let at = EPOCH_BYTES; at < frame.length && bodies.length < most; at = endOfMessage(frame, at)) {
-    const code = frame[at] as number;
-    if (code > FAILURE && codes.includes(code)) bodies.push(at + HEADER_BYTES);
+    if (codes.includes(frame[at] as number)) bodies.push(at + HEADER_BYTES);
   }
   return bodies;
 }

@@ -21,9 +21,10 @@ export const MAX_UNREAD_ON_LINK_BYTES = 8 * MIB;
 const MAX_UNREAD_BYTES = 256 * MIB;
 /** After this much work, gossip and other links get their turn. */
 const TURN = { calls: 1024, ms: 10 };
-/** How many of a link's waiting requests start before the next link's. */
+/** How many of a link's waiting requests start before the next link's, with large ones counted as many. */
 const CALLS_PER_VISIT = 16;
-const BYTES_PER_CALL = 8 * 1024;
+/** A request counts as one more for each so many bytes. */
+export const BYTES_PER_CALL = 8 * 1024;
 const CALLS_BETWEEN_CLOCK_READS = 8;
 const READER_POLL_MS = 10;
 
@@ -182,12 +183,17 @@ export class Intake {
       while (now - Math.max(lane.queue.first?.since ?? now, lane.heldBackAt) > MAX_WAIT_MS) {
         lane.source.shed(this.takeFrom(lane).id);
       }
-      let started = 0;
-      for (; started < CALLS_PER_VISIT && lane.queue.length > 0 && this.hasRoom(lane) && this.spendTurn(); started++) {
+      const spent = this.turnCalls;
+      while (
+        this.turnCalls < spent + CALLS_PER_VISIT &&
+        lane.queue.length > 0 &&
+        this.hasRoom(lane) &&
+        this.spendTurn()
+      ) {
         const { code, id, body } = this.takeFrom(lane);
         lane.source.start(code, id, body);
       }
-      if (started > 0 || lane.queue.length === 0) this.rota.delete(lane);
+      if (this.turnCalls > spent || lane.queue.length === 0) this.rota.delete(lane);
       if (lane.queue.length > 0) this.rota.add(lane);
       if (this.turnCalls >= TURN.calls) {
         this.serveSoon();

@@ -42,6 +42,11 @@ export interface Endpoint {
   sawEpoch(epoch: number, link: Link): void;
 }
 
+/** Requests that will leave as one call, which `seal` makes. A link has one at a time. */
+export interface Unsealed {
+  seal(): void;
+}
+
 interface Pending {
   readonly id: number;
   readonly call: Call<unknown, unknown>;
@@ -55,7 +60,7 @@ const DEFAULT_TIMEOUT_MS = 5000;
 /** A frame leaves early at this size, so that the other side can start on it. */
 const FULL_FRAME_BYTES = 128 * 1024;
 /** If all of a turn's requests went as one, each process would wait idle while the next one worked on them. */
-const FULL_CLIENT_BATCH = 128;
+export const FULL_CLIENT_BATCH = 128;
 /**
  * Behind this many unanswered calls, a client's next frame waits for their answers, but no longer than `MAX_HOLD_MS`.
  * Each frame costs the cluster six messages and three syncs, so a steady trickle of small ones would saturate it.
@@ -100,6 +105,8 @@ export class Link {
   private sawLongFrame = false;
   private partialBytes = 0;
   private frame: Writer | undefined;
+  private unsealed: Unsealed | undefined;
+  private reserved = 0;
   private lastFrameBytes = 0;
   private flushDue = false;
   private hold: Timer | undefined;
@@ -134,9 +141,16 @@ export class Link {
       this.nextId = (id % 0x3fffffff) + 1;
       this.append(call.code, id, call.request, request);
       this.pending.add({ id, call, waiter, ageMs: 0, wasSlow: false } as Pending);
-      if (this.channel === "client" && this.batched >= FULL_CLIENT_BATCH) this.flush();
+      if (this.channel === "client" && this.batched + this.reserved >= FULL_CLIENT_BATCH) this.flush();
       this.sweeper ??= this.local.clock.after(SWEEP_MS, () => this.sweep());
     }
+  }
+
+  /** Keeps a place in the open frame for one more request of `unsealed`. */
+  reserve(unsealed: Unsealed): void {
+    this.unsealed = unsealed;
+    if (this.batched + ++this.reserved >= FULL_CLIENT_BATCH) this.flush();
+    else this.endTurnSoon();
   }
 
   ask<Request, Reply>(call: Call<Request, Reply>, request: Request): Promise<Reply> {
@@ -175,7 +189,7 @@ export class Link {
 
   /** Whether one more call would share a frame with others. */
   get isGathering(): boolean {
-    return this.batched > 0 || (this.awaitsTurn && this.pending.size < FULL_CLIENT_BATCH);
+    return this.batched + this.reserved > 0 || (this.awaitsTurn && this.pending.size < FULL_CLIENT_BATCH);
   }
 
   /** Old calls that are stuck do not count: only those sent after the latest to be answered. */
@@ -217,16 +231,19 @@ export class Link {
   private endTurnSoon(): void {
     if (this.flushDue) return;
     this.flushDue = true;
-    this.local.clock.soon(() => {
-      this.flushDue = false;
-      if (this.frame && this.awaitsTurn) this.hold ??= this.local.clock.after(MAX_HOLD_MS, () => this.flush());
-      else this.flush();
-      this.answering.endTurn();
-      if (this.socket.backlogBytes > MAX_UNREAD_BYTES) this.close("it does not read its replies");
-      this.turnMessages = 0;
-      this.readOn();
-    });
+    this.local.clock.soon(this.endTurn);
   }
+
+  private readonly endTurn = (): void => {
+    this.flushDue = false;
+    if ((this.frame || this.unsealed) && this.awaitsTurn) {
+      this.hold ??= this.local.clock.after(MAX_HOLD_MS, () => this.flush());
+    } else this.flush();
+    this.answering.endTurn();
+    if (this.socket.backlogBytes > MAX_UNREAD_BYTES) this.close("it does not read its replies");
+    this.turnMessages = 0;
+    this.readOn();
+  };
 
   private beginFrame(): Writer {
     this.endTurnSoon();
@@ -236,11 +253,15 @@ export class Link {
 
   /** Sends the open frame now, without waiting for the turn to end. */
   flush(): void {
+    const { unsealed } = this;
+    this.unsealed = undefined;
+    this.reserved = 0;
+    this.hold?.cancel();
+    this.hold = undefined;
+    unsealed?.seal();
     const { frame } = this;
     if (!frame) return;
     this.frame = undefined;
-    this.hold?.cancel();
-    this.hold = undefined;
     this.batched = 0;
     this.lastFrameBytes = frame.length;
     frame.patchU32(0, this.local.epoch());

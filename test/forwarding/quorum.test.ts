@@ -20,16 +20,19 @@ test("a key written through any peer reads back through any other, and three pee
   }
 });
 
-test("the client goes straight to an owner, and a read asks only one more replica", async () => {
+test("a client's put goes straight to an owner, and a coordinator's read asks only one more replica", async () => {
   const sim = await simulate({ seed: 2, peers: FIVE });
   const db = await sim.client("app", ["a"]);
   for (let i = 0; i < 20; i++) await db.put(`key${i}`, "x");
   for (let i = 0; i < 20; i++) {
+    const puts = intercept(sim, { call: putCall }, "deliver");
+    await db.put(`key${i}`, "x", { w: 3 });
+    expect(puts.hits).toHaveLength(1);
+    expect(sim.owners(`key${i}`)).toContain(puts.hits[0].to);
     const gets = intercept(sim, { call: getCall }, "deliver");
     const reads = intercept(sim, { call: replicaReadCall }, "deliver");
-    await db.get(`key${i}`);
+    await sim.via(puts.hits[0].to).get(`key${i}`);
     expect(gets.hits).toHaveLength(1);
-    expect(sim.owners(`key${i}`)).toContain(gets.hits[0].to);
     expect(reads.hits).toHaveLength(1);
   }
 });
@@ -39,12 +42,16 @@ test("a peer tells its store of a batch's keys before it looks them up", async (
   const db = await sim.run(sim.connect("app", THREE));
   const told = new Set();
   for (const name of THREE) {
-    sim.parts(name).store.prefetch = (message, fields) => {
+    sim.parts(name).store.prefetchIn = (message, fields) => {
       for (const field of fields) told.add(new Reader(message, field).latin1());
     };
+    sim.parts(name).store.prefetch = (positions) => {
+      for (const position of positions) told.add(position);
+    };
   }
+  const routed = await sim.run(sim.connect("routed", ["a"], { direct: false }));
   const keys = Array.from({ length: 100 }, (_, i) => `key${i}`);
-  for (const request of [(key) => db.put(key, "x"), (key) => db.get(key)]) {
+  for (const request of [(key) => db.put(key, "x"), (key) => db.get(key), (key) => routed.get(key)]) {
     told.clear();
     await sim.run(Promise.all(keys.map(request)));
     expect(told).toEqual(new Set(keys.map((key) => sim.position(key))));

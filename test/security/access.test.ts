@@ -39,6 +39,7 @@ const CLIENT_CALLS = {
   page: 6,
   "strong-page": 7,
   search: 8,
+  copies: 9,
   topology: 120,
   status: 121,
   "create-table": 122,

@@ -1,5 +1,6 @@
 // To print the figures: FIGURES=1 npx vitest run test/sim/messages.test.ts
 import { expect, test } from "vitest";
+import { copiesCall } from "../../src/forwarding/direct/calls.js";
 import { FAILURE, REPLY } from "../../src/transport/frames.js";
 import { type Sim, simulate } from "./cluster.js";
 import { messagesOf } from "./frames.js";
@@ -11,16 +12,20 @@ const STRAGGLERS_MS = 20;
 /** Gossip and repair run on timers, whatever the load. */
 const isChore = (code: number) => code >= 40 && code < 80;
 
-/** Calls from peer to peer and their answers, however they are batched into frames, for one operation at a time. */
+/**
+ * Calls from peer to peer and their answers, however they are batched into frames, for one operation at a time. A client
+ * that asks replicas itself does a coordinator's work, so those calls count too.
+ */
 async function costOf(sim: Sim, operation: (key: string) => Promise<unknown>) {
   let messages = 0;
   const awaited = new Set<string>();
   sim.network.fate = (frame) => {
     const { from, to, channel } = frame;
-    for (const { code, id } of sim.machines.has(from) && sim.machines.has(to) ? messagesOf(frame) : []) {
+    const isBetweenPeers = sim.machines.has(from) && sim.machines.has(to);
+    for (const { code, id } of messagesOf(frame)) {
       if (code === REPLY || code === FAILURE) {
         if (awaited.delete([to, from, channel, id].join())) messages++;
-      } else if (!isChore(code)) {
+      } else if (isBetweenPeers ? !isChore(code) : code === copiesCall.code) {
         awaited.add([from, to, channel, id].join());
         messages++;
       }
@@ -45,6 +50,10 @@ async function costsAt(size: number) {
     costs[`${kind} put`] = await costOf(sim, (key) => table.put(key, "second"));
     costs[`${kind} get`] = await costOf(sim, async (key) => expect((await table.get(key)).value).toBe("second"));
   }
+  // This client runs on its peer's machine, so its own call counts too.
+  const coordinated = (key: string) => sim.via(sim.owners(key)[0]).get(key);
+  for (const key of KEYS) await coordinated(key);
+  costs["coordinated get"] = await costOf(sim, coordinated);
   return costs;
 }
 

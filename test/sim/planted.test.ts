@@ -1,5 +1,6 @@
 // The checkers can fail. Each test breaks one rule, and searches a few seeds under faults aimed at it.
 import { afterEach, expect, test, vi } from "vitest";
+import { DirectReads } from "../../src/forwarding/direct/reads.js";
 import { Write } from "../../src/forwarding/origin/quorum-operations.js";
 import { ReadRound } from "../../src/forwarding/read-round.js";
 import { WriteRound } from "../../src/forwarding/write-round.js";
@@ -78,6 +79,14 @@ test("counting one ack twice is caught", async () => {
     reply.call(this, beyond, this.range.replicas.find((peer) => !this.holding.includes(peer)) ?? from);
   });
   await expectCaught(BROKEN_READ, { faults: ["partition"] });
+});
+
+test("a client that believes one replica is caught", async () => {
+  const { read } = DirectReads.prototype;
+  vi.spyOn(DirectReads.prototype, "read").mockImplementation(function (map, position, _r, reader) {
+    read.call(this, map, position, 1, reader);
+  });
+  await expectCaught(BROKEN_READ, { faults: ["missed writes"] });
 });
 
 test("cutting over after the snapshot alone is caught", async () => {

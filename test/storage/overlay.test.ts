@@ -19,7 +19,7 @@ function add(overlay, file, position, record) {
 }
 
 test("a layer takes over the memory of a flushed one, and shows none of what that held", () => {
-  const overlay = new Overlay(1, 6400);
+  const overlay = new Overlay(1, 6400, 3200);
   const value = (letter) => plain(1, letter.repeat(500));
   add(overlay, 1, "a", value("a"));
   const first = overlay.active.bytes;
@@ -45,7 +45,7 @@ test.each([0, 1, 5])("a store that falls quiet %i writes after a rotation gives 
   expect(used.size).toBe(2);
   await sim.scheduler.advance(60_000);
   const { file } = overlay.active;
-  expect([overlay.active, overlay.sealed, overlay.spare].filter((holder) => used.has(holder?.bytes))).toEqual([]);
+  expect([overlay.active, overlay.sealed, overlay.cache].filter((holder) => used.has(holder?.bytes))).toEqual([]);
   await sim.scheduler.advance(600_000);
   expect(overlay.active.file).toBe(file);
 });
@@ -81,15 +81,13 @@ test("positions in a message have the hashes under which the index keeps them", 
 });
 
 test("a prefetch of any bytes changes no result", () => {
-  const overlay = new Overlay(1, 6400);
+  const overlay = new Overlay(1, 6400, 3200);
   add(overlay, 1, "a", plain(1));
   add(overlay, 2, "b", plain(2));
   fc.assert(
     fc.property(bytesUpTo(100), fc.array(fc.nat(110)), (message, fields) => {
-      overlay.prefetch(
-        message,
-        fields.sort((a, b) => a - b),
-      );
+      fields.sort((a, b) => a - b);
+      overlay.prefetch(hashesAt(message, fields));
       expect([overlay.get("a"), overlay.get("b"), overlay.get("c")]).toEqual([plain(1), plain(2), undefined]);
     }),
     SEEDED,

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Reader, Writer } from "../../src/base/bytes.js";
+import { copiesCall } from "../../src/forwarding/direct/calls.js";
 import { getCall, putCall } from "../../src/forwarding/item-calls.js";
 import { decodeVersion, encodeVersion } from "../../src/forwarding/origin/version-token.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/forwarding/replica-calls.js";
@@ -43,6 +44,10 @@ const strong = record({ term, sequence: fc.nat(2), state });
 const CODECS = {
   "get request": [getCall.request, record(item)],
   "get reply": [getCall.reply, record({ basis, now: whole, record: maybe(plain) })],
+  "request for copies": [
+    copiesCall.request,
+    record({ epoch: u32, wanted: fc.array(position), checked: fc.array(position) }),
+  ],
   "put request": [putCall.request, record({ ...item, stamp, after: maybe(context), ttlMs: whole, content })],
   "put reply": [
     putCall.reply,

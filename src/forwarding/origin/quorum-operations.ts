@@ -5,6 +5,7 @@ import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../../st
 import { decodeSet } from "../../storage/record.js";
 import type { Stamp } from "../../storage/stamp.js";
 import { EMPTY_SET, shownContents } from "../../storage/version-set.js";
+import type { DirectReader } from "../direct/reads.js";
 import { type GetReply, getCall, type PutReply, putCall } from "../item-calls.js";
 import { Operation } from "./operation.js";
 import type { Session } from "./session.js";
@@ -24,14 +25,31 @@ export interface Reading {
   readonly basis: GetReply["basis"];
 }
 
-export class Read<Result> extends Operation<GetReply, Result> {
+/** Its first attempt asks the replicas themselves, and any other a coordinator. */
+export abstract class Get<Result> extends Operation<GetReply, Result> implements DirectReader {
   constructor(
     session: Session,
     position: Position,
     private readonly consistency: Consistency,
-    private readonly present: (reading: Reading) => Result,
   ) {
     super(session, position);
+  }
+
+  override start(): void {
+    const { directReads, map } = this.session;
+    this.inFlight++;
+    if (directReads) directReads.read(map, this.position, this.consistency.quorum, this);
+    else this.needsCoordinator();
+  }
+
+  override reply(reply: GetReply): void {
+    this.session.directReads?.noteReply(reply);
+    super.reply(reply);
+  }
+
+  needsCoordinator(): void {
+    this.inFlight--;
+    if (!this.finished) this.again();
   }
 
   protected get writes(): boolean {
@@ -41,6 +59,17 @@ export class Read<Result> extends Operation<GetReply, Result> {
   protected send(peer: PeerId): void {
     const { quorum, sloppy } = this.consistency;
     this.session.links.call(peer, getCall, { position: this.position, hops: 0, quorum, sloppy }, this);
+  }
+}
+
+export class Read<Result> extends Get<Result> {
+  constructor(
+    session: Session,
+    position: Position,
+    consistency: Consistency,
+    private readonly present: (reading: Reading) => Result,
+  ) {
+    super(session, position, consistency);
   }
 
   protected handle(reply: GetReply): void {

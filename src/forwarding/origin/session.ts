@@ -9,6 +9,7 @@ import { dialLink } from "../../transport/handshake.js";
 import type { Endpoint } from "../../transport/link.js";
 import { Links, readiest, STALLED } from "../../transport/links.js";
 import type { Network } from "../../transport/network.js";
+import { DirectReads } from "../direct/reads.js";
 import { Pacer } from "./pacer.js";
 import { type Topology, topologyCall } from "./topology.js";
 
@@ -32,6 +33,8 @@ export class Session {
   readonly links: Links;
   readonly stamper: Stamper;
   readonly pacer: Pacer;
+  /** Absent unless it goes straight to the owners. */
+  directReads: DirectReads | undefined;
   /** Every peer that may be dialled. */
   peers: readonly PeerId[] = [];
   closed = false;
@@ -61,6 +64,7 @@ export class Session {
       sawEpoch: (_epoch, link) => this.known && this.refreshSoon(link.peer),
     };
     this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
+    if (this.direct) this.directReads = new DirectReads(this.links, options.random);
     this.links.onEvent(({ type }) => {
       if (type === "opened" || this.clock.elapsed() - this.relocatedAt < MIN_RELOCATE_MS) return;
       this.relocatedAt = this.clock.elapsed();
@@ -246,6 +250,7 @@ export class Session {
 
   private stayWithSeeds(): void {
     this.direct = false;
+    this.directReads = undefined;
     for (const [peer, address] of this.addresses)
       if (!this.options.seeds.includes(address)) this.addresses.delete(peer);
   }
