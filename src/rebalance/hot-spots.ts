@@ -105,9 +105,7 @@ function remedyFor(map: ClusterMap, suspect: Suspect, isStrained: boolean): Pick
   const { kind, table, hits } = suspect;
   const { ordered, spread, strong, replicas, partitioning } = table.options;
   if (kind === "item") {
-    const reads = strong
-      ? "Its reads share rounds at its owner"
-      : "Its reads share rounds and rotate over its replicas";
+    const reads = strong ? "Its reads share rounds at its owner" : "Its reads rotate over its replicas";
     const advice = `${reads}. No ring divides one item's writes: if they are the load, write to several keys and combine them when you read.`;
     return { remedy: "change-keys", advice };
   }

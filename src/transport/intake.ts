@@ -90,7 +90,8 @@ export class Intake {
   );
   /** With large ones counted as many. */
   private turnCalls = 0;
-  private turnStarts = 0;
+  /** What `turnCalls` was when the clock was last read in this turn. */
+  private callsAtClockRead = 0;
   private turnBeganAt = 0;
   private serveDue = false;
   private poller: Timer | undefined;
@@ -145,7 +146,7 @@ export class Intake {
   /** The event loop has come round. */
   endTurn(): void {
     this.turnCalls = 0;
-    this.turnStarts = 0;
+    this.callsAtClockRead = 0;
   }
 
   private hasRoom(lane: Lane): boolean {
@@ -157,11 +158,11 @@ export class Intake {
 
   private spendTurn(): boolean {
     if (this.turnCalls >= TURN.calls) return false;
-    this.turnCalls++;
-    if (++this.turnStarts % CALLS_BETWEEN_CLOCK_READS !== 0) return true;
+    if (++this.turnCalls - this.callsAtClockRead < CALLS_BETWEEN_CLOCK_READS) return true;
     const now = this.clock.elapsed();
-    if (this.turnStarts === CALLS_BETWEEN_CLOCK_READS) this.turnBeganAt = now;
+    if (this.callsAtClockRead === 0) this.turnBeganAt = now;
     else if (now - this.turnBeganAt >= TURN.ms) this.turnCalls = TURN.calls;
+    this.callsAtClockRead = this.turnCalls;
     return true;
   }
 

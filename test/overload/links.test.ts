@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Writer } from "../../src/base/bytes.js";
+import { copiesCall } from "../../src/forwarding/direct/calls.js";
 import { getCall, putCall } from "../../src/forwarding/item-calls.js";
 import { replicaWriteCall } from "../../src/forwarding/replica-calls.js";
 import { bareSocket, frameOf, messagesIn } from "../fuzz/target.js";
@@ -13,6 +14,13 @@ function gets(sim: Sim, key: string, count: number) {
   const writer = new Writer();
   getCall.request.write(writer, { position: sim.position(key), hops: 0, quorum: undefined, sloppy: undefined });
   return frameOf(Array.from({ length: count }, (_, at) => ({ code: getCall.code, id: at + 1, body: writer.finish() })));
+}
+
+function copies(sim: Sim, key: string, count: number) {
+  const writer = new Writer();
+  copiesCall.request.write(writer, { epoch: sim.map().epoch, wanted: Array(128).fill(sim.position(key)), checked: [] });
+  const body = writer.finish();
+  return frameOf(Array.from({ length: count }, (_, at) => ({ code: copiesCall.code, id: at + 1, body })));
 }
 
 function unreadAt(sim: Sim, name: string) {
@@ -98,6 +106,35 @@ test("a long frame is worked off over many turns, its excess is refused, and ano
   const counts = tally(answers.map(({ code, body }) => (code === 0 ? "served" : /overloaded/.exec(String(body))?.[0])));
   expect(counts).toEqual({ served: expect.any(Number), overloaded: 60_000 - counts.served });
   expect(counts.served).toBeGreaterThanOrEqual(512 + 2048);
+});
+
+test("batches of reads wait for their reader too", async () => {
+  const sim = await simulate({ seed: 1, peers: THREE });
+  await sim.via("a").put("key", new Uint8Array(16_000), { w: 3 });
+  const { socket } = await bareSocket(sim, "a", "client");
+  sim.network.cutOneWay("a", "stranger");
+  socket.send(copies(sim, "key", 200));
+  await sim.advance(10_000);
+  expect(unreadAt(sim, "a")).toBeGreaterThan(8 * MIB);
+  expect(unreadAt(sim, "a")).toBeLessThan(12 * MIB);
+});
+
+test("on a disk that takes 1 ms a lookup, batches of reads hold up a peer for under 50 ms at a time", async () => {
+  const sim = await simulate({ seed: 1, peers: THREE });
+  const { socket, heard } = await bareSocket(sim, "a", "client");
+  const { store, clock } = sim.parts("a");
+  const elapsed = clock.elapsed.bind(clock);
+  let [lookups, last, mostAtOnce] = [0, 0, 0];
+  clock.elapsed = () => elapsed() + lookups;
+  store.peek = () => void lookups++;
+  socket.send(copies(sim, "key", 30));
+  await sim.until(() => {
+    mostAtOnce = Math.max(mostAtOnce, lookups - last);
+    last = lookups;
+    return heard.frames.flatMap(messagesIn).length === 30;
+  });
+  expect(mostAtOnce).toBeGreaterThan(0);
+  expect(mostAtOnce).toBeLessThan(50);
 });
 
 test.each(["linked", "being dialled"])("writes towards a frozen replica that is %s are bounded", async (state) => {
