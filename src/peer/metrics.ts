@@ -1,6 +1,7 @@
 import { ERROR_CODES } from "../base/errors.js";
 import { BOUNDS_MS, type Histogram } from "../base/histogram.js";
 import { counter, gauge, type Metric, type Sample } from "../base/metric.js";
+import { copiesCall } from "../forwarding/direct/calls.js";
 import { holdersOf } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import type { Member } from "./member.js";
@@ -85,7 +86,9 @@ function indexMetrics({ parts }: Member, report: Report): Metric[] {
 }
 
 function requestMetrics({ parts: { handlers }, latencies, strong }: Member): Metric[] {
-  const requests = handlers.requests().map(([call, value]) => ({ labels: { call }, value }));
+  // The reads in a batch count as gets.
+  const calls = handlers.requests().filter(([call]) => call !== copiesCall.name);
+  const requests = calls.map(([call, value]) => ({ labels: { call }, value }));
   // Every code is present from the start, or a rate would miss its first errors.
   const errors = ERROR_CODES.map((code) => ({ labels: { code }, value: handlers.errors.get(code) ?? 0 }));
   return [

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Reader, Writer } from "../../src/base/bytes.js";
+import { RingletError } from "../../src/base/errors.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, readCopies } from "../../src/forwarding/direct/calls.js";
 import { getCall } from "../../src/forwarding/item-calls.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/forwarding/replica-calls.js";
@@ -193,14 +194,50 @@ test.each(["crash", "freeze"])(
   },
 );
 
-test("a garbled reply costs a read nothing but a second attempt", async () => {
+test.each([
+  ["a garbled reply", (caller) => caller.reply(Buffer.alloc(11))],
+  ["a peer that lacks the call", (caller) => caller.fail(new RingletError("invalid", "Unknown call 9"))],
+])("%s costs a read nothing but a second attempt", async (_, answer) => {
   const sim = await simulate({ seed: 10, peers: THREE });
   const db = await linkedClient(sim);
   await sim.run(db.put("k", "v", { w: 3 }));
   for (const name of THREE) {
-    sim.parts(name).handlers.find(copiesCall.code).handler = (_, caller) => caller.reply(Buffer.alloc(11));
+    sim.parts(name).handlers.find(copiesCall.code).handler = (_, caller) => answer(caller);
   }
   expect((await sim.run(db.get("k")))?.value).toBe("v");
+});
+
+test("a distant replica slows few reads, and none by its whole delay", async () => {
+  const sim = await simulate({ seed: 13, peers: THREE });
+  const db = await linkedClient(sim);
+  sim.network.latencyMs = (from, to) => (from === "b" || to === "b" ? 90 : 0.2);
+  const took = [];
+  for (const key of keysUpTo(300)) {
+    const start = sim.scheduler.time;
+    await sim.run(db.get(key));
+    took.push(sim.scheduler.time - start);
+  }
+  expect(took.filter((ms) => ms > 10).length).toBeLessThan(30);
+  expect(Math.max(...took)).toBeLessThan(180);
+});
+
+test("a replica whose disk is failing does not answer a read alone", async () => {
+  const sim = await simulate({ seed: 14, peers: THREE });
+  const db = await linkedClient(sim);
+  sim.machine("b").disk.full = true;
+  for (const key of keysUpTo(60)) await sim.run(db.put(key, key));
+  await sim.advance(1000);
+  for (const key of keysUpTo(60)) expect((await sim.run(db.get(key, { r: 1 })))?.value).toBe(key);
+});
+
+test("one request at a time, a read of one replica goes where a write to one went", async () => {
+  const sim = await simulate({ seed: 15, peers: THREE });
+  const db = await linkedClient(sim);
+  sim.network.latencyMs = (from, to) => (from === "app" || to === "app" ? 0.2 : 5);
+  for (const key of keysUpTo(60)) {
+    await sim.run(db.put(key, key, { w: 1 }));
+    expect((await sim.run(db.get(key, { r: 1 })))?.value).toBe(key);
+  }
 });
 
 test("closing a client waits for the reads that it has yet to send", async () => {

@@ -110,7 +110,7 @@ test("a long frame is worked off over many turns, its excess is refused, and ano
 
 test("batches of reads wait for their reader too", async () => {
   const sim = await simulate({ seed: 1, peers: THREE });
-  await sim.via("a").put("key", new Uint8Array(16_000), { w: 3 });
+  await sim.via("a").put("key", new Uint8Array(4000), { w: 3 });
   const { socket } = await bareSocket(sim, "a", "client");
   sim.network.cutOneWay("a", "stranger");
   socket.send(copies(sim, "key", 200));

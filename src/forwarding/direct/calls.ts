@@ -5,7 +5,7 @@ import type { RecordBytes } from "../../storage/record.js";
 import type { Call } from "../../transport/call.js";
 import { BYTES_PER_CALL } from "../../transport/intake.js";
 import { FULL_CLIENT_BATCH } from "../../transport/link.js";
-import { ITEM_SLOW_MS } from "../item-calls.js";
+import { REPLICA_SLOW_MS } from "../replica-calls.js";
 
 /** What an origin asks of one replica, for all the reads in a frame. */
 export interface CopiesRequest {
@@ -23,7 +23,7 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
   name: "copies",
   onlyReads: true,
   audience: "client",
-  slowMs: ITEM_SLOW_MS,
+  slowMs: REPLICA_SLOW_MS,
   bytesOf: ({ wanted, checked }) => (wanted.length + checked.length) * BYTES_PER_CALL,
   request: {
     write(writer, { epoch, wanted, checked }) {
@@ -41,8 +41,8 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
 
 /** In place of a digest: the read needs a coordinator. */
 export const DECLINED = -1;
-/** Larger records go through coordinators, whose replies the intake weighs one by one. So a reply has 2 MiB at most. */
-export const MAX_DIRECT_RECORD_BYTES = 16 * 1024;
+/** Larger records go through coordinators, whose replies the intake weighs one by one. So a reply has about 512 KiB at most. */
+export const MAX_DIRECT_RECORD_BYTES = 4096;
 
 export interface Copies {
   /** The replica's wall time, by which expiry is judged. */

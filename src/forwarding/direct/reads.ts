@@ -1,4 +1,4 @@
-import type { RingletError } from "../../base/errors.js";
+import { isTransient, type RingletError } from "../../base/errors.js";
 import { type Random, randomBelow } from "../../base/random.js";
 import { type ClusterMap, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
@@ -62,17 +62,17 @@ export class DirectReads {
     if (latest.length === quorumSize(range.replicas, r) && isQuorum(range, r, latest)) return latest;
     const peers: PeerId[] = [];
     for (let short: readonly PeerId[] | undefined = range.replicas; short; short = shortList(range, r, peers)) {
-      const peer = this.nextOf(short, peers);
+      const peer = this.nextOf(short, peers, r !== 1);
       if (peer === undefined) return undefined;
       peers.push(peer);
     }
     return peers;
   }
 
-  private nextOf(list: readonly PeerId[], chosen: readonly PeerId[]): PeerId | undefined {
+  private nextOf(list: readonly PeerId[], chosen: readonly PeerId[], rotates: boolean): PeerId | undefined {
     for (const peer of list) if (!chosen.includes(peer) && this.batches.has(peer)) return peer;
-    // By the list's own order, the reads of a hot item would leave its last replica idle.
-    const first = randomBelow(this.random, list.length);
+    // In the list's order, a hot item's last replica would be idle. But a lone replica had best be the one that writes go to.
+    const first = rotates ? randomBelow(this.random, list.length) : 0;
     const peer = readiest([...list.slice(first), ...list.slice(0, first)], chosen, this.links);
     return peer !== undefined && this.links.linkTo(peer)?.stalled === false ? peer : undefined;
   }
@@ -132,7 +132,11 @@ class Batch implements CopiesRequest, Waiter<Buffer> {
   }
 
   fail(error: RingletError, from: PeerId): void {
-    for (const comparison of [...this.wanting, ...this.checking]) comparison.fail(error, from);
+    for (const comparison of [...this.wanting, ...this.checking]) {
+      // Only a coordinator's refusal is final. This one may be about another key, or from a release that lacks the call.
+      if (isTransient(error)) comparison.fail(error, from);
+      else comparison.take(DECLINED, from);
+    }
   }
 
   slow(from: PeerId): void {

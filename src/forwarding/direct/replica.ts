@@ -22,8 +22,8 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: Round
       now,
       Math.min(wanted.length * bytesEach, MAX_EXPECTED_BYTES) + 16 * (checked.length + 16),
     );
-    // Under any other map, this peer could count towards a quorum that a move has replaced.
-    const positions = epoch === map.epoch ? wanted.concat(checked) : [];
+    // Under any other map, this peer could count towards a quorum that a move has replaced. On a failing disk, it lags.
+    const positions = epoch === map.epoch && store.failure === undefined ? wanted.concat(checked) : [];
     store.prefetch(positions);
     let waiter = caller;
     for (let at = 0; at < positions.length; at++) {
