@@ -38,15 +38,14 @@ export class WriteRound implements Waiter<Beyond | undefined> {
 
   start(): void {
     const { parts } = this;
-    let isOwedHere = false;
-    for (const peer of holdersOf(this.range)) {
-      if (this.holding.includes(peer)) continue;
-      if (peer === parts.self) isOwedHere = true;
-      else if (parts.reach.has(peer)) parts.links.call(peer, replicaWriteCall, this.write, this);
+    const holders = holdersOf(this.range);
+    // First, so that this peer's disk is at work while the others' frames leave.
+    if (holders.includes(parts.self) && !this.holding.includes(parts.self)) this.storeHere();
+    for (const peer of holders) {
+      if (peer === parts.self || this.holding.includes(peer)) continue;
+      if (parts.reach.has(peer)) parts.links.call(peer, replicaWriteCall, this.write, this);
       else this.fail(undefined, peer);
     }
-    // Last, so that the others' frames leave before this peer turns to its disk.
-    if (isOwedHere) this.storeHere();
     this.finishIfQuorum();
   }
 

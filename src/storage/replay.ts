@@ -41,7 +41,9 @@ export async function replay(
       new RingletError("unavailable", `The journal ${path} is damaged at offset ${at}. ${WAY_OUT}`, { cause });
     if (end < bytes.length) {
       if (file < last || hasHeaderAfter(bytes, file, end)) throw damaged(end);
-      log.warn({ path, offset: end, bytes: bytes.length - end }, "Trimming an unfinished write from the journal");
+      if (bytes.subarray(end).some((byte) => byte !== 0)) {
+        log.warn({ path, offset: end }, "Trimming an unfinished write from the journal");
+      }
     }
     synced.overlay.layerFor(file).adopt(bytes.subarray(0, end));
     for (const frame of frames) {
