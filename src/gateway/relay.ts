@@ -42,7 +42,7 @@ class Relay<Request, Reply> extends Operation<Reply, Reply> {
     this.needsOwner = route.needsOwner;
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return this.route.writes;
   }
 

@@ -21,6 +21,17 @@ async function scrape({ address } = peer) {
   return Object.fromEntries(lines.map((line) => /^(.*) (\S+)$/.exec(line)).map(([, name, value]) => [name, +value]));
 }
 
+test("a client's get counts as one request", async () => {
+  const db = box.keep(await connect(peer.address));
+  const before = await scrape();
+  for (let n = 0; n < 10; n++) await db.get("absent");
+  const after = await scrape();
+  expect(after['ringlet_requests_total{call="get"}']).toBeGreaterThanOrEqual(
+    before['ringlet_requests_total{call="get"}'] + 10,
+  );
+  expect(Object.keys(after).filter((name) => name.includes('call="copies"'))).toEqual([]);
+});
+
 test("it counts items, requests, errors and responses, and samples latency", async () => {
   const before = await scrape();
   const puts = 4 * SAMPLE_EVERY;

@@ -191,7 +191,7 @@ class LocalSearch extends Operation<Candidates, Candidates> {
     super(session, search.within?.[0]?.start ?? tableSpan(table.id).start);
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return false;
   }
 

@@ -123,7 +123,7 @@ class PageRead extends Operation<PageReply, PageReply> {
     this.needsOwner = table.options.strong;
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return false;
   }
 

@@ -49,7 +49,7 @@ export abstract class Operation<Reply, Result> implements Paced {
   ) {}
 
   /** Whether an attempt changes anything. A read that fails is never in doubt. */
-  protected abstract get writes(): boolean;
+  abstract get writes(): boolean;
   protected abstract send(peer: PeerId, range: Range): void;
   /** Ends in `finish` or `again`, or throws. */
   protected abstract handle(reply: Reply): void;

@@ -34,6 +34,7 @@ const TOO_LATE = new RingletError("overloaded", "The request timed out inside th
 export interface Paced {
   /** Of the value that it sends. */
   readonly bytes: number;
+  readonly writes: boolean;
   queuedAt: number;
   start(): void;
   turnAway(error: RingletError): void;
@@ -44,6 +45,7 @@ export class Pacer {
   private window = MAX_WINDOW;
   private shrunkAt = Number.NEGATIVE_INFINITY;
   private running = 0;
+  private runningWrites = 0;
   private runningBytes = 0;
   private resting = 0;
   private readonly queue = new Queue<Paced>();
@@ -60,6 +62,11 @@ export class Pacer {
 
   get isFull(): boolean {
     return this.queue.length >= MAX_WAITING || this.waitingBytes >= MAX_WAITING_BYTES;
+  }
+
+  /** Of the requests under way. */
+  get shareOfWrites(): number {
+    return this.runningWrites / this.running;
   }
 
   /** It rejects a moment later, once its caller is listening. Node's tracking of one that is born rejected is costly. */
@@ -80,6 +87,7 @@ export class Pacer {
   /** A long queue is no failure while it moves. Once requests go unserved, those past their timeout are not begun. */
   leave(request: Paced, wasServed: boolean): void {
     this.running--;
+    if (request.writes) this.runningWrites--;
     this.runningBytes -= request.bytes;
     if (wasServed) {
       this.window = Math.min(this.window + 1 / SUCCESSES_PER_PLACE, MAX_WINDOW);
@@ -126,6 +134,7 @@ export class Pacer {
 
   private start(request: Paced): void {
     this.running++;
+    if (request.writes) this.runningWrites++;
     this.runningBytes += request.bytes;
     request.start();
   }

@@ -25,7 +25,10 @@ export interface Reading {
   readonly basis: GetReply["basis"];
 }
 
-/** Its first attempt asks the replicas themselves, and any other a coordinator. */
+/** With more, coordinators are faster: reads then share the frames that writes need anyway, and replicas often differ. */
+const FEW_WRITES = 1 / 32;
+
+/** Its first attempt may ask the replicas themselves. Any other goes to a coordinator. */
 export abstract class Get<Result> extends Operation<GetReply, Result> implements DirectReader {
   constructor(
     session: Session,
@@ -36,9 +39,10 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
   }
 
   override start(): void {
-    const { directReads, map } = this.session;
+    const { directReads, map, pacer } = this.session;
     this.inFlight++;
-    if (directReads) directReads.read(map, this.position, this.consistency.quorum, this);
+    if (directReads && pacer.shareOfWrites < FEW_WRITES)
+      directReads.read(map, this.position, this.consistency.quorum, this);
     else this.needsCoordinator();
   }
 
@@ -52,7 +56,7 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
     if (!this.finished) this.again();
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return false;
   }
 
@@ -113,7 +117,7 @@ export class Write extends Operation<PutReply, WriteResult> {
     if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return true;
   }
 

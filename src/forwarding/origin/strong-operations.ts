@@ -29,7 +29,7 @@ export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
     super(session, position);
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return false;
   }
 
@@ -70,7 +70,7 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
   }
 
-  protected get writes(): boolean {
+  get writes(): boolean {
     return true;
   }
 
