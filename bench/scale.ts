@@ -27,9 +27,9 @@ const flags = commandWithKeep("bench:scale")
   .parse()
   .opts<{ keep?: string; items: number; against: number; runs: number; seconds: number; loadOnly?: true }>();
 const PUT_MS = flags.seconds * 1000;
-/** V8 shrinks its heap 100 s after its last full collection, which may follow the last flush. */
-const IDLE_MS = PUT_MS * 16;
-const [GET_MS, FRESH_MS] = [PUT_MS / 3, PUT_MS / 3];
+/** A quiet peer sweeps its journal after 20 s, at a gentle pace, and collects its garbage 30 s after that. */
+const IDLE_MS = PUT_MS * 8;
+const GET_MS = PUT_MS / 3;
 
 type Workload = "Put" | "Get";
 
@@ -157,14 +157,14 @@ if (!flags.loadOnly) {
   // So that a run which has just loaded measures the same as one which has not.
   for (const { kept } of subjects) await kept.cluster.restart();
   for (const { kept } of subjects) await kept.cluster.rest();
-  await sleep(FRESH_MS);
-  const memory = subjects.map((subject) => memoryRow(subject, "Started, and idle", subject.memory(), TARGETS.idleMib));
+  await sleep(IDLE_MS);
+  const idle = `Idle for ${figure(IDLE_MS / 1000)} s after`;
+  const memory = subjects.map((subject) => memoryRow(subject, `${idle} its start`, subject.memory(), TARGETS.idleMib));
   await compareRates(small, large);
   await sleep(IDLE_MS);
-  const afterwards = `Idle for ${figure(IDLE_MS / 1000)} s after the load`;
   memory.push(
     ...subjects.map((subject) => memoryRow(subject, "Peak under load", subject.peakBytes, TARGETS.loadedMib)),
-    ...subjects.map((subject) => memoryRow(subject, afterwards, subject.memory(), TARGETS.idleMib)),
+    ...subjects.map((subject) => memoryRow(subject, `${idle} the load`, subject.memory(), TARGETS.idleMib)),
   );
   printMarkdownTable(["Own memory (RssAnon), MiB", "Items", "Peer 1", "Peer 2", "Peer 3", "Target"], memory);
 

@@ -1,9 +1,9 @@
-import { setFlagsFromString } from "node:v8";
 import { type ErrorCode, messageOf, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { checkPeerOptions, type PeerOptions } from "../server/peer-options.js";
 import { launchPeer } from "../server/start-peer.js";
 import { EXIT_OTHER } from "./failure.js";
+import { tuneGarbageCollection } from "./garbage-collection.js";
 import { openLog } from "./peer-log.js";
 import { stopRequested } from "./stop-request.js";
 
@@ -50,14 +50,6 @@ async function serve(options: PeerOptions, log: Log): Promise<void> {
   const end = await Promise.race([serveToTheEnd(), stop]).finally(() => peer.close());
   if (end === "left") await tellParent({ type: "ended", code: "removed", message: "It left the cluster" });
   log.info({}, "Stopped");
-}
-
-/** Only where the process is the peer's own. Not before it serves, as changed flags void Node's cache of compiled code. */
-function tuneGarbageCollection(): void {
-  // V8 counts passing buffers against a limit set by the small heap, and would collect all of it every second.
-  setFlagsFromString("--heap-growing-percent=100");
-  // So little survives that waiting for other threads takes longer than the work.
-  setFlagsFromString("--no-parallel-scavenge");
 }
 
 function tellParent(news: PeerNews): Promise<unknown> {

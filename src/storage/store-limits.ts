@@ -12,7 +12,7 @@ export interface StoreLimits {
 const MIB = 1024 * 1024;
 
 export const DEFAULT_LIMITS: StoreLimits = {
-  flushBytes: 52 * MIB,
+  flushBytes: 64 * MIB,
   overlayBytes: 128 * MIB,
   sliceItems: 1024,
   segmentItems: 256,
