@@ -1,5 +1,6 @@
 import { type Database, open, type RootDatabase } from "lmdb";
 import type { Position, Span } from "../ring/position.js";
+import { promptCollection } from "./block.js";
 import type { Base, OrderedTable, TableChanges, Visitor } from "./disk.js";
 
 /**
@@ -7,6 +8,12 @@ import type { Base, OrderedTable, TableChanges, Visitor } from "./disk.js";
  * operation on nearly every write. A store keeps the size that it was made with.
  */
 const PAGE_BYTES = 16_384;
+/**
+ * The library queues each change in shared buffers, which only a full collection frees and which V8 does not count.
+ * Left to pile up, they leave holes in the allocator's heap for good.
+ */
+const MAX_QUEUE_GARBAGE_BYTES = 12 * 1024 * 1024;
+const QUEUED_BYTES_BESIDE_KEY = 32;
 
 /** LMDB lends one buffer for all small values, with a `length` that it overwrites, and its own map for large ones. */
 const lendingEncoder = {
@@ -54,6 +61,7 @@ export class LmdbBase implements Base {
   readonly items: LmdbTable;
   readonly meta: LmdbTable;
   private readonly root: RootDatabase;
+  private queueGarbageBytes = 0;
 
   constructor(path: string) {
     // On LMDB's defaults, reads see unsynced data and a failed write of the meta page is reported as success.
@@ -72,7 +80,17 @@ export class LmdbBase implements Base {
       // The cause is a second rejected promise, which would end the process if nobody took it.
       await (error as { commitError?: Promise<never> }).commitError;
       throw error;
+    } finally {
+      this.noteGarbage(items);
+      this.noteGarbage(meta);
     }
+  }
+
+  private noteGarbage(changes: TableChanges): void {
+    for (const [key] of changes) this.queueGarbageBytes += key.length + QUEUED_BYTES_BESIDE_KEY;
+    if (this.queueGarbageBytes < MAX_QUEUE_GARBAGE_BYTES) return;
+    this.queueGarbageBytes = 0;
+    promptCollection();
   }
 
   close(): Promise<void> {
