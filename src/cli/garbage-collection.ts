@@ -19,7 +19,8 @@ export function tuneGarbageCollection(idleMs = IDLE_MS): void {
   setFlagsFromString("--heap-growing-percent=100");
   // So little survives that waiting for other threads takes longer than the work.
   setFlagsFromString("--no-parallel-scavenge");
-  collectWhenIdle(idleMs);
+  // Node's permission model forbids the inspector.
+  if (!("permission" in process)) collectWhenIdle(idleMs);
 }
 
 /** Left alone, V8 takes minutes to notice that a load has ended, and may never free the buffers that were dropped since. */

@@ -21,3 +21,17 @@ test("an idle peer frees a buffer that V8 would keep", { timeout: 60_000 }, asyn
   const [before, after] = stdout.trim().split("\n").map(Number);
   expect([before >= 40, after < 8, stderr]).toEqual([true, true, ""]);
 });
+
+test("under Node's permission model, an idle peer goes on", { timeout: 60_000 }, async () => {
+  const program = `
+    import { tuneGarbageCollection } from "./dist/cli/garbage-collection.js";
+    tuneGarbageCollection(100);
+    globalThis.load = Buffer.alloc(40 << 20);
+    setTimeout(() => console.log("alive"), 1500);
+  `;
+  const permission = process.allowedNodeEnvironmentFlags.has("--permission")
+    ? "--permission"
+    : "--experimental-permission";
+  const flags = [permission, "--allow-fs-read=*", "--input-type=module", "--eval", program];
+  expect((await promisify(execFile)(process.execPath, flags, { timeout: 50_000 })).stdout).toBe("alive\n");
+});
