@@ -29,7 +29,10 @@ export interface JournalFiles {
   pathOf(file: number): string;
   /** The bytes are the caller's to keep. */
   read(file: number): Buffer;
-  /** Creates the file if need be, and calls back once the bytes are synced. After an error, any of them may be there. */
+  /**
+   * At the file's end or over zeros. Creates the file if need be, and calls back once the bytes are synced. After an
+   * error, any of them may be there.
+   */
   write(file: number, offset: number, bytes: Buffer, done: (error?: Error) => void): void;
   /** Creates the file if need be. All that it keeps is synced when this resolves. */
   truncate(file: number, length: number): Promise<void>;

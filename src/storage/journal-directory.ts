@@ -1,4 +1,4 @@
-import { constants, fdatasync, readdirSync, readFileSync, statSync, writev } from "node:fs";
+import { constants, fdatasync, readdirSync, readFileSync, statSync, write } from "node:fs";
 import { type FileHandle, open, rm, truncate } from "node:fs/promises";
 import { join } from "node:path";
 import type { JournalFiles } from "./disk.js";
@@ -9,24 +9,9 @@ const FILE_NAME = /^(\d+)\.journal$/;
 const SYNC_ON_WRITE = process.platform === "linux" ? constants.O_DSYNC : 0;
 /** A drive that is told to discard a whole journal at once holds up every sync for tens of milliseconds. */
 const FREED_AT_ONCE = 1024 * 1024;
-/**
- * A sync costs more if the file has grown, since its new size must be synced too. So a small write that makes it grow
- * brings zeros for the next ones to overwrite. For large writes, that would only double the bytes.
- */
-const ZEROS_AHEAD = Buffer.alloc(128 * 1024);
-const MAX_SMALL_WRITE_BYTES = 8 * 1024;
-
-interface OpenFile {
-  readonly file: number;
-  readonly handle: FileHandle;
-  /** Of the last write. */
-  end: number;
-  /** With the zeros. */
-  size: number;
-}
 
 export class JournalDirectory implements JournalFiles {
-  private current: OpenFile | undefined;
+  private current: { file: number; handle: FileHandle } | undefined;
 
   constructor(private readonly directory: string) {}
 
@@ -46,28 +31,23 @@ export class JournalDirectory implements JournalFiles {
   }
 
   write(file: number, offset: number, bytes: Buffer, done: (error?: Error) => void): void {
-    const { current } = this;
-    if (current?.file !== file) {
+    if (this.current?.file !== file) {
       this.switchTo(file).then(() => this.write(file, offset, bytes, done), done);
       return;
     }
-    const { fd } = current.handle;
-    const bringsZeros = bytes.length <= MAX_SMALL_WRITE_BYTES && offset + bytes.length > current.size;
-    writev(fd, bringsZeros ? [bytes, ZEROS_AHEAD] : [bytes], offset, (error, written) => {
-      if (error) {
-        done(error);
-        return;
-      }
-      current.end = offset + Math.min(written, bytes.length);
-      current.size = Math.max(current.size, offset + written);
-      if (written < bytes.length) this.write(file, offset + written, bytes.subarray(written), done);
+    const { fd } = this.current.handle;
+    write(fd, bytes, 0, bytes.length, offset, (error, written) => {
+      if (error) done(error);
+      else if (written < bytes.length) this.write(file, offset + written, bytes.subarray(written), done);
       else if (SYNC_ON_WRITE) done();
       else fdatasync(fd, (syncError) => done(syncError ?? undefined));
     });
   }
 
   async truncate(file: number, length: number): Promise<void> {
-    await cut(await this.switchTo(file), length);
+    const handle = await this.switchTo(file);
+    await handle.truncate(length);
+    await handle.datasync();
   }
 
   async remove(file: number): Promise<void> {
@@ -78,26 +58,13 @@ export class JournalDirectory implements JournalFiles {
   }
 
   async close(): Promise<void> {
-    // Zeros that stay behind the last file's frames do no harm.
-    await this.dropZeros().catch(() => {});
-    await this.letGo();
-  }
-
-  private async dropZeros(): Promise<void> {
-    const { current } = this;
-    if (current && current.size > current.end) await cut(current, current.end);
-  }
-
-  private async letGo(): Promise<void> {
     const { current } = this;
     this.current = undefined;
     await current?.handle.close();
   }
 
-  private async switchTo(file: number): Promise<OpenFile> {
-    // Once a later file exists, zeros in this one count as damage.
-    await this.dropZeros();
-    await this.letGo();
+  private async switchTo(file: number): Promise<FileHandle> {
+    await this.close();
     const handle = await open(this.pathOf(file), constants.O_WRONLY | constants.O_CREAT | SYNC_ON_WRITE, PRIVATE_FILE);
     try {
       // A power cut could otherwise take the file's name, and with it every synced write inside.
@@ -106,14 +73,7 @@ export class JournalDirectory implements JournalFiles {
       await handle.close();
       throw error;
     }
-    this.current = { file, handle, end: 0, size: 0 };
-    return this.current;
+    this.current = { file, handle };
+    return handle;
   }
-}
-
-async function cut(journal: OpenFile, length: number): Promise<void> {
-  journal.end = length;
-  await journal.handle.truncate(length);
-  await journal.handle.datasync();
-  journal.size = length;
 }

@@ -14,6 +14,8 @@ const RETRY_MS = 500;
 const MIN_FRAME_BYTES = 512;
 /** A smaller write could fit in the last block of a file on a full disk. */
 const MIN_PROBE_BYTES = 4096;
+/** Zeros ahead are for frames of which they hold this many. For larger ones, they would only double the bytes. */
+const FRAMES_PER_ZEROS = 16;
 
 export interface Waiter {
   durable(): void;
@@ -51,6 +53,7 @@ interface JournalOptions {
   readonly log: Log;
   readonly file: number;
   readonly offset: number;
+  readonly zerosAhead: number;
   /** Runs before any waiter hears of the frame. */
   onSynced(file: number, frame: Buffer, changes: readonly Change[]): void;
 }
@@ -61,9 +64,12 @@ export class Journal {
   failure: string | undefined;
   file: number;
   private offset: number;
+  /** Of the file, with the zeros after `offset`. */
+  private size: number;
   private filling: Batch | undefined;
   private writing: Batch | undefined;
   private lastFrameBytes = 0;
+  private lastWriteBytes = 0;
   private isRotationDue = false;
   private isClosing = false;
   private repairing: Promise<void> | undefined;
@@ -71,7 +77,7 @@ export class Journal {
 
   constructor(private readonly options: JournalOptions) {
     this.file = options.file;
-    this.offset = options.offset;
+    this.offset = this.size = options.offset;
   }
 
   get weight(): number {
@@ -117,6 +123,8 @@ export class Journal {
     if (!this.failure) this.batch();
     await this.drain();
     await this.repairing;
+    // If the zeros stay, the next start cuts them off.
+    if (!this.failure && this.size > this.offset) await this.erase().catch(() => {});
   }
 
   private drain(): Promise<unknown> {
@@ -137,18 +145,38 @@ export class Journal {
     if (!batch || this.writing) return;
     this.writing = batch;
     this.filling = undefined;
+    // Once a later file exists, zeros in this one count as damage.
+    if (this.isRotationDue && this.size > this.offset) {
+      this.erase().then(
+        () => this.send(batch),
+        (error: unknown) => this.fail(batch, error),
+      );
+    } else this.send(batch);
+  };
+
+  private send(batch: Batch): void {
     if (this.isRotationDue) {
       this.isRotationDue = false;
       this.file++;
-      this.offset = 0;
+      this.offset = this.size = 0;
     }
+    const { files, zerosAhead } = this.options;
     const frame = finishFrame(batch.frame, this.file, this.offset);
+    const isSmall = frame.length * FRAMES_PER_ZEROS <= zerosAhead;
+    const bringsZeros = isSmall && this.offset + frame.length > this.size && !this.isClosing;
+    const bytes = bringsZeros ? Buffer.concat([frame], frame.length + zerosAhead) : frame;
     this.lastFrameBytes = frame.length;
-    this.options.files.write(this.file, this.offset, frame, (error) => {
-      if (error) this.repairing = this.rollBack(batch, messageOf(error));
+    this.lastWriteBytes = bytes.length;
+    this.size = Math.max(this.size, this.offset + bytes.length);
+    files.write(this.file, this.offset, bytes, (error) => {
+      if (error) this.fail(batch, error);
       else this.acknowledge(batch, frame);
     });
-  };
+  }
+
+  private fail(batch: Batch, error: unknown): void {
+    this.repairing = this.rollBack(batch, messageOf(error));
+  }
 
   private acknowledge(batch: Batch, frame: Buffer): void {
     this.offset += frame.length;
@@ -176,8 +204,10 @@ export class Journal {
     for (const waiter of waiters) waiter.lost(error);
   }
 
-  private erase(): Promise<void> {
-    return this.options.files.truncate(this.file, this.offset);
+  /** Cuts off all after the last synced frame. */
+  private async erase(): Promise<void> {
+    await this.options.files.truncate(this.file, this.offset);
+    this.size = this.offset;
   }
 
   private probeLater(): void {
@@ -189,7 +219,7 @@ export class Journal {
 
   /** Tries a write as large as the failed one. It is all zeros, which a restart would trim. */
   private async probe(): Promise<void> {
-    const zeros = Buffer.alloc(Math.max(MIN_PROBE_BYTES, this.lastFrameBytes));
+    const zeros = Buffer.alloc(Math.max(MIN_PROBE_BYTES, this.lastWriteBytes));
     try {
       await this.erase();
       const error = await new Promise((resolve) => this.options.files.write(this.file, this.offset, zeros, resolve));

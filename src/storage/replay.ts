@@ -22,7 +22,7 @@ const WAY_OUT =
 export async function replay(
   { base, journals }: Disk,
   log: Log,
-  { segmentItems, overlayBytes, flushBytes }: StoreLimits,
+  { segmentItems, overlayBytes, flushBytes, zerosAhead }: StoreLimits,
 ): Promise<{ synced: SyncedItems; offset: number }> {
   const checkpoint = readCheckpoint(base);
   const first = checkpoint?.file ?? FIRST_FILE;
@@ -41,8 +41,8 @@ export async function replay(
       new RingletError("unavailable", `The journal ${path} is damaged at offset ${at}. ${WAY_OUT}`, { cause });
     if (end < bytes.length) {
       if (file < last || hasHeaderAfter(bytes, file, end)) throw damaged(end);
-      if (bytes.subarray(end).some((byte) => byte !== 0)) {
-        log.warn({ path, offset: end }, "Trimming an unfinished write from the journal");
+      if (!endsInZerosAhead(bytes, frames, end, zerosAhead)) {
+        log.warn({ path, offset: end, bytes: bytes.length - end }, "Trimming an unfinished write from the journal");
       }
     }
     synced.overlay.layerFor(file).adopt(bytes.subarray(0, end));
@@ -59,6 +59,13 @@ export async function replay(
   await journals.truncate(last, offset);
   for (const file of files) if (file < first) await journals.remove(file);
   return { synced, offset };
+}
+
+/** Other zeros may be writes that the disk has lost. */
+function endsInZerosAhead(bytes: Buffer, frames: readonly Buffer[], end: number, zerosAhead: number): boolean {
+  const zerosStart = bytes.byteOffset + bytes.length - zerosAhead;
+  const hasBringer = frames.some(({ byteOffset, length }) => byteOffset + length === zerosStart);
+  return hasBringer && bytes.subarray(end).every((byte) => byte === 0);
 }
 
 function replayFrame(synced: SyncedItems, frame: Buffer, sweptTo: Position): void {

@@ -7,6 +7,8 @@ export interface StoreLimits {
   readonly sliceItems: number;
   /** Items in an average segment. More saves memory, and lengthens the scans at a summary's edges. */
   readonly segmentItems: number;
+  /** A sync costs more if the file has grown. So a small frame that grows it brings this many zeros, for the next to overwrite. */
+  readonly zerosAhead: number;
 }
 
 const MIB = 1024 * 1024;
@@ -16,4 +18,5 @@ export const DEFAULT_LIMITS: StoreLimits = {
   overlayBytes: 128 * MIB,
   sliceItems: 1024,
   segmentItems: 256,
+  zerosAhead: 128 * 1024,
 };

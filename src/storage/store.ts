@@ -17,6 +17,8 @@ import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
 
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 const DROP_BACKOFF_MS = 20;
+/** The rest of the overlay is left to requests. A sealed layer alone may take half, and a drop must not wait for its sweep. */
+const DROP_SHARE = 3 / 4;
 const COUNT_STEP_MS = 5;
 
 export interface StoreOptions {
@@ -96,6 +98,7 @@ export class Store {
       log,
       file: synced.overlay.active.file,
       offset,
+      zerosAhead: limits.zerosAhead,
       onSynced: (file, frame, changes) => {
         synced.overlay.layerFor(file).addFrame(frame);
         for (const change of changes) synced.reveal(change);
@@ -201,8 +204,7 @@ export class Store {
     for (let from = start; ; ) {
       const limit = (await beforeSlice?.()) ?? this.limits.sliceItems;
       await this.sync();
-      // Half of the overlay is left to requests.
-      while (this.weight >= this.limits.overlayBytes / 2) {
+      while (this.weight >= this.limits.overlayBytes * DROP_SHARE) {
         this.checkOpen();
         if (this.failure) throw diskFailure(this.failure);
         await sleep(this.clock, DROP_BACKOFF_MS);

@@ -38,8 +38,9 @@ async function usedDisk(seed: number) {
 describe.each(SEEDS)("seed %i", (seed) => {
   test("a damaged journal is refused, or gives just what it held up to some frame", async () => {
     const { sim, disk, random } = await usedDisk(seed);
-    const [number, { bytes: journal }] = [...disk.journals].at(-1);
-    const { frames } = readFrames(journal, number);
+    const [number, { bytes: withZeros }] = [...disk.journals].at(-1);
+    const { frames } = readFrames(withZeros, number);
+    const journal = Buffer.concat(frames);
     const contentsWith = async (bytes: Buffer) => {
       const copy = disk.clone();
       copy.journals.set(number, new (copy.journals.get(number).constructor)(bytes, bytes.length, bytes.length));
@@ -57,7 +58,11 @@ describe.each(SEEDS)("seed %i", (seed) => {
     const head = journal.subarray(0, journal.length - frames.at(-1).length);
     for (let round = 0; round < 100; round++) {
       const damaged = round % 2 ? mutate(random, journal) : Buffer.concat([head, mutate(random, frames.at(-1))]);
-      await contentsWith(damaged).then((contents) => expect(honest.has(contents)).toBe(true), refused);
+      const zeros = Buffer.alloc(round % 4 < 2 ? 0 : 500);
+      await contentsWith(Buffer.concat([damaged, zeros])).then(
+        (contents) => expect(honest.has(contents)).toBe(true),
+        refused,
+      );
       const entries = mutate(random, pick(random, frames).subarray(16));
       const forged = finishFrame(startFrame(0).rest(entries), number, journal.length);
       await contentsWith(Buffer.concat([journal, forged])).catch(refused);

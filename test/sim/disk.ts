@@ -67,7 +67,9 @@ class SimFile {
   constructor(
     private buffer = Buffer.alloc(0),
     public length = 0,
-    public syncedLength = 0,
+    private syncedLength = 0,
+    /** Where the write that is not synced began. On the platter, all from there on is still zeros. */
+    private unsyncedFrom: number | undefined = undefined,
   ) {}
 
   /** The file itself, for a test to damage. */
@@ -76,25 +78,40 @@ class SimFile {
   }
 
   write(offset: number, bytes: Buffer) {
-    if (offset !== this.length) throw new Error(`A journal write at ${offset} is not at the end, ${this.length}`);
-    this.length += bytes.length;
+    if (offset > this.length || this.bytes.subarray(offset, offset + bytes.length).some((byte) => byte !== 0)) {
+      throw new Error(`A journal write at ${offset} is neither at the end, ${this.length}, nor over zeros`);
+    }
+    this.unsyncedFrom ??= offset;
+    this.length = Math.max(this.length, offset + bytes.length);
     if (this.length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], this.length * 2);
     bytes.copy(this.buffer, offset);
   }
 
+  /** Syncs it at this length. */
+  sync(length = this.length) {
+    this.length = this.syncedLength = length;
+    this.unsyncedFrom = undefined;
+  }
+
   /** Keeps all, none, the start or any sectors of what was not synced. */
   tear(random: Random) {
+    const from = this.unsyncedFrom;
+    if (from === undefined) return;
     const way = randomBelow(random, 4);
-    if (way === 0) this.length = this.syncedLength;
-    if (way === 1) this.length -= randomBelow(random, this.length - this.syncedLength + 1);
-    for (let at = this.syncedLength; way === 2 && at < this.length; at += SECTOR_BYTES) {
+    const written = Math.max(from, this.bytes.findLastIndex((byte) => byte !== 0) + 1);
+    if (way < 2) {
+      const kept = way === 0 ? from : from + randomBelow(random, (random() < 0.5 ? written : this.length) - from + 1);
+      this.bytes.fill(0, kept);
+      this.length = Math.max(this.syncedLength, kept);
+    }
+    for (let at = from; way === 2 && at < written; at += SECTOR_BYTES) {
       if (random() < 0.5) this.bytes.subarray(at, at + SECTOR_BYTES).fill(0);
     }
-    this.syncedLength = this.length;
+    this.sync();
   }
 
   clone() {
-    return new SimFile(Buffer.from(this.bytes), this.length, this.syncedLength);
+    return new SimFile(Buffer.from(this.bytes), this.length, this.syncedLength, this.unsyncedFrom);
   }
 }
 
@@ -118,7 +135,7 @@ export class SimDisk {
   /** A power cut. Killing the process alone leaves unsynced bytes readable, as `kill -9` does. */
   crash() {
     this.mounts++;
-    for (const file of this.journals.values()) if (file.length > file.syncedLength) file.tear(this.random);
+    for (const file of this.journals.values()) file.tear(this.random);
     if (this.lastRemoved && this.random() < 0.5) this.journals.set(...this.lastRemoved);
     this.lastRemoved = undefined;
   }
@@ -166,12 +183,11 @@ export class SimDisk {
             const isCutShort = error && (this.full || this.random() < 0.5);
             file.write(offset, isCutShort ? bytes.subarray(0, randomBelow(this.random, bytes.length)) : bytes);
             later(() => {
-              if (!error) file.syncedLength = file.length;
+              if (!error) file.sync();
               done(error);
             });
           }),
-        truncate: (number, length) =>
-          atomically(false, () => Object.assign(this.file(number), { length, syncedLength: length })),
+        truncate: (number, length) => atomically(false, () => this.file(number).sync(length)),
         remove: (number) =>
           atomically(false, () => {
             this.lastRemoved = [number, this.file(number)];

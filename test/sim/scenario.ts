@@ -33,7 +33,7 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   plot?: (stage: Stage) => Promise<void>;
 }
 
-const SMALL_STORE = { flushBytes: 1000, sliceItems: 6, segmentItems: 4 };
+const SMALL_STORE = { flushBytes: 1000, sliceItems: 6, segmentItems: 4, zerosAhead: 2048 };
 
 /** Each seed takes a few kinds of fault and leaves out the rest: with all at once, some would always mask others. */
 export function drawScenario(seed: number): Scenario {

@@ -5,7 +5,7 @@ import { readCheckpoint } from "../../src/storage/flush.js";
 import { EVERYTHING, plain, positionsIn, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
 
 async function storeWithThreeFrames() {
-  const sim = await simulatedStore(1);
+  const sim = await simulatedStore(1, { zerosAhead: 0 });
   const starts = [];
   for (const position of ["a", "b", "c"]) {
     starts.push(sim.disk.journals.get(1).length);
@@ -83,6 +83,18 @@ test("divided and aligned spans are summarized with no scan, and a dropped span 
   expect([sim.disk.items.size, sim.disk.journals.size]).toEqual([0, 1]);
 });
 
+test("a drop does not wait for the sweep of a full layer", async () => {
+  const sim = await simulatedStore(1, { flushBytes: 100_000, overlayBytes: 200_000, sliceItems: 8, segmentItems: 4 });
+  const { overlay } = sim.store.synced;
+  sim.store.apply("a", plain(1));
+  for (let i = 0; !overlay.sealed; i++) {
+    sim.store.apply(`k${i}`, plain(1));
+    await sim.sync();
+  }
+  await sim.scheduler.finish(sim.store.dropSpan({ start: "a", end: "b" }));
+  expect([sim.store.get("a"), overlay.sealed !== undefined]).toEqual([undefined, true]);
+});
+
 test("a restart serves before it has read what the journal replaced, and its sums are right all along", async () => {
   const sim = await simulatedStore(1, { sliceItems: 1, segmentItems: 4 });
   await fill(sim, 1000);
@@ -97,7 +109,7 @@ test("a restart serves before it has read what the journal replaced, and its sum
 });
 
 test("a store that falls quiet empties its journal, and one that is kept busy does not", async () => {
-  const sim = await simulatedStore(1, { flushBytes: 1_000_000 });
+  const sim = await simulatedStore(1, { flushBytes: 1_000_000, zerosAhead: 0 });
   for (let time = 1; time <= 60; time++) {
     for (let i = 0; i < 20; i++) sim.store.apply(`k${i}`, plain(time));
     await sim.scheduler.advance(1000);
