@@ -5,7 +5,7 @@ import precompiled from "../bin/precompiled.js";
 
 /** What `ringlet get` needs. The other dependencies load from node_modules, some because they are native. */
 const JOINED = ["commander", "msgpackr", "murmurhash3js-revisited", "valibot", "ws"];
-const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+const { dependencies, optionalDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
 execSync("npx tsc --noCheck", { stdio: "inherit" });
 
@@ -20,7 +20,7 @@ buildSync({
   format: "esm",
   platform: "node",
   target: "node20",
-  external: Object.keys(dependencies).filter((name) => !JOINED.includes(name)),
+  external: Object.keys({ ...dependencies, ...optionalDependencies }).filter((name) => !JOINED.includes(name)),
   banner: {
     js: 'import { createRequire as requireFrom } from "node:module";\nconst require = requireFrom(import.meta.url);',
   },

@@ -35,8 +35,11 @@ function collectWhenIdle(idleMs: number): void {
     least = { ...least, external_memory: Math.min(least.external_memory, held.external_memory) };
     const hasGrown = KINDS.some((kind) => held[kind] - least[kind] > WORTH_COLLECTING_BYTES);
     idleChecks = utilization < IDLE_UTILIZATION ? idleChecks + 1 : 0;
-    if (!hasGrown || idleChecks < CHECKS) return;
+    if (idleChecks < CHECKS) return;
     idleChecks = 0;
+    // V8 frees buffers on another thread, a little after it has collected them.
+    setTimeout(trimAllocator, idleMs / CHECKS).unref();
+    if (!hasGrown) return;
     // It opens no port. Unlike `gc()`, it also shrinks the heap.
     const session = new Session();
     session.connect();
@@ -45,4 +48,15 @@ function collectWhenIdle(idleMs: number): void {
       setImmediate(() => session.disconnect());
     });
   }, idleMs / CHECKS).unref();
+}
+
+let mallocTrim: Promise<((keptBytes: number) => void) | undefined> | undefined;
+
+/** glibc keeps freed memory that lies below any in use, which after large values is over 100 MiB. Node cannot ask for it. */
+async function trimAllocator(): Promise<void> {
+  mallocTrim ??= import("koffi")
+    .then(({ default: koffi }) => koffi.load("libc.so.6").func("int malloc_trim(size_t pad)"))
+    // Other systems have no such call.
+    .catch(() => undefined);
+  (await mallocTrim)?.(0);
 }

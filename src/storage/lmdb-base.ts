@@ -10,7 +10,7 @@ import type { Base, OrderedTable, TableChanges, Visitor } from "./disk.js";
 const PAGE_BYTES = 16_384;
 /**
  * The library queues each change in shared buffers, which only a full collection frees and which V8 does not count.
- * Left to pile up, they leave holes in the allocator's heap for good.
+ * Left alone, they pile up to over 60 MiB.
  */
 const MAX_QUEUE_GARBAGE_BYTES = 12 * 1024 * 1024;
 const QUEUED_BYTES_BESIDE_KEY = 32;

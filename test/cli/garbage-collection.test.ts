@@ -35,3 +35,22 @@ test("under Node's permission model, an idle peer goes on", { timeout: 60_000 },
   const flags = [permission, "--allow-fs-read=*", "--input-type=module", "--eval", program];
   expect((await promisify(execFile)(process.execPath, flags, { timeout: 50_000 })).stdout).toBe("alive\n");
 });
+
+const hasGlibc = process.report.getReport().header.glibcVersionRuntime !== undefined;
+
+test.runIf(hasGlibc)("an idle peer gives back the holes in the allocator's heap", { timeout: 60_000 }, async () => {
+  const program = `
+    import { readFileSync } from "node:fs";
+    import { tuneGarbageCollection } from "./dist/cli/garbage-collection.js";
+    tuneGarbageCollection(1000);
+    const own = () => /RssAnon:\\s*(\\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1] >> 10;
+    globalThis.load = Array.from({ length: 3000 }, () => Buffer.alloc(65536, 1));
+    console.log(own());
+    load = load.filter((_, index) => index % 20 === 19);
+    const watch = setInterval(() => own() < 60 && (console.log(own()), clearInterval(watch)), 500);
+  `;
+  const flags = ["--input-type=module", "--eval", program];
+  const { stdout } = await promisify(execFile)(process.execPath, flags, { timeout: 50_000 });
+  const [before, after] = stdout.trim().split("\n").map(Number);
+  expect([before > 180, after < 60]).toEqual([true, true]);
+});
