@@ -111,12 +111,13 @@ async function servesOwnCopy({ address }: Server, key: string): Promise<boolean>
 
 async function compareRates(small: Subject, large: Subject): Promise<void> {
   const rows: string[][] = [];
-  for (const [workload, durationMs] of [
-    ["Get", GET_MS],
-    ["Put", PUT_MS],
+  for (const [workload, durationMs, warmUpMs] of [
+    // After a start, gets in the large cluster speed up for about 15 s, as its files are mapped page by page.
+    ["Get", GET_MS, GET_MS * 4],
+    ["Put", PUT_MS, GET_MS / 2],
   ] as const) {
     await large.fillPageCache();
-    for (const subject of [small, large]) await subject.run(workload, GET_MS / 2);
+    for (const subject of [small, large]) await subject.run(workload, warmUpMs);
     for (let run = 0; run < flags.runs; run++) {
       for (const subject of [small, large]) subject.runs[workload].push(await subject.run(workload, durationMs));
     }
