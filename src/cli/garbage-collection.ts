@@ -27,6 +27,7 @@ export function tuneGarbageCollection(idleMs = IDLE_MS): void {
 function collectWhenIdle(idleMs: number): void {
   let loop = performance.eventLoopUtilization();
   let idleChecks = 0;
+  let isTrimDue = false;
   let least = AT_START;
   setInterval(() => {
     const { utilization } = performance.eventLoopUtilization(loop);
@@ -35,16 +36,18 @@ function collectWhenIdle(idleMs: number): void {
     least = { ...least, external_memory: Math.min(least.external_memory, held.external_memory) };
     const hasGrown = KINDS.some((kind) => held[kind] - least[kind] > WORTH_COLLECTING_BYTES);
     idleChecks = utilization < IDLE_UTILIZATION ? idleChecks + 1 : 0;
-    if (idleChecks < CHECKS) return;
+    // One check after the collection, since V8 frees buffers on another thread.
+    if (isTrimDue && idleChecks > 0) void trimAllocator();
+    isTrimDue = idleChecks >= CHECKS;
+    if (!isTrimDue) return;
     idleChecks = 0;
-    // V8 frees buffers on another thread, a little after it has collected them.
-    setTimeout(trimAllocator, idleMs / CHECKS).unref();
     if (!hasGrown) return;
     // It opens no port. Unlike `gc()`, it also shrinks the heap.
     const session = new Session();
     session.connect();
     session.post("HeapProfiler.collectGarbage", () => {
       least = getHeapStatistics();
+      loop = performance.eventLoopUtilization();
       setImmediate(() => session.disconnect());
     });
   }, idleMs / CHECKS).unref();

@@ -13,5 +13,9 @@ export function blockOf(bytes: number): ArrayBuffer {
 
 /** Starts a full garbage collection, which runs beside requests. Node's own ways to ask for one stop them until it ends. */
 export function promptCollection(): void {
-  blockOf(PROMPTING_BYTES);
+  try {
+    blockOf(PROMPTING_BYTES);
+  } catch {
+    // V8 collects before it refuses.
+  }
 }
