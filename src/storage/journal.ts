@@ -69,7 +69,8 @@ export class Journal {
   private filling: Batch | undefined;
   private writing: Batch | undefined;
   private lastFrameBytes = 0;
-  private lastWriteBytes = 0;
+  /** Zeros may be all that the disk has no room for. */
+  private hasFileFailed = false;
   private isRotationDue = false;
   private isClosing = false;
   private repairing: Promise<void> | undefined;
@@ -159,14 +160,14 @@ export class Journal {
       this.isRotationDue = false;
       this.file++;
       this.offset = this.size = 0;
+      this.hasFileFailed = false;
     }
     const { files, zerosAhead } = this.options;
     const frame = finishFrame(batch.frame, this.file, this.offset);
     const isSmall = frame.length * FRAMES_PER_ZEROS <= zerosAhead;
-    const bringsZeros = isSmall && this.offset + frame.length > this.size && !this.isClosing;
+    const bringsZeros = isSmall && this.offset + frame.length > this.size && !this.isClosing && !this.hasFileFailed;
     const bytes = bringsZeros ? Buffer.concat([frame], frame.length + zerosAhead) : frame;
     this.lastFrameBytes = frame.length;
-    this.lastWriteBytes = bytes.length;
     this.size = Math.max(this.size, this.offset + bytes.length);
     files.write(this.file, this.offset, bytes, (error) => {
       if (error) this.fail(batch, error);
@@ -193,6 +194,7 @@ export class Journal {
     const waiters = [...failed.waiters, ...(this.filling?.waiters ?? [])];
     this.writing = this.filling = undefined;
     this.failure = cause;
+    this.hasFileFailed = true;
     this.losses++;
     // While the failed frame may be in the file, a restart could bring it back.
     const isErased = await this.erase().then(
@@ -219,7 +221,7 @@ export class Journal {
 
   /** Tries a write as large as the failed one. It is all zeros, which a restart would trim. */
   private async probe(): Promise<void> {
-    const zeros = Buffer.alloc(Math.max(MIN_PROBE_BYTES, this.lastWriteBytes));
+    const zeros = Buffer.alloc(Math.max(MIN_PROBE_BYTES, this.lastFrameBytes));
     try {
       await this.erase();
       const error = await new Promise((resolve) => this.options.files.write(this.file, this.offset, zeros, resolve));

@@ -63,7 +63,14 @@ class SimTable implements OrderedTable {
   }
 }
 
+/** Where a write breaks off: as often in its frame as anywhere, though zeros may be most of it. */
+const breakIn = (random: Random, bytes: Buffer) =>
+  randomBelow(random, (random() < 0.5 ? bytes.findLastIndex((byte) => byte !== 0) + 1 : bytes.length) + 1);
+
 class SimFile {
+  /** What a cut that is not synced took away. A power cut may bring it back. */
+  private beforeCut: SimFile | undefined;
+
   constructor(
     private buffer = Buffer.alloc(0),
     public length = 0,
@@ -87,31 +94,40 @@ class SimFile {
     bytes.copy(this.buffer, offset);
   }
 
-  /** Syncs it at this length. */
-  sync(length = this.length) {
-    this.length = this.syncedLength = length;
-    this.unsyncedFrom = undefined;
+  cut(length: number) {
+    this.beforeCut ??= this.clone();
+    this.length = length;
+    this.syncedLength = Math.min(this.syncedLength, length);
+    if (this.unsyncedFrom !== undefined && this.unsyncedFrom >= length) this.unsyncedFrom = undefined;
+  }
+
+  sync() {
+    this.syncedLength = this.length;
+    this.unsyncedFrom = this.beforeCut = undefined;
   }
 
   /** Keeps all, none, the start or any sectors of what was not synced. */
   tear(random: Random) {
+    if (this.beforeCut && random() < 0.5) Object.assign(this, this.beforeCut.clone());
+    this.beforeCut = undefined;
     const from = this.unsyncedFrom;
     if (from === undefined) return;
     const way = randomBelow(random, 4);
-    const written = Math.max(from, this.bytes.findLastIndex((byte) => byte !== 0) + 1);
     if (way < 2) {
-      const kept = way === 0 ? from : from + randomBelow(random, (random() < 0.5 ? written : this.length) - from + 1);
+      const kept = way === 0 ? from : from + breakIn(random, this.bytes.subarray(from));
       this.bytes.fill(0, kept);
       this.length = Math.max(this.syncedLength, kept);
     }
-    for (let at = from; way === 2 && at < written; at += SECTOR_BYTES) {
+    for (let at = from; way === 2 && at < this.length; at += SECTOR_BYTES) {
       if (random() < 0.5) this.bytes.subarray(at, at + SECTOR_BYTES).fill(0);
     }
     this.sync();
   }
 
   clone() {
-    return new SimFile(Buffer.from(this.bytes), this.length, this.syncedLength, this.unsyncedFrom);
+    const copy = new SimFile(Buffer.from(this.bytes), this.length, this.syncedLength, this.unsyncedFrom);
+    copy.beforeCut = this.beforeCut;
+    return copy;
   }
 }
 
@@ -181,13 +197,14 @@ export class SimDisk {
             const file = this.file(number);
             const error = this.nextError(true);
             const isCutShort = error && (this.full || this.random() < 0.5);
-            file.write(offset, isCutShort ? bytes.subarray(0, randomBelow(this.random, bytes.length)) : bytes);
+            file.write(offset, isCutShort ? bytes.subarray(0, breakIn(this.random, bytes.subarray(0, -1))) : bytes);
             later(() => {
               if (!error) file.sync();
               done(error);
             });
           }),
-        truncate: (number, length) => atomically(false, () => this.file(number).sync(length)),
+        truncate: (number, length) =>
+          atomically(false, () => this.file(number).cut(length)).then(() => this.file(number).sync()),
         remove: (number) =>
           atomically(false, () => {
             this.lastRemoved = [number, this.file(number)];

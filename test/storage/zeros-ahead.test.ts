@@ -31,6 +31,18 @@ test("small frames overwrite zeros, which are gone before a later file exists an
   expect(readFrames(bytes, 2).end).toBe(bytes.length);
 });
 
+test("after a failed write, a file grows by its frames alone, as the disk may have no room for more", async () => {
+  const { sim, file } = await storeWithFrames(1);
+  sim.disk.full = true;
+  sim.store.apply("a", plain(1));
+  await expect(sim.sync()).rejects.toThrow("ENOSPC");
+  sim.disk.full = false;
+  await sim.scheduler.advance(1000);
+  sim.store.apply("a", plain(1));
+  await sim.sync();
+  expect(readFrames(file.bytes, 1).end).toBe(file.length);
+});
+
 test("a bad byte among zeros or in the last frame is trimmed with a warning, and one before it is refused", async () => {
   const { frames, end } = await storeWithFrames(3);
   for (let at = 0; at < end + 20; at++) {
