@@ -49,8 +49,13 @@ const STEPS: Record<string, (sim: Sim) => () => boolean> = {
   },
   "the cutover": (sim) => () => hasFormer(sim),
   "the clean-up": (sim) => {
-    const before = THREE.map((name) => itemsOn(sim, name));
-    return () => THREE.some((name, i) => itemsOn(sim, name) < before[i]);
+    // Missed writes arrive meanwhile, so a count need never fall below where it began.
+    const most = THREE.map(() => 0);
+    return () =>
+      THREE.some((name, i) => {
+        most[i] = Math.max(most[i], itemsOn(sim, name));
+        return itemsOn(sim, name) < most[i];
+      });
   },
 };
 
