@@ -44,8 +44,11 @@ test("a client behind a slow link gets every large value, each fetched once, tho
   await once(slowLink.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void slowLink.close());
   const db = await connect(`127.0.0.1:${slowLink.address().port}`, { direct: false, timeout: "1s" });
+  // Reads of one key would share a fetch once it counted as hot.
+  const keys = Array.from({ length: 40 }, (_, i) => `slow ${i}`);
+  await keep(await connect(peer.address)).putMany(keys.map((key, i) => [key, new Uint8Array(MIB).fill(i)]));
   const before = peer.store.copiedBytes;
-  expect(await db.getMany(Array(40).fill("large"))).toHaveLength(40);
+  expect((await db.getMany(keys)).map(({ value }) => value.at(-1))).toEqual([...keys.keys()]);
   expect(Math.round((peer.store.copiedBytes - before) / MIB)).toBe(40);
   await db.close();
 });
