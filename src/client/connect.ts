@@ -18,6 +18,8 @@ export interface ConnectOptions extends Credentials {
   readonly retryFor?: string | undefined;
 }
 
+type World = Pick<SessionOptions, "clock" | "random" | "network" | "mayBeBrief">;
+
 const SESSION_OPTIONS = ["direct", "timeout", "retryFor"] as const;
 /** Beyond this, `setTimeout` fires at once. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -27,15 +29,28 @@ export async function connect(
   peers: string | readonly string[] = `127.0.0.1:${DEFAULT_PORT}`,
   options: ConnectOptions = {},
 ): Promise<Database> {
+  return connectHere(peers, options, false);
+}
+
+/** `connect`, for a command. */
+export function connectBriefly(peers: string, options: ConnectOptions): Promise<Database> {
+  return connectHere(peers, options, true);
+}
+
+async function connectHere(
+  peers: string | readonly string[],
+  options: ConnectOptions,
+  mayBeBrief: boolean,
+): Promise<Database> {
   checkOptions(options, [...SESSION_OPTIONS, "token", "tls"]);
   const { token, tls, ...rest } = options;
   const network = new WebSocketNetwork(checkCredentials({ token, tls }));
-  return connectOver({ clock: systemClock, random: systemRandom, network }, peers, rest);
+  return connectOver({ clock: systemClock, random: systemRandom, network, mayBeBrief }, peers, rest);
 }
 
 /** `connect`, on any clock and network. */
 export async function connectOver(
-  world: Pick<SessionOptions, "clock" | "random" | "network">,
+  world: World,
   peers: string | readonly string[],
   options: Omit<ConnectOptions, keyof Credentials>,
 ): Promise<Database> {
@@ -43,7 +58,7 @@ export async function connectOver(
 }
 
 export async function openSession(
-  world: Pick<SessionOptions, "clock" | "random" | "network">,
+  world: World,
   peers: string | readonly string[],
   options: Omit<ConnectOptions, keyof Credentials>,
 ): Promise<Session> {

@@ -68,6 +68,8 @@ const SLOW_DIAL_MS = 100;
 
 /** One channel's links to every peer: dialled on demand, with backoff, and used whichever side dialled. */
 export class Links {
+  /** Whether weighing a peer dials it, so that it is ready for later calls. */
+  dialsAhead = true;
   private readonly routes = new Map<PeerId, Route>();
   private readonly slowDials = new Set<PeerId>();
   private readonly listeners: ((event: LinkEvent) => void)[] = [];
@@ -111,11 +113,11 @@ export class Links {
     return this.linkTo(peer)?.stalled ?? this.slowDials.has(peer);
   }
 
-  /** How good a choice the peer is for a call that others could answer too. Dials it if it has no link. */
+  /** How good a choice the peer is for a call that others could answer too. See `dialsAhead`. */
   readiness(peer: PeerId): Readiness {
     const link = this.linkTo(peer);
     if (link) return link.stalled ? STALLED : link.isGathering ? BATCHING : IDLE;
-    this.connect(peer);
+    if (this.dialsAhead || this.failureOf(peer)) this.connect(peer);
     return this.failureOf(peer) ? UNREACHABLE : this.slowDials.has(peer) ? STALLED : DIALLING;
   }
 

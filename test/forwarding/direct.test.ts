@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Reader, Writer } from "../../src/base/bytes.js";
 import { RingletError } from "../../src/base/errors.js";
+import { connectOver } from "../../src/client/connect.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, readCopies } from "../../src/forwarding/direct/calls.js";
 import { getCall } from "../../src/forwarding/item-calls.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/forwarding/replica-calls.js";
@@ -10,6 +11,7 @@ import { FULL_CLIENT_BATCH } from "../../src/transport/link.js";
 import { bareSocket, frameOf, messagesIn } from "../fuzz/target.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { bodiesOf, codeOf, intercept, REPLY, withoutRepair } from "../sim/frames.js";
+import { SimProcess } from "../sim/scheduler.js";
 
 const THREE = ["a", "b", "c"];
 const FIVE = [...THREE, "d", "e"];
@@ -271,4 +273,19 @@ test("a hot item's reads are spread over all its replicas, and each counts once 
   const counts = served().map((count, at) => count - before[at]);
   expect(counts.reduce((sum, count) => sum + count)).toBe(300);
   expect(Math.min(...counts)).toBeGreaterThan(70);
+});
+
+test("a command with one request opens no spare link, and one with more opens them all", async () => {
+  const sim = await simulate({ seed: 1, peers: THREE });
+  const clock = new SimProcess(sim.scheduler, "app");
+  const world = { clock, random: sim.random, network: sim.network.of(clock), mayBeBrief: true };
+  const db = await sim.run(connectOver(world, sim.machine("a").settings.address, {}));
+  const frames = intercept(sim, { from: "app" }, "deliver").hits;
+  const spokenTo = () => [...new Set(frames.map(({ to }) => to))].sort();
+  await sim.run(db.get("key"));
+  await sim.advance(100);
+  expect(spokenTo()).toEqual(["a"]);
+  await sim.run(db.get("key"));
+  await sim.advance(100);
+  expect(spokenTo()).toEqual(THREE);
 });

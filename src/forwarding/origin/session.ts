@@ -20,6 +20,8 @@ export interface SessionOptions {
   readonly seeds: readonly string[];
   /** Whether to dial peers other than the seeds. */
   readonly direct: boolean;
+  /** It may make only one request, which costs less than a spare connection. */
+  readonly mayBeBrief?: boolean;
   readonly timeoutMs: number;
   readonly retryMs: number;
 }
@@ -49,6 +51,7 @@ export class Session {
   private refreshing: Promise<void> | undefined;
   private relocatedAt = Number.NEGATIVE_INFINITY;
   private busy = 0;
+  private hasBegun = false;
   private readonly idleListeners: (() => void)[] = [];
 
   private constructor(readonly options: SessionOptions) {
@@ -174,6 +177,8 @@ export class Session {
   begin(): void {
     if (this.closed) throw new RingletError("invalid", "This connection was closed: connect again");
     this.busy++;
+    this.links.dialsAhead = this.hasBegun || !this.options.mayBeBrief;
+    this.hasBegun = true;
   }
 
   end(): void {
