@@ -112,7 +112,7 @@ async function servesOwnCopy({ address }: Server, key: string): Promise<boolean>
 async function compareRates(small: Subject, large: Subject): Promise<void> {
   const rows: string[][] = [];
   for (const [workload, durationMs, warmUpMs] of [
-    // After a start, gets in the large cluster speed up for about 15 s, as its files are mapped page by page.
+    // After a start, gets in the large cluster speed up for about 15 s.
     ["Get", GET_MS, GET_MS * 4],
     ["Put", PUT_MS, GET_MS / 2],
   ] as const) {

@@ -125,7 +125,11 @@ export class Journal {
     await this.drain();
     await this.repairing;
     // If the zeros stay, the next start cuts them off.
-    if (!this.failure && this.size > this.offset) await this.erase().catch(() => {});
+    if (!this.failure && this.hasZerosAhead) await this.erase().catch(() => {});
+  }
+
+  private get hasZerosAhead(): boolean {
+    return this.size > this.offset;
   }
 
   private drain(): Promise<unknown> {
@@ -147,7 +151,7 @@ export class Journal {
     this.writing = batch;
     this.filling = undefined;
     // Once a later file exists, zeros in this one count as damage.
-    if (this.isRotationDue && this.size > this.offset) {
+    if (this.isRotationDue && this.hasZerosAhead) {
       this.erase().then(
         () => this.send(batch),
         (error: unknown) => this.fail(batch, error),

@@ -2,6 +2,9 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 
+const run = (program, ...flags) =>
+  promisify(execFile)(process.execPath, [...flags, "--input-type=module", "--eval", program], { timeout: 50_000 });
+
 const PROGRAM = `
   import { tuneGarbageCollection } from "./dist/cli/garbage-collection.js";
   tuneGarbageCollection(1000);
@@ -16,8 +19,7 @@ const PROGRAM = `
 `;
 
 test("an idle peer frees a buffer that V8 would keep", { timeout: 60_000 }, async () => {
-  const flags = ["--no-memory-reducer", "--input-type=module", "--eval", PROGRAM];
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, flags, { timeout: 50_000 });
+  const { stdout, stderr } = await run(PROGRAM, "--no-memory-reducer");
   const [before, after] = stdout.trim().split("\n").map(Number);
   expect([before >= 40, after < 8, stderr]).toEqual([true, true, ""]);
 });
@@ -32,8 +34,7 @@ test("under Node's permission model, an idle peer goes on", { timeout: 60_000 },
   const permission = process.allowedNodeEnvironmentFlags.has("--permission")
     ? "--permission"
     : "--experimental-permission";
-  const flags = [permission, "--allow-fs-read=*", "--input-type=module", "--eval", program];
-  expect((await promisify(execFile)(process.execPath, flags, { timeout: 50_000 })).stdout).toBe("alive\n");
+  expect((await run(program, permission, "--allow-fs-read=*")).stdout).toBe("alive\n");
 });
 
 const hasGlibc = process.report.getReport().header.glibcVersionRuntime !== undefined;
@@ -49,8 +50,7 @@ test.runIf(hasGlibc)("an idle peer gives back the holes in the allocator's heap"
     load = load.filter((_, index) => index % 20 === 19);
     const watch = setInterval(() => own() < 60 && (console.log(own()), clearInterval(watch)), 500);
   `;
-  const flags = ["--input-type=module", "--eval", program];
-  const { stdout } = await promisify(execFile)(process.execPath, flags, { timeout: 50_000 });
+  const { stdout } = await run(program);
   const [before, after] = stdout.trim().split("\n").map(Number);
   expect([before > 180, after < 60]).toEqual([true, true]);
 });

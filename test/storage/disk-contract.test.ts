@@ -74,6 +74,14 @@ describe.each(Object.keys(sides))("the %s disk", (side) => {
     expect(journals.list().map((file) => `${file}: ${journals.read(file)}`)).toEqual(["9: figspears", "10: dates"]);
   });
 
+  story("overwrites a journal's zeros in place", async ({ reopen }) => {
+    const { journals } = await reopen();
+    const write = (offset, text) => new Promise((resolve) => journals.write(1, offset, Buffer.from(text), resolve));
+    await write(0, "figs".padEnd(20, "\0"));
+    await write(4, "plums");
+    expect(String(journals.read(1))).toBe("figsplums".padEnd(20, "\0"));
+  });
+
   story("keeps the last state of each name", async ({ reopen }) => {
     let disk = await reopen();
     await disk.writeState("map/1", Buffer.from("a long first value"));
