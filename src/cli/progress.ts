@@ -35,3 +35,8 @@ export class Progress {
     this.shown = [];
   }
 }
+
+export function withProgress<T>(work: (show: (line: string) => void) => Promise<T>): Promise<T> {
+  const display = new Progress();
+  return work((line) => display.show([line])).finally(() => display.clear());
+}

@@ -54,6 +54,6 @@ async function showComparison(path: string | undefined, flags: CompareFlags): Pr
 async function keysFrom(path: string | undefined, flags: CompareFlags): Promise<Keys> {
   const { generatedKeys, readKeys } = await import("../../compare/keys-file.js");
   if (path === undefined) return generatedKeys(GENERATED_KEYS);
-  const { openToRead } = await import("../transfer.js");
+  const { openToRead } = await import("../files.js");
   return readKeys(path === "-" ? process.stdin : (await openToRead(path)).createReadStream(), flags);
 }

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import { clusterCommand, notEmpty, tableOption, yesOption } from "../flags.js";
+import { clusterCommand, notEmpty, tableOption } from "../flags.js";
+import { addBackupCommands } from "./backup.js";
 
 const actions = (): Promise<typeof import("../transfer.js")> => import("../transfer.js");
 
@@ -27,12 +28,6 @@ export function addTransferCommands(program: Command): void {
         .choices(["jsonl", "csv"])
         .default("jsonl"),
     )
-    .action(async (flags) => (await actions()).exportTable(flags));
-  clusterCommand(program, "backup <file>", "copy every table to a file, while the cluster runs")
-    .option("--overwrite", "replace the file if it exists")
-    .action(async (file, flags) => (await actions()).backUpTo(file, flags));
-  clusterCommand(program, "restore <file>", "check a backup, then load it")
-    .option("--overwrite", "replace tables that are not empty")
-    .addOption(yesOption())
-    .action(async (file, flags) => (await actions()).restoreFrom(file, flags));
+    .action(async (flags) => (await import("../export.js")).exportTable(flags));
+  addBackupCommands(program);
 }
