@@ -1,3 +1,4 @@
+import { fetchTable } from "../forwarding/origin/dispatch.js";
 import type { Session } from "../forwarding/origin/session.js";
 import type { Topology } from "../forwarding/origin/topology.js";
 import { alterTableCall, createTableCall, dropTableCall, statusCall } from "../peer/admin-calls.js";
@@ -42,7 +43,7 @@ export class Database extends Table {
 
   /** Destroys the table and every item in it. */
   async dropTable(name: string): Promise<void> {
-    const { id } = tableNamed((await this.latest()).map, name);
+    const { id } = await fetchTable(this.session, name);
     await this.change(dropTableCall, { name, id });
   }
 
@@ -61,7 +62,7 @@ export class Database extends Table {
   }
 
   async describeTable(name: string): Promise<TableInfo> {
-    return describeTable(tableNamed((await this.latest()).map, name));
+    return describeTable(await fetchTable(this.session, name));
   }
 
   /** The cluster as one peer sees it. */
@@ -75,11 +76,13 @@ export class Database extends Table {
   }
 
   async ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {
-    return describeRing(await this.latest(), table);
+    await fetchTable(this.session, table);
+    return describeRing(this.session.topology, table);
   }
 
   async where(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
-    return locate(await this.latest(), table, key);
+    await fetchTable(this.session, table);
+    return locate(this.session.topology, table, key);
   }
 
   /** Where the last 20 seconds' requests went, with any hot range, tenant or item and its remedy. */
@@ -89,7 +92,7 @@ export class Database extends Table {
 
   /** Begins a new range at this key, or inside its items. In `auto` mode that range then moves to another peer. */
   async split(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
-    const layout = tableNamed((await this.latest()).map, table);
+    const layout = await fetchTable(this.session, table);
     await this.change(splitCall, typeof key === "string" ? startOfKey(layout, key) : positionIn(layout, key));
     return locate(this.session.topology, table, key);
   }

@@ -1,6 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
-import { findTable } from "../forwarding/origin/dispatch.js";
+import { fetchTable, findTable } from "../forwarding/origin/dispatch.js";
 import type { Session } from "../forwarding/origin/session.js";
 import { createIndexCall, dropIndexCall, statusCall } from "../peer/admin-calls.js";
 import type { IndexStatus } from "../peer/status-schema.js";
@@ -37,8 +37,7 @@ export async function createIndex(
 }
 
 export async function dropIndex(session: Session, table: string, field: string): Promise<void> {
-  await session.track(() => session.refreshAnew());
-  const index = tableNamed(session.map, table).indexes.find((candidate) => candidate.field === field);
+  const index = (await fetchTable(session, table)).indexes.find((candidate) => candidate.field === field);
   if (!index) throw noSuchIndex(table, field);
   session.learn(await session.ask(dropIndexCall, index.id));
 }

@@ -1,5 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { randomId } from "../base/random.js";
+import { findTable } from "../forwarding/origin/dispatch.js";
 import type { Session } from "../forwarding/origin/session.js";
 import { type PeerRepair, repairCall } from "../peer/repair-calls.js";
 
@@ -27,6 +28,7 @@ const POLL_MS = 100;
 export function forceRepair(session: Session, { table, onProgress }: RepairOptions = {}): Promise<RepairProgress> {
   const request = { id: randomId(session.options.random), table };
   return session.track(async () => {
+    if (table !== undefined) await findTable(session, table);
     for (;;) {
       const peers = await session.ask(repairCall, request);
       const progress = totalsOf(peers);

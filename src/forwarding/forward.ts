@@ -3,7 +3,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import { readiest } from "../transport/links.js";
-import { ITEM_SLOW_MS, type ItemRequest } from "./item-calls.js";
+import { type Addressed, ITEM_SLOW_MS } from "./item-calls.js";
 import type { RoundParts } from "./write-round.js";
 
 /** Peers with different maps could otherwise pass a request round for ever. */
@@ -20,7 +20,7 @@ export function afterDoubt<Reply>(
 }
 
 /** Hands a request to the first live owner, and to the next whenever one fails or lags. The first answer wins. */
-export class Forward<Request extends ItemRequest, Reply> implements Waiter<Reply> {
+export class Forward<Request extends Addressed, Reply> implements Waiter<Reply> {
   private readonly call: Call<Request, Reply>;
   private readonly tried: PeerId[];
   private inFlight = 0;

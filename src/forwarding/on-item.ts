@@ -3,18 +3,20 @@ import { type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import type { Addressed } from "./item-calls.js";
-import type { Parts } from "./parts.js";
 import { MAP_WAIT_MS, STALE_MAP } from "./replica.js";
+import { forwardByLatest } from "./unstored-map.js";
+import type { RoundParts } from "./write-round.js";
 
 export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
 
 /** Finds a request's table and range, by a map no older than the sender's. */
 export function onItem<Request extends Addressed, Reply>(
-  { maps, handlers, store }: Parts,
+  parts: RoundParts,
   call: Call<Request, Reply>,
   kind: "quorum" | "strong",
   serve: Serve<Request, Reply>,
 ): void {
+  const { maps, handlers, store } = parts;
   const route = (request: Request, caller: Waiter<Reply, void>): void => {
     const table = tableAt(maps.current, request.position);
     if (!table) throw STALE_MAP;
@@ -31,7 +33,14 @@ export function onItem<Request extends Addressed, Reply>(
     else {
       maps
         .reach(link.remoteEpoch, MAP_WAIT_MS)
-        .then(() => route(request, caller))
+        .then(
+          () => route(request, caller),
+          (error: unknown) => {
+            // A peer that forwarded the request has other replicas to try.
+            if (request.hops > 0 || maps.latest.epoch < link.remoteEpoch) throw error;
+            return forwardByLatest(parts, call, request, caller);
+          },
+        )
         .catch((error: unknown) => caller.fail(toRingletError(error)));
     }
   });

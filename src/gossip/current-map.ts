@@ -48,6 +48,10 @@ export class CurrentMap {
   /** Only this class assigns it. */
   current: ClusterMap;
   private readonly listeners = new Set<MapListener>();
+  /** Calls of `reach`, each to be checked whenever a save ends. */
+  private readonly waiting = new Set<() => void>();
+  /** A later map than the current one, which the disk would not take. */
+  private unstored: { readonly map: ClusterMap; readonly error: RingletError } | undefined;
   /** The latest map on its way to the disk. */
   private incoming: { readonly map: ClusterMap; readonly stored: Promise<void> } | undefined;
   /** Links that have shown a later epoch, and are yet to be asked for it. */
@@ -60,6 +64,16 @@ export class CurrentMap {
     this.current = options.initial;
     options.handlers.serve(fetchMapCall, () => this.current);
     options.handlers.serve(offerMapCall, (map) => this.adopt(map));
+  }
+
+  /** The latest decided map that this peer knows. It may route by it, but serve as a replica only by `current`. */
+  get latest(): ClusterMap {
+    return this.unstored?.map ?? this.current;
+  }
+
+  /** Why `latest` is not current. */
+  get failure(): RingletError | undefined {
+    return this.unstored?.error;
   }
 
   /** Takes a decided map, and resolves once it or a later one is current. Rejects if the save fails. */
@@ -75,22 +89,24 @@ export class CurrentMap {
     return stored;
   }
 
-  /** Resolves once the current map has at least this epoch. */
+  /** Resolves once the current map has at least this epoch. While the disk refuses maps, it rejects without waiting. */
   reach(epoch: number, timeoutMs: number): Promise<void> {
     if (this.current.epoch >= epoch) return Promise.resolve();
+    if (this.failure) return Promise.reject(this.failure);
     return new Promise((resolve, reject) => {
       const timer = this.options.clock.after(timeoutMs, () => {
-        this.listeners.delete(check);
+        this.waiting.delete(check);
         const behind = `This peer has epoch ${this.current.epoch} of the cluster map, and could not get epoch ${epoch}`;
         reject(new RingletError("unavailable", `${behind} in ${timeoutMs} ms`));
       });
-      const check = (map: ClusterMap): void => {
-        if (map.epoch < epoch) return;
-        this.listeners.delete(check);
+      const check = (): void => {
+        if (this.current.epoch >= epoch) resolve();
+        else if (this.failure) reject(this.failure);
+        else return;
+        this.waiting.delete(check);
         timer.cancel();
-        resolve();
       };
-      this.listeners.add(check);
+      this.waiting.add(check);
     });
   }
 
@@ -118,9 +134,13 @@ export class CurrentMap {
       const message = `Cannot store epoch ${map.epoch} of the cluster map: ${messageOf(error)}`;
       log.error({ epoch: map.epoch }, message);
       this.holdUntil(sleep(clock, REST_AFTER_FAILURE_MS));
-      throw new RingletError("unavailable", message, { cause: error });
+      const failure = new RingletError("unavailable", message, { cause: error });
+      if (map.epoch >= this.latest.epoch) this.unstored = { map, error: failure };
+      for (const check of this.waiting) check();
+      throw failure;
     }
     this.current = map;
+    if (this.latest.epoch <= map.epoch) this.unstored = undefined;
     for (const listener of this.listeners) {
       try {
         listener(map, previous);
@@ -128,6 +148,7 @@ export class CurrentMap {
         log.error({ epoch: map.epoch, err: error }, `Failed to act on a new cluster map: ${messageOf(error)}`);
       }
     }
+    for (const check of this.waiting) check();
   }
 
   private fetchNext(): void {

@@ -1,4 +1,5 @@
-import { type Topology, topologyCall } from "../forwarding/origin/topology.js";
+import { RingletError } from "../base/errors.js";
+import { latestEpochCall, type Topology, topologyCall } from "../forwarding/origin/topology.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Agreement } from "../gossip/agreement.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
@@ -9,7 +10,7 @@ import type { Call } from "../transport/call.js";
 import { alterTableCall, createIndexCall, createTableCall, dropIndexCall, dropTableCall } from "./admin-calls.js";
 
 export function topologyOf({ maps, membership }: Parts): Topology {
-  const map = maps.current;
+  const map = maps.latest;
   const members = map.members.filter(({ state }) => state !== "removed");
   return { map, peers: members.map(({ id, address }) => ({ id, address: membership.address(id) ?? address })) };
 }
@@ -27,8 +28,31 @@ export function serveChange<Request>(
   });
 }
 
+const CONFIRM_TIMEOUT_MS = 2000;
+
+/** Callers share the next confirmation to begin, so that requests for a missing table cannot crowd out changes. */
+function serveLatestEpoch({ handlers }: Parts, agreement: Agreement): void {
+  let last: Promise<unknown> = Promise.resolve();
+  let next: Promise<number> | undefined;
+  const confirm = async (): Promise<number> => {
+    next = undefined;
+    try {
+      return (await agreement.change(() => undefined, { timeoutMs: CONFIRM_TIMEOUT_MS })).epoch;
+    } catch (cause) {
+      const message = 'This peer cannot confirm its map with a majority: see "ringlet status"';
+      throw new RingletError("unavailable", message, { cause });
+    }
+  };
+  handlers.serve(latestEpochCall, () => {
+    next ??= last.then(confirm, confirm);
+    last = next;
+    return next;
+  });
+}
+
 export function serveTables(parts: Parts, agreement: Agreement): void {
   parts.handlers.serve(topologyCall, () => topologyOf(parts));
+  serveLatestEpoch(parts, agreement);
   serveChange(parts, agreement, createTableCall, (map, { name, options }) =>
     createTable(map, name, parseTableRequest(options)),
   );

@@ -1,6 +1,7 @@
 import { sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
+import { MAP_WAIT_MS } from "../forwarding/replica.js";
 import { witnessesOf } from "../repair/purge.js";
 import type { Repair } from "../repair/repair.js";
 import type { Round } from "../repair/round.js";
@@ -70,7 +71,9 @@ export function serveRepairAdmin(parts: Parts, repair: Repair): void {
     progressOf(addressOf(self), jobs.get(request.id) ?? begin(request));
 
   handlers.serve(repairHereCall, here);
-  handlers.serve(repairCall, (request) => {
+  handlers.serve(repairCall, async (request, link) => {
+    // By an older map than the caller's, a new table would be missing.
+    await maps.reach(link.remoteEpoch, MAP_WAIT_MS);
     const own = here(request);
     const ask = async (peer: PeerId): Promise<PeerRepair> => {
       if (peer === self) return own;

@@ -51,7 +51,7 @@ export async function ownReport(
     items: summaries.reduce((sum, { live }) => sum + live, 0),
     bytes: summaries.reduce((sum, { bytes }) => sum + bytes, 0),
     unreachable: membership.unreachable(),
-    diskError: store.failure,
+    diskError: store.failure ?? maps.failure?.message,
     moves: rebalancer.report(),
     repair: repair.report(),
     indexes: indexer.report(),

@@ -62,3 +62,8 @@ export class Handlers {
     throw new RingletError("unavailable", "The peer is still starting");
   }
 }
+
+/** Whether the other side is of a release that lacks the call. */
+export function isUnknownCall(error: unknown): boolean {
+  return error instanceof RingletError && error.code === "invalid" && error.message.startsWith("Unknown call");
+}

@@ -22,3 +22,12 @@ export const topologyCall: Call<void, Topology> = {
   request: nothing,
   reply: topologyCodec,
 };
+
+/** The epoch of the latest map, once a majority of the voters has confirmed that there is no later one. */
+export const latestEpochCall: Call<void, number> = {
+  code: 171,
+  name: "latest-epoch",
+  audience: "client",
+  request: nothing,
+  reply: packed(v.number()),
+};
