@@ -1,13 +1,17 @@
 import { execSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 import precompiled from "../bin/precompiled.js";
+import { buildLibrary } from "./build-library.js";
 
 /** What `ringlet get` needs. The other dependencies load from node_modules, some because they are native. */
 const JOINED = ["commander", "msgpackr", "murmurhash3js-revisited", "valibot", "ws"];
-const { dependencies, optionalDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
+// Files of an earlier build would be packed with this one.
+rmSync("dist", { recursive: true, force: true });
 execSync("npx tsc --noCheck", { stdio: "inherit" });
+const joinedInLibrary = await buildLibrary();
 
 // Finding and linking many small modules takes longer than the rest of a short command, so the command line is joined
 // into a few files. They stay two folders deep, like the modules that find other files from their own path.
@@ -20,7 +24,7 @@ buildSync({
   format: "esm",
   platform: "node",
   target: "node20",
-  external: Object.keys({ ...dependencies, ...optionalDependencies }).filter((name) => !JOINED.includes(name)),
+  external: Object.keys(dependencies).filter((name) => !JOINED.includes(name)),
   banner: {
     js: 'import { createRequire as requireFrom } from "node:module";\nconst require = requireFrom(import.meta.url);',
   },
@@ -50,8 +54,8 @@ const dashboard = readFileSync("src/dashboard/index.html", "utf8")
 mkdirSync("dist/dashboard", { recursive: true });
 writeFileSync("dist/dashboard/index.html", dashboard);
 
-const licences = JOINED.map((name) => {
+const licences = [...new Set([...JOINED, ...joinedInLibrary])].map((name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[cs]e/i.test(entry));
   return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, "utf8")}`;
 });
-writeFileSync("dist/cli/joined-licences.txt", licences.join("\n\n"));
+writeFileSync("dist/joined-licences.txt", licences.join("\n\n"));

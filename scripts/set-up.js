@@ -4,7 +4,7 @@ import { readdirSync, statSync } from "node:fs";
 
 /** The last file that each step writes, so that an interrupted step is done again. */
 const INSTALLED = "node_modules/.package-lock.json";
-const BUILT = "dist/cli/joined-licences.txt";
+const BUILT = "dist/joined-licences.txt";
 
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 const isOlder = (product, sources) => sources.some((source) => changedAt(source) > changedAt(product));
@@ -15,7 +15,7 @@ try {
     run("npm install --include=dev --ignore-scripts --no-audit --no-fund");
   }
   const sources = readdirSync("src", { recursive: true }).map((name) => `src/${name}`);
-  const recipe = ["tsconfig.json", "scripts/build.js", "bin/precompiled.js"];
+  const recipe = ["tsconfig.json", "scripts/build.js", "scripts/build-library.js", "bin/precompiled.js"];
   if (isOlder(BUILT, [...sources, INSTALLED, ...recipe])) run("node scripts/build.js");
 } catch (error) {
   console.error(error.message);

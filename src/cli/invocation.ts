@@ -26,5 +26,7 @@ export function shellPath(path: string): string {
 }
 
 export function shellWord(word: string): string {
+  // cmd.exe knows no single quotes, and a backslash is plain there.
+  if (process.platform === "win32") return /^[\w+:.\\/-]+$/.test(word) ? word : `"${word.replaceAll('"', '""')}"`;
   return /^[\w@+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

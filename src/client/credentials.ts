@@ -1,3 +1,4 @@
+import { isUint8Array } from "node:util/types";
 import * as v from "valibot";
 import { RingletError } from "../base/errors.js";
 import type { Credentials } from "../transport/websocket.js";
@@ -6,7 +7,7 @@ const TOKEN_RULE = "The token must be one secret from the cluster's secret file,
 const TLS_RULE = "tls must be true, false or { ca }, where ca is the text of a PEM certificate and not its path";
 
 const pem = v.custom<string | Uint8Array>(
-  (ca) => (typeof ca === "string" || ca instanceof Uint8Array) && Buffer.from(ca).includes("CERTIFICATE-----"),
+  (ca) => (typeof ca === "string" || isUint8Array(ca)) && Buffer.from(ca).includes("CERTIFICATE-----"),
   TLS_RULE,
 );
 

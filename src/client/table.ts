@@ -1,3 +1,4 @@
+import { isUint8Array } from "node:util/types";
 import { RingletError } from "../base/errors.js";
 import { dispatch, findTable, isDropped } from "../forwarding/origin/dispatch.js";
 import { type Reading, Write, type WriteResult } from "../forwarding/origin/quorum-operations.js";
@@ -78,7 +79,7 @@ export class Table<T = unknown> {
     try {
       checkOptions(options, PUT_OPTIONS);
       if (options.kind === undefined) return this.write(key, encodeValue(value), options);
-      if (value instanceof Uint8Array) return this.write(key, encodeBytes(value, options.kind), options);
+      if (isUint8Array(value)) return this.write(key, encodeBytes(value, options.kind), options);
       throw new RingletError("invalid", "The option kind is for a Uint8Array: other values have their own kind");
     } catch (error) {
       return Promise.reject(error);

@@ -1,4 +1,5 @@
 import { Buffer, isUtf8 } from "node:buffer";
+import { isUint8Array } from "node:util/types";
 import { messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { type Content, NEVER, type ValueKind } from "../storage/content.js";
@@ -9,7 +10,7 @@ const MAX_DEPTH = 1000;
 
 /** Strings are text, a `Uint8Array` is binary, and the rest is JSON. */
 export function encodeValue(value: unknown): Content {
-  if (value instanceof Uint8Array) return encodeBytes(value, "binary");
+  if (isUint8Array(value)) return encodeBytes(value, "binary");
   if (typeof value !== "string") {
     checkSurvivesJson(value, [], []);
     return sized("json", Buffer.from(JSON.stringify(value)));

@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
+import { packageFile } from "../base/package-files.js";
 import { send } from "./replies.js";
 import type { Exchange } from "./routes.js";
 
 /** The build joins the markup, the style and the script into this one file. */
-const PAGE = new URL("../../dist/dashboard/index.html", import.meta.url);
+const PAGE = "dist/dashboard/index.html";
 
 export async function getDashboard({ response }: Exchange): Promise<void> {
-  const page = await readFile(PAGE, "utf8");
+  const page = await readFile(packageFile(PAGE), "utf8");
   const headers = ["Content-Security-Policy", policyFor(page), "Cache-Control", "no-cache"];
   send(response, 200, headers, "text/html; charset=utf-8", page);
 }

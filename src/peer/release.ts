@@ -1,3 +1,2 @@
-import { createRequire } from "node:module";
-
-export const RELEASE: string = createRequire(import.meta.url)("../../package.json").version;
+/** The version in package.json, written out because importing the library must read no file. */
+export const RELEASE: string = "0.1.0";

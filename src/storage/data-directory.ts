@@ -1,35 +1,39 @@
-import { closeSync, existsSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { crc32 } from "node:zlib";
-import { tryLock } from "fs-native-extensions";
 import { Writer } from "../base/bytes.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Disk } from "./disk.js";
-import { makeDirectory, PRIVATE_FILE, replaceFile, syncDirectory } from "./durable-file.js";
+import { makeDirectory, replaceFile, syncDirectory } from "./durable-file.js";
+import { tryLockFile } from "./file-lock.js";
 import { JournalDirectory } from "./journal-directory.js";
-import { LmdbBase } from "./lmdb-base.js";
+import type { LmdbBase } from "./lmdb-base.js";
 
 const FORMAT = 1;
 const FORMAT_FILE = "ringlet-format";
 const LOCK_FILE = "ringlet.lock";
+/** Besides the lock, what systems put into an empty volume or folder. */
+const NOT_FOREIGN = [LOCK_FILE, "lost+found", "System Volume Information", "$RECYCLE.BIN", "desktop.ini"];
 const SEAL_BYTES = 8;
 
 /** Creates the directory if need be, and holds it until the disk is closed or the process dies. */
 export async function openDataDirectory(path: string): Promise<Disk> {
   const directory = resolve(path);
+  // Not at the top, since a program that imports the library but runs no peer must need no native module.
+  const { LmdbBase } = await import("./lmdb-base.js");
   let lock: number | undefined;
   try {
     checkFormat(directory);
     await makeDirectory(directory);
-    lock = openSync(join(directory, LOCK_FILE), "a", PRIVATE_FILE);
-    if (!tryLock(lock)) {
+    lock = await tryLockFile(join(directory, LOCK_FILE));
+    if (lock === undefined) {
       throw new RingletError(
         "unavailable",
         `The data directory ${directory} is in use by another peer: stop that peer, or choose another directory`,
       );
     }
     if (checkFormat(directory) === "new") await replaceFile(join(directory, FORMAT_FILE), `${FORMAT}\n`);
-    return await openLocked(directory, lock);
+    return await openLocked(directory, lock, (basePath) => new LmdbBase(basePath));
   } catch (error) {
     if (lock !== undefined) closeSync(lock);
     if (error instanceof RingletError) throw error;
@@ -41,12 +45,12 @@ export async function openDataDirectory(path: string): Promise<Disk> {
   }
 }
 
-async function openLocked(directory: string, lock: number): Promise<Disk> {
+async function openLocked(directory: string, lock: number, openBase: (path: string) => LmdbBase): Promise<Disk> {
   const basePath = join(directory, "base");
   const journalPath = join(directory, "journal");
   const statePath = join(directory, "state");
   for (const path of [basePath, journalPath, statePath]) await makeDirectory(path);
-  const base = new LmdbBase(basePath);
+  const base = openBase(basePath);
   const journals = new JournalDirectory(journalPath);
   try {
     // A killed peer may have left names that can be read now but that a power cut would take back.
@@ -97,7 +101,7 @@ function unsealed(path: string): Buffer {
 function checkFormat(directory: string): "new" | "current" {
   const names = existsSync(directory) ? readdirSync(directory) : [];
   if (!names.includes(FORMAT_FILE)) {
-    const foreign = names.find((name) => !name.startsWith(".") && name !== "lost+found" && name !== LOCK_FILE);
+    const foreign = names.find((name) => !name.startsWith(".") && !NOT_FOREIGN.includes(name));
     if (foreign === undefined) return "new";
     throw new RingletError(
       "invalid",

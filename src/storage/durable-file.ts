@@ -1,13 +1,19 @@
 import { mkdir, open, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export const PRIVATE_FILE = 0o600;
 const PRIVATE_DIRECTORY = 0o700;
+const RENAME_ATTEMPTS = 40;
+const RENAME_PAUSE_MS = 50;
 
 export async function syncDirectory(path: string): Promise<void> {
   // Windows cannot sync a directory.
-  if (process.platform === "win32") return;
-  const handle = await open(path, "r");
+  if (process.platform !== "win32") await sync(path, "r");
+}
+
+async function sync(path: string, flags: string): Promise<void> {
+  const handle = await open(path, flags);
   try {
     await handle.sync();
   } finally {
@@ -26,6 +32,23 @@ export async function makeDirectory(path: string): Promise<void> {
 export async function replaceFile(path: string, bytes: Buffer | string): Promise<void> {
   const draft = join(dirname(path), `.${basename(path)}.draft`);
   await writeFile(draft, bytes, { mode: PRIVATE_FILE, flush: true });
+  if (process.platform === "win32") return renameOnWindows(draft, path);
   await rename(draft, path);
   await syncDirectory(dirname(path));
+}
+
+async function renameOnWindows(from: string, to: string): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      await rename(from, to);
+      break;
+    } catch (error) {
+      // A virus scanner or an indexer opens each new file for a moment, and Windows refuses the rename meanwhile.
+      const isHeld = ["EPERM", "EACCES", "EBUSY"].includes((error as NodeJS.ErrnoException).code ?? "");
+      if (!isHeld || attempt === RENAME_ATTEMPTS) throw error;
+      await sleep(RENAME_PAUSE_MS);
+    }
+  }
+  // Syncing the file commits its new name. Without that, a power cut could take back a vote that was already cast.
+  await sync(to, "r+");
 }

@@ -3,10 +3,10 @@ import { once } from "node:events";
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { packageFile } from "../base/package-files.js";
 
 /** Always the built file, so that children run on plain Node whatever loaded this one. */
-const built = (name: string): string => fileURLToPath(new URL(`../../dist/testing/${name}.js`, import.meta.url));
+const built = (name: string): string => packageFile(`dist/testing/${name}.js`);
 
 /** A temporary folder and the processes that use it. Neither outlives this process, however it ends. */
 export class Scratch {

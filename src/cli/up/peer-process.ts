@@ -52,11 +52,16 @@ export class PeerProcess {
   }
 
   async stop(): Promise<void> {
-    this.child.kill("SIGTERM");
+    const { child } = this;
+    if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
+    // Node emits no "close" for a child whose channel the parent has closed.
+    const exited = new Promise((resolve) => child.once("exit", resolve));
+    // A peer stops cleanly when its channel closes. On Windows, SIGTERM would kill it outright.
+    if (child.connected) child.disconnect();
     // A frozen process would not hear.
-    if (process.platform !== "win32") this.child.kill("SIGCONT");
-    const timer = setTimeout(() => this.child.kill("SIGKILL"), STOP_GRACE_MS);
-    await this.ended;
+    if (process.platform !== "win32") child.kill("SIGCONT");
+    const timer = setTimeout(() => child.kill("SIGKILL"), STOP_GRACE_MS);
+    await exited;
     clearTimeout(timer);
   }
 }

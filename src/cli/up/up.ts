@@ -114,7 +114,8 @@ function welcome(peers: readonly PeerProcess[], dir: string): void {
   );
   print("", "Try these in another terminal:", "", run("put greeting hello"), run("get greeting"), run("status"));
   print(`  curl http://${(seats.at(-2) ?? seats[0])?.address}/v1/kv/default/greeting`, "");
-  if (peers.length >= 3) print(`Then kill -9 ${peers.at(-1)?.pid} and read it again. Ctrl-C stops the cluster.`);
+  const kill = process.platform === "win32" ? "taskkill /F /PID" : "kill -9";
+  if (peers.length >= 3) print(`Then ${kill} ${peers.at(-1)?.pid} and read it again. Ctrl-C stops the cluster.`);
   else print("Ctrl-C stops the cluster.");
 }
 
