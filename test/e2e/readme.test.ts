@@ -9,12 +9,12 @@ const blocks = (language: string) =>
     .filter((match) => match[1] === language)
     .map((match) => match[2]);
 
-// `npm start` itself is run from a fresh clone by `npm run test:install`.
+// `npm start` and the install are run from a fresh clone by `npm run test:install`.
 test("the README's commands and program do what it says", async ({ box }) => {
   await box.up();
   const onOurPorts = (text: string) => text.replace(/127\.0\.0\.1:710(\d)/g, (_, peer) => box.address(Number(peer)));
 
-  const [start, commands, ...others] = blocks("sh");
+  const [start, commands, _install, ...others] = blocks("sh");
   expect([start.split(/ +#/)[0], others]).toEqual(["npm start", []]);
   const shell = await box.spawn("bash", ["-ec", onOurPorts(commands)], { cwd: ROOT }).done;
   expect([shell.code, shell.stdout]).toEqual([0, expect.stringMatching(/hellohello.*alive/s)]);
