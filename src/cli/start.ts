@@ -1,4 +1,4 @@
-import { type ErrorCode, messageOf, toRingletError } from "../base/errors.js";
+import { type ErrorCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { checkPeerOptions, type PeerOptions } from "../server/peer-options.js";
 import { launchPeer } from "../server/start-peer.js";
@@ -29,7 +29,9 @@ export async function start({ logLevel, ...options }: StartFlags): Promise<void>
   } catch (error) {
     const { code, message } = toRingletError(error);
     await tellParent({ type: "ended", code, message });
-    // The options were sound, so whatever its code, this must not exit as wrong usage.
+    // No later start of this directory can succeed, so it exits as a refusal, which a service manager does not repeat.
+    if (code === "removed") throw new RingletError("invalid", message);
+    // The options were sound and another try may succeed, so whatever its code, this must not exit as wrong usage.
     throw new Error(message);
   }
 }

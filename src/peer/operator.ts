@@ -3,6 +3,7 @@ import type { Agreement } from "../gossip/agreement.js";
 import { checkMajority, orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { previewRecovery, recover } from "../rebalance/recovery.js";
+import { gatherTestimony } from "../rebalance/testimony.js";
 import { setRebalance } from "../ring/map-edits.js";
 import { checkPosition } from "../ring/position.js";
 import { serveChange, topologyOf } from "./administration.js";
@@ -24,6 +25,8 @@ export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Re
   const { handlers } = parts;
   serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
   handlers.serve(removeCall, async (id) => {
+    // Deaths that gossip has yet to declare decide the answer. A member that stays in doubt need not stop a removal.
+    await gatherTestimony(parts).catch(() => {});
     checkMajority(parts);
     await agreement.change((map) => orderRemoval(parts, map, id));
     return topologyOf(parts);

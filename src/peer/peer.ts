@@ -3,7 +3,7 @@ import { RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomId } from "../base/random.js";
 import { DEFAULT_HINT_LIMIT_BYTES } from "../forwarding/hints.js";
-import { announceDeparture, hasHandedOver } from "../rebalance/departure.js";
+import { announceDeparture, hasLeftInOrder } from "../rebalance/departure.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { foundMap } from "../ring/map-edits.js";
 import type { Store } from "../storage/store.js";
@@ -148,10 +148,10 @@ export class Peer {
       loopback: loopbackNetwork((socket, channel) => this.accept(socket, channel)),
     });
     const depart = (last: ClusterMap, error: RingletError): void => {
-      const hasLeft = hasHandedOver(last, this.id) && member.rebalancer.report().dropping === 0;
+      const hasLeft = hasLeftInOrder(last, this.id, member.rebalancer.report().dropping);
       void member.rebalancer.mayExit().then(() => {
         if (hasLeft && !this.stopping)
-          this.world.log.info({}, "This peer has handed over its data and left the cluster");
+          this.world.log.info({}, "This peer has left the cluster, which needs none of its data");
         this.stop(hasLeft ? undefined : error);
       });
     };

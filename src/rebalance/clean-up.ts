@@ -9,6 +9,7 @@ import { majority } from "../ring/quorum.js";
 import { Chore } from "./chore.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
 import type { Ledger } from "./ledger.js";
+import { busyCall } from "./move-calls.js";
 import type { Throttle } from "./throttle.js";
 
 const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };
@@ -58,15 +59,17 @@ export class Cleaner {
     const { self, store, maps, hints } = this.parts;
     await store.sync();
     if (store.totals(range).count > 0) {
-      // What a strong table's former replica alone holds was never chosen, and could outrank what reads have shown.
-      if (!tableAt(maps.current, range.start)?.options.strong) await this.handOver(range);
-      if (!rangeOfVersion(maps.current, range)) throw STALE_MAP;
+      await this.handOver(range);
       const pace = this.throttle.pacer(self, range);
-      await store.dropSpan(range, async () => {
+      const beforeSlice = async (): Promise<number | undefined> => {
         if (!this.throttle.mustYield(self)) return undefined;
         await pace(0);
         return GENTLE_PAGE_ITEMS;
-      });
+      };
+      // A recovery can make this peer a replica again, and what is left here may then be the only copy.
+      const isDue = (): boolean => rangeOfVersion(maps.current, range) !== undefined;
+      if (isDue()) await store.dropSpan(range, beforeSlice, isDue);
+      if (!isDue()) throw STALE_MAP;
     }
     // A leaver is gone once its last range is, and the writes that it stands in for would go with it.
     if (!hints.mayStandIn && store.totals(STAND_IN_SPAN).count > 0) {
@@ -75,11 +78,15 @@ export class Cleaner {
     this.ledger.dropped(range);
   }
 
-  /** A write acknowledged by less than a majority may be here alone. */
+  /**
+   * A write acknowledged by less than a majority may be here alone. A strong table has none, and what its former replica
+   * alone holds could outrank what reads have shown. So its replicas need only answer: if they are lost, this copy stays.
+   */
   private async handOver(range: Range): Promise<void> {
-    const { maps, membership } = this.parts;
+    const { maps, membership, links } = this.parts;
     const heirs = sourcesOf(maps.current, range);
     const push = (peer: PeerId): Promise<unknown> => {
+      if (tableAt(maps.current, range.start)?.options.strong) return links.ask(peer, busyCall, undefined);
       const onBytes = this.throttle.pacer(peer, range);
       const isGentle = (): boolean => this.throttle.mustYield(peer);
       return reconcile(this.parts, {

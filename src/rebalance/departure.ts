@@ -47,7 +47,12 @@ export async function announceDeparture(
   await Promise.allSettled([...addresses].filter(([id]) => voters.includes(id)).map(offer));
 }
 
-/** A leaver that is out while its last map still gives it ranges was removed as dead, and its data was not taken. */
-export function hasHandedOver(last: ClusterMap, id: PeerId): boolean {
-  return memberById(last, id)?.state === "leaving" && !rangesOf(last).some((range) => holdersOf(range).includes(id));
+/**
+ * A joiner has nothing to hand over. A leaver that is out while its last map still gives it ranges was removed as dead,
+ * and its data was not taken.
+ */
+export function hasLeftInOrder(last: ClusterMap, id: PeerId, dropping: number): boolean {
+  const state = memberById(last, id)?.state;
+  if (state === "joining") return true;
+  return state === "leaving" && dropping === 0 && !rangesOf(last).some((range) => holdersOf(range).includes(id));
 }

@@ -1,6 +1,6 @@
 // What a move must know before each of its steps. All of it is about one range at one generation.
 import { type ClusterMap, newcomersOf, type PeerId, type Range, rangeAt, tableAt } from "../ring/cluster-map.js";
-import { majority, quorumSize } from "../ring/quorum.js";
+import { fewestCopies, majority } from "../ring/quorum.js";
 import type { RangeVersion } from "../ring/range-edits.js";
 
 export type IsUp = (peer: PeerId) => boolean;
@@ -27,7 +27,7 @@ export function sourcesOf(map: ClusterMap, range: Range): PeerId[] {
  */
 export function sourcesNeeded(map: ClusterMap, range: Range): number {
   const { replicas } = range;
-  const w = Math.min(quorumSize(replicas, tableAt(map, range.start)?.options.w), majority(replicas.length));
+  const w = Math.min(fewestCopies(range, tableAt(map, range.start)?.options.w), majority(replicas.length));
   return Math.min(replicas.length - w + 1, sourcesOf(map, range).length);
 }
 

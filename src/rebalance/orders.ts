@@ -1,11 +1,12 @@
 // The operator's orders as edits of the map, with the refusals that need to know who is alive.
 import { RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
+import { type ClusterMap, memberById, type PeerId, type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { findMember, leaveMember, removeMember } from "../ring/member-edits.js";
 import { activated, nextMap } from "../ring/next-map.js";
-import { majority } from "../ring/quorum.js";
+import { fewestCopies, majority } from "../ring/quorum.js";
 import { cancelMoves } from "../ring/range-edits.js";
+import { keepersOf } from "../ring/recovery-edits.js";
 import { addressOf, checkDead } from "./admission.js";
 
 type Gossip = Pick<Parts, "membership">;
@@ -18,6 +19,15 @@ export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterM
     throw new RingletError(
       "invalid",
       `${address} is dead, so it cannot hand its data over: start it, or give it up with "ringlet remove ${address}"`,
+    );
+  }
+  // A joiner leaves without handing anything over, which is safe only while the replicas have all that it has.
+  const needsIt = (range: Range): boolean =>
+    keepersOf(range).includes(id) && range.replicas.filter(isDead).length >= fewestCopies(range, undefined);
+  if (memberById(map, id)?.state === "joining" && rangesOf(map).some(needsIt)) {
+    throw new RingletError(
+      "invalid",
+      `${address} may have the last copy of writes whose replicas are dead: start them, or run "ringlet recover" first`,
     );
   }
   const next = leaveMember(map, id);

@@ -20,10 +20,10 @@ import type { HotReport } from "./hot-view.js";
 import { Ledger } from "./ledger.js";
 import { LoadTracker } from "./load.js";
 import { moveReportCall } from "./move-calls.js";
-import { serveTestimony } from "./recovery.js";
 import type { MoveReport } from "./report.js";
 import { Resizer } from "./resizer.js";
 import { type Findings, type Survey, survey, surveyCall } from "./survey.js";
+import { serveTestimony } from "./testimony.js";
 import { Throttle } from "./throttle.js";
 import type { Hold, RebalancePlan, RebalanceProgress } from "./views.js";
 

@@ -97,8 +97,13 @@ export const recoverySchema = v.object({
   lost: v.array(v.object(peer)),
   /** If not, the lost may also have made changes to the map that no survivor has heard of. */
   hasMajority: v.boolean(),
-  /** `gone`: no replica survives. `doubtful`: acknowledged writes may be missing. `share` is of the table. */
-  losses: v.array(v.object({ table: v.string(), gone: portion, doubtful: portion })),
+  /**
+   * `gone`: no copy survives. `doubtful`: acknowledged writes may be missing. `partial`: the part of `doubtful` with no
+   * replica left, but only a copy that a move was making or dropping. `share` is of the table.
+   */
+  losses: v.array(v.object({ table: v.string(), gone: portion, doubtful: portion, partial: v.optional(portion) })),
+  /** The global indexes that would be built anew from the surviving items. */
+  rebuilds: v.optional(v.array(v.object({ table: v.string(), field: v.string() }))),
 });
 
 export type Recovery = v.InferOutput<typeof recoverySchema>;

@@ -160,6 +160,14 @@ export function holdersOf(range: Range): readonly PeerId[] {
   return range.next ? [...new Set([...range.replicas, ...range.next])] : range.replicas;
 }
 
+/**
+ * After a recovery, any one of a range's replicas may alone have a write. So the range moves to the very peers that
+ * have it, which pools their copies, and until then every request needs them all.
+ */
+export function isPooling({ replicas, next }: Range): boolean {
+  return next !== undefined && samePeers(replicas, next);
+}
+
 export function memberById(map: ClusterMap, id: PeerId): Member | undefined {
   return map.members.find((member) => member.id === id);
 }

@@ -1,6 +1,6 @@
 // The ways out of a cluster. Whether a peer is alive is gossip's knowledge, so that check is the caller's.
 import { DEFAULT_PORT } from "../base/address.js";
-import { defined, RingletError } from "../base/errors.js";
+import { RingletError } from "../base/errors.js";
 import {
   type ClusterMap,
   isStaying,
@@ -9,13 +9,12 @@ import {
   memberById,
   newcomersOf,
   type PeerId,
-  type Range,
   rangesOf,
 } from "./cluster-map.js";
 import { type Applicant, addMember } from "./map-edits.js";
-import { activated, editRanges, nextMap } from "./next-map.js";
-import { majority, quorumSize } from "./quorum.js";
-import { cancelled, ended, withMoves } from "./range-edits.js";
+import { editRanges, nextMap } from "./next-map.js";
+import { fewestCopies } from "./quorum.js";
+import { cancelled, withMoves } from "./range-edits.js";
 
 /** The member with this id, address or id prefix. `addressOf` lets the caller supply addresses fresher than the map's. */
 export function findMember(
@@ -92,61 +91,14 @@ export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applic
   return nextMap(map, { ...draft, tables: withMoves(draft, draft.tables, moves) });
 }
 
-/**
- * Rebuilds the map when all but these members are lost. A list without a majority shrinks at once to its survivors, so
- * that it serves again; the planner then grows it. Show the operator `lossesWithout` first.
- */
-export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): ClusterMap | undefined {
-  const alive = map.members.filter(({ id, state }) => survivors.includes(id) && state !== "removed");
-  if (alive.length === 0) {
-    throw new RingletError("invalid", "No surviving member was found: start the peers that still have their data");
-  }
-  const isAlive = (peer: PeerId): boolean => alive.some(({ id }) => id === peer);
-  const lost = map.members.map(({ id }) => id).filter((id) => !isAlive(id));
-  if (lost.length === 0) return undefined;
-  const draft = without(map, lost);
-  let turn = 0;
-  const tables = editRanges(draft.tables, (range) => {
-    const { replicas, next = [], former } = range;
-    // The quorums of a shorter list could miss the one survivor that has a write, so this takes a move.
-    if (replicas.filter(isAlive).length >= majority(replicas.length)) return range;
-    // With no replica left, whoever was receiving the range or has yet to drop it has the best copy there is.
-    const heirs = [replicas.filter(isAlive), [...next, ...former].filter(isAlive)].find((list) => list.length > 0);
-    return ended(draft, range, heirs ?? [defined(alive[turn++ % alive.length], "a survivor").id]);
-  });
-  // Someone must stay and vote.
-  const hasVoter = alive.some(({ state }) => state === "active");
-  const members = draft.members.map((member) => (hasVoter || !isAlive(member.id) ? member : activated(member)));
-  return nextMap(map, { ...draft, members, tables });
-}
-
-export interface Loss {
-  readonly table: string;
-  /** Ranges with no surviving replica. */
-  readonly lost: readonly Range[];
-  /** Ranges where a whole write quorum is gone, so that the survivors may lack acknowledged writes. */
-  readonly doubtful: readonly Range[];
-}
-
-/** What each table may lose if only these peers survive. Tables that lose nothing are left out. */
-export function lossesWithout(map: ClusterMap, survivors: readonly PeerId[]): Loss[] {
-  return map.tables
-    .map(({ name, options, ring }) => {
-      const goneFrom = (range: Range): number => range.replicas.filter((peer) => !survivors.includes(peer)).length;
-      const atRisk = ring.filter((range) => goneFrom(range) >= quorumSize(range.replicas, options.w));
-      const lost = atRisk.filter((range) => goneFrom(range) === range.replicas.length);
-      return { table: name, lost, doubtful: atRisk.filter((range) => goneFrom(range) < range.replicas.length) };
-    })
-    .filter(({ lost, doubtful }) => lost.length + doubtful.length > 0);
-}
-
 /** Judged by majorities whatever the table's `w`: with `w` at 1, no peer could ever be removed. */
 function checkRemovable(map: ClusterMap, id: PeerId): void {
   memberOf(map, id);
   for (const { name, ring } of map.tables) {
-    for (const { replicas } of ring.filter((range) => range.replicas.includes(id))) {
+    for (const range of ring.filter(({ replicas }) => replicas.includes(id))) {
+      const { replicas } = range;
       const gone = replicas.filter((peer) => peer === id || map.removed.includes(peer)).length;
-      if (gone < majority(replicas.length)) continue;
+      if (gone < fewestCopies(range, undefined)) continue;
       const what = gone === replicas.length ? "has the only copy of part" : "may alone have acknowledged writes";
       throw new RingletError(
         "invalid",
@@ -158,7 +110,7 @@ function checkRemovable(map: ClusterMap, id: PeerId): void {
 }
 
 /** The same epoch's map with these members removed, and every move that counted on them cancelled. */
-function without(map: ClusterMap, ids: readonly PeerId[]): ClusterMap {
+export function without(map: ClusterMap, ids: readonly PeerId[]): ClusterMap {
   const isGone = (peer: PeerId): boolean => ids.includes(peer);
   const draft = { ...map, members: withState(map, ids, "removed"), removed: [...new Set([...map.removed, ...ids])] };
   const tables = editRanges(map.tables, (range) => {

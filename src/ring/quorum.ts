@@ -1,4 +1,4 @@
-import type { PeerId, Range } from "./cluster-map.js";
+import { isPooling, type PeerId, type Range } from "./cluster-map.js";
 
 export function majority(count: number): number {
   return (count >>> 1) + 1;
@@ -7,6 +7,11 @@ export function majority(count: number): number {
 /** How many of a list must answer. It follows the list's real length, which is short in a small cluster. */
 export function quorumSize(list: readonly PeerId[], asked: number | undefined): number {
   return asked === undefined ? majority(list.length) : Math.min(asked, list.length);
+}
+
+/** On how few of the range's replicas an acknowledged write may be. */
+export function fewestCopies(range: Range, w: number | undefined): number {
+  return isPooling(range) ? 1 : quorumSize(range.replicas, w);
 }
 
 /** Whether these peers make a quorum of the range: of both its lists, while it moves. */
@@ -21,7 +26,8 @@ export function shortList(
   peers: readonly PeerId[],
 ): readonly PeerId[] | undefined {
   if (!coversList(range.replicas, asked, peers)) return range.replicas;
-  return range.next && !coversList(range.next, asked, peers) ? range.next : undefined;
+  if (!range.next) return undefined;
+  return coversList(range.next, isPooling(range) ? range.next.length : asked, peers) ? undefined : range.next;
 }
 
 function coversList(list: readonly PeerId[], asked: number | undefined, peers: readonly PeerId[]): boolean {

@@ -1,6 +1,7 @@
 // Split, merge and the steps of a move. Each edit covers many ranges in one epoch, and skips those that have changed.
 import {
   type ClusterMap,
+  isPooling,
   isStaying,
   newcomersOf,
   type PeerId,
@@ -59,8 +60,9 @@ export function canMerge(left: Range, right: Range): boolean {
   return !left.next && !right.next && samePeers(left.replicas, right.replicas);
 }
 
+/** Pooling is never called off, as a majority of its list could then miss a write. */
 export function cancelled(map: ClusterMap, range: Range): Range {
-  return range.next ? ended(map, range, range.replicas) : range;
+  return range.next && !isPooling(range) ? ended(map, range, range.replicas) : range;
 }
 
 export function withSplits(tables: readonly Table[], at: readonly Position[], generation: number): readonly Table[] {

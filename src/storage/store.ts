@@ -197,9 +197,14 @@ export class Store {
 
   /**
    * Removes every key applied before the call. After a crash or an error, some may remain: call it again.
-   * `beforeSlice` may make it wait, and give a smaller number of items for the next slice.
+   * `beforeSlice` may make it wait, and give a smaller number of items for the next slice. It stops early, with
+   * no error, once `isDue` is false.
    */
-  async dropSpan({ start, end }: Span, beforeSlice?: () => Promise<number | undefined>): Promise<void> {
+  async dropSpan(
+    { start, end }: Span,
+    beforeSlice?: () => Promise<number | undefined>,
+    isDue?: () => boolean,
+  ): Promise<void> {
     this.droppedSpans++;
     for (let from = start; ; ) {
       const limit = (await beforeSlice?.()) ?? this.limits.sliceItems;
@@ -209,6 +214,8 @@ export class Store {
         if (this.failure) throw diskFailure(this.failure);
         await sleep(this.clock, DROP_BACKOFF_MS);
       }
+      // Asked in the same turn as the drops, so that none follows the change that called them off.
+      if (isDue && !isDue()) return;
       const page = this.scan({ start: from, end }, { limit, maxBytes: DROP_SLICE_BYTES });
       if (page.length === 0) {
         // The base reuses the space only once the drops have reached it.

@@ -5,17 +5,11 @@ import { RingletError } from "../../src/base/errors.js";
 import { holdersOf, newcomersOf, rangeAt, rangesOf, tableAt, votersOf } from "../../src/ring/cluster-map.js";
 import { addMember, alterTable, createTable, dropTable, foundMap, setRebalance } from "../../src/ring/map-edits.js";
 import { clusterMapSchema } from "../../src/ring/map-schema.js";
-import {
-  findMember,
-  leaveMember,
-  lossesWithout,
-  recoverMap,
-  removeMember,
-  replaceMember,
-} from "../../src/ring/member-edits.js";
+import { findMember, leaveMember, removeMember, replaceMember } from "../../src/ring/member-edits.js";
 import { beginPlan, isSettled, plan } from "../../src/ring/planner.js";
 import { positionOf } from "../../src/ring/position.js";
 import { cancelMoves, cutOver, forgetFormer } from "../../src/ring/range-edits.js";
+import { lossesWithout, recoverMap } from "../../src/ring/recovery-edits.js";
 import { clusterOf, drops, finishMoves, fullest, join, peer, settle } from "./placement.js";
 import { beginMoves, mergeRanges, splitRanges } from "./single-edits.js";
 
@@ -82,6 +76,8 @@ function faultsOf(before, after, edit) {
         "forgets a copy",
         [...holdersOf(old), ...old.former].every((id) => accounted.includes(id)),
       );
+    if (edit === "recover" && range.replicas.join() !== old.replicas.join())
+      check("leaves out a surviving copy", range.former.length === 0);
     if (edit !== "recover")
       check(
         "trusts a peer that never copied",

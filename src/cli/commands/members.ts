@@ -37,7 +37,8 @@ function remove(peer: string, flags: MemberFlags): Promise<void> {
   return withCluster(flags, async (db) => {
     const member = await db.cluster.member(peer);
     // The cluster would refuse too, but only after the user had been asked to confirm.
-    if ((await db.status()).members.some(({ id, liveness }) => id === member.id && liveness === "alive")) {
+    // One that has only just died still counts as alive, but it reports no items.
+    if ((await db.status()).members.some(({ id, items }) => id === member.id && items !== undefined)) {
       const way = `"ringlet leave ${member.address}" lets it hand its data over first`;
       throw new RingletError("invalid", `${named(member)} is alive, and only a dead peer can be removed: ${way}`);
     }
@@ -62,17 +63,23 @@ function recover(flags: MemberFlags): Promise<void> {
   });
 }
 
-function consequences({ lost, survivors, hasMajority, losses }: Recovery): string[] {
+function consequences({ lost, survivors, hasMajority, losses, rebuilds = [] }: Recovery): string[] {
   const lines = [
     `This gives up ${lost.map(named).join(", ")} for good, and goes on with ${survivors.map(named).join(", ")}.`,
     "Be sure that they are gone: if they are only cut off, they go on as a second cluster.",
   ];
   if (!hasMajority) lines.push("Recent changes to tables or members that only they knew of are lost.");
-  for (const { table, gone, doubtful } of losses) {
+  for (const { table, gone, doubtful, partial } of losses) {
     const part = ({ share, ranges }: typeof gone): string =>
       `${percent(share)} of table "${table}" (${counted(ranges, "range")})`;
-    if (gone.ranges > 0) lines.push(`  ${part(gone)} is LOST: no replica survives.`);
+    if (gone.ranges > 0) lines.push(`  ${part(gone)} is LOST: no copy survives.`);
     if (doubtful.ranges > 0) lines.push(`  ${part(doubtful)} may lack acknowledged writes.`);
+    if (partial?.ranges) lines.push(`  Of that, ${part(partial)} has only an unfinished copy, and may lack any item.`);
+  }
+  for (const { table, field } of rebuilds) {
+    lines.push(
+      `  The global index on ${field} of table "${table}" is built anew, and cannot be used until it is done.`,
+    );
   }
   if (losses.length === 0) lines.push("Every range keeps enough replicas to hold all its acknowledged writes.");
   return lines;

@@ -1,0 +1,69 @@
+// Who is still there, by asking and not by gossip alone, which takes seconds to learn of a death.
+import * as v from "valibot";
+import { sleep } from "../base/clock.js";
+import { messageOf, RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { clusterMapSchema } from "../ring/map-schema.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+
+/** How long a silent member may take to be declared dead. With one more call, it fits in an operator's 10 s. */
+const VERDICT_WAIT_MS = 6000;
+const RETRY_MS = 100;
+
+interface Testimony {
+  readonly map: ClusterMap;
+  /** The members that it does not believe dead. */
+  readonly living: readonly PeerId[];
+}
+
+const testifyCall: Call<void, Testimony> = {
+  code: 85,
+  name: "testify",
+  audience: "member",
+  timeoutMs: 3000,
+  request: nothing,
+  reply: packed<Testimony>(v.object({ map: clusterMapSchema, living: v.array(v.string()) })),
+};
+
+export function serveTestimony(parts: Parts): void {
+  parts.handlers.serve(testifyCall, () => testify(parts));
+}
+
+/**
+ * The latest map that any survivor has. A member is lost only if none of them can see it, so one that has only just
+ * died is waited for until all of them know.
+ */
+export async function gatherTestimony(parts: Parts): Promise<Testimony> {
+  const { clock } = parts;
+  for (const deadline = clock.elapsed() + VERDICT_WAIT_MS; ; await sleep(clock, RETRY_MS)) {
+    try {
+      return await askAll(parts);
+    } catch (error) {
+      if (clock.elapsed() >= deadline) throw error;
+    }
+  }
+}
+
+function testify({ maps, membership }: Parts): Testimony {
+  const map = maps.current;
+  return { map, living: map.members.map(({ id }) => id).filter((id) => membership.liveness(id) !== "dead") };
+}
+
+async function askAll(parts: Parts): Promise<Testimony> {
+  const { self, maps, links, membership } = parts;
+  const heard = new Map([[self, testify(parts)]]);
+  for (const { map, living } of heard.values()) {
+    await maps.adopt(map);
+    const ask = async (id: PeerId): Promise<void> => {
+      try {
+        heard.set(id, await links.ask(id, testifyCall, undefined));
+      } catch (error) {
+        const who = `${membership.address(id) ?? id} is not known to be dead, and did not answer`;
+        throw new RingletError("unavailable", `${who}: try again in a few seconds. ${messageOf(error)}`);
+      }
+    };
+    await Promise.all(living.filter((id) => !heard.has(id) && !maps.current.removed.includes(id)).map(ask));
+  }
+  return { map: maps.current, living: [...heard.keys()] };
+}
