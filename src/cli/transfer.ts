@@ -1,5 +1,6 @@
 import { extname } from "node:path";
 import { RingletError } from "../base/errors.js";
+import type { CsvOptions } from "../transfer/csv-options.js";
 import { type Format, importItems } from "../transfer/import.js";
 import { withCluster } from "./connection.js";
 import { openToRead } from "./files.js";
@@ -7,14 +8,9 @@ import type { ClusterFlags } from "./flags.js";
 import { bar, withProgress } from "./progress.js";
 import { counted, note, print, printJson } from "./terminal.js";
 
-interface TableFlags extends ClusterFlags {
+interface ImportFlags extends ClusterFlags, Omit<CsvOptions, "numbers" | "isSortNumber"> {
   readonly table: string;
   readonly format?: Format;
-}
-
-interface ImportFlags extends TableFlags {
-  readonly key?: string;
-  readonly sort?: string;
   readonly number?: string[];
 }
 
@@ -27,7 +23,7 @@ const FORMATS: Record<string, Format> = {
 };
 
 export async function importFile(path: string, flags: ImportFlags): Promise<void> {
-  const { table, key, sort, number: numbers = [], format = FORMATS[extname(path).toLowerCase()] } = flags;
+  const { table, number: numbers = [], format = FORMATS[extname(path).toLowerCase()] } = flags;
   if (!format)
     throw new RingletError(
       "invalid",
@@ -40,12 +36,13 @@ export async function importFile(path: string, flags: ImportFlags): Promise<void
     const onProgress = (rows: number, bytes: number): void =>
       show(`${size ? `${bar(bytes, size)}  ` : ""}${counted(rows, "row")}`);
     return withCluster(flags, (db) =>
-      importItems(db, stream ?? process.stdin, { table, format, key, sort, numbers, onProgress }),
+      importItems(db, stream ?? process.stdin, { ...flags, format, numbers, onProgress }),
     );
   });
   const { rows, duplicates, firstDuplicates, isCountPartial } = imported;
   if (flags.json) return printJson(imported);
   print(`Imported ${counted(rows, "row")} into ${table}.`);
+  note(...imported.notes);
   if (duplicates > 0) note(`${counted(duplicates, "row")} repeated an earlier key, and the last of each was kept:`);
   for (const duplicate of firstDuplicates) note(`  line ${duplicate.line}: ${JSON.stringify(duplicate.key)}`);
   if (isCountPartial) note("Only the first 15 million keys were remembered, so later repeats were not all counted.");

@@ -1,47 +1,24 @@
-import { once } from "node:events";
-import { type CsvError, parse } from "csv-parse";
-import { parse as parseAll } from "csv-parse/sync";
 import { RingletError } from "../base/errors.js";
-import { MAX_VALUE_BYTES } from "../base/limits.js";
-import { type Key, parseNumber } from "../ring/keys.js";
-import { encodeJson } from "./json-lines.js";
+import { CellReader } from "./csv-cells.js";
+import { exportedEntries, isExportHeader } from "./csv-export.js";
+import { findHeader, hasOnlyStrayQuotes, nameOf } from "./csv-header.js";
+import { type CsvOptions, type Notes, noteOnce, type ToKey } from "./csv-options.js";
+import { type Dialect, type Row, rowsOf } from "./csv-rows.js";
+import { type Entry, encodeJson } from "./json-lines.js";
 import type { NumberedEntry } from "./loader.js";
 import { atLine, type Bytes, textOf } from "./text.js";
 
-export interface Columns {
-  /** "key", or else "id", unless given. */
-  readonly key?: string | undefined;
-  readonly sort?: string | undefined;
-  readonly isSortNumber?: boolean;
-  readonly numbers: readonly string[];
-}
-
-const DELIMITERS = [",", ";", "\t"];
-const LINE_BREAK = /\r\n|\n|\r/g;
-/** The header must begin within this much of the file. */
+/** The header must begin within this much of the file, which also shows whether its quotes are text. */
 const HEAD_LENGTH = 64 * 1024;
-const MAX_TITLE_LINES = 20;
-const DIALECT = { record_delimiter: ["\r\n", "\n", "\r"], relax_column_count: true };
-
-interface Header {
-  readonly line: number;
-  readonly offset: number;
-  readonly delimiter: string;
-  readonly key: string;
-  /** Whether a space follows each delimiter, as people type it. */
-  readonly isSpaced: boolean;
-}
-
-/** Column names are the same whatever their case or the space around them. */
-function nameOf(cell: string): string {
-  return cell.trim().toLowerCase();
-}
+/** What psql prints below its rows. */
+const FOOTER = /^\((\d+) rows?\)$/;
 
 /** Each row becomes a JSON object of its columns. Cells stay text, unless their column is among `numbers`. */
 export async function* csvEntries(
   input: Bytes,
-  columns: Columns,
-  toKey: (key: string, sort?: string) => Key,
+  options: CsvOptions,
+  toKey: ToKey,
+  notes: Notes = new Map(),
 ): AsyncGenerator<NumberedEntry[]> {
   const texts = textOf(input);
   let head = "";
@@ -49,142 +26,131 @@ export async function* csvEntries(
     head += next.value;
     if (head.length >= HEAD_LENGTH) break;
   }
-  const header = findHeader(head, columns);
-  const parser = parse({
-    ...DIALECT,
-    delimiter: header.delimiter,
-    ltrim: header.isSpaced,
-    max_record_size: 2 * MAX_VALUE_BYTES,
-  });
-  const records: string[][] = [];
-  let failure: CsvError | undefined;
-  parser
-    .on("data", (record) => records.push(record))
-    .on("error", (error: CsvError) => {
-      failure = error;
-    });
-
+  const header = findHeader(head.slice(0, 2 * HEAD_LENGTH), options);
+  if (head.slice(0, header.offset).trim() !== "") {
+    noteOnce(notes, "title", 1, `What lies above the header, which is on line ${header.line}, was left out`);
+  }
+  async function* fromHeader(): AsyncGenerator<string> {
+    yield head.slice(header.offset);
+    yield* texts;
+  }
+  const keyAt = header.cells.map(nameOf).indexOf(header.key);
+  const isPlain = options.key === undefined && options.sort === undefined && options.numbers.length === 0;
+  if (isPlain && isExportHeader(header.cells)) {
+    const rows = rowsOf(fromHeader(), { ...header, keyAt, quoting: "csv" }, notes);
+    return yield* exportedEntries(rows, header.cells.length, toKey);
+  }
+  const sample = head.slice(header.offset, head.length < HEAD_LENGTH ? undefined : head.lastIndexOf("\n", HEAD_LENGTH));
+  const quoting = options.quoting ?? (hasOnlyStrayQuotes(sample, header) ? "none" : undefined);
+  if (quoting !== options.quoting) {
+    notes.set(
+      "quotes",
+      "Some quotes enclose no cell, so all were kept as text. To remove the others, add --quoting csv",
+    );
+  }
+  const dialect = { ...header, keyAt, quoting };
   let line = header.line;
-  let toEntry: ((cells: string[]) => Omit<NumberedEntry, "line">) | undefined;
-  const drain = (): NumberedEntry[] => {
-    const entries: NumberedEntry[] = [];
-    for (const cells of records.splice(0)) {
-      try {
-        if (!toEntry) toEntry = rowReader(cells.map(nameOf), header, columns, toKey);
-        else if (cells.some((cell) => cell.trim() !== "")) entries.push({ line, ...toEntry(cells) });
-      } catch (error) {
-        throw atLine(line, error);
-      }
-      line += 1 + cells.reduce((sum, cell) => sum + (cell.match(LINE_BREAK)?.length ?? 0), 0);
+  let count = 0;
+  const atThisLine = <T>(read: () => T): T => {
+    try {
+      return read();
+    } catch (error) {
+      throw atLine(line, error);
     }
-    if (failure) throw atLine(line, explain(failure));
-    return entries;
   };
-  const feed = (text: string): Promise<unknown> => new Promise((done) => parser.write(text, () => setImmediate(done)));
-  await feed(head.slice(header.offset));
-  yield drain();
-  for await (const text of texts) {
-    await feed(text);
-    yield drain();
-  }
-  await once(parser.end(), "end").catch(() => {});
-  yield drain();
-}
-
-/** The header is the first line that names the key's column. That tells the delimiter too. */
-function findHeader(head: string, columns: Columns): Header {
-  const keys = columns.key === undefined ? ["key", "id"] : [nameOf(columns.key)];
-  const starts = [0, ...Array.from(head.matchAll(LINE_BREAK), (match) => match.index + match[0].length)];
-  for (const [at, offset] of starts.slice(0, MAX_TITLE_LINES + 1).entries()) {
-    const readings = DELIMITERS.map((delimiter) => ({ delimiter, cells: firstRow(head.slice(offset), delimiter) }))
-      .map((reading) => ({ ...reading, key: keys.find((key) => reading.cells.map(nameOf).includes(key)) }))
-      .sort((a, b) => b.cells.length - a.cells.length);
-    const { delimiter, cells = [], key } = readings.find((reading) => reading.key !== undefined) ?? {};
-    if (delimiter === undefined || key === undefined) continue;
-    // In a file with no such column, a cell of data may read "ID", as Idaho's does. The true header is then above it.
-    const isAsWide = (start: number): boolean => filledIn(firstRow(head.slice(start), delimiter)) >= filledIn(cells);
-    if (columns.key === undefined && starts.slice(0, at).some(isAsWide)) {
-      throw atLine(at + 1, `Either this or an earlier line could be the header: name the key's column with --key`);
+  const toEntry = atThisLine(() => rowReader(dialect, options, toKey, notes));
+  const isData = (row: Row): boolean => row.cells.some((cell) => cell.trim() !== "") && !isFooter(row, count, notes);
+  for await (const rows of rowsOf(fromHeader(), dialect, notes)) {
+    const entries: NumberedEntry[] = [];
+    for (const row of rows) {
+      line = row.line;
+      if (!isData(row)) continue;
+      entries.push({ line, ...atThisLine(() => toEntry(row)) });
+      count++;
     }
-    const isSpaced = cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(" "));
-    return { line: at + 1, offset, delimiter, key, isSpaced };
-  }
-  const first = JSON.stringify(head.trim().split(LINE_BREAK, 1)[0]?.slice(0, 200));
-  const wanted = keys.map((key) => JSON.stringify(key)).join(" or ");
-  throw atLine(1, `No header has a column ${wanted}: name the key's column with --key. The file begins ${first}`);
-}
-
-function filledIn(cells: readonly string[]): number {
-  return cells.filter((cell) => cell.trim() !== "").length;
-}
-
-function firstRow(text: string, delimiter: string): string[] {
-  try {
-    return parseAll(text, { ...DIALECT, delimiter, to: 1 })[0] ?? [];
-  } catch {
-    return [];
+    yield entries;
   }
 }
 
-function rowReader(
-  names: string[],
-  header: Header,
-  columns: Columns,
-  toKey: (key: string, sort?: string) => Key,
-): (cells: string[]) => Omit<NumberedEntry, "line"> {
+function isFooter({ line, cells, quoted }: Row, rowsAbove: number, notes: Notes): boolean {
+  const stated = cells.length === 1 && !quoted[0] ? FOOTER.exec(cells[0] as string)?.[1] : undefined;
+  if (stated === undefined) return false;
+  if (Number(stated) !== rowsAbove) {
+    throw atLine(
+      line,
+      `This footer counts ${stated} rows, and ${rowsAbove} came before it: write the file with psql --csv`,
+    );
+  }
+  noteOnce(notes, "footer", line, "The count of rows was left out");
+  return true;
+}
+
+function fieldNames({ cells, line }: Dialect, { keepCase }: CsvOptions, notes: Notes): string[] {
+  const names = cells.map((cell) => (keepCase ? cell.trim() : nameOf(cell)));
   const repeated = names.find((name, at) => name !== "" && names.indexOf(name) !== at);
-  if (repeated) throw new RingletError("invalid", `Two columns are called ${JSON.stringify(repeated)}: rename one`);
+  if (repeated) {
+    const isCaseAlone = new Set(cells.filter((_, at) => names[at] === repeated).map((cell) => cell.trim())).size > 1;
+    const fix = isCaseAlone ? "rename one, or add --keep-case" : "rename one";
+    throw new RingletError("invalid", `Two columns are called ${JSON.stringify(repeated)}: ${fix}`);
+  }
+  const changes = names.flatMap((name, at) =>
+    name === "" || name === cells[at] ? [] : [`${JSON.stringify(cells[at])} as ${JSON.stringify(name)}`],
+  );
+  const fix = names.some((name, at) => name !== cells[at]?.trim()) ? ". To keep their case, add --keep-case" : "";
+  if (changes.length > 0) noteOnce(notes, "names", line, `Column names were changed: ${changes.join(", ")}${fix}`);
+  return names;
+}
+
+function rowReader(dialect: Dialect, options: CsvOptions, toKey: ToKey, notes: Notes): (row: Row) => Entry {
+  const names = fieldNames(dialect, options, notes);
+  const folded = names.map(nameOf);
   const columnOf = (name: string): number => {
-    if (names.includes(nameOf(name))) return names.indexOf(nameOf(name));
+    const at = names.includes(name) ? names.indexOf(name) : folded.indexOf(nameOf(name));
+    if (at >= 0) return at;
     throw new RingletError("invalid", `There is no column ${JSON.stringify(name)}: the header has ${names.join(", ")}`);
   };
-  const keyAt = columnOf(header.key);
-  const sortAt = columns.sort === undefined ? undefined : columnOf(columns.sort);
-  const numbers = new Set(columns.numbers.map(columnOf));
+  const keyAt = columnOf(options.key ?? dialect.key);
+  const sortAt = options.sort === undefined ? undefined : columnOf(options.sort);
+  const numbers = new Set(options.numbers.map(columnOf));
   const labels = names.map((name) => name && `${JSON.stringify(name)}:`);
   const width = names.findLastIndex((name) => name !== "") + 1;
-  return (cells) => {
+  const reader = new CellReader(dialect, options, notes);
+  const keyIn = (row: Row, at: number, isNumber = false): string => {
+    const value = isNumber ? reader.number(row, at, names[at] as string) : reader.text(row, at);
+    if (value !== null) return String(value);
+    throw new RingletError("invalid", `The ${at === keyAt ? "key" : "sort key"} in ${names[at]} has no value`);
+  };
+  return (row) => {
+    const { cells } = row;
     if (cells.length < width)
       throw new RingletError("invalid", `The row has ${cells.length} of the header's ${width} columns`);
-    if (width > 1 && names.every((name, at) => name === nameOf(cells[at] ?? "")))
+    if (width > 1 && folded.every((name, at) => name === nameOf(cells[at] ?? "")))
       throw new RingletError("invalid", "The header is repeated here: delete this line");
     const members: string[] = [];
-    for (const [at, cell] of cells.entries()) {
+    for (let at = 0; at < cells.length; at++) {
       const label = labels[at];
-      if (label)
-        members.push(
-          label + (numbers.has(at) ? numberIn(cell, names[at] as string, header.delimiter) : JSON.stringify(cell)),
-        );
-      else if (cell.trim() !== "") {
-        throw new RingletError(
-          "invalid",
-          `Column ${at + 1} has a value and no name: name it, or quote the cell before it`,
-        );
+      if (!label) checkUnnamed(row, at, names.length, notes);
+      else {
+        const value = numbers.has(at) ? reader.number(row, at, names[at] as string) : reader.text(row, at);
+        members.push(label + JSON.stringify(value));
       }
     }
-    let sort = sortAt === undefined ? undefined : cells[sortAt];
-    if (columns.isSortNumber && sort?.trim()) sort = numberIn(sort, columns.sort as string, header.delimiter);
-    const key = toKey(cells[keyAt] as string, sort);
+    const key = toKey(keyIn(row, keyAt), sortAt === undefined ? undefined : keyIn(row, sortAt, options.isSortNumber));
     return { key, contents: [encodeJson(`{${members.join()}}`)] };
   };
 }
 
-/** Spreadsheets that separate with semicolons write a decimal comma, and may use a point for thousands. */
-function numberIn(cell: string, column: string, delimiter: string): string {
-  const text = cell.trim();
-  if (text === "") return "null";
-  const isSemicolons = delimiter === ";";
-  if (isSemicolons && /^-?[1-9]\d{0,2}[.,]\d{3}$/.test(text)) {
-    throw new RingletError(
-      "invalid",
-      `${text} in ${column} could be thousands or a fraction: save it with no thousands separator and not three decimals`,
-    );
+/** A cell under no name is not stored, so it must be blank, or the row number that pandas and R put first. */
+function checkUnnamed({ line, cells, quoted }: Row, at: number, columns: number, notes: Notes): void {
+  const cell = (cells[at] as string).trim();
+  // A quoted blank is a cell that was written: the row is then wider than its header, and its cells may be shifted.
+  if (cell === "" && !(quoted[at] && at >= columns)) return;
+  if (at === 0 && /^\d+$/.test(cell)) {
+    const fix = "To store it, add --row-names NAME";
+    noteOnce(notes, "row numbers", line, `The first column has no name, and was left out as row numbers. ${fix}`);
+    return;
   }
-  return String(parseNumber(isSemicolons ? text.replace(",", ".") : text, `The column ${column}`));
-}
-
-function explain({ code, message }: CsvError): string {
-  if (code === "CSV_QUOTE_NOT_CLOSED") return "A quote is opened and never closed";
-  if (code === "CSV_MAX_RECORD_SIZE") return "The row is over the limit of 1 MiB, or a quote in it is never closed";
-  return code.includes("QUOTE") ? 'A cell has a stray quote: put the cell in quotes, and write its own as ""' : message;
+  const orRowNames = cells.length === columns + 1 ? ". If rows begin with R's row names, add --row-names NAME" : "";
+  const fix = at === 0 ? "name it with --row-names NAME" : `name it, or quote the cell before it${orRowNames}`;
+  throw new RingletError("invalid", `Column ${at + 1} has a value and no name: ${fix}`);
 }

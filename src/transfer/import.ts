@@ -2,7 +2,8 @@ import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
 import type { TableInfo } from "../client/descriptions.js";
 import { type Key, parseSortKey } from "../ring/keys.js";
-import { type Columns, csvEntries } from "./csv-import.js";
+import { csvEntries } from "./csv-import.js";
+import type { CsvOptions, Notes } from "./csv-options.js";
 import { type Entry, entryOfDocument, entryOfLine } from "./json-lines.js";
 import { idOf, Loader, type NumberedEntry } from "./loader.js";
 import { SeenKeys } from "./seen-keys.js";
@@ -10,7 +11,7 @@ import { atLine, type Bytes, linesOf } from "./text.js";
 
 export type Format = "csv" | "jsonl";
 
-export interface ImportOptions extends Omit<Columns, "isSortNumber"> {
+export interface ImportOptions extends Omit<CsvOptions, "isSortNumber"> {
   readonly table: string;
   readonly format: Format;
   /** `bytes` is about how much of the input the stored rows make up. */
@@ -24,6 +25,8 @@ export interface Imported {
   readonly firstDuplicates: readonly { readonly line: number; readonly key: Key }[];
   /** The file had too many keys to remember, so there may be more duplicates. */
   readonly isCountPartial: boolean;
+  /** What was changed, left out or could have been read in another way: a sentence for each kind. */
+  readonly notes: readonly string[];
 }
 
 const DUPLICATES_NAMED = 10;
@@ -43,7 +46,8 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
       yield chunk;
     }
   }
-  const batches = entriesOf(metered(), info, options);
+  const notes: Notes = new Map();
+  const batches = entriesOf(metered(), info, options, notes);
   try {
     for await (const entries of batches) {
       for (const { line, key, contents } of entries) {
@@ -61,20 +65,27 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
     const { code, message } = toRingletError(error);
     throw new RingletError(code, `${message}. Rows stored so far: ${loader.written}`);
   }
-  return { rows: loader.written, duplicates, firstDuplicates, isCountPartial: seen.isFull };
+  return { rows: loader.written, duplicates, firstDuplicates, isCountPartial: seen.isFull, notes: [...notes.values()] };
 }
 
-function entriesOf(input: Bytes, info: TableInfo, options: ImportOptions): AsyncGenerator<NumberedEntry[]> {
+function entriesOf(
+  input: Bytes,
+  info: TableInfo,
+  options: ImportOptions,
+  notes: Notes,
+): AsyncGenerator<NumberedEntry[]> {
   const { format, key, sort, numbers } = options;
   const layout = { id: 0, name: info.name, options: info };
-  const toKey = (text: string, sortText?: string): Key =>
-    sortText === undefined ? text : [text, parseSortKey(layout, sortText)];
-  const hasColumns = format === "csv" || key !== undefined;
-  if (hasColumns && info.sort && sort === undefined) {
+  const toKey = (text: string, sortText?: string): Key => {
+    if (sortText !== undefined) return [text, parseSortKey(layout, sortText)];
+    if (!info.sort) return text;
     throw new RingletError("invalid", `${info.name} has a sort key: name its column with --sort`);
-  }
-  if (format === "csv") return csvEntries(input, { key, sort, numbers, isSortNumber: info.sort === "number" }, toKey);
+  };
+  if (format === "csv") return csvEntries(input, { ...options, isSortNumber: info.sort === "number" }, toKey, notes);
   if (numbers.length > 0) throw new RingletError("invalid", "--number is for CSV: JSON has its own numbers");
+  if ((options.quoting ?? options.null ?? options.decimal ?? options.rowNames) !== undefined) {
+    throw new RingletError("invalid", "--quoting, --null, --decimal and --row-names are for CSV");
+  }
   if (key === undefined && sort !== undefined) throw new RingletError("invalid", "--sort needs --key too");
   return jsonEntries(input, key === undefined ? entryOfLine : (text) => entryOfDocument(text, { key, sort }, toKey));
 }

@@ -60,7 +60,7 @@ const itemSchema = v.strictObject(
 );
 
 export function entryOfLine(text: string): Entry {
-  const result = v.safeParse(itemSchema, parseJson(text), { abortEarly: true });
+  const result = v.safeParse(itemSchema, parseRow(text), { abortEarly: true });
   if (!result.success) throw new RingletError("invalid", result.issues[0].message);
   const { key, sort, conflicts, ...content } = result.output;
   const sources = memberSources(text);
@@ -78,19 +78,23 @@ export function entryOfLine(text: string): Entry {
   };
 }
 
+/** How mongoexport writes an object id or a whole number. */
+const MONGO_ID = /^\{\s*"\$(?:oid|numberLong|numberInt)"\s*:\s*("[-\w]+")\s*\}$/;
+
 /** Any JSON object as a value, byte for byte, under the key and sort key that two of its fields hold. */
 export function entryOfDocument(
   text: string,
   fields: { key: string; sort?: string | undefined },
   toKey: (key: string, sort?: string) => Key,
 ): Entry {
-  const document = parseJson(text);
-  if (typeof document !== "object" || document === null || Array.isArray(document)) {
+  const document = parseRow(text);
+  if (typeof document !== "object" || document === null) {
     throw new RingletError("invalid", "Each line must be one JSON object");
   }
   const sources = memberSources(text);
   const textOf = (field: string): string => {
-    const source = sources.get(field) ?? "";
+    const whole = sources.get(field) ?? "";
+    const source = MONGO_ID.exec(whole)?.[1] ?? whole;
     // A number is taken as it is written, so that a long id is not rounded.
     if (/^-?\d/.test(source)) return source;
     if (source.startsWith('"')) return JSON.parse(source);
@@ -103,6 +107,14 @@ export function entryOfDocument(
 /** For text that is known to be JSON. */
 export function encodeJson(source: string): Content {
   return { ...encodeValue(source), kind: "json" };
+}
+
+function parseRow(text: string): unknown {
+  if (!text.trimStart().startsWith("[")) return parseJson(text);
+  throw new RingletError(
+    "invalid",
+    "This is a JSON array, and each line must be one object: convert it with jq -c '.[]'",
+  );
 }
 
 export function parseJson(text: string): unknown {

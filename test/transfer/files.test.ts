@@ -46,7 +46,7 @@ test.each([
   ["id;name;price\n1;a;1.234\n", /^Line 2: 1.234 in price could be thousands or a fraction/],
   ["id,name,price\n1,a,9007199254740993\n", /^Line 2: .*2\^53/],
   ['id,name,price\n1,a,1\n2,"open,1\n3,b,1\n', /^Line 3: A quote is opened and never closed/],
-  ['id,name,price\n1,12" snare,1\n', /^Line 2: A cell has a stray quote/],
+  ['id,name,price\n1,"12" snare,1\n', /^Line 2: A cell has a stray quote/],
   ["id,Price,price\n", /^Line 1: Two columns are called "price"/],
   ["sku,price\n1,2\n", /--key.*sku,price/],
   ["", /No header/],
@@ -61,7 +61,7 @@ test.each([
 test("a file longer than its head reads whole, and a late error has the right line", async () => {
   const rows = Array.from({ length: 20_000 }, (_, i) => `${i},é,${i}\n`).join("");
   expect(await read(`id,name,price\n${rows}`, {}, 4099)).toHaveLength(20_000);
-  await expect(read(`id,name,price\n${rows}x,a"b,1\n${rows}`, {}, 4099)).rejects.toThrow(/^Line 20002: A cell/);
+  await expect(read(`id,name,price\n${rows}x,"a"b,1\n${rows}`, {}, 4099)).rejects.toThrow(/^Line 20002: A cell/);
 });
 
 test("with --key, a title may be as wide as the header", async () => {

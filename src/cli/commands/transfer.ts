@@ -20,14 +20,21 @@ export function addTransferCommands(program: Command): void {
       "a CSV column to store as numbers; repeat it for more",
       (name, names: string[] = []) => [...names, name],
     )
+    .option("--keep-case", "do not lowercase the names of CSV columns")
+    .addOption(
+      new Option("--quoting <style>", "how cells are written: in quotes, as they are, or with \\ escapes").choices([
+        "csv",
+        "none",
+        "backslash",
+      ]),
+    )
+    .option("--null <text>", "the cell that means no value, such as NA")
+    .addOption(new Option("--decimal <mark>", "what begins a number's fraction").choices(["point", "comma"]))
+    .option("--row-names <name>", "a name for a first column that has none, as pandas and R write", notEmpty)
     .action(async (file, flags) => (await actions()).importFile(file, flags));
   clusterCommand(program, "export", "write a table's items to standard output")
     .addOption(tableOption())
-    .addOption(
-      new Option("--format <format>", "only jsonl can be imported unchanged")
-        .choices(["jsonl", "csv"])
-        .default("jsonl"),
-    )
+    .addOption(new Option("--format <format>", "csv is for spreadsheets").choices(["jsonl", "csv"]).default("jsonl"))
     .action(async (flags) => (await import("../export.js")).exportTable(flags));
   addBackupCommands(program);
 }
