@@ -3,6 +3,7 @@ import { hasCode, isTransient, RingletError } from "../base/errors.js";
 import { type Random, randomBelow, shuffled } from "../base/random.js";
 import type { TestCluster } from "../testing/cluster.js";
 import type { TestPeer } from "../testing/machine.js";
+import type { ClockChange } from "./clocks.js";
 import type { FaultKind } from "./schedule.js";
 
 export interface Fault {
@@ -29,8 +30,7 @@ const named = (peers: readonly TestPeer[]): string =>
 
 /** Chooses each fault's victims. The same seed chooses the same ones. */
 export class Faults {
-  /** The most by which two clocks have differed. */
-  skewMs = 0;
+  readonly clockChanges: ClockChange[] = [];
   /** The peers that are to stay. */
   private members: TestPeer[];
   private readonly mostMembers: number;
@@ -77,14 +77,8 @@ export class Faults {
         const delay = `${20 + randomBelow(random, 280)}ms`;
         return this.untilHealed(`delay the links of ${named([victim])} by ${delay}`, () => cluster.slow(victim, delay));
       }
-      case "skew": {
-        const seconds = 1 + randomBelow(random, MAX_SKEW_S);
-        const offset = `${random() < 0.5 ? "-" : ""}${seconds}s`;
-        this.skewMs = Math.max(this.skewMs, 2 * seconds * 1000);
-        return this.untilHealed(`move the clock of ${named([victim])} by ${offset}`, () =>
-          cluster.skew(victim, offset),
-        );
-      }
+      case "skew":
+        return this.skew(victim, (1 + randomBelow(random, MAX_SKEW_S)) * (random() < 0.5 ? -1 : 1));
       case "join":
         return this.join(retiree);
       case "leave":
@@ -101,6 +95,20 @@ export class Faults {
       await this.cluster.heal();
     };
     return { description, run };
+  }
+
+  private skew(victim: TestPeer, seconds: number): Fault {
+    const set = async (offsetMs: number, order: () => Promise<void>): Promise<void> => {
+      const from = systemClock.now();
+      await order();
+      this.clockChanges.push({ peer: victim.address, offsetMs, from, to: systemClock.now() });
+    };
+    const run = async (hold: () => Promise<void>): Promise<void> => {
+      await set(seconds * 1000, () => this.cluster.skew(victim, `${seconds}s`));
+      await hold();
+      await set(0, () => this.cluster.heal());
+    };
+    return { description: `move the clock of ${named([victim])} by ${seconds}s`, run };
   }
 
   private kill(description: string, victims: readonly TestPeer[]): Fault {

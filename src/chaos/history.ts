@@ -1,4 +1,5 @@
 import type { ErrorCode } from "../base/errors.js";
+import type { Key, SortKey } from "../ring/keys.js";
 
 /** What a key is used for, which decides the promise that it is judged by. */
 export type Model = "register" | "set" | "sloppy-set" | "linearizable";
@@ -11,12 +12,21 @@ export type Action =
   | { readonly type: "get" }
   | { readonly type: "put"; readonly value: string; readonly ttlMs?: number; readonly expect?: string | null }
   | { readonly type: "delete"; readonly expect?: string }
-  | { readonly type: "increment"; readonly by: number }
+  | { readonly type: "increment"; readonly by: number; readonly ttlMs?: number; readonly idempotencyKey?: string }
   | { readonly type: "add"; readonly element: string };
 
 export interface Place {
   readonly table: string;
   readonly key: string;
+  readonly sort?: SortKey | undefined;
+}
+
+export function keyOf({ key, sort }: Place): Key {
+  return sort === undefined ? key : [key, sort];
+}
+
+export function describePlace({ table, key, sort }: Place): string {
+  return sort === undefined ? `${table}/${key}` : `${table}/${key}/${sort}`;
 }
 
 /** One call, as its caller saw it. All times are in milliseconds on one clock that never jumps. */
@@ -29,10 +39,12 @@ export interface Operation extends Place {
   readonly outcome: "ok" | ErrorCode;
   /** What a get or an increment returned. */
   readonly result?: Value | readonly string[];
+  /** The wall time at which it said that this result expires. */
+  readonly expiresAt?: number | undefined;
   /** Why it failed. */
   readonly message?: string;
   /** Present on a get that stands for one key's part in a listing. A key that was not listed was read as absent. */
-  readonly listing?: "scan" | "local find" | "global find";
+  readonly listing?: "scan" | "query" | "local find" | "global find";
   /** Made after the cluster had healed and every write had ended, so what it misses is lost. */
   readonly final?: boolean;
 }
@@ -43,6 +55,8 @@ export type ViolationKind =
   | "stale read"
   | "read that went backwards"
   | "expired value"
+  | "wrong expiry"
+  | "repeat that took effect"
   | "phantom value"
   | "not linearizable"
   | "too tangled to judge"
@@ -63,7 +77,7 @@ export function violation(
   ...before: Operation[]
 ): Violation {
   const history = [...before, culprit].sort((a, b) => a.start - b.start);
-  return { kind, table: culprit.table, key: culprit.key, explanation, history };
+  return { kind, table: culprit.table, key: culprit.key, sort: culprit.sort, explanation, history };
 }
 
 export function isWrite({ action }: Operation): boolean {
@@ -94,8 +108,8 @@ function describeOperation({ caller, action, start, end, outcome, result, final,
   return `${seconds(start)}s to ${seconds(end)}s  ${who.padEnd(9)}  ${listing ?? describeAction(action)} -> ${answer}`;
 }
 
-export function describeViolation({ kind, table, key, explanation, history }: Violation): string {
-  return [`${kind} in ${table}/${key}: ${explanation}`, ...history.map(describeOperation)].join("\n  ");
+export function describeViolation({ kind, explanation, history, ...place }: Violation): string {
+  return [`${kind} in ${describePlace(place)}: ${explanation}`, ...history.map(describeOperation)].join("\n  ");
 }
 
 function describeValue(value: Value | readonly string[]): string {
@@ -104,9 +118,12 @@ function describeValue(value: Value | readonly string[]): string {
 
 function describeAction(action: Action): string {
   if (action.type === "get") return "get";
-  if (action.type === "increment") return `increment by ${action.by}`;
+  const ttl = "ttlMs" in action && action.ttlMs ? ` for ${action.ttlMs}ms` : "";
+  if (action.type === "increment") {
+    return `increment by ${action.by}${ttl}${action.idempotencyKey ? ` as ${action.idempotencyKey}` : ""}`;
+  }
   if (action.type === "add") return `add ${describeValue(action.element)}`;
   const condition = action.expect === undefined ? "" : ` if ${describeValue(action.expect)}`;
   if (action.type === "delete") return `delete${condition}`;
-  return `put ${describeValue(action.value)}${action.ttlMs ? ` for ${action.ttlMs}ms` : ""}${condition}`;
+  return `put ${describeValue(action.value)}${ttl}${condition}`;
 }

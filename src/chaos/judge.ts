@@ -1,26 +1,28 @@
-import { type Model, type Operation, type Place, type Violation, violation } from "./history.js";
+import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
+import { checkExpiries } from "./expiry.js";
+import { describePlace, type Model, type Operation, type Place, type Violation, violation } from "./history.js";
 import { checkLinearizable } from "./linearizable.js";
 import { checkRegister } from "./registers.js";
+import { mergeRepeats } from "./repeats.js";
 import { checkSet } from "./sets.js";
 
-const CHECKERS: Record<Model, (operations: readonly Operation[], skewMs: number) => Violation[]> = {
+const CHECKERS: Record<Model, (operations: readonly Operation[], clocks: PeerClocks) => Violation[]> = {
   register: checkRegister,
   set: (operations) => checkSet(operations, false),
   "sloppy-set": (operations) => checkSet(operations, true),
-  linearizable: (operations) => checkLinearizable(operations),
+  linearizable: checkLinearizable,
 };
 
 /** What faults may cause. Any other failure of a well-formed request is a bug. */
 const EXPECTED_OUTCOMES: readonly Operation["outcome"][] = ["ok", "unavailable", "overloaded", "outcome-unknown"];
 
-/**
- * Every broken promise in a history, the shortest and then the earliest first.
- * `skewMs` is the most by which two peers' clocks ever differed or jumped. It bears only on expiry.
- */
-export function judge(history: readonly Operation[], skewMs = 0): Violation[] {
-  const violations = byKey(history).flatMap((operations) =>
-    CHECKERS[(operations[0] as Operation).model](withoutExcusedOmissions(operations), skewMs),
-  );
+/** Every broken promise in a history, the shortest and then the earliest first. `clocks` bear only on what expires. */
+export function judge(history: readonly Operation[], clocks: PeerClocks = TRUE_CLOCKS): Violation[] {
+  const violations = byKey(history).flatMap((calls) => {
+    const { operations, violations } = mergeRepeats(withoutExcusedOmissions(calls), clocks);
+    const check = CHECKERS[(calls[0] as Operation).model];
+    return [...violations, ...checkExpiries(operations, clocks), ...check(operations, clocks)];
+  });
   for (const op of history) {
     if (EXPECTED_OUTCOMES.includes(op.outcome) || (op.outcome === "condition-failed" && "expect" in op.action))
       continue;
@@ -55,7 +57,7 @@ function withoutExcusedOmissions(operations: readonly Operation[]): Operation[] 
 export function byKey(history: readonly Operation[]): Operation[][] {
   const keys = new Map<string, Operation[]>();
   for (const op of history) {
-    const name = `${op.table}/${op.key}`;
+    const name = describePlace(op);
     if (keys.has(name)) keys.get(name)?.push(op);
     else keys.set(name, [op]);
   }
@@ -69,12 +71,12 @@ export interface Copy {
   readonly record: string | undefined;
 }
 
-export function checkConverged({ table, key }: Place, copies: readonly Copy[]): Violation[] {
+export function checkConverged({ table, key, sort }: Place, copies: readonly Copy[]): Violation[] {
   const records = [...new Set(copies.map(({ record }) => record))];
   if (records.length === 1) return [];
   const holdings = copies.map(
     ({ peer, record }) => `${peer} holds ${record === undefined ? "nothing" : `record ${records.indexOf(record) + 1}`}`,
   );
   const explanation = holdings.join(", ") || "It has no replicas";
-  return [{ kind: "replicas that did not converge", table, key, explanation, history: [] }];
+  return [{ kind: "replicas that did not converge", table, key, sort, explanation, history: [] }];
 }

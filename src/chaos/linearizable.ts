@@ -1,3 +1,5 @@
+import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
+import { lifetimesOf } from "./expiry.js";
 import {
   isWrite,
   mayHaveHappened,
@@ -7,6 +9,7 @@ import {
   violation,
   wasAnswered,
 } from "./history.js";
+import { type Call, callOf } from "./key-model.js";
 import { linearize } from "./linearization.js";
 
 /** A few seconds' work. Past it the verdict says so: the checker never hangs, and never passes what it did not judge. */
@@ -18,19 +21,23 @@ const RECENT_OPERATIONS = 64;
 /** Judges one key of a strong table. Increments are by positive amounts. */
 export function checkLinearizable(
   operations: readonly Operation[],
+  clocks: PeerClocks = TRUE_CLOCKS,
   steps: number = BASE_STEPS + STEPS_PER_OPERATION * operations.length,
 ): Violation[] {
-  const result = linearize(operations, { steps });
+  const lifetimes = lifetimesOf(operations, clocks);
+  const calls = operations.map((op) => callOf(op, lifetimes.get(op), clocks));
+  const result = linearize(calls, { steps });
   if (result.verdict === "linearizable") return [];
   const { at } = result;
+  const original = (call: Call): Operation => operations[calls.indexOf(call)] as Operation;
   if (result.verdict === "undecided") {
-    return [violation("too tangled to judge", "Too many operations overlap here to try every order", at)];
+    return [violation("too tangled to judge", "Too many operations overlap here to try every order", original(at))];
   }
   if (typeof at.result === "string") {
     const write = operations.find(({ action }) => action.type === "put" && action.value === at.result);
-    if (!write || !mayHaveHappened(write) || write.start > at.end) return [phantom(at, at.result, write)];
+    if (!write || !mayHaveHappened(write) || write.start > at.end) return [phantom(original(at), at.result, write)];
   }
-  const core = smallestCore(operations, at, steps);
+  const core = smallestCore(calls, at, steps).map(original);
   const explanation = "No order of these operations gives their answers, whichever other writes took effect";
   return [violation("not linearizable", explanation, core.pop() as Operation, ...core)];
 }
@@ -39,13 +46,13 @@ export function checkLinearizable(
  * The answers that contradict each other. Simply leaving a write out would make its readers look guilty, so a write
  * outside the core stays as one with no condition that may or may not have happened.
  */
-function smallestCore(all: readonly Operation[], failed: Operation, steps: number): Operation[] {
+function smallestCore(all: readonly Call[], failed: Call, steps: number): Call[] {
   const budget = { steps };
   const says = (op: Operation): boolean => wasAnswered(op) || (mayHaveHappened(op) && "expect" in op.action);
   let core = all.filter((op) => says(op) && op.start <= failed.end).sort((a, b) => a.start - b.start);
   const lastEnd = core.reduce((last, { end }) => Math.max(last, end), failed.end);
   const operations = all.filter(({ start }) => start <= lastEnd);
-  const isContradictory = (core: readonly Operation[]): boolean => {
+  const isContradictory = (core: readonly Call[]): boolean => {
     const kept = new Set(core);
     const history = operations.flatMap((op) => (kept.has(op) ? op : inDoubt(op)));
     return linearize(history, budget).verdict === "impossible";
@@ -67,7 +74,7 @@ function smallestCore(all: readonly Operation[], failed: Operation, steps: numbe
   return core;
 }
 
-function inDoubt(op: Operation): Operation[] {
+function inDoubt(op: Call): Call[] {
   if (!isWrite(op) || !mayHaveHappened(op)) return [];
   const action = "expect" in op.action ? { ...op.action, expect: undefined } : op.action;
   return [{ ...op, action, outcome: "outcome-unknown", result: undefined }];

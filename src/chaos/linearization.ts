@@ -1,8 +1,9 @@
-import { type Action, isWrite, type Operation, type Value, wasAnswered } from "./history.js";
+import { isWrite, type Value, wasAnswered } from "./history.js";
+import { ABSENT, applied, type Call, expectationOf, type Item, isAnsweredBy, type Write } from "./key-model.js";
 
 /** One way in which the history so far could have happened. */
 interface Possibility {
-  readonly value: Value;
+  readonly item: Item;
   /** A bit for each operation under way that has taken effect. */
   readonly done: bigint;
   /** How many writes in doubt have taken effect. */
@@ -10,14 +11,14 @@ interface Possibility {
 }
 
 /** Writes with an unknown outcome that nothing tells apart, so that only their number matters. */
-interface Doubt {
-  readonly action: Action;
+interface Doubt extends Write {
+  readonly name: string;
   available: number;
 }
 
 interface Event {
   readonly time: number;
-  readonly op: Operation;
+  readonly op: Call;
   readonly ends: boolean;
 }
 
@@ -27,7 +28,7 @@ export interface Budget {
 }
 
 export type Linearization =
-  { readonly verdict: "linearizable" } | { readonly verdict: "impossible" | "undecided"; readonly at: Operation };
+  { readonly verdict: "linearizable" } | { readonly verdict: "impossible" | "undecided"; readonly at: Call };
 
 /** Stands for every text that no operation read or expected. */
 const UNSEEN = "\0unseen";
@@ -39,7 +40,7 @@ const UNSEEN = "\0unseen";
  * needs it to (Lowe's just-in-time linearization). Writes in doubt never end, so what keeps the search small is that a
  * possibility is dropped when another reaches the same state having spent fewer of them.
  */
-export function linearize(operations: readonly Operation[], budget: Budget): Linearization {
+export function linearize(operations: readonly Call[], budget: Budget): Linearization {
   const mentioned = new Set<unknown>();
   const events: Event[] = [];
   for (const op of operations) {
@@ -86,20 +87,25 @@ function spentByAll(possibilities: readonly Possibility[]): Map<Doubt, number> {
 
 function sweepThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>, sweep: Sweep): Linearization {
   for (const { op, ends } of events) {
-    const { action } = op;
-    if (!wasAnswered(op))
-      sweep.doubt(action.type === "put" && !mentioned.has(action.value) ? { ...action, value: UNSEEN } : action);
+    if (!wasAnswered(op)) sweep.doubt(anonymous(op, mentioned));
     else if (!ends) sweep.begin(op);
     else if (!sweep.end(op)) return { verdict: sweep.budget.steps < 0 ? "undecided" : "impossible", at: op };
   }
   return { verdict: "linearizable" };
 }
 
+/** A write without whatever tells it from others that have the same effect. */
+function anonymous({ action, lifetime }: Write, mentioned: ReadonlySet<unknown>): Write {
+  if (action.type === "increment") return { action: { type: "increment", by: action.by }, lifetime };
+  if (action.type !== "put" || mentioned.has(action.value)) return { action, lifetime };
+  return { action: { type: "put", value: UNSEEN, expect: action.expect }, lifetime };
+}
+
 class Sweep {
-  private possibilities: Possibility[] = [{ value: null, done: 0n, spent: new Map() }];
-  private readonly underWay = new Map<Operation, bigint>();
+  private possibilities: Possibility[] = [{ item: ABSENT, done: 0n, spent: new Map() }];
+  private readonly underWay = new Map<Call, bigint>();
   private bitsInUse = 0n;
-  /** By the value that they expect, and then by their action. */
+  /** By the value that they expect, and then by name. */
   private readonly doubts = new Map<Value | undefined, Map<string, Doubt>>();
 
   /** `thin` is given the possibilities that differ only in what they have spent. */
@@ -108,21 +114,22 @@ class Sweep {
     private readonly thin: (rivals: Possibility[]) => Possibility[],
   ) {}
 
-  begin(op: Operation): void {
+  begin(op: Call): void {
     const bit = ~this.bitsInUse & (this.bitsInUse + 1n);
     this.bitsInUse |= bit;
     this.underWay.set(op, bit);
   }
 
-  doubt(action: Action): void {
-    const alike = this.doubts.get(expectationOf(action)) ?? new Map<string, Doubt>();
-    const doubt = alike.get(JSON.stringify(action)) ?? { action, available: 0 };
+  doubt(write: Write): void {
+    const [expected, name] = [expectationOf(write.action), JSON.stringify(write)];
+    const alike = this.doubts.get(expected) ?? new Map<string, Doubt>();
+    const doubt = alike.get(name) ?? { ...write, name, available: 0 };
     doubt.available++;
-    this.doubts.set(expectationOf(action), alike.set(JSON.stringify(action), doubt));
+    this.doubts.set(expected, alike.set(name, doubt));
   }
 
   /** Whether any possibility is left in which `op` has taken effect. */
-  end(op: Operation): boolean {
+  end(op: Call): boolean {
     const bit = this.underWay.get(op) as bigint;
     const reached = new Cheapest(this.budget);
     const survivors = new Cheapest(this.budget);
@@ -131,7 +138,7 @@ class Sweep {
       if (this.budget.steps < 0) return false;
       const possibility = this.withReads(next);
       if (possibility.done & bit) survivors.add({ ...possibility, done: possibility.done ^ bit });
-      else if (reached.add(possibility)) queue.push(...this.successors(possibility));
+      else if (reached.add(possibility)) queue.push(...this.successors(possibility, op.end));
     }
     this.underWay.delete(op);
     this.bitsInUse ^= bit;
@@ -143,31 +150,29 @@ class Sweep {
   private withReads(possibility: Possibility): Possibility {
     let { done } = possibility;
     for (const [op, bit] of this.underWay) {
-      const matches =
-        op.outcome === "ok" ? !isWrite(op) && op.result === possibility.value : !holds(op.action, possibility.value);
-      if (matches) done |= bit;
+      const changesNothing = op.outcome !== "ok" || !isWrite(op);
+      if (changesNothing && isAnsweredBy(op, possibility.item)) done |= bit;
     }
     return { ...possibility, done };
   }
 
-  private *successors({ value, done, spent }: Possibility): Iterable<Possibility> {
+  private *successors({ item, done, spent }: Possibility, now: number): Iterable<Possibility> {
+    if (item.lifetime.absentFrom <= now) yield { item: ABSENT, done, spent };
     let highestWanted = 0;
     for (const [op, bit] of this.underWay) {
       if (done & bit || op.outcome !== "ok") continue;
       if (typeof op.result === "number") highestWanted = Math.max(highestWanted, op.result);
-      const after = applied(op.action, value);
-      if (after !== undefined && (op.action.type !== "increment" || after === op.result)) {
-        yield { value: after, done: done | bit, spent };
-      }
+      if (isWrite(op) && isAnsweredBy(op, item)) yield { item: applied(op, item) as Item, done: done | bit, spent };
     }
-    for (const expected of [undefined, value]) {
+    for (const expected of [undefined, item.value]) {
       for (const doubt of this.doubts.get(expected)?.values() ?? []) {
         const count = (spent.get(doubt) ?? 0) + 1;
-        const after = applied(doubt.action, value);
-        // Counting past every number that is wanted now can wait until one is.
-        const overshoots = typeof after === "number" && value !== null && after > highestWanted;
-        if (after === undefined || count > doubt.available || overshoots) continue;
-        yield { value: after, done, spent: new Map(spent).set(doubt, count) };
+        const after = applied(doubt, item);
+        if (after === undefined || count > doubt.available) continue;
+        // Counting past every number that is wanted now can wait until one is, unless it brings the expiry forward.
+        const overshoots = typeof after.value === "number" && item.value !== null && after.value > highestWanted;
+        if (overshoots && after.lifetime.absentFrom >= item.lifetime.absentFrom) continue;
+        yield { item: after, done, spent: new Map(spent).set(doubt, count) };
       }
     }
   }
@@ -182,7 +187,7 @@ class Sweep {
         else spent.delete(doubt);
       }
       doubt.available -= certain;
-      if (doubt.available === 0) this.doubts.get(expectationOf(doubt.action))?.delete(JSON.stringify(doubt.action));
+      if (doubt.available === 0) this.doubts.get(expectationOf(doubt.action))?.delete(doubt.name);
     }
     return left;
   }
@@ -195,7 +200,9 @@ class Cheapest {
   constructor(private readonly budget: Budget) {}
 
   add(candidate: Possibility): boolean {
-    const state = `${candidate.done} ${typeof candidate.value} ${candidate.value}`;
+    const { value, lifetime } = candidate.item;
+    const expiry = typeof value === "string" && value !== UNSEEN ? "" : `${lifetime.latest} ${lifetime.absentFrom}`;
+    const state = `${candidate.done} ${typeof value} ${value} ${expiry}`;
     const rivals = this.byState.get(state) ?? [];
     this.budget.steps -= 1 + rivals.length + candidate.spent.size;
     if (rivals.some((rival) => spentNoMore(rival, candidate))) return false;
@@ -211,21 +218,4 @@ class Cheapest {
 function spentNoMore(a: Possibility, b: Possibility): boolean {
   for (const [doubt, count] of a.spent) if (count > (b.spent.get(doubt) ?? 0)) return false;
   return true;
-}
-
-function expectationOf(action: Action): Value | undefined {
-  return action.type === "put" || action.type === "delete" ? action.expect : undefined;
-}
-
-function holds(action: Action, value: Value): boolean {
-  const expected = expectationOf(action);
-  return expected === undefined || expected === value;
-}
-
-/** The value after a write, unless it cannot succeed. */
-function applied(action: Action, value: Value): Value | undefined {
-  if (!holds(action, value)) return undefined;
-  if (action.type === "put") return action.value;
-  if (action.type === "delete") return null;
-  return action.type === "increment" && typeof value !== "string" ? (value ?? 0) + action.by : undefined;
 }

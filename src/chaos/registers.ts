@@ -1,3 +1,5 @@
+import type { PeerClocks } from "./clocks.js";
+import { promisedLifetime } from "./expiry.js";
 import { isWrite, mayHaveHappened, type Operation, phantom, type Violation, violation } from "./history.js";
 
 /** A write that reads may show, and the first proofs that they no longer may. */
@@ -23,15 +25,13 @@ const NEVER = Number.POSITIVE_INFINITY;
  *
  * Reads also write back what they return, so they may not go back to an acknowledged write once they have passed it.
  * They may go back to one still under way or in doubt, since a raised write lands twice.
- *
- * `skewMs` is the most by which two peers' clocks ever differed, and so the error in any expiry.
  */
-export function checkRegister(operations: readonly Operation[], skewMs: number): Violation[] {
+export function checkRegister(operations: readonly Operation[], clocks: PeerClocks): Violation[] {
   const ordered = operations.toSorted((a, b) => a.start - b.start);
   const acknowledged = ordered.filter((op) => isWrite(op) && op.outcome === "ok");
   const sources: Source[] = [
     { write: undefined, value: null, start: -NEVER, end: -NEVER, absentFrom: -NEVER },
-    ...ordered.filter((op) => isWrite(op) && mayHaveHappened(op)).map((write) => sourceOf(write, skewMs)),
+    ...ordered.filter((op) => isWrite(op) && mayHaveHappened(op)).map((write) => sourceOf(write, clocks)),
   ];
   const byValue = new Map<unknown, Source>(sources.map((source) => [source.value, source]));
   const absences = sources.filter((source) => source.absentFrom < NEVER);
@@ -67,28 +67,21 @@ export function checkRegister(operations: readonly Operation[], skewMs: number):
     source.passedBy = firstToEnd(freshReads, source.end, (read) => !explains(source, read), until);
   }
   for (const [read, candidates] of fresh) {
-    const { write, end, passedBy } = candidates.at(-1) as Source;
+    const { write, passedBy } = candidates.at(-1) as Source;
     if (passedBy && candidates.every((source) => precedes(source.passedBy, read))) {
       const explanation = "A read returned what an earlier read had already seen replaced";
       const writes = [write, fresh.get(passedBy)?.at(-1)?.write].flatMap((op) => op ?? []);
       violations.push(violation("read that went backwards", explanation, read, passedBy, ...writes));
-    } else if (write && read.result !== null && read.start > end + ttlOf(write) + skewMs) {
-      violations.push(violation("expired value", "A read returned a value whose time had run out", read, write));
     }
   }
   return violations;
 }
 
-function ttlOf({ action }: Operation): number {
-  return (action.type === "put" && action.ttlMs) || NEVER;
-}
-
-function sourceOf(write: Operation, skewMs: number): Source {
+function sourceOf(write: Operation, clocks: PeerClocks): Source {
   const { action, start } = write;
   const end = write.outcome === "ok" ? write.end : NEVER;
   if (action.type !== "put") return { write, value: null, start, end, absentFrom: start };
-  // Wall clocks count whole milliseconds.
-  const absentFrom = action.ttlMs ? start + action.ttlMs - skewMs - 1 : NEVER;
+  const { absentFrom } = promisedLifetime(write, clocks, end);
   return { write, value: action.value, start, end, absentFrom };
 }
 

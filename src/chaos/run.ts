@@ -2,12 +2,14 @@ import { StoppableClock, sleep, systemClock } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import { seededRandom } from "../base/random.js";
 import { TestCluster } from "../testing/cluster.js";
+import { PeerClocks } from "./clocks.js";
 import { Faults } from "./faults.js";
 import { type Episode, type Figures, figuresOf } from "./figures.js";
-import type { Operation, Place, Violation } from "./history.js";
+import { keyOf, type Operation, type Place, type Violation } from "./history.js";
 import { checkConverged, judge } from "./judge.js";
 import { type FaultKind, planFaults } from "./schedule.js";
-import { createWorkloadTables, type TableKind, Workload } from "./workload.js";
+import { createWorkloadTables, type TableKind } from "./tables.js";
+import { Workload } from "./workload.js";
 
 export interface ChaosSettings {
   readonly seed: number;
@@ -36,7 +38,13 @@ export interface ChaosResult {
 /** Clients sit beside this many peers, so that each side of a partition has some. */
 const MOST_CLIENTS = 5;
 /** Each caller keeps to one table, so that one which is waiting for a quorum hides nothing of the others. */
-const CALLERS_PER_CLIENT: Record<TableKind, number> = { quorum: 2, sloppy: 1, strong: 2 };
+const CALLERS_PER_CLIENT: Record<TableKind, number> = {
+  quorum: 2,
+  sloppy: 1,
+  strong: 2,
+  sorted: 1,
+  "sorted-strong": 1,
+};
 const PAUSE_MS = 40;
 const LISTING_SHARE = 0.02;
 /** Shorter than most faults, so that calls fail and leave writes in doubt. */
@@ -106,7 +114,14 @@ class Run {
       const wrote = history.some((op) => op.table === table && op.action.type !== "get" && op.outcome === "ok");
       if (!wrote) problems.push(`No write to the ${table} table succeeded, so nothing was shown about it`);
     }
-    const violations = [...judge(history, faults.skewMs), ...divergent];
+    const clocks = new PeerClocks({
+      epoch: workload.epoch,
+      peers: cluster.peers.map(({ address }) => address),
+      changes: faults.clockChanges,
+      quorum: settings.r === 1 ? 1 : 2,
+      errorMs: workload.clockErrorMs,
+    });
+    const violations = [...judge(history, clocks), ...divergent];
     return { settings, passed: violations.length + problems.length === 0, history, episodes, violations, problems };
   }
 
@@ -164,13 +179,14 @@ class Run {
   /** The keys whose replicas still differ after they have had time to repair themselves. */
   private async divergence(places: readonly Place[]): Promise<Violation[]> {
     const { cluster, clock } = this;
-    const check = async ({ table, key }: Place): Promise<Violation[]> => {
+    const check = async (place: Place): Promise<Violation[]> => {
+      const [table, key] = [place.table, keyOf(place)];
       const { replicas } = await cluster.db.where(key, table);
       const copies = replicas.map(async ({ address }) => ({
         peer: address,
         record: await cluster.storedRecord(address, table, key),
       }));
-      return checkConverged({ table, key }, await Promise.all(copies));
+      return checkConverged(place, await Promise.all(copies));
     };
     const deadline = clock.elapsed() + CONVERGE_MS;
     for (let left = places; ; await sleep(clock, CONVERGE_POLL_MS)) {

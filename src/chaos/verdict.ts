@@ -3,7 +3,7 @@ import { figuresByFault, formatMs, formatShare } from "./figures.js";
 import { describeViolation, type Violation } from "./history.js";
 import type { ChaosResult, ChaosSettings } from "./run.js";
 import { FAULT_KINDS } from "./schedule.js";
-import { TABLE_KINDS } from "./workload.js";
+import { TABLE_KINDS } from "./tables.js";
 
 /** The arguments that inject the same faults again. */
 export function replayArguments({ seed, peers, durationMs, faults, tables, r, w }: ChaosSettings): string {

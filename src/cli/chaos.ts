@@ -7,6 +7,7 @@ import { parseDuration } from "../base/units.js";
 import { figuresByFault, formatMs, formatShare } from "../chaos/figures.js";
 import type { ChaosEvent, ChaosResult, ChaosSettings } from "../chaos/run.js";
 import { FAULT_KINDS, type FaultKind } from "../chaos/schedule.js";
+import { TABLE_KINDS, type TableKind } from "../chaos/tables.js";
 import {
   describeSettings,
   faultTable,
@@ -15,7 +16,6 @@ import {
   replayArguments,
   shortestOfEachKind,
 } from "../chaos/verdict.js";
-import { TABLE_KINDS, type TableKind } from "../chaos/workload.js";
 import { EXIT_OTHER, reportFailuresAsJson } from "./failure.js";
 import { listOf, notEmpty, wholeNumber } from "./flags.js";
 import { invocation } from "./invocation.js";

@@ -4,6 +4,7 @@ import { systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
 import { type ConnectOptions, connectOver } from "../client/connect.js";
 import type { Database } from "../client/database.js";
+import type { Key } from "../ring/keys.js";
 import { WebSocketNetwork } from "../transport/websocket.js";
 import { Machine, type TestPeer, type TestPeerOptions } from "./machine.js";
 import { Conditions, PeerProxy } from "./proxy.js";
@@ -207,7 +208,7 @@ export class TestCluster {
    * A peer's own record of a key, straight from its store.
    * @internal
    */
-  storedRecord(peer: PeerName, table: string, key: string): Promise<string | undefined> {
+  storedRecord(peer: PeerName, table: string, key: Key): Promise<string | undefined> {
     return this.machine(peer).running().order("read", { table, key });
   }
 

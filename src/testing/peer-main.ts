@@ -3,7 +3,7 @@ import { defined, type ErrorCode, toRingletError } from "../base/errors.js";
 import { silentLog } from "../base/log.js";
 import { savedMap } from "../peer/saved-state.js";
 import { tableNamed } from "../ring/cluster-map.js";
-import { positionOf } from "../ring/position.js";
+import { type Key, positionIn } from "../ring/keys.js";
 import type { PeerOptions } from "../server/peer-options.js";
 import { type LaunchedPeer, launchPeer } from "../server/start-peer.js";
 import { networkAt, skewedClock } from "./surroundings.js";
@@ -45,10 +45,10 @@ const orders = {
   async skew(ms: number): Promise<void> {
     skewMs = ms;
   },
-  async read({ table, key }: { table: string; key: string }): Promise<string | undefined> {
+  async read({ table, key }: { table: string; key: Key }): Promise<string | undefined> {
     const { store } = peer();
-    const { id } = tableNamed(defined(savedMap.read(store), "a map"), table);
-    return store.get(positionOf(id, key))?.toString("base64");
+    const layout = tableNamed(defined(savedMap.read(store), "a map"), table);
+    return store.get(positionIn(layout, key))?.toString("base64");
   },
 };
 
