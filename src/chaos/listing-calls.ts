@@ -1,5 +1,6 @@
 import { type Random, randomBelow } from "../base/random.js";
 import type { ListedItem } from "../client/items.js";
+import type { Where } from "../client/listing/conditions.js";
 import type { Table } from "../client/table.js";
 import { answerOf, INDEXED, union } from "./documents.js";
 import type { Operation } from "./history.js";
@@ -59,7 +60,7 @@ export class ListingCalls {
     if (listing === "query") return this.planQuery(targets);
     if (listing === "scan") return { covered: targets, run: (table) => table.scan().toArray() };
     const { shelf, aisle } = INDEXED;
-    const where = listing === "local find" ? { shelf } : { aisle };
+    const where: Where = listing === "local find" ? { shelf } : { aisle };
     const covered = targets.filter(({ use }) => !UNINDEXED.includes(use));
     return { covered, run: (table) => table.find(where).toArray() };
   }
