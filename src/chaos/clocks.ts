@@ -31,7 +31,8 @@ const NEVER = Number.POSITIVE_INFINITY;
 
 /**
  * What each peer's wall clock can have shown at each time of a history. A history does not say which peers served a
- * call, so any `quorum` of them may have. Arguments named `from` and `to` are in the history's time.
+ * call, so any `quorum` of them may have. A wall time is counted from the history's start, so a true clock
+ * shows the history's own time.
  */
 export class PeerClocks {
   private readonly spans: Span[][];
@@ -50,19 +51,19 @@ export class PeerClocks {
 
   /** A wall time that every clock had reached throughout. */
   slowest(from: number, to: number): number {
-    return Math.min(...this.lowestOfEach(from, to));
+    const lowest = (span: Span): number => Math.max(from, span.from) + span.offsetMs;
+    return Math.min(...this.during(from, to).flat().map(lowest)) - this.record.errorMs;
   }
 
-  /** A wall time that some clock in every quorum had reached throughout. */
-  slowestQuorum(from: number, to: number): number {
-    return this.ofQuorum(this.lowestOfEach(from, to));
+  /** An offset that some clock in every quorum had throughout, or was ahead of. */
+  leastQuorumOffset(from: number, to: number): number {
+    const lowest = this.during(from, to).map((spans) => Math.min(...spans.map(({ offsetMs }) => offsetMs)));
+    return this.ofQuorum(lowest) - this.record.errorMs;
   }
 
-  /** A wall time that no clock passed. */
-  fastest(from: number, to: number): number {
-    const { epoch, errorMs } = this.record;
-    const highest = (span: Span): number => Math.min(to, span.to) + span.offsetMs;
-    return epoch + errorMs + Math.max(...this.during(from, to).flat().map(highest));
+  greatestOffset(from: number, to: number): number {
+    const spans = this.during(from, to).flat();
+    return Math.max(...spans.map(({ offsetMs }) => offsetMs)) + this.record.errorMs;
   }
 
   /** The first time in the history by which the clocks of a whole quorum may each have shown `wallTime`. */
@@ -75,18 +76,11 @@ export class PeerClocks {
   }
 
   private whenEachReaches(wallTime: number, from: number): number[] {
-    const { epoch, errorMs } = this.record;
     const within = (span: Span): number => {
-      const time = Math.max(from, span.from, wallTime - epoch - errorMs - span.offsetMs);
+      const time = Math.max(from, span.from, wallTime - this.record.errorMs - span.offsetMs);
       return time <= span.to ? time : NEVER;
     };
     return this.spans.map((spans) => Math.min(...spans.map(within)));
-  }
-
-  private lowestOfEach(from: number, to: number): number[] {
-    const { epoch, errorMs } = this.record;
-    const lowest = (span: Span): number => Math.max(from, span.from) + span.offsetMs;
-    return this.during(from, to).map((spans) => epoch - errorMs + Math.min(...spans.map(lowest)));
   }
 
   private during(from: number, to: number): Span[][] {

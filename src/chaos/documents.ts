@@ -13,7 +13,7 @@ export function documentOf(text: string): object {
 export function answerOf(item: { value?: unknown; expiresAt: Date | undefined } | undefined): Answer {
   const value = item?.value;
   const result = (value as { text?: string } | undefined)?.text ?? (value as Operation["result"]) ?? null;
-  return { result, expiresAt: item?.expiresAt?.getTime() };
+  return { result, expiresAt: item?.expiresAt };
 }
 
 export function union(sets: string[][]): string[] {

@@ -10,6 +10,8 @@ export interface Lifetime {
   readonly absentFrom: number;
 }
 
+/** A peer may count from readings of the others' clocks that it took this long before the call. */
+const READING_AGE_MS = 1000;
 const NEVER = Number.POSITIVE_INFINITY;
 export const ENDLESS: Lifetime = { earliest: NEVER, latest: NEVER, absentFrom: NEVER };
 /** Of a write in doubt that nobody saw. They all share it, so that the search need not tell them apart. */
@@ -20,19 +22,24 @@ export function ttlOf({ action }: Operation): number | undefined {
 }
 
 /**
- * The lifetime that a write can have given, if it took effect by `until`.
+ * The earliest wall time from which a call can have counted a ttl, if it took effect by `until`.
  *
- * On a quorum table a ttl starts at any one peer's clock. On a strong table it starts no earlier than the highest clock
- * of a majority. Any two majorities meet, so one clock runs for the whole ttl before a majority agrees that it is over,
- * and a slow clock cannot give a lock two holders.
+ * A ttl starts at the highest clock of a majority. Any two majorities meet, so one clock runs for the whole ttl before
+ * a majority agrees that it is over, and a slow clock cannot give a lock two holders.
  */
+export function earliestStart(start: number, until: number, clocks: PeerClocks): number {
+  return start + clocks.leastQuorumOffset(start - READING_AGE_MS, until);
+}
+
+/** The lifetime that a write can have given, if it took effect by `until`. */
 export function promisedLifetime(write: Operation, clocks: PeerClocks, until: number = write.end): Lifetime {
-  const { start, model } = write;
+  const { start } = write;
   const ttlMs = ttlOf(write);
   if (!ttlMs) return ENDLESS;
-  const earliest =
-    ttlMs + (model === "linearizable" ? clocks.slowestQuorum(start, until) : clocks.slowest(start, until));
-  const latest = ttlMs + clocks.fastest(start, until);
+  const earliest = earliestStart(start, until, clocks) + ttlMs;
+  // A reading of another peer's clock may be too high by its own round trip.
+  const asked = start - READING_AGE_MS;
+  const latest = until + clocks.greatestOffset(asked, until) + (until - asked) + ttlMs;
   return { earliest, latest, absentFrom: clocks.whenQuorumReaches(earliest, start) };
 }
 

@@ -39,7 +39,7 @@ export interface Operation extends Place {
   readonly outcome: "ok" | ErrorCode;
   /** What a get or an increment returned. */
   readonly result?: Value | readonly string[];
-  /** The wall time at which it said that this result expires. */
+  /** The result's `expiresAt`, counted from the history's start. */
   readonly expiresAt?: number | undefined;
   /** Why it failed. */
   readonly message?: string;

@@ -38,6 +38,11 @@ export function checkLinearizable(
     if (!write || !mayHaveHappened(write) || write.start > at.end) return [phantom(original(at), at.result, write)];
   }
   const core = smallestCore(calls, at, steps).map(original);
+  // A ttl can contradict an answer whether or not its write is among the culprits.
+  const subjects = core.flatMap(subjectsOf);
+  const isCause = (op: Operation): boolean =>
+    op.action.type === "put" && lifetimes.has(op) && subjects.includes(op.action.value) && !core.includes(op);
+  core.push(...operations.filter(isCause));
   const explanation = "No order of these operations gives their answers, whichever other writes took effect";
   return [violation("not linearizable", explanation, core.pop() as Operation, ...core)];
 }

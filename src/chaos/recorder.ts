@@ -13,7 +13,9 @@ export interface Subject extends Place {
   readonly model: Model;
 }
 
-export type Answer = Pick<Operation, "result" | "expiresAt">;
+export interface Answer extends Pick<Operation, "result"> {
+  readonly expiresAt?: Date | undefined;
+}
 
 /** Keeps apart two events that the clock gives one time, as the simulator's often does. */
 const TICK_MS = 1e-4;
@@ -54,7 +56,8 @@ export class Recorder {
     const begun = { table, key, sort, model, caller: id, action, start: this.now(), final, listing };
     try {
       const answer = await run(db.table(table));
-      this.history.push({ ...begun, end: this.now(), outcome: "ok", ...answer });
+      const expiresAt = answer?.expiresAt && answer.expiresAt.getTime() - this.epoch;
+      this.history.push({ ...begun, end: this.now(), outcome: "ok", result: answer?.result, expiresAt });
       return undefined;
     } catch (error) {
       const { code, message } = toRingletError(error);

@@ -1,4 +1,5 @@
 import type { PeerClocks } from "./clocks.js";
+import { earliestStart } from "./expiry.js";
 import { mayHaveHappened, type Operation, type Violation, violation } from "./history.js";
 
 /** How long an item promises to remember an idempotency key. */
@@ -26,7 +27,7 @@ export function mergeRepeats(all: readonly Operation[], clocks: PeerClocks): Mer
 function merge(calls: readonly Operation[], clocks: PeerClocks, { operations, violations }: Merged): void {
   const start = Math.min(...calls.map((call) => call.start));
   const [answered, ...repeats] = calls.filter(({ outcome }) => outcome === "ok");
-  const remembered = clocks.slowestQuorum(start, answered?.end ?? Number.POSITIVE_INFINITY) + REMEMBERED_MS;
+  const remembered = earliestStart(start, answered?.end ?? Number.POSITIVE_INFINITY, clocks) + REMEMBERED_MS;
   const lapse = clocks.whenAnyReaches(remembered, start);
   const first = answered ?? (calls[0] as Operation);
   operations.push({ ...first, start });

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { type Random, randomBelow, seededRandom } from "../../src/base/random.js";
+import { TRUE_CLOCKS } from "../../src/chaos/clocks.js";
 import type { Action, Operation, Value } from "../../src/chaos/history.js";
 import { checkLinearizable } from "../../src/chaos/linearizable.js";
 import { operationsOn, refused, unknown, unmet } from "./histories.js";
@@ -149,5 +150,5 @@ test.each([0, 1])(
 
 test("says so when it cannot decide, and does not pass the history", () => {
   const tangle = Array.from({ length: 40 }, (_, i) => put(0, 1, `v${i}`));
-  expect(checkLinearizable(tangle, 10_000)).toMatchObject([{ kind: "too tangled to judge" }]);
+  expect(checkLinearizable(tangle, TRUE_CLOCKS, 10_000)).toMatchObject([{ kind: "too tangled to judge" }]);
 });

@@ -4,7 +4,7 @@ import type { Operation } from "../../src/chaos/history.js";
 import { checkConverged, judge } from "../../src/chaos/judge.js";
 import { final, operationsOn, refused, unknown, unmet } from "./histories.js";
 
-const kinds = (history: Operation[], skewMs = 0) => judge(history, skewMs).map(({ kind }) => kind);
+const kinds = (history: Operation[]) => judge(history).map(({ kind }) => kind);
 
 describe("a register", () => {
   const { op, put, remove, get } = operationsOn("register");
@@ -18,7 +18,7 @@ describe("a register", () => {
     ["a write in doubt, never", [put(0, 1, "a"), put(2, 3, "b", unknown), get(4, 5, "a", final)]],
     ["a raised write, twice", [put(0, 20, "a"), get(1, 2, "a"), put(3, 4, "b"), get(5, 6, "b"), get(7, 8, "a")]],
     ["a delete in doubt", [remove(0, 1, unknown), put(2, 3, "a"), get(4, 5, null)]],
-    ["a value until it expires", [expiring(0, 10), get(105, 106, "a"), get(107, 108, null)]],
+    ["a value until it expires", [expiring(0, 10), get(105, 106, "a", { expiresAt: 107 }), get(107, 108, null)]],
   ])("may show %s", (_, history) => expect(kinds(history)).toEqual([]));
 
   test.each<[string, Operation[]]>([
@@ -30,17 +30,13 @@ describe("a register", () => {
     ["delete that returned", [put(0, 1, "a"), remove(2, 3), get(4, 5, null), get(6, 7, "a")]],
     ["delete that returned", [put(0, 1, "a"), remove(2, 3), get(6, 7, "a", final)]],
     ["read that went backwards", [put(0, 1, "a"), put(2, 9, "b"), get(3, 4, "b"), get(5, 6, "a")]],
-    ["expired value", [expiring(0, 10), get(111, 112, "a")]],
+    ["expired value", [expiring(0, 10), get(111, 112, "a", { expiresAt: 110 })]],
     ["phantom value", [get(0, 1, "a")]],
     ["phantom value", [get(0, 1, "a"), put(2, 3, "a")]],
     ["phantom value", [put(0, 1, "a", refused), get(2, 3, "a")]],
     ["unexpected error", [put(0, 1, "a", unmet)]],
   ])("%s is caught, and needs every operation shown (%#)", (kind, history) => {
     expect(judge(history)).toMatchObject([{ kind, history }]);
-  });
-
-  test("skew widens the time of an expiry both ways", () => {
-    expect(kinds([expiring(0, 10), get(50, 51, null), get(160, 161, "a")], 60)).toEqual([]);
   });
 
   test("the offending history leaves out what does not bear on it", () => {
