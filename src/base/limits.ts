@@ -4,6 +4,8 @@ const MAX_KEY_BYTES = 1024;
 const MAX_SORT_BYTES = 512;
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_CONFLICTS = 100;
+/** Each coordinator admits `MAX_CONFLICTS` by its own copy, so merging leaves more, which must restore and import. */
+export const MAX_LOADED_CONFLICTS = 10_000;
 
 export function checkKeyBytes(length: number): void {
   if (length < 1) throw new RingletError("invalid", "The key is empty: a key has 1 to 1,024 bytes");

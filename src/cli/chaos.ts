@@ -1,5 +1,5 @@
 import { access, constants, stat, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, sep } from "node:path";
 import type { Command } from "commander";
 import { messageOf, RingletError } from "../base/errors.js";
 import { randomBelow, systemRandom } from "../base/random.js";
@@ -102,9 +102,10 @@ function settingsOf({ peers, duration, seed, faults, tables, r, w }: ChaosFlags)
 /** Finding out after the run would waste it. */
 async function checkWritable(file: string): Promise<void> {
   try {
+    if (file === "-") throw new Error("standard output carries the verdict, so name a file");
     const existing = await stat(file).catch(() => undefined);
-    if (existing?.isDirectory()) throw new Error("it is a folder");
-    await access(existing ? file : dirname(file), constants.W_OK);
+    if (existing?.isDirectory() || file.endsWith(sep)) throw new Error("it is a folder");
+    await access(existing ? file : `${dirname(file)}${sep}`, constants.W_OK);
   } catch (error) {
     throw new RingletError("invalid", `Cannot write the report to ${file} (${messageOf(error)}): choose another path`);
   }

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { RingletError } from "../base/errors.js";
 import { checkCredentials } from "../client/credentials.js";
 import { readPrivateFile } from "../server/private-file.js";
@@ -6,6 +6,7 @@ import { newSecretFile, Secrets } from "../server/secrets.js";
 import { readAuthority } from "../server/security.js";
 import type { Credentials } from "../transport/websocket.js";
 import type { ClusterFlags } from "./flags.js";
+import { print } from "./terminal.js";
 
 export function credentialsOf({ tokenFile, tlsCa, insecureNoTls }: ClusterFlags): Credentials {
   const token = tokenFile
@@ -22,10 +23,20 @@ function tokenIn(text: string): string {
 }
 
 export function createSecretFile(path: string): void {
+  if (path === "-") {
+    process.stdout.write(newSecretFile());
+    return;
+  }
   try {
     writeFileSync(path, newSecretFile(), { flag: "wx", mode: 0o600, flush: true });
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
-    throw new RingletError("invalid", `${path} exists, and a cluster may depend on it: choose another name`);
+    const { code, syscall } = error as NodeJS.ErrnoException;
+    if (code === "EEXIST")
+      throw new RingletError("invalid", `${path} exists, and a cluster may depend on it: choose another name`);
+    if (syscall === "open") throw new RingletError("invalid", `Cannot write ${path} (${code})`);
+    // Part of a file would lack some secrets, and would be in the way of the next attempt.
+    rmSync(path, { force: true });
+    throw error;
   }
+  print(`Wrote ${path}. Give every peer a copy as --secret-file, and applications only the client secret.`);
 }

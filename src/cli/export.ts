@@ -1,9 +1,9 @@
-import { pipeline } from "node:stream/promises";
 import { csvHeader, csvRowsOf } from "../transfer/csv-export.js";
 import { chunksOf } from "../transfer/export.js";
 import { lineOf } from "../transfer/json-lines.js";
 import { withCluster } from "./connection.js";
 import type { ClusterFlags } from "./flags.js";
+import { isStandardErrorMixedIn, writeStandardOutput } from "./output.js";
 import { withProgress } from "./progress.js";
 import { counted, printableLines } from "./terminal.js";
 
@@ -15,21 +15,17 @@ interface ExportFlags extends ClusterFlags {
 export function exportTable(flags: ExportFlags): Promise<void> {
   const isCsv = flags.format === "csv";
   const { isTTY } = process.stdout;
+  const showsProgress = !isTTY && !isStandardErrorMixedIn();
   return withProgress((show) =>
     withCluster(flags, async (db) => {
       const info = await db.describeTable(flags.table);
-      async function* texts(): AsyncGenerator<string> {
-        if (isCsv) yield `${csvHeader(info.sort !== undefined)}\n`;
-        let items = 0;
-        for await (const chunk of chunksOf(db, info, isCsv ? csvRowsOf : lineOf)) {
-          items += chunk.items;
-          if (!isTTY && chunk.items < items) show(counted(items, "item"));
-          yield isTTY ? printableLines(chunk.text.replaceAll("\r\n", "\n")) : chunk.text;
-        }
+      if (isCsv) await writeStandardOutput(`${csvHeader(info.sort !== undefined)}\n`);
+      let items = 0;
+      for await (const chunk of chunksOf(db, info, isCsv ? csvRowsOf : lineOf)) {
+        items += chunk.items;
+        if (showsProgress && chunk.items < items) show(counted(items, "item"));
+        await writeStandardOutput(isTTY ? printableLines(chunk.text.replaceAll("\r\n", "\n")) : chunk.text);
       }
-      await pipeline(texts, process.stdout, { end: false }).catch((error: NodeJS.ErrnoException) => {
-        if (error.code !== "EPIPE") throw error;
-      });
     }),
   );
 }

@@ -15,6 +15,7 @@ const EXIT_CODES: Partial<Record<ErrorCode, number>> = {
 };
 
 let asJson = false;
+let reported: unknown;
 
 export function reportFailuresAsJson(): void {
   asJson = true;
@@ -22,6 +23,9 @@ export function reportFailuresAsJson(): void {
 
 /** Sets the exit code and lets the process end by itself, as `process.exit` can cut piped output short. */
 export function reportFailure(error: unknown): void {
+  // A failure of standard output comes both from the stream and from the command that was writing.
+  if (error === reported) return;
+  reported = error;
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : EXIT_USAGE;
     return;

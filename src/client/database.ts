@@ -7,6 +7,7 @@ import type { Status } from "../peer/status-schema.js";
 import type { HotReport } from "../rebalance/hot-view.js";
 import { type ClusterMap, DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
+import { isStaged } from "../ring/staging.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
@@ -28,7 +29,7 @@ export class Database extends Table {
     return new Table<T>(this.session, name);
   }
 
-  /** Succeeds if an identical table exists. */
+  /** A table that exists need only have the options given, so an application can call this at every start. */
   async createTable<T = unknown>(name: string, options: TableRequest = {}): Promise<Table<T>> {
     parseTableRequest(options);
     await this.change(createTableCall, { name, options });
@@ -52,12 +53,12 @@ export class Database extends Table {
   }
 
   /**
-   * As the map has them, without the hidden tables of global indexes.
+   * As the map has them, without the hidden tables of global indexes and of restores.
    * @internal
    */
   async userTables(): Promise<ClusterMap["tables"]> {
     return (await this.latest()).map.tables
-      .filter(({ indexOf }) => indexOf === undefined)
+      .filter((table) => table.indexOf === undefined && !isStaged(table))
       .sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 

@@ -49,6 +49,14 @@ export class Table<T = unknown> {
     readonly name: string,
   ) {}
 
+  /**
+   * For tools that make calls of their own.
+   * @internal
+   */
+  get origin(): Session {
+    return this.session;
+  }
+
   get(key: Key, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
   get<V = T>(key: Key, options?: GetOptions<V>): Promise<Item<V> | undefined>;
   get<V>(key: Key, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {
@@ -179,7 +187,7 @@ export class Table<T = unknown> {
     );
   }
 
-  /** Resolves once the index is built, while the table stays in use. Succeeds if an identical one exists. */
+  /** Resolves once the index is built, while the table stays in use. One that exists need only have the options given. */
   createIndex(field: string, options: IndexOptions = NO_OPTIONS): Promise<void> {
     return createIndex(this.session, this.name, field, options);
   }

@@ -1,5 +1,5 @@
 import { RingletError } from "../base/errors.js";
-import { MAX_CONFLICTS } from "../base/limits.js";
+import { MAX_CONFLICTS, MAX_LOADED_CONFLICTS } from "../base/limits.js";
 import { randomNumericId } from "../base/random.js";
 import { holdersOf, type Range, type Table } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
@@ -8,9 +8,10 @@ import type { Content } from "../storage/content.js";
 import { type Context, type Dot, highestTimeIn } from "../storage/context.js";
 import { decodeSet, encodePlain, encodeSet, type RecordBytes } from "../storage/record.js";
 import { compareStamps, type Stamp } from "../storage/stamp.js";
-import { EMPTY_SET, writeAfter } from "../storage/version-set.js";
+import { EMPTY_SET, type VersionSet, writeAfter } from "../storage/version-set.js";
 import { answerWith } from "../transport/handlers.js";
 import type { Waiter } from "../transport/link.js";
+import type { WriteRequest } from "./conflict-calls.js";
 import type { Basis, GetReply, ItemRequest, PutReply, PutRequest } from "./item-calls.js";
 import type { PageReply, PageRequest } from "./listing/calls.js";
 import { listPage } from "./listing/page-round.js";
@@ -24,6 +25,8 @@ import { type RoundParts, WriteRound } from "./write-round.js";
 
 /** As many as fit in the longest version that a peer takes. */
 const MAX_CONTEXT_ENTRIES = 4000;
+/** As much as a line of a backup holds. A larger record might not fit in a frame between peers. */
+const MAX_LOADED_BYTES = 256 * 1024 * 1024;
 
 /** Issues one actor's dots. A vector entry claims all earlier ones, so the actor changes when any may be forgotten. */
 class Actor {
@@ -89,7 +92,7 @@ export class QuorumCoordinator {
     answerWith(listPage(parts, range, request, { quorum, read, now: parts.clock.now() }), caller);
   }
 
-  put(table: Table, range: Range, request: PutRequest, caller: Waiter<PutReply, void>): void {
+  put(table: Table, range: Range, request: WriteRequest, caller: Waiter<PutReply, void>): void {
     const { parts } = this;
     const { position, stamp, after } = request;
     const now = parts.clock.now();
@@ -108,7 +111,7 @@ export class QuorumCoordinator {
     if (parts.store.failure === undefined) parts.store.checkRoom();
 
     const content = vetExpiry(request.ttlMs > 0 ? expiring(request.content, now + request.ttlMs) : request.content);
-    const dotted = after && this.writeAfter(ownPlace(parts, range, position), request, after, content);
+    const dotted = after && this.writeAfter(table, ownPlace(parts, range, position), request, after, content);
     const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);
     // A joiner may be told to leave at once, so a write must not rest on its copy alone.
@@ -128,19 +131,25 @@ export class QuorumCoordinator {
     }
   }
 
-  private writeAfter(place: Position, { position, stamp }: PutRequest, after: Context, content: Content): Dotted {
-    const { store, hints } = this.parts;
+  private writeAfter(table: Table, place: Position, request: WriteRequest, after: Context, content: Content): Dotted {
+    const { position, stamp, others } = request;
+    const { store, hints, clock } = this.parts;
     if (stamp.time <= highestTimeIn(after)) {
       throw new RingletError("invalid", "A write's stamp must be above the version that it comes after");
     }
     const stored = store.latest(place);
     const held = stored ? decodeSet(stored) : EMPTY_SET;
-    const dot =
+    const nextDot = (): Dot =>
       place === position
         ? this.asReplica.nextDot(store.losses + store.droppedSpans, [held.context, after])
         : this.asStandIn.nextDot(store.losses + hints.drops, [held.context, after]);
-    const { set, version } = writeAfter(held, after, stamp, content, dot);
-    if (set.versions.length > Math.max(MAX_CONFLICTS, held.versions.length)) {
+    let { set, version } = writeAfter(held, after, stamp, content, nextDot());
+    for (const other of others ?? []) {
+      vetWrite(table, { position, stamp: other.stamp }, clock.now());
+      ({ set } = writeAfter(set, after, other.stamp, vetExpiry(other.content), nextDot()));
+    }
+    if (others) checkLoaded(set);
+    else if (set.versions.length > Math.max(MAX_CONFLICTS, held.versions.length)) {
       throw new RingletError(
         "too-large",
         `The key already has ${MAX_CONFLICTS} conflicting values: read it, and write after the version that the read gives`,
@@ -158,6 +167,14 @@ export class QuorumCoordinator {
 
 export function isSloppy(table: Table, request: ItemRequest): boolean {
   return request.sloppy ?? table.options.sloppy;
+}
+
+/** A retry that reached two coordinators is held twice under one stamp, and must count once. */
+function checkLoaded({ versions }: VersionSet): void {
+  const sizes = new Map(versions.map(({ stamp, content }) => [`${stamp.time} ${stamp.origin}`, content.bytes.length]));
+  const bytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
+  if (sizes.size <= MAX_LOADED_CONFLICTS && bytes <= MAX_LOADED_BYTES) return;
+  throw new RingletError("too-large", "A key is loaded with 10,000 conflicting values at most, of 256 MiB together");
 }
 
 function entriesIn({ vector, dots }: Context): number {

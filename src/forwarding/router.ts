@@ -2,6 +2,7 @@ import { doubtful, isTransient, RingletError, toRingletError } from "../base/err
 import { holdersOf, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
+import { addConflictsCall } from "./conflict-calls.js";
 import { serveCopies } from "./direct/replica.js";
 import { serveWallTime } from "./expiry.js";
 import { Forward } from "./forward.js";
@@ -26,6 +27,7 @@ export function serveQuorumTables(parts: RoundParts): void {
   onItem(parts, pageCall, "quorum", hereOrForward(parts, pageCall, coordinator.page.bind(coordinator)));
   onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
   onItem(parts, putCall, "quorum", hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
+  onItem(parts, addConflictsCall, "quorum", hereOrForward(parts, addConflictsCall, coordinator.put.bind(coordinator)));
   serveCopies(parts);
 }
 

@@ -1,4 +1,5 @@
 import { RingletError } from "../base/errors.js";
+import { addConflictsCall } from "../forwarding/conflict-calls.js";
 import { afterDoubt } from "../forwarding/forward.js";
 import { type Addressed, type GetReply, getCall, putCall } from "../forwarding/item-calls.js";
 import { pageCall, searchCall, strongPageCall } from "../forwarding/listing/calls.js";
@@ -91,6 +92,7 @@ export function relayingTo(session: Session): Handlers {
 
   serve(getCall, (request) => new RelayedGet(session, request.position, request));
   relayItems(putCall, false, "writes");
+  relayItems(addConflictsCall, false, "writes");
   relayItems(pageCall, false, "reads");
   relayItems(strongGetCall, true, "reads");
   relayItems(changeItemCall, true, "writes");

@@ -35,3 +35,8 @@ export const createIndexCall = changeCall(
   "client",
 );
 export const dropIndexCall = changeCall(127, "drop-index", v.number());
+export const swapTablesCall = changeCall(
+  128,
+  "swap-tables",
+  v.array(v.object({ staged: v.number(), name: v.string(), replaces: v.optional(v.number()) })),
+);

@@ -5,9 +5,17 @@ import type { Agreement } from "../gossip/agreement.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { createIndex, dropIndex } from "../ring/index-edits.js";
 import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
+import { swapTables } from "../ring/staging.js";
 import { parseTableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
-import { alterTableCall, createIndexCall, createTableCall, dropIndexCall, dropTableCall } from "./admin-calls.js";
+import {
+  alterTableCall,
+  createIndexCall,
+  createTableCall,
+  dropIndexCall,
+  dropTableCall,
+  swapTablesCall,
+} from "./admin-calls.js";
 
 export function topologyOf({ maps, membership }: Parts): Topology {
   const map = maps.latest;
@@ -63,7 +71,8 @@ export function serveTables(parts: Parts, agreement: Agreement): void {
     createIndex(map, table, field, options),
   );
   serveChange(parts, agreement, dropIndexCall, dropIndex);
+  serveChange(parts, agreement, swapTablesCall, swapTables);
   serveChange(parts, agreement, dropTableCall, (map, { name, id }) =>
-    map.tables.some((table) => table.id === id) ? dropTable(map, name) : undefined,
+    map.tables.some((table) => table.id === id && table.name === name) ? dropTable(map, name) : undefined,
   );
 }

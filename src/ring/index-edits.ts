@@ -29,8 +29,9 @@ export function parseIndexRequest(input: unknown = {}): IndexRequest {
   throw new RingletError("invalid", result.issues[0].message);
 }
 
+/** An index that exists need only have the options that are asked for. */
 export function createIndex(map: ClusterMap, name: string, field: string, request: unknown): ClusterMap | undefined {
-  const { type = "string", global } = parseIndexRequest(request);
+  const { type, global } = parseIndexRequest(request);
   if (field.length > 200 || !/^[^.=<>\p{Cc}]+(\.[^.=<>\p{Cc}]+)*$/u.test(field) || !field.isWellFormed()) {
     throw new RingletError(
       "invalid",
@@ -39,18 +40,23 @@ export function createIndex(map: ClusterMap, name: string, field: string, reques
   }
   const table = tableNamed(map, name);
   const existing = table.indexes.find((index) => index.field === field);
-  if (existing && existing.type === type && existing.global === global) return undefined;
+  if (existing && (type ?? existing.type) === existing.type && (global ?? existing.global) === existing.global)
+    return undefined;
   if (existing)
     throw new RingletError("invalid", `${name} already has another kind of index on ${field}: drop it first`);
   if (table.indexes.length >= MAX_INDEXES)
     throw new RingletError("invalid", `A table has ${MAX_INDEXES} indexes at most`);
-  const index: Index = { id: map.epoch + 1, field, type, ...(global && { global }), built: false };
+  const index: Index = { id: map.epoch + 1, field, type: type ?? "string", ...(global && { global }), built: false };
   const tables = withIndexes(map, table, [...table.indexes, index]);
   if (!global) return nextMap(map, { tables });
   const options = optionsFor({ replicas: table.options.replicas, ordered: global === "ordered" });
-  // No table that a user can name has a slash in it.
-  const entries = { ...newTable(index.id, `${name}/${field}`, options, map.members), indexOf: table.id };
+  const entries = { ...newTable(index.id, entriesName(name, field), options, map.members), indexOf: table.id };
   return nextMap(map, { tables: [...tables, entries] });
+}
+
+/** The name of a global index's table. No table that a user can name has a slash in it. */
+export function entriesName(table: string, field: string): string {
+  return `${table}/${field}`;
 }
 
 export function dropIndex(map: ClusterMap, id: number): ClusterMap | undefined {

@@ -13,7 +13,7 @@ import {
 } from "./cluster-map.js";
 import { nextMap } from "./next-map.js";
 import { firstRing } from "./planner.js";
-import { alteredOptions, checkTableName, optionsFor, type TableRequest } from "./table-request.js";
+import { alteredOptions, checkTableName, optionsFor, type TableRequest, unmetOptions } from "./table-request.js";
 
 export type Applicant = Omit<Member, "state">;
 
@@ -45,12 +45,14 @@ export function addMember(map: ClusterMap, applicant: Applicant): ClusterMap | u
   return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining")] });
 }
 
+/** A table that exists need only have the options that are asked for: an operator may have altered the others. */
 export function createTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
   checkTableName(name);
-  const options = optionsFor(request);
   const existing = map.tables.find((table) => table.name === name);
-  if (!existing) return nextMap(map, { tables: [...map.tables, newTable(map.epoch + 1, name, options, map.members)] });
-  const differing = differences(existing.options, options);
+  if (!existing) {
+    return nextMap(map, { tables: [...map.tables, newTable(map.epoch + 1, name, optionsFor(request), map.members)] });
+  }
+  const differing = unmetOptions(existing.options, request);
   if (differing.length === 0) return undefined;
   throw new RingletError(
     "invalid",
@@ -72,10 +74,13 @@ export function alterTable(map: ClusterMap, name: string, request: TableRequest)
 
 export function dropTable(map: ClusterMap, name: string): ClusterMap {
   const dropped = tableNamed(map, name);
-  if (name === DEFAULT_TABLE) {
-    throw new RingletError("invalid", `The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
-  }
+  checkDroppable(name);
   return nextMap(map, { tables: map.tables.filter((table) => table !== dropped && table.indexOf !== dropped.id) });
+}
+
+export function checkDroppable(name: string): void {
+  if (name !== DEFAULT_TABLE) return;
+  throw new RingletError("invalid", `The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
 }
 
 export function setRebalance(map: ClusterMap, settings: Partial<RebalanceSettings>): ClusterMap | undefined {

@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
 import { RingletError } from "../base/errors.js";
 import { parseSize } from "../base/units.js";
 import { PARTITIONINGS, type Partitioning, type TableOptions } from "./cluster-map.js";
 import { positionOf } from "./position.js";
+import { majority } from "./quorum.js";
 
 /** A table's options as a user writes them. Parsing changes nothing in one, so it can be sent on and parsed again. */
 export interface TableRequest {
@@ -117,13 +119,27 @@ export function optionsFor(input: TableRequest): TableOptions {
   return {
     ...options,
     splitSize: splitBytes(splitSize ?? DEFAULT_SPLIT_SIZE),
-    ...(splitAt.length > 0 && { splitAt: [...new Set(splitAt)].sort() }),
+    ...(splitAt.length > 0 && { splitAt: splitKeys(splitAt) }),
   };
 }
 
 /** The request that makes a table with these options. */
 export function requestFor({ splitSize, ...options }: TableOptions): TableRequest {
   return parseTableRequest({ ...options, splitSize: splitSize === undefined ? undefined : `${splitSize}B` });
+}
+
+/** The names of the options that a request gives and that a table does not have. */
+export function unmetOptions(options: TableOptions, input: TableRequest): string[] {
+  const { splitSize, splitAt, ...request } = parseTableRequest(input);
+  const asked = {
+    ...request,
+    ...(splitSize !== undefined && { splitSize: splitBytes(splitSize) }),
+    ...(splitAt && { splitAt: splitKeys(splitAt) }),
+  };
+  const quorum = options.strong ? undefined : majority(options.replicas);
+  const { r = quorum, w = quorum } = options;
+  const actual: Record<string, unknown> = { ...options, r, w, splitAt: options.splitAt ?? [] };
+  return Object.entries(asked).flatMap(([name, value]) => (isDeepStrictEqual(value, actual[name]) ? [] : name));
 }
 
 export function alteredOptions(options: TableOptions, input: TableRequest): TableOptions {
@@ -161,6 +177,10 @@ function checkQuorums(request: Pick<TableRequest, "r" | "w" | "sloppy" | "strong
     "invalid",
     `${name} is ${asked}, but replicas is ${replicas}: lower ${name} or raise replicas`,
   );
+}
+
+function splitKeys(keys: readonly string[]): string[] {
+  return [...new Set(keys)].sort();
 }
 
 function splitBytes(text: string): number {

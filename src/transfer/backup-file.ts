@@ -41,6 +41,7 @@ export async function* readBackup(input: Bytes): AsyncGenerator<Section> {
   const hash = createHash("sha256");
   let definition: Definition | undefined;
   let sections: Section[] = [];
+  const names = new Set<string>();
   let hasBegun = false;
   let hasEnded = false;
   let items = 0;
@@ -55,6 +56,8 @@ export async function* readBackup(input: Bytes): AsyncGenerator<Section> {
       return;
     } else if (text.startsWith('{"table":') || !definition) {
       definition = v.parse(definitionSchema, parseJson(text));
+      if (names.has(definition.table)) throw new Error(`It defines the table ${definition.table} twice`);
+      names.add(definition.table);
       sections.push({ definition, entries: [] });
     } else {
       if (sections.length === 0) sections.push({ definition, entries: [] });

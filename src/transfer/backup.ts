@@ -1,17 +1,18 @@
 import { createHash } from "node:crypto";
-import { open, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { RingletError } from "../base/errors.js";
+import { MAX_LOADED_CONFLICTS } from "../base/limits.js";
 import type { Database } from "../client/database.js";
 import { describeTable } from "../client/descriptions.js";
+import type { Row } from "../client/listing/listing.js";
 import { RELEASE } from "../peer/release.js";
 import type { Table } from "../ring/cluster-map.js";
+import { keyAt } from "../ring/keys.js";
 import { requestFor } from "../ring/table-request.js";
-import { PRIVATE_FILE, syncDirectory } from "../storage/durable-file.js";
 import { BACKUP_FORMAT, type Definition } from "./backup-file.js";
 import { chunksOf } from "./export.js";
 import { lineOf } from "./json-lines.js";
+import { MAX_LINE_LENGTH } from "./text.js";
 
 export interface BackedUp {
   readonly tables: number;
@@ -24,43 +25,46 @@ export interface BackedUp {
 const HANDOVER_WAIT_MS = 10_000;
 const POLL_MS = 200;
 
-/** The file appears only once it is whole and on disk. */
-export async function backUp(db: Database, path: string, onProgress: (items: number) => void): Promise<BackedUp> {
+/** Hands the text to `write`, a piece at a time. */
+export async function backUp(
+  db: Database,
+  write: (text: string) => Promise<void>,
+  onProgress: (items: number) => void,
+): Promise<BackedUp> {
   const silent = await awaitStandIns(db);
   const tables = await db.userTables();
-  const partial = `${path}.${process.pid}.partial`;
-  const file = await open(partial, "w", PRIVATE_FILE).catch((error: NodeJS.ErrnoException) => {
-    throw new RingletError("invalid", `Cannot write a file in ${dirname(path)} (${error.code})`);
-  });
   const hash = createHash("sha256");
   const append = (text: string): Promise<void> => {
     hash.update(text);
-    return file.appendFile(text);
+    return write(text);
   };
-  try {
-    await append(
-      `${JSON.stringify({ ringlet: "backup", format: BACKUP_FORMAT, release: RELEASE, began: new Date() })}\n`,
-    );
-    let items = 0;
-    for (const table of tables) {
-      await append(`${JSON.stringify(definitionOf(table))}\n`);
-      for await (const chunk of chunksOf(db, describeTable(table), lineOf)) {
-        await append(chunk.text);
-        items += chunk.items;
-        onProgress(items);
-      }
+  await append(
+    `${JSON.stringify({ ringlet: "backup", format: BACKUP_FORMAT, release: RELEASE, began: new Date() })}\n`,
+  );
+  let items = 0;
+  for (const table of tables) {
+    await append(`${JSON.stringify(definitionOf(table))}\n`);
+    for await (const chunk of chunksOf(db, describeTable(table), restorableLineOf)) {
+      await append(chunk.text);
+      items += chunk.items;
+      onProgress(items);
     }
-    const sha256 = hash.digest("hex");
-    await file.appendFile(`${JSON.stringify({ items, sha256 })}\n`);
-    await file.sync();
-    await rename(partial, path);
-    await syncDirectory(dirname(path));
-    const silentStandIns = tables.some(({ options }) => options.sloppy) ? silent : [];
-    return { tables: tables.length, items, sha256, silentStandIns };
-  } finally {
-    await file.close();
-    await rm(partial, { force: true });
+    // A scan finds its table by name, so it may have read one that took the place of the table defined above.
+    if (!db.origin.map.tables.some(({ id }) => id === table.id))
+      throw new RingletError("no-such-table", `${table.name} was replaced during the backup: run it again`);
   }
+  const sha256 = hash.digest("hex");
+  await write(`${JSON.stringify({ items, sha256 })}\n`);
+  const silentStandIns = tables.some(({ options }) => options.sloppy) ? silent : [];
+  return { tables: tables.length, items, sha256, silentStandIns };
+}
+
+/** A line that no restore can read would spoil the whole backup, and nobody would know until it was needed. */
+function restorableLineOf(row: Row, table: Table): string {
+  const line = lineOf(row, table);
+  if (line.length <= MAX_LINE_LENGTH && row.reading.contents.length <= MAX_LOADED_CONFLICTS) return line;
+  const key = JSON.stringify(keyAt(table, row.position));
+  throw new RingletError("conflict", `${key} of ${table.name} has more conflicts than a backup holds: resolve them`);
 }
 
 export function definitionOf({ name, options, indexes }: Table): Definition {

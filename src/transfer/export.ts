@@ -13,9 +13,9 @@ export interface Chunk {
 }
 
 /** Every live item of a table. It reads enough replicas to meet every write that the table's own `w` acknowledged. */
-export function scanWhole(db: Database, { name, strong, replicas, r, w }: TableInfo): Listing<unknown> {
+export function scanWhole(db: Database, { name, strong, replicas, r, w }: TableInfo, limit?: number): Listing<unknown> {
   const needed = Math.max(majority(replicas), replicas - w + 1);
-  return db.table(name).scan({ r: strong || r >= needed ? undefined : needed, raw: true });
+  return db.table(name).scan({ r: strong || r >= needed ? undefined : needed, raw: true, limit });
 }
 
 export async function* chunksOf(

@@ -1,7 +1,7 @@
 // One item a line, exactly: as `export` and `backup` write it, and `import` and `restore` read it.
 import * as v from "valibot";
 import { messageOf, RingletError } from "../base/errors.js";
-import { MAX_CONFLICTS } from "../base/limits.js";
+import { MAX_LOADED_CONFLICTS } from "../base/limits.js";
 import type { Row } from "../client/listing/listing.js";
 import { encodeBytes, encodeValue, trueToKind } from "../client/values.js";
 import { childSources, memberSources } from "../http/json-source.js";
@@ -51,8 +51,13 @@ const itemSchema = v.strictObject(
     key: v.string("key must be a string"),
     sort: v.optional(v.union([v.string(), v.number()], "sort must be a string or a number")),
     ...contentFields,
-    // Merging replicas can leave more conflicts than one coordinator accepts.
-    conflicts: v.optional(v.pipe(v.array(contentSchema), v.nonEmpty(), v.maxLength(15 * MAX_CONFLICTS))),
+    conflicts: v.optional(
+      v.pipe(
+        v.array(contentSchema),
+        v.nonEmpty(),
+        v.maxLength(MAX_LOADED_CONFLICTS, "An item has 10,000 conflicts at most"),
+      ),
+    ),
     // `scan --json` prints it, and it means nothing in another table.
     version: v.optional(v.string()),
   },

@@ -1,4 +1,6 @@
 import { RingletError } from "../base/errors.js";
+import { addConflicts } from "../client/conflicts.js";
+import type { PutOptions } from "../client/options.js";
 import type { Table } from "../client/table.js";
 import type { Key } from "../ring/keys.js";
 import type { Entry } from "./json-lines.js";
@@ -7,6 +9,8 @@ import { atLine } from "./text.js";
 export interface NumberedEntry extends Entry {
   readonly line: number;
 }
+
+export type LoadOptions = Pick<PutOptions, "w" | "sloppy">;
 
 const MAX_WRITES = 512;
 const MAX_WRITE_BYTES = 8 * 1024 * 1024;
@@ -20,7 +24,7 @@ export class Loader {
   private wake: (() => void) | undefined;
 
   /** Throws the first failure so far, naming its line. */
-  async add(table: Table, entries: readonly NumberedEntry[]): Promise<void> {
+  async add(table: Table, entries: readonly NumberedEntry[], options: LoadOptions = {}): Promise<void> {
     for (const entry of entries) {
       const id = idOf(entry.key);
       while (this.underWay.size >= MAX_WRITES || this.bytes >= MAX_WRITE_BYTES || this.underWay.has(id))
@@ -34,7 +38,7 @@ export class Loader {
         this.bytes -= bytes;
         this.wake?.();
       };
-      store(table, entry).then(
+      store(table, entry, options).then(
         () => {
           this.written++;
           end();
@@ -64,11 +68,9 @@ export function idOf(key: Key): string {
 }
 
 /** The first value overwrites whatever is there. The others replace nothing, and so stand beside it. */
-function store(table: Table, { key, contents: [first, ...others] }: Entry): Promise<unknown> {
+function store(table: Table, { key, contents: [first, ...others] }: Entry, options: LoadOptions): Promise<unknown> {
   if (!first) return Promise.reject(new RingletError("invalid", "An item needs a value"));
-  const overwritten = table.write(key, first, {});
+  const overwritten = table.write(key, first, options);
   if (others.length === 0) return overwritten;
-  return overwritten.then(async () => {
-    for (const content of others) await table.write(key, content, { after: null });
-  });
+  return overwritten.then(() => addConflicts(table, key, others, options));
 }

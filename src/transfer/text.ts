@@ -1,7 +1,7 @@
 import { messageOf, RingletError } from "../base/errors.js";
 
 /** Room for a key's conflicting values, or for one value in which every character is escaped. */
-const MAX_LINE_LENGTH = 256 * 1024 * 1024;
+export const MAX_LINE_LENGTH = 256 * 1024 * 1024;
 
 export type Bytes = AsyncIterable<Uint8Array>;
 

@@ -1,4 +1,5 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { appendFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { backUp } from "../../src/transfer/backup.js";
 import { expectRefusal, items, test } from "./fixtures.js";
@@ -54,10 +55,14 @@ test("a backup taken while a peer is killed restores exactly, elsewhere and over
   expect(before.found).toEqual([[{ total: 1 }, { total: 3 }], [{ colour: "red" }]]);
 
   // The kill comes once the first items are in the file.
-  const backup = await backUp(db, box.path("all.backup"), () => void box.peers[2].kill());
+  const backup = await backUp(
+    db,
+    (text) => appendFile(box.path("all.backup"), text),
+    () => void box.peers[2].kill(),
+  );
   expect(backup).toMatchObject({ items: 20_007, tables: 3 });
   expect((await box.ringlet("backup", "again.backup")).stdout).toMatch(/^Backed up 20,007 items of 3 tables/);
-  expect(statSync(box.path("all.backup")).mode & 0o777).toBe(0o600);
+  expect(statSync(box.path("again.backup")).mode & 0o777).toBe(0o600);
   expectRefusal(await box.ringlet("backup", "all.backup"), 2, /exists: add --overwrite/);
 
   await box.start(5).prints("Serving");

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../../src/index.js";
 import { launchPeer } from "../../src/server/start-peer.js";
-import { planRestore, restore } from "../../src/transfer/restore.js";
+import { restore } from "../../src/transfer/restore.js";
 import { BATCHES } from "./contents.js";
 
 const RELEASES = readdirSync(import.meta.dirname).filter((name) => /^\d/.test(name));
@@ -52,8 +52,7 @@ describe.each(RELEASES)("what release %s wrote", (release) => {
 
   test("its backup restores whole", async () => {
     const db = await open();
-    const plan = await planRestore(db, createReadStream(path("backup")));
-    await restore(db, createReadStream(path("backup")), plan, () => {});
+    await restore(db, createReadStream(path("backup")), { approve() {}, onProgress() {} });
     for (const batch of BATCHES) await expectFilled(db, batch);
   });
 });

@@ -1,11 +1,9 @@
-import { createReadStream } from "node:fs";
-import { join } from "node:path";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { connect } from "../../src/index.js";
 import { backUp } from "../../src/transfer/backup.js";
 import { importItems } from "../../src/transfer/import.js";
-import { planRestore, restore } from "../../src/transfer/restore.js";
+import { restore } from "../../src/transfer/restore.js";
 import { credentialsIn } from "../security/fixtures.js";
 import { sandbox } from "../server/peers.js";
 
@@ -22,12 +20,15 @@ test("a restore that its token cannot finish destroys nothing", async () => {
   const dir = newDir();
   const { options, as } = credentialsIn(dir);
   const db = keep(await connect([(await start(options)).address], as("client")));
-  const path = join(dir, "backup");
+  const pieces = [];
   await db.put("k", "then");
-  await backUp(db, path, () => {});
+  await backUp(
+    db,
+    async (text) => void pieces.push(Buffer.from(text)),
+    () => {},
+  );
   await db.put("k", "now");
-  const plan = await planRestore(db, createReadStream(path));
-  await expect(restore(db, createReadStream(path), plan, () => {})).rejects.toThrow(/admin token/);
+  await expect(restore(db, Readable.from(pieces), { approve() {}, onProgress() {} })).rejects.toThrow(/admin token/);
   expect((await db.get("k"))?.value).toBe("now");
 });
 

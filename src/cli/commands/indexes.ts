@@ -18,7 +18,11 @@ interface CreateFlags extends IndexFlags, IndexRequest {
 export function addIndexCommands(program: Command): void {
   const index = program.commandsGroup("Tables:").command("index").description("create, list, drop");
   const global = new Option("--global [layout]", "partition it by value: only ordered answers ranges");
-  clusterCommand(index, "create <field>", "index a field such as maker.name, unless an identical index exists")
+  clusterCommand(
+    index,
+    "create <field>",
+    "index a field such as maker.name, unless it is indexed with the options given",
+  )
     .addOption(tableOption())
     .addOption(new Option("--type <type>", "(default: string)").choices(["string", "number"]))
     .addOption(global.choices(["hashed", "ordered"]).preset("hashed"))

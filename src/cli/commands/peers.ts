@@ -70,11 +70,8 @@ export function addPeerCommands(program: Command): void {
   program
     .command("secrets")
     .description("make a file of new peer, admin and client secrets")
-    .argument("<file>", "where to write it", notEmpty)
-    .action(async (path: string) => {
-      (await import("../credentials.js")).createSecretFile(path);
-      print(`Wrote ${path}. Give every peer a copy as --secret-file, and applications only the client secret.`);
-    });
+    .argument("<file>", 'where to write it; "-" is standard output', notEmpty)
+    .action(async (path: string) => (await import("../credentials.js")).createSecretFile(path));
 }
 
 function listeningOptions(): Option[] {

@@ -2,6 +2,11 @@ import { type Command, Option } from "commander";
 import { RingletError } from "../../base/errors.js";
 import { formatSize } from "../../base/units.js";
 import type { TableInfo } from "../../client/descriptions.js";
+import { latestMap } from "../../client/staging.js";
+import { dropTableCall } from "../../peer/admin-calls.js";
+import { tableNamed } from "../../ring/cluster-map.js";
+import { checkDroppable } from "../../ring/map-edits.js";
+import { stagedTables } from "../../ring/staging.js";
 import type { TableRequest } from "../../ring/table-request.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
@@ -13,7 +18,7 @@ import {
   withoutClusterFlags,
   yesOption,
 } from "../flags.js";
-import { counted, print, printJson, printTable } from "../terminal.js";
+import { counted, note, print, printJson, printTable } from "../terminal.js";
 
 type TableFlags = ClusterFlags & TableRequest;
 
@@ -27,7 +32,7 @@ export function addTableCommands(program: Command): void {
       .option("--sloppy", "stay available in any partition, at the price of stale reads")
       .option("--split-size <size>", "the size above which a range splits (256MiB in a new table)");
 
-  withSettings(clusterCommand(table, "create <name>", "create a table, unless an identical one exists"))
+  withSettings(clusterCommand(table, "create <name>", "create a table, unless it exists with the options given"))
     .option("--strong", "linearizable, with conditional writes and increment")
     .option("--ordered", "partition by key range, so that scan is sorted")
     .addOption(new Option("--sort <type>", "give each key many items, by a sort key").choices(["string", "number"]))
@@ -66,7 +71,14 @@ async function alter(name: string, flags: TableFlags): Promise<void> {
 }
 
 async function list(flags: ClusterFlags): Promise<void> {
-  const tables = await withCluster(flags, (db) => db.listTables());
+  const { tables, staged } = await withCluster(flags, async (db) => ({
+    tables: await db.listTables(),
+    staged: stagedTables(db.origin.map),
+  }));
+  if (staged.length > 0) {
+    const names = staged.map(({ name }) => name).join(", ");
+    note(`A restore is under way, or was killed. The next one drops its hidden tables, as "table drop" can: ${names}`);
+  }
   if (flags.json) return printJson(...tables);
   printTable([
     ["TABLE", "KIND", "KEYS", "REPLICAS", "R", "W", "PARTITIONING", "RANGES"],
@@ -76,9 +88,14 @@ async function list(flags: ClusterFlags): Promise<void> {
 
 async function drop(name: string, flags: ClusterFlags & ConfirmFlags): Promise<void> {
   await withCluster(flags, async (db) => {
-    const { replicas } = await db.describeTable(name);
-    await confirm(flags, `This destroys table "${name}" and every item in it, on all ${counted(replicas, "replica")}.`);
-    await db.dropTable(name);
+    const { id, options } = tableNamed(await latestMap(db.origin), name);
+    checkDroppable(name);
+    await confirm(
+      flags,
+      `This destroys table "${name}" and every item in it, on all ${counted(options.replicas, "replica")}.`,
+    );
+    // By its id, since another table may have taken the name while the question waited.
+    await db.origin.ask(dropTableCall, { name, id });
   });
   if (flags.json) printJson({ dropped: name });
   else print(`Dropped table "${name}".`);

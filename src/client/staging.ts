@@ -1,0 +1,76 @@
+import { isTransient, toRingletError } from "../base/errors.js";
+import { randomId } from "../base/random.js";
+import type { Session } from "../forwarding/origin/session.js";
+import { createTableCall, dropTableCall, swapTablesCall } from "../peer/admin-calls.js";
+import { type ClusterMap, tableNamed } from "../ring/cluster-map.js";
+import { isSwapped, type Swap, stagedName, stagedTables } from "../ring/staging.js";
+import type { TableRequest } from "../ring/table-request.js";
+import { Table } from "./table.js";
+import { explainOldPeer } from "./upgrade.js";
+
+export async function latestMap(session: Session): Promise<ClusterMap> {
+  await session.track(() => session.refreshAnew());
+  return session.map;
+}
+
+/** Hidden tables that are filled at leisure, and then take the place of real ones, all at once. */
+export class Staging {
+  private readonly run: string;
+  /** The hidden name that stands for each real one. */
+  private readonly names = new Map<string, string>();
+  private swaps: Swap[] | undefined;
+
+  constructor(private readonly session: Session) {
+    this.run = randomId(session.options.random);
+  }
+
+  /** Asks each peer for no swaps, so that a client's token or an old peer is refused before hours of loading. */
+  async checkAllowed(): Promise<void> {
+    const { peers, links } = this.session;
+    const check = (error: unknown): void => (isTransient(toRingletError(error)) ? undefined : explainOldPeer(error));
+    await this.session.ask(swapTablesCall, []).catch(explainOldPeer);
+    await Promise.all(peers.map((peer) => links.ask(peer, swapTablesCall, []).catch(check)));
+  }
+
+  /** Drops what other restores have staged. One that is still running then fails, having changed nothing. */
+  dropLeftovers(): Promise<void> {
+    return this.drop(() => true);
+  }
+
+  /** The hidden table that is to be called `name`. */
+  async create(name: string, options: TableRequest): Promise<Table> {
+    const hidden = stagedName(this.run, this.names.size);
+    this.names.set(name, hidden);
+    this.session.learn(await this.session.ask(createTableCall, { name: hidden, options }));
+    return new Table(this.session, hidden);
+  }
+
+  /** Destroys the tables that have the real names in `seen`, and no later ones. */
+  async swap(seen: ClusterMap): Promise<void> {
+    this.swaps = [...this.names].map(([name, hidden]) => ({
+      staged: tableNamed(seen, hidden).id,
+      name,
+      replaces: seen.tables.find((table) => table.name === name)?.id,
+    }));
+    this.session.learn(await this.session.ask(swapTablesCall, this.swaps).catch(explainOldPeer));
+  }
+
+  /** Whether the swap was asked for. If so, only `discard` can tell that it did not happen. */
+  get mayBeSwapped(): boolean {
+    return this.swaps !== undefined;
+  }
+
+  /** A swap needs every staged table, so one whose answer was lost can never happen after these drops. */
+  async discard(): Promise<"discarded" | "swapped"> {
+    if (this.names.size === 0) return "discarded";
+    const own = new Set(this.names.values());
+    await this.drop((name) => own.has(name));
+    return this.swaps && isSwapped(this.session.map, this.swaps) ? "swapped" : "discarded";
+  }
+
+  private async drop(isChosen: (name: string) => boolean): Promise<void> {
+    for (const { name, id } of stagedTables(await latestMap(this.session))) {
+      if (isChosen(name)) this.session.learn(await this.session.ask(dropTableCall, { name, id }));
+    }
+  }
+}
