@@ -4,8 +4,8 @@ import { type ConnectOptions, connectOver } from "../../src/client/connect.js";
 import type { Database } from "../../src/client/database.js";
 import { Peer, type PeerSettings } from "../../src/peer/peer.js";
 import { holdersOf, rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
+import { type Key, positionIn } from "../../src/ring/keys.js";
 import { isSettled } from "../../src/ring/planner.js";
-import { positionOf } from "../../src/ring/position.js";
 import { Store } from "../../src/storage/store.js";
 import { SimDisk } from "./disk.js";
 import { SimNetwork } from "./network.js";
@@ -102,12 +102,12 @@ export class Sim {
     return maps.sort((a, b) => b.epoch - a.epoch)[0];
   }
 
-  position(key: string, table = "default") {
-    return positionOf(tableNamed(this.map(), table).id, key);
+  position(key: Key, table = "default") {
+    return positionIn(tableNamed(this.map(), table), key);
   }
 
   /** The names of a key's holders, in preference order. */
-  owners(key: string, table = "default") {
+  owners(key: Key, table = "default") {
     return holdersOf(rangeAt(tableNamed(this.map(), table), this.position(key, table))).map((id) => this.nameOf(id));
   }
 

@@ -1,5 +1,5 @@
 import { randomId } from "../../src/base/random.js";
-import { WORKLOAD_INDEXES } from "../../src/chaos/workload.js";
+import { WORKLOAD_INDEXES, WORKLOAD_TABLES } from "../../src/chaos/tables.js";
 import { savedIdentity, savedMap } from "../../src/peer/saved-state.js";
 import type { ClusterMap } from "../../src/ring/cluster-map.js";
 import { createIndex, markBuilt } from "../../src/ring/index-edits.js";
@@ -8,8 +8,6 @@ import type { TableRequest } from "../../src/ring/table-request.js";
 import type { Store } from "../../src/storage/store.js";
 import { SimDisk } from "./disk.js";
 import type { Stage } from "./stage.js";
-
-const KINDS = { quorum: {}, sloppy: { sloppy: true }, strong: { strong: true } };
 
 /** Boots the peers from directories that hold a settled map. Joining one by one would take a third of a run's time. */
 export async function found({ sim, scenario, watch }: Stage) {
@@ -23,7 +21,7 @@ export async function found({ sim, scenario, watch }: Stage) {
   };
   // It always exists, and goes unused.
   create("default", { partitioning: "fixed", ranges: 1 });
-  for (const table of scenario.tables) create(table, { ...KINDS[table], ...scenario.layout });
+  for (const table of scenario.tables) create(table, { ...WORKLOAD_TABLES[table], ...scenario.layout });
   for (const { table, field, ...request } of scenario.listingShare > 0 ? WORKLOAD_INDEXES : []) {
     if (!scenario.tables.includes(table)) continue;
     map = createIndex(map, table, field, request) as ClusterMap;
