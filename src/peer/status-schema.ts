@@ -44,6 +44,11 @@ const indexSchema = v.object({
   built: v.boolean(),
   /** The fraction that is built. */
   progress: v.number(),
+  /**
+   * One for each value that an item has in the field, so 0 means that the index matches nothing. Exact while all peers
+   * are in step, and absent while one runs a release that does not count them.
+   */
+  entries: v.optional(v.number()),
   /** Items with a value of another type in the field, or too long an array. Exact while all peers are in step. */
   leftOut: v.number(),
   /** For a global index: the changes that replicas have yet to deliver, and the longest wait of one. */

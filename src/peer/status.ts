@@ -134,12 +134,16 @@ function stuckLeaves({ members, tables }: ClusterMap): string[] {
 function describeIndexes({ name, indexes, ring }: Table, reports: readonly Report[]): IndexStatus[] {
   return indexes.map(({ id, ...index }) => {
     const shares = reports.flatMap((report) => report.indexes.filter((share) => share.id === id));
-    const sum = (field: keyof IndexReport): number => shares.reduce((total, share) => total + share[field], 0);
+    const sum = (field: keyof IndexReport): number => shares.reduce((total, share) => total + (share[field] ?? 0), 0);
+    const copies = ring[0]?.replicas.length ?? 1;
+    const isCounted = shares.length > 0 && shares.every(({ entries }) => entries !== undefined);
     return {
       table: name,
       ...index,
       progress: index.built ? 1 : sum("progress") / reports.length,
-      leftOut: Math.round(sum("leftOut") / (ring[0]?.replicas.length ?? 1)),
+      // Rounded up, or an entry that has reached one replica would read as none.
+      ...(isCounted && { entries: Math.ceil(sum("entries") / copies) }),
+      leftOut: Math.round(sum("leftOut") / copies),
       backlog: sum("backlog"),
       lagMs: Math.max(0, ...shares.map(({ lagMs }) => lagMs)),
     };

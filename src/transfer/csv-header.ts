@@ -39,6 +39,7 @@ function withRowNames(cells: readonly string[], { rowNames }: CsvOptions): reado
 
 /** The header is the first line that names the key's column. That tells the delimiter too. */
 export function findHeader(head: string, options: CsvOptions): Header {
+  if (head.startsWith("-[ RECORD 1 ]")) throw drawnTable(1);
   const keys = options.key === undefined ? ["key", "id"] : [nameOf(options.key)];
   const lines = head.split(LINE_BREAK, MAX_TITLE_LINES + 2);
   const starts = [0, ...Array.from(head.matchAll(LINE_BREAK), (match) => match.index + match[0].length)];
@@ -52,7 +53,7 @@ export function findHeader(head: string, options: CsvOptions): Header {
       .sort((a, b) => b.cells.length - a.cells.length);
     const { delimiter, cells = [], key } = readings.find((reading) => reading.key !== undefined) ?? {};
     if (delimiter === undefined || key === undefined) continue;
-    if (RULE.test(lines[at + 1] ?? "")) throw drawnTable(at + 2);
+    if (options.quoting === undefined && RULE.test(lines[at + 1] ?? "")) throw drawnTable(at + 2);
     // In a file with no such column, a cell of data may read "ID", as Idaho's does. The true header is then above it.
     const isAsWide = (start: number): boolean => filledIn(cellsAt(start, delimiter)) >= filledIn(cells);
     if (options.key === undefined && starts.slice(0, at).some(isAsWide)) {

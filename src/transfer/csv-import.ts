@@ -45,7 +45,7 @@ export async function* csvEntries(
   if (quoting !== options.quoting) {
     notes.set(
       "quotes",
-      "Some quotes enclose no cell, so all were kept as text. To remove the others, add --quoting csv",
+      "The file has stray quotes, so all were kept as text. If some enclose cells, add --quoting csv",
     );
   }
   const dialect = { ...header, keyAt, quoting };

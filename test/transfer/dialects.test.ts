@@ -119,6 +119,7 @@ describe("other programs' files", () => {
     ['"id"\t"name"\n"A1"\t"say \\"hi\\" twice"\n', /^Line 2: .*qmethod/],
     ["  id   | name \n-------+------\n 00123 | a\n(1 row)\n", /^Line 2: .*drawn.*psql --csv/],
     ["  id   \n-------\n 00123\n(1 row)\n", /^Line 2: .*drawn/],
+    ["-[ RECORD 1 ]--\nid   | 7\nname | a\n", /^Line 1: .*drawn/],
     ["id  name\n--  ----\n7   a\n", /^Line 2: .*drawn/],
     ["┌────┬──────┐\n│ id │ name │\n├────┼──────┤\n", /^Line 1: .*drawn/],
     ["| id | name |\n|----|------|\n| 7  | a    |\n", /^Line 2: .*drawn/],

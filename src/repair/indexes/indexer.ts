@@ -6,9 +6,9 @@ import type { RoundParts } from "../../forwarding/write-round.js";
 import type { Agreement } from "../../gossip/agreement.js";
 import { type ClusterMap, type Index, type PeerId, type Table, tableAt } from "../../ring/cluster-map.js";
 import { markBuilt } from "../../ring/index-edits.js";
-import { behind, gapsBetween } from "../../ring/position.js";
+import { behind, gapsBetween, tableSpan } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
-import { entriesFor, INDEX_PREFIX, leftOutSpan, OUTBOX_PREFIX } from "../../storage/index-entries.js";
+import { entriesFor, INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX } from "../../storage/index-entries.js";
 import { type Call, nothing, packed } from "../../transport/call.js";
 import { Backfill } from "./backfill.js";
 import { Outbox, outboxSpan } from "./outbox.js";
@@ -67,9 +67,12 @@ export class Indexer {
   report(): IndexReport[] {
     const { store, maps } = this.parts;
     return maps.current.tables.flatMap((table) =>
-      table.indexes.map(({ id }) => ({
+      table.indexes.map(({ id, global }) => ({
         id,
         progress: this.ready.has(id) ? 1 : Math.min(0.99, this.backfill.progress(table, id)),
+        entries: global
+          ? store.summarize(tableSpan(id)).live
+          : store.totals({ start: localPrefix(id), end: leftOutSpan(id).start }).count,
         leftOut: store.totals(leftOutSpan(id)).count,
         backlog: store.totals(outboxSpan(id)).count,
         lagMs: this.outbox.lagMs(id),
