@@ -1,5 +1,6 @@
 import { CommanderError } from "commander";
 import { type ErrorCode, messageOf, RingletError } from "../base/errors.js";
+import { PartlyDone } from "../base/partly-done.js";
 import { note } from "./terminal.js";
 
 const EXIT_ABSENT = 1;
@@ -32,7 +33,8 @@ export function reportFailure(error: unknown): void {
   }
   const code = error instanceof RingletError ? error.code : undefined;
   const message = messageOf(error);
-  process.exitCode = (code && EXIT_CODES[code]) ?? EXIT_OTHER;
+  // The other exit codes promise that nothing was changed.
+  process.exitCode = error instanceof PartlyDone ? EXIT_OTHER : ((code && EXIT_CODES[code]) ?? EXIT_OTHER);
   if (asJson) note(JSON.stringify({ error: { code, message } }));
   else note(`ringlet: ${message}${code === "outcome-unknown" ? " (outcome unknown: it may have happened)" : ""}`);
 }

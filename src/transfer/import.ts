@@ -1,4 +1,5 @@
 import { RingletError, toRingletError } from "../base/errors.js";
+import { PartlyDone } from "../base/partly-done.js";
 import type { Database } from "../client/database.js";
 import type { TableInfo } from "../client/descriptions.js";
 import { type Key, parseSortKey } from "../ring/keys.js";
@@ -63,7 +64,10 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
   } catch (error) {
     await loader.finish().catch(() => {});
     const { code, message } = toRingletError(error);
-    throw new RingletError(code, `${message}. Rows stored so far: ${loader.written}`);
+    throw new (loader.mayHaveChanged ? PartlyDone : RingletError)(
+      code,
+      `${message}. Rows stored so far: ${loader.written}`,
+    );
   }
   return { rows: loader.written, duplicates, firstDuplicates, isCountPartial: seen.isFull, notes: [...notes.values()] };
 }

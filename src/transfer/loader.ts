@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { hasCode, RingletError } from "../base/errors.js";
 import { addConflicts } from "../client/conflicts.js";
 import type { PutOptions } from "../client/options.js";
 import type { Table } from "../client/table.js";
@@ -18,6 +18,8 @@ const MAX_WRITE_BYTES = 8 * 1024 * 1024;
 /** Keeps a bounded number of writes under way. Those to one key are made in the order given. */
 export class Loader {
   written = 0;
+  /** Also true when only part of an entry was stored, or a write is in doubt. */
+  mayHaveChanged = false;
   private readonly underWay = new Set<string>();
   private bytes = 0;
   private failure: RingletError | undefined;
@@ -38,12 +40,13 @@ export class Loader {
         this.bytes -= bytes;
         this.wake?.();
       };
-      store(table, entry, options).then(
+      this.store(table, entry, options).then(
         () => {
           this.written++;
           end();
         },
         (error: unknown) => {
+          this.mayHaveChanged ||= hasCode(error, "outcome-unknown");
           this.failure ??= atLine(entry.line, error);
           end();
         },
@@ -56,6 +59,14 @@ export class Loader {
     if (this.failure) throw this.failure;
   }
 
+  /** The first value overwrites whatever is there. The others replace nothing, and so stand beside it. */
+  private async store(table: Table, { key, contents: [first, ...others] }: Entry, options: LoadOptions): Promise<void> {
+    if (!first) throw new RingletError("invalid", "An item needs a value");
+    await table.write(key, first, options);
+    this.mayHaveChanged = true;
+    if (others.length > 0) await addConflicts(table, key, others, options);
+  }
+
   private oneEnds(): Promise<void> {
     return new Promise((resolve) => {
       this.wake = resolve;
@@ -65,12 +76,4 @@ export class Loader {
 
 export function idOf(key: Key): string {
   return typeof key === "string" ? key : JSON.stringify(key);
-}
-
-/** The first value overwrites whatever is there. The others replace nothing, and so stand beside it. */
-function store(table: Table, { key, contents: [first, ...others] }: Entry, options: LoadOptions): Promise<unknown> {
-  if (!first) return Promise.reject(new RingletError("invalid", "An item needs a value"));
-  const overwritten = table.write(key, first, options);
-  if (others.length === 0) return overwritten;
-  return overwritten.then(() => addConflicts(table, key, others, options));
 }

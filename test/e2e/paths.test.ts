@@ -78,6 +78,14 @@ test("output that did not all arrive is a failure", async ({ box }) => {
     expectRefusal(await shell(`trap "" XFSZ; ulimit -f 1; ringlet ${command} >out`), 3, /EFBIG/);
 });
 
+test("an import exits with 2 only if it stored nothing", async ({ box }) => {
+  await box.cluster(1);
+  const load = (input) => box.launch(["import", "-", "--format", "jsonl"], { input }).done;
+  const [good, bad] = ['{"key":"k","value":1}\n', '{"key":"","value":1}\n'];
+  expectRefusal(await load(bad), 2, /so far: 0/);
+  expectRefusal(await load(good + bad), 3, /so far: 1/);
+});
+
 test("secrets go to standard output when asked, and never to a file named -", async ({ box }) => {
   expect((await box.ringlet("secrets", "-")).stdout).toMatch(/^admin \w+/m);
   expectRefusal(await box.ringlet("secrets", "missing/file"), 2, /Cannot write missing\/file/);

@@ -105,7 +105,7 @@ test("import takes CSV and JSON Lines, reports repeats and bad lines, and reads 
   expect((await db.get("00123"))?.value).toEqual({ sku: "00123", price: 7 });
 
   writeFileSync(box.path("b.jsonl"), '{"id":12345678901234567890, "x":1}\r\n\r\n{"id":""}\n');
-  expectRefusal(await box.ringlet("import", "b.jsonl", "--key", "id"), 2, /Line 3: The key is empty.*so far: 1/);
+  expectRefusal(await box.ringlet("import", "b.jsonl", "--key", "id"), 3, /Line 3: The key is empty.*so far: 1/);
   expect((await box.ringlet("get", "12345678901234567890")).stdout).toBe('{"id":12345678901234567890, "x":1}');
   expectRefusal(await box.ringlet("import", "b.jsonl"), 2, /Line 1: .*--key/);
   expectRefusal(await box.ringlet("import", "missing.csv"), 2, /Cannot read missing.csv/);
