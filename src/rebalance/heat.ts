@@ -74,7 +74,7 @@ export function heatOf(map: ClusterMap, hits: readonly Hit[]): Heat {
         carried += rate * costAt(table, place);
       }
     }
-    for (const { id, target } of layout.hosts) (peers.get(id) as PeerHeat).fair += (carried * target) / layout.length;
+    for (const { id, target } of layout.holders) (peers.get(id) as PeerHeat).fair += (carried * target) / layout.length;
     return { table, layout, ranges, rate: rateOf(ranges) };
   });
   return { tables, peers, rate: rateOf(tables) };
@@ -100,7 +100,7 @@ export function isDense(table: TableHeat, rate: number, weight: number, density 
 export function isWorthMoving(heat: TableHeat, { rate, piece }: RangeHeat, density = DENSE): boolean {
   const { table, layout } = heat;
   return (
-    isDense(heat, rate, piece.weight, density) || (isMeasured(table) && piece.weight > 1 / (2 * layout.hosts.length))
+    isDense(heat, rate, piece.weight, density) || (isMeasured(table) && piece.weight > 1 / (2 * layout.holders.length))
   );
 }
 

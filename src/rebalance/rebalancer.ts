@@ -15,6 +15,7 @@ import { Driver } from "./driver.js";
 import { gauge, serveGauge } from "./gauge.js";
 import { heatOf } from "./heat.js";
 import { History, outcomeOf } from "./history.js";
+import { keepHostsRecorded } from "./hosts.js";
 import { reportHot } from "./hot-spots.js";
 import type { HotReport } from "./hot-view.js";
 import { Ledger } from "./ledger.js";
@@ -59,6 +60,7 @@ export class Rebalancer {
     handlers.serve(surveyCall, (spans) => this.findings(spans));
     serveTestimony(this.parts);
     serveGauge(this.parts);
+    keepHostsRecorded(this.parts, this.agreement);
     new Resizer(this.parts, this.agreement, this.driver).start();
     maps.onChange((_, previous) => this.follow(previous));
     membership.onChange(() => {

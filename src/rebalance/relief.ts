@@ -1,6 +1,6 @@
 // The splits and moves that take load off overloaded peers. Pure.
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
-import { type Host, lowest } from "../ring/layout.js";
+import { type Holder, lowest } from "../ring/layout.js";
 import type { Plan } from "../ring/planner.js";
 import { isEmpty, type Span } from "../ring/position.js";
 import { isMeasured, weigh } from "../ring/range-weight.js";
@@ -138,20 +138,20 @@ function handOver(
   { table: { table, layout }, source, list }: Part,
   giver: PeerId,
 ): { list: PeerId[]; taker: PeerHeat; cost: number } | undefined {
-  const piece = { ...source.piece, hosts: layout.hosts.filter(({ id }) => list.includes(id)) };
-  const leaving = piece.hosts.find(({ id }) => id === giver);
+  const piece = { ...source.piece, holders: layout.holders.filter(({ id }) => list.includes(id)) };
+  const leaving = piece.holders.find(({ id }) => id === giver);
   const costFor = (id: PeerId): number => (list.includes(id) ? costAt(table, list.indexOf(id)) : 0);
-  const mayTake = (host: Host): boolean =>
-    list.includes(host.id)
-      ? costFor(host.id) < costFor(giver)
-      : layout.accepts(piece, host, leaving) && !source.range.former.includes(host.id);
-  const heatAt = ({ id }: Host): PeerHeat => heat.peers.get(id) as PeerHeat;
-  const host = lowest(layout.hosts.filter(mayTake), (candidate) => strain(heatAt(candidate)));
-  if (!host || strain(heatAt(host)) >= 1) return undefined;
+  const mayTake = (holder: Holder): boolean =>
+    list.includes(holder.id)
+      ? costFor(holder.id) < costFor(giver)
+      : layout.accepts(piece, holder, leaving) && !source.range.former.includes(holder.id);
+  const heatAt = ({ id }: Holder): PeerHeat => heat.peers.get(id) as PeerHeat;
+  const holder = lowest(layout.holders.filter(mayTake), (candidate) => strain(heatAt(candidate)));
+  if (!holder || strain(heatAt(holder)) >= 1) return undefined;
   return {
-    list: list.map((id) => (id === giver ? host.id : id === host.id ? giver : id)),
-    taker: heatAt(host),
-    cost: costFor(giver) - costFor(host.id),
+    list: list.map((id) => (id === giver ? holder.id : id === holder.id ? giver : id)),
+    taker: heatAt(holder),
+    cost: costFor(giver) - costFor(holder.id),
   };
 }
 

@@ -15,6 +15,8 @@ export interface Member {
   readonly address: string;
   /** Empty when none was given. */
   readonly zone: string;
+  /** The host of its address, kept up to date. Absent in a map that a peer of release 0.1.0 proposed. */
+  readonly host?: string | undefined;
   readonly weight: number;
   readonly state: MemberState;
 }

@@ -1,10 +1,8 @@
 // What each peer should hold of a table, in copies of the whole: the targets sum to the length of a list.
 
-interface Zoned {
-  readonly zone: number;
-}
+import { type CopyLimits, type Domains, groupedBy } from "./failure-domains.js";
 
-interface Claim extends Zoned {
+interface Claim extends Domains {
   readonly weight: number;
   /** What it holds, if that may not change. */
   readonly pinned?: number;
@@ -16,17 +14,9 @@ interface Vessel {
   level: number;
 }
 
-/** The fewest copies of a range that one zone must be allowed, for a list of this length to exist. */
-export function copiesPerZone(hosts: readonly Zoned[], length: number): number {
-  const zones = byZone(hosts);
-  let copies = 1;
-  while (zones.reduce((sum, zone) => sum + Math.min(copies, zone.length), 0) < length) copies++;
-  return copies;
-}
-
-/** Shares by weight, as far as a peer can hold only one copy and a zone only `perZone`. */
-export function fairShares(claims: readonly Claim[], length: number, perZone: number): number[] {
-  const vessels = claims.map(({ weight, zone, pinned }) => ({ weight, zone, pinned, most: 1, level: pinned ?? 0 }));
+/** Shares by weight, as far as a peer can hold only one copy, and a host and a zone only their limits. */
+export function fairShares(claims: readonly Claim[], length: number, limits: CopyLimits): number[] {
+  const vessels = claims.map((claim) => ({ ...claim, most: 1, level: claim.pinned ?? 0 }));
   const fill = (group: typeof vessels, total: number): Vessel[] => {
     const open = group.filter(({ pinned }) => pinned === undefined);
     pour(
@@ -35,8 +25,10 @@ export function fairShares(claims: readonly Claim[], length: number, perZone: nu
     );
     return open;
   };
-  for (const zone of byZone(vessels)) {
-    if (zone.length > perZone) for (const vessel of fill(zone, perZone)) vessel.most = vessel.level;
+  for (const domain of ["host", "zone"] as const) {
+    for (const group of groupedBy(domain, vessels)) {
+      if (group.length > limits[domain]) for (const vessel of fill(group, limits[domain])) vessel.most = vessel.level;
+    }
   }
   fill(vessels, length);
   return vessels.map(({ level }) => level);
@@ -51,10 +43,4 @@ function pour(vessels: readonly Vessel[], total: number): void {
     left -= vessel.level;
     weight -= vessel.weight;
   }
-}
-
-function byZone<T extends Zoned>(items: readonly T[]): T[][] {
-  const zones = new Map<number, T[]>();
-  for (const item of items) zones.set(item.zone, [...(zones.get(item.zone) ?? []), item]);
-  return [...zones.values()];
 }

@@ -9,14 +9,14 @@ export interface Ranking {
 /** A new order costs a generation, so first places change hands only across a gap this wide, in fair shares. */
 const TOLERATED_GAP = 0.05;
 
-/** Reorders lists so that each host is first in its share of them. No data moves. */
+/** Reorders lists so that each holder is first in its share of them. No data moves. */
 export function spreadFirstPlaces(layout: Layout, rankings: readonly Ranking[]): void {
-  const tallies = new Map(layout.hosts.map(({ id, target }) => [id, { due: target / layout.length, held: 0 }]));
+  const tallies = new Map(layout.holders.map(({ id, target }) => [id, { due: target / layout.length, held: 0 }]));
   const count = ({ list, weight }: Ranking, sign: number): void => {
     const tally = tallies.get(list[0] as PeerId);
     if (tally) tally.held += sign * weight;
   };
-  /** The host's fullness, halfway through gaining this weight. */
+  /** The holder's fullness, halfway through gaining this weight. */
   const fullnessWith = (id: PeerId, weight: number): number => {
     const tally = tallies.get(id);
     return tally ? (tally.held + weight / 2) / tally.due : Infinity;

@@ -40,7 +40,7 @@ export function splitByHand(
 function apart(map: ClusterMap, table: Table, range: Range, busyness: (peer: PeerId) => number): PeerId[] {
   const layout = new Layout(table, map.members.filter(isStaying), new Set());
   const piece = layout.pieces[table.ring.indexOf(range)] as Piece;
-  const takers = layout.hosts.filter((host) => layout.accepts(piece, host, piece.hosts[0]));
+  const takers = layout.holders.filter((holder) => layout.accepts(piece, holder, piece.holders[0]));
   const taker = lowest(takers, ({ id }) => (range.former.includes(id) ? Infinity : busyness(id)));
   const rest = range.replicas.slice(1);
   return taker ? [taker.id, ...rest] : [...rest, ...range.replicas.slice(0, 1)];

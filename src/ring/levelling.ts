@@ -1,5 +1,5 @@
-// Evening out load. Nothing moves while every host is inside the band, which is what makes a plan come to rest.
-import { crowding, fullness, type Host, type Layout, lowest, type Piece } from "./layout.js";
+// Evening out load. Nothing moves while every holder is inside the band, which is what makes a plan come to rest.
+import { crowding, fullness, type Holder, type Layout, lowest, type Piece } from "./layout.js";
 
 const CEILING = 1.0195;
 export const FLOOR = 0.97;
@@ -7,18 +7,18 @@ export const FLOOR = 0.97;
 const CLEAR_GAIN = 0.99;
 
 interface Hop {
-  readonly giver: Host;
-  readonly taker: Host;
+  readonly giver: Holder;
+  readonly taker: Holder;
 }
 
 /**
- * Brings every host into the band, halving a piece when none is small enough. A step may take a host past its target
+ * Brings every holder into the band, halving a piece when none is small enough. A step may take a holder past its target
  * by the fraction `overshoot`, which is inside the band: so each step shrinks what lies outside, and the steps end.
  */
 export function levelBySplitting(layout: Layout, overshoot: number): void {
-  const stuck = new Set<Host>();
+  const stuck = new Set<Holder>();
   for (let progressed = false; ; ) {
-    const worst = lowest(layout.hosts, (host) => (stuck.has(host) ? Infinity : urgency(host)));
+    const worst = lowest(layout.holders, (holder) => (stuck.has(holder) ? Infinity : urgency(holder)));
     if (!worst) {
       if (!progressed || stuck.size === 0) return;
       stuck.clear();
@@ -34,7 +34,7 @@ export function levelWhole(layout: Layout, slack = 0): void {
 }
 
 function moveOneWhole(layout: Layout, slack: number): boolean {
-  const takers = layout.hosts.filter(({ pinned }) => !pinned).sort((a, b) => fullness(a) - fullness(b));
+  const takers = layout.holders.filter(({ pinned }) => !pinned).sort((a, b) => fullness(a) - fullness(b));
   for (const giver of takers.toReversed()) {
     for (const taker of takers) {
       const gap = fullness(giver) - fullness(taker);
@@ -51,17 +51,17 @@ function moveOneWhole(layout: Layout, slack: number): boolean {
   return false;
 }
 
-/** Lowest for the fullest host above the band, then for the emptiest below it. */
-function urgency(host: Host): number {
-  if (host.pinned) return Infinity;
-  const ratio = fullness(host);
+/** Lowest for the fullest holder above the band, then for the emptiest below it. */
+function urgency(holder: Holder): number {
+  if (holder.pinned) return Infinity;
+  const ratio = fullness(holder);
   if (ratio > CEILING) return -ratio;
   return ratio < FLOOR ? ratio : Infinity;
 }
 
-/** Passes one piece's weight along a path between this host and one on the other side of its target. */
-function relieve(layout: Layout, host: Host, overshoot: number, freeOnly: boolean): boolean {
-  const path = findPath(layout, host, freeOnly);
+/** Passes one piece's weight along a path between this holder and one on the other side of its target. */
+function relieve(layout: Layout, holder: Holder, overshoot: number, freeOnly: boolean): boolean {
+  const path = findPath(layout, holder, freeOnly);
   const [source, sink] = [path[0]?.giver, path.at(-1)?.taker];
   if (!source || !sink) return false;
   const offered = path.map((hop) => offers(layout, hop, freeOnly));
@@ -89,14 +89,14 @@ function takeAtMost(layout: Layout, pieces: Piece[], hop: Hop, limit: number): P
   return piece;
 }
 
-/** A host in the middle of a path passes on just what it got. */
+/** A holder in the middle of a path passes on just what it got. */
 function takeExactly(layout: Layout, pieces: Piece[], hop: Hop, amount: number): Piece | undefined {
   const piece = choose(pieces, hop, ({ weight }) => (weight >= amount ? weight : 2 - weight));
   if (piece && piece.weight > amount) layout.cut(piece, amount);
   return piece;
 }
 
-/** The best fit among the pieces that can move soonest and cheapest, and of those the one that mixes hosts best. */
+/** The best fit among the pieces that can move soonest and cheapest, and of those the one that mixes holders best. */
 function choose(pieces: Piece[], hop: Hop, misfit: (piece: Piece) => number): Piece | undefined {
   const { giver, taker } = hop;
   const mustWait = ({ range }: Piece): number => Number(range.next !== undefined || range.former.includes(taker.id));
@@ -108,16 +108,16 @@ function choose(pieces: Piece[], hop: Hop, misfit: (piece: Piece) => number): Pi
   return lowest(best, (piece) => crowding(piece, taker, giver) - crowding(piece, giver));
 }
 
-/** Breadth first, trying the hosts that would gain most first. Empty when there is no path. */
-function findPath(layout: Layout, from: Host, freeOnly: boolean): Hop[] {
+/** Breadth first, trying the holders that would gain most first. Empty when there is no path. */
+function findPath(layout: Layout, from: Holder, freeOnly: boolean): Hop[] {
   const sign = fullness(from) > 1 ? 1 : -1;
-  let unseen = layout.hosts
-    .filter((host) => host !== from && !host.pinned)
+  let unseen = layout.holders
+    .filter((holder) => holder !== from && !holder.pinned)
     .sort((a, b) => sign * (fullness(a) - fullness(b)));
   const candidates = freeOnly ? freeCandidates() : ({ giver }: Hop): Iterable<Piece> => giver.pieces;
-  const queue: [Host, Hop[]][] = [[from, []]];
+  const queue: [Holder, Hop[]][] = [[from, []]];
   for (const [near, path] of queue) {
-    const unreached: Host[] = [];
+    const unreached: Holder[] = [];
     for (const far of unseen) {
       const hop = sign > 0 ? { giver: near, taker: far } : { giver: far, taker: near };
       if (!hasOffer(layout, candidates(hop), hop, freeOnly)) {
@@ -138,16 +138,16 @@ function findPath(layout: Layout, from: Host, freeOnly: boolean): Hop[] {
  * that would stall a peer for seconds when many join at once.
  */
 function freeCandidates(): (hop: Hop) => Iterable<Piece> {
-  const known = new Map<Host, { gained: Piece[]; displaced: Set<Host> }>();
+  const known = new Map<Holder, { gained: Piece[]; displaced: Set<Holder> }>();
   return ({ giver, taker }) => {
     let changes = known.get(giver);
     if (!changes) {
       changes = { gained: [], displaced: new Set() };
       known.set(giver, changes);
       for (const piece of giver.pieces) {
-        if (piece.hosts === piece.before) continue;
+        if (piece.holders === piece.before) continue;
         if (!piece.before.includes(giver)) changes.gained.push(piece);
-        for (const host of piece.before) if (!piece.hosts.includes(host)) changes.displaced.add(host);
+        for (const holder of piece.before) if (!piece.holders.includes(holder)) changes.displaced.add(holder);
       }
     }
     return changes.displaced.has(taker) ? giver.pieces : changes.gained;

@@ -11,11 +11,12 @@ import {
   type TableOptions,
   tableNamed,
 } from "./cluster-map.js";
+import { hostAt } from "./failure-domains.js";
 import { nextMap } from "./next-map.js";
 import { firstRing } from "./planner.js";
 import { alteredOptions, checkTableName, optionsFor, type TableRequest, unmetOptions } from "./table-request.js";
 
-export type Applicant = Omit<Member, "state">;
+export type Applicant = Omit<Member, "state" | "host">;
 
 /** Further apart, the lightest peer's share would need ever finer ranges. */
 const MIN_WEIGHT = 0.01;
@@ -96,7 +97,7 @@ function memberFrom({ id, address, zone, weight }: Applicant, state: Member["sta
   if (!(weight >= MIN_WEIGHT && weight <= MAX_WEIGHT)) {
     throw new RingletError("invalid", `The weight must be from ${MIN_WEIGHT} to ${MAX_WEIGHT}, not ${weight}`);
   }
-  return { id, address, zone, weight, state };
+  return { id, address, zone, host: hostAt(address), weight, state };
 }
 
 export function newTable(id: number, name: string, options: TableOptions, members: readonly Member[]): Table {

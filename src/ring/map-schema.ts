@@ -73,6 +73,7 @@ const member = v.object({
   id: peerIdSchema,
   address: v.string(),
   zone: v.string(),
+  host: v.optional(v.string()),
   weight: v.pipe(v.number(), v.finite(), v.gtValue(0)),
   state: v.picklist(["joining", "active", "leaving", "removed"]),
 });

@@ -104,7 +104,7 @@ export function shares(map: ClusterMap): Map<PeerId, number> {
 }
 
 /** The ring of a new table. It holds nothing yet, so it starts out balanced with no move. */
-export function firstRing(id: number, options: TableOptions, hosts: readonly Member[]): Range[] {
+export function firstRing(id: number, options: TableOptions, holders: readonly Member[]): Range[] {
   const equalParts = options.partitioning === "fixed" ? options.ranges : 1;
   const cuts = [
     ...Array.from({ length: equalParts }, (_, at) => positionAtHash(id, Math.floor((at * HASH_SPACE) / equalParts))),
@@ -112,7 +112,7 @@ export function firstRing(id: number, options: TableOptions, hosts: readonly Mem
   ].sort();
   const blank = { generation: id, replicas: [], former: [], mark: 0 };
   const ring = cuts.map((start, at) => ({ start, end: cuts[at + 1] ?? tableSpan(id).end, ...blank }));
-  const layout = arrange({ ring, options }, hosts, NOBODY);
+  const layout = arrange({ ring, options }, holders, NOBODY);
   const placements = placementsOf(layout, options, NOBODY);
   spreadFirstPlaces(layout, placements);
   return placements.map(({ piece: { start, end }, list }) => ({ start, end, ...blank, replicas: list }));
@@ -141,7 +141,7 @@ function placementsOf(layout: Layout, options: TableOptions, leavers: ReadonlySe
     .map((piece) => {
       const old = listOf(piece.range);
       // A leaver keeps a copy that nobody can take over, or its leaving would cost the range a replica.
-      const peers = [...piece.hosts.map(({ id }) => id), ...old.filter((id) => leavers.has(id))];
+      const peers = [...piece.holders.map(({ id }) => id), ...old.filter((id) => leavers.has(id))];
       // Weightless, a hot range keeps the first place that its requests called for.
       const weight = piece.range.hot ? 0 : piece.weight;
       return { piece, weight, list: inOrderOf(old, peers.slice(0, options.replicas)) };

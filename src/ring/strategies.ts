@@ -36,7 +36,7 @@ function balance(table: Ring, draft: () => Layout): Layout {
   const measured = isMeasured(table);
   if (options.partitioning === "dynamic" && !measured) return arrangeDynamic(draft, options);
   const layout = draft();
-  if (options.partitioning === "per-peer") splitHeaviest(layout, options.ranges * layout.hosts.length);
+  if (options.partitioning === "per-peer") splitHeaviest(layout, options.ranges * layout.holders.length);
   mendLists(layout);
   levelWhole(layout, measured ? MEASURED_SLACK : 0);
   return layout;
@@ -50,9 +50,9 @@ function gatherCrumbs(layout: Layout, table: Ring): void {
   for (const [at, piece] of pieces.entries()) {
     const left = pieces[at - 1];
     if (!left || piece.weight > 0 || anchors.has(piece.start) || piece.range.hot || left.range.hot) continue;
-    if (left.hosts.length < layout.length || left.hosts.some(({ pinned }) => pinned)) continue;
-    for (const host of piece.hosts) layout.drop(piece, host);
-    for (const host of left.hosts) layout.add(piece, host);
+    if (left.holders.length < layout.length || left.holders.some(({ pinned }) => pinned)) continue;
+    for (const holder of piece.holders) layout.drop(piece, holder);
+    for (const holder of left.holders) layout.add(piece, holder);
   }
 }
 
@@ -60,9 +60,12 @@ function arrangeDynamic(draft: () => Layout, options: TableOptions): Layout {
   const tried: Layout[] = [];
   for (const { overshoot, fineness } of ATTEMPTS) {
     const layout = draft();
-    const heaviest = heaviestRange(options, layout.hosts.length) / fineness;
+    const heaviest = heaviestRange(options, layout.holders.length) / fineness;
     for (const piece of layout.pieces) while (piece.weight > heaviest && layout.cut(piece, piece.weight / 2));
-    const wanted = layout.hosts.reduce((sum, host) => sum + (fullness(host) < FLOOR ? host.target - host.load : 0), 0);
+    const wanted = layout.holders.reduce(
+      (sum, holder) => sum + (fullness(holder) < FLOOR ? holder.target - holder.load : 0),
+      0,
+    );
     mendLists(layout);
     const unavoidable = layout.copied || wanted;
     levelBySplitting(layout, overshoot);
