@@ -54,7 +54,9 @@ export function isTransient({ code }: RingletError): boolean {
 export function doubtful(error: RingletError): RingletError {
   return error.code === "outcome-unknown"
     ? error
-    : new RingletError("outcome-unknown", `An earlier attempt may have taken effect. ${error.message}`);
+    : new RingletError("outcome-unknown", `An earlier attempt may have taken effect. ${error.message}`, {
+        cause: error,
+      });
 }
 
 /** For what Ringlet's own code guarantees. Outside bytes must never reach one of these. */

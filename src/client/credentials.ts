@@ -14,7 +14,25 @@ const pem = v.custom<string | Uint8Array>(
 /** Every rule has its own message, since valibot's would quote the input. */
 const schema = v.object({
   token: v.optional(v.pipe(v.string(TOKEN_RULE), v.trim(), v.regex(/^[!-~]+$/, TOKEN_RULE))),
-  tls: v.optional(v.union([v.boolean(), v.strictObject({ ca: v.optional(pem) }, TLS_RULE)], TLS_RULE)),
+  tls: v.optional(
+    v.union(
+      [
+        v.boolean(),
+        v.strictObject(
+          {
+            ca: v.optional(
+              v.pipe(
+                pem,
+                v.transform((ca) => Buffer.from(ca).toString()),
+              ),
+            ),
+          },
+          TLS_RULE,
+        ),
+      ],
+      TLS_RULE,
+    ),
+  ),
 });
 
 export function checkCredentials(credentials: Credentials): Credentials {

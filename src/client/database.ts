@@ -5,12 +5,13 @@ import { alterTableCall, createTableCall, dropTableCall, statusCall } from "../p
 import { hotCall, splitCall } from "../peer/operator-calls.js";
 import type { Status } from "../peer/status-schema.js";
 import type { HotReport } from "../rebalance/hot-view.js";
-import { type ClusterMap, DEFAULT_TABLE, tableNamed } from "../ring/cluster-map.js";
+import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
 import { isStaged } from "../ring/staging.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
+import { copyKey } from "./keys.js";
 import { Operator } from "./operator.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
 import { Table } from "./table.js";
@@ -30,22 +31,23 @@ export class Database extends Table {
   }
 
   /** A table that exists need only have the options given, so an application can call this at every start. */
-  async createTable<T = unknown>(name: string, options: TableRequest = {}): Promise<Table<T>> {
-    parseTableRequest(options);
-    await this.change(createTableCall, { name, options });
-    return this.table<T>(name);
+  createTable<T = unknown>(name: string, options: TableRequest = {}): Promise<Table<T>> {
+    return this.session.accept(async () => {
+      await this.change(createTableCall, { name, options: parseTableRequest(options) });
+      return this.table<T>(name);
+    });
   }
 
-  async alterTable(name: string, options: TableRequest): Promise<TableInfo> {
-    parseTableRequest(options);
-    await this.change(alterTableCall, { name, options });
-    return describeTable(tableNamed(this.session.map, name));
+  alterTable(name: string, options: TableRequest): Promise<TableInfo> {
+    return this.session.accept(async () => {
+      await this.change(alterTableCall, { name, options: parseTableRequest(options) });
+      return describeTable(tableNamed(this.session.map, name));
+    });
   }
 
   /** Destroys the table and every item in it. */
-  async dropTable(name: string): Promise<void> {
-    const { id } = await fetchTable(this.session, name);
-    await this.change(dropTableCall, { name, id });
+  dropTable(name: string): Promise<void> {
+    return this.withTable(name, ({ id }) => this.change(dropTableCall, { name, id }));
   }
 
   async listTables(): Promise<TableInfo[]> {
@@ -56,19 +58,22 @@ export class Database extends Table {
    * As the map has them, without the hidden tables of global indexes and of restores.
    * @internal
    */
-  async userTables(): Promise<ClusterMap["tables"]> {
-    return (await this.latest()).map.tables
-      .filter((table) => table.indexOf === undefined && !isStaged(table))
-      .sort((a, b) => (a.name < b.name ? -1 : 1));
+  userTables(): Promise<ClusterMap["tables"]> {
+    return this.session.accept(async () => {
+      await this.session.refreshAnew();
+      return this.session.map.tables
+        .filter((table) => table.indexOf === undefined && !isStaged(table))
+        .sort((a, b) => (a.name < b.name ? -1 : 1));
+    });
   }
 
-  async describeTable(name: string): Promise<TableInfo> {
-    return describeTable(await fetchTable(this.session, name));
+  describeTable(name: string): Promise<TableInfo> {
+    return this.withTable(name, describeTable);
   }
 
   /** The cluster as one peer sees it. */
   status(): Promise<Status> {
-    return this.session.ask(statusCall, undefined);
+    return this.session.accept(() => this.session.view(statusCall));
   }
 
   /** Runs a round of anti-entropy on every peer now. The cluster does so by itself too. */
@@ -76,36 +81,36 @@ export class Database extends Table {
     return forceRepair(this.session, options);
   }
 
-  async ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {
-    await fetchTable(this.session, table);
-    return describeRing(this.session.topology, table);
+  ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {
+    return this.withTable(table, () => describeRing(this.session.topology, table));
   }
 
-  async where(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
-    await fetchTable(this.session, table);
-    return locate(this.session.topology, table, key);
+  where(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
+    const own = copyKey(key);
+    return this.withTable(table, () => locate(this.session.topology, table, own));
   }
 
   /** Where the last 20 seconds' requests went, with any hot range, tenant or item and its remedy. */
   hot(): Promise<HotReport> {
-    return this.session.ask(hotCall, undefined);
+    return this.session.accept(() => this.session.view(hotCall));
   }
 
   /** Begins a new range at this key, or inside its items. In `auto` mode that range then moves to another peer. */
-  async split(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
-    const layout = await fetchTable(this.session, table);
-    await this.change(splitCall, typeof key === "string" ? startOfKey(layout, key) : positionIn(layout, key));
-    return locate(this.session.topology, table, key);
+  split(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
+    const own = copyKey(key);
+    return this.withTable(table, async (layout) => {
+      await this.change(splitCall, typeof own === "string" ? startOfKey(layout, own) : positionIn(layout, own));
+      return locate(this.session.topology, table, own);
+    });
   }
 
-  /** Waits for the requests under way. */
+  /** Waits for the calls already made, and refuses new ones. */
   close(): Promise<void> {
     return this.session.close();
   }
 
-  private async latest(): Promise<Topology> {
-    await this.session.track(() => this.session.refreshAnew());
-    return this.session.topology;
+  private withTable<Result>(name: string, use: (table: TableEntry) => Result | Promise<Result>): Promise<Result> {
+    return this.session.accept(async () => use(await fetchTable(this.session, name)));
   }
 
   private async change<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {

@@ -11,6 +11,7 @@ export type { Database } from "./database.js";
 export type { Location, PeerInfo, RangeInfo, TableInfo } from "./descriptions.js";
 export type { IndexOptions } from "./indexes.js";
 export { ConflictError, type Item, type ListedItem, type RawItem } from "./items.js";
+export { JsonNumber } from "./json/numbers.js";
 export type { Bounds, Where } from "./listing/conditions.js";
 export type { FindOptions } from "./listing/find.js";
 export type { Explanation, Listing, Page } from "./listing/listing.js";

@@ -32,7 +32,8 @@ export async function createIndex(
     const { built } = indexOn(tableNamed(session.map, table), field);
     onProgress?.(built ? 1 : (await describeIndex(session, table, field)).progress);
     if (built) return;
-    await session.track(() => sleep(session.clock, pollMs).then(() => session.refreshAnew()));
+    await sleep(session.clock, pollMs);
+    await session.refreshAnew();
   }
 }
 
@@ -44,7 +45,7 @@ export async function dropIndex(session: Session, table: string, field: string):
 
 export async function listIndexes(session: Session, table: string): Promise<IndexStatus[]> {
   await findTable(session, table);
-  const { indexes } = await session.ask(statusCall, undefined);
+  const { indexes } = await session.view(statusCall);
   return indexes.filter((index) => index.table === table);
 }
 

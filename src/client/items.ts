@@ -1,8 +1,9 @@
 import { RingletError } from "../base/errors.js";
 import type { Reading } from "../forwarding/origin/quorum-operations.js";
 import type { Table } from "../ring/cluster-map.js";
-import { type KeyParts, keyAt } from "../ring/keys.js";
+import { type Key, type KeyParts, keyAt } from "../ring/keys.js";
 import { type Content, contentLiveUntil, NEVER, type ValueKind } from "../storage/content.js";
+import { aboutKey, nameOf } from "./keys.js";
 import type { Row } from "./listing/listing.js";
 import type { GetOptions } from "./options.js";
 import { decodeValue } from "./values.js";
@@ -32,7 +33,7 @@ export function listedItemOf<T>({ position, reading }: Row, table: Table, raw: b
   const { contents, version } = reading;
   const { key, sort } = keyAt(table, position);
   const expiresAt = dateOf(latestExpiry(contents));
-  const values = contents.map(raw ? copyBytes : decodeValue) as T[];
+  const values = contents.map((content) => (raw ? copyBytes(content) : decodeValue(content))) as T[];
   const item =
     values.length === 1 ? { key, value: values[0], version, expiresAt } : { key, values, version, expiresAt };
   if (sort !== undefined) Object.assign(item, { sort });
@@ -51,8 +52,10 @@ export class ConflictError<T = unknown> extends RingletError {
   constructor(
     readonly values: T[],
     readonly version: string,
+    readonly key?: Key,
   ) {
-    super("conflict", `The key has ${values.length} conflicting values: merge them, and write after this version`);
+    const subject = key === undefined ? "The key" : `The key ${nameOf(key)}`;
+    super("conflict", `${subject} has ${values.length} conflicting values: merge them, and write after this version`);
   }
 }
 
@@ -65,13 +68,24 @@ export function checkKnowsAbsence({ contents, basis }: Reading): void {
   );
 }
 
-export function itemOf<T>(reading: Reading, { raw, merge }: GetOptions<T>): Item<T> | undefined {
+export function itemOf<T>(
+  key: Key,
+  reading: Reading,
+  { raw, merge }: GetOptions<T>,
+  decoder: (content: Content) => unknown,
+): Item<T> | undefined {
   const { contents, version, basis } = reading;
   const [first] = contents;
   checkKnowsAbsence(reading);
   if (!first) return undefined;
-  const decode = (raw ? copyBytes : decodeValue) as (content: Content) => T;
-  if (contents.length > 1 && !merge) throw new ConflictError(contents.map(decode), version);
+  const decode = (content: Content): T => {
+    try {
+      return (raw ? copyBytes(content) : decoder(content)) as T;
+    } catch (error) {
+      throw aboutKey(key, error);
+    }
+  };
+  if (contents.length > 1 && !merge) throw new ConflictError(contents.map(decode), version, key);
   const value = contents.length > 1 && merge ? merge(contents.map(decode)) : decode(first);
   const item = { value, version, expiresAt: dateOf(latestExpiry(contents)) };
   if (!raw && basis === "quorum") return item;

@@ -23,32 +23,23 @@ export class Operator {
   constructor(private readonly session: Session) {}
 
   /** The member with this address, id or id prefix. */
-  async member(peer: string): Promise<Member> {
-    if (typeof peer !== "string") throw new RingletError("invalid", "Name the peer by its address or its id");
-    await this.session.track(() => this.session.refreshAnew());
-    const { map, peers } = this.session.topology;
-    const addressOf = (member: Member): string => peers.find(({ id }) => id === member.id)?.address ?? "";
-    const member = findMember(map, peer, addressOf);
-    return { ...member, address: addressOf(member) || member.address };
+  member(peer: string): Promise<Member> {
+    return this.session.accept(() => this.find(peer));
   }
 
   /** Has a live peer hand its ranges over and exit. */
-  async leave(peer: string): Promise<Member> {
-    const member = await this.member(peer);
-    await this.order(leaveCall, member.id);
-    return member;
+  leave(peer: string): Promise<Member> {
+    return this.orderAbout(peer, leaveCall);
   }
 
   /** Gives up a dead peer for good. Its ranges are copied anew from their other replicas. */
-  async remove(peer: string): Promise<Member> {
-    const member = await this.member(peer);
-    await this.order(removeCall, member.id);
-    return member;
+  remove(peer: string): Promise<Member> {
+    return this.orderAbout(peer, removeCall);
   }
 
   /** What `recover` would give up. It changes nothing, and needs no majority. */
   previewRecovery(): Promise<Recovery> {
-    return this.session.ask(previewRecoveryCall, undefined);
+    return this.session.accept(() => this.session.view(previewRecoveryCall));
   }
 
   /** Gives up all dead members at once, even a majority. Refused unless they are still those of the preview. */
@@ -61,7 +52,7 @@ export class Operator {
   }
 
   plan(): Promise<RebalancePlan> {
-    return this.session.ask(planCall, undefined);
+    return this.session.accept(() => this.session.view(planCall));
   }
 
   /** Begins the plan that was made for this epoch. Refused if the map has changed since. */
@@ -71,7 +62,7 @@ export class Operator {
   }
 
   progress(): Promise<RebalanceProgress> {
-    return this.session.ask(progressCall, undefined);
+    return this.session.accept(() => this.session.view(progressCall));
   }
 
   /** Stops copying, and begins no further move. What has been copied is kept. */
@@ -100,7 +91,24 @@ export class Operator {
     await this.order(steerCall, { mode });
   }
 
-  private async order<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {
-    this.session.learn(await this.session.ask(call, request));
+  private async find(peer: string): Promise<Member> {
+    if (typeof peer !== "string") throw new RingletError("invalid", "Name the peer by its address or its id");
+    await this.session.refreshAnew();
+    const { map, peers } = this.session.topology;
+    const addressOf = (member: Member): string => peers.find(({ id }) => id === member.id)?.address ?? "";
+    const member = findMember(map, peer, addressOf);
+    return { ...member, address: addressOf(member) || member.address };
+  }
+
+  private orderAbout(peer: string, call: Call<string, Topology>): Promise<Member> {
+    return this.session.accept(async () => {
+      const member = await this.find(peer);
+      this.session.learn(await this.session.ask(call, member.id));
+      return member;
+    });
+  }
+
+  private order<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {
+    return this.session.accept(async () => this.session.learn(await this.session.ask(call, request)));
   }
 }

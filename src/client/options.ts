@@ -108,6 +108,27 @@ export const BOUND_OPTIONS: readonly OptionName[] = ["from", "to", "prefix", "re
 export const FIND_OPTIONS: readonly OptionName[] = ["key", "limit", "cursor", "r", "raw"];
 export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl"];
 
+export const NO_OPTIONS = {};
+
+/** A checked copy. A request may be planned long after its call, when the caller has changed its own object. */
+export function takeOptions<Options extends object>(options: Options, allowed: readonly OptionName[]): Options {
+  if (options === NO_OPTIONS) return options;
+  const copy = copyOptions(options, allowed);
+  checkOptions(copy, allowed);
+  return copy;
+}
+
+/** Keeps all that is wrong with them, for a later check. */
+export function copyOptions<Options extends object>(options: Options, allowed: readonly OptionName[]): Options {
+  if (typeof options !== "object" || options === null) return options;
+  const copy = { ...options };
+  if (Object.getPrototypeOf(options) === Object.prototype) return copy;
+  // Inherited options count too, and so do a class's getters.
+  for (const name in options) copy[name] = options[name];
+  for (const name of allowed as readonly (keyof Options)[]) if (name in options) copy[name] = options[name];
+  return copy;
+}
+
 export function checkOptions(options: object, allowed: readonly OptionName[]): void {
   if (typeof options !== "object" || options === null) throw new RingletError("invalid", "Options must be an object");
   for (const name in options) {

@@ -27,7 +27,7 @@ const POLL_MS = 100;
 /** Runs a round of anti-entropy on every peer now, and resolves with the totals. */
 export function forceRepair(session: Session, { table, onProgress }: RepairOptions = {}): Promise<RepairProgress> {
   const request = { id: randomId(session.options.random), table };
-  return session.track(async () => {
+  return session.accept(async () => {
     if (table !== undefined) await findTable(session, table);
     for (;;) {
       const peers = await session.ask(repairCall, request);

@@ -1,8 +1,7 @@
 import { isUint8Array } from "node:util/types";
 import { RingletError } from "../base/errors.js";
-import { dispatch, findTable, isDropped } from "../forwarding/origin/dispatch.js";
-import { type Reading, Write, type WriteResult } from "../forwarding/origin/quorum-operations.js";
-import { readOperation } from "../forwarding/origin/reads.js";
+import { dispatch, findTable } from "../forwarding/origin/dispatch.js";
+import type { Reading, WriteResult } from "../forwarding/origin/quorum-operations.js";
 import type { Session } from "../forwarding/origin/session.js";
 import { StrongChange } from "../forwarding/origin/strong-operations.js";
 import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
@@ -10,9 +9,11 @@ import type { IndexStatus } from "../peer/status-schema.js";
 import type { Table as TableEntry } from "../ring/cluster-map.js";
 import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
 import { type Content, TOMBSTONE } from "../storage/content.js";
+import { getMany, putMany } from "./batches.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
 import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
-import { conditionsOf, type Where } from "./listing/conditions.js";
+import { copyKey } from "./keys.js";
+import { conditionsOf, copyWhere, type Where } from "./listing/conditions.js";
 import { type FindOptions, findSource } from "./listing/find.js";
 import { Listing, type Source } from "./listing/listing.js";
 import { type ListOptions, type QueryOptions, querySource, type ScanOptions, scanSource } from "./listing/ranges.js";
@@ -20,6 +21,7 @@ import {
   BOUND_OPTIONS,
   checkOptions,
   checkSuits,
+  copyOptions,
   DELETE_OPTIONS,
   type DeleteOptions,
   FIND_OPTIONS,
@@ -27,22 +29,22 @@ import {
   type GetOptions,
   INCREMENT_OPTIONS,
   type IncrementOptions,
+  NO_OPTIONS,
   needsStrongTable,
   type OptionName,
   PUT_OPTIONS,
   type PutOptions,
   type ReadOptions,
+  takeOptions,
   ttlMsOf,
   UPDATE_OPTIONS,
   type UpdateOptions,
 } from "./options.js";
-import { updateAfter, updateStrongly } from "./update.js";
-import { encodeBytes, encodeValue } from "./values.js";
-import { inWindow } from "./window.js";
+import { readItem, writeItem } from "./requests.js";
+import { runUpdate } from "./update.js";
+import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
 
-const NO_OPTIONS = {};
-
-/** The items of one table. Every method rejects with a `RingletError`, and never throws. */
+/** The items of one table. Every method reads its arguments at once. It rejects with a `RingletError`, and never throws. */
 export class Table<T = unknown> {
   constructor(
     protected readonly session: Session,
@@ -60,7 +62,13 @@ export class Table<T = unknown> {
   get(key: Key, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
   get<V = T>(key: Key, options?: GetOptions<V>): Promise<Item<V> | undefined>;
   get<V>(key: Key, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {
-    return this.read(key, options, (reading) => itemOf(reading, options));
+    try {
+      const ownKey = this.admit(key);
+      const own = takeOptions(options, GET_OPTIONS);
+      return readItem(this.session, this.name, ownKey, own, (reading) => itemOf(ownKey, reading, own, decodeStrictly));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /**
@@ -68,26 +76,20 @@ export class Table<T = unknown> {
    * @internal
    */
   read<Result>(key: Key, options: ReadOptions, present: (reading: Reading) => Result): Promise<Result> {
-    return dispatch(this.session, this.name, (table) => {
-      checkOptions(options, GET_OPTIONS);
-      checkSuits(table, options);
-      return readOperation(
-        this.session,
-        table,
-        positionIn(table, key),
-        { quorum: options.r, sloppy: options.sloppy },
-        present,
-      );
-    });
+    try {
+      return readItem(this.session, this.name, this.admit(key), takeOptions(options, GET_OPTIONS), present);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   put(key: Key, value: Uint8Array, options: PutOptions & Required<Pick<PutOptions, "kind">>): Promise<WriteResult>;
   put(key: Key, value: T, options?: PutOptions): Promise<WriteResult>;
   put(key: Key, value: unknown, options: PutOptions = NO_OPTIONS): Promise<WriteResult> {
     try {
-      checkOptions(options, PUT_OPTIONS);
-      if (options.kind === undefined) return this.write(key, encodeValue(value), options);
-      if (isUint8Array(value)) return this.write(key, encodeBytes(value, options.kind), options);
+      const own = takeOptions(options, PUT_OPTIONS);
+      if (own.kind === undefined) return this.write(key, encodeValue(value), own);
+      if (isUint8Array(value)) return this.write(key, encodeBytes(value, own.kind), own);
       throw new RingletError("invalid", "The option kind is for a Uint8Array: other values have their own kind");
     } catch (error) {
       return Promise.reject(error);
@@ -96,8 +98,7 @@ export class Table<T = unknown> {
 
   /** Succeeds whether or not the key exists. */
   async delete(key: Key, options: DeleteOptions = NO_OPTIONS): Promise<WriteResult> {
-    checkOptions(options, DELETE_OPTIONS);
-    return this.write(key, TOMBSTONE, options);
+    return this.write(key, TOMBSTONE, takeOptions(options, DELETE_OPTIONS));
   }
 
   /** Strong tables only. Adds to an integer, counting an absent key as 0, and gives the new number. */
@@ -115,93 +116,87 @@ export class Table<T = unknown> {
     options: IncrementOptions,
     present: (item: Item<number>) => Result,
   ): Promise<Result> {
-    return dispatch(this.session, this.name, (table) => {
-      checkOptions(options, INCREMENT_OPTIONS);
-      if (!table.options.strong) throw needsStrongTable(table, "increment");
-      if (!Number.isSafeInteger(by)) throw new RingletError("invalid", "increment takes an integer within ±(2^53 - 1)");
-      const intent = { effect: by, ttlMs: ttlMsOf(options.ttl) || KEEP_EXPIRY, idempotencyKey: options.idempotencyKey };
-      return new StrongChange(this.session, positionIn(table, key), intent, ({ number, expiresAt }, version) =>
-        present({ value: number, version, expiresAt: dateOf(expiresAt) }),
-      );
-    });
+    try {
+      const ownKey = this.admit(key);
+      const { ttl, idempotencyKey } = takeOptions(options, INCREMENT_OPTIONS);
+      return dispatch(this.session, this.name, (table) => {
+        if (!table.options.strong) throw needsStrongTable(table, "increment");
+        if (!Number.isSafeInteger(by))
+          throw new RingletError("invalid", "increment takes an integer within ±(2^53 - 1)");
+        const intent = { effect: by, ttlMs: ttlMsOf(ttl) || KEEP_EXPIRY, idempotencyKey };
+        return new StrongChange(this.session, positionIn(table, ownKey), intent, ({ number, expiresAt }, version) =>
+          present({ value: number, version, expiresAt: dateOf(expiresAt) }),
+        );
+      });
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /**
    * Reads, applies `change` and writes, never losing a concurrent update. On a strong table it starts again if the
    * item has changed, so `change` may run more than once. On a quorum table both updates survive, for `merge`.
+   * One connection's updates of one key run in turn.
    */
-  async update<V = T>(
+  update<V = T>(
     key: Key,
     change: (value: V | undefined) => V | Promise<V>,
     options: UpdateOptions<V> = NO_OPTIONS,
   ): Promise<Item<V>> {
-    checkOptions(options, UPDATE_OPTIONS);
-    if (typeof change !== "function")
+    const { session, name } = this;
+    return session.accept(() => {
+      const own = takeOptions(options, UPDATE_OPTIONS);
+      if (typeof change === "function") return runUpdate({ session, name, key: copyKey(key), change, options: own });
       throw new RingletError("invalid", "update takes a function from old value to new");
-    const table = await findTable(this.session, this.name);
-    const lacksMerge = !table.options.strong && !options.merge;
-    if (lacksMerge && (await isDropped(this.session, table))) return this.update(key, change, options);
-    checkSuits(table, options);
-    const read = (): Promise<Reading> => this.read(key, { r: options.r, sloppy: options.sloppy }, (reading) => reading);
-    const update = { session: this.session, name: this.name, key, change, options, read };
-    return table.options.strong ? updateStrongly(update) : updateAfter(update);
+    });
   }
 
   /** The results are in the order of the keys. */
-  getMany<V = T>(keys: Iterable<Key>, options?: GetOptions<V>): Promise<(Item<V> | undefined)[]> {
-    return inWindow(keys, (key) => this.get<V>(key, options));
+  getMany<V = T>(keys: Iterable<Key>, options: GetOptions<V> = NO_OPTIONS): Promise<(Item<V> | undefined)[]> {
+    return this.session.accept(() => getMany(this.session, this.name, keys, options));
   }
 
   /** Not atomic: if it rejects, some of the items may have been written. A repeated key ends with its last value. */
-  async putMany(
+  putMany(
     entries: Iterable<readonly [key: Key, value: T]>,
     options: Pick<PutOptions, "w" | "sloppy" | "ttl"> = NO_OPTIONS,
   ): Promise<WriteResult[]> {
-    checkOptions(options, ["w", "sloppy", "ttl"]);
-    const latest = new Map<string, Promise<WriteResult>>();
-    return inWindow(entries, (entry) => {
-      if (!Array.isArray(entry)) throw new RingletError("invalid", "putMany takes [key, value] pairs");
-      const [key, value] = entry;
-      const id = typeof key === "string" ? key : JSON.stringify(key);
-      const put = (): Promise<WriteResult> => this.put(key, value, options);
-      const written = latest.get(id)?.then(put) ?? put();
-      latest.set(id, written);
-      return written;
-    });
+    return this.session.accept(() => putMany(this.session, this.name, entries, options));
   }
 
   /** One key's items, in the order of their sort keys. */
   query<V = T>(key: string, options: QueryOptions = NO_OPTIONS): Listing<ListedItem<V>> {
-    return this.list(options, BOUND_OPTIONS, (table) => querySource(this.session, table, key, options));
+    return this.list(options, BOUND_OPTIONS, (table, own) => querySource(this.session, table, key, own));
   }
 
   /** Every item, or those with keys within the bounds: by key in an ordered table, and otherwise in no order. */
   scan<V = T>(options: ScanOptions = NO_OPTIONS): Listing<ListedItem<V>> {
-    return this.list(options, BOUND_OPTIONS, (table) => scanSource(this.session, table, options));
+    return this.list(options, BOUND_OPTIONS, (table, own) => scanSource(this.session, table, own));
   }
 
   /** The items that meet every condition. Each field needs an index. */
   find<V = T>(where: Where, options: FindOptions = NO_OPTIONS): Listing<ListedItem<V>> {
-    return this.list(options, FIND_OPTIONS, (table) =>
-      findSource(this.session, table, conditionsOf(table, where), options),
+    const ownWhere = copyWhere(where);
+    return this.list(options, FIND_OPTIONS, (table, own) =>
+      findSource(this.session, table, conditionsOf(table, ownWhere), own),
     );
   }
 
   /** Resolves once the index is built, while the table stays in use. One that exists need only have the options given. */
   createIndex(field: string, options: IndexOptions = NO_OPTIONS): Promise<void> {
-    return createIndex(this.session, this.name, field, options);
+    return this.session.accept(() => createIndex(this.session, this.name, field, options));
   }
 
   dropIndex(field: string): Promise<void> {
-    return dropIndex(this.session, this.name, field);
+    return this.session.accept(() => dropIndex(this.session, this.name, field));
   }
 
   describeIndex(field: string): Promise<IndexStatus> {
-    return describeIndex(this.session, this.name, field);
+    return this.session.accept(() => describeIndex(this.session, this.name, field));
   }
 
   listIndexes(): Promise<IndexStatus[]> {
-    return listIndexes(this.session, this.name);
+    return this.session.accept(() => listIndexes(this.session, this.name));
   }
 
   /**
@@ -220,19 +215,25 @@ export class Table<T = unknown> {
     return sort === undefined ? key : [key, await this.parseSort(sort)];
   }
 
-  private list<V>(
-    options: ListOptions,
+  private admit(key: Key): Key {
+    this.session.checkOpen();
+    return copyKey(key);
+  }
+
+  private list<V, Options extends ListOptions>(
+    given: Options,
     allowed: readonly OptionName[],
-    open: (table: TableEntry) => Source,
+    open: (table: TableEntry, options: Options) => Source,
   ): Listing<ListedItem<V>> {
+    const options = copyOptions(given, allowed);
     const sourceOf = async (map: "known" | "latest"): Promise<Source> => {
       checkOptions(options, allowed);
       if (map === "latest") await this.session.track(() => this.session.refreshAnew());
       const table = await findTable(this.session, this.name);
       checkSuits(table, options);
-      return open(table);
+      return open(table, options);
     };
-    return new Listing(sourceOf, options, (row, table) => listedItemOf<V>(row, table, options.raw));
+    return new Listing(this.session, sourceOf, options, (row, table) => listedItemOf<V>(row, table, options.raw));
   }
 
   /**
@@ -240,14 +241,10 @@ export class Table<T = unknown> {
    * @internal
    */
   write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
-    const { w: quorum, sloppy, after, ifVersion, ifAbsent, idempotencyKey } = options;
-    const ttlMs = ttlMsOf(options.ttl);
-    return dispatch(this.session, this.name, (table) => {
-      checkSuits(table, options);
-      if (!table.options.strong)
-        return new Write(this.session, positionIn(table, key), { content, quorum, sloppy, after, ttlMs });
-      const intent = { effect: content, ttlMs, ifVersion, ifAbsent, idempotencyKey };
-      return new StrongChange(this.session, positionIn(table, key), intent, (_, version) => ({ version }));
-    });
+    try {
+      return writeItem(this.session, this.name, this.admit(key), content, options);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 }

@@ -1,14 +1,16 @@
 import { sleep } from "../base/clock.js";
-import { hasCode, RingletError } from "../base/errors.js";
-import { dispatch } from "../forwarding/origin/dispatch.js";
+import { doubtful, hasCode, RingletError, toRingletError } from "../base/errors.js";
+import { dispatch, findTable, isDropped } from "../forwarding/origin/dispatch.js";
 import { type Reading, Write } from "../forwarding/origin/quorum-operations.js";
 import type { Session } from "../forwarding/origin/session.js";
 import { StrongChange } from "../forwarding/origin/strong-operations.js";
 import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
 import { type Key, positionIn } from "../ring/keys.js";
-import { dateOf, type Item, itemOf, latestExpiry } from "./items.js";
-import { ttlMsOf, type UpdateOptions } from "./options.js";
-import { encodeValue } from "./values.js";
+import { dateOf, type Item, latestExpiry } from "./items.js";
+import { nameOf } from "./keys.js";
+import { checkSuits, ttlMsOf, type UpdateOptions } from "./options.js";
+import { readItem } from "./requests.js";
+import { Revision } from "./revision.js";
 
 export interface Update<V> {
   readonly session: Session;
@@ -16,37 +18,89 @@ export interface Update<V> {
   readonly key: Key;
   readonly change: (value: V | undefined) => V | Promise<V>;
   readonly options: UpdateOptions<V>;
-  readonly read: () => Promise<Reading>;
+}
+
+/** A `change` may be waiting for a later update of its own key. So after this long, the next one goes ahead. */
+const MAX_CHANGE_TURN_MS = 1000;
+const MAX_BACKOFF_MS = 64;
+/** Each race that is lost was won by another writer, so a crowd gets through however long that takes. */
+const MIN_ATTEMPTS = 250;
+
+/**
+ * One client's updates of one key take turns. Run together, they would all read the same version, and then each leave
+ * a conflict on a quorum table, or all but one start again on a strong one.
+ */
+export function runUpdate<V>(update: Update<V>): Promise<Item<V>> {
+  const { session, name, key, change } = update;
+  return session.updates.take(nameOf([name, nameOf(key)]), (giveWay) => {
+    const changeInTurn = async (value: V | undefined): Promise<V> => {
+      const timer = session.clock.after(MAX_CHANGE_TURN_MS, giveWay);
+      try {
+        return await change(value);
+      } finally {
+        timer.cancel();
+      }
+    };
+    return updateByKind({ ...update, change: changeInTurn });
+  });
+}
+
+async function updateByKind<V>(update: Update<V>): Promise<Item<V>> {
+  const { session, name, options } = update;
+  const table = await findTable(session, name);
+  const lacksMerge = !table.options.strong && !options.merge;
+  if (lacksMerge && (await isDropped(session, table))) return updateByKind(update);
+  checkSuits(table, options);
+  return table.options.strong ? updateStrongly(update) : updateAfter(update);
 }
 
 /** Writes after what it read, absence included, so that two first writes both survive. */
-export async function updateAfter<V>({ session, name, key, change, options, read }: Update<V>): Promise<Item<V>> {
+async function updateAfter<V>(update: Update<V>): Promise<Item<V>> {
+  const { session, name, key, change, options } = update;
   const { w: quorum, sloppy, merge } = options;
   const ttlMs = ttlMsOf(options.ttl);
   if (!merge)
     throw new RingletError("invalid", "On a quorum table, update needs a merge function for concurrent updates");
-  const reading = await read();
   // Where only stand-ins answer, a read cannot say "absent". An update can go on, since it replaces only what it saw.
-  const value = await change(reading.contents.length > 0 ? itemOf(reading, { merge })?.value : undefined);
-  const expiresAt = ttlMs > 0 ? session.clock.now() + ttlMs : latestExpiry(reading.contents);
-  const { kind, bytes } = encodeValue(value);
-  const intent = { content: { kind, expiresAt, bytes }, quorum, sloppy, ttlMs, after: reading.version };
-  const written = await dispatch(session, name, (table) => new Write(session, positionIn(table, key), intent));
-  const item = { value, version: written.version, expiresAt: dateOf(expiresAt) };
-  return written.sloppy || reading.basis !== "quorum" ? { ...item, sloppy: true } : item;
+  let reading = await read(update);
+  let revision = new Revision<V>(key, reading.contents);
+  let value: V = await change(revision.values.length > 1 ? merge(revision.values) : revision.values[0]);
+  let isInDoubt = false;
+  try {
+    for (;;) {
+      const expiresAt = ttlMs > 0 ? session.clock.now() + ttlMs : latestExpiry(reading.contents);
+      const content = { ...revision.encode(value), expiresAt };
+      const intent = { content, quorum, sloppy, ttlMs, after: reading.version };
+      try {
+        const written = await dispatch(session, name, (table) => new Write(session, positionIn(table, key), intent));
+        const item = { value, version: written.version, expiresAt: dateOf(expiresAt) };
+        return written.sloppy || reading.basis !== "quorum" ? { ...item, sloppy: true } : item;
+      } catch (error) {
+        isInDoubt ||= hasCode(error, "outcome-unknown");
+        if (!hasCode(hasCode(error, "outcome-unknown") ? error.cause : error, "too-large")) throw error;
+        // The key has no room for another conflict. So this writer does the merge that the next reader would have done.
+        reading = await read(update);
+        if (reading.version === intent.after) throw error;
+        revision = new Revision<V>(key, [...reading.contents, content]);
+        value = revision.values.length > 1 ? merge(revision.values) : value;
+      }
+    }
+  } catch (error) {
+    throw isInDoubt ? doubtful(toRingletError(error)) : error;
+  }
 }
 
-const MAX_BACKOFF_MS = 64;
-
-/** Retries a conditional write until it wins, or the client's timeout passes. */
-export async function updateStrongly<V>({ session, name, key, change, options, read }: Update<V>): Promise<Item<V>> {
+/** Retries a conditional write until it wins. */
+async function updateStrongly<V>(update: Update<V>): Promise<Item<V>> {
+  const { session, name, key, change, options } = update;
   const { clock, random, timeoutMs } = session.options;
   const ttlMs = ttlMsOf(options.ttl) || KEEP_EXPIRY;
   const deadline = clock.elapsed() + timeoutMs;
-  for (let backoffMs = 1; ; backoffMs = Math.min(backoffMs * 2, MAX_BACKOFF_MS)) {
-    const reading = await read();
-    const value = await change(itemOf<V>(reading, {})?.value);
-    const intent = { effect: encodeValue(value), ttlMs, ifVersion: reading.version };
+  for (let attempts = 1; ; attempts++) {
+    const reading = await read(update);
+    const revision = new Revision<V>(key, reading.contents);
+    const value = await change(revision.values[0]);
+    const intent = { effect: revision.encode(value), ttlMs, ifVersion: reading.version };
     try {
       return await dispatch(
         session,
@@ -61,9 +115,16 @@ export async function updateStrongly<V>({ session, name, key, change, options, r
     } catch (error) {
       if (!hasCode(error, "condition-failed")) throw error;
     }
-    if (clock.elapsed() > deadline) {
-      throw new RingletError("condition-failed", `Other writers kept changing the key for ${timeoutMs} ms`);
+    if (attempts >= MIN_ATTEMPTS && clock.elapsed() > deadline) {
+      throw new RingletError(
+        "condition-failed",
+        `Other writers changed ${nameOf(key)} first, ${attempts} times in a row`,
+      );
     }
-    await sleep(clock, backoffMs * random());
+    await sleep(clock, Math.min(2 ** (attempts - 1), MAX_BACKOFF_MS) * random());
   }
+}
+
+function read<V>({ session, name, key, options }: Update<V>): Promise<Reading> {
+  return readItem(session, name, key, options, (reading) => reading);
 }

@@ -18,6 +18,7 @@ test.each([
   [null, "json"],
   [false, "json"],
   [0.1, "json"],
+  [2 ** 53 + 2, "json"],
   [Number.MAX_SAFE_INTEGER, "json"],
   [{ items: ["guitar", { strings: 6 }], lone: "\ud800" }, "json"],
 ])("%j reads back the same, as %s", async (value, kind) => {
@@ -32,7 +33,6 @@ cycle.self = cycle;
 test.each([
   [Number.NaN, /NaN/],
   [undefined, /undefined/],
-  [2 ** 53 + 2, /2\^53/],
   [1n, /bigint/],
   [new Map(), /Map/],
   [{ when: new Date() }, /when is a Date/],
@@ -79,7 +79,13 @@ test("keys and values are taken up to their limits and no further", async () => 
 
 test("concurrent updates all survive, until a write after them resolves the conflict", async () => {
   const merge = (carts) => [...new Set(carts.flat())].sort();
-  await Promise.all(["figs", "pears"].map((fruit) => db.update("cart", (cart = []) => [...cart, fruit], { merge })));
+  const other = keep(await connect(peer.address));
+  const add = (fruit, cart = []) => [...cart, fruit];
+  const addBoth = async (cart) => {
+    await other.update("cart", (same) => add("figs", same), { merge });
+    return add("pears", cart);
+  };
+  await db.update("cart", addBoth, { merge });
   const conflict = await db.get("cart").catch((error) => error);
   expect(conflict).toBeInstanceOf(ConflictError);
   expect(conflict.values.toSorted()).toEqual([["figs"], ["pears"]]);

@@ -30,6 +30,15 @@ interface Comparison {
   readonly term: unknown;
 }
 
+/** A listing is opened when it is iterated, and the caller may have changed its own object by then. */
+export function copyWhere(where: Where): Where {
+  if (typeof where !== "object" || where === null) return where;
+  if (Array.isArray(where)) return [...where];
+  const copy = (wanted: unknown): unknown =>
+    Array.isArray(wanted) ? [...wanted] : typeof wanted === "object" && wanted !== null ? { ...wanted } : wanted;
+  return Object.fromEntries(Object.entries(where).map(([field, wanted]) => [field, copy(wanted)])) as Where;
+}
+
 export function conditionsOf(table: Table, where: Where): Condition[] {
   if (typeof where !== "object" || where === null)
     throw new RingletError("invalid", "find takes an object of conditions");

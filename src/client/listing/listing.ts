@@ -1,5 +1,6 @@
 import { isTransient, toRingletError } from "../../base/errors.js";
 import type { Reading } from "../../forwarding/origin/quorum-operations.js";
+import type { Session } from "../../forwarding/origin/session.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { decodeCursor, encodeCursor } from "./cursor.js";
@@ -63,6 +64,7 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** @internal */
   constructor(
+    private readonly session: Session,
     private readonly open: (map: "known" | "latest") => Promise<Source>,
     private readonly options: { readonly limit?: number | undefined; readonly cursor?: string | undefined },
     private readonly present: (row: Row, table: Table) => Item,
@@ -82,20 +84,42 @@ export class Listing<Item> implements AsyncIterable<Item> {
     return { ranges: ranges.size, peers: peers.size, ...(index !== undefined && { index }) };
   }
 
+  /** The caller may never ask for the next item, so `close` waits only for the batch that is being fetched. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Item> {
-    for await (const [rows, source] of this.take(this.options?.limit ?? Number.POSITIVE_INFINITY)) {
-      for (const row of rows) yield this.handOut(row, source);
+    const { session } = this;
+    const batches = this.take(this.options?.limit ?? Number.POSITIVE_INFINITY);
+    const next = (): ReturnType<typeof batches.next> => batches.next();
+    try {
+      // A listing that needs no further request can end after the connection has.
+      for (
+        let step = await session.accept(next);
+        !step.done;
+        step = await (session.isSpent ? next() : session.track(next))
+      ) {
+        const [rows, source] = step.value;
+        for (const row of rows) yield this.handOut(row, source);
+      }
+    } finally {
+      await batches.return(undefined);
     }
   }
 
-  async toArray(): Promise<Item[]> {
-    const items: Item[] = [];
-    for await (const item of this) items.push(item);
-    return items;
+  toArray(): Promise<Item[]> {
+    return this.session.accept(async () => {
+      const items: Item[] = [];
+      for await (const [rows, source] of this.take(this.options?.limit ?? Number.POSITIVE_INFINITY)) {
+        for (const row of rows) items.push(this.handOut(row, source));
+      }
+      return items;
+    });
   }
 
   /** Up to `limit` items, or 1,000, with bounded work and memory. A short or empty page may still have a cursor. */
-  async page(): Promise<Page<Item>> {
+  page(): Promise<Page<Item>> {
+    return this.session.accept(() => this.takePage());
+  }
+
+  private async takePage(): Promise<Page<Item>> {
     const items: Item[] = [];
     let bytes = 0;
     let batches = 0;
@@ -116,7 +140,7 @@ export class Listing<Item> implements AsyncIterable<Item> {
    * @internal
    */
   presented<Other>(present: (row: Row, table: Table) => Other): Listing<Other> {
-    return new Listing(this.open, this.options, present);
+    return new Listing(this.session, this.open, this.options, present);
   }
 
   private handOut(row: Row, source: Source): Item {

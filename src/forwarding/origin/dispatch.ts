@@ -21,10 +21,10 @@ export function dispatch<Result>(session: Session, name: string, plan: Plan<Resu
     try {
       return plan(table).run(again);
     } catch (error) {
-      return isDropped(session, table).then((dropped) => (dropped ? again() : Promise.reject(error)));
+      return session.track(async () => ((await isDropped(session, table)) ? again() : Promise.reject(error)));
     }
   }
-  return findTable(session, name).then(again);
+  return session.track(() => findTable(session, name).then(again));
 }
 
 /** A request that is refused here reaches no peer, so nothing else would show that its table was remade to suit it. */
@@ -54,7 +54,7 @@ function knows({ map }: Session, name: string): boolean {
 async function reachLatestMap(session: Session, name: string): Promise<void> {
   const cannotTell = (cause: string): RingletError =>
     new RingletError("unavailable", `Cannot tell whether there is a table ${JSON.stringify(name)}. ${cause}`);
-  const epoch = await session.ask(latestEpochCall, undefined).catch((thrown: unknown) => {
+  const epoch = await session.view(latestEpochCall).catch((thrown: unknown) => {
     // During a rolling upgrade, a peer of release 0.1.0 can offer only its own map.
     if (isUnknownCall(thrown)) return 0;
     const error = toRingletError(thrown);

@@ -12,6 +12,7 @@ import type { Network } from "../../transport/network.js";
 import { DirectReads } from "../direct/reads.js";
 import { Pacer } from "./pacer.js";
 import { type Topology, topologyCall } from "./topology.js";
+import { Turns } from "./turns.js";
 
 export interface SessionOptions {
   readonly clock: Clock;
@@ -35,6 +36,8 @@ export class Session {
   readonly links: Links;
   readonly stamper: Stamper;
   readonly pacer: Pacer;
+  /** Of `update`, by table and key. */
+  readonly updates: Turns;
   /** Absent unless it goes straight to the owners. */
   directReads: DirectReads | undefined;
   /** Every peer that may be dialled. */
@@ -59,6 +62,7 @@ export class Session {
     this.clock = new StoppableClock(options.clock);
     this.stamper = new Stamper(options.clock, options.random);
     this.pacer = new Pacer(this.clock, options.timeoutMs);
+    this.updates = new Turns(this.clock, options.timeoutMs);
     this.endpoint = {
       clock: this.clock,
       handlers: new Handlers(),
@@ -138,7 +142,7 @@ export class Session {
         if (peer === undefined) break;
         tried.push(peer);
         try {
-          return await this.links.ask(peer, call, request);
+          return await this.askPeer(peer, call, request);
         } catch (thrown) {
           const error = toRingletError(thrown);
           if (!isTransient(error)) throw error;
@@ -148,6 +152,13 @@ export class Session {
       if (failure) throw failure.code === "outcome-unknown" ? failure : (this.refusal() ?? failure);
       await this.refresh();
       return this.links.ask(readiest(this.peers, undefined, this.links) ?? "", call, request);
+    });
+  }
+
+  /** As `ask`, for a call that changes nothing, and so is never in doubt. */
+  view<Reply>(call: Call<void, Reply>): Promise<Reply> {
+    return this.ask(call, undefined).catch((error: unknown) => {
+      throw hasCode(error, "outcome-unknown") ? new RingletError("unavailable", error.message) : error;
     });
   }
 
@@ -173,9 +184,30 @@ export class Session {
     return causes.every((cause) => hasCode(cause, "unauthorized")) ? causes[0] : undefined;
   }
 
+  /** Whether it is closed and the calls made before that have ended, so that no request may begin. */
+  get isSpent(): boolean {
+    return this.closed && this.busy === 0;
+  }
+
+  /** Every call of a user's passes here. The requests that it goes on to make do not, so that `close` lets it finish. */
+  checkOpen(): void {
+    if (this.closed) throw new RingletError("invalid", "This connection was closed: connect again");
+  }
+
+  /** Runs a user's call of several requests. `work` begins at once, and so can copy the call's arguments. */
+  async accept<T>(work: () => Promise<T>): Promise<T> {
+    this.checkOpen();
+    this.busy++;
+    try {
+      return await work();
+    } finally {
+      this.end();
+    }
+  }
+
   /** Counts a request that `close` must wait for, until `end`. */
   begin(): void {
-    if (this.closed) throw new RingletError("invalid", "This connection was closed: connect again");
+    if (this.isSpent) this.checkOpen();
     this.busy++;
     this.links.dialsAhead = this.hasBegun || !this.options.mayBeBrief;
     this.hasBegun = true;
@@ -194,13 +226,26 @@ export class Session {
     }
   }
 
-  /** Lets the requests under way finish, and refuses new ones. */
+  /** Lets the calls under way finish, and refuses new ones. */
   async close(): Promise<void> {
     this.closed = true;
     if (this.busy > 0) await new Promise<void>((resolve) => this.idleListeners.push(resolve));
     this.clock.stop();
     this.links.close();
     this.options.network.close?.();
+  }
+
+  /** A link that has gone dead is replaced by a new one, on which the call deserves another try. */
+  private async askPeer<Request, Reply>(peer: PeerId, call: Call<Request, Reply>, request: Request): Promise<Reply> {
+    const link = this.links.linkTo(peer);
+    try {
+      return await this.links.ask(peer, call, request);
+    } catch (error) {
+      if (!hasCode(error, "outcome-unknown") || link?.open !== false || !this.links.linkTo(peer)) throw error;
+      return this.links.ask(peer, call, request).catch((second: unknown) => {
+        throw isTransient(toRingletError(second)) ? error : second;
+      });
+    }
   }
 
   private async fetchTopology(from: PeerId | undefined): Promise<void> {
@@ -233,7 +278,7 @@ export class Session {
 
   private async fetchFrom(address: string): Promise<Topology> {
     const linked = this.peers.find((peer) => this.addresses.get(peer) === address && this.links.linkTo(peer));
-    if (linked) return this.links.ask(linked, topologyCall, undefined);
+    if (linked) return this.askPeer(linked, topologyCall, undefined);
     const link = await dialLink(this.endpoint, this.options.network, { address, channel: "client" });
     const topology = await link.ask(topologyCall, undefined).catch((error: unknown) => {
       link.close("it gave no map");

@@ -1,0 +1,50 @@
+import type { Clock } from "../../base/clock.js";
+import { isTransient, RingletError } from "../../base/errors.js";
+import { Queue } from "../../base/queue.js";
+
+interface Waiting {
+  readonly since: number;
+  begin(): void;
+  turnAway(error: RingletError): void;
+}
+
+/** Lets one job at a time run under each name, in the order of their calls. */
+export class Turns {
+  /** A name is present while a job has its turn. */
+  private readonly lines = new Map<string, Queue<Waiting>>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly timeoutMs: number,
+  ) {}
+
+  /** The turn lasts until the job ends, or calls `giveWay`. */
+  async take<T>(name: string, job: (giveWay: () => void) => Promise<T>): Promise<T> {
+    const ahead = this.lines.get(name);
+    const line = ahead ?? new Queue<Waiting>();
+    if (!ahead) this.lines.set(name, line);
+    else await new Promise<void>((begin, turnAway) => line.push({ since: this.clock.elapsed(), begin, turnAway }));
+    let hasTurn = true;
+    const giveWay = (): void => {
+      if (!hasTurn) return;
+      hasTurn = false;
+      if (line.length > 0) line.shift()?.begin();
+      else this.lines.delete(name);
+    };
+    try {
+      return await job(giveWay);
+    } catch (error) {
+      if (error instanceof RingletError && isTransient(error)) this.turnAwayLate(line, error);
+      throw error;
+    } finally {
+      giveWay();
+    }
+  }
+
+  /** In an outage, each job in a long line would otherwise wait for the timeouts of all before it. */
+  private turnAwayLate(line: Queue<Waiting>, cause: RingletError): void {
+    const cutoff = this.clock.elapsed() - this.timeoutMs;
+    const error = new RingletError("unavailable", `Timed out behind a request that failed. ${cause.message}`);
+    while (line.first && line.first.since <= cutoff) line.shift()?.turnAway(error);
+  }
+}
