@@ -59,7 +59,7 @@ test("under traffic, three peers become six and all the founders go, with no fai
   expect(traffic.acknowledged.size).toBeGreaterThan(0);
   await expectStored(await box.via(4), [...stock, ...traffic.acknowledged]);
   await expectCopies(box, 3, 3 * (stock.length + traffic.acknowledged.size));
-  expectRefusal(await box.start(2, ["--join", box.address(3)]).done, 3, /removed.*empty directory/);
+  expectRefusal(await box.start(2, ["--join", box.address(3)]).done, 2, /removed.*empty directory/);
 });
 
 test("an order that would lose data, or that cannot be met, is refused with the way out", async ({ box }) => {
