@@ -1,11 +1,12 @@
 import { type Command, Option } from "commander";
+import type { Database } from "../../client/database.js";
 import type { IndexStatus } from "../../peer/status-schema.js";
 import type { IndexRequest } from "../../ring/index-edits.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
 import { type ClusterFlags, clusterCommand, tableOption, yesOption } from "../flags.js";
 import { bar, Progress } from "../progress.js";
-import { counted, percent, print, printJson, printTable } from "../terminal.js";
+import { counted, note, percent, print, printJson, printTable } from "../terminal.js";
 
 interface IndexFlags extends ClusterFlags {
   readonly table: string;
@@ -14,6 +15,9 @@ interface IndexFlags extends ClusterFlags {
 interface CreateFlags extends IndexFlags, IndexRequest {
   readonly wait: boolean;
 }
+
+/** How many items are searched for a field that differs from an empty index's only in case. */
+const SAMPLE_ITEMS = 20;
 
 export function addIndexCommands(program: Command): void {
   const index = program.commandsGroup("Tables:").command("index").description("create, list, drop");
@@ -39,10 +43,11 @@ export function addIndexCommands(program: Command): void {
 
 export function showIndexes(indexes: readonly IndexStatus[]): void {
   printTable([
-    ["TABLE", "INDEX", "TYPE", "KIND", "STATE", "LEFT OUT", "LAG"],
-    ...indexes.map(({ table, field, type, global, built, progress, leftOut, backlog, lagMs }) => [
+    ["TABLE", "INDEX", "TYPE", "KIND", "STATE", "ENTRIES", "LEFT OUT", "LAG"],
+    ...indexes.map(({ table, field, type, global, built, progress, entries, leftOut, backlog, lagMs }) => [
       ...[table, field, type, global ? `global, ${global}` : "local"],
       built ? "built" : `building, ${percent(progress)}`,
+      entries?.toLocaleString("en-US") ?? "-",
       leftOut.toLocaleString("en-US"),
       global ? `${lagMs} ms${backlog > 0 ? `, ${counted(backlog, "change")}` : ""}` : "-",
     ]),
@@ -50,24 +55,53 @@ export function showIndexes(indexes: readonly IndexStatus[]): void {
 }
 
 async function create(field: string, flags: CreateFlags): Promise<void> {
-  const { type, global, wait, json } = flags;
+  const { type, global, wait } = flags;
   const display = new Progress();
   const onProgress = (fraction: number): void => display.show([`Indexing ${field} ${bar(fraction, 1)}`]);
-  const indexes = await withCluster(flags, async (db) => {
+  await withCluster(flags, async (db) => {
     const table = db.table(flags.table);
     await table.createIndex(field, { type, global, wait, onProgress }).finally(() => display.clear());
-    return (await table.listIndexes()).filter((index) => index.field === field);
+    await report(db, [await table.describeIndex(field)], flags);
   });
-  if (json) printJson(...indexes);
-  else showIndexes(indexes);
 }
 
 async function list(flags: ClusterFlags & { readonly table?: string }): Promise<void> {
-  const indexes = await withCluster(flags, async (db) =>
-    flags.table === undefined ? (await db.status()).indexes : db.table(flags.table).listIndexes(),
-  );
-  if (flags.json) printJson(...indexes);
+  await withCluster(flags, async (db) => {
+    const indexes = flags.table === undefined ? (await db.status()).indexes : await db.table(flags.table).listIndexes();
+    await report(db, indexes, flags);
+  });
+}
+
+async function report(db: Database, indexes: readonly IndexStatus[], { json }: ClusterFlags): Promise<void> {
+  if (json) printJson(...indexes);
   else showIndexes(indexes);
+  for (const index of indexes) {
+    if (!index.built || index.entries !== 0 || index.backlog > 0) continue;
+    note(`The index on ${index.field} of ${index.table} matches no item.${await causeOfNoMatch(db, index)}`);
+  }
+}
+
+async function causeOfNoMatch(db: Database, { table, field, type, leftOut }: IndexStatus): Promise<string> {
+  if (leftOut > 0)
+    return ` In ${counted(leftOut, "item")} the field is not a ${type}: see --type, and import's --number.`;
+  // The index is as it was asked for, so a sample that cannot be read must not fail the command.
+  const items = await db
+    .table(table)
+    .scan({ limit: SAMPLE_ITEMS })
+    .toArray()
+    .catch(() => []);
+  const spellings = items.flatMap((item) => ("value" in item ? pathsLike(item.value, field.split(".")) : []));
+  const other = spellings.find((path) => path !== field);
+  return other === undefined ? "" : ` Items have ${JSON.stringify(other)}, and case matters.`;
+}
+
+/** The dotted paths in a value that have these names, in any case. */
+function pathsLike(value: unknown, [name = "", ...rest]: readonly string[]): string[] {
+  if (Array.isArray(value)) return value.flatMap((element) => pathsLike(element, [name, ...rest]));
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return [];
+  return Object.entries(value)
+    .filter(([own]) => own.toLowerCase() === name.toLowerCase())
+    .flatMap(([own, member]) => (rest.length === 0 ? own : pathsLike(member, rest).map((path) => `${own}.${path}`)));
 }
 
 async function drop(field: string, flags: IndexFlags & ConfirmFlags): Promise<void> {
