@@ -64,8 +64,18 @@ export class LmdbBase implements Base {
   private queueGarbageBytes = 0;
 
   constructor(path: string) {
-    // On LMDB's defaults, reads see unsynced data and a failed write of the meta page is reported as success.
-    this.root = open({ path, overlappingSync: false, eventTurnBatching: false, noSubdir: false, pageSize: PAGE_BYTES });
+    const options = {
+      path,
+      noSubdir: false,
+      pageSize: PAGE_BYTES,
+      // On LMDB's defaults, reads see unsynced data and a failed write of the meta page is reported as success.
+      overlappingSync: false,
+      eventTurnBatching: false,
+      // The writer thread would otherwise start while a batch is still being queued. If it catches up, it can read a
+      // half-written instruction and abort the process. Above any batch's size, this makes it wait for the turn's end.
+      txnStartThreshold: 1e9,
+    };
+    this.root = open(options);
     this.items = new LmdbTable(this.root, "items");
     this.meta = new LmdbTable(this.root, "meta");
   }

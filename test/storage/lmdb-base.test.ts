@@ -28,3 +28,20 @@ test("the buffers in which LMDB queued its changes do not pile up", { timeout: 1
   expect(madeMib).toBeGreaterThan(90);
   expect(mostMib).toBeLessThan(40);
 });
+
+// Dropping an absent key costs the writer thread less than it costs to queue, so the thread is always catching up.
+const DROPS = `
+  const { LmdbBase } = await import("./dist/storage/lmdb-base.js");
+  const base = new LmdbBase(process.argv[1]);
+  const changes = Array.from({ length: 2000 }, (_, i) => [String(i).padStart(22, "k"), undefined]);
+  let commits = 0;
+  for (; commits < 1500; commits++) await base.commit(changes, []);
+  await base.close();
+  console.log(commits);
+`;
+
+test("long runs of drops do not abort the process", { timeout: 120_000 }, async () => {
+  const flags = ["--input-type=module", "--eval", DROPS, temporaryDirectory()];
+  const { stdout } = await promisify(execFile)(process.execPath, flags, { timeout: 110_000 });
+  expect(stdout.trim()).toBe("1500");
+});
