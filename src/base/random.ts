@@ -38,6 +38,11 @@ export function randomId(random: Random): string {
   return half() + half();
 }
 
+/** The eight digits past the sixteenth salt the versions that the cluster issues. */
+export function randomClusterId(random: Random): string {
+  return randomId(random) + randomId(random).slice(8);
+}
+
 export function shuffled<T>(random: Random, items: Iterable<T>): T[] {
   return [...items]
     .map((item) => ({ item, rank: random() }))

@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { RingletError, toRingletError } from "../base/errors.js";
 import { MAX_CONFLICTS, MAX_LOADED_CONFLICTS } from "../base/limits.js";
 import { randomNumericId } from "../base/random.js";
 import { holdersOf, type Range, type Table } from "../ring/cluster-map.js";
@@ -93,10 +93,37 @@ export class QuorumCoordinator {
   }
 
   put(table: Table, range: Range, request: WriteRequest, caller: Waiter<PutReply, void>): void {
+    const { position, content, ttlMs } = request;
+    if (ttlMs === 0) {
+      this.store(table, range, request, content, caller);
+      return;
+    }
+    const { parts } = this;
+    const quorum = isSloppy(table, request) ? 1 : (request.quorum ?? table.options.w);
+    const known = parts.clocks.known(range, quorum);
+    if (known) {
+      this.store(table, range, request, expiring(content, known.start + ttlMs), caller);
+      return;
+    }
+    parts.clocks
+      .recent(range, quorum)
+      .then(({ start }) => {
+        if (!rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
+        this.store(table, range, request, expiring(content, start + ttlMs), caller);
+      })
+      .catch((error: unknown) => caller.fail(toRingletError(error)));
+  }
+
+  private store(
+    table: Table,
+    range: Range,
+    request: WriteRequest,
+    content: Content,
+    caller: Waiter<PutReply, void>,
+  ): void {
     const { parts } = this;
     const { position, stamp, after } = request;
-    const now = parts.clock.now();
-    vetWrite(table, request, now);
+    vetWrite(table, request, parts.clock.now());
     if (stamp.time <= range.mark) {
       caller.reply({ outcome: "below-mark", basis: "quorum", raiseAbove: range.mark, version: undefined });
       return;
@@ -110,7 +137,7 @@ export class QuorumCoordinator {
     if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
     if (parts.store.failure === undefined) parts.store.checkRoom();
 
-    const content = vetExpiry(request.ttlMs > 0 ? expiring(request.content, now + request.ttlMs) : request.content);
+    vetExpiry(content);
     const dotted = after && this.writeAfter(table, ownPlace(parts, range, position), request, after, content);
     const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);

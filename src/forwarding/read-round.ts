@@ -4,7 +4,6 @@ import type { Position } from "../ring/position.js";
 import { digestOf, hasExpired, mergeRecords, type RecordBytes } from "../storage/record.js";
 import { answerWith } from "../transport/handlers.js";
 import type { Waiter } from "../transport/link.js";
-import { quorumTime } from "./expiry.js";
 import { HedgedRound } from "./hedged-round.js";
 import type { GetReply } from "./item-calls.js";
 import { ABSENT, AGREES, type ReplicaRead, type ReplicaRecord, replicaReadCall } from "./replica-calls.js";
@@ -80,7 +79,9 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
     if (!record || !hasExpired(record, now)) caller.reply({ basis: "quorum", now, record });
     else
       answerWith(
-        quorumTime(parts, this.range, this.r).then((agreed): GetReply => ({ basis: "quorum", now: agreed, record })),
+        parts.clocks
+          .expiredBy(this.range, this.r)
+          .then((agreed): GetReply => ({ basis: "quorum", now: agreed, record })),
         caller,
       );
   }

@@ -4,7 +4,6 @@ import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import { addConflictsCall } from "./conflict-calls.js";
 import { serveCopies } from "./direct/replica.js";
-import { serveWallTime } from "./expiry.js";
 import { Forward } from "./forward.js";
 import { getCall, type ItemRequest, putCall } from "./item-calls.js";
 import { pageCall } from "./listing/calls.js";
@@ -22,7 +21,7 @@ export function serveQuorumTables(parts: RoundParts): void {
   lookAhead(parts);
   serveReplica(parts);
   serveStandIn(parts);
-  serveWallTime(parts);
+  parts.clocks.serve();
   servePageComparisons(parts);
   onItem(parts, pageCall, "quorum", hereOrForward(parts, pageCall, coordinator.page.bind(coordinator)));
   onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));

@@ -9,11 +9,13 @@ import type { Parts } from "./parts.js";
 import type { Reach } from "./reach.js";
 import { rangeOfGeneration, STALE_MAP, storeDurably } from "./replica.js";
 import { type Beyond, type ReplicaWrite, replicaWriteCall } from "./replica-calls.js";
+import type { ReplicaClocks } from "./replica-clocks.js";
 
 export interface RoundParts extends Parts {
   readonly reach: Reach;
   readonly hints: Hints;
   readonly meter: Meter;
+  readonly clocks: ReplicaClocks;
 }
 
 export function joinBeyond(a: Beyond | undefined, b: Beyond | undefined): Beyond | undefined {

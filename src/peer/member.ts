@@ -7,6 +7,7 @@ import { serveSearches } from "../forwarding/listing/search.js";
 import { Meter } from "../forwarding/meter.js";
 import { Session } from "../forwarding/origin/session.js";
 import { Reach } from "../forwarding/reach.js";
+import { ReplicaClocks } from "../forwarding/replica-clocks.js";
 import { serveQuorumTables } from "../forwarding/router.js";
 import { StrongRouter } from "../forwarding/strong/routing.js";
 import type { RoundParts } from "../forwarding/write-round.js";
@@ -83,9 +84,11 @@ export class Member {
       known: options.lastSeen,
     });
     const parts = { ...common, self, maps, membership, store, links, bulk };
+    const reach = new Reach(parts);
     this.parts = {
       ...parts,
-      reach: new Reach(parts),
+      reach,
+      clocks: new ReplicaClocks(parts, reach),
       hints: new Hints(parts, options.hintLimitBytes),
       meter: new Meter(clock),
     };

@@ -1,7 +1,7 @@
 import { type Clock, StoppableClock } from "../base/clock.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
-import { type Random, randomId } from "../base/random.js";
+import { type Random, randomClusterId, randomId } from "../base/random.js";
 import { DEFAULT_HINT_LIMIT_BYTES } from "../forwarding/hints.js";
 import { announceDeparture, hasLeftInOrder } from "../rebalance/departure.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
@@ -197,7 +197,7 @@ export class Peer {
   private found(): Promise<Founded> {
     const found = async (): Promise<Founded> => {
       if (this.map) throw new RingletError("invalid", `This peer is already in cluster ${this.map.cluster}`);
-      const { cluster } = await this.keep(foundMap(randomId(this.world.random), this.candidate()));
+      const { cluster } = await this.keep(foundMap(randomClusterId(this.world.random), this.candidate()));
       this.onFounded();
       return { cluster, founder: this.settings.address };
     };

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
 import { Reader } from "../../src/base/bytes.js";
+import { HINT_SPAN } from "../../src/forwarding/hints.js";
 import { changeItemCall } from "../../src/forwarding/strong/calls.js";
 import { fencedCall } from "../../src/forwarding/strong/fence.js";
 import { rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
+import { tableSpan } from "../../src/ring/position.js";
 import { decodeStrong } from "../../src/storage/record.js";
 import { simulate } from "../sim/cluster.js";
 import { bodiesOf, codeOf, intercept, REPLY, withoutRepair } from "../sim/frames.js";
@@ -398,4 +400,53 @@ test("without a majority, requests fail promptly as unavailable, and did not hap
   sim.restart(second);
   await sim.settle();
   expect((await table.get("k"))?.value).toBe(1);
+});
+
+test("reads of absent keys store nothing, also with a replica down", async () => {
+  const { sim, table, first, second, third } = await story(30);
+  sim.crash(third);
+  for (let key = 0; key < 300; key++) expect(await table.get(`absent${key}`)).toBeUndefined();
+  await sim.advance(100);
+  for (const name of [first, second]) {
+    const { store } = sim.parts(name);
+    expect([store.totals(tableSpan(tableNamed(sim.map(), "t").id)).count, store.totals(HINT_SPAN).count]).toEqual([
+      0, 0,
+    ]);
+  }
+});
+
+test("a write in doubt that surfaces after a read of absence has one effect, and then stays", async () => {
+  const { sim, at, first, second, third, step } = await story(31);
+  withoutRepair(sim);
+  await at(first).get("k");
+  const stores = intercept(sim, { from: first, ...step("store") }, "drop");
+  expect(await codeOf(at(first).increment("k"))).toBe("outcome-unknown");
+  sim.crash(first);
+  stores.lift();
+  expect(await at(second).get("k")).toBeUndefined();
+  await sim.run(sim.restart(first).started);
+  await sim.settle();
+  expect((await at(first).get("k"))?.value).toBe(1);
+  sim.crash(first);
+  expect(await at(third).increment("k")).toBe(2);
+});
+
+test("promises go with their ranges", async () => {
+  const { sim } = await story(32);
+  const db = await sim.client("admin");
+  const promises = () =>
+    sim.running().map((name) => sim.parts(name).store.totals({ start: "\xfe", end: "\xff" }).count);
+  const used = async (name: string) => {
+    const table = await db.createTable(name, { strong: true });
+    await sim.run(table.scan().toArray());
+    await sim.advance(100);
+  };
+  await used("t");
+  const before = promises();
+  expect(Math.min(...before)).toBeGreaterThan(0);
+  for (let round = 0; round < 3; round++) {
+    await used("brief");
+    await db.dropTable("brief");
+  }
+  await sim.poll(() => promises().join() === before.join(), 5000);
 });

@@ -33,8 +33,9 @@ describe.each(SEEDS)("seed %i", (seed) => {
       if (damaged !== version) expect(await codeOf(table.put(key, 2, { [option]: damaged }))).toBe("invalid");
 
       const writer = new Writer();
-      writeContext(writer, decodeVersion(version, position));
-      const forge = async () => encodeVersion(readContext(new Reader(mutate(random, writer.finish()))), position);
+      writeContext(writer, decodeVersion(version, position, sim.map().cluster));
+      const forge = async () =>
+        encodeVersion(readContext(new Reader(mutate(random, writer.finish()))), position, sim.map().cluster);
       await expectClean(forge().then((forged) => table.put(key, 3, { [option]: forged })));
       await table.update(key, () => "honest", merging(name));
       expect((await table.get(key))?.value).toBe("honest");
@@ -93,7 +94,11 @@ test("forged versions cannot grow a key's record without limit", async () => {
   const { sim, db } = await target(1);
   const forged = (round: number) => {
     const vector = Array.from({ length: 3000 }, (_, i) => ({ actor: round * 3000 + i, counter: 1, time: 1 }));
-    return encodeVersion({ floor: { time: 0, origin: 0 }, vector, dots: [] }, sim.position("scratch"));
+    return encodeVersion(
+      { floor: { time: 0, origin: 0 }, vector, dots: [] },
+      sim.position("scratch"),
+      sim.map().cluster,
+    );
   };
   await db.put("scratch", 1, { after: forged(0) });
   await sim.advance(100);

@@ -121,12 +121,12 @@ test("strong records read back, and their merge is commutative, associative and 
 
 test("a version reads back for its own key, and is refused once altered or for another key", () => {
   const property = (seen, at, other, index) => {
-    const version = encodeVersion(seen, at);
-    expect(decodeVersion(version, at)).toEqual(seen);
+    const version = encodeVersion(seen, at, "");
+    expect(decodeVersion(version, at, "")).toEqual(seen);
     const place = index % version.length;
     const altered = version.slice(0, place) + (version[place] === "A" ? "B" : "A") + version.slice(place + 1);
-    expect(() => decodeVersion(altered, at)).toThrow(/not a version of this key/);
-    if (other !== at) expect(() => decodeVersion(version, other)).toThrow(/not a version of this key/);
+    expect(() => decodeVersion(altered, at, "")).toThrow(/not a version of this key/);
+    if (other !== at) expect(() => decodeVersion(version, other, "")).toThrow(/not a version of this key/);
   };
   fc.assert(fc.property(context, position, position, fc.nat(), property), SEEDED);
 });

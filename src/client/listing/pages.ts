@@ -67,7 +67,7 @@ async function* laneOf(
     const rows = items.map(({ position, record }) => ({
       place: position.slice(prefix.length),
       position,
-      reading: readingOf(position, { record, now, basis: "quorum" }),
+      reading: readingOf(session, position, { record, now, basis: "quorum" }),
     }));
     const edge = reverse ? left.end : left.start;
     yield { rows, resumeAt: isEmpty(left) ? undefined : edge.slice(prefix.length) };

@@ -7,7 +7,6 @@ import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../storage
 import type { StoredItem } from "../../storage/store.js";
 import { fingerprintOf } from "../../storage/sums.js";
 import type { Call } from "../../transport/call.js";
-import { quorumTime } from "../expiry.js";
 import { HedgedRound } from "../hedged-round.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../replica.js";
 import { REPLICA_TIMEOUT_MS, type Routed } from "../replica-calls.js";
@@ -121,7 +120,7 @@ export async function listPage(
   }
   if (toRead.length > 0) items.sort((a, b) => inOrder(a.position, b.position));
   const isDue = items.some(({ record }) => hasExpired(record, rules.now));
-  const now = isDue ? await quorumTime(parts, range, rules.quorum) : rules.now;
+  const now = isDue ? await parts.clocks.expiredBy(range, rules.quorum) : rules.now;
   return { covered, now, peers, items: items.filter(({ record }) => liveUntil(record) > now) };
 }
 

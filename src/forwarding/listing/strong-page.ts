@@ -21,7 +21,7 @@ export async function listStrongPage(
 ): Promise<PageReply> {
   const tenure = await owner.tenureOver(range);
   const isAllFenced = await tenure.fenceAll();
-  const now = parts.clock.now();
+  const now = Math.max((await parts.clocks.recent(range)).reached, parts.clock.now());
   const page = await listPage(parts, range, request, {
     quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
     isUnsafe({ position, record }) {

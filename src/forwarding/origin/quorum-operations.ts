@@ -77,13 +77,13 @@ export class Read<Result> extends Get<Result> {
   }
 
   protected handle(reply: GetReply): void {
-    this.finish(this.present(readingOf(this.position, reply)));
+    this.finish(this.present(readingOf(this.session, this.position, reply)));
   }
 }
 
-export function readingOf(position: Position, { record, now, basis }: GetReply): Reading {
+export function readingOf({ map }: Session, position: Position, { record, now, basis }: GetReply): Reading {
   const set = record ? decodeSet(record) : EMPTY_SET;
-  return { contents: shownContents(set, now), version: encodeVersion(set.context, position), basis };
+  return { contents: shownContents(set, now), version: encodeVersion(set.context, position, map.cluster), basis };
 }
 
 export interface WriteIntent extends Consistency {
@@ -114,7 +114,8 @@ export class Write extends Operation<PutReply, WriteResult> {
     super(session, position);
     this.bytes = intent.content.bytes.length;
     const { after } = intent;
-    if (after !== undefined) this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, this.position);
+    if (after !== undefined)
+      this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, position, session.map.cluster);
   }
 
   get writes(): boolean {
@@ -138,7 +139,7 @@ export class Write extends Operation<PutReply, WriteResult> {
     const mayRaise = this.raisedOn === undefined || (this.raisedOn !== "quorum" && basis === "quorum");
     if (outcome === "stored" || (outcome === "overtaken" && !mayRaise)) {
       const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
-      const token = encodeVersion(context, this.position);
+      const token = encodeVersion(context, this.position, this.session.map.cluster);
       this.finish(basis === "quorum" ? { version: token } : { version: token, sloppy: true });
       return;
     }

@@ -39,7 +39,9 @@ export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
 
   protected handle({ version, content }: StrongReading): void {
     const contents = content.kind === "tombstone" ? [] : [content];
-    this.finish(this.present({ contents, version: versionToken(version, this.position), basis: "quorum" }));
+    this.finish(
+      this.present({ contents, version: versionToken(this.session, version, this.position), basis: "quorum" }),
+    );
   }
 }
 
@@ -65,7 +67,7 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     if (typeof intent.effect !== "number") this.bytes = intent.effect.bytes.length;
     const { ifVersion, ifAbsent, idempotencyKey } = intent;
     if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
-    if (ifVersion !== undefined) this.expected = decodeVersion(ifVersion, this.position).floor.time;
+    if (ifVersion !== undefined) this.expected = decodeVersion(ifVersion, position, session.map.cluster).floor.time;
     else this.expected = ifAbsent ? 0 : ANY_VERSION;
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
   }
@@ -90,7 +92,8 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
         throw new RingletError("unavailable", "The owner has forgotten the request");
       this.restamp(reply.through);
       this.again();
-    } else if (reply.outcome === "done") this.finish(this.present(reply, versionToken(reply.version, this.position)));
+    } else if (reply.outcome === "done")
+      this.finish(this.present(reply, versionToken(this.session, reply.version, this.position)));
     else this.failForCertain(this.explain(reply));
   }
 
@@ -114,8 +117,8 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
   }
 }
 
-function versionToken(time: number, position: Position): string {
-  return encodeVersion({ floor: { time, origin: 0 }, vector: NO_ENTRIES, dots: NO_ENTRIES }, position);
+function versionToken({ map }: Session, time: number, position: Position): string {
+  return encodeVersion({ floor: { time, origin: 0 }, vector: NO_ENTRIES, dots: NO_ENTRIES }, position, map.cluster);
 }
 
 /** From 2^52 up, clear of origins' ids. */

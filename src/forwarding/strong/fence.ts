@@ -1,6 +1,8 @@
-import { RingletError } from "../../base/errors.js";
-import type { Range } from "../../ring/cluster-map.js";
-import type { Position } from "../../ring/position.js";
+import { nextTurn } from "../../base/clock.js";
+import { messageOf, RingletError } from "../../base/errors.js";
+import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import { isEmpty, type Position, remainderOf, type Span } from "../../ring/position.js";
+import { pageOf } from "../../storage/paging.js";
 import { checkRecord, decodeStrong, digestOf, encodeStrong, type RecordBytes } from "../../storage/record.js";
 import { highestCredibleTime } from "../../storage/stamp.js";
 import { absentState, compareTerms, NO_TERM, readTerm, type Term, writeTerm } from "../../storage/strong-record.js";
@@ -66,6 +68,7 @@ export const fencedCall: Call<Fenced, FencedReply> = {
 
 /** A promise is kept as a record that holds only a term, so it is journalled, and merged by the highest, like any. */
 const PROMISE_PREFIX = "\xfe";
+const PROMISE_SPAN: Span = { start: PROMISE_PREFIX, end: "\xff" };
 
 /** A replica's side of strong tables: it promises to refuse lower terms, and keeps the promise across a crash. */
 export class Fence {
@@ -80,6 +83,8 @@ export class Fence {
 
   serve(): void {
     onRouted(this.parts, fencedCall, (request, caller, range) => this.answer(range, request, caller, undefined));
+    this.parts.maps.onChange(() => void this.dropObsolete());
+    void this.dropObsolete();
   }
 
   promiseFor(range: Range): Term {
@@ -124,6 +129,29 @@ export class Fence {
       if (!reply.agrees) reply.record = held;
     }
     store.whenDurable({ durable: () => waiter.reply(reply, from), lost: (error) => waiter.fail(error, from) });
+  }
+
+  /**
+   * A range that has merged, moved away or been dropped comes back only under a later generation, and the map alone
+   * refuses the earlier ones. So its promise guards nothing, and would otherwise stay on disk for ever.
+   */
+  private async dropObsolete(): Promise<void> {
+    const { store, maps, self, clock, log } = this.parts;
+    const isNeeded = (start: Position): boolean => {
+      const table = tableAt(maps.current, start);
+      const range = table && rangeAt(table, start);
+      return range?.start === start && holdersOf(range).includes(self);
+    };
+    try {
+      await store.sync();
+      for (let left = PROMISE_SPAN; !isEmpty(left); await nextTurn(clock)) {
+        const { items, covered } = pageOf(store, left);
+        for (const { position } of items) if (!isNeeded(position.slice(PROMISE_PREFIX.length))) store.drop(position);
+        left = remainderOf(left, covered, false);
+      }
+    } catch (error) {
+      log.debug({}, `Old promises stay until the next map: ${messageOf(error)}`);
+    }
   }
 
   private forgetPromises(): void {

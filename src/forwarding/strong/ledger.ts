@@ -2,6 +2,7 @@ import { crc32 } from "node:zlib";
 import { RingletError } from "../../base/errors.js";
 import { type Content, contentLiveUntil, NEVER, TOMBSTONE } from "../../storage/content.js";
 import type { KeyState, Receipt, Result } from "../../storage/strong-record.js";
+import type { AgreedTime } from "../replica-clocks.js";
 import { ANY_VERSION, type Change, type ChangeReply, KEEP_EXPIRY, type StrongReading } from "./calls.js";
 
 /** Well past a client's deadline, so that a retry finds its receipt. */
@@ -23,18 +24,17 @@ export class Ledger {
   private content: Content;
   private readonly receipts: Receipt[];
 
-  /** `now` is a wall time that a majority has reached, if the key is due to expire. */
   constructor(
     private readonly before: KeyState,
     mark: number,
-    private readonly now: number,
+    private readonly agreed: AgreedTime,
   ) {
     this.time = Math.max(before.time, mark);
     this.version = before.version;
     this.content = before.content;
     this.receipts = [...before.receipts];
     // An expiry that was only reported could be taken back by a next owner whose clock is slower.
-    if (isDue(before, now)) {
+    if (isDue(before, agreed.reached)) {
       this.changed = true;
       this.write(TOMBSTONE);
     }
@@ -75,7 +75,7 @@ export class Ledger {
       time: stamp.time,
       settledThrough: idempotency ? 0 : Math.min(settledThrough, stamp.time - 1),
       request,
-      keepUntil: this.now + (idempotency ? KEEP_IDEMPOTENCY_MS : KEEP_RECEIPT_MS),
+      keepUntil: this.agreed.start + (idempotency ? KEEP_IDEMPOTENCY_MS : KEEP_RECEIPT_MS),
     };
     this.receipts.push(receipt);
     return receipt;
@@ -99,13 +99,13 @@ export class Ledger {
   }
 
   private isStale({ keepUntil }: Receipt): boolean {
-    return keepUntil <= this.now;
+    return keepUntil <= this.agreed.reached;
   }
 
   private perform({ expected, effect, ttlMs }: Change): Result["outcome"] {
     if (expected !== ANY_VERSION && expected !== this.version) return "condition-failed";
     const given = typeof effect === "number" ? NEVER : effect.expiresAt;
-    const expiresAt = ttlMs === KEEP_EXPIRY ? this.content.expiresAt : ttlMs === 0 ? given : this.now + ttlMs;
+    const expiresAt = ttlMs === KEEP_EXPIRY ? this.content.expiresAt : ttlMs === 0 ? given : this.agreed.start + ttlMs;
     if (typeof effect !== "number") {
       this.write(effect.kind === "tombstone" ? TOMBSTONE : { kind: effect.kind, expiresAt, bytes: effect.bytes });
       return "done";

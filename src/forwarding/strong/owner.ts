@@ -1,10 +1,12 @@
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
+import { NEVER } from "../../storage/content.js";
 import { decodeStrong } from "../../storage/record.js";
 import { absentState, compareTerms, type KeyState } from "../../storage/strong-record.js";
 import type { Waiter } from "../../transport/link.js";
 import { STALE_MAP } from "../replica.js";
+import type { AgreedTime } from "../replica-clocks.js";
 import type { RoundParts } from "../write-round.js";
 import type { Change, ChangeReply, StrongReading } from "./calls.js";
 import type { Fence } from "./fence.js";
@@ -87,7 +89,7 @@ export class Owner {
 
   /** Every answer, a failed condition too, rests on a fenced round that began after the batch was formed. */
   private async run(position: Position, batch: readonly Task[]): Promise<void> {
-    const { store, clock } = this.parts;
+    const { store, clock, clocks } = this.parts;
     const range = this.rangeHeldAt(position);
     const claim = this.claimOn(range);
     if (claim.pending) await claim.pending;
@@ -101,17 +103,27 @@ export class Owner {
     let isFenced = false;
     let isCommitted = decoded !== undefined && compareTerms(decoded.term, tenure.term) === 0;
     if (!isCommitted) {
-      ({ record, isEverywhere: isCommitted } = await tenure.learn(position, record, !writes));
+      ({ record, isEverywhere: isCommitted } = await tenure.learn(position, record, !writes && !!record));
+      // A record that no majority holds was never answered, and was made from this same absence. So it may still take
+      // effect later, as a write in doubt may, and there is nothing to commit. Reads of absent keys then use no disk.
+      isCommitted ||= record === undefined;
       decoded = record && decodeStrong(record, receipts);
       isFenced = true;
     }
     let state: KeyState = decoded?.state ?? absentState(range.mark);
-    let now = clock.now();
-    // One fast clock must not be enough to erase an item.
-    if (isDue(state, now)) now = await tenure.confirm();
-    if (record && !writes && (!isCommitted || isDue(state, now))) state = decodeStrong(record, "read").state;
+    const now = clock.now();
+    let time: AgreedTime = { start: now, reached: now };
+    if (dependsOnTime(state, batch)) {
+      if (!isDue(state, now)) time = clocks.known(range) ?? (await clocks.recent(range));
+      if (isDue(state, Math.max(now, time.reached))) time = await clocks.fresh(range);
+    }
+    if (record && !writes && (!isCommitted || isDue(state, time.reached))) {
+      state = decodeStrong(record, "read").state;
+      // Writing the record anew drops its lapsed receipts.
+      if (dependsOnTime(state, batch) && state.content.expiresAt === NEVER) time = await clocks.recent(range);
+    }
 
-    const ledger = new Ledger(state, range.mark, now);
+    const ledger = new Ledger(state, range.mark, time);
     const answers = batch.map((task) => answerFrom(ledger, task));
     // A higher stamp that was never chosen may sit on a replica that was not asked. Unless the record is issued
     // again, that one would win later, and undo what is about to be reported.
@@ -154,6 +166,15 @@ export class Owner {
     const counter = Math.max(promised, previous?.outrankedBy ?? 0, previous?.term.counter ?? 0) + 1;
     return new Tenure(this.parts, this.fence, range, { generation, counter, peer: this.parts.self });
   }
+}
+
+/** Whether a lifetime may begin or end. Other receipts need no agreed time, as forgetting one early is safe. */
+function dependsOnTime({ content, receipts }: KeyState, batch: readonly Task[]): boolean {
+  return (
+    content.expiresAt !== NEVER ||
+    receipts.some(({ request }) => request !== 0) ||
+    batch.some(({ change }) => change !== undefined && (change.ttlMs > 0 || change.idempotency !== 0))
+  );
 }
 
 /** Runs the task on the ledger now, and returns the sending of its answer, for when the ledger is committed. */

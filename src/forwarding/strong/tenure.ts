@@ -29,7 +29,7 @@ export class Tenure {
   private ended = false;
   private sequence = 0;
   private readonly losses: number;
-  private confirming: Promise<number> | undefined;
+  private confirming: Promise<void> | undefined;
 
   constructor(
     private readonly parts: RoundParts,
@@ -60,16 +60,12 @@ export class Tenure {
     }
   }
 
-  /**
-   * Proves that no later term had been granted when this was called. One round serves all the callers of a turn.
-   * Resolves with a wall time that a majority has reached.
-   */
-  confirm(): Promise<number> {
+  /** Proves that no later term had been granted when this was called. One round serves all the callers of a turn. */
+  confirm(): Promise<void> {
     this.confirming ??= nextTurn(this.parts.clock).then(async () => {
       // A round already sent says nothing about a request that arrives later.
       this.confirming = undefined;
-      const replies = await this.round(this.request("confirm", this.range.start), false);
-      return Math.min(...replies.map(({ now }) => now));
+      await this.round(this.request("confirm", this.range.start), false);
     });
     return this.confirming;
   }
