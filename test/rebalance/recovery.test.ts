@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { type Range, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { beginPlan, plan } from "../../src/ring/planner.js";
 import { tableSpan } from "../../src/ring/position.js";
@@ -101,6 +101,26 @@ describe.each([{ strong: true }, { strong: false }])("recover during a move, wit
     await expectKept(sim, operator, key);
   });
 
+  test("stops a former replica that has begun to drop the last copy", async () => {
+    const { sim, table, key, staying, outgoing } = await midMove(options);
+    await table.put(key, "kept");
+    const { store } = sim.parts(outgoing[0]);
+    const dropSpan = store.dropSpan.bind(store);
+    let release: () => void;
+    const held = () =>
+      new Promise<undefined>((resolve) => {
+        release = () => resolve(undefined);
+      });
+    vi.spyOn(store, "dropSpan").mockImplementationOnce((span, _, isDue) => dropSpan(span, held, isDue));
+    await change(sim, staying[0], (map) => cutOver(map, [rangeOf(sim, key)]));
+    await sim.until(() => release !== undefined);
+    crash(sim, [...staying, "d"]);
+    const { operator } = await recover(sim);
+    release();
+    await sim.advance(100);
+    await expectKept(sim, operator, key);
+  });
+
   test("finds the newcomer's copy still there after a cancel, and after a refused leave", async () => {
     const { sim, table, key } = await midMove({ ...options, replicas: 1 });
     await table.put(key, "kept");
@@ -162,6 +182,15 @@ describe("just after two of three peers die", () => {
     crash(sim, ["a", "b"]);
     const { lost } = await operator.previewRecovery();
     expect(lost.map(({ address }) => address).sort()).toEqual([at("a"), at("b")]);
+  });
+
+  test("the survivor's answer is reported, and not the silence of the dead", async () => {
+    const { sim } = await filled(6, THREE, 0);
+    crash(sim, ["a", "b"]);
+    await sim.advance(4000);
+    // The dead now take longer to fail than the survivor takes to answer.
+    sim.network.partition(["a", "b"], ["operator"]);
+    await expect((await operatorOf(sim)).remove(at("a"))).rejects.toThrow(/ringlet recover/);
   });
 
   test.each(THREE)("remove names recover, when %s survives", async (survivor) => {

@@ -146,7 +146,9 @@ export class Session {
         } catch (thrown) {
           const error = toRingletError(thrown);
           if (!isTransient(error)) throw error;
-          if (failure?.code !== "outcome-unknown") failure = error;
+          // A live peer's refusal names the cause and the way out, which a dead one's silence must not replace.
+          const saysLess = failure && error.code !== "outcome-unknown" && this.links.failureOf(peer);
+          if (failure?.code !== "outcome-unknown" && !saysLess) failure = error;
         }
       }
       if (failure) throw failure.code === "outcome-unknown" ? failure : (this.refusal() ?? failure);
