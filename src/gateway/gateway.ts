@@ -11,6 +11,7 @@ import { acceptLink } from "../transport/handshake.js";
 import type { Endpoint, Identity, Link } from "../transport/link.js";
 import type { Channel } from "../transport/network.js";
 import { WebSocketNetwork } from "../transport/websocket.js";
+import { readinessThrough } from "./readiness.js";
 import { relayingTo } from "./relay.js";
 
 export interface RunningGateway {
@@ -45,6 +46,7 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
       link.onClose(() => links.delete(link));
     });
   };
+  port.whyNotReady = readinessThrough(client);
   await port.serve({ client: new Database(client), admin: new Database(admin) });
 
   const close = async (): Promise<void> => {

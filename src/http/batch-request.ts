@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import * as v from "valibot";
 import { NO_BYTES } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
@@ -53,6 +54,23 @@ export function parseBatch({ source, value }: { source: string; value: unknown }
       throw error;
     }
   });
+}
+
+/**
+ * Gives each write that has no idempotency key of its own one made from the batch's. An item remembers keys for itself
+ * alone, so only its own writes need to be told apart, or the second would pass for a repeat of the first.
+ */
+export function shareIdempotencyKey(entries: readonly (BatchRequest | RingletError)[], batchKey: string): void {
+  // Hashed, so that the number still fits after a key of the greatest length.
+  const prefix = createHash("sha256").update(batchKey).digest("base64");
+  const writes = new Map<string, number>();
+  for (const entry of entries) {
+    if (entry instanceof RingletError || entry.op === "get" || entry.options.idempotencyKey !== undefined) continue;
+    const item = JSON.stringify([entry.table, entry.key]);
+    const count = (writes.get(item) ?? 0) + 1;
+    writes.set(item, count);
+    entry.options.idempotencyKey = `${prefix} ${count}`;
+  }
 }
 
 function parseRequest(parsed: unknown, source: string): BatchRequest {

@@ -2,12 +2,14 @@ import type { ServerResponse } from "node:http";
 import { NO_BYTES } from "../base/bytes.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
+import { checkOptions } from "../client/options.js";
 import type { Reading } from "../forwarding/origin/quorum-operations.js";
-import { type BatchRequest, parseBatch } from "./batch-request.js";
+import { type BatchRequest, parseBatch, shareIdempotencyKey } from "./batch-request.js";
 import { readJson } from "./body.js";
+import { conditionsOf } from "./conditions.js";
+import { type Endpoint, endpoint } from "./endpoint.js";
 import { jsonList, readingJson } from "./readings.js";
 import { errorMember, JSON_TYPE, send, statusOf } from "./replies.js";
-import type { Exchange } from "./routes.js";
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
 /** For the results of gets. The others are small, and are never left out: they say whether a write happened. */
@@ -31,15 +33,21 @@ type Entry = BatchRequest | RingletError;
 
 let allReadBytes = 0;
 
-export async function postBatch({ database, response }: Exchange): Promise<void> {
-  const entries = parseBatch(await readJson(response, MAX_BODY_BYTES));
-  const held = { bytes: 0 };
-  try {
-    await runBatch(database, response, entries, held);
-  } finally {
-    allReadBytes -= held.bytes;
-  }
-}
+export const postBatch: Endpoint = endpoint(
+  { headers: ["Idempotency-Key"], body: true },
+  async ({ database, request, response }) => {
+    const conditions = conditionsOf(request.headers);
+    checkOptions(conditions, ["idempotencyKey"]);
+    const entries = parseBatch(await readJson(response, MAX_BODY_BYTES));
+    if (conditions.idempotencyKey) shareIdempotencyKey(entries, conditions.idempotencyKey);
+    const held = { bytes: 0 };
+    try {
+      await runBatch(database, response, entries, held);
+    } finally {
+      allReadBytes -= held.bytes;
+    }
+  },
+);
 
 async function runBatch(
   database: Database,

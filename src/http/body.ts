@@ -14,7 +14,7 @@ export async function readValue(response: ServerResponse): Promise<{ bytes: Buff
   const type = contentType.split(";", 1)[0]?.trim();
   if (type === "application/octet-stream") return { bytes, kind: "binary" };
   const kind = type === JSON_TYPE ? "json" : type?.startsWith("text/") ? "text" : kindOf(bytes);
-  if (kind !== "binary") checkCharset(contentType, bytes);
+  checkCharset(contentType, bytes);
   return { bytes, kind };
 }
 
@@ -37,15 +37,21 @@ export async function readJson(
   }
 }
 
+/** For a route that reads none. Some clients and proxies send an empty body in chunks, so only reading it can tell. */
+export function expectNoBody(response: ServerResponse): Promise<unknown> | undefined {
+  const { "content-length": declared = "0", "transfer-encoding": chunked } = response.req.headers;
+  if (declared === "0" && chunked === undefined) return undefined;
+  return readBody(response, (length) => {
+    if (length > 0) throw new RingletError("invalid", "This request takes no body: its options go in the URL");
+  });
+}
+
 /** `checkLength` sees the declared length before any of the body is asked for, and then the length so far. */
 function readBody(response: ServerResponse, checkLength: (length: number) => void): Promise<Buffer> {
   const request = response.req;
-  const { "content-length": declared = 0, "content-encoding": encoding = "identity", expect } = request.headers;
+  const { "content-length": declared = 0, expect } = request.headers;
   return new Promise((resolve, reject) => {
     checkLength(Number(declared));
-    if (encoding !== "identity") {
-      throw new RingletError("invalid", "A body with a Content-Encoding is not taken: send it uncompressed");
-    }
     if (expect !== undefined && request.httpVersion === "1.1") response.writeContinue();
     const chunks: Buffer[] = [];
     let length = 0;

@@ -8,35 +8,21 @@ export interface Conditions {
   idempotencyKey?: string;
 }
 
-/** A header that limits a write is obeyed or refused, never ignored: that would turn the write into an overwrite. */
+/** For a write, whose route has already refused the conditions that it does not take. */
 export function conditionsOf(headers: IncomingHttpHeaders): Conditions {
+  const { "ringlet-after": after, "if-match": match, "if-none-match": noneMatch, "idempotency-key": key } = headers;
   const conditions: Conditions = {};
-  for (const name in headers) {
-    const text = String(headers[name]);
-    if (name === "ringlet-after") conditions.after = versionIn(text, "Ringlet-After");
-    else if (name === "if-match") conditions.ifVersion = versionIn(text, "If-Match");
-    else if (name === "idempotency-key") conditions.idempotencyKey = unquoted(text);
-    else if (name === "if-none-match") {
-      if (text !== "*") throw new RingletError("invalid", "On a write, If-None-Match must be *");
-      conditions.ifAbsent = true;
-    } else if (name.startsWith("ringlet-") || name === "if-unmodified-since" || name === "content-range") {
-      throw new RingletError(
-        "invalid",
-        `A write does not take the header ${name}: its conditions are Ringlet-After, If-Match and If-None-Match`,
-      );
-    }
-  }
+  if (after !== undefined) conditions.after = versionIn(String(after), "Ringlet-After");
+  if (match !== undefined) conditions.ifVersion = versionIn(match, "If-Match");
+  if (key !== undefined) conditions.idempotencyKey = unquoted(String(key));
+  if (noneMatch === "*") conditions.ifAbsent = true;
+  else if (noneMatch !== undefined) throw new RingletError("invalid", "On a write, If-None-Match must be *");
   return conditions;
 }
 
 /** Whether the reader's cache holds this version already. */
-export function isCached(headers: IncomingHttpHeaders, version: string): boolean {
-  return headers["if-none-match"]?.split(",").some((tag) => unquoted(tag.trim()) === version) ?? false;
-}
-
-export function checkReadHeaders(headers: IncomingHttpHeaders): void {
-  if (headers["if-match"] === undefined && headers["ringlet-after"] === undefined) return;
-  throw new RingletError("invalid", "If-Match and Ringlet-After are for writes: leave them out of a read");
+export function isCached({ "if-none-match": tags }: IncomingHttpHeaders, version: string): boolean {
+  return tags === "*" || (tags?.split(",").some((tag) => unquoted(tag.trim()) === version) ?? false);
 }
 
 function versionIn(text: string, header: string): string {

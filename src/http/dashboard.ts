@@ -1,17 +1,17 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { packageFile } from "../base/package-files.js";
+import { type Endpoint, endpoint } from "./endpoint.js";
 import { send } from "./replies.js";
-import type { Exchange } from "./routes.js";
 
 /** The build joins the markup, the style and the script into this one file. */
 const PAGE = "dist/dashboard/index.html";
 
-export async function getDashboard({ response }: Exchange): Promise<void> {
+export const getDashboard: Endpoint = endpoint({}, async ({ response }) => {
   const page = await readFile(packageFile(PAGE), "utf8");
   const headers = ["Content-Security-Policy", policyFor(page), "Cache-Control", "no-cache"];
   send(response, 200, headers, "text/html; charset=utf-8", page);
-}
+});
 
 /** Hashes and not 'self', which would also trust whatever users have stored on this origin. */
 function policyFor(page: string): string {

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseIndexRequest } from "../ring/index-edits.js";
 import { readJson } from "./body.js";
+import { type Endpoint, endpoint } from "./endpoint.js";
 import { sendJson } from "./replies.js";
-import type { Exchange } from "./routes.js";
 
 const MAX_BODY_BYTES = 1024;
 /** Long enough for a small table, and short of any proxy's timeout. */
@@ -10,7 +10,7 @@ const MAX_WAIT_MS = 3000;
 const POLL_MS = 50;
 
 /** 200 once the index is built. 202 if that takes long: the build goes on, and a GET follows it. */
-export async function putIndex({ database, response, name, key: field }: Exchange): Promise<void> {
+export const putIndex: Endpoint = endpoint({ body: true }, async ({ database, response, name, key: field }) => {
   const request = parseIndexRequest((await readJson(response, MAX_BODY_BYTES)).value);
   await database.table(name).createIndex(field, { ...request, wait: false });
   const deadline = performance.now() + MAX_WAIT_MS;
@@ -18,9 +18,9 @@ export async function putIndex({ database, response, name, key: field }: Exchang
     const index = await database.table(name).describeIndex(field);
     if (index.built || performance.now() > deadline) return sendJson(response, index.built ? 200 : 202, index);
   }
-}
+});
 
-export async function deleteIndex({ database, response, name, key: field }: Exchange): Promise<void> {
+export const deleteIndex: Endpoint = endpoint({}, async ({ database, response, name, key: field }) => {
   await database.table(name).dropIndex(field);
   response.writeHead(204).end();
-}
+});

@@ -3,11 +3,10 @@ import { RingletError } from "../base/errors.js";
 import type { Reading, WriteResult } from "../forwarding/origin/quorum-operations.js";
 import type { Content, ValueKind } from "../storage/content.js";
 import { readValue } from "./body.js";
-import { checkReadHeaders, conditionsOf, isCached } from "./conditions.js";
+import { conditionsOf, isCached } from "./conditions.js";
+import { type Endpoint, endpoint } from "./endpoint.js";
 import { expiryOf, readingJson, troubleWith } from "./readings.js";
 import { JSON_TYPE, send, statusOf } from "./replies.js";
-import type { Exchange } from "./routes.js";
-import { parseQuery } from "./target.js";
 
 /** The type that a value came with is not kept, so none can be served as a page or a script. */
 const TYPES: Record<ValueKind, string> = {
@@ -16,37 +15,52 @@ const TYPES: Record<ValueKind, string> = {
   binary: "application/octet-stream",
 };
 
-export async function getItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  checkReadHeaders(request.headers);
-  const { sort, ...options } = parseQuery(query, ["sort", "r", "sloppy"]);
-  const table = database.table(name);
-  return table.read(await table.parseKey(key, sort), options, (reading) => sendReading(response, reading));
-}
+export const getItem: Endpoint = endpoint(
+  { query: ["sort", "r", "sloppy"], headers: ["If-None-Match"] },
+  async ({ database, response, name, key, query }) => {
+    const { sort, ...options } = query;
+    const table = database.table(name);
+    return table.read(await table.parseKey(key, sort), options, (reading) => sendReading(response, reading));
+  },
+);
 
-export async function putItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  const { sort, ...parameters } = parseQuery(query, ["sort", "ttl", "w", "sloppy"]);
-  const options = { ...parameters, ...conditionsOf(request.headers) };
-  const { bytes, kind } = await readValue(response);
-  const table = database.table(name);
-  sendWritten(response, await table.put(await table.parseKey(key, sort), bytes, { ...options, kind }));
-}
+export const putItem: Endpoint = endpoint(
+  {
+    query: ["sort", "ttl", "w", "sloppy"],
+    headers: ["Ringlet-After", "If-Match", "If-None-Match", "Idempotency-Key"],
+    body: true,
+  },
+  async ({ database, request, response, name, key, query }) => {
+    const { sort, ...parameters } = query;
+    const options = { ...parameters, ...conditionsOf(request.headers) };
+    const { bytes, kind } = await readValue(response);
+    const table = database.table(name);
+    sendWritten(response, await table.put(await table.parseKey(key, sort), bytes, { ...options, kind }));
+  },
+);
 
-export async function deleteItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  const { sort, ...parameters } = parseQuery(query, ["sort", "w", "sloppy"]);
-  const options = { ...parameters, ...conditionsOf(request.headers) };
-  const table = database.table(name);
-  sendWritten(response, await table.delete(await table.parseKey(key, sort), options));
-}
+export const deleteItem: Endpoint = endpoint(
+  { query: ["sort", "w", "sloppy"], headers: ["Ringlet-After", "If-Match", "Idempotency-Key"] },
+  async ({ database, request, response, name, key, query }) => {
+    const { sort, ...parameters } = query;
+    const options = { ...parameters, ...conditionsOf(request.headers) };
+    const table = database.table(name);
+    sendWritten(response, await table.delete(await table.parseKey(key, sort), options));
+  },
+);
 
-export async function incrementItem({ database, request, response, name, key, query }: Exchange): Promise<void> {
-  const { increment: by, sort, ...parameters } = parseQuery(query, ["increment", "sort", "ttl"]);
-  if (by === undefined)
-    throw new RingletError("invalid", "POST to an item needs ?increment=N: to store a value, use PUT");
-  const options = { ...parameters, ...conditionsOf(request.headers) };
-  const table = database.table(name);
-  const item = await table.incrementItem(await table.parseKey(key, sort), by, options, (result) => result);
-  send(response, 200, itemHeaders(item.version, false, item.expiresAt?.toISOString()), JSON_TYPE, String(item.value));
-}
+export const incrementItem: Endpoint = endpoint(
+  { query: ["increment", "sort", "ttl"], headers: ["Idempotency-Key"] },
+  async ({ database, request, response, name, key, query }) => {
+    const { increment: by, sort, ...parameters } = query;
+    if (by === undefined)
+      throw new RingletError("invalid", "POST to an item needs ?increment=N: to store a value, use PUT");
+    const options = { ...parameters, ...conditionsOf(request.headers) };
+    const table = database.table(name);
+    const item = await table.incrementItem(await table.parseKey(key, sort), by, options, (result) => result);
+    send(response, 200, itemHeaders(item.version, false, item.expiresAt?.toISOString()), JSON_TYPE, String(item.value));
+  },
+);
 
 function sendReading(response: ServerResponse, reading: Reading): void {
   const trouble = troubleWith(reading);

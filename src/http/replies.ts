@@ -66,9 +66,8 @@ export function sendError(response: ServerResponse, error: RingletError, status:
 }
 
 /** For a connection that Node's HTTP server has let go of. */
-export function refuseOnSocket(socket: Duplex, error: RingletError): void {
+export function refuseOnSocket(socket: Duplex, error: RingletError, status: number = statusOf(error)): void {
   if (!socket.writable) return;
-  const status = statusOf(error);
   const body = errorBody(error);
   const head = [
     `HTTP/1.1 ${status} ${STATUS_CODES[status]}`,

@@ -1,37 +1,23 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { RingletError } from "../base/errors.js";
-import type { Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
 import { getDashboard } from "./dashboard.js";
+import { type Endpoint, type Exchange, endpoint, ifTaken, type Local, NOTHING, type Takes } from "./endpoint.js";
 import { deleteIndex, putIndex } from "./indexes.js";
 import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
 import { getList } from "./lists.js";
 import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
-import { decodePart, parseQuery } from "./target.js";
+import { decodePart } from "./target.js";
 import { getWhere } from "./where.js";
-
-/** One request, once its route is known. `name` and `key` are empty where the path has none. */
-export interface Exchange {
-  readonly database: Database;
-  readonly request: IncomingMessage;
-  readonly response: ServerResponse;
-  readonly name: string;
-  readonly key: string;
-  readonly query: string;
-  /** Of this process alone, and so not from `database`, which may lead to any peer. */
-  readonly metrics: () => Promise<Metric[]>;
-}
-
-type Handler = (exchange: Exchange) => Promise<void>;
 
 interface Route {
   /** Captures a table's name, then a key or a field. */
   readonly path: RegExp;
-  readonly methods: Readonly<Record<string, Handler>>;
+  readonly methods: Readonly<Record<string, Endpoint>>;
 }
 
 const MAX_TABLE_BODY_BYTES = 1024 * 1024;
@@ -43,19 +29,24 @@ export const ROUTES: readonly Route[] = [
     methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: incrementItem },
   },
   { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList } },
-  { path: /^\/v1\/batch$/, methods: { POST: plain(postBatch) } },
+  { path: /^\/v1\/batch$/, methods: { POST: postBatch } },
   { path: /^\/v1\/tables$/, methods: { GET: json(async ({ database }) => ({ tables: await database.listTables() })) } },
   {
     path: /^\/v1\/tables\/([^/]+)$/,
     methods: {
       GET: json(({ database, name }) => database.describeTable(name)),
-      PUT: json(async (exchange) => {
-        const { database, name } = exchange;
-        await database.createTable(name, await readTableRequest(exchange));
-        return database.describeTable(name);
+      PUT: json(
+        async (exchange) => {
+          const { database, name } = exchange;
+          await database.createTable(name, await readTableRequest(exchange));
+          return database.describeTable(name);
+        },
+        { body: true },
+      ),
+      PATCH: json(async (exchange) => exchange.database.alterTable(exchange.name, await readTableRequest(exchange)), {
+        body: true,
       }),
-      PATCH: json(async (exchange) => exchange.database.alterTable(exchange.name, await readTableRequest(exchange))),
-      DELETE: plain(async ({ database, name, response }) => {
+      DELETE: endpoint({}, async ({ database, name, response }) => {
         await database.dropTable(name);
         response.writeHead(204).end();
       }),
@@ -69,8 +60,8 @@ export const ROUTES: readonly Route[] = [
     path: /^\/v1\/tables\/([^/]+)\/indexes\/(.+)$/,
     methods: {
       GET: json(({ database, name, key }) => database.table(name).describeIndex(key)),
-      PUT: plain(putIndex),
-      DELETE: plain(deleteIndex),
+      PUT: putIndex,
+      DELETE: deleteIndex,
     },
   },
   { path: /^\/v1\/status$/, methods: { GET: json(({ database }) => database.status()) } },
@@ -85,9 +76,9 @@ export const ROUTES: readonly Route[] = [
     path: /^\/v1\/openapi\.json$/,
     methods: { GET: json(async () => (await import("./openapi/description.js")).DESCRIPTION) },
   },
-  { path: /^\/metrics$/, methods: { GET: plain(getMetrics) } },
-  { path: /^\/$/, methods: { GET: plain(getDashboard) } },
-  { path: /^\/v1\/ready$/, methods: { GET: json(async () => ({ ready: true })) } },
+  { path: /^\/metrics$/, methods: { GET: getMetrics } },
+  { path: /^\/$/, methods: { GET: getDashboard } },
+  { path: /^\/v1\/ready$/, methods: { GET: json(readiness) } },
 ];
 
 /** Answers one request, or throws or rejects with what to answer. There is no `database` while the peer does not serve. */
@@ -95,24 +86,23 @@ export function route(
   database: Database | undefined,
   request: IncomingMessage,
   response: ServerResponse,
-  metrics: Exchange["metrics"],
+  local: Local,
 ): Promise<void> | undefined {
   // Not `new URL`, which would resolve the dot segments of a key.
   const { url = "", method = "" } = request;
   const mark = url.indexOf("?");
   const path = mark < 0 ? url : url.slice(0, mark);
-  const query = mark < 0 ? "" : url.slice(mark + 1);
+  const queryText = mark < 0 ? "" : url.slice(mark + 1);
   const verb = method === "HEAD" ? "GET" : method;
   if (path === "/v1/live") {
     if (verb !== "GET") return void refuseMethod(response, ["GET"]);
-    parseQuery(query, []);
-    return void sendJson(response, 200, { live: true });
+    return ifTaken(NOTHING, response, queryText, async () => sendJson(response, 200, { live: true }));
   }
   for (const { path: pattern, methods } of ROUTES) {
     const match = pattern.exec(path);
     if (!match) continue;
-    const handler = methods[verb];
-    if (!handler) return void refuseMethod(response, Object.keys(methods));
+    const served = methods[verb];
+    if (!served) return void refuseMethod(response, Object.keys(methods));
     if (!database) {
       throw new RingletError(
         "unavailable",
@@ -120,7 +110,10 @@ export function route(
       );
     }
     const name = decodePart(match[1] ?? "", "table's name");
-    return handler({ database, request, response, name, key: decodePart(match[2] ?? "", "key"), query, metrics });
+    const key = decodePart(match[2] ?? "", "key");
+    return ifTaken(served, response, queryText, (query) =>
+      served.handle({ database, request, response, name, key, query, local }),
+    );
   }
   throw new RingletError(
     "not-found",
@@ -138,16 +131,14 @@ function refuseMethod(response: ServerResponse, methods: readonly string[]): voi
   );
 }
 
-/** A handler that takes no query parameters. */
-function plain(handler: Handler): Handler {
-  return (exchange) => {
-    parseQuery(exchange.query, []);
-    return handler(exchange);
-  };
+function json(answer: (exchange: Exchange) => Promise<unknown>, takes: Partial<Takes<never>> = {}): Endpoint {
+  return endpoint(takes, async (exchange) => sendJson(exchange.response, 200, await answer(exchange)));
 }
 
-function json(answer: (exchange: Exchange) => Promise<unknown>): Handler {
-  return plain(async (exchange) => sendJson(exchange.response, 200, await answer(exchange)));
+async function readiness({ local }: Exchange): Promise<unknown> {
+  const reason = await local.whyNotReady();
+  if (reason !== undefined) throw new RingletError("unavailable", reason);
+  return { ready: true };
 }
 
 async function readTableRequest({ response }: Exchange): Promise<TableRequest> {

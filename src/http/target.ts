@@ -20,7 +20,7 @@ const PARAMETERS = {
 };
 
 export type ParameterName = keyof typeof PARAMETERS;
-type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARAMETERS)[N]> };
+export type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARAMETERS)[N]> };
 
 export function parseQuery<Name extends ParameterName>(query: string, allowed: readonly Name[]): Query<Name> {
   const parsed: Record<string, unknown> = {};

@@ -1,8 +1,7 @@
+import { type Endpoint, endpoint } from "./endpoint.js";
 import { sendJson } from "./replies.js";
-import type { Exchange } from "./routes.js";
-import { parseQuery } from "./target.js";
 
-export async function getWhere({ database, response, name, key, query }: Exchange): Promise<void> {
-  const { sort } = parseQuery(query, ["sort"]);
+export const getWhere: Endpoint = endpoint({ query: ["sort"] }, async ({ database, response, name, key, query }) => {
+  const { sort } = query;
   sendJson(response, 200, await database.where(await database.table(name).parseKey(key, sort), name));
-}
+});

@@ -1,4 +1,5 @@
 import type { Parts } from "../forwarding/parts.js";
+import type { RoundParts } from "../forwarding/write-round.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { moveProblems } from "../rebalance/report.js";
 import type { Indexer } from "../repair/indexes/indexer.js";
@@ -10,6 +11,7 @@ import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { statusCall } from "./admin-calls.js";
+import { readinessCall, whyNotReady } from "./readiness.js";
 import { type IndexStatus, type MemberStatus, type Report, reportSchema, type Status } from "./status-schema.js";
 
 const reportCall: Call<void, Report> = {
@@ -31,9 +33,10 @@ interface Reporters {
   readonly indexer: Indexer;
 }
 
-export function serveStatus(parts: Parts, pid: number, reporters: Reporters): void {
+export function serveStatus(parts: RoundParts, pid: number, reporters: Reporters): void {
   const own = (): Promise<Report> => ownReport(parts, reporters);
   parts.handlers.serve(reportCall, own);
+  parts.handlers.serve(readinessCall, () => ({ whyNot: whyNotReady(parts) }));
   parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, await own())));
 }
 

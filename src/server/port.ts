@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
+import { type AddressInfo, isIPv6, type Socket as TcpSocket } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, RingletError, toRingletError } from "../base/errors.js";
-import type { Metric } from "../base/metric.js";
+import { gauge, type Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
+import type { Local } from "../http/endpoint.js";
 import { refuseOnSocket, sendError } from "../http/replies.js";
 import { RequestsInFlight } from "../http/requests-in-flight.js";
 import { ResponseCounts } from "../http/response-counts.js";
@@ -14,10 +15,12 @@ import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
 import { admit, isProbe, NotSignedIn } from "./admission.js";
+import { ARRIVAL_LIMITS, answerClientError } from "./client-errors.js";
 import { Connections } from "./connections.js";
 import type { CheckedOptions } from "./peer-options.js";
 import type { Security } from "./security.js";
 import { createTlsServer } from "./tls-server.js";
+import { asksForWebSocket, withoutOffer } from "./upgrades.js";
 
 type PortOptions = Pick<CheckedOptions, "host" | "port" | "drain" | "log">;
 
@@ -26,8 +29,6 @@ type Databases = Readonly<Record<"client" | "admin", Database>>;
 
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
-/** A request that has not arrived by then loses its connection, and with it its place. */
-const ARRIVAL_LIMITS = { headersTimeout: 10_000, requestTimeout: 60_000, connectionsCheckingInterval: 2000 };
 /** How long a closing peer waits for the requests under way. */
 const DRAIN_MS = 2000;
 
@@ -36,9 +37,18 @@ export class Port {
   accept: ((socket: Socket, channel: Channel) => void) | undefined;
   /** What `/metrics` shows besides this port and the process. */
   measure: () => Promise<Metric[]> = async () => [];
+  /** Why `/v1/ready` should fail, even though this port has somewhere to send requests. */
+  whyNotReady: Local["whyNotReady"] = async () => undefined;
 
   private readonly responses = new ResponseCounts();
-  private readonly metrics = async (): Promise<Metric[]> => [...(await this.measure()), this.responses.metric()];
+  private readonly local: Local = {
+    whyNotReady: async () => (this.notice ? "This process is stopping" : this.whyNotReady()),
+    metrics: async () => [
+      ...(await this.measure()),
+      gauge("ready", "1 while /v1/ready succeeds", (await this.local.whyNotReady()) === undefined),
+      this.responses.metric(),
+    ],
+  };
   private databases: Databases | undefined;
   private notice: Promise<void> | undefined;
   private unanswered = 0;
@@ -72,12 +82,22 @@ export class Port {
     private readonly security: Security,
   ) {
     const { certificate } = security;
-    const serverOptions = { keepAliveTimeout: KEEP_ALIVE_MS, ...ARRIVAL_LIMITS };
+    const serverOptions = {
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      shouldUpgradeCallback: asksForWebSocket,
+      ...ARRIVAL_LIMITS,
+    };
     this.server = certificate ? createTlsServer(serverOptions, certificate) : createServer(serverOptions);
+    // Past its default count, Node drops headers in silence, conditions included. Their size is still limited.
+    this.server.maxHeadersCount = 0;
     this.httpEvent = certificate ? "secureConnection" : "connection";
     const requests = new RequestsInFlight(this.onRequest.bind(this), isProbe);
+    const latest = new WeakMap<Duplex, ServerResponse>();
     const onRequest = (request: IncomingMessage, response: ServerResponse): void => {
       this.connections.use(request.socket);
+      const { socket } = request;
+      latest.set(socket, response);
+      response.on("close", () => latest.get(socket) === response && latest.delete(socket));
       requests.take(request, response);
     };
     this.server
@@ -87,7 +107,7 @@ export class Port {
       // Node would otherwise invite a body that is about to be refused.
       .on("checkContinue", onRequest)
       .on("upgrade", (request, socket, head) => this.onUpgrade(request, socket, head))
-      .on("clientError", (error, socket) => refuseOnSocket(socket, unreadable(error)));
+      .on("clientError", (error, socket) => answerClientError(error, socket as TcpSocket, latest.get(socket)));
   }
 
   get address(): string {
@@ -160,8 +180,8 @@ export class Port {
       // A connection that is kept would be reset under whichever request came as this port closed.
       if (this.notice) response.shouldKeepAlive = false;
       const role = admit(request, this.security.secrets);
-      const databases = this.notice && request.url === "/v1/ready" ? undefined : this.databases;
-      return route(role === "client" ? databases?.client : databases?.admin, request, response, this.metrics)?.catch(
+      const { databases } = this;
+      return route(role === "client" ? databases?.client : databases?.admin, request, response, this.local)?.catch(
         (error: unknown) => this.fail(response, error),
       );
     } catch (error) {
@@ -176,8 +196,9 @@ export class Port {
   }
 
   private onUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
-    if (request.headers.upgrade?.toLowerCase() !== "websocket") {
-      this.declineUpgrade(request, socket, head);
+    if (!asksForWebSocket(request)) {
+      socket.unshift(withoutOffer(request, head));
+      this.server.emit(this.httpEvent, socket);
       return;
     }
     try {
@@ -193,20 +214,6 @@ export class Port {
       refuseOnSocket(socket, toRingletError(error));
     }
   }
-
-  /** Java's client and `curl --http2` offer HTTP/2 on ordinary requests. Node has to read those again without the offer. */
-  private declineUpgrade(
-    { method, url, httpVersion, headersDistinct }: IncomingMessage,
-    socket: Duplex,
-    head: Buffer,
-  ): void {
-    const lines = Object.entries(headersDistinct).flatMap(([name, values = []]) =>
-      name === "upgrade" ? [] : values.map((value) => `${name}: ${value}\r\n`),
-    );
-    const start = Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join("")}\r\n`, "latin1");
-    socket.unshift(Buffer.concat([start, head]));
-    this.server.emit(this.httpEvent, socket);
-  }
 }
 
 async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void> {
@@ -215,10 +222,4 @@ async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void
 
 async function closeAll({ client, admin }: Databases): Promise<void> {
   await Promise.all([client.close(), admin.close()]);
-}
-
-function unreadable({ code, message }: NodeJS.ErrnoException): RingletError {
-  return code === "HPE_HEADER_OVERFLOW"
-    ? new RingletError("too-large", "The URL and headers are over the limit of 16 KiB: a key has at most 1,024 bytes")
-    : new RingletError("invalid", `The request is not whole, valid HTTP (${message}). Keys must be percent-encoded`);
 }

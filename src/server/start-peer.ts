@@ -6,6 +6,7 @@ import { connectOver } from "../client/connect.js";
 import type { Database } from "../client/database.js";
 import { peerMetrics } from "../peer/metrics.js";
 import { Peer } from "../peer/peer.js";
+import { whyNotReady } from "../peer/readiness.js";
 import { openDataDirectory } from "../storage/data-directory.js";
 import { Store } from "../storage/store.js";
 import { loopbackNetwork } from "../transport/loopback.js";
@@ -64,6 +65,7 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   });
   const accept = peer.accept.bind(peer);
   port.accept = accept;
+  port.whyNotReady = async () => (peer.member ? whyNotReady(peer.member.parts) : "This peer has stopped");
   port.measure = async () => (peer.member ? peerMetrics(peer.member) : []);
 
   const serve = async (): Promise<void> => {

@@ -5,7 +5,7 @@ import { RingletError } from "../base/errors.js";
 import { refuseOnSocket } from "../http/replies.js";
 import type { Security } from "./security.js";
 
-const TLS_HANDSHAKE_RECORD = 0x16;
+export const TLS_HANDSHAKE_RECORD = 0x16;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const PLAIN_TEXT = new RingletError(
   "unauthorized",

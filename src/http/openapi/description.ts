@@ -1,5 +1,7 @@
 import { RELEASE } from "../../peer/release.js";
+import { NOTHING } from "../endpoint.js";
 import { JSON_TYPE } from "../replies.js";
+import { ROUTES } from "../routes.js";
 import { inHeader, inPath, inQuery } from "./parameters.js";
 import { INTEGER, listOf, object, ref, SCHEMAS, type Schema, TEXT, TIME } from "./schemas.js";
 
@@ -22,7 +24,7 @@ const TABLE = { 200: answer("The table", ref("Table")) };
 const OPEN = { security: [] };
 
 const FAILURE = answer(
-  "400 or 405 `invalid`, 401 `unauthorized`, 404 `not-found` or `no-such-table`, 412 `condition-failed`, " +
+  "400, 405 or 408 `invalid`, 401 `unauthorized`, 404 `not-found` or `no-such-table`, 412 `condition-failed`, " +
     "413 `too-large`, 429 `overloaded` or 503 `unavailable`: a write did not happen. " +
     "504 `outcome-unknown`: it may have",
   ref("Error"),
@@ -45,37 +47,19 @@ function page(operationId: string, summary: string, type: string): Schema {
 
 const ITEMS = {
   "/v1/kv/{table}/{key}": {
-    get: operation(
-      "getItem",
-      "Reads a value",
-      {
-        200: { description: "The bytes that were stored", ...VALUE, ...ITEM_HEADERS },
-        304: { description: "It is still at that version", ...ITEM_HEADERS },
-        404: { ...answer("No value, or no such table", ref("NoSingleValue")), ...ITEM_HEADERS },
-        409: { ...answer("Merge these values and write after this version", ref("NoSingleValue")), ...ITEM_HEADERS },
-      },
-      { parameters: [...inQuery("sort", "r", "sloppy"), ...inHeader("If-None-Match")] },
-    ),
-    put: operation("putItem", "Stores a value of up to 1 MiB", WRITTEN, {
-      parameters: [
-        ...inQuery("sort", "ttl", "w", "sloppy"),
-        ...inHeader("Ringlet-After", "If-Match", "If-None-Match", "Idempotency-Key"),
-      ],
-      requestBody: VALUE,
+    get: operation("getItem", "Reads a value", {
+      200: { description: "The bytes that were stored", ...VALUE, ...ITEM_HEADERS },
+      304: { description: "It is still at that version", ...ITEM_HEADERS },
+      404: { ...answer("No value, or no such table", ref("NoSingleValue")), ...ITEM_HEADERS },
+      409: { ...answer("Merge these values and write after this version", ref("NoSingleValue")), ...ITEM_HEADERS },
     }),
-    delete: operation("deleteItem", "Deletes a value, whether or not there is one", WRITTEN, {
-      parameters: [...inQuery("sort", "w", "sloppy"), ...inHeader("Ringlet-After", "If-Match", "Idempotency-Key")],
+    put: operation("putItem", "Stores a value of up to 1 MiB", WRITTEN, { requestBody: VALUE }),
+    delete: operation("deleteItem", "Deletes a value, whether or not there is one", WRITTEN),
+    post: operation("incrementItem", "Adds to an integer in a strong table, from 0 if absent", {
+      200: { ...answer("The new number", INTEGER), ...ITEM_HEADERS },
     }),
-    post: operation(
-      "incrementItem",
-      "Adds to an integer in a strong table, from 0 if absent",
-      { 200: { ...answer("The new number", INTEGER), ...ITEM_HEADERS } },
-      { parameters: [...inQuery("increment", "sort", "ttl"), ...inHeader("Idempotency-Key")] },
-    ),
   },
-  "/v1/kv/{table}": view("listItems", "One page of a scan, a query or a find", ref("Page"), {
-    parameters: inQuery("key", "from", "to", "prefix", "reverse", "where", "limit", "cursor", "r", "explain"),
-  }),
+  "/v1/kv/{table}": view("listItems", "One page of a scan, a query or a find", ref("Page")),
   "/v1/batch": {
     post: operation(
       "batch",
@@ -112,17 +96,26 @@ const TABLES = {
 const MONITORING = {
   "/v1/status": view("status", "The cluster as this peer sees it", ref("Status")),
   "/v1/ring/{table}": view("ring", "A table's ranges, in order", object({ ranges: listOf(ref("Range")) })),
-  "/v1/where/{table}/{key}": view("where", "Where a key lives, or would", ref("Location"), {
-    parameters: inQuery("sort"),
-  }),
+  "/v1/where/{table}/{key}": view("where", "Where a key lives, or would", ref("Location")),
   "/v1/moves": view("moves", "The moves under way", ref("Moves")),
   "/v1/hot": view("hot", "Load and hot spots", ref("Hot")),
   "/v1/live": view("live", "The process answers", object({ live: { const: true } }), OPEN),
-  "/v1/ready": view("ready", "This peer serves", object({ ready: { const: true } }), OPEN),
+  "/v1/ready": view("ready", "This peer or gateway can serve", object({ ready: { const: true } }), OPEN),
   "/v1/openapi.json": view("openApi", "This description", { type: "object" }),
   "/metrics": page("metrics", "This peer's metrics, for Prometheus", "text/plain"),
   "/": page("dashboard", "The dashboard", "text/html"),
 };
+
+/** Adds to each operation the parameters that its route declares. */
+function withParameters(template: string, operations: Schema): Schema {
+  const example = template.replace(/\{\w+\}/g, "x");
+  const { methods } = ROUTES.find(({ path }) => path.test(example)) ?? {};
+  const described = Object.entries(operations).map(([method, operation]) => {
+    const { query, headers } = methods?.[method.toUpperCase()] ?? NOTHING;
+    return [method, { ...(operation as Schema), parameters: [...inQuery(...query), ...inHeader(...headers)] }];
+  });
+  return { parameters: inPath(template), ...Object.fromEntries(described) };
+}
 
 export const DESCRIPTION: Schema = {
   openapi: "3.1.0",
@@ -136,7 +129,7 @@ export const DESCRIPTION: Schema = {
   paths: Object.fromEntries(
     Object.entries({ ...ITEMS, ...TABLES, ...MONITORING }).map(([path, operations]) => [
       path,
-      { parameters: inPath(path), ...operations },
+      withParameters(path, operations),
     ]),
   ),
   components: {

@@ -1,3 +1,4 @@
+import type { HeaderName } from "../headers.js";
 import type { ParameterName } from "../target.js";
 import { BOOLEAN, DURATION, INTEGER, listOf, type Schema, TEXT } from "./schemas.js";
 
@@ -21,12 +22,12 @@ const IN_QUERY: Record<ParameterName, Entry> = {
   explain: [BOOLEAN, "Adds how many ranges and peers were asked"],
 };
 
-const IN_HEADER = {
+const IN_HEADER: Record<HeaderName, string> = {
   "Ringlet-After": "Replaces only what this version saw. Quorum tables",
   "If-Match": "412 unless the item is at this version. Strong tables",
   "If-None-Match":
     "On a read, 304 if the value is at this version. On a PUT to a strong table, `*`: 412 if the key exists",
-  "Idempotency-Key": "For 5 minutes, a repeat gets the first result. Strong tables",
+  "Idempotency-Key": "For 5 minutes, a repeated write gets the first result. Strong tables",
 };
 
 const IN_PATH: Readonly<Record<string, string>> = {
@@ -42,7 +43,7 @@ export function inQuery(...names: ParameterName[]): Schema[] {
   });
 }
 
-export function inHeader(...names: (keyof typeof IN_HEADER)[]): Schema[] {
+export function inHeader(...names: HeaderName[]): Schema[] {
   return names.map((name) => ({ name, in: "header", description: IN_HEADER[name], schema: TEXT }));
 }
 

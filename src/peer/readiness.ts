@@ -1,0 +1,27 @@
+import * as v from "valibot";
+import type { RoundParts } from "../forwarding/write-round.js";
+import { votersOf } from "../ring/cluster-map.js";
+import { majority } from "../ring/quorum.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+
+/** How a gateway learns whether a peer is ready. */
+export const readinessCall: Call<void, { readonly whyNot?: string | undefined }> = {
+  code: 172,
+  name: "readiness",
+  audience: "client",
+  timeoutMs: 1000,
+  request: nothing,
+  reply: packed(v.object({ whyNot: v.optional(v.string()) })),
+};
+
+/**
+ * Why a load balancer should send its requests elsewhere, from what this peer already knows. A range that has lost its
+ * quorum does not count while a majority is up: no peer could serve it, and taking them all out would fail every key.
+ */
+export function whyNotReady({ self, maps, membership, reach, store }: RoundParts): string | undefined {
+  if (maps.latest.removed.includes(self)) return "This peer is no longer a member of the cluster";
+  if (store.failure !== undefined || maps.failure) return "This peer cannot write to its disk";
+  const voters = votersOf(maps.current);
+  const reached = voters.filter((peer) => membership.liveness(peer) === "alive" && reach.has(peer));
+  return reached.length < majority(voters.length) ? "This peer cannot reach a majority of the cluster" : undefined;
+}
