@@ -1,4 +1,4 @@
-import { PeerClocks, TRUE_CLOCKS } from "./clocks.js";
+import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
 import { checkExpiries } from "./expiry.js";
 import { describePlace, type Model, type Operation, type Place, type Violation, violation } from "./history.js";
 import { checkLinearizable } from "./linearizable.js";
@@ -17,11 +17,7 @@ const CHECKERS: Record<Model, (operations: readonly Operation[], clocks: PeerClo
 const EXPECTED_OUTCOMES: readonly Operation["outcome"][] = ["ok", "unavailable", "overloaded", "outcome-unknown"];
 
 /** Every broken promise in a history, the shortest and then the earliest first. `clocks` bear only on what expires. */
-export function judge(history: readonly Operation[], known: PeerClocks | number = TRUE_CLOCKS): Violation[] {
-  const clocks =
-    typeof known === "number"
-      ? new PeerClocks({ epoch: 0, peers: ["all"], changes: [], quorum: 1, errorMs: known + 2 })
-      : known;
+export function judge(history: readonly Operation[], clocks: PeerClocks = TRUE_CLOCKS): Violation[] {
   const violations = byKey(history).flatMap((calls) => {
     const { operations, violations } = mergeRepeats(withoutExcusedOmissions(calls), clocks);
     const check = CHECKERS[(calls[0] as Operation).model];

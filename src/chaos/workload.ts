@@ -11,11 +11,6 @@ import { type Caller, Recorder, type Subject } from "./recorder.js";
 import { type TableKind, WORKLOAD_TABLES } from "./tables.js";
 import { Targets } from "./targets.js";
 
-export { type TableKind, WORKLOAD_INDEXES } from "./tables.js";
-
-/** The tables that have no sort keys. */
-export const TABLE_KINDS: readonly TableKind[] = ["quorum", "sloppy", "strong"];
-
 export interface WorkloadOptions {
   /** Times the history, so it must run true for all callers. */
   readonly clock: Clock;

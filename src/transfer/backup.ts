@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
 import { MAX_LOADED_CONFLICTS } from "../base/limits.js";
 import type { Database } from "../client/database.js";
@@ -89,6 +89,6 @@ async function awaitStandIns(db: Database): Promise<string[]> {
         `${holder.address} holds writes for replicas that it cannot reach, and a backup would miss them: see "ringlet status"`,
       );
     }
-    await sleep(POLL_MS);
+    await sleep(db.origin.clock, POLL_MS);
   }
 }

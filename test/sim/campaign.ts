@@ -1,4 +1,4 @@
-// npm run sim:campaign -- [--from 1] [--seeds 1000] [--workers 2]
+// npm run sim:campaign -- [--from 1] [--seeds 100 | --operations 5000000] [--workers 2]
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
@@ -8,13 +8,18 @@ import { build } from "esbuild";
 import { describeFailure, type Outcome } from "./run-seed.js";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
-const option = (fallback: number) => ({ type: "string", default: String(fallback) }) as const;
-const { values } = parseArgs({ options: { from: option(1), seeds: option(1000), workers: option(2) } });
-const [from, seeds, workers] = [values.from, values.seeds, values.workers].map(Number);
-if (![from, seeds, workers].every((number) => Number.isSafeInteger(number) && number > 0)) {
-  console.error("--from, --seeds and --workers each take a whole number above 0");
+const option = { type: "string" } as const;
+const { values } = parseArgs({ options: { from: option, seeds: option, operations: option, workers: option } });
+for (const [name, text] of Object.entries(values)) {
+  if (Number.isSafeInteger(Number(text)) && Number(text) > 0) continue;
+  console.error(`--${name} takes a whole number above 0`);
   process.exit(2);
 }
+const from = Number(values.from ?? 1);
+const workers = Number(values.workers ?? 2);
+// Whichever is reached first ends the campaign.
+const seeds = Number(values.seeds ?? (values.operations ? Infinity : 100));
+const operations = Number(values.operations ?? Infinity);
 
 // A bundle runs faster than transformed modules, and edits to the tree do not reach a campaign under way.
 // It sits two folders down, as the source does, to find package.json.
@@ -27,8 +32,7 @@ await build({ ...bundling, entryPoints: [here("campaign-worker.ts")], outfile })
 const coverage = new Map<string, { total: number; seeds: number }>();
 const failed: number[] = [];
 let next = from;
-let done = 0;
-let cpuMs = 0;
+const done = { seeds: 0, operations: 0, simulatedMs: 0, cpuMs: 0 };
 
 async function work() {
   const execArgv = process.env.SIM_LOG ? ["--enable-source-maps"] : ["--max-semi-space-size=64"];
@@ -39,7 +43,7 @@ async function work() {
     console.log(describeFailure({ seed, problems: ["Its process died"] }));
     process.exit(1);
   });
-  while (next < from + seeds) {
+  while (next < from + seeds && done.operations < operations) {
     seed = next++;
     worker.send(seed);
     record((await once(worker, "message"))[0]);
@@ -48,7 +52,7 @@ async function work() {
 }
 
 function record(outcome: Outcome & { cpuMs: number }) {
-  cpuMs += outcome.cpuMs;
+  for (const sum of ["operations", "simulatedMs", "cpuMs"] as const) done[sum] += outcome[sum];
   for (const [what, count] of Object.entries(outcome.counts)) {
     const sum = coverage.get(what) ?? { total: 0, seeds: 0 };
     coverage.set(what, { total: sum.total + count, seeds: sum.seeds + 1 });
@@ -57,7 +61,12 @@ function record(outcome: Outcome & { cpuMs: number }) {
     failed.push(outcome.seed);
     console.log(`${describeFailure(outcome)}\n`);
   }
-  if (++done % 1000 === 0) console.log(`${done} seeds, ${failed.length} failed`);
+  if (++done.seeds % 100 === 0) console.log(`${done.seeds} seeds, ${describeWork()}, ${failed.length} failed`);
+}
+
+function describeWork() {
+  const [hours, cpuSeconds] = [(done.simulatedMs / 3_600_000).toFixed(2), (done.cpuMs / 1000).toFixed(0)];
+  return `${done.operations.toLocaleString("en-US")} operations in ${hours} simulated hours and ${cpuSeconds} s of CPU`;
 }
 
 await Promise.all(Array.from({ length: Math.min(workers, seeds) }, work));
@@ -66,5 +75,5 @@ for (const [what, sum] of [...coverage].sort()) {
   console.log(`${what.padEnd(40)}${String(sum.total).padStart(12)}${String(sum.seeds).padStart(10)}`);
 }
 const verdict = failed.length > 0 ? `${failed.length} failed: ${failed.join(" ")}` : "all passed";
-console.log(`\nSeeds ${from} to ${from + seeds - 1}, ${(cpuMs / seeds).toFixed(0)} ms of CPU each, ${verdict}`);
+console.log(`\nSeeds ${from} to ${next - 1}: ${describeWork()}, ${verdict}`);
 process.exitCode = failed.length > 0 ? 1 : 0;

@@ -8,11 +8,13 @@ import { type Resizing, resize } from "../../src/ring/resizing.js";
 import { cut, pathsBetween } from "./faults.js";
 import type { Stage } from "./stage.js";
 
-const MOST_MACHINES = 8;
+const MOST_PEERS = 7;
+/** The later letters name the clients. */
+const MOST_MACHINES = 23;
 const RETRY_MS = 250;
 
 export const CHANGES = {
-  join: (stage: Stage) => (stage.sim.machines.size < MOST_MACHINES ? join(stage) : undefined),
+  join: (stage: Stage) => (stage.peers.length < MOST_PEERS && hasSpare(stage) ? join(stage) : undefined),
 
   leave(stage: Stage, chosen?: string) {
     const staying = stayingOf(stage);
@@ -39,7 +41,7 @@ export const CHANGES = {
   },
 
   replace(stage: Stage) {
-    const name = giveUpOne(stage);
+    const name = hasSpare(stage) && giveUpOne(stage);
     if (!name) return undefined;
     stage.sim.crash(name);
     stage.gone.add(name);
@@ -57,7 +59,7 @@ export const CHANGES = {
   "idle epochs"(stage: Stage) {
     const steer = async () => {
       for (let left = 8; left > 0 && !stage.isHealing; left--) {
-        await operatorOf(stage).limit(1e9 + stage.dice.whole(0, 1e6));
+        await idleEpoch(stage);
         await stage.rest(stage.dice.scale(5, 300));
       }
     };
@@ -76,7 +78,16 @@ export const CHANGES = {
     ),
 };
 
-function operatorOf({ admin }: Stage) {
+/** Real maps change all day, by purges and splits elsewhere, so some seeds have this besides their faults. */
+export function tickEpoch(stage: Stage) {
+  if (!stage.isHealing) order(stage, idleEpoch(stage));
+}
+
+function idleEpoch(stage: Stage) {
+  return operatorOf(stage).limit(1e9 + stage.dice.whole(0, 1e6));
+}
+
+export function operatorOf({ admin }: Stage) {
   return new Operator(Reflect.get(admin, "session"));
 }
 
@@ -88,16 +99,20 @@ function order({ watch }: Stage, given: Promise<unknown>) {
   });
 }
 
-function stayingOf({ sim, watch, peers, departing }: Stage) {
+export function stayingOf({ sim, watch, peers, departing }: Stage) {
   const isActive = (name: string) =>
     watch.latest.members.some(({ id, state }) => id === sim.id(name) && state === "active");
   return peers.filter((name) => isActive(name) && !departing.has(name));
 }
 
+function hasSpare({ sim }: Stage) {
+  return sim.machines.size < MOST_MACHINES;
+}
+
 function join(stage: Stage, replace?: string) {
   const { sim } = stage;
   const name = String.fromCharCode(97 + sim.machines.size);
-  stage.supervise(sim.add(name, { replace }));
+  stage.supervise(sim.add(name, { replace, address: stage.addressOf(name) }));
   return name;
 }
 

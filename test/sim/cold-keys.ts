@@ -1,6 +1,9 @@
-import { toRingletError } from "../../src/base/errors.js";
-import type { Action, Operation } from "../../src/chaos/history.js";
-import type { TableKind, Workload } from "../../src/chaos/workload.js";
+import { sleep } from "../../src/base/clock.js";
+import { answerOf } from "../../src/chaos/documents.js";
+import { type Action, keyOf } from "../../src/chaos/history.js";
+import type { Subject } from "../../src/chaos/recorder.js";
+import { type TableKind, WORKLOAD_TABLES } from "../../src/chaos/tables.js";
+import type { Workload } from "../../src/chaos/workload.js";
 import type { Database } from "../../src/client/database.js";
 import type { Stage } from "./stage.js";
 
@@ -12,7 +15,7 @@ const BALLAST_BYTES = 300;
  */
 export class ColdKeys {
   private readonly tables: TableKind[];
-  private readonly written: { table: TableKind; key: string }[] = [];
+  private readonly written: Subject[] = [];
   private made = 0;
 
   constructor(
@@ -32,29 +35,27 @@ export class ColdKeys {
     while (this.tables.length > 0 && !stage.isHealing) {
       if (written.length === 0 || dice.chance(0.5)) await this.put(db, 0);
       else await this.record(db, dice.pick(written), { type: dice.chance(0.7) ? "delete" : "get" });
-      await stage.rest(2 * pauseMs * dice.random());
+      await sleep(stage.callersClock, 2 * pauseMs * dice.random());
     }
   }
 
   private async put(db: Database, bytes: number) {
-    const place = { table: this.stage.dice.pick(this.tables), key: `cold-${++this.made}` };
-    await this.record(db, place, { type: "put", value: place.key.padEnd(bytes) });
+    const table = this.stage.dice.pick(this.tables);
+    const { sort, strong } = WORKLOAD_TABLES[table];
+    const made = ++this.made;
+    const names = sort
+      ? { key: `cold-${made >> 2}`, sort: sort === "number" ? made : `${made}` }
+      : { key: `cold-${made}` };
+    const place: Subject = { table, ...names, model: strong ? "linearizable" : "register" };
+    await this.record(db, place, { type: "put", value: `cold-${made}`.padEnd(bytes) });
     this.written.push(place);
   }
 
-  private async record(db: Database, { table, key }: (typeof this.written)[number], action: Action) {
-    const { workload } = this;
-    const items = db.table<string>(table);
-    const start = workload.now();
-    let ending: Pick<Operation, "outcome" | "result" | "message"> = { outcome: "ok" };
-    try {
-      if (action.type === "get") ending = { ...ending, result: (await items.get(key))?.value ?? null };
-      else await (action.type === "put" ? items.put(key, action.value) : items.delete(key));
-    } catch (error) {
-      const { code, message } = toRingletError(error);
-      ending = { outcome: code, message };
-    }
-    const model = table === "strong" ? "linearizable" : "register";
-    workload.history.push({ table, key, model, caller: 0, action, start, end: workload.now(), ...ending });
+  private record(db: Database, place: Subject, action: Action) {
+    const key = keyOf(place);
+    return this.workload.record({ id: 0, db }, place, action, async (table) => {
+      if (action.type === "get") return answerOf(await table.get(key));
+      return void (await (action.type === "put" ? table.put(key, action.value) : table.delete(key)));
+    });
   }
 }

@@ -85,7 +85,7 @@ class SimFile {
   }
 
   write(offset: number, bytes: Buffer) {
-    if (offset > this.length || this.bytes.subarray(offset, offset + bytes.length).some((byte) => byte !== 0)) {
+    if (offset > this.length || !this.isBlank(offset, offset + bytes.length)) {
       throw new Error(`A journal write at ${offset} is neither at the end, ${this.length}, nor over zeros`);
     }
     this.unsyncedFrom ??= offset;
@@ -122,6 +122,11 @@ class SimFile {
       if (random() < 0.5) this.bytes.subarray(at, at + SECTOR_BYTES).fill(0);
     }
     this.sync();
+  }
+
+  private isBlank(start: number, end: number) {
+    for (let at = Math.min(end, this.length) - 1; at >= start; at--) if (this.buffer[at] !== 0) return false;
+    return true;
   }
 
   clone() {

@@ -2,12 +2,12 @@
 import { Reader } from "../../src/base/bytes.js";
 import { replicaWriteCall } from "../../src/forwarding/replica-calls.js";
 import { fencedCall } from "../../src/forwarding/strong/fence.js";
-import { bodiesOf, intercept } from "./frames.js";
+import { bodiesOf } from "./frames.js";
 import type { Fate, Frame } from "./network.js";
 import type { Stage } from "./stage.js";
 
 const HOUR_MS = 3_600_000;
-const JUMPS_MS = [30, 1000, 90_000, HOUR_MS, 10 * 365 * 24 * HOUR_MS];
+export const JUMPS_MS = [30, 1000, 90_000, HOUR_MS, 10 * 365 * 24 * HOUR_MS];
 
 export const FAULTS = {
   // With its handshake lost or doubled, a stream would be garbage, which TCP never delivers.
@@ -19,9 +19,12 @@ export const FAULTS = {
   /** One replica falls behind while it seems well, so it is still chosen as a source, a reader and an heir. */
   "missed writes"(stage: Stage, to = stage.dice.pick(stage.peers), holdMs?: number) {
     const isStore = (body: Buffer) => fencedCall.request.read(new Reader(body)).step === "store";
-    const when = (frame: Frame) =>
+    const isWrite = (frame: Frame) =>
       bodiesOf(frame, replicaWriteCall).length > 0 || bodiesOf(frame, fencedCall).some(isStore);
-    stage.hold(intercept(stage.sim, { to, channel: "data", when }, "drop").lift, holdMs);
+    stage.spoil(
+      (frame) => (frame.to === to && frame.channel === "data" && isWrite(frame) ? "drop" : undefined),
+      holdMs,
+    );
     return to;
   },
 
@@ -39,10 +42,29 @@ export const FAULTS = {
 
   /** Who can reach whom is no longer transitive. */
   "cut links"(stage: Stage) {
-    const { hosts, dice } = stage;
-    const paths = pathsBetween(hosts, hosts).filter(([from, to]) => from < to && dice.chance(0.3));
+    const { processes, dice } = stage;
+    const paths = pathsBetween(processes, processes).filter(([from, to]) => from < to && dice.chance(0.3));
     cut(stage, [...paths, ...paths.map((path) => path.toReversed())]);
     return paths.map((path) => path.join("-")).join();
+  },
+
+  /** Single connections hang and come back, so a peer that gets no answer from another may still be called by it. */
+  "stalled connections"(stage: Stage) {
+    const { sim, dice } = stage;
+    const share = dice.scale(0.05, 0.35);
+    for (const socket of sim.network.sockets) {
+      if (dice.chance(share)) stage.hold(socket.stall(), dice.scale(0.1, 1) * stage.scenario.durationMs);
+    }
+    return `${Math.round(share * 100)}%`;
+  },
+
+  /** Some paths are far longer than others, so a quorum answers before the replica that would have objected. */
+  "slow paths"(stage: Stage) {
+    const { processes, dice } = stage;
+    const paths = pathsBetween(processes, processes).filter(([from, to]) => from !== to && dice.chance(0.3));
+    const fates = new Map(paths.map(([from, to]) => [from + to, { delayMs: dice.scale(2, 60) }]));
+    stage.spoil(({ from, to }) => fates.get(from + to), dice.scale(0.3, 2) * stage.scenario.durationMs);
+    return [...fates.keys()].join();
   },
 
   freeze(stage: Stage) {
@@ -57,7 +79,34 @@ export const FAULTS = {
   /** `kill -9`: what was written and not synced stays readable. */
   kill: (stage: Stage) => stop(stage, stage.victims(), (name) => stage.sim.machine(name).process.kill()),
   crash: (stage: Stage) => stop(stage, stage.victims(), (name) => stage.sim.crash(name)),
+  "crash host"(stage: Stage) {
+    const host = stage.hostOf(stage.dice.pick(stage.peers));
+    return stop(
+      stage,
+      stage.peers.filter((name) => stage.hostOf(name) === host),
+      (name) => stage.sim.crash(name),
+    );
+  },
   "crash all": (stage: Stage) => stop(stage, stage.peers, (name) => stage.sim.crash(name)),
+
+  /** Peers go down and come back by turns, so each quorum differs from the last, and some peer outlives them all. */
+  "crash loop"(stage: Stage) {
+    const { dice } = stage;
+    const names = dice.some(stage.peers, dice.whole(1, 2));
+    const meanMs = dice.scale(0.02, 0.15) * stage.scenario.durationMs;
+    const turn = (at: number, left: number) => {
+      const name = names[at % names.length];
+      stage.sim.crash(name);
+      const comeBack = () => {
+        stage.revive(name);
+        if (left > 0) stage.clock.after(dice.chance(0.5) ? 0 : meanMs * dice.random(), next);
+      };
+      const next = () => stage.isHealing || turn(at + 1, left - 1);
+      stage.hold(comeBack, 2 * meanMs * dice.random());
+    };
+    turn(0, dice.whole(2, 6));
+    return `${names}`;
+  },
 
   "disk errors": (stage: Stage) => spoilDisks(stage, "errorRate", stage.dice.scale(0.05, 0.8), 0),
   "full disk": (stage: Stage) => spoilDisks(stage, "full", true, false),
@@ -75,9 +124,7 @@ export const FAULTS = {
 
   "peer clock jump"(stage: Stage) {
     const name = stage.dice.pick(stage.peers);
-    const skewMs = jump(stage, (skew) => Object.assign(stage.sim.machine(name).process, skew));
-    stage.skews.push(skewMs);
-    return `${name} by ${skewMs} ms`;
+    return `${name} by ${jump(stage, ({ skewMs }) => stage.skew(name, skewMs))} ms`;
   },
 
   "client clock jump"(stage: Stage) {
@@ -107,16 +154,12 @@ function sidesOf({ dice, peers, clients }: Stage) {
 }
 
 function spoilFrames(stage: Stage, mostRate: number, fate: (frame: Frame) => Fate) {
-  const { dice, sim } = stage;
+  const { dice } = stage;
   const rate = dice.scale(mostRate / 10, mostRate);
-  const host = dice.chance(0.5) ? dice.pick(stage.hosts) : undefined;
-  const earlier = sim.network.fate;
-  let isOver = false;
-  sim.network.fate = (frame) =>
-    !isOver && (!host || frame.from === host || frame.to === host) && dice.chance(rate) ? fate(frame) : earlier(frame);
-  stage.hold(() => {
-    isOver = true;
-  });
+  const host = dice.chance(0.5) ? dice.pick(stage.processes) : undefined;
+  stage.spoil((frame) =>
+    (!host || frame.from === host || frame.to === host) && dice.chance(rate) ? fate(frame) : undefined,
+  );
   return `${Math.round(rate * 100)}% of the frames of ${host ?? "all"}`;
 }
 

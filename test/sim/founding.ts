@@ -10,10 +10,12 @@ import { SimDisk } from "./disk.js";
 import type { Stage } from "./stage.js";
 
 /** Boots the peers from directories that hold a settled map. Joining one by one would take a third of a run's time. */
-export async function found({ sim, scenario, watch }: Stage) {
+export async function found(stage: Stage) {
+  const { sim, scenario, watch } = stage;
   const names = sim.options.peers;
   const members = names.map(
-    (name) => ({ id: randomId(sim.random), address: `${name}:7100`, zone: "", weight: 1, state: "active" }) as const,
+    (name) =>
+      ({ id: randomId(sim.random), address: stage.addressOf(name), zone: "", weight: 1, state: "active" }) as const,
   );
   let map: ClusterMap = { ...foundMap(randomId(sim.random), members[0]), members, tables: [] };
   const create = (name: string, request: TableRequest) => {
@@ -33,7 +35,7 @@ export async function found({ sim, scenario, watch }: Stage) {
     const directory = { writeState: (file: string, bytes: Buffer) => disk.states.set(file, bytes) } as unknown as Store;
     savedIdentity.write(directory, { id: members[at].id, joining: false });
     savedMap.write(directory, map);
-    return sim.add(name, {}, disk);
+    return sim.add(name, { address: members[at].address }, disk);
   });
   await Promise.all(machines.map(({ started }) => started));
 }

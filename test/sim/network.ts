@@ -135,6 +135,7 @@ class SimSocket implements Socket {
   private inFlight: { bytes: Buffer; dueAt: number }[] = [];
   private pumping = false;
   private sent = 0;
+  private stalls = 0;
 
   constructor(
     private network: SimNetwork,
@@ -181,6 +182,15 @@ class SimSocket implements Socket {
     }
   }
 
+  /** Holds up what this end sends, as a lost segment does, until the returned function is called. */
+  stall() {
+    this.stalls++;
+    return () => {
+      this.stalls--;
+      this.resume();
+    };
+  }
+
   resume() {
     if (this.pumping || this.inFlight.length === 0) return;
     this.pumping = true;
@@ -197,7 +207,7 @@ class SimSocket implements Socket {
   private pump() {
     this.pumping = false;
     const { other } = this;
-    if (this.network.isCut(this.process.name, other.process.name)) return;
+    if (this.stalls > 0 || this.network.isCut(this.process.name, other.process.name)) return;
     const bytes = this.inFlight.shift()?.bytes;
     if (!bytes) return;
     this.backlogBytes -= bytes.length;

@@ -2,7 +2,7 @@
 import { describeViolation, type Place } from "../../src/chaos/history.js";
 import { checkConverged } from "../../src/chaos/judge.js";
 import { HINT_SPAN } from "../../src/forwarding/hints.js";
-import { isStaying, rangesOf } from "../../src/ring/cluster-map.js";
+import { holdersOf, isStaying, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import type { Sim } from "./cluster.js";
 import type { Stage } from "./stage.js";
 
@@ -12,7 +12,12 @@ const HEALTHY_WITHIN_MS = 90_000;
 const CONVERGED_WITHIN_MS = 70_000;
 
 /** Resolves once `objections` has none, or throws with the last ones. */
-async function insist(stage: Stage, limitMs: number, what: string, objections: () => string[] | Promise<string[]>) {
+export async function insist(
+  stage: Stage,
+  limitMs: number,
+  what: string,
+  objections: () => string[] | Promise<string[]>,
+) {
   const began = stage.clock.elapsed();
   for (;;) {
     const left = await objections();
@@ -49,10 +54,13 @@ async function releaseLeavers(stage: Stage) {
 /** Looks in each peer's own store, since a read would repair what it found. */
 export function untilConverged(stage: Stage, places: readonly Place[]) {
   const { sim } = stage;
-  const divergent = ({ table, key }: Place) => {
-    const position = sim.position(key, table);
+  const divergent = (place: Place) => {
+    const position = stage.positionOf(place);
+    const holders = holdersOf(rangeAt(tableNamed(stage.watch.latest, place.table), position)).map((id) =>
+      sim.nameOf(id),
+    );
     const copyOn = (peer: string) => ({ peer, record: sim.parts(peer).store.get(position)?.toString("latin1") });
-    return checkConverged({ table, key }, sim.owners(key, table).map(copyOn)).map(describeViolation);
+    return checkConverged(place, holders.map(copyOn)).map(describeViolation);
   };
   return insist(stage, CONVERGED_WITHIN_MS, "converged", () => {
     const unrest = unrestIn(stage);
@@ -62,7 +70,9 @@ export function untilConverged(stage: Stage, places: readonly Place[]) {
   });
 }
 
-function unrestIn({ sim, peers, gone, watch: { latest } }: Stage) {
+function unrestIn(stage: Stage) {
+  const { sim, peers, gone } = stage;
+  const { latest } = stage.watch;
   const unrest = peers.flatMap((name) => {
     const { peer, process } = sim.machine(name);
     if (!process.alive || !peer?.member) return `${name} does not serve`;
@@ -73,7 +83,16 @@ function unrestIn({ sim, peers, gone, watch: { latest } }: Stage) {
     if (state !== "active" || gone.has(sim.nameOf(id))) unrest.push(`${sim.nameOf(id)} is still listed as ${state}`);
   }
   if (rangesOf(latest).some(({ next, former }) => next || former.length > 0)) unrest.push("Ranges are moving");
-  return unrest;
+  return unrest.length > 0 ? unrest : crowdedRanges(stage);
+}
+
+function crowdedRanges(stage: Stage) {
+  const { members, tables } = stage.watch.latest;
+  const hostsOf = (ids: readonly string[]) => new Set(ids.map((id) => stage.hostOf(stage.sim.nameOf(id)))).size;
+  const hosts = hostsOf(members.map(({ id }) => id));
+  return tables
+    .filter(({ ring }) => ring.some(({ replicas }) => hostsOf(replicas) < Math.min(hosts, replicas.length)))
+    .map(({ name }) => `${name} has two copies on one host, and none on another`);
 }
 
 /** A copy outside a range's replicas is outside every purge too, and would come back with the range. */

@@ -1,10 +1,10 @@
 import { seededRandom } from "../../src/base/random.js";
-import { TABLE_KINDS, type TableKind } from "../../src/chaos/workload.js";
+import { TABLE_KINDS, type TableKind } from "../../src/chaos/tables.js";
 import type { TableRequest } from "../../src/ring/table-request.js";
 import { CHANGES } from "./changes.js";
 import type { SimOptions } from "./cluster.js";
 import { Dice } from "./dice.js";
-import { FAULTS } from "./faults.js";
+import { FAULTS, JUMPS_MS } from "./faults.js";
 import type { Stage } from "./stage.js";
 
 export type FaultKind = keyof typeof FAULTS | keyof typeof CHANGES;
@@ -14,6 +14,8 @@ export const FAULT_KINDS = [...Object.keys(FAULTS), ...Object.keys(CHANGES)] as 
 /** All that is fixed before a run begins. */
 export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   peers: number;
+  /** The peers are dealt round this many. */
+  hosts: number;
   tables: readonly TableKind[];
   layout: TableRequest;
   /** What a table may be altered to. */
@@ -24,24 +26,48 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   /** Without listings there are no indexes either. */
   listingShare: number;
   faults: readonly FaultKind[];
-  /** How many times one of the faults strikes. */
+  /** The least and the most of those kinds that one round uses. */
+  kindsPerRound: readonly [number, number];
+  /** How many times in a round one of its faults strikes. */
   strikes: number;
+  /** How many maps in a round change no range. */
+  idleEpochs: number;
+  /** Of one round. */
   durationMs: number;
-  /** How many the callers would make if none had to wait. */
+  /** How many the callers would make in a round if none had to wait. */
   operations: number;
+  /** Rounds follow one another until this many are made. */
+  leastOperations: number;
+  /** The stretches without calls that may come between rounds. */
+  quietsMs: readonly number[];
+  /** On each client, besides the one that writes cold keys. */
+  callers: number;
+  /** The callers wake on multiples of this, and so share frames, rounds and syncs. */
+  grainMs: number;
+  /** How far the first peers' clocks are off from the start. */
+  skewsMs: readonly number[];
+  /** The run ends with several peers destroyed at once, and `recover`. */
+  disaster: boolean;
+  /** Backups are taken among the faults, and one is restored at the end. */
+  backups: boolean;
   /** Runs beside the callers, for a test that needs its faults in a certain order. */
   plot?: (stage: Stage) => Promise<void>;
 }
 
 const SMALL_STORE = { flushBytes: 1000, sliceItems: 6, segmentItems: 4, zerosAhead: 2048 };
 
-/** Each seed takes a few kinds of fault and leaves out the rest: with all at once, some would always mask others. */
-export function drawScenario(seed: number): Scenario {
+/** One seed in this many is long. */
+export const LONG_EVERY = 8;
+/** Past a suspicion and a repair; a receipt and a purge; an idempotency key and a lazy purge. */
+const QUIETS_MS = [15_000, 15_000, 65_000, 65_000, 310_000];
+
+export function drawScenario(seed: number, isLong = seed % LONG_EVERY === 0): Scenario {
   const dice = new Dice(seededRandom(~seed));
-  const faults = dice.some(FAULT_KINDS, dice.whole(2, 7));
-  const purges = dice.chance(0.5);
+  const faults = dice.some(FAULT_KINDS, isLong ? dice.whole(6, 16) : dice.whole(2, 7));
+  const purges = dice.chance(isLong ? 0.25 : 0.5);
   // A sloppy write, or a single replica's, may be on one peer alone, and nothing is promised of it if that is given up.
-  const losesPeer = faults.includes("remove") || faults.includes("replace");
+  const disaster = dice.chance(0.2);
+  const losesPeer = disaster || faults.includes("remove") || faults.includes("replace");
   const kinds = TABLE_KINDS.filter((kind) => kind !== "sloppy" || !losesPeer);
   // Such a table has dozens of ranges, which makes its seeds cost several times as much.
   const isDynamic = dice.chance(0.06);
@@ -51,8 +77,10 @@ export function drawScenario(seed: number): Scenario {
     : dice.chance(0.15)
       ? { partitioning: "per-peer", ranges: 1 }
       : { partitioning: "fixed", ranges: dice.whole(1, 4) };
-  return {
+  const skew = () => dice.pick(JUMPS_MS) * dice.pick([1, -1]);
+  const short: Scenario = {
     peers: dice.pick([3, 3, 4, 4, 5, 6]),
+    hosts: dice.pick([2, 3, 26, 26, 26]),
     tables,
     layout,
     replicaCounts: losesPeer ? [2, 3, 4, 5] : [1, 2, 3, 4, 5],
@@ -63,8 +91,31 @@ export function drawScenario(seed: number): Scenario {
     // A scan mends the cold keys, and could hide a lost one, so most seeds have none.
     listingShare: seed % 3 === 0 ? 0.05 : 0,
     faults,
+    kindsPerRound: [faults.length, faults.length],
     strikes: dice.whole(3, 10),
     durationMs: dice.pick(purges ? [1800, 3000] : [200, 600, 2000]),
     operations: 120,
+    leastOperations: 0,
+    quietsMs: [],
+    disaster,
+    // A backup is a scan too.
+    backups: dice.chance(0.2),
+    idleEpochs: dice.pick([0, 2, 4]),
+    callers: 2,
+    grainMs: 0,
+    skewsMs: Array.from({ length: dice.pick([0, 0, 1, 1, 2]) }, skew),
+  };
+  if (!isLong) return short;
+  const durationMs = dice.pick([600, 1500, 3000]);
+  return {
+    ...short,
+    kindsPerRound: [2, 5],
+    durationMs,
+    operations: 3000,
+    leastOperations: dice.pick([10_000, 20_000, 40_000]),
+    // Hasty timers have run out many times over without it.
+    quietsMs: purges ? [] : [dice.pick(QUIETS_MS)],
+    callers: dice.pick([2, 4, 6]),
+    grainMs: dice.pick([1, 5, 10]),
   };
 }

@@ -67,6 +67,8 @@ export class Scheduler {
 
   private step = () => {
     try {
+      // Most timers are cancelled, and need no turn of their own.
+      while (this.heap.length > 0 && !this.heap[0].action) this.takeFirst();
       const over = this.waits.find(({ condition, deadline }) => condition() || !(this.heap[0]?.at <= deadline));
       if (over) {
         this.waits.splice(this.waits.indexOf(over), 1);
@@ -99,6 +101,13 @@ export class Scheduler {
   }
 
   private runNext() {
+    const { at, action } = this.takeFirst();
+    this.time = at;
+    this.steps++;
+    action?.();
+  }
+
+  private takeFirst() {
     const { heap } = this;
     const first = heap[0];
     const last = heap.pop() as Event;
@@ -111,9 +120,7 @@ export class Scheduler {
       }
       heap[at] = last;
     }
-    this.time = first.at;
-    this.steps++;
-    first.action?.();
+    return first;
   }
 }
 
@@ -123,6 +130,8 @@ export class SimProcess implements Clock {
   skewMs = 0;
   /** Long timers fire this many times sooner, which no promise may depend on. */
   haste = 1;
+  /** Timers fire on multiples of this, so that those of several callers fall in one turn. */
+  grainMs = 0;
   alive = true;
   private held: (() => void)[] | undefined;
   private killListeners: (() => void)[] = [];
@@ -142,7 +151,8 @@ export class SimProcess implements Clock {
 
   after(delayMs: number, action: () => void): Timer {
     let cancelled = false;
-    const waitMs = delayMs >= CHORE_MS ? delayMs / this.haste : delayMs;
+    let waitMs = delayMs >= CHORE_MS ? delayMs / this.haste : delayMs;
+    if (this.grainMs > 0) waitMs += this.grainMs - ((this.scheduler.time + waitMs) % this.grainMs);
     const timer = this.scheduler.after(waitMs, () => this.run(() => cancelled || action()));
     return {
       cancel() {

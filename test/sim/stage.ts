@@ -1,8 +1,13 @@
 import { sleep } from "../../src/base/clock.js";
 import { RingletError } from "../../src/base/errors.js";
+import type { ClockChange } from "../../src/chaos/clocks.js";
+import { keyOf, type Place } from "../../src/chaos/history.js";
 import type { Database } from "../../src/client/database.js";
+import { tableNamed } from "../../src/ring/cluster-map.js";
+import { positionIn } from "../../src/ring/keys.js";
 import type { Machine, Sim } from "./cluster.js";
 import { Dice } from "./dice.js";
+import type { Fate, Frame } from "./network.js";
 import type { Scenario } from "./scenario.js";
 import { SimProcess } from "./scheduler.js";
 import type { Watch } from "./watch.js";
@@ -10,11 +15,19 @@ import type { Watch } from "./watch.js";
 /** How long a supervisor waits before it starts a peer that gave up. */
 const RESTART_MS = 200;
 
+const indexOf = (name: string) => name.charCodeAt(0) - 97;
+
+type Spoiler = (frame: Frame) => Fate | undefined;
+
 /** The cluster as faults see it: whom they can strike, and who brings a peer back. */
 export class Stage {
   readonly dice: Dice;
   /** No fault touches it. */
   readonly clock: SimProcess;
+  /** Times the callers' pauses. While it is frozen, they make no calls. */
+  readonly callersClock: SimProcess;
+  /** Times the ends of faults. While it is frozen, they last. */
+  readonly faultsClock: SimProcess;
   readonly clients: SimProcess[] = [];
   /** The operator's connection, which is never cut off. */
   admin!: Database;
@@ -24,8 +37,13 @@ export class Stage {
   /** Peers that will not run again. */
   readonly gone = new Set<string>();
   isHealing = false;
-  /** Every skew that a peer's clock has had. */
-  readonly skews = [0];
+  private onHealing = () => {};
+  readonly healing = new Promise<void>((resolve) => {
+    this.onHealing = resolve;
+  });
+  readonly clockChanges: ClockChange[] = [];
+  /** The first of these that has a fate for a frame decides. */
+  private readonly spoilers = new Set<Spoiler>();
   private readonly undos = new Set<() => void>();
 
   constructor(
@@ -35,14 +53,38 @@ export class Stage {
   ) {
     this.dice = new Dice(sim.random);
     this.clock = new SimProcess(sim.scheduler, "stage");
+    this.faultsClock = new SimProcess(sim.scheduler, "faults");
+    this.callersClock = new SimProcess(sim.scheduler, "callers");
+    this.callersClock.grainMs = scenario.grainMs;
+    sim.network.fate = (frame) => {
+      for (const spoiler of this.spoilers) {
+        const fate = spoiler(frame);
+        if (fate) return fate;
+      }
+      return "deliver";
+    };
   }
 
   get peers() {
     return [...this.sim.machines.keys()].filter((name) => !this.gone.has(name));
   }
 
-  get hosts() {
+  /** The peers and the clients. */
+  get processes() {
     return [...this.peers, ...this.clients.map(({ name }) => name)];
+  }
+
+  /** The port gives the peer's letter. */
+  addressOf(name: string) {
+    return `${this.hostOf(name)}:${7100 + indexOf(name)}`;
+  }
+
+  hostOf(name: string) {
+    return `host-${indexOf(name) % this.scenario.hosts}`;
+  }
+
+  positionOf(place: Place) {
+    return positionIn(tableNamed(this.watch.latest, place.table), keyOf(place));
   }
 
   /** Mostly one peer, and otherwise any number. */
@@ -55,13 +97,29 @@ export class Stage {
   hold(undo: () => void, holdMs = this.dice.scale(0.02, 0.7) * this.scenario.durationMs) {
     const once = () => this.undos.delete(once) && undo();
     this.undos.add(once);
-    this.clock.after(holdMs, once);
+    this.faultsClock.after(holdMs, once);
+  }
+
+  spoil(spoiler: Spoiler, holdMs?: number) {
+    this.spoilers.add(spoiler);
+    this.hold(() => this.spoilers.delete(spoiler), holdMs);
+  }
+
+  skew(name: string, skewMs: number) {
+    this.sim.machine(name).process.skewMs = skewMs;
+    const now = this.clock.now();
+    this.clockChanges.push({ peer: name, offsetMs: skewMs, from: now, to: now });
+  }
+
+  liftFaults() {
+    for (const undo of [...this.undos]) undo();
   }
 
   heal() {
     this.isHealing = true;
+    this.onHealing();
     this.watch.note("healing");
-    for (const undo of [...this.undos]) undo();
+    this.liftFaults();
   }
 
   /** An idle connection may know none of the peers that are left. */

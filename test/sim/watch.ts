@@ -1,7 +1,8 @@
 import { RingletError } from "../../src/base/errors.js";
 import { Tenure } from "../../src/forwarding/strong/tenure.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
-import { type ClusterMap, rangeAt, samePeers } from "../../src/ring/cluster-map.js";
+import { type ClusterMap, rangeAt, rangesOf, samePeers } from "../../src/ring/cluster-map.js";
+import { majority } from "../../src/ring/quorum.js";
 import { Store } from "../../src/storage/store.js";
 import { Mishap, type Scheduler } from "./scheduler.js";
 
@@ -18,6 +19,8 @@ export class Watch {
   readonly counts: Counts = {};
   /** The latest map that was decided, though every peer that knows it may be down. */
   latest!: ClusterMap;
+  /** The fewest peers that have made a majority of some range. */
+  leastQuorum = Infinity;
   private readonly maps = new Map<number, ClusterMap>();
 
   constructor(private readonly scheduler: Scheduler) {}
@@ -50,6 +53,7 @@ export class Watch {
     if (known && !isSame(known, map)) this.fail(`Two different maps were decided for epoch ${map.epoch}`);
     if (known) return;
     this.maps.set(map.epoch, map);
+    for (const { replicas } of rangesOf(map)) this.leastQuorum = Math.min(this.leastQuorum, majority(replicas.length));
     if (this.latest?.epoch > map.epoch) return;
     if (this.latest) this.countChanges(this.latest, map);
     this.latest = map;
@@ -92,7 +96,8 @@ function isSame(a, b): boolean {
 }
 
 function describeMap({ epoch, members, tables }: ClusterMap) {
-  const nameOf = (id: string) => members.find((member) => member.id === id)?.address[0] ?? "?";
+  const letters = new Map(members.map(({ id, address }) => [id, String.fromCharCode(97 + Number(address.slice(-2)))]));
+  const nameOf = (id: string) => letters.get(id) ?? "?";
   const list = (sign: string, ids: readonly string[] = []) => (ids.length > 0 ? sign + ids.map(nameOf).join("") : "");
   const rings = tables.map(({ name, ring }) => {
     const ranges = ring.map(
