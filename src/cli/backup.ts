@@ -13,15 +13,15 @@ interface BackupFlags extends ClusterFlags {
 }
 
 export async function backUpTo(path: string, flags: BackupFlags): Promise<void> {
-  // Before connecting, so that the reader of a named pipe sees its end even when the cluster is down.
-  const output = await openOutput(path, flags.overwrite ?? false);
-  if (output.takes.stdout && process.stdout.isTTY)
-    throw new RingletError("invalid", "A backup is not for a terminal: name a file, or pipe it to a program");
-  const done = await interruptibly(async (signal) => {
+  const { output, done } = await interruptibly(async (signal) => {
+    // Before connecting, so that the reader of a named pipe sees its end even when the cluster is down.
+    const output = await openOutput(path, flags.overwrite ?? false, signal);
     try {
-      const written = await unlessStopped(write(output, flags), signal);
+      if (output.takes.stdout && process.stdout.isTTY)
+        throw new RingletError("invalid", "A backup is not for a terminal: name a file, or pipe it to a program");
+      const done = await unlessStopped(write(output, flags), signal);
       await output.finish();
-      return written;
+      return { output, done };
     } finally {
       await output.close();
     }

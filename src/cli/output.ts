@@ -3,6 +3,7 @@ import { type BigIntStats, existsSync, fstatSync, fsyncSync, lstatSync, rmSync, 
 import { open, realpath, rename } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
 import { RingletError } from "../base/errors.js";
+import { unlessStopped } from "../base/stopping.js";
 import { PRIVATE_FILE, syncDirectory } from "../storage/durable-file.js";
 
 const STDOUT = 1;
@@ -20,7 +21,7 @@ export interface Output {
 }
 
 /** "-", pipes and devices are streamed to. A file, also one behind a link, is replaced only by a whole one. */
-export async function openOutput(path: string, overwrite: boolean): Promise<Output> {
+export async function openOutput(path: string, overwrite: boolean, signal: AbortSignal): Promise<Output> {
   const refuse = (cause: string): RingletError => new RingletError("invalid", `Cannot write ${path}: ${cause}`);
   if (path === "-") return standardOutput();
   try {
@@ -30,10 +31,12 @@ export async function openOutput(path: string, overwrite: boolean): Promise<Outp
     if (found?.isDirectory() || path.endsWith(sep)) throw refuse("it is a folder");
     if (!found && lstatSync(path, { throwIfNoEntry: false })) throw refuse("it is a link to nothing");
     if (found && (found.isFile() || found.isBlockDevice()) && !overwrite) throw inTheWay(path);
-    if (found && !found.isFile()) return await streamTo(path, found);
+    // Opening a named pipe waits for its reader.
+    if (found && !found.isFile()) return await unlessStopped(streamTo(path, found), signal);
     return await replace(found ? await realpath(path) : path, overwrite);
   } catch (error) {
-    throw error instanceof RingletError ? error : refuse(String((error as NodeJS.ErrnoException).code));
+    const { syscall, code } = error as NodeJS.ErrnoException;
+    throw syscall ? refuse(String(code)) : error;
   }
 }
 
@@ -63,8 +66,12 @@ async function streamTo(path: string, found: BigIntStats): Promise<Output> {
   return {
     takes: { stdout: false, stderr: carriesStandardError(found) },
     write: (text) => stream.appendFile(text).catch((error: Error) => Promise.reject(explained(error))),
-    finish: async () => (found.isBlockDevice() ? stream.sync() : undefined),
-    close: () => stream.close(),
+    async finish() {
+      if (found.isBlockDevice()) await stream.sync();
+      await stream.close();
+    },
+    // Closing waits for a write under way, which a stalled reader may never take.
+    close: async () => void stream.close().catch(() => {}),
   };
 }
 

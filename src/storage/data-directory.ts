@@ -10,7 +10,7 @@ import { JournalDirectory } from "./journal-directory.js";
 import type { LmdbBase } from "./lmdb-base.js";
 
 const FORMAT = 1;
-const FORMAT_FILE = "ringlet-format";
+export const FORMAT_FILE = "ringlet-format";
 const LOCK_FILE = "ringlet.lock";
 /** Besides the lock, what systems put into an empty volume or folder. */
 const NOT_FOREIGN = [LOCK_FILE, "lost+found", "System Volume Information", "$RECYCLE.BIN", "desktop.ini"];

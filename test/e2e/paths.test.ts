@@ -1,7 +1,7 @@
 import { chmodSync, lstatSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { expectRefusal, items, test } from "./fixtures.js";
-import { BIN, type Sandbox } from "./harness.js";
+import { BIN, type Sandbox, until } from "./harness.js";
 
 async function filled(box: Sandbox) {
   await box.cluster(1);
@@ -76,6 +76,24 @@ test("output that did not all arrive is a failure", async ({ box }) => {
   await (await db.createTable("small")).put("k", "v".repeat(3000));
   for (const command of ["export --table small", "get k --table small", "scan --table small --json"])
     expectRefusal(await shell(`trap "" XFSZ; ulimit -f 1; ringlet ${command} >out`), 3, /EFBIG/);
+});
+
+test("a backup that is stopped leaves the old file, and no other", async ({ box }) => {
+  await box.cluster(1);
+  box.peers[0].child.kill("SIGSTOP");
+  writeFileSync(box.path("file"), "old");
+  const run = box.launch(["backup", "file", "--overwrite"]);
+  await until("it has begun its file", () => readdirSync(box.dir).length === 3);
+  await run.kill("SIGINT");
+  expect([readdirSync(box.dir).sort(), readFileSync(box.path("file"), "utf8")]).toEqual([["file", "peer-0"], "old"]);
+});
+
+test("up refuses a file, and founds no cluster inside a peer's data directory", async ({ box }) => {
+  await box.cluster(1);
+  writeFileSync(box.path("file"), "");
+  const up = (dir) => box.ringlet("up", "--dir", dir, "--port", box.port(1));
+  expectRefusal(await up("file"), 2, /Cannot use file as the cluster's folder/);
+  expectRefusal(await up("peer-0"), 2, /one peer's data directory/);
 });
 
 test("an import exits with 2 only if it stored nothing", async ({ box }) => {

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFile
 import { join } from "node:path";
 import { DEFAULT_PORT } from "../../base/address.js";
 import { RingletError } from "../../base/errors.js";
+import { FORMAT_FILE } from "../../storage/data-directory.js";
 
 const DEFAULT_PEERS = 3;
 const PORT_FILE = "first-port";
@@ -23,7 +24,7 @@ export interface Layout {
 
 /** Every peer that is in the folder, and new ones up to `peers`. Leaving one out would hide the data that it holds. */
 export function planLayout(folder: string, peers: number | undefined, port: number | undefined): Layout {
-  const names = existsSync(folder) ? readdirSync(folder) : [];
+  const names = namesIn(folder);
   const found = names.map((name) => PEER_FOLDER.exec(name)?.groups).filter((groups) => groups !== undefined);
   const numbers = found.filter(({ left }) => !left).map(({ number }) => Number(number));
   numbers.sort((a, b) => a - b);
@@ -43,8 +44,26 @@ export function planLayout(folder: string, peers: number | undefined, port: numb
   return { firstPort, seats };
 }
 
+function namesIn(folder: string): string[] {
+  const names = usingFolder(folder, () => (existsSync(folder) ? readdirSync(folder) : []));
+  // A new, empty cluster would be founded inside it, and the peer's data would seem to be lost.
+  if (names.includes(FORMAT_FILE) && !names.includes(PORT_FILE)) {
+    throw new RingletError("invalid", `${folder} is one peer's data directory: run it with "ringlet start --dir"`);
+  }
+  return names;
+}
+
 export function makeFolder(folder: string): void {
-  mkdirSync(folder, { recursive: true });
+  usingFolder(folder, () => mkdirSync(folder, { recursive: true }));
+}
+
+function usingFolder<T>(folder: string, use: () => T): T {
+  try {
+    return use();
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new RingletError("invalid", `Cannot use ${folder} as the cluster's folder (${code}): choose another --dir`);
+  }
 }
 
 export function rememberPort(folder: string, { firstPort }: Layout): void {
