@@ -74,7 +74,7 @@ const TABLES = {
   "/v1/tables": view("listTables", "Every table", object({ tables: listOf(ref("Table")) })),
   "/v1/tables/{table}": {
     get: operation("describeTable", "Describes a table", TABLE),
-    put: operation("createTable", "Creates a table, or finds an identical one", TABLE, {
+    put: operation("createTable", "Creates a table, or finds one with the options given", TABLE, {
       requestBody: json(ref("TableRequest")),
     }),
     patch: operation("alterTable", "Alters a table", TABLE, { requestBody: json(ref("TableRequest")) }),
