@@ -25,6 +25,8 @@ exports.save = (code) => {
   writeFileSync(SOURCE, source);
 };
 
+exports.isForThisNode = () => readFileSync(SOURCE, "utf8").startsWith(STAMP);
+
 exports.run = () => {
   const source = readFileSync(SOURCE, "utf8");
   const cachedData = source.startsWith(STAMP) ? readFileSync(BYTECODE) : undefined;

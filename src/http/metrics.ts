@@ -6,7 +6,8 @@ import { send } from "./replies.js";
 let ofProcess: Registry | undefined;
 
 export const getMetrics: Endpoint = endpoint({}, async ({ response, local }) => {
-  const { AggregatorRegistry, Registry, collectDefaultMetrics } = await import("prom-client");
+  // The library is CommonJS, and once it is joined into the build, only its default export is there.
+  const { AggregatorRegistry, Registry, collectDefaultMetrics } = (await import("prom-client")).default;
   if (!ofProcess) {
     // Not the library's global registry, which belongs to the application that this peer may be running in.
     ofProcess = new Registry();
