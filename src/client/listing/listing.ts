@@ -51,9 +51,13 @@ export interface Page<Item> {
 }
 
 /** A page ends early, with a cursor, once it has this much or has taken this many requests. */
-const MAX_PAGE_BYTES = 8 * 1024 * 1024;
+export const MAX_PAGE_BYTES = 8 * 1024 * 1024;
 const MAX_PAGE_BATCHES = 256;
-const DEFAULT_PAGE_ITEMS = 1000;
+export const DEFAULT_PAGE_ITEMS = 1000;
+
+export function bytesOf({ position, reading }: Row): number {
+  return reading.contents.reduce((sum, { bytes }) => sum + bytes.length + position.length, 0);
+}
 
 /** Items that stream in as they are iterated, in flat memory. It is no snapshot. It covers everything, or it throws. */
 export class Listing<Item> implements AsyncIterable<Item> {
@@ -126,7 +130,7 @@ export class Listing<Item> implements AsyncIterable<Item> {
     for await (const [rows, source] of this.take(this.options?.limit ?? DEFAULT_PAGE_ITEMS)) {
       for (const row of rows) {
         items.push(this.handOut(row, source));
-        for (const content of row.reading.contents) bytes += content.bytes.length + row.position.length;
+        bytes += bytesOf(row);
         if (bytes > MAX_PAGE_BYTES) break;
       }
       if (bytes > MAX_PAGE_BYTES || ++batches >= MAX_PAGE_BATCHES) break;

@@ -20,6 +20,8 @@ export interface Lanes {
   readonly places: Span;
   readonly reverse: boolean;
   readonly quorum: number | undefined;
+  /** Deleted items then have rows too, with no contents. */
+  readonly withDeleted?: boolean;
 }
 
 export function placeAfter(place: string, reverse: boolean): string {
@@ -45,12 +47,14 @@ async function* laneOf(
   wanted: number,
   tally: Tally,
 ): AsyncGenerator<Batch> {
-  const { session, table, reverse, quorum } = lanes;
+  const { session, table, reverse, quorum, withDeleted = false } = lanes;
   let left = behind(prefix, places);
   if (isEmpty(left)) return yield { rows: [], resumeAt: undefined };
   let limit = Math.min(wanted, FIRST_PAGE_ITEMS);
   const read = (): Promise<PageReply> =>
-    new PageRead(session, table, { ...left, reverse, limit, quorum }, tally).run(() => Promise.reject(dropped(table)));
+    new PageRead(session, table, { ...left, reverse, withDeleted, limit, quorum }, tally).run(() =>
+      Promise.reject(dropped(table)),
+    );
   let ahead: Promise<PageReply> | undefined;
   for (let taken = 0; !isEmpty(left); ) {
     const { items, covered, now, peers } = await (ahead ?? read());
@@ -106,6 +110,7 @@ export function dropped({ name, indexOf }: Table): RingletError {
 
 interface PageWish extends Span {
   readonly reverse: boolean;
+  readonly withDeleted: boolean;
   readonly limit: number;
   readonly quorum: number | undefined;
 }
@@ -134,10 +139,10 @@ class PageRead extends Operation<PageReply, PageReply> {
   }
 
   protected send(peer: PeerId, range: Range): void {
-    const { reverse, limit, quorum } = this.wish;
+    const { reverse, withDeleted, limit, quorum } = this.wish;
     const { start: position, end } = overlapOf(this.wish, range);
     this.tally.ranges.add(range.start);
-    const request = { position, end, hops: 0, quorum, sloppy: false, reverse, limit };
+    const request = { position, end, hops: 0, quorum, sloppy: false, reverse, withDeleted, limit };
     this.session.links.call(peer, this.needsOwner ? strongPageCall : pageCall, request, this);
   }
 

@@ -3,6 +3,7 @@ import type { Reader, Writer } from "../../base/bytes.js";
 import type { PeerId } from "../../ring/cluster-map.js";
 import { bytesSchema, spanSchema } from "../../ring/map-schema.js";
 import type { Position, Span } from "../../ring/position.js";
+import { MAX_PAGE_BYTES, MAX_PAGE_ITEMS } from "../../storage/paging.js";
 import type { StoredItem } from "../../storage/store.js";
 import type { Condition } from "../../storage/terms.js";
 import { type Call, type Codec, packed } from "../../transport/call.js";
@@ -12,6 +13,8 @@ import type { ItemRequest } from "../item-calls.js";
 export interface PageRequest extends ItemRequest {
   readonly end: Position;
   readonly reverse: boolean;
+  /** Whether tombstones are listed too. Only a forward page can ask for them. */
+  readonly withDeleted: boolean;
   /** How many records to look at, tombstones included. */
   readonly limit: number;
 }
@@ -34,24 +37,31 @@ export function readSpan(reader: Reader): Span {
   return { start: reader.latin1(), end: reader.latin1() };
 }
 
+const REVERSE = 1;
+const WITH_DELETED = 2;
+
 const pageRequestCodec: Codec<PageRequest> = {
-  write(writer, { position, end, hops, quorum, reverse, limit }) {
+  write(writer, { position, end, hops, quorum, reverse, withDeleted, limit }) {
     writeSpan(writer, { start: position, end })
       .u8(hops)
       .u8(quorum ?? 0)
-      .u8(Number(reverse))
+      .u8(reverse ? REVERSE : withDeleted ? WITH_DELETED : 0)
       .u32(limit);
   },
   read(reader) {
     const { start: position, end } = readSpan(reader);
-    const [hops, quorum, reverse, limit] = [
-      reader.u8(),
-      reader.u8() || undefined,
-      reader.u8() === 1,
-      reader.u32() || 1,
-    ];
+    const [hops, quorum, mode, limit] = [reader.u8(), reader.u8() || undefined, reader.u8(), reader.u32() || 1];
     // Stand-ins cannot know what else there is, so a listing is never sloppy.
-    return { position, end, hops, quorum, sloppy: false, reverse, limit };
+    return {
+      position,
+      end,
+      hops,
+      quorum,
+      sloppy: false,
+      reverse: mode === REVERSE,
+      withDeleted: mode === WITH_DELETED,
+      limit,
+    };
   },
 };
 
@@ -105,8 +115,15 @@ export interface Candidates {
 }
 
 export const MAX_CONDITIONS = 32;
+/** A replica takes a search's entries in one turn of the event loop. */
+export const MAX_SEARCH_ENTRIES = 16_384;
 const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const count = v.pipe(whole, v.minValue(1));
+
+/** How many pages of its index a replica may walk for a search of this many entries. */
+export function pagesFor(limit: number): number {
+  return Math.ceil(Math.min(limit, MAX_SEARCH_ENTRIES) / MAX_PAGE_ITEMS);
+}
 
 export const searchSchema = v.object({
   table: whole,
@@ -132,7 +149,7 @@ export const searchSchema = v.object({
 export const searchCall: Call<Search, Candidates> = {
   code: 8,
   name: "search",
-  bytesOf: () => 512 * 1024,
+  bytesOf: ({ limit }) => pagesFor(limit) * MAX_PAGE_BYTES,
   onlyReads: true,
   audience: "client",
   slowMs: 1000,

@@ -86,7 +86,7 @@ export interface PageRules {
 export async function listPage(
   parts: RoundParts,
   range: Range,
-  { position, end, reverse, limit }: PageRequest,
+  { position, end, reverse, withDeleted, limit }: PageRequest,
   rules: PageRules,
 ): Promise<PageReply> {
   if (end > range.end || !rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
@@ -121,7 +121,7 @@ export async function listPage(
   if (toRead.length > 0) items.sort((a, b) => inOrder(a.position, b.position));
   const isDue = items.some(({ record }) => hasExpired(record, rules.now));
   const now = isDue ? await parts.clocks.expiredBy(range, rules.quorum) : rules.now;
-  return { covered, now, peers, items: items.filter(({ record }) => liveUntil(record) > now) };
+  return { covered, now, peers, items: withDeleted ? items : items.filter(({ record }) => liveUntil(record) > now) };
 }
 
 function digestsOf(items: readonly StoredItem[]): Map<Position, number> {

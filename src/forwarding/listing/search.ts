@@ -1,18 +1,29 @@
 // Scatter and gather over local indexes. It yields candidates, which the origin reads and checks.
 import * as v from "valibot";
+import { nextTurn } from "../../base/clock.js";
 import { isTransient, RingletError, toRingletError } from "../../base/errors.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
-import { behind, contains, isEmpty, overlapOf, type Position, type Span, tablePrefix } from "../../ring/position.js";
+import {
+  behind,
+  contains,
+  isEmpty,
+  overlapOf,
+  type Position,
+  remainderOf,
+  type Span,
+  tablePrefix,
+} from "../../ring/position.js";
 import { shortList } from "../../ring/quorum.js";
 import { documentsIn, localPrefix } from "../../storage/index-entries.js";
 import { pageOf } from "../../storage/paging.js";
+import type { StoredItem } from "../../storage/store.js";
 import { type Condition, entrySpanOf, isEquality, lowestMatch, termAtStartOf, termOf } from "../../storage/terms.js";
 import { type Call, packed } from "../../transport/call.js";
 import { readiest } from "../../transport/links.js";
 import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../replica.js";
 import { REPLICA_TIMEOUT_MS, type Routed } from "../replica-calls.js";
 import type { RoundParts } from "../write-round.js";
-import { type Candidates, type Search, searchCall, searchSchema } from "./calls.js";
+import { type Candidates, pagesFor, type Search, searchCall, searchSchema } from "./calls.js";
 
 interface LocalSearch extends Search {
   readonly driver: number;
@@ -37,12 +48,12 @@ const localSearchCall: Call<LocalSearch, Found> = {
   reply: packed<Found>(v.object({ entries: v.array(v.string()), next: v.optional(v.string()) })),
 };
 
-/** Bytes of items that one reply may read and parse, so that a search never holds up other requests for long. */
+/** Bytes of items to read and parse in one turn, and for each page of entries, so that other requests are not held up. */
 const MAX_CHECKED_BYTES = 1024 * 1024;
 
 /** `isComplete` says whether this peer has entries for all that it held when an index was created. */
 export function serveSearches(parts: RoundParts, isComplete: (indexId: number) => boolean): void {
-  const searchHere = (search: LocalSearch): Found => {
+  const searchHere = async (search: LocalSearch): Promise<Found> => {
     if (isComplete(driverOf(search).index)) return walkIndex(parts, search);
     throw new RingletError("unavailable", "A replica is still building this index");
   };
@@ -59,7 +70,7 @@ export function serveSearches(parts: RoundParts, isComplete: (indexId: number) =
 async function scatter(
   parts: RoundParts,
   search: Search,
-  searchHere: (search: LocalSearch) => Found,
+  searchHere: (search: LocalSearch) => Promise<Found>,
 ): Promise<Candidates> {
   const table = tableOf(parts, search);
   const driver = search.driver ?? narrowest(parts, table, search.conditions);
@@ -77,7 +88,7 @@ async function scatter(
         // A peer is passed over once for being slow. If it turns out to be needed, it is waited for.
         if (!lagging.has(peer)) reply(void lagging.add(peer));
       };
-      if (peer === parts.self) reply(searchHere(request));
+      if (peer === parts.self) searchHere(request).then(reply, fail);
       else parts.links.call(peer, localSearchCall, request, { reply, fail, slow });
     }).catch((thrown: unknown) => {
       const error = toRingletError(thrown);
@@ -138,8 +149,11 @@ function narrowest({ store }: RoundParts, { indexes }: Table, conditions: readon
   return costs.indexOf(Math.min(...costs));
 }
 
-/** Checks every condition on this peer's own copy, so that only likely items are read by a quorum. */
-function walkIndex(parts: RoundParts, search: LocalSearch): Found {
+/**
+ * Takes the entries in one turn, so that an item cannot move past the walk. Then checks every condition on this peer's
+ * own copy, so that only likely items are read by a quorum.
+ */
+async function walkIndex(parts: RoundParts, search: LocalSearch): Promise<Found> {
   const { conditions, within, limit } = search;
   const table = tableOf(parts, search);
   const driver = driverOf(search);
@@ -149,9 +163,17 @@ function walkIndex(parts: RoundParts, search: LocalSearch): Found {
   const prefix = localPrefix(driver.index);
   const span = behind(prefix, spanToWalk(search, driver));
   if (isEmpty(span)) return { entries: [] };
-  const { items, covered } = pageOf(parts.store, span);
+  const pages = pagesFor(limit);
+  const items: StoredItem[] = [];
+  let left = span;
+  for (let page = 0; page < pages && !isEmpty(left); page++) {
+    const { items: more, covered } = pageOf(parts.store, left);
+    items.push(...more);
+    left = remainderOf(left, covered, false);
+  }
   const entries: string[] = [];
   let checkedBytes = 0;
+  let turns = 1;
   // An item with a long array may have many entries in the span.
   const verdicts = new Map<Position, boolean>();
   const isMatch = (position: Position): boolean => {
@@ -164,12 +186,18 @@ function walkIndex(parts: RoundParts, search: LocalSearch): Found {
   for (const item of items) {
     const entry = item.position.slice(prefix.length);
     const position = tablePrefix(table.id) + entry.slice(termAtStartOf(entry, driver.type).length);
-    const isSpent = checkedBytes > MAX_CHECKED_BYTES && !verdicts.has(position);
-    if (entries.length >= limit || isSpent) return { entries, next: entry };
+    const isSpent = checkedBytes > turns * MAX_CHECKED_BYTES && !verdicts.has(position);
+    if (entries.length >= limit || (isSpent && turns === pages)) return { entries, next: entry };
+    if (isSpent) {
+      turns++;
+      await nextTurn(parts.clock);
+      // The items of a range that has moved away may be gone by now.
+      if (!search.ranges.every((named) => rangeOfGeneration(parts, named))) throw STALE_MAP;
+    }
     if (!ranges.has(rangeAt(table, position)) || within?.every((part) => !contains(part, position))) continue;
     if (conditions.length === 1 || (verdicts.get(position) ?? isMatch(position))) entries.push(entry);
   }
-  return { entries, next: covered.end < span.end ? covered.end.slice(prefix.length) : undefined };
+  return { entries, next: isEmpty(left) ? undefined : left.start.slice(prefix.length) };
 }
 
 function spanToWalk({ from, within = [], table }: Search, driver: Condition): Span {

@@ -4,9 +4,24 @@ import { readOperation } from "../../forwarding/origin/reads.js";
 import type { Session } from "../../forwarding/origin/session.js";
 import type { RoundParts } from "../../forwarding/write-round.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
-import { behind, type Position, PREFIX_BYTES, type Span, tablePrefix, tableSpan } from "../../ring/position.js";
+import {
+  behind,
+  type Position,
+  PREFIX_BYTES,
+  type Span,
+  TABLE_ID_BYTES,
+  tablePrefix,
+  tableSpan,
+} from "../../ring/position.js";
 import { type Content, TOMBSTONE } from "../../storage/content.js";
-import { indexedBy, NO_VALUE, type Notes, OUTBOX_PREFIX } from "../../storage/index-entries.js";
+import {
+  documentsIn,
+  globalPrefix,
+  indexedBy,
+  NO_VALUE,
+  type Notes,
+  OUTBOX_PREFIX,
+} from "../../storage/index-entries.js";
 import { pageOf } from "../../storage/paging.js";
 import { encodePlain, highestTimeOf, liveUntil } from "../../storage/record.js";
 import type { StoredItem } from "../../storage/store.js";
@@ -101,20 +116,56 @@ export class Outbox {
     // Only now may items be read. One with a long array has many notes, which share a read.
     const termsOf = new Map<Position, Promise<ReadonlySet<string>>>();
     const present = ({ contents }: Reading): ReadonlySet<string> => indexedBy(index, contents.map(documentOf)).terms;
-    const hasTerm = async ({ item, term }: Errand): Promise<boolean> => {
-      const terms = termsOf.get(item) ?? readOperation(session, table, item, MAJORITY, present).run(mapChanged);
-      termsOf.set(item, terms);
-      return (await terms).has(term);
-    };
+    const bridges = new Map<Position, Promise<unknown>>();
     const remove = async (errand: Errand, at: number): Promise<void> => {
+      const { item, term } = errand;
       const entry = entries[at];
       if (entry?.status !== "fulfilled") return;
-      if (entry.value.contents.length === 0 || (await hasTerm(errand))) delivered.add(errand.note);
-      else await write(errand, TOMBSTONE, entry.value.version);
+      if (entry.value.contents.length === 0) return void delivered.add(errand.note);
+      const read = termsOf.get(item) ?? readOperation(session, table, item, MAJORITY, present).run(mapChanged);
+      termsOf.set(item, read);
+      const terms = await read;
+      if (terms.has(term)) return void delivered.add(errand.note);
+      for (const next of index.global === "ordered" ? neighboursOf(term, terms) : []) {
+        const bridge = globalPrefix(index, next) + next + item.slice(TABLE_ID_BYTES);
+        if (!bridges.has(bridge))
+          bridges.set(bridge, this.writeBridge(session, index, { entry: bridge, term: next, item }));
+        await bridges.get(bridge);
+      }
+      await write(errand, TOMBSTONE, entry.value.version);
     };
     await Promise.allSettled([gained, ...losses.map(remove)]);
     return delivered;
   }
+
+  /**
+   * Writes the entry of a term that an item has now, before that of an earlier term is deleted. Otherwise a search
+   * between bounds would find no entry at all for an item that was within them all along.
+   */
+  private async writeBridge(
+    session: Session,
+    index: Index,
+    { entry, term, item }: Omit<Errand, "note">,
+  ): Promise<void> {
+    const { store } = this.parts;
+    // The item may lose the term before this write lands. Only a copy here that has the term would then note that.
+    if (!indexedBy(index, documentsIn(store.latest(item))).terms.has(term)) {
+      store.addDerived([[OUTBOX_PREFIX + entry, this.newNotes().lost]]);
+      await store.sync();
+    }
+    await new Write(session, entry, { ...MAJORITY, content: NO_VALUE, ttlMs: 0, after: undefined }).run(mapChanged);
+  }
+}
+
+/** The nearest term on each side. Bounds that hold `term` and any other of these hold one of those two. */
+function neighboursOf(term: string, terms: ReadonlySet<string>): string[] {
+  let below: string | undefined;
+  let above: string | undefined;
+  for (const other of terms) {
+    if (other < term && (below === undefined || other > below)) below = other;
+    if (other > term && (above === undefined || other < above)) above = other;
+  }
+  return [below, above].filter((neighbour) => neighbour !== undefined);
 }
 
 function oldestOf(notes: readonly StoredItem[], known = Number.POSITIVE_INFINITY): number {
