@@ -125,3 +125,14 @@ test("the sample stays small at any rate, and sees every step of a caller's loop
   now += 20_000;
   expect(sample.draws(Infinity)).toEqual([]);
 });
+
+test("a hot spot is relieved without putting two copies on one host", () => {
+  const map = mapWith(
+    { replicas: 3 },
+    upTo(9).map((i) => ({ ...peer(i), address: `host-${i % 3}:${7100 + i}` })),
+  );
+  const sample = () => hitsOn(map, 20_000, (i) => (i % 2 ? `k${below(1e6)}` : `star${i % 6}`));
+  const moves = planRelief(map, sample())?.moves ?? [];
+  expect(moves).not.toEqual([]);
+  for (const { to } of moves) expect(to.map((id) => Number(id) % 3).sort()).toEqual([0, 1, 2]);
+});
