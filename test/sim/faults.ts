@@ -48,6 +48,34 @@ export const FAULTS = {
     return paths.map((path) => path.join("-")).join();
   },
 
+  /**
+   * Links between peers break and mend over and over, each at its own pace. A broken one refuses at once, so ranges
+   * change hands without a wait, and no two quorums in a row are the same.
+   */
+  "flapping links"(stage: Stage) {
+    const { peers, dice, scenario } = stage;
+    const { network } = stage.sim;
+    const links = pathsBetween(peers, peers).filter(([from, to]) => from < to && dice.chance(0.7));
+    let isOver = false;
+    const flap = (a: string, b: string, meanMs: number) => {
+      if (isOver) return;
+      const lifts = [network.refuseDials(a, b), network.refuseDials(b, a)];
+      const mend = () => {
+        for (const lift of lifts) lift();
+        stage.clock.after(2 * Math.min(meanMs, 200) * dice.random(), () => flap(a, b, meanMs));
+      };
+      stage.hold(mend, 2 * meanMs * dice.random());
+    };
+    for (const [a, b] of links) flap(a, b, dice.scale(30, scenario.durationMs));
+    const end = () => {
+      isOver = true;
+    };
+    // Not held through a quiet stretch, where minutes of it would cost more than the rest of the run.
+    stage.clock.after(dice.scale(0.3, 1) * scenario.durationMs, end);
+    stage.hold(end, scenario.durationMs);
+    return links.map((link) => link.join("-")).join();
+  },
+
   /** Single connections hang and come back, so a peer that gets no answer from another may still be called by it. */
   "stalled connections"(stage: Stage) {
     const { sim, dice } = stage;

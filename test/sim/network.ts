@@ -29,6 +29,7 @@ export class SimNetwork {
   private listeners = new Map<string, Listener>();
   /** How many times each path has been cut and not mended. */
   private cuts = new Map<string, number>();
+  private refusals: { from: string; to: string }[] = [];
 
   constructor(
     readonly scheduler: Scheduler,
@@ -77,6 +78,18 @@ export class SimNetwork {
     return this.cuts.size > 0 && this.cuts.has(`${from}>${to}`);
   }
 
+  /** A firewall that rejects: it breaks what one process has dialled to another, and refuses more until it is lifted. */
+  refuseDials(from: string, to: string) {
+    const rule = { from, to };
+    this.refusals.push(rule);
+    for (const socket of [...this.sockets]) {
+      if (socket.hasDialled && socket.process.name === from && socket.other.process.name === to) socket.reset();
+    }
+    return () => {
+      this.refusals = this.refusals.filter((other) => other !== rule);
+    };
+  }
+
   /** Breaks the open connections of one process, as a restarting router would. */
   reset(name: string) {
     for (const socket of [...this.sockets]) if (socket.process.name === name) socket.reset();
@@ -104,7 +117,10 @@ export class SimNetwork {
         // The dialler's kernel tries again each second.
         if (this.isCut(process.name, name) || this.isCut(name, process.name)) {
           this.scheduler.after(1000, arrive);
-        } else if (!listener?.process.alive) {
+        } else if (
+          !listener?.process.alive ||
+          this.refusals.some(({ from, to }) => from === process.name && to === name)
+        ) {
           timeout.cancel();
           process.soon(() => reject(new Mishap(`connect ECONNREFUSED ${address}`)));
         } else {
@@ -113,6 +129,7 @@ export class SimNetwork {
             timeout.cancel();
             const near = new SimSocket(this, process, channel);
             const far = new SimSocket(this, listener.process, channel);
+            near.hasDialled = true;
             near.other = far;
             far.other = near;
             listener.accept(far, channel);
@@ -129,6 +146,7 @@ const END = Buffer.alloc(0);
 
 class SimSocket implements Socket {
   other!: SimSocket;
+  hasDialled = false;
   backlogBytes = 0;
   private events: SocketEvents | undefined;
   private closed = false;

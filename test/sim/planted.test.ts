@@ -1,15 +1,21 @@
 // The checkers can fail. Each test breaks one rule, and searches a few seeds under faults aimed at it.
 import { afterEach, expect, test, vi } from "vitest";
+import { Staging } from "../../src/client/staging.js";
+import { Table } from "../../src/client/table.js";
 import { DirectReads } from "../../src/forwarding/direct/reads.js";
 import { Write } from "../../src/forwarding/origin/quorum-operations.js";
 import { ReadRound } from "../../src/forwarding/read-round.js";
+import { ReplicaClocks } from "../../src/forwarding/replica-clocks.js";
+import { Fence } from "../../src/forwarding/strong/fence.js";
 import { WriteRound } from "../../src/forwarding/write-round.js";
 import { Acceptor } from "../../src/gossip/acceptor.js";
+import { CurrentMap } from "../../src/gossip/current-map.js";
 import { Copier } from "../../src/rebalance/catch-up.js";
 import { Sweep } from "../../src/repair/sweep.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
 import { liveUntil } from "../../src/storage/record.js";
 import { Store } from "../../src/storage/store.js";
+import { compareTerms } from "../../src/storage/strong-record.js";
 import { CHANGES } from "./changes.js";
 import { FAULTS } from "./faults.js";
 import { runSeed } from "./run-seed.js";
@@ -119,6 +125,76 @@ test("cutting over after the snapshot alone is caught", async () => {
     durationMs: 150,
     plot,
   });
+});
+
+test("an owner that looks its promise up by the range object of an older map is caught", async () => {
+  const { promiseFor, answer } = Fence.prototype;
+  const caches = new WeakMap();
+  vi.spyOn(Fence.prototype, "promiseFor").mockImplementation(function (range) {
+    if (!caches.has(this)) caches.set(this, new WeakMap());
+    const cache = caches.get(this);
+    if (!cache.has(range)) cache.set(range, promiseFor.call(this, range));
+    return cache.get(range);
+  });
+  vi.spyOn(Fence.prototype, "answer").mockImplementation(function (range, request, waiter, from) {
+    answer.call(this, range, request, waiter, from);
+    const isGranted = request.step !== "confirm" && compareTerms(request.term, this.promiseFor(range)) > 0;
+    if (isGranted) caches.get(this).set(range, request.term);
+  });
+  const aim = { tables: ["strong"], faults: ["flapping links"], strikes: 2, idleEpochs: 8, durationMs: 2000 } as const;
+  await expectCaught(/^A replica broke its promise/, { ...aim, operations: 600 });
+});
+
+test("counting a new ttl from the slow clock that agreed to the old expiry is caught", async () => {
+  const { fresh } = ReplicaClocks.prototype;
+  vi.spyOn(ReplicaClocks.prototype, "fresh").mockImplementation(async function (range, quorum) {
+    const { start, reached } = await fresh.call(this, range, quorum);
+    const heard = [...this.readings.values()].filter(({ state }) => state === "heard");
+    return { start: Math.min(start, ...heard.map((reading) => Math.floor(reading.bounds().earliest))), reached };
+  });
+  await expectCaught(/^(wrong expiry|not linearizable) in strong/, {
+    tables: ["strong"],
+    skewsMs: [-90_000],
+    strikes: 0,
+  });
+});
+
+test("a recovery that throws the survivors' copies away is caught", async () => {
+  const { adopt } = CurrentMap.prototype;
+  let sim: Stage["sim"] | undefined;
+  const plot = async (stage: Stage) => {
+    sim = stage.sim;
+  };
+  vi.spyOn(CurrentMap.prototype, "adopt").mockImplementation(function (map) {
+    const stores =
+      map.removed.length > 0 && sim?.map().removed.length === 0
+        ? sim.running().map((name) => sim.parts(name).store)
+        : [];
+    for (const store of stores) {
+      for (const range of rangesOf(map))
+        for (const { position } of store.scan(range, { limit: 1000 })) store.drop(position);
+    }
+    return adopt.call(this, map);
+  });
+  await expectCaught(/^lost write in /, { disaster: true, strikes: 0, durationMs: 200, plot });
+});
+
+test("a backup that believes one replica is caught", async () => {
+  const { scan } = Table.prototype;
+  vi.spyOn(Table.prototype, "scan").mockImplementation(function (options) {
+    return scan.call(this, { ...options, r: 1 });
+  });
+  await expectCaught(BROKEN_READ, { backups: true, hintLimitBytes: 0, faults: ["missed writes"] });
+});
+
+test("a restore that changes the tables and reports failure is caught", async () => {
+  const { discard, swap } = Staging.prototype;
+  vi.spyOn(Staging.prototype, "discard").mockImplementation(async function () {
+    await swap.call(this, this.session.map).catch(() => {});
+    await discard.call(this);
+    return "discarded";
+  });
+  await expectCaught(/^A restore ended as "unchanged"/, { backups: true, strikes: 0, durationMs: 200, operations: 50 });
 });
 
 test("a bug that a retry hides from the caller is caught", async () => {

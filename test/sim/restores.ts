@@ -14,8 +14,10 @@ const WITHIN_MS = 60_000;
 
 type Trouble = "input fails" | "restorer dies" | "faults" | "none";
 
-export async function restoreOver(stage: Stage, backup: Backup) {
+/** If the faults let no backup through, it takes one. */
+export async function restoreOver(stage: Stage, taken: Backup | undefined) {
   const { dice, watch, scenario } = stage;
+  const backup = taken ?? (await contentsNow(stage));
   for (const table of scenario.tables) {
     const { sort } = WORKLOAD_TABLES[table];
     await stage.admin.table(table).put(sort ? ["later", sort === "number" ? 1 : "a"] : "later", "not in the backup");

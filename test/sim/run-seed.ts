@@ -95,7 +95,7 @@ async function play(stage: Stage, workload: Workload, pauseMs: number) {
   await untilHealthy(stage);
   await untilConverged(stage, workload.keys());
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
-  if (backups.taken.length > 0) await restoreOver(stage, stage.dice.pick(backups.taken));
+  if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));
   const history = losses?.hasLosses ? withoutExcusedReads(workload.history, losses.excused) : workload.history;
   return [...history, ...backups.asReads()].sort((a, b) => a.end - b.end);
 }

@@ -100,7 +100,7 @@ export function drawScenario(seed: number, isLong = seed % LONG_EVERY === 0): Sc
     disaster,
     // A backup is a scan too.
     backups: dice.chance(0.2),
-    idleEpochs: dice.pick([0, 2, 4]),
+    idleEpochs: dice.pick([0, 3, 8]),
     callers: 2,
     grainMs: 0,
     skewsMs: Array.from({ length: dice.pick([0, 0, 1, 1, 2]) }, skew),

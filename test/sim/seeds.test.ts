@@ -18,7 +18,7 @@ test("a long seed keeps every promise, through rounds of faults and a quiet minu
   expect(outcome.simulatedMs).toBeGreaterThan(65_000);
 });
 
-test.each([1, 2])("seed %i survives a disaster, and restores a backup taken before it", async (seed) => {
+test.each([1, 2])("seed %i survives a disaster, and restores a backup", async (seed) => {
   const outcome = await runSeed(seed, {
     tables: ["quorum", "sorted-strong"],
     faults: ["delay"],

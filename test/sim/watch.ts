@@ -1,9 +1,11 @@
 import { RingletError } from "../../src/base/errors.js";
+import { Fence, type FencedReply } from "../../src/forwarding/strong/fence.js";
 import { Tenure } from "../../src/forwarding/strong/tenure.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
 import { type ClusterMap, rangeAt, rangesOf, samePeers } from "../../src/ring/cluster-map.js";
 import { majority } from "../../src/ring/quorum.js";
 import { Store } from "../../src/storage/store.js";
+import { compareTerms, type Term } from "../../src/storage/strong-record.js";
 import { Mishap, type Scheduler } from "./scheduler.js";
 
 export type Counts = Record<string, number>;
@@ -22,6 +24,8 @@ export class Watch {
   /** The fewest peers that have made a majority of some range. */
   leastQuorum = Infinity;
   private readonly maps = new Map<number, ClusterMap>();
+  /** By replica, generation and range. */
+  private readonly promises = new Map<string, Term>();
 
   constructor(private readonly scheduler: Scheduler) {}
 
@@ -58,6 +62,16 @@ export class Watch {
     if (this.latest) this.countChanges(this.latest, map);
     this.latest = map;
     if (process.env.SIM_LOG) this.note(describeMap(map));
+  }
+
+  /** A promise is known once its answer has left the replica, and must then outlive every crash and every map. */
+  sawPromise(holding: string, term: Term) {
+    const known = this.promises.get(holding);
+    if (!known || compareTerms(term, known) > 0) this.promises.set(holding, term);
+  }
+
+  breaksPromise(holding: string, term: Term) {
+    return compareTerms(term, this.promises.get(holding) ?? term) < 0;
   }
 
   private countChanges(before: ClusterMap, after: ClusterMap) {
@@ -121,6 +135,21 @@ const { claim } = Tenure.prototype;
 Tenure.prototype.claim = async function () {
   await claim.call(this);
   watching?.count(this.term.counter > 1 ? "strong: takeovers" : "strong: first terms");
+};
+
+const { answer } = Fence.prototype;
+Fence.prototype.answer = function (range, request, waiter, from) {
+  const watch = watching;
+  if (!watch) return answer.call(this, range, request, waiter, from);
+  const { term, step } = request;
+  const holding = `${this.parts.self} ${term.generation} ${range.start}`;
+  const mustRefuse = watch.breaksPromise(holding, term);
+  const reply = (answered: FencedReply) => {
+    if (answered.outrankedBy === 0 && mustRefuse) watch.fail("A replica broke its promise to refuse lower terms");
+    if (answered.outrankedBy === 0 && step !== "confirm") watch.sawPromise(holding, term);
+    waiter.reply(answered, from);
+  };
+  return answer.call(this, range, request, { reply, fail: (error) => waiter.fail(error, from) }, from);
 };
 
 const { drop } = Store.prototype;
