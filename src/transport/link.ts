@@ -7,6 +7,7 @@ import { Answering, BUSY, BUSY_BYTES, STOPPING } from "./answering.js";
 import type { Call, Codec } from "./call.js";
 import { FAILURE, failureCodec, isWhole, lastOrdersCall, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers } from "./handlers.js";
+import { Heartbeat } from "./heartbeat.js";
 import type { Channel, Socket } from "./network.js";
 import { PendingCalls } from "./pending-calls.js";
 
@@ -51,6 +52,8 @@ interface Pending {
   readonly id: number;
   readonly call: Call<unknown, unknown>;
   readonly waiter: Waiter<unknown>;
+  /** How much the link had sent before it. */
+  readonly sentBefore: number;
   ageMs: number;
   wasSlow: boolean;
 }
@@ -96,6 +99,10 @@ export class Link {
   /** Of the frames that have arrived and are not yet read to their end. */
   unparsedBytes = 0;
 
+  readonly heartbeat: Heartbeat;
+  /** Called at each sweep while a ping's answer is overdue. */
+  onSilence: (() => void) | undefined;
+
   private readonly answering: Answering;
   private readonly inbox = new Queue<Reader>();
   private full: RingletError | undefined;
@@ -126,7 +133,12 @@ export class Link {
   ) {
     this.peer = remote.id ?? "";
     this.answering = new Answering(local, this, socket);
-    socket.listen({ frame: (bytes) => this.receive(bytes), closed: (reason) => this.close(reason) });
+    this.heartbeat = new Heartbeat(socket);
+    socket.listen({
+      frame: (bytes) => this.receive(bytes),
+      closed: (reason) => this.close(reason),
+      pong: () => this.heartbeat.heard(),
+    });
   }
 
   call<Request, Reply>(call: Call<Request, Reply>, request: Request, waiter: Waiter<Reply>): void {
@@ -138,9 +150,11 @@ export class Link {
       waiter.fail(this.full, this.peer);
     } else {
       const id = this.nextId;
+      const sentBefore = this.heartbeat.sentBytes;
+      if (this.pending.size === 0) this.heartbeat.wake();
       this.nextId = (id % 0x3fffffff) + 1;
       this.append(call.code, id, call.request, request);
-      this.pending.add({ id, call, waiter, ageMs: 0, wasSlow: false } as Pending);
+      this.pending.add({ id, call, waiter, sentBefore, ageMs: 0, wasSlow: false } as Pending);
       if (this.channel === "client" && this.batched + this.reserved >= FULL_CLIENT_BATCH) this.flush();
       this.sweeper ??= this.local.clock.after(SWEEP_MS, () => this.sweep());
     }
@@ -265,6 +279,7 @@ export class Link {
     this.batched = 0;
     this.lastFrameBytes = frame.length;
     frame.patchU32(0, this.local.epoch());
+    this.heartbeat.sending(frame.length);
     this.socket.send(frame.finish());
   }
 
@@ -282,6 +297,7 @@ export class Link {
   private receive(bytes: Buffer): void {
     this.stalled = this.lastOrdersTaken > 0;
     this.silentMs = 0;
+    this.heartbeat.heard();
     if (!isWhole(bytes)) {
       this.close("it sent a malformed frame");
       return;
@@ -363,7 +379,11 @@ export class Link {
     this.partialBytes = partialBytes;
     this.silentMs = isCarrying ? 0 : this.silentMs + SWEEP_MS;
     const patience = this.answering.isMember && this.pending.size > CROWDED_CALLS ? CROWDED_PATIENCE : 1;
-    for (const pending of this.pending.list()) {
+    const waiting = this.pending.list();
+    // While this side has stopped reading, it could not hear an answer.
+    if (isCarrying || this.isPaused) this.heartbeat.heard();
+    else if (waiting[0] && this.heartbeat.tick(SWEEP_MS, waiting[0].sentBefore)) this.onSilence?.();
+    for (const pending of waiting) {
       const { id, call, waiter } = pending;
       if (!this.open) break;
       // Waiting in line behind large values is not slowness. Asking elsewhere would only fetch them twice.

@@ -56,6 +56,8 @@ interface Route {
   dialled: string | undefined;
   backoffMs: number;
   redialAt: number;
+  /** When a link that has gone silent may next be put to the test of a new one. */
+  retestAt: number;
 }
 
 const FIRST_BACKOFF_MS = 25;
@@ -65,6 +67,8 @@ const MAX_QUEUED_CALLS = 32_768;
 const MAX_QUEUED_BYTES = 64 * 1024 * 1024;
 /** After this long a dial's waiters hear `slow`, as a frozen peer accepts the connection and never answers. */
 const SLOW_DIAL_MS = 100;
+const RETEST_MS = 500;
+const DEAD = "it went silent, though another connection works";
 
 /** One channel's links to every peer: dialled on demand, with backoff, and used whichever side dialled. */
 export class Links {
@@ -148,6 +152,7 @@ export class Links {
     route.failure = undefined;
     route.backoffMs = FIRST_BACKOFF_MS;
     route.redialAt = 0;
+    link.onSilence = this.watchOver(link, route);
     link.onClose(() => {
       route.links = route.links.filter((other) => other !== link);
       if (route.links.length === 0) this.emit({ type: "closed", peer });
@@ -218,6 +223,45 @@ export class Links {
     this.emit({ type: "refused", peer, error });
   }
 
+  /**
+   * A silent link may lead to a frozen peer, or be dead while its peer is well. It is dead if the peer answers on
+   * another connection first. Closing it then fails its calls, which are sent again on the other.
+   */
+  private watchOver(link: Link, route: Route): () => void {
+    let silence: { readonly beats: number; readonly others: Map<Link, number> } | undefined;
+    return () => {
+      const { beats } = link.heartbeat;
+      if (silence?.beats !== beats) silence = { beats, others: new Map() };
+      for (const other of route.links.filter((each) => each !== link)) {
+        // A peer that accepts no connections can still be heard on one that it has made.
+        const before = silence.others.get(other);
+        if (before !== undefined && other.heartbeat.beats > before) return link.close(DEAD);
+        if (before === undefined) silence.others.set(other, other.heartbeat.beats);
+        other.heartbeat.probe();
+      }
+      if (this.local.clock.elapsed() >= route.retestAt) void this.replace(link.peer, route);
+    };
+  }
+
+  /** Dials anew, and closes the links that have still not been heard from once that has worked. */
+  private async replace(peer: PeerId, route: Route): Promise<void> {
+    const address = this.addressOf(peer);
+    if (address === undefined) return;
+    const before = route.links.map((link) => ({ link, beats: link.heartbeat.beats }));
+    route.retestAt = Number.POSITIVE_INFINITY;
+    const to = { address, channel: this.channel, id: peer };
+    // If the dial fails, the peer is out of reach, and the calls on its links time out as usual.
+    const fresh = await dialLink(this.local, this.network, to).catch(() => undefined);
+    route.retestAt = fresh ? 0 : this.local.clock.elapsed() + RETEST_MS;
+    const dead = before.filter(({ link, beats }) => link.heartbeat.beats === beats).map(({ link }) => link);
+    if (!fresh) return;
+    if (dead.length === 0) return fresh.close("the link in use still works");
+    this.adopt(fresh, this.local.identity().id);
+    // A call that fails on one must not be sent again on the next.
+    route.links = route.links.filter((link) => !dead.includes(link));
+    for (const link of dead) link.close(DEAD);
+  }
+
   private routeTo(peer: PeerId): Route {
     let route = this.routes.get(peer);
     if (!route) {
@@ -229,6 +273,7 @@ export class Links {
         dialled: undefined,
         backoffMs: FIRST_BACKOFF_MS,
         redialAt: 0,
+        retestAt: 0,
       };
       this.routes.set(peer, route);
     }

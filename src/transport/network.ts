@@ -10,6 +10,8 @@ export type Channel = (typeof CHANNELS)[number];
 export interface SocketEvents {
   frame(bytes: Buffer): void;
   closed(reason: string): void;
+  /** The answer to a `ping`. */
+  pong?(): void;
 }
 
 /** An open, ordered stream of frames. */
@@ -25,6 +27,8 @@ export interface Socket {
   /** Stops reading, which in time stops the other side from sending. A few more frames may still come. */
   pause?(): void;
   resume?(): void;
+  /** Asks for a sign of life, which waits for no call to end. Absent where a connection cannot die in silence. */
+  ping?(): void;
   /** Replaces the listener. */
   listen(events: SocketEvents): void;
   /** The other side gets what has already left, then `closed`. */

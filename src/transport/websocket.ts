@@ -49,6 +49,7 @@ class WebSocketStream implements Socket {
     });
     // ws would answer every ping, even to a side that reads none of the answers.
     socket.on("ping", (data) => socket.bufferedAmount === 0 && socket.pong(data));
+    socket.on("pong", () => this.events?.pong?.());
     // Without this listener, one oversized frame would end the process.
     socket.on("error", (error) => {
       reason = error.message;
@@ -69,6 +70,10 @@ class WebSocketStream implements Socket {
   send(frame: Buffer): void {
     this.#socket.send(frame);
     this.mayHaveBacklog = true;
+  }
+
+  ping(): void {
+    this.#socket.ping();
   }
 
   pause(): void {

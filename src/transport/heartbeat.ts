@@ -1,0 +1,72 @@
+import type { Socket } from "./network.js";
+
+/** With calls waiting and nothing heard for this long, the other side is pinged. */
+const PING_AFTER_MS = 75;
+/** How long an answer may take: twice as long as the last one did, within these bounds. */
+const MIN_PATIENCE_MS = 150;
+const MAX_PATIENCE_MS = 1000;
+/** A ping waits in line behind what was sent before it, which is reckoned to travel no faster than this. */
+const SLOW_BYTES_PER_MS = 100;
+/** The same when a ping was answered since the link was last idle, which makes a slow upload the likelier cause. */
+const CRAWLING_BYTES_PER_MS = 10;
+/** A ping goes ahead of this many bytes, so that its answer does not have to wait for them. */
+const LONG_SEND_BYTES = 48 * 1024;
+
+/**
+ * Tells a connection that has gone dead from a peer that is slow to answer. A NAT or firewall that has forgotten a
+ * connection drops its packets and says nothing. Time is counted in its link's ticks, while calls are waiting.
+ */
+export class Heartbeat {
+  /** Of all the frames so far. */
+  sentBytes = 0;
+  /** How many times the other side has been heard. */
+  beats = 0;
+  private quietMs = 0;
+  private patienceMs = MIN_PATIENCE_MS;
+  private ping: { readonly sentBefore: number; readonly bytesPerMs: number; waitedMs: number } | undefined;
+  /** `sentBytes` when the link was last idle, until a ping has gone. */
+  private sentWhenIdle: number | undefined;
+
+  constructor(private readonly socket: Socket) {}
+
+  /** Call it before a frame is sent. */
+  sending(bytes: number): void {
+    const { sentWhenIdle } = this;
+    if (sentWhenIdle !== undefined && this.sentBytes + bytes - sentWhenIdle >= LONG_SEND_BYTES) this.probe();
+    this.sentBytes += bytes;
+  }
+
+  heard(): void {
+    this.beats++;
+    this.quietMs = 0;
+    if (!this.ping) return;
+    this.patienceMs = Math.min(Math.max(2 * this.ping.waitedMs, MIN_PATIENCE_MS), MAX_PATIENCE_MS);
+    this.ping = undefined;
+  }
+
+  /** The first call after a time with none. */
+  wake(): void {
+    this.quietMs = 0;
+    this.sentWhenIdle = this.sentBytes;
+  }
+
+  probe(): void {
+    if (this.ping || !this.socket.ping) return;
+    const bytesPerMs = this.sentWhenIdle === undefined ? CRAWLING_BYTES_PER_MS : SLOW_BYTES_PER_MS;
+    this.ping = { sentBefore: this.sentBytes, bytesPerMs, waitedMs: 0 };
+    this.sentWhenIdle = undefined;
+    this.socket.ping();
+  }
+
+  /** Whether a ping's answer is overdue. `arrivedBytes` of all that was sent are taken to be out of its way. */
+  tick(ms: number, arrivedBytes: number): boolean {
+    const { ping } = this;
+    this.quietMs += ms;
+    if (!ping) {
+      if (this.quietMs >= PING_AFTER_MS) this.probe();
+      return false;
+    }
+    ping.waitedMs += ms;
+    return ping.waitedMs >= this.patienceMs + Math.max(ping.sentBefore - arrivedBytes, 0) / ping.bytesPerMs;
+  }
+}
