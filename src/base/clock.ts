@@ -1,8 +1,7 @@
 import { performance } from "node:perf_hooks";
+import { realTimers, type Timer } from "./timers.js";
 
-export interface Timer {
-  cancel(): void;
-}
+export type { Timer };
 
 /** All that protocol code knows of time, so that the simulator can supply its own. */
 export interface Clock {
@@ -18,11 +17,8 @@ export interface Clock {
 export const systemClock: Clock = {
   now: () => Date.now(),
   elapsed: () => performance.now(),
-  after(delayMs, action) {
-    const timeout = setTimeout(action, delayMs);
-    return { cancel: () => clearTimeout(timeout) };
-  },
-  soon: (action) => void setImmediate(action),
+  after: realTimers.after,
+  soon: realTimers.soon,
 };
 
 /** Stopping this clock ends every timer and loop that runs on it, so the parts of a peer need no stop of their own. */

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep, systemClock } from "../base/clock.js";
 import { parseIndexRequest } from "../ring/index-edits.js";
 import { readJson } from "./body.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
@@ -13,10 +13,10 @@ const POLL_MS = 50;
 export const putIndex: Endpoint = endpoint({ body: true }, async ({ database, response, name, key: field }) => {
   const request = parseIndexRequest((await readJson(response, MAX_BODY_BYTES)).value);
   await database.table(name).createIndex(field, { ...request, wait: false });
-  const deadline = performance.now() + MAX_WAIT_MS;
-  for (; ; await sleep(POLL_MS)) {
+  const deadline = systemClock.elapsed() + MAX_WAIT_MS;
+  for (; ; await sleep(systemClock, POLL_MS)) {
     const index = await database.table(name).describeIndex(field);
-    if (index.built || performance.now() > deadline) return sendJson(response, index.built ? 200 : 202, index);
+    if (index.built || systemClock.elapsed() > deadline) return sendJson(response, index.built ? 200 : 202, index);
   }
 });
 

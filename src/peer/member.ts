@@ -62,7 +62,7 @@ export class Member {
   readonly latencies = new Histogram();
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
 
-  private session: Session | undefined;
+  private session: Promise<Session> | undefined;
 
   constructor(private readonly options: MemberOptions) {
     const { endpoint, network, self, address, random, store, log } = options;
@@ -145,7 +145,7 @@ export class Member {
     const { clock, random, maps } = this.parts;
     const { loopback: network, address } = this.options;
     // A request that fails is soon made again, and must not hold up the others.
-    this.session ??= await Session.open({
+    this.session ??= Session.open({
       clock,
       random,
       network,
@@ -153,9 +153,13 @@ export class Member {
       direct: false,
       timeoutMs: 2000,
       retryMs: 50,
+    }).catch((error: unknown) => {
+      this.session = undefined;
+      throw error;
     });
-    if (this.session.map.epoch < maps.current.epoch) await this.session.refreshAnew();
-    return this.session;
+    const session = await this.session;
+    if (session.map.epoch < maps.current.epoch) await session.refreshAnew();
+    return session;
   }
 
   /** When every member has a new address, the saved ones lead nowhere, and only the seeds can bring them together. */

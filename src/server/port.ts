@@ -2,9 +2,10 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { type AddressInfo, isIPv6, type Socket as TcpSocket } from "node:net";
 import type { Duplex } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep, systemClock } from "../base/clock.js";
 import { messageOf, RingletError, toRingletError } from "../base/errors.js";
 import { gauge, type Metric } from "../base/metric.js";
+import { realTimers } from "../base/timers.js";
 import type { Database } from "../client/database.js";
 import type { Local } from "../http/endpoint.js";
 import { refuseOnSocket, sendError } from "../http/replies.js";
@@ -126,7 +127,7 @@ export class Port {
 
   /** Fails `/v1/ready` and still serves, for as long as a load balancer needs to send its traffic elsewhere. */
   giveNotice(): Promise<void> {
-    this.notice ??= this.databases ? sleep(this.options.drain) : Promise.resolve();
+    this.notice ??= this.databases ? sleep(systemClock, this.options.drain) : Promise.resolve();
     return this.notice;
   }
 
@@ -217,7 +218,7 @@ export class Port {
 }
 
 async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void> {
-  await Promise.race([work, sleep(DRAIN_MS, undefined, { ref: false })]);
+  await Promise.race([work, new Promise<void>((resolve) => realTimers.after(DRAIN_MS, resolve, false))]);
 }
 
 async function closeAll({ client, admin }: Databases): Promise<void> {

@@ -1,6 +1,6 @@
 import { mkdir, open, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep, systemClock } from "../base/clock.js";
 
 export const PRIVATE_FILE = 0o600;
 const PRIVATE_DIRECTORY = 0o700;
@@ -46,7 +46,7 @@ async function renameOnWindows(from: string, to: string): Promise<void> {
       // A virus scanner or an indexer opens each new file for a moment, and Windows refuses the rename meanwhile.
       const isHeld = ["EPERM", "EACCES", "EBUSY"].includes((error as NodeJS.ErrnoException).code ?? "");
       if (!isHeld || attempt === RENAME_ATTEMPTS) throw error;
-      await sleep(RENAME_PAUSE_MS);
+      await sleep(systemClock, RENAME_PAUSE_MS);
     }
   }
   // Syncing the file commits its new name. Without that, a power cut could take back a vote that was already cast.

@@ -1,4 +1,5 @@
 import { type Database, open, type RootDatabase } from "lmdb";
+import { withRealImmediate } from "../base/timers.js";
 import type { Position, Span } from "../ring/position.js";
 import { promptCollection } from "./block.js";
 import type { Base, OrderedTable, TableChanges, Visitor } from "./disk.js";
@@ -82,10 +83,13 @@ export class LmdbBase implements Base {
 
   async commit(items: TableChanges, meta: TableChanges): Promise<void> {
     try {
-      await this.root.batch(() => {
-        this.items.enqueue(items);
-        this.meta.enqueue(meta);
-      });
+      // The library starts its writer from `setImmediate`.
+      await withRealImmediate(() =>
+        this.root.batch(() => {
+          this.items.enqueue(items);
+          this.meta.enqueue(meta);
+        }),
+      );
     } catch (error) {
       // The cause is a second rejected promise, which would end the process if nobody took it.
       await (error as { commitError?: Promise<never> }).commitError;

@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { systemClock } from "../base/clock.js";
+import { realTimers } from "../base/timers.js";
 import { SOURCE_PATTERN } from "./surroundings.js";
 
 export const LOOPBACK = "127.0.0.1";
@@ -128,7 +130,7 @@ class Direction {
   }
 
   send(bytes: Buffer | undefined): void {
-    this.held.push({ bytes, dueAt: performance.now() + this.conditions.delayMs(this.route) });
+    this.held.push({ bytes, dueAt: systemClock.elapsed() + this.conditions.delayMs(this.route) });
     this.heldBytes += bytes?.length ?? 0;
     if (!this.waiting) this.deliver();
     else this.regulate();
@@ -138,9 +140,9 @@ class Direction {
     const { held, destination } = this;
     this.waiting = false;
     for (let next = held[0]; next && !this.waiting; next = held[0]) {
-      const earlyMs = next.dueAt - performance.now();
+      const earlyMs = next.dueAt - systemClock.elapsed();
       this.waiting = earlyMs > 0 || this.conditions.isCut(this.route);
-      if (earlyMs > 0) setTimeout(() => this.deliver(), earlyMs).unref();
+      if (earlyMs > 0) realTimers.after(earlyMs, () => this.deliver(), false);
       else if (this.waiting) this.conditions.onceHealed(() => this.deliver());
       else {
         held.shift();

@@ -1,6 +1,9 @@
 import type { Channel, Network, Socket, SocketEvents } from "./network.js";
 import type { Role } from "./roles.js";
 
+/** Its `then` stands for `queueMicrotask`, which fake timers can replace. */
+const SETTLED = Promise.resolve();
+
 class LoopbackSocket implements Socket {
   readonly backlogBytes = 0;
   other: LoopbackSocket | undefined;
@@ -9,7 +12,7 @@ class LoopbackSocket implements Socket {
   constructor(readonly role?: Role) {}
 
   send(frame: Buffer): void {
-    queueMicrotask(() => this.other?.events?.frame(frame));
+    void SETTLED.then(() => this.other?.events?.frame(frame));
   }
 
   listen(events: SocketEvents): void {
@@ -18,7 +21,7 @@ class LoopbackSocket implements Socket {
 
   close(): void {
     this.events = undefined;
-    queueMicrotask(() => this.other?.events?.closed("the other side closed it"));
+    void SETTLED.then(() => this.other?.events?.closed("the other side closed it"));
   }
 }
 

@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { WebSocket, WebSocketServer } from "ws";
 import { hostOf, isLoopback } from "../base/address.js";
 import { Holdings } from "../base/holdings.js";
+import { realTimers } from "../base/timers.js";
 import { explainDialError, refusalIn } from "./dial-failure.js";
 import { CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
 import type { Role } from "./roles.js";
@@ -96,7 +97,7 @@ class WebSocketStream implements Socket {
 
 function closeSoon(socket: WebSocket): void {
   socket.close();
-  setTimeout(() => socket.terminate(), CLOSE_GRACE_MS).unref();
+  realTimers.after(CLOSE_GRACE_MS, () => socket.terminate(), false);
 }
 
 export interface Credentials {
