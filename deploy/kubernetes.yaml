@@ -5,7 +5,7 @@ metadata:
   name: ringlet-peers
 spec:
   clusterIP: None
-  # A peer is ready only once it has joined, and it cannot join peers that have no name yet.
+  # A peer is ready only once it reaches a majority, and it cannot reach peers that have no name yet.
   publishNotReadyAddresses: true
   selector: { app: ringlet }
   ports:

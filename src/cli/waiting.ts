@@ -5,28 +5,46 @@ import type { Database } from "../client/database.js";
 import type { Status } from "../peer/status-schema.js";
 import { withCluster } from "./connection.js";
 import type { ClusterFlags } from "./flags.js";
+import { type Obstacle, obstacleToStop } from "./stoppable.js";
+
+export type Goal = "healthy" | "settled" | "stoppable";
 
 const POLL_MS = 100;
 
 /** Rides out a cluster that is not up yet, since a script waits right after starting one. */
-export async function waitUntil(goal: "healthy" | "settled", timeoutMs: number, flags: ClusterFlags): Promise<Status> {
+export async function waitUntil(
+  goal: Goal,
+  timeoutMs: number,
+  flags: ClusterFlags & { readonly member?: string },
+): Promise<Status> {
   const deadline = performance.now() + timeoutMs;
   const mayRetry = (): boolean => performance.now() + POLL_MS < deadline;
-  const watch = async (db: Database): Promise<Status> => {
+  const watch = async (db: Database): Promise<{ status: Status; obstacle: Obstacle | undefined }> => {
     for (;;) {
       const status = await db.status();
-      if (status[goal]) return status;
-      if (!mayRetry()) throw new RingletError("unavailable", status.problems.join(". "));
+      const obstacle =
+        goal === "stoppable"
+          ? obstacleToStop(flags.member ?? "", status, await db.latestMap())
+          : obstacleTo(goal, status);
+      if (!obstacle || obstacle.isLasting) return { status, obstacle };
+      if (!mayRetry()) throw new RingletError("unavailable", obstacle.reason);
       await sleep(POLL_MS);
     }
   };
   for (;;) {
     const outcome = await withCluster(flags, watch).catch(toRingletError);
-    if (!(outcome instanceof RingletError)) return outcome;
+    if (!(outcome instanceof RingletError)) {
+      if (outcome.obstacle) throw new RingletError("unavailable", outcome.obstacle.reason);
+      return outcome.status;
+    }
     if (!isTransient(outcome)) throw outcome;
     if (!mayRetry()) {
       throw new RingletError("unavailable", `Not ${goal} after ${formatDuration(timeoutMs)}. ${outcome.message}`);
     }
     await sleep(POLL_MS);
   }
+}
+
+function obstacleTo(goal: "healthy" | "settled", status: Status): Obstacle | undefined {
+  return status[goal] ? undefined : { reason: status.problems.join(". "), isLasting: false };
 }

@@ -58,12 +58,17 @@ export class Database extends Table {
    * As the map has them, without the hidden tables of global indexes and of restores.
    * @internal
    */
-  userTables(): Promise<ClusterMap["tables"]> {
+  async userTables(): Promise<ClusterMap["tables"]> {
+    return (await this.latestMap()).tables
+      .filter((table) => table.indexOf === undefined && !isStaged(table))
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** @internal */
+  latestMap(): Promise<ClusterMap> {
     return this.session.accept(async () => {
       await this.session.refreshAnew();
-      return this.session.map.tables
-        .filter((table) => table.indexOf === undefined && !isStaged(table))
-        .sort((a, b) => (a.name < b.name ? -1 : 1));
+      return this.session.map;
     });
   }
 

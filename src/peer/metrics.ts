@@ -5,8 +5,9 @@ import { copiesCall } from "../forwarding/direct/calls.js";
 import { holdersOf } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import type { Member } from "./member.js";
+import { whyNotReady } from "./readiness.js";
 import { RELEASE } from "./release.js";
-import { ownReport, problemsOf } from "./status.js";
+import { MAX_INDEX_LAG_MS, ownReport, problemsOf } from "./status.js";
 import type { Report } from "./status-schema.js";
 
 /** What one peer knows without asking any other, so that a scrape of every peer costs no more than a scrape of each. */
@@ -33,6 +34,8 @@ function membershipMetrics({ parts }: Member, report: Report): Metric[] {
   const isHealthy =
     isSettled(maps.current) &&
     maps.current.tables.every(({ indexes }) => indexes.every(({ built }) => built)) &&
+    report.indexes.every(({ lagMs }) => lagMs <= MAX_INDEX_LAG_MS) &&
+    whyNotReady(parts) === undefined &&
     livenesses.every((liveness) => liveness === "alive") &&
     problemsOf({ address: self, liveness: "alive", state: "active" }, report, String).length === 0;
   return [

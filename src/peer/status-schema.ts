@@ -29,6 +29,10 @@ const memberSchema = v.object({
   /** Its fraction of all replicas. */
   share: v.number(),
   release: v.optional(v.string()),
+  /** Whether every range, and the agreement on the map, would have a quorum without it. Release 0.1.0 does not say. */
+  stoppable: v.optional(v.boolean()),
+  /** If not, one thing that would lack its quorum. */
+  neededFor: v.optional(v.string()),
   /** These are absent for a member that did not answer. */
   items: v.optional(v.number()),
   bytes: v.optional(v.number()),
@@ -59,9 +63,11 @@ const indexSchema = v.object({
 export const statusSchema = v.object({
   cluster: v.string(),
   epoch: v.number(),
-  /** No move, join or index build is under way or due. */
+  /** Every range, and the agreement on the map, has a quorum that answers. Release 0.1.0 does not say. */
+  available: v.optional(v.boolean()),
+  /** A majority answers, and no move, join or index build is under way or due. */
   settled: v.boolean(),
-  /** Settled, with everyone alive and caught up: one peer of three or more may be stopped. */
+  /** Settled, with everyone alive and caught up. */
   healthy: v.boolean(),
   /** Why it is not healthy, a sentence for each reason. */
   problems: v.array(v.string()),

@@ -6,9 +6,11 @@ import type { Indexer } from "../repair/indexes/indexer.js";
 import type { IndexReport } from "../repair/indexes/report.js";
 import type { Repair } from "../repair/repair.js";
 import { repairProblems } from "../repair/report.js";
-import { type ClusterMap, isStaying, type PeerId, type Table } from "../ring/cluster-map.js";
+import { availabilityOf } from "../ring/availability.js";
+import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
+import { majority } from "../ring/quorum.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { statusCall } from "./admin-calls.js";
 import { readinessCall, whyNotReady } from "./readiness.js";
@@ -25,7 +27,7 @@ const reportCall: Call<void, Report> = {
 };
 
 /** What a healthy cluster promises of a global index. */
-const MAX_INDEX_LAG_MS = 1000;
+export const MAX_INDEX_LAG_MS = 1000;
 
 interface Reporters {
   readonly rebalancer: Rebalancer;
@@ -82,6 +84,11 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   const map = maps.current;
   const shareOf = shares(map);
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
+  const serving = [...reports].filter(([, { diskError }]) => diskError === undefined);
+  const { failing, neededFor } = availabilityOf(
+    map,
+    new Map(serving.map(([id, { unreachable }]) => [id, unreachable])),
+  );
   const members = map.members.map(
     ({ id, address, state, zone, weight }): MemberStatus => ({
       id,
@@ -92,6 +99,8 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
       weight,
       share: shareOf.get(id) ?? 0,
       release: membership.release(id),
+      stoppable: !neededFor.has(id),
+      neededFor: neededFor.get(id),
       items: reports.get(id)?.items,
       bytes: reports.get(id)?.bytes,
       moves: reports.get(id)?.moves,
@@ -99,9 +108,14 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
     }),
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
+  const voters = votersOf(map);
+  // A minority cannot know that the rest have begun nothing.
+  const hasMajority = voters.filter((id) => reports.has(id)).length >= majority(voters.length);
   // An absent member is usually the cause of the rest.
   const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
   const problems = absentFirst.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
+  if (failing.length > 0) problems.push(`Requests are failing: too few peers serve ${failing.join(", ")}`);
+  if (map.removed.includes(self)) problems.push(`${addressOf(self)}, which gives this status, is no longer a member`);
   if (!isPlaced) problems.push('Ranges are moving, or are due to: see "ringlet rebalance status"');
   problems.push(...stuckLeaves(map));
   const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
@@ -113,7 +127,8 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   return {
     cluster: map.cluster,
     epoch: map.epoch,
-    settled: isPlaced && building.length === 0,
+    available: failing.length === 0,
+    settled: hasMajority && isPlaced && building.length === 0,
     healthy: problems.length === 0,
     problems: [...new Set(problems)],
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },

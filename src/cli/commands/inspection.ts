@@ -1,22 +1,27 @@
 import { type Command, Option } from "commander";
+import { RingletError } from "../../base/errors.js";
 import { formatSize, parseDuration } from "../../base/units.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
 import type { Status } from "../../peer/status-schema.js";
 import { withCluster } from "../connection.js";
+import { EXIT_OTHER } from "../failure.js";
 import { type ClusterFlags, clusterCommand, sortOption, tableOption } from "../flags.js";
 import type { ItemFlags } from "../items.js";
 import { byAddress, counted, keyText, percent, print, printJson, printTable, shortId } from "../terminal.js";
+import type { Goal } from "../waiting.js";
 import { showIndexes } from "./indexes.js";
 
 interface StatusFlags extends ClusterFlags {
-  readonly wait?: "healthy" | "settled";
+  readonly wait?: Goal;
+  readonly member?: string;
   readonly timeout: string;
 }
 
 export function addInspectionCommands(program: Command): void {
   program.commandsGroup("Look inside:");
   clusterCommand(program, "status", "show the peers, and anything that is wrong")
-    .addOption(new Option("--wait <state>", "first wait for this").choices(["healthy", "settled"]))
+    .addOption(new Option("--wait <state>", "first wait for this").choices(["healthy", "settled", "stoppable"]))
+    .option("--member <peer>", "the peer that --wait stoppable is about")
     .option("--timeout <duration>", "how long to wait", "5m")
     .action(status);
   clusterCommand(program, "ring", "show a table's ranges and their replicas").addOption(tableOption()).action(ring);
@@ -28,11 +33,15 @@ export function addInspectionCommands(program: Command): void {
 
 async function status(flags: StatusFlags): Promise<void> {
   const timeoutMs = parseDuration(flags.timeout, "--timeout");
+  if ((flags.wait === "stoppable") !== (flags.member !== undefined)) {
+    throw new RingletError("invalid", "--wait stoppable and --member go together: name the peer that is to be stopped");
+  }
   const seen = flags.wait
     ? await (await import("../waiting.js")).waitUntil(flags.wait, timeoutMs, flags)
     : await withCluster(flags, (db) => db.status());
   if (flags.json) printJson(seen);
   else showStatus(seen);
+  if (seen.available === false) process.exitCode = EXIT_OTHER;
 }
 
 function showStatus({ cluster, epoch, healthy, problems, self, members, indexes }: Status): void {
@@ -42,11 +51,12 @@ function showStatus({ cluster, epoch, healthy, problems, self, members, indexes 
     "",
   );
   printTable([
-    ["PEER", "ADDRESS", "LIVENESS", "STATE", "ZONE", "WEIGHT", "SHARE", "ITEMS", "SIZE"],
-    ...byAddress(members).map(({ id, address, liveness, state, zone, weight, share, items, bytes }) => [
+    ["PEER", "ADDRESS", "LIVENESS", "STATE", "ZONE", "WEIGHT", "SHARE", "ITEMS", "SIZE", "STOPPABLE"],
+    ...byAddress(members).map(({ id, address, liveness, state, zone, weight, share, items, bytes, stoppable }) => [
       ...[shortId(id), address, liveness, state, zone || "-", weight, percent(share)],
       items?.toLocaleString("en-US") ?? "-",
       bytes === undefined ? "-" : formatSize(bytes),
+      stoppable === undefined ? "-" : stoppable ? "yes" : "no",
     ]),
   ]);
   if (indexes.length > 0) {
