@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { simulate } from "../sim/cluster.js";
-import { codeOf } from "../sim/frames.js";
+import { codeOf, intercept } from "../sim/frames.js";
 
 const MINUTE = 60_000;
 const YEAR = 365 * 86_400_000;
@@ -16,21 +16,22 @@ async function skewed(strong: boolean, place: number, skewMs: number) {
   const skew = () => {
     sim.machine(owners[place]).process.skewMs = skewMs;
   };
-  const take = (key = "k") => codeOf(table.put(key, "mine", { ifAbsent: true, ttl: "30s" }));
+  const take = () => codeOf(table.put("k", "mine", { ifAbsent: true, ttl: "30s" }));
   return { sim, table, owners, skew, take };
 }
 
 test("a lock that follows an expired one has one holder, though a replica's clock is 2 minutes behind", async () => {
-  const { sim, table, skew, take } = await skewed(true, 1, -2 * MINUTE);
-  const keys = Array.from({ length: 60 }, (_, i) => `lock${i}`);
+  const { sim, table, owners, skew, take } = await skewed(true, 1, -2 * MINUTE);
+  const [owner, slow, right] = owners;
   skew();
-  for (const key of keys) await table.put(key, "old", { ifAbsent: true, ttl: "1s" });
-  await sim.advance(3 * MINUTE);
-  for (const key of keys) {
-    const outcomes = [];
-    for (let contender = 0; contender < 8; contender++) outcomes.push(await take(key));
-    expect(outcomes).toEqual(["no error", ...Array(7).fill("condition-failed")]);
-  }
+  await table.put("k", "old", { ifAbsent: true, ttl: "1s" });
+  await sim.advance(2 * MINUTE + 2000);
+  // The old lock's end is agreed with the slow replica, and the new one's would be with the other.
+  const late = intercept(sim, { from: right, to: owner, channel: "data" }, "drop");
+  expect(await take()).toBe("no error");
+  late.lift();
+  sim.crash(slow);
+  expect(await take()).toBe("condition-failed");
 });
 
 test.each(SKEWS)("a lock lasts its ttl and no longer, with replica $place off by $skewMs ms", async (wrong) => {
@@ -78,6 +79,7 @@ test.each([-2 * MINUTE, 10 * YEAR])(
     const { sim, owners, skew } = await skewed(false, 0, skewMs);
     skew();
     await sim.via(owners[0]).table("t").put("k", "session", { ttl: "30s" });
+    sim.crash(owners[0]);
     const read = async () => (await sim.via(owners[1]).table("t").get("k"))?.value;
     await sim.advance(29_000);
     expect(await read()).toBe("session");

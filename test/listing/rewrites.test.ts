@@ -1,6 +1,12 @@
-import { expect, test } from "vitest";
+import { afterEach, expect, test, vi } from "vitest";
+import { pageCall } from "../../src/forwarding/listing/calls.js";
+import { Write } from "../../src/forwarding/origin/quorum-operations.js";
 import { tableSpan } from "../../src/ring/position.js";
+import { intercept } from "../sim/frames.js";
+import { SimProcess } from "../sim/scheduler.js";
 import { delivered, PATIENT, shopOn } from "./stories.js";
+
+afterEach(() => void vi.restoreAllMocks());
 
 const CASES = [
   { global: undefined, strong: false, items: 50, fillers: 0 },
@@ -52,3 +58,42 @@ test.each(CASES)(
     expect(sim.running().reduce((sum, name) => sum + sim.parts(name).store.summarize(entries).live, 0)).toBe(3 * items);
   },
 );
+
+test("a global index keeps an item's old entry until it has written the new one", async () => {
+  const { sim, shop, keys } = await shopOn({});
+  await sim.run(shop.createIndex("n", { type: "number", global: "ordered" }));
+  await sim.run(shop.put("guitar", { n: 1 }));
+  await delivered(sim);
+  const { run } = Write.prototype;
+  vi.spyOn(Write.prototype, "run").mockImplementation(function (restart) {
+    return this.intent.content.kind === "binary"
+      ? Promise.reject(new Error("No new entries"))
+      : run.call(this, restart);
+  });
+  await sim.run(shop.put("guitar", { n: 2 }));
+  await sim.advance(1000);
+  expect(await keys(shop.find({ n: { gte: 0 } }))).toEqual(["guitar"]);
+});
+
+test("an item that moves from ahead of a global index's walk to behind it is found", async () => {
+  const { sim, shop } = await shopOn({});
+  await sim.run(shop.createIndex("n", { type: "number", global: "ordered" }));
+  await sim.run(shop.putMany(Array.from({ length: 300 }, (_, at) => [`key${at}`, { n: 1 + at }])));
+  await delivered(sim);
+  const reader = new SimProcess(sim.scheduler, "reader");
+  const db = await sim.run(sim.connect("reader", sim.running(), PATIENT, reader));
+  const pages = intercept(sim, { from: "reader", call: pageCall }, "deliver");
+  const listed = db
+    .table("shop")
+    .find({ n: { gte: 0 } })
+    .toArray();
+  await sim.until(() => pages.hits.length > 0);
+  reader.freeze();
+  await sim.advance(20);
+  await sim.run(shop.put("key299", { n: 0 }));
+  await sim.advance(20);
+  await delivered(sim);
+  reader.thaw();
+  const found = await sim.run(listed);
+  expect([found.length, found[0].key]).toEqual([300, "key299"]);
+});
