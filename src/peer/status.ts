@@ -114,6 +114,8 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   // An absent member is usually the cause of the rest.
   const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
   const problems = absentFirst.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
+  if (!hasMajority)
+    problems.push('No majority answers: start more peers, or use "ringlet recover" if they are lost for good');
   if (failing.length > 0) problems.push(`Requests are failing: too few peers serve ${failing.join(", ")}`);
   if (map.removed.includes(self)) problems.push(`${addressOf(self)}, which gives this status, is no longer a member`);
   if (!isPlaced) problems.push('Ranges are moving, or are due to: see "ringlet rebalance status"');

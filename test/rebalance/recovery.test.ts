@@ -184,6 +184,13 @@ describe("just after two of three peers die", () => {
     expect(lost.map(({ address }) => address).sort()).toEqual([at("a"), at("b")]);
   });
 
+  test("status names recover", async () => {
+    const { sim, db } = await filled(4, THREE, 0);
+    crash(sim, ["a", "b"]);
+    await sim.advance(10);
+    expect((await db.status()).problems).toContainEqual(expect.stringMatching(/start.*ringlet recover/));
+  });
+
   test("the survivor's answer is reported, and not the silence of the dead", async () => {
     const { sim } = await filled(6, THREE, 0);
     crash(sim, ["a", "b"]);
