@@ -47,6 +47,8 @@ const CLIENT_CALLS = {
   "create-index": 126,
   progress: 145,
   hot: 149,
+  "latest-epoch": 171,
+  readiness: 172,
   "last-orders": 255,
 };
 
