@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Turns } from "../../src/forwarding/origin/turns.js";
 import { simulate } from "../sim/cluster.js";
 
 const PEERS = ["a", "b", "c"];
@@ -50,4 +51,11 @@ test("in an outage, the updates that wait for one key fail together", async () =
   for (const name of PEERS) sim.crash(name);
   const updates = upTo(500).map(() => tables[0].update("k", () => [], { merge }).catch(({ code }) => code));
   expect(new Set(await sim.run(Promise.all(updates), 30_000))).toEqual(new Set(["unavailable"]));
+});
+
+test("past 100,000 updates waiting for one key, the next is refused at once", async () => {
+  const turns = new Turns({ elapsed: () => 0 }, 1000);
+  for (let n = 0; n <= 100_000; n++) void turns.take("k", () => new Promise(() => {}));
+  await expect(turns.take("k", async () => 1)).rejects.toMatchObject({ code: "overloaded" });
+  expect(await turns.take("other", async () => 1)).toBe(1);
 });

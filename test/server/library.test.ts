@@ -153,15 +153,20 @@ const source = (path) => JSON.stringify(new URL(`../../src/${path}`, import.meta
 test("after close, no socket or timer keeps the process alive", async () => {
   const waitedFor = await run(`
     const fired = [];
-    const { setTimeout: after } = globalThis;
-    globalThis.setTimeout = (action, delayMs) => {
+    const { default: timers } = await import("node:timers");
+    const { setTimeout: after } = timers;
+    globalThis.setTimeout = timers.setTimeout = function setTimeout(action, delayMs) {
       const timer = after(() => (timer.hasRef() && fired.push(delayMs), action()), delayMs);
       return timer;
     };
+    (await import("node:module")).syncBuiltinESMExports();
     const { connect, startPeer } = await import(${source("index.ts")});
     const peer = await startPeer({ dir: ${JSON.stringify(newDir())}, port: 0 });
     const db = await connect(peer.address);
     await db.put("k", "v");
+    const { sleep, systemClock } = await import(${source("base/clock.ts")});
+    await sleep(systemClock, 7);
+    if (!fired.includes(7)) throw new Error("Ringlet's timers are not being watched");
     await db.close();
     await peer.close();
     fired.length = 0;
@@ -180,7 +185,8 @@ test("the client alone loads no native module", async () => {
     const { value } = await db.get("kept");
     await db.close();
     const byClient = loaded.splice(0);
-    await import(${source("index.ts")});
+    const { startPeer } = await import(${source("index.ts")});
+    await (await startPeer({ dir: ${JSON.stringify(newDir())}, port: 0 })).close();
     console.log(JSON.stringify({ value, byClient, byPeer: loaded }));
   `);
   expect({ value, byClient }).toEqual({ value: "safe", byClient: [] });

@@ -2,6 +2,13 @@ import type { Clock } from "../../base/clock.js";
 import { isTransient, RingletError } from "../../base/errors.js";
 import { Queue } from "../../base/queue.js";
 
+/** Under one name. Past this, a new job is refused. */
+const MAX_WAITING = 100_000;
+const FULL = new RingletError(
+  "overloaded",
+  "This client has 100,000 updates of one key waiting: await some before making more",
+);
+
 interface Waiting {
   readonly since: number;
   begin(): void;
@@ -22,6 +29,7 @@ export class Turns {
   async take<T>(name: string, job: (giveWay: () => void) => Promise<T>): Promise<T> {
     const ahead = this.lines.get(name);
     const line = ahead ?? new Queue<Waiting>();
+    if (line.length >= MAX_WAITING) throw FULL;
     if (!ahead) this.lines.set(name, line);
     else await new Promise<void>((begin, turnAway) => line.push({ since: this.clock.elapsed(), begin, turnAway }));
     let hasTurn = true;
