@@ -1,5 +1,5 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { answers, ROOT, type Sandbox, until } from "../harness.js";
 
 /** Runs commands in one folder of a sandbox, as a user would. */
@@ -29,6 +29,8 @@ export class Shell {
   /** Starts a cluster, pastes the first two commands that it suggests, and stops it as a supervisor would. */
   async expectClusterWorks(command: string) {
     const up = this.spawn(`exec ${command} --port ${this.box.port(0)}`);
+    // An install comes first, and a slow registry can outlast the patience of `prints`.
+    await vi.waitUntil(() => up.stdout.includes("Ctrl-C") || !up.running, { timeout: 280_000 });
     await up.prints("Ctrl-C");
     expect(up.stdout).toContain("3 peers");
     const [put, get] = up.stdout.match(/^ {2}.* (put|get) greeting.*/gm) ?? [];
