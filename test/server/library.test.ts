@@ -177,17 +177,15 @@ test("after close, no socket or timer keeps the process alive", async () => {
 
 test("the client alone loads no native module", async () => {
   const { value, byClient, byPeer } = await run(`
-    const loaded = [];
-    const { dlopen } = process;
-    process.dlopen = (...given) => (loaded.push(given[1]), dlopen(...given));
+    const loaded = () => process.report.getReport().sharedObjects.filter((path) => path.endsWith(".node"));
     const { connect } = await import(${source("client/index.ts")});
     const db = await connect(${JSON.stringify(peer.address)});
     const { value } = await db.get("kept");
     await db.close();
-    const byClient = loaded.splice(0);
+    const byClient = loaded();
     const { startPeer } = await import(${source("index.ts")});
     await (await startPeer({ dir: ${JSON.stringify(newDir())}, port: 0 })).close();
-    console.log(JSON.stringify({ value, byClient, byPeer: loaded }));
+    console.log(JSON.stringify({ value, byClient, byPeer: loaded() }));
   `);
   expect({ value, byClient }).toEqual({ value: "safe", byClient: [] });
   expect(byPeer.join()).toMatch(/lmdb/);
