@@ -1,8 +1,11 @@
 import { once } from "node:events";
+import { connect as connectTls } from "node:tls";
 import { expect, test } from "vitest";
+import { credentialsIn } from "../security/fixtures.js";
 import { call, sandbox, wire } from "../server/peers.js";
 
-const { address } = await sandbox().start();
+const { start, newDir } = sandbox();
+const { address } = await start();
 const head = (line, ...headers) => [line, "Host: localhost", ...headers, "", ""].join("\r\n");
 
 async function untilClosed(text) {
@@ -13,8 +16,14 @@ async function untilClosed(text) {
 }
 
 test("an unused connection is closed quietly, and half a request is told that it was too slow", async () => {
-  const [unused, half] = await Promise.all([untilClosed(""), untilClosed("GET /v1/live HTTP/1.1\r\nHost: loc")]);
-  expect(unused).toBe("");
+  const { options, ca } = credentialsIn(newDir());
+  const [host, port] = (await start(options)).address.split(":");
+  const [unused, unusedTls, half] = await Promise.all([
+    untilClosed(""),
+    connectTls({ host, port: Number(port), ca }).toArray(),
+    untilClosed("GET /v1/live HTTP/1.1\r\nHost: loc"),
+  ]);
+  expect([unused, unusedTls.join("")]).toEqual(["", ""]);
   expect(half).toMatch(/^HTTP\/1.1 408.*did not arrive in time/s);
 });
 
