@@ -118,7 +118,7 @@ class Run {
       epoch: workload.epoch,
       peers: cluster.peers.map(({ address }) => address),
       changes: faults.clockChanges,
-      quorum: settings.r === 1 ? 1 : 2,
+      quorum: settings.r === 1 || settings.w === 1 ? 1 : 2,
       errorMs: workload.clockErrorMs,
     });
     const violations = [...judge(history, clocks), ...divergent];
