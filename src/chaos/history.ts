@@ -45,6 +45,8 @@ export interface Operation extends Place {
   readonly message?: string;
   /** Present on a get that stands for one key's part in a listing. A key that was not listed was read as absent. */
   readonly listing?: "scan" | "query" | "local find" | "global find";
+  /** The field that a find searched. */
+  readonly field?: string;
   /** Made after the cluster had healed and every write had ended, so what it misses is lost. */
   readonly final?: boolean;
 }
@@ -101,11 +103,12 @@ export function phantom(read: Operation, value: unknown, write: Operation | unde
   return violation("phantom value", `A read returned ${shown}, whose write ${why}`, read, write);
 }
 
-function describeOperation({ caller, action, start, end, outcome, result, final, listing }: Operation): string {
+function describeOperation({ caller, action, start, end, outcome, result, final, listing, field }: Operation): string {
   const seconds = (ms: number): string => (ms / 1000).toFixed(4);
   const answer = outcome !== "ok" || result === undefined ? outcome : describeValue(result);
   const who = final ? "last read" : `caller ${caller}`;
-  return `${seconds(start)}s to ${seconds(end)}s  ${who.padEnd(9)}  ${listing ?? describeAction(action)} -> ${answer}`;
+  const what = field ? `${listing} by ${field}` : (listing ?? describeAction(action));
+  return `${seconds(start)}s to ${seconds(end)}s  ${who.padEnd(9)}  ${what} -> ${answer}`;
 }
 
 export function describeViolation({ kind, explanation, history, ...place }: Violation): string {

@@ -77,7 +77,10 @@ export class ItemCalls {
     };
     const condition = expected === null ? { ifAbsent: true } : expected && { ifVersion: expected.version };
     return this.recorder.record(caller, target, action, async (table) => {
-      const { version } = await table.put(keyOf(target), documentOf(value), { ...ttlOption(ttlMs), ...condition });
+      const { version } = await table.put(keyOf(target), documentOf(value, target.round), {
+        ...ttlOption(ttlMs),
+        ...condition,
+      });
       if (target.model === "linearizable") this.seen.set(describePlace(target), { value, version });
       return undefined;
     });

@@ -2,6 +2,7 @@ import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
 import { checkExpiries } from "./expiry.js";
 import { describePlace, type Model, type Operation, type Place, type Violation, violation } from "./history.js";
 import { checkLinearizable } from "./linearizable.js";
+import { withoutExcusedOmissions } from "./omissions.js";
 import { checkRegister } from "./registers.js";
 import { mergeRepeats } from "./repeats.js";
 import { checkSet } from "./sets.js";
@@ -34,23 +35,6 @@ export function judge(history: readonly Operation[], clocks: PeerClocks = TRUE_C
   return violations.sort(
     (a, b) => a.history.length - b.history.length || listingsIn(a) - listingsIn(b) || endOf(a) - endOf(b),
   );
-}
-
-/**
- * An index is asked on a quorum, and writes nothing back. So a delete that has reached only one replica may hide an
- * item from a find, and still lose to that item later. A global index may lag too, until the last reads.
- */
-function withoutExcusedOmissions(operations: readonly Operation[]): Operation[] {
-  const deletes = operations.filter(({ action }) => action.type === "delete");
-  const isUnsettled = (read: Operation): boolean =>
-    deletes.some(
-      ({ start, end, outcome }) => start <= read.end && (end >= read.start || outcome === "outcome-unknown"),
-    );
-  const isExcused = (read: Operation): boolean =>
-    read.listing === "global find"
-      ? !read.final || isUnsettled(read)
-      : read.listing === "local find" && isUnsettled(read);
-  return operations.filter((op) => op.result !== null || !isExcused(op));
 }
 
 /** Each key's operations. */

@@ -1,14 +1,13 @@
 import { type Random, randomBelow } from "../base/random.js";
 import type { ListedItem } from "../client/items.js";
-import type { Where } from "../client/listing/conditions.js";
 import type { Table } from "../client/table.js";
-import { answerOf, INDEXED, union } from "./documents.js";
+import { answerOf, conditionOn, union } from "./documents.js";
 import type { Operation } from "./history.js";
 import type { Answer, Caller, Recorder } from "./recorder.js";
-import type { TableKind } from "./tables.js";
+import { type TableKind, WORKLOAD_INDEXES } from "./tables.js";
 import type { Target, Targets, Use } from "./targets.js";
 
-type ListingKind = NonNullable<Operation["listing"]>;
+type Search = Pick<Operation, "listing" | "field">;
 type Items = ListedItem<unknown>[];
 
 /** A listing, and the items that it must show if they exist. */
@@ -17,13 +16,6 @@ interface Plan {
   run(table: Table): Promise<Items>;
 }
 
-const LISTINGS: Record<TableKind, readonly ListingKind[]> = {
-  quorum: ["scan", "local find", "global find"],
-  sloppy: ["scan"],
-  strong: ["scan", "local find"],
-  sorted: ["scan"],
-  "sorted-strong": ["scan"],
-};
 const UNINDEXED: readonly Use[] = ["counter", "quota", "cart"];
 
 /** Records a listing as a read of each item that it covers, listed or not. Each resolves with its error, if any. */
@@ -36,32 +28,34 @@ export class ListingCalls {
 
   /** A scan or a find. */
   any(caller: Caller, table: TableKind): Promise<unknown> {
-    return this.list(caller, table, LISTINGS[table][randomBelow(this.random, LISTINGS[table].length)] as ListingKind);
+    const finds = WORKLOAD_INDEXES.filter((index) => index.table === table).map(
+      (index): Search => ({ listing: "global" in index ? "global find" : "local find", field: index.field }),
+    );
+    return this.list(caller, table, finds[randomBelow(this.random, finds.length + 1)] ?? { listing: "scan" });
   }
 
-  async list(caller: Caller, table: TableKind, listing: ListingKind): Promise<unknown> {
-    const { covered, run } = this.plan(listing, this.targets.current(table));
+  async list(caller: Caller, table: TableKind, search: Search): Promise<unknown> {
+    const { covered, run } = this.plan(search, this.targets.current(table));
     let listed: Promise<Items> | undefined;
     const read = async ({ key, sort, use }: Target): Promise<Answer> => {
       listed ??= run(caller.db.table(table));
       const [item, again] = (await listed).filter((candidate) => candidate.key === key && candidate.sort === sort);
-      if (again) throw new Error(`A ${listing} listed the item twice`);
+      if (again) throw new Error(`A ${search.listing} listed the item twice`);
       if (!item?.values) return answerOf(item);
       return { result: use === "cart" ? union(item.values as string[][]) : (item.values as string[]) };
     };
     // Each read's start is taken before any is run, since all rest on the one listing.
     const reads = covered.map((target) =>
-      this.recorder.record({ ...caller, listing }, target, { type: "get" }, () => Promise.resolve(target).then(read)),
+      this.recorder.record({ ...caller, ...search }, target, { type: "get" }, () => Promise.resolve(target).then(read)),
     );
     return (await Promise.all(reads)).find(Boolean);
   }
 
-  private plan(listing: ListingKind, targets: readonly Target[]): Plan {
+  private plan({ listing, field }: Search, targets: readonly Target[]): Plan {
     if (listing === "query") return this.planQuery(targets);
-    if (listing === "scan") return { covered: targets, run: (table) => table.scan().toArray() };
-    const { shelf, aisle } = INDEXED;
-    const where: Where = listing === "local find" ? { shelf } : { aisle };
+    if (!field) return { covered: targets, run: (table) => table.scan().toArray() };
     const covered = targets.filter(({ use }) => !UNINDEXED.includes(use));
+    const where = conditionOn(field, Math.min(...covered.map(({ round }) => round)));
     return { covered, run: (table) => table.find(where).toArray() };
   }
 

@@ -4,7 +4,7 @@ import type { Database } from "../client/database.js";
 import type { Table } from "../client/table.js";
 import type { Action, Model, Operation, Place } from "./history.js";
 
-export interface Caller extends Pick<Operation, "final" | "listing"> {
+export interface Caller extends Pick<Operation, "final" | "listing" | "field"> {
   readonly id: number;
   readonly db: Database;
 }
@@ -48,12 +48,12 @@ export class Recorder {
 
   /** Resolves with the error, if there was one. */
   async record(
-    { id, db, final, listing }: Caller,
+    { id, db, final, listing, field }: Caller,
     { table, key, sort, model }: Subject,
     action: Action,
     run: (table: Table) => Promise<Answer | undefined>,
   ): Promise<unknown> {
-    const begun = { table, key, sort, model, caller: id, action, start: this.now(), final, listing };
+    const begun = { table, key, sort, model, caller: id, action, start: this.now(), final, listing, field };
     try {
       const answer = await run(db.table(table));
       const expiresAt = answer?.expiresAt && answer.expiresAt.getTime() - this.epoch;

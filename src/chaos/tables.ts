@@ -16,7 +16,10 @@ export const WORKLOAD_TABLES: Record<TableKind, TableRequest> = {
 export const WORKLOAD_INDEXES = [
   { table: "quorum", field: "shelf" },
   { table: "quorum", field: "aisle", global: "hashed" },
+  { table: "quorum", field: "price", type: "number" },
+  { table: "quorum", field: "weight", type: "number", global: "ordered" },
   { table: "strong", field: "shelf" },
+  { table: "strong", field: "price", type: "number" },
 ] as const;
 
 /** `quorums` weakens or strengthens the quorum table, which is still judged by the default promise. */

@@ -13,6 +13,8 @@ export interface Target extends Place {
   readonly table: TableKind;
   readonly model: Model;
   readonly use: Use;
+  /** How many keys this use has been through before. */
+  readonly round: number;
 }
 
 /** Few enough that operations collide. In a table with sort keys, they are the items of one key. */
@@ -54,7 +56,7 @@ export class Targets {
       const place: { key: string; sort?: SortKey | undefined } = sort
         ? { key: `row-${round}`, sort: SORT_KEYS[sort][at] }
         : { key: `${use}-${at}-${round}` };
-      return { table, ...place, model: modelOf(table, use), use };
+      return { table, ...place, model: modelOf(table, use), use, round };
     });
   }
 

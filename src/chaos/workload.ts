@@ -8,7 +8,7 @@ import { ItemCalls } from "./item-calls.js";
 import { byKey } from "./judge.js";
 import { ListingCalls } from "./listing-calls.js";
 import { type Caller, Recorder, type Subject } from "./recorder.js";
-import { type TableKind, WORKLOAD_TABLES } from "./tables.js";
+import { type TableKind, WORKLOAD_INDEXES, WORKLOAD_TABLES } from "./tables.js";
 import { Targets } from "./targets.js";
 
 export interface WorkloadOptions {
@@ -67,8 +67,10 @@ export class Workload extends Recorder {
     const caller = { id: 0, db, final: true };
     const reads = this.keys().map((target) => () => this.items.get(caller, target));
     if (this.options.listingShare > 0 && this.options.tables.includes("quorum")) {
-      await this.untilDelivered(db.table("quorum"));
-      reads.push(() => this.listings.list(caller, "quorum", "global find"));
+      for (const { table, field } of WORKLOAD_INDEXES.filter((index) => "global" in index)) {
+        await this.untilDelivered(db.table(table), field);
+        reads.push(() => this.listings.list(caller, table, { listing: "global find", field }));
+      }
     }
     for (const read of reads) {
       for (let attempt = 1; ; attempt++) {
@@ -79,8 +81,8 @@ export class Workload extends Recorder {
     }
   }
 
-  private async untilDelivered(table: Table): Promise<void> {
-    for (let polls = 0; (await table.describeIndex("aisle")).backlog > 0; polls++) {
+  private async untilDelivered(table: Table, field: string): Promise<void> {
+    for (let polls = 0; (await table.describeIndex(field)).backlog > 0; polls++) {
       if (polls === DELIVERY_POLLS) throw new Error("The global index did not catch up");
       await sleep(this.options.clock, DELIVERY_POLL_MS);
     }
@@ -91,7 +93,8 @@ export class Workload extends Recorder {
     while (!this.stopped) {
       const table = tables[randomBelow(random, tables.length)] as TableKind;
       if (random() < listingShare) await this.listings.any(caller, table);
-      else if (WORKLOAD_TABLES[table].sort && random() < QUERY_SHARE) await this.listings.list(caller, table, "query");
+      else if (WORKLOAD_TABLES[table].sort && random() < QUERY_SHARE)
+        await this.listings.list(caller, table, { listing: "query" });
       else await this.items.any(caller, this.targets.draw(table));
       await sleep(clock, 2 * pauseMs * random());
     }

@@ -114,3 +114,28 @@ test("replicas have converged only when all hold the same", () => {
   ]);
   expect(check()).toHaveLength(1);
 });
+
+describe("a find that leaves an item out", () => {
+  const { put, remove, get } = operationsOn("register");
+  const local = { listing: "local find", field: "price" } as const;
+  const global = { listing: "global find", field: "weight" } as const;
+  const listed = [put(0, 1, "a"), get(2, 3, "a", global)];
+
+  test.each<[string, Operation[], string[]]>([
+    ["is caught while the item is rewritten", [put(0, 1, "a"), put(2, 9, "b"), get(3, 4, null, local)], ["stale read"]],
+    [
+      "is excused by a delete in doubt",
+      [put(0, 1, "a"), remove(2, 3, unknown), get(4, 5, null, local), get(6, 7, "a")],
+      [],
+    ],
+    ["is excused by a global index's lag", [put(0, 1, "a"), get(2, 3, null, global)], []],
+    ["is caught in the last reads", [put(0, 1, "a"), get(2, 3, null, { ...global, ...final })], ["lost write"]],
+    ["is caught once that index has listed it", [...listed, put(4, 5, "b"), get(6, 7, null, global)], ["stale read"]],
+    ["is excused if only another index has", [...listed, get(6, 7, null, { ...global, field: "aisle" })], []],
+    [
+      "is excused if it was deleted and made anew",
+      [...listed, remove(4, 5), put(6, 7, "b"), get(8, 9, null, global)],
+      [],
+    ],
+  ])("%s", (_, history, expected) => expect(kinds(history)).toEqual(expected));
+});
