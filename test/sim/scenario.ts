@@ -61,7 +61,13 @@ export const LONG_EVERY = 8;
 /** Past a suspicion and a repair; a receipt and a purge; an idempotency key and a lazy purge. */
 const QUIETS_MS = [15_000, 15_000, 65_000, 65_000, 310_000];
 
-export function drawScenario(seed: number, isLong = seed % LONG_EVERY === 0): Scenario {
+/** A crowd of callers fills batches, and so costs half as much for each operation. A few meet more faults for each. */
+const SPARSE = { callers: 2, grainMs: 1, operations: 3000, leastOperations: 10_000 };
+const BUSY = { callers: 6, grainMs: 5, operations: 8000, leastOperations: 20_000 };
+const CROWDED = { callers: 16, grainMs: 20, operations: 16_000, leastOperations: 60_000 };
+
+export function drawScenario(seed: number): Scenario {
+  const isLong = seed % LONG_EVERY === 0;
   const dice = new Dice(seededRandom(~seed));
   const faults = dice.some(FAULT_KINDS, isLong ? dice.whole(6, 16) : dice.whole(2, 7));
   const purges = dice.chance(isLong ? 0.25 : 0.5);
@@ -77,7 +83,7 @@ export function drawScenario(seed: number, isLong = seed % LONG_EVERY === 0): Sc
     : dice.chance(0.15)
       ? { partitioning: "per-peer", ranges: 1 }
       : { partitioning: "fixed", ranges: dice.whole(1, 4) };
-  const skew = () => dice.pick(JUMPS_MS) * dice.pick([1, -1]);
+  const skew = () => dice.pick(JUMPS_MS.slice(1)) * dice.pick([1, -1]);
   const short: Scenario = {
     peers: dice.pick([3, 3, 4, 4, 5, 6]),
     hosts: dice.pick([2, 3, 26, 26, 26]),
@@ -103,19 +109,17 @@ export function drawScenario(seed: number, isLong = seed % LONG_EVERY === 0): Sc
     idleEpochs: dice.pick([0, 3, 8]),
     callers: 2,
     grainMs: 0,
-    skewsMs: Array.from({ length: dice.pick([0, 0, 1, 1, 2]) }, skew),
+    skewsMs: Array.from({ length: dice.pick([0, 1, 1, 1, 2]) }, skew),
   };
   if (!isLong) return short;
-  const durationMs = dice.pick([600, 1500, 3000]);
+  // A scan asks every range, and all the callers of a sloppy table share one set.
+  const isCostly = layout.partitioning !== "fixed" || short.listingShare > 0 || tables.join() === "sloppy";
   return {
     ...short,
+    ...dice.pick(isCostly ? [SPARSE] : [SPARSE, BUSY, CROWDED, CROWDED]),
     kindsPerRound: [2, 5],
-    durationMs,
-    operations: 3000,
-    leastOperations: dice.pick([10_000, 20_000, 40_000]),
+    durationMs: dice.pick([1000, 2000, 3000]),
     // Hasty timers have run out many times over without it.
     quietsMs: purges ? [] : [dice.pick(QUIETS_MS)],
-    callers: dice.pick([2, 4, 6]),
-    grainMs: dice.pick([1, 5, 10]),
   };
 }
