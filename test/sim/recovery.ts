@@ -3,6 +3,7 @@ import { describeViolation, type Place } from "../../src/chaos/history.js";
 import { checkConverged } from "../../src/chaos/judge.js";
 import { HINT_SPAN } from "../../src/forwarding/hints.js";
 import { holdersOf, isStaying, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
+import { operatorOf } from "./changes.js";
 import type { Sim } from "./cluster.js";
 import type { Stage } from "./stage.js";
 
@@ -31,6 +32,7 @@ export async function insist(
 export function untilHealthy(stage: Stage) {
   return insist(stage, HEALTHY_WITHIN_MS, "healthy", async () => {
     await releaseLeavers(stage);
+    await removeDestroyedJoiners(stage);
     const unrest = unrestIn(stage);
     if (unrest.length > 0) return unrest;
     const { problems } = await stage.admin.status().catch(async (error) => {
@@ -39,6 +41,16 @@ export function untilHealthy(stage: Stage) {
     });
     return [...unrestIn(stage), ...problems];
   });
+}
+
+/** A request to join that waited for a majority may be granted after `recover`, when its sender is long destroyed. */
+async function removeDestroyedJoiners(stage: Stage) {
+  for (const { id, state } of stage.watch.latest.members) {
+    if (!stage.scenario.disaster || state !== "joining" || !stage.gone.has(stage.sim.nameOf(id))) continue;
+    await operatorOf(stage)
+      .remove(id)
+      .catch(() => {});
+  }
 }
 
 /** A leaver keeps a copy that has nowhere to go, until the operator adds a peer or asks for fewer. */

@@ -139,6 +139,12 @@ export class Stage {
     this.supervise(this.sim.restart(name));
   }
 
+  /** It came to replace a peer that `recover` has given up meanwhile. */
+  private isTooLate({ settings: { replace } }: Machine, reason: unknown) {
+    const isGivenUp = this.scenario.disaster && replace !== undefined && this.watch.latest.removed.includes(replace);
+    return isGivenUp && /No member has/.test(String(reason));
+  }
+
   /** Starts a peer again if it gives up for a reason that faults explain, as a service manager would. */
   supervise(machine: Machine) {
     const { name } = machine;
@@ -149,7 +155,8 @@ export class Stage {
       if (reason === undefined || code === "removed") {
         this.gone.add(name);
         if (!this.departing.has(name)) this.watch.fail(`${name} went, though nobody told it to`);
-      } else if (code === "unavailable" || wasRefused) this.clock.after(RESTART_MS, () => this.revive(name));
+      } else if (this.isTooLate(machine, reason)) this.gone.add(name);
+      else if (code === "unavailable" || wasRefused) this.clock.after(RESTART_MS, () => this.revive(name));
       else this.watch.fail(`${name} stopped: ${reason}`);
     };
     machine.started.then(() => machine.peer?.stopped).then(ended, ended);
