@@ -68,19 +68,11 @@ export class PeerClocks {
 
   /** The first time in the history by which the clocks of a whole quorum may each have shown `wallTime`. */
   whenQuorumReaches(wallTime: number, from: number): number {
-    return this.ofQuorum(this.whenEachReaches(wallTime, from));
-  }
-
-  whenAnyReaches(wallTime: number, from: number): number {
-    return Math.min(...this.whenEachReaches(wallTime, from));
-  }
-
-  private whenEachReaches(wallTime: number, from: number): number[] {
     const within = (span: Span): number => {
       const time = Math.max(from, span.from, wallTime - this.record.errorMs - span.offsetMs);
       return time <= span.to ? time : NEVER;
     };
-    return this.spans.map((spans) => Math.min(...spans.map(within)));
+    return this.ofQuorum(this.spans.map((spans) => Math.min(...spans.map(within))));
   }
 
   private during(from: number, to: number): Span[][] {

@@ -11,7 +11,7 @@ export interface Lifetime {
 }
 
 /** A peer may count from readings of the others' clocks that it took this long before the call. */
-const READING_AGE_MS = 1000;
+export const READING_AGE_MS = 1000;
 const NEVER = Number.POSITIVE_INFINITY;
 export const ENDLESS: Lifetime = { earliest: NEVER, latest: NEVER, absentFrom: NEVER };
 /** Of a write in doubt that nobody saw. They all share it, so that the search need not tell them apart. */

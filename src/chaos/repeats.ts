@@ -1,5 +1,5 @@
 import type { PeerClocks } from "./clocks.js";
-import { earliestStart } from "./expiry.js";
+import { earliestStart, READING_AGE_MS } from "./expiry.js";
 import { mayHaveHappened, type Operation, type Violation, violation } from "./history.js";
 
 /** How long an item promises to remember an idempotency key. */
@@ -28,7 +28,7 @@ function merge(calls: readonly Operation[], clocks: PeerClocks, { operations, vi
   const start = Math.min(...calls.map((call) => call.start));
   const [answered, ...repeats] = calls.filter(({ outcome }) => outcome === "ok");
   const remembered = earliestStart(start, answered?.end ?? Number.POSITIVE_INFINITY, clocks) + REMEMBERED_MS;
-  const lapse = clocks.whenAnyReaches(remembered, start);
+  const lapse = clocks.whenQuorumReaches(remembered, start - READING_AGE_MS);
   const first = answered ?? (calls[0] as Operation);
   operations.push({ ...first, start });
   for (const repeat of repeats) {

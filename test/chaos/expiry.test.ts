@@ -115,9 +115,15 @@ describe("on a strong table", () => {
       [],
       BROKEN,
     ],
+    [
+      "one fast clock does not make an idempotency key lapse",
+      [once(0, 1), once(4, 2)],
+      [jump("a", 60 * MINUTE)],
+      ["repeat that took effect"],
+    ],
     ["an idempotency key may lapse", [once(0, 1), once(6 * MINUTE, 2), get(7 * MINUTE, 7 * MINUTE, 2)], [], []],
     [
-      "one slow clock does not make it lapse",
+      "one slow clock does not make an idempotency key lapse",
       [once(0, 1), once(4, 2)],
       [jump("a", -60 * MINUTE)],
       ["repeat that took effect"],
