@@ -12,6 +12,8 @@ import { insist } from "./recovery.js";
 import { SimProcess } from "./scheduler.js";
 import type { Stage } from "./stage.js";
 
+/** For this long a peer may go by an old reading of another's clock. */
+const CLOCK_READING_MS = 1000;
 const RECOVERED_WITHIN_MS = 90_000;
 
 /** What the preview said, and what there was on every disk when the order took effect. */
@@ -44,6 +46,10 @@ export async function destroyPeers(stage: Stage) {
 export async function recover(stage: Stage, places: readonly Place[]) {
   const { sim, watch } = stage;
   const aftermaths: Aftermath[] = [];
+  // A lone survivor is a quorum of clocks, and allowing for that would excuse any early expiry in the whole history.
+  for (const name of sim.machines.keys()) stage.skew(name, 0);
+  await stage.rest(CLOCK_READING_MS);
+  watch.areClocksTrue = true;
   const isListed = (name: string) =>
     survivorsMap(stage).members.some(({ id, state }) => id === sim.id(name) && state !== "removed");
   await insist(stage, RECOVERED_WITHIN_MS, "recovered", async () => {

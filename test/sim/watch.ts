@@ -21,8 +21,9 @@ export class Watch {
   readonly counts: Counts = {};
   /** The latest map that was decided, though every peer that knows it may be down. */
   latest!: ClusterMap;
-  /** The fewest peers that have made a majority of some range. */
+  /** The fewest peers that have made a majority of some range, while a clock could be wrong. */
   leastQuorum = Infinity;
+  areClocksTrue = false;
   private readonly maps = new Map<number, ClusterMap>();
   /** By replica, generation and range. */
   private readonly promises = new Map<string, Term>();
@@ -57,7 +58,8 @@ export class Watch {
     if (known && !isSame(known, map)) this.fail(`Two different maps were decided for epoch ${map.epoch}`);
     if (known) return;
     this.maps.set(map.epoch, map);
-    for (const { replicas } of rangesOf(map)) this.leastQuorum = Math.min(this.leastQuorum, majority(replicas.length));
+    for (const { replicas } of this.areClocksTrue ? [] : rangesOf(map))
+      this.leastQuorum = Math.min(this.leastQuorum, majority(replicas.length));
     if (this.latest?.epoch > map.epoch) return;
     if (this.latest) this.countChanges(this.latest, map);
     this.latest = map;
