@@ -41,6 +41,8 @@ export class Sim {
   readonly random: Random;
   readonly network: SimNetwork;
   readonly machines = new Map<string, Machine>();
+  /** For a restarted peer whose store has yet to open. */
+  private formerIds = new Map<string, string>();
   private clients = new Map<string, Promise<Database>>();
 
   constructor(readonly options: SimOptions) {
@@ -67,6 +69,7 @@ export class Sim {
   restart(name: string, settings: Partial<PeerSettings> = {}) {
     this.crash(name);
     const old = this.machine(name);
+    this.formerIds.set(name, this.id(name));
     return this.boot(name, { ...old.settings, ...settings }, old.disk, old.process.skewMs);
   }
 
@@ -84,11 +87,11 @@ export class Sim {
   }
 
   id(name: string) {
-    return this.machine(name).peer?.id as string;
+    return (this.machine(name).peer?.id ?? this.formerIds.get(name)) as string;
   }
 
   nameOf(id: string) {
-    return [...this.machines.values()].find(({ peer }) => peer?.id === id)?.name as string;
+    return [...this.machines.keys()].find((name) => this.id(name) === id) as string;
   }
 
   /** The names of the peers whose processes run. */
