@@ -46,6 +46,8 @@ export function addMember(map: ClusterMap, applicant: Applicant): ClusterMap | u
   return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining")] });
 }
 
+const ALTERABLE: readonly string[] = ["replicas", "r", "w", "sloppy", "splitSize"];
+
 /** A table that exists need only have the options that are asked for: an operator may have altered the others. */
 export function createTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
   checkTableName(name);
@@ -55,10 +57,10 @@ export function createTable(map: ClusterMap, name: string, request: TableRequest
   }
   const differing = unmetOptions(existing.options, request);
   if (differing.length === 0) return undefined;
-  throw new RingletError(
-    "invalid",
-    `Table "${name}" already exists and differs in ${differing.join(", ")}: use "ringlet table alter", or another name`,
-  );
+  const remedy = differing.every((option) => ALTERABLE.includes(option))
+    ? 'use "ringlet table alter", or another name'
+    : "it cannot be altered to match, so use another name";
+  throw new RingletError("invalid", `Table "${name}" already exists and differs in ${differing.join(", ")}: ${remedy}`);
 }
 
 /** A new replica count changes no list by itself: the planner's moves do that. */

@@ -33,6 +33,15 @@ test("an option that is given and differs is refused, also when it is the defaul
     await expect(db.createTable("strong", options)).rejects.toMatchObject(refusal("invalid", /differs in/));
 });
 
+test("the refusal advises altering the table only for options that can be altered", async () => {
+  const { db } = await open();
+  await db.createTable("t");
+  for (const options of [{ replicas: 5 }, { r: 3 }, { w: 3 }, { sloppy: true }, { splitSize: "1MiB" }])
+    await expect(db.createTable("t", options)).rejects.toMatchObject(refusal("invalid", /ringlet table alter/));
+  for (const options of [{ strong: true }, { ordered: true }, { ranges: 2 }, { replicas: 5, sort: "string" }])
+    await expect(db.createTable("t", options)).rejects.toMatchObject(refusal("invalid", /cannot be altered/));
+});
+
 test("creating an index again compares only the options given", async () => {
   const { address, db } = await open();
   await db.createIndex("n", { type: "number", global: "ordered" });
