@@ -8,6 +8,9 @@ import type { Endpoint } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
 import { retryDelay } from "./chore.js";
 
+/** The rest may be destroyed and never answer, and one voter that has the map hands it on to any that come back. */
+const WAIT_FOR_MAJORITY_MS = 30_000;
+
 /**
  * Resolves once a majority of the other voters store a map without this peer. Until then, they may need its vote to
  * learn what was decided. One that has stored such a map says so by refusing this peer's links.
@@ -17,11 +20,13 @@ export async function awaitRelease({ self, maps, links, clock }: Parts): Promise
   links.onEvent((event) => {
     if (event.type === "refused" && event.error.code === "removed") knowing.add(event.peer);
   });
+  const began = clock.elapsed();
   for (let tries = 0; ; tries++) {
     const map = maps.current;
     const rest = votersOf(map).filter((voter) => voter !== self);
     const unsure = rest.filter((voter) => !knowing.has(voter));
     if (rest.length - unsure.length >= majority(rest.length)) return;
+    if (unsure.length < rest.length && clock.elapsed() - began > WAIT_FOR_MAJORITY_MS) return;
     for (const voter of unsure) {
       if (!map.removed.includes(self)) links.connect(voter);
       else links.call(voter, offerMapCall, map, { reply: () => knowing.add(voter), fail: () => {} });

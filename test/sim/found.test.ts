@@ -53,3 +53,13 @@ test("a peer that has left, and has yet to exit, takes no sloppy write with it",
   await sim.advance(1000);
   expect([outcome, await db.table("carts").get("cart")]).toEqual(["outcome-unknown", undefined]);
 });
+
+test("a peer that has left exits, though most of those that it would tell are destroyed", async () => {
+  const sim = await simulate({ seed: 1, peers: ["a", "b", "c", "d", "e"] });
+  const { self } = sim.parts("e");
+  await (await operatorOf(sim)).leave("e:7100");
+  await sim.until(() => sim.parts("a").maps.current.removed.includes(self));
+  for (const name of ["b", "c", "d"]) sim.crash(name);
+  await sim.poll(() => !sim.machine("e").process.alive);
+  await expect(sim.machine("e").peer?.stopped).resolves.toBeUndefined();
+});
