@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { SAMPLE_WINDOW_MS } from "../forwarding/request-sample.js";
 import type { RoundParts } from "../forwarding/write-round.js";
-import { type Range, rangesOf } from "../ring/cluster-map.js";
+import { type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { bytesSchema } from "../ring/map-schema.js";
 import type { Position } from "../ring/position.js";
 import { versionKey } from "../ring/range-edits.js";
@@ -74,8 +74,9 @@ export async function gauge(parts: RoundParts, { sizes = false } = {}): Promise<
 
 async function read({ self, maps, membership, store, meter }: RoundParts, question: Question): Promise<Reading> {
   if (question.sizes) await store.counted;
-  const isJudge = ({ replicas }: Range): boolean =>
-    replicas.toSorted().find((peer) => membership.liveness(peer) === "alive") === self;
+  // One replica reports each range. In this order that is the driver wherever it can be, so fewer sizes travel.
+  const alive = votersOf(maps.current).filter((peer) => membership.liveness(peer) === "alive");
+  const isJudge = ({ replicas }: Range): boolean => alive.find((peer) => replicas.includes(peer)) === self;
   return {
     draws: meter.sample.draws(question.draws).map(({ position, requests, ageMs }) => [position, requests, ageMs]),
     sizes: (question.sizes ? rangesOf(maps.current).filter(isJudge) : []).map((range) => ({

@@ -133,7 +133,8 @@ test("a peer with a full disk keeps its stored map, does not spin, and catches u
   expect(world.disks.c.mapSaves).toBeLessThan(25);
   await expect(world.scheduler.finish(world.peers.c.maps.reach(2, 100))).rejects.toMatchObject({ code: "unavailable" });
   world.disks.c.full = false;
-  await world.scheduler.finish(world.peers.c.maps.reach(2, 1500));
+  await world.scheduler.until(() => world.peers.c.maps.current.epoch === 2, 1500);
+  await world.scheduler.finish(world.peers.c.maps.reach(2, 0));
 });
 
 test("the map never goes back, nor to another cluster's", async () => {

@@ -16,7 +16,7 @@ async function expectCaught(sign: RegExp) {
 
 test.each([
   ["scan", (position) => position < "\xfc"],
-  ["local find", (position) => position >= "\xfd"],
+  ["local find by \\w+", (position) => position >= "\xfd"],
 ])("a %s that omits an item is caught", async (listing, isAffected) => {
   const { scan } = Store.prototype;
   vi.spyOn(Store.prototype, "scan").mockImplementation(function (span, options) {
@@ -27,5 +27,5 @@ test.each([
 
 test("an outbox that drops its notes undelivered is caught", async () => {
   vi.spyOn(Outbox.prototype, "deliver").mockImplementation(async (_table, _index, notes) => new Set(notes));
-  await expectCaught(/global find -> absent/);
+  await expectCaught(/global find by \w+ -> absent/);
 });
