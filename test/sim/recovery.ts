@@ -98,13 +98,21 @@ function unrestIn(stage: Stage) {
   return unrest.length > 0 ? unrest : crowdedRanges(stage);
 }
 
+/** No host may hold more copies of a range than some host must. */
 function crowdedRanges(stage: Stage) {
   const { members, tables } = stage.watch.latest;
-  const hostsOf = (ids: readonly string[]) => new Set(ids.map((id) => stage.hostOf(stage.sim.nameOf(id)))).size;
-  const hosts = hostsOf(members.map(({ id }) => id));
+  const perHost = (ids: readonly string[]) => {
+    const hosts = ids.map((id) => stage.hostOf(stage.sim.nameOf(id)));
+    return [...new Set(hosts)].map((host) => hosts.filter((other) => other === host).length);
+  };
+  const peers = perHost(members.map(({ id }) => id));
+  const isCrowded = (replicas: readonly string[]) => {
+    const fewer = Math.max(...perHost(replicas)) - 1;
+    return peers.reduce((room, count) => room + Math.min(count, fewer), 0) >= replicas.length;
+  };
   return tables
-    .filter(({ ring }) => ring.some(({ replicas }) => hostsOf(replicas) < Math.min(hosts, replicas.length)))
-    .map(({ name }) => `${name} has two copies on one host, and none on another`);
+    .filter(({ ring }) => ring.some(({ replicas }) => isCrowded(replicas)))
+    .map(({ name }) => `${name} has more copies on one host than it needs to`);
 }
 
 /** A copy outside a range's replicas is outside every purge too, and would come back with the range. */

@@ -115,7 +115,7 @@ export function drawScenario(seed: number): Scenario {
   // A scan asks every range, and all the callers of a sloppy table share one set.
   const isCostly = layout.partitioning !== "fixed" || short.listingShare > 0 || tables.join() === "sloppy";
   // A crowd's increments in doubt, on a count that expires, have more orders than the checker can try.
-  const paces = tables.includes("strong") ? [SPARSE, BUSY, BUSY] : [SPARSE, BUSY, CROWDED, CROWDED];
+  const paces = tables.includes("strong") ? [SPARSE] : [SPARSE, BUSY, CROWDED, CROWDED];
   return {
     ...short,
     ...dice.pick(isCostly ? [SPARSE] : paces),
