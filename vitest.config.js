@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 /** These start real peers, whose failure detectors would notice a simulator hogging the machine, so they run after. */
-const WITH_PROCESSES = ["test/{cli,dashboard,e2e,testing}/**/*.test.ts"];
+const WITH_PROCESSES = ["test/{cli,dashboard,e2e,tools/testing}/**/*.test.ts"];
 
 export default defineConfig({
   test: {

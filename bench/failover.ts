@@ -2,11 +2,11 @@
 //   npm run build && npx tsx bench/failover.ts [--only quorum|strong] [--rounds 3] [--items 500000]
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { closedLoop } from "../src/bench/closed-loop.js";
-import { figuresOf, formatMs } from "../src/chaos/figures.js";
-import type { Operation } from "../src/chaos/history.js";
 import { printTable } from "../src/cli/terminal.js";
-import { type PeerName, startCluster } from "../src/testing/index.js";
+import { closedLoop } from "../src/tools/bench/closed-loop.js";
+import { figuresOf, formatMs } from "../src/tools/chaos/figures.js";
+import type { Operation } from "../src/tools/chaos/history.js";
+import { type PeerName, startCluster } from "../src/tools/testing/index.js";
 
 const CALLERS = 16;
 const KEYS = 1000;

@@ -4,8 +4,8 @@
 
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { closedLoop } from "../src/bench/closed-loop.js";
-import { flawless } from "../src/bench/measurement.js";
+import { closedLoop } from "../src/tools/bench/closed-loop.js";
+import { flawless } from "../src/tools/bench/measurement.js";
 import { type Run, Sandbox, until } from "../test/e2e/harness.js";
 import { showTargets } from "./targets.js";
 

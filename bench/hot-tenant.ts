@@ -1,9 +1,9 @@
 // Four real peers, one copy a range, and three tenants at 480, 160 and 160 requests a second, left alone for a minute.
 //   npm run bench:hot
 import { setTimeout as sleep } from "node:timers/promises";
-import { fixedRate } from "../src/bench/fixed-rate.js";
 import { print, printTable } from "../src/cli/terminal.js";
-import { startCluster } from "../src/testing/index.js";
+import { fixedRate } from "../src/tools/bench/fixed-rate.js";
+import { startCluster } from "../src/tools/testing/index.js";
 
 /** One request in turn to each of these. */
 const TURNS = ["acme", "bolt", "acme", "cask", "acme"];

@@ -1,7 +1,7 @@
 // Times `ringlet import` of a CSV file against the client's own puts of the same rows, on three peers.
 import { createWriteStream, readFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { forEachIndex } from "../src/bench/closed-loop.js";
+import { forEachIndex } from "../src/tools/bench/closed-loop.js";
 import { Sandbox } from "../test/e2e/harness.js";
 
 const ROWS = Number(process.argv[2] ?? 1_000_000);

@@ -9,12 +9,12 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { hasCode } from "../src/base/errors.js";
-import { HINT_SPAN } from "../src/forwarding/hints.js";
 import { connect } from "../src/index.js";
+import { HINT_SPAN } from "../src/model/key-space.js";
+import { encodePlain } from "../src/model/record.js";
 import { positionOf, tableSpan } from "../src/ring/position.js";
 import type { PeerOptions } from "../src/server/peer-options.js";
 import { launchPeer } from "../src/server/start-peer.js";
-import { encodePlain } from "../src/storage/record.js";
 
 const ITEMS = Number(process.env.ITEMS ?? 1_000_000);
 const LOAD_BATCH = 10_000;

@@ -2,9 +2,9 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
-import { fixedRate, type PacedMeasurement } from "../src/bench/fixed-rate.js";
-import { describeFailures } from "../src/bench/measurement.js";
 import { positiveNumber } from "../src/cli/flags.js";
+import { fixedRate, type PacedMeasurement } from "../src/tools/bench/fixed-rate.js";
+import { describeFailures } from "../src/tools/bench/measurement.js";
 import { LocalCluster, MIB, type Server } from "./local-cluster.js";
 import { figure, printMarkdownTable, printParagraph, reportFault, verdict } from "./markdown.js";
 import { type Allowance, judgeGrowth } from "./soak/growth.js";

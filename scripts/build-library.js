@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { build, transform } from "esbuild";
 
-const ENTRY_POINTS = ["src/index.ts", "src/client/index.ts", "src/testing/index.ts"];
+const ENTRY_POINTS = ["src/index.ts", "src/client/index.ts", "src/tools/testing/index.ts"];
 const NATIVE = ["koffi", "lmdb"];
 
 /** Replaces the imports that would break a user's bundle. */

@@ -1,7 +1,7 @@
 // A live set that stays the same size while its keys and values keep changing. Every read is checked.
 import type { Database, Table } from "../../dist/client/index.js";
 import { randomBelow } from "../../src/base/random.js";
-import { forEachIndex } from "../../src/bench/closed-loop.js";
+import { forEachIndex } from "../../src/tools/bench/closed-loop.js";
 import { keyOf, textOf } from "../kept-cluster.js";
 
 const TEXT_BYTES = 1000;

@@ -1,6 +1,6 @@
 // What the survey reads and writes: a set of items for each size of value, in the main table and those beside it.
 import type { Database, Key, TableRequest } from "../../dist/client/index.js";
-import { forEachIndex } from "../../src/bench/closed-loop.js";
+import { forEachIndex } from "../../src/tools/bench/closed-loop.js";
 import { type KeptCluster, keyOf, loadersFor, SMALL_BYTES, textOf } from "../kept-cluster.js";
 
 export interface Size {

@@ -2,7 +2,7 @@
 import { ok } from "node:assert";
 import { join } from "node:path";
 import type { Database } from "../../dist/client/index.js";
-import { credentialsIn } from "../../test/security/fixtures.js";
+import { credentialsIn } from "../../test/server/security/fixtures.js";
 import { type LocalCluster, Server } from "../local-cluster.js";
 import { freePorts, scratchDirectory } from "../versus/servers.js";
 import { commandLine, http, library, type Way } from "./ways.js";

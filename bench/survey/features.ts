@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Database } from "../../dist/client/index.js";
 import { randomBelow } from "../../src/base/random.js";
-import type { Request } from "../../src/bench/closed-loop.js";
+import type { Request } from "../../src/tools/bench/closed-loop.js";
 import { checkText, keyOf, MERGING_TWINS, SMALL_BYTES, textOf } from "../kept-cluster.js";
 import { scratchDirectory } from "../versus/servers.js";
 import { documentOf, erase, FIRST_SPARE, groupOf, keysFrom, type Size, store } from "./data.js";

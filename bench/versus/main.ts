@@ -1,10 +1,10 @@
 import { cpus } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "commander";
-import { closedLoop } from "../../src/bench/closed-loop.js";
-import { fixedRate } from "../../src/bench/fixed-rate.js";
-import { describeFailures } from "../../src/bench/measurement.js";
 import { listOf, positiveNumber, wholeNumber } from "../../src/cli/flags.js";
+import { closedLoop } from "../../src/tools/bench/closed-loop.js";
+import { fixedRate } from "../../src/tools/bench/fixed-rate.js";
+import { describeFailures } from "../../src/tools/bench/measurement.js";
 import { etcd } from "./etcd.js";
 import { redis } from "./redis.js";
 import { type Cell, medianOf, printCell, printHeading, type Run } from "./results.js";

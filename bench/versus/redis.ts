@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import slotOf from "cluster-key-slot";
 import { Redis } from "ioredis";
-import { Dataset } from "../../src/bench/dataset.js";
+import { Dataset } from "../../src/tools/bench/dataset.js";
 import { Shard } from "./redis-shard.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./servers.js";
 import {

@@ -1,5 +1,5 @@
-import type { PacedMeasurement } from "../../src/bench/fixed-rate.js";
-import { describeFailures, type Measurement } from "../../src/bench/measurement.js";
+import type { PacedMeasurement } from "../../src/tools/bench/fixed-rate.js";
+import { describeFailures, type Measurement } from "../../src/tools/bench/measurement.js";
 import { figure } from "../markdown.js";
 import { median } from "../targets.js";
 import type { System, Workload } from "./system.js";

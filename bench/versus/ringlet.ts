@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { connect } from "../../dist/client/index.js";
-import { tableStore } from "../../src/bench/table-store.js";
-import { requestOf } from "../../src/bench/workloads.js";
+import { tableStore } from "../../src/tools/bench/table-store.js";
+import { requestOf } from "../../src/tools/bench/workloads.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./servers.js";
 import {
   conditionalPuts,

@@ -1,6 +1,6 @@
-import type { Request } from "../../src/bench/closed-loop.js";
-import { Dataset, type Store } from "../../src/bench/dataset.js";
-import { requestOf, WORKLOADS, type WorkloadName } from "../../src/bench/workloads.js";
+import type { Request } from "../../src/tools/bench/closed-loop.js";
+import { Dataset, type Store } from "../../src/tools/bench/dataset.js";
+import { requestOf, WORKLOADS, type WorkloadName } from "../../src/tools/bench/workloads.js";
 
 export const STRONG_WORKLOADS = ["conditional-put", "linearizable-get", "hot-counter"] as const;
 export type Workload = WorkloadName | (typeof STRONG_WORKLOADS)[number];

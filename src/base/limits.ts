@@ -24,3 +24,7 @@ export function checkValueBytes(length: number): void {
     throw new RingletError("too-large", "The value is over the limit of 1 MiB (1,048,576 bytes): split it across keys");
   }
 }
+
+/** One page is read in one turn of the event loop. */
+export const MAX_PAGE_ITEMS = 1024;
+export const MAX_PAGE_BYTES = 512 * 1024;

@@ -1,6 +1,6 @@
 import { RingletError } from "../base/errors.js";
 import { unlessStopped } from "../base/stopping.js";
-import { type BackedUp, backUp } from "../transfer/backup.js";
+import { type BackedUp, backUp } from "../tools/transfer/backup.js";
 import { withCluster } from "./connection.js";
 import type { ClusterFlags } from "./flags.js";
 import { interruptibly } from "./interruption.js";

@@ -4,10 +4,10 @@ import type { Command } from "commander";
 import { messageOf, RingletError } from "../base/errors.js";
 import { randomBelow, systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
-import { figuresByFault, formatMs, formatShare } from "../chaos/figures.js";
-import type { ChaosEvent, ChaosResult, ChaosSettings } from "../chaos/run.js";
-import { FAULT_KINDS, type FaultKind } from "../chaos/schedule.js";
-import { TABLE_KINDS, type TableKind } from "../chaos/tables.js";
+import { figuresByFault, formatMs, formatShare } from "../tools/chaos/figures.js";
+import type { ChaosEvent, ChaosResult, ChaosSettings } from "../tools/chaos/run.js";
+import { FAULT_KINDS, type FaultKind } from "../tools/chaos/schedule.js";
+import { TABLE_KINDS, type TableKind } from "../tools/chaos/tables.js";
 import {
   describeSettings,
   faultTable,
@@ -15,7 +15,7 @@ import {
   headline,
   replayArguments,
   shortestOfEachKind,
-} from "../chaos/verdict.js";
+} from "../tools/chaos/verdict.js";
 import { EXIT_OTHER, reportFailuresAsJson } from "./failure.js";
 import { listOf, notEmpty, wholeNumber } from "./flags.js";
 import { invocation } from "./invocation.js";
@@ -66,7 +66,7 @@ async function chaos(flags: ChaosFlags): Promise<void> {
   const settings = settingsOf(flags);
   if (flags.report) await checkWritable(flags.report);
   note(`Starting ${describeSettings(settings)}`);
-  const { runChaos } = await import("../chaos/run.js");
+  const { runChaos } = await import("../tools/chaos/run.js");
   const result = await runChaos(settings, timeline(), stopRequested());
   if (!result?.passed) process.exitCode = EXIT_OTHER;
   if (!result) {
@@ -76,7 +76,7 @@ async function chaos(flags: ChaosFlags): Promise<void> {
   if (flags.json) printJson(summaryOf(result));
   else printVerdict(result);
   if (!flags.report) return;
-  await writeFile(flags.report, (await import("../chaos/report.js")).renderReport(result));
+  await writeFile(flags.report, (await import("../tools/chaos/report.js")).renderReport(result));
   note(`Wrote ${flags.report}`);
 }
 

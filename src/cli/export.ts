@@ -1,6 +1,6 @@
-import { csvHeader, csvRowsOf } from "../transfer/csv-export.js";
-import { chunksOf } from "../transfer/export.js";
-import { lineOf } from "../transfer/json-lines.js";
+import { csvHeader, csvRowsOf } from "../tools/transfer/csv-export.js";
+import { chunksOf } from "../tools/transfer/export.js";
+import { lineOf } from "../tools/transfer/json-lines.js";
 import { withCluster } from "./connection.js";
 import type { ClusterFlags } from "./flags.js";
 import { isStandardErrorMixedIn, writeStandardOutput } from "./output.js";

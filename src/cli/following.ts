@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Database } from "../client/database.js";
-import type { RebalanceProgress } from "../rebalance/views.js";
+import type { RebalanceProgress } from "../protocol/rebalance-reports.js";
 import type { ClusterFlags } from "./flags.js";
 import { HOLDS, progressLines, showOutcome } from "./move-displays.js";
 import { Progress } from "./progress.js";

@@ -1,8 +1,8 @@
 import { parseAddresses } from "../base/address.js";
 import { StoppableClock, systemClock } from "../base/clock.js";
 import { hasCode } from "../base/errors.js";
-import { type Founded, initCall } from "../peer/founding.js";
 import { visit } from "../peer/joining.js";
+import { type Founded, initCall } from "../protocol/joining.js";
 import { Handlers } from "../transport/handlers.js";
 import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
 

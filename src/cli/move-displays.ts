@@ -1,5 +1,5 @@
 import { formatDuration, formatSize } from "../base/units.js";
-import type { Hold, RebalanceOutcome, RebalancePlan, RebalanceProgress } from "../rebalance/views.js";
+import type { Hold, RebalanceOutcome, RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
 import { bar } from "./progress.js";
 import { byAddress, counted, percent, print, printTable, shortId } from "./terminal.js";
 

@@ -1,6 +1,6 @@
 import { fstatSync, writeFileSync } from "node:fs";
 import { Command } from "commander";
-import { RELEASE } from "../peer/release.js";
+import { RELEASE } from "../base/release.js";
 import { reportFailure } from "./failure.js";
 import { printableLines } from "./terminal.js";
 

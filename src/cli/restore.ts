@@ -1,7 +1,7 @@
 import { RingletError } from "../base/errors.js";
 import { latestMap } from "../client/staging.js";
-import { contentsOf, inTheWay, type RestoreOptions, restore } from "../transfer/restore.js";
-import type { Bytes } from "../transfer/text.js";
+import { contentsOf, inTheWay, type RestoreOptions, restore } from "../tools/transfer/restore.js";
+import type { Bytes } from "../tools/transfer/text.js";
 import { type ConfirmFlags, confirm } from "./confirmation.js";
 import { withCluster } from "./connection.js";
 import { openToRead } from "./files.js";

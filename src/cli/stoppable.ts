@@ -1,4 +1,4 @@
-import type { MemberStatus, Status } from "../peer/status-schema.js";
+import type { MemberStatus, Status } from "../protocol/status.js";
 import { availabilityOf } from "../ring/availability.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { findMember } from "../ring/member-edits.js";

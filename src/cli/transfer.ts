@@ -1,7 +1,7 @@
 import { extname } from "node:path";
 import { RingletError } from "../base/errors.js";
-import type { CsvOptions } from "../transfer/csv-options.js";
-import { type Format, importItems } from "../transfer/import.js";
+import type { CsvOptions } from "../tools/transfer/csv-options.js";
+import { type Format, importItems } from "../tools/transfer/import.js";
 import { withCluster } from "./connection.js";
 import { openToRead } from "./files.js";
 import type { ClusterFlags } from "./flags.js";

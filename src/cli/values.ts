@@ -1,5 +1,5 @@
 import { valueJson } from "../http/readings.js";
-import type { Content } from "../storage/content.js";
+import type { Content } from "../model/content.js";
 
 /** How much of a value is shown among others, without --json. */
 const PREVIEW_LENGTH = 200;

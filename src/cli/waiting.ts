@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isTransient, RingletError, toRingletError } from "../base/errors.js";
 import { formatDuration } from "../base/units.js";
 import type { Database } from "../client/database.js";
-import type { Status } from "../peer/status-schema.js";
+import type { Status } from "../protocol/status.js";
 import { withCluster } from "./connection.js";
 import type { ClusterFlags } from "./flags.js";
 import { type Obstacle, obstacleToStop } from "./stoppable.js";

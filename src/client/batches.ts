@@ -1,13 +1,13 @@
 // `getMany` and `putMany`. Each copies all of its input at once, and then sends a part of it at a time.
 import { RingletError } from "../base/errors.js";
-import type { WriteResult } from "../forwarding/origin/quorum-operations.js";
-import type { Session } from "../forwarding/origin/session.js";
+import type { Content } from "../model/content.js";
 import type { Key } from "../ring/keys.js";
-import type { Content } from "../storage/content.js";
 import { type Item, itemOf } from "./items.js";
 import { aboutKey, copyKey, nameOf } from "./keys.js";
 import { GET_OPTIONS, type GetOptions, type PutOptions, takeOptions, ttlMsOf } from "./options.js";
 import { readItem, writeItem } from "./requests.js";
+import type { WriteResult } from "./session/quorum-operations.js";
+import type { Session } from "./session/session.js";
 import { decodeValue, encodeValue } from "./values.js";
 
 /** Enough to fill every link's batches, and few enough that no queue overflows. */

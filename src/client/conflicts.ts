@@ -1,15 +1,15 @@
 import { MAX_VALUE_BYTES } from "../base/limits.js";
-import { addConflictsCall, MAX_CONFLICTS_A_CALL, type WriteRequest } from "../forwarding/conflict-calls.js";
-import type { PutReply } from "../forwarding/item-calls.js";
-import { dispatch } from "../forwarding/origin/dispatch.js";
-import { Operation } from "../forwarding/origin/operation.js";
-import type { Session } from "../forwarding/origin/session.js";
+import type { Content } from "../model/content.js";
+import { EMPTY_CONTEXT } from "../model/context.js";
+import type { PutReply } from "../protocol/items.js";
+import { addConflictsCall, MAX_CONFLICTS_A_CALL, type WriteRequest } from "../protocol/items.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { type Key, positionIn } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";
-import type { Content } from "../storage/content.js";
-import { EMPTY_CONTEXT } from "../storage/context.js";
 import { checkSuits, type PutOptions } from "./options.js";
+import { dispatch } from "./session/dispatch.js";
+import { Operation } from "./session/operation.js";
+import type { Session } from "./session/session.js";
 import type { Table } from "./table.js";
 import { explainOldPeer } from "./upgrade.js";
 

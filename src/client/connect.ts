@@ -3,11 +3,11 @@ import { systemClock } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
-import { Session, type SessionOptions } from "../forwarding/origin/session.js";
 import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
 import { checkCredentials } from "./credentials.js";
 import { Database } from "./database.js";
 import { checkOptions } from "./options.js";
+import { Session, type SessionOptions } from "./session/session.js";
 
 export interface ConnectOptions extends Credentials {
   /** `false` uses only the given addresses, which then forward. The default goes straight to each key's owners. */

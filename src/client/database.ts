@@ -1,10 +1,9 @@
-import { fetchTable } from "../forwarding/origin/dispatch.js";
-import type { Session } from "../forwarding/origin/session.js";
-import type { Topology } from "../forwarding/origin/topology.js";
-import { alterTableCall, createTableCall, dropTableCall, statusCall } from "../peer/admin-calls.js";
-import { hotCall, splitCall } from "../peer/operator-calls.js";
-import type { Status } from "../peer/status-schema.js";
-import type { HotReport } from "../rebalance/hot-view.js";
+import type { HotReport } from "../protocol/hot-report.js";
+import { hotCall, splitCall } from "../protocol/operator.js";
+import type { Status } from "../protocol/status.js";
+import { statusCall } from "../protocol/status.js";
+import { alterTableCall, createTableCall, dropTableCall } from "../protocol/tables.js";
+import type { Topology } from "../protocol/topology.js";
 import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
 import { isStaged } from "../ring/staging.js";
@@ -14,6 +13,8 @@ import { describeRing, describeTable, type Location, locate, type RangeInfo, typ
 import { copyKey } from "./keys.js";
 import { Operator } from "./operator.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
+import { fetchTable } from "./session/dispatch.js";
+import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
 
 /** A connection to a cluster. Its own `get`, `put` and the rest use the table `default`. */

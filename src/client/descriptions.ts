@@ -1,4 +1,4 @@
-import type { Topology } from "../forwarding/origin/topology.js";
+import type { Topology } from "../protocol/topology.js";
 import { type PeerId, type Range, rangeAt, type Table, type TableOptions, tableNamed } from "../ring/cluster-map.js";
 import { type Key, type KeyParts, keyAtBoundary, positionIn, spansOfKey, startOfKey } from "../ring/keys.js";
 import { HASH_SPACE, hashOf, isEmpty, overlapOf, type Position, tableIdOf } from "../ring/position.js";

@@ -1,12 +1,13 @@
 import { sleep } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
-import { fetchTable, findTable } from "../forwarding/origin/dispatch.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { createIndexCall, dropIndexCall, statusCall } from "../peer/admin-calls.js";
-import type { IndexStatus } from "../peer/status-schema.js";
+import type { IndexStatus } from "../protocol/status.js";
+import { statusCall } from "../protocol/status.js";
+import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
 import { tableNamed } from "../ring/cluster-map.js";
 import { type IndexRequest, indexOn, parseIndexRequest } from "../ring/index-edits.js";
 import { checkOptions } from "./options.js";
+import { fetchTable, findTable } from "./session/dispatch.js";
+import type { Session } from "./session/session.js";
 
 export interface IndexOptions extends IndexRequest {
   /** `false` returns as soon as the build has begun. */

@@ -1,11 +1,11 @@
 import { RingletError } from "../base/errors.js";
-import type { Reading } from "../forwarding/origin/quorum-operations.js";
+import { type Content, contentLiveUntil, NEVER, type ValueKind } from "../model/content.js";
 import type { Table } from "../ring/cluster-map.js";
 import { type Key, type KeyParts, keyAt } from "../ring/keys.js";
-import { type Content, contentLiveUntil, NEVER, type ValueKind } from "../storage/content.js";
 import { aboutKey, nameOf } from "./keys.js";
 import type { Row } from "./listing/listing.js";
 import type { GetOptions } from "./options.js";
+import type { Reading } from "./session/quorum-operations.js";
 import { decodeValue } from "./values.js";
 
 export interface Item<T> {

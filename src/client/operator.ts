@@ -1,7 +1,5 @@
 import { RingletError } from "../base/errors.js";
 import { parseSize } from "../base/units.js";
-import type { Session } from "../forwarding/origin/session.js";
-import type { Topology } from "../forwarding/origin/topology.js";
 import {
   applyCall,
   cancelCall,
@@ -12,11 +10,13 @@ import {
   recoverCall,
   removeCall,
   steerCall,
-} from "../peer/operator-calls.js";
-import type { RebalancePlan, RebalanceProgress, Recovery } from "../rebalance/views.js";
+} from "../protocol/operator.js";
+import type { RebalancePlan, RebalanceProgress, Recovery } from "../protocol/rebalance-reports.js";
+import type { Topology } from "../protocol/topology.js";
 import type { Member, RebalanceSettings } from "../ring/cluster-map.js";
 import { findMember } from "../ring/member-edits.js";
 import type { Call } from "../transport/call.js";
+import type { Session } from "./session/session.js";
 
 /** Changes who is in the cluster and steers the moves. An order resolves once agreed: `progress` follows the work. */
 export class Operator {

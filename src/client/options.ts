@@ -1,7 +1,7 @@
 import { RingletError } from "../base/errors.js";
 import { parseDuration } from "../base/units.js";
+import type { ValueKind } from "../model/content.js";
 import type { Table } from "../ring/cluster-map.js";
-import type { ValueKind } from "../storage/content.js";
 
 export interface ReadOptions {
   /** How many replicas must answer. */

@@ -1,8 +1,8 @@
 import { sleep } from "../base/clock.js";
 import { randomId } from "../base/random.js";
-import { findTable } from "../forwarding/origin/dispatch.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { type PeerRepair, repairCall } from "../peer/repair-calls.js";
+import { type PeerRepair, repairCall } from "../protocol/repair.js";
+import { findTable } from "./session/dispatch.js";
+import type { Session } from "./session/session.js";
 
 export interface RepairProgress {
   /** One comparison is of one range between two of its replicas. */

@@ -1,12 +1,13 @@
 // Requests for one item. Their arguments have been checked and copied, and their call was let in before any `close`.
-import { dispatch } from "../forwarding/origin/dispatch.js";
-import { type Reading, Write, type WriteResult } from "../forwarding/origin/quorum-operations.js";
-import { readOperation } from "../forwarding/origin/reads.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { StrongChange } from "../forwarding/origin/strong-operations.js";
+
+import type { Content } from "../model/content.js";
 import { type Key, positionIn } from "../ring/keys.js";
-import type { Content } from "../storage/content.js";
 import { checkSuits, type PutOptions, type ReadOptions, ttlMsOf } from "./options.js";
+import { dispatch } from "./session/dispatch.js";
+import { type Reading, Write, type WriteResult } from "./session/quorum-operations.js";
+import { readOperation } from "./session/reads.js";
+import type { Session } from "./session/session.js";
+import { StrongChange } from "./session/strong-operations.js";
 
 export function readItem<Result>(
   session: Session,

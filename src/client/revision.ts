@@ -1,5 +1,5 @@
+import type { Content } from "../model/content.js";
 import type { Key } from "../ring/keys.js";
-import type { Content } from "../storage/content.js";
 import { Spellings } from "./json/numbers.js";
 import { hasOwnSpelling } from "./json/parse.js";
 import { aboutKey } from "./keys.js";

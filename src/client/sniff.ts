@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { ValueKind } from "../storage/content.js";
+import type { ValueKind } from "../model/content.js";
 
 /** An object, an array, or a number with no exponent or leading zero: `1e5` and `01234` are more often names. */
 const LOOKS_LIKE_JSON = /^\s*(?:[[{]|-?(?:0|[1-9]\d*)(?:\.\d+)?\s*$)/;

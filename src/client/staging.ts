@@ -1,10 +1,10 @@
 import { isTransient, toRingletError } from "../base/errors.js";
 import { randomId } from "../base/random.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { createTableCall, dropTableCall, swapTablesCall } from "../peer/admin-calls.js";
+import { createTableCall, dropTableCall, swapTablesCall } from "../protocol/tables.js";
 import { type ClusterMap, tableNamed } from "../ring/cluster-map.js";
 import { isSwapped, type Swap, stagedName, stagedTables } from "../ring/staging.js";
 import type { TableRequest } from "../ring/table-request.js";
+import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
 import { explainOldPeer } from "./upgrade.js";
 

@@ -1,14 +1,10 @@
 import { isUint8Array } from "node:util/types";
 import { RingletError } from "../base/errors.js";
-import { dispatch, findTable } from "../forwarding/origin/dispatch.js";
-import type { Reading, WriteResult } from "../forwarding/origin/quorum-operations.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { StrongChange } from "../forwarding/origin/strong-operations.js";
-import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
-import type { IndexStatus } from "../peer/status-schema.js";
+import { type Content, TOMBSTONE } from "../model/content.js";
+import type { IndexStatus } from "../protocol/status.js";
+import { KEEP_EXPIRY } from "../protocol/strong-items.js";
 import type { Table as TableEntry } from "../ring/cluster-map.js";
 import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
-import { type Content, TOMBSTONE } from "../storage/content.js";
 import { getMany, putMany } from "./batches.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
 import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
@@ -41,6 +37,10 @@ import {
   type UpdateOptions,
 } from "./options.js";
 import { readItem, writeItem } from "./requests.js";
+import { dispatch, findTable } from "./session/dispatch.js";
+import type { Reading, WriteResult } from "./session/quorum-operations.js";
+import type { Session } from "./session/session.js";
+import { StrongChange } from "./session/strong-operations.js";
 import { runUpdate } from "./update.js";
 import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
 

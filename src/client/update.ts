@@ -1,16 +1,16 @@
 import { sleep } from "../base/clock.js";
 import { doubtful, hasCode, RingletError, toRingletError } from "../base/errors.js";
-import { dispatch, findTable, isDropped } from "../forwarding/origin/dispatch.js";
-import { type Reading, Write } from "../forwarding/origin/quorum-operations.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { StrongChange } from "../forwarding/origin/strong-operations.js";
-import { KEEP_EXPIRY } from "../forwarding/strong/calls.js";
+import { KEEP_EXPIRY } from "../protocol/strong-items.js";
 import { type Key, positionIn } from "../ring/keys.js";
 import { dateOf, type Item, latestExpiry } from "./items.js";
 import { nameOf } from "./keys.js";
 import { checkSuits, ttlMsOf, type UpdateOptions } from "./options.js";
 import { readItem } from "./requests.js";
 import { Revision } from "./revision.js";
+import { dispatch, findTable, isDropped } from "./session/dispatch.js";
+import { type Reading, Write } from "./session/quorum-operations.js";
+import type { Session } from "./session/session.js";
+import { StrongChange } from "./session/strong-operations.js";
 
 export interface Update<V> {
   readonly session: Session;

@@ -1,4 +1,4 @@
-import type { HotReport, HotSpot } from "../rebalance/hot-view.js";
+import type { HotReport, HotSpot } from "../protocol/hot-report.js";
 import { barCell, type Child, html, pill, whole } from "./elements.js";
 import { type Bounds, boundsText, keyText, startOf } from "./ranges.js";
 

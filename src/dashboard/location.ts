@@ -1,5 +1,5 @@
 import type { Location, PeerInfo } from "../client/descriptions.js";
-import type { MemberStatus } from "../peer/status-schema.js";
+import type { MemberStatus } from "../protocol/status.js";
 import { type Child, html, pill } from "./elements.js";
 import { livenessPill, peerLabel } from "./peers.js";
 import { hashText, keyText } from "./ranges.js";

@@ -1,7 +1,7 @@
 import type { Location, RangeInfo, TableInfo } from "../client/descriptions.js";
-import type { Status } from "../peer/status-schema.js";
-import type { HotReport } from "../rebalance/hot-view.js";
-import type { RebalanceProgress } from "../rebalance/views.js";
+import type { HotReport } from "../protocol/hot-report.js";
+import type { RebalanceProgress } from "../protocol/rebalance-reports.js";
+import type { Status } from "../protocol/status.js";
 import { poll, read } from "./api.js";
 import { byId } from "./elements.js";
 import { turnAt } from "./geometry.js";

@@ -1,5 +1,5 @@
 import { formatSize } from "../base/units.js";
-import type { MemberStatus } from "../peer/status-schema.js";
+import type { MemberStatus } from "../protocol/status.js";
 import { type Child, html, percent, pill, whole } from "./elements.js";
 import { livenessPill, peerLabel } from "./peers.js";
 

@@ -1,5 +1,5 @@
 import { formatDuration, formatSize } from "../base/units.js";
-import type { Hold, RebalanceProgress } from "../rebalance/views.js";
+import type { Hold, RebalanceProgress } from "../protocol/rebalance-reports.js";
 import { barCell, type Child, counted, html, pill } from "./elements.js";
 import { peerLabel } from "./peers.js";
 

@@ -1,8 +1,8 @@
 import { formatSize } from "../base/units.js";
 import type { Location, RangeInfo, TableInfo } from "../client/descriptions.js";
-import type { Status } from "../peer/status-schema.js";
-import type { HotReport } from "../rebalance/hot-view.js";
-import type { RebalanceProgress } from "../rebalance/views.js";
+import type { HotReport } from "../protocol/hot-report.js";
+import type { RebalanceProgress } from "../protocol/rebalance-reports.js";
+import type { Status } from "../protocol/status.js";
 import { byId, type Child, counted, fill, html, pill, whole } from "./elements.js";
 import { hotView, rangeRates } from "./hot.js";
 import { locationView } from "./location.js";

@@ -1,5 +1,5 @@
 import type { PeerInfo } from "../client/descriptions.js";
-import type { MemberStatus } from "../peer/status-schema.js";
+import type { MemberStatus } from "../protocol/status.js";
 import { html, pill, type Tone } from "./elements.js";
 
 /** Each next hue falls in the widest gap that is left, however many peers there are. */

@@ -1,5 +1,5 @@
 import type { Location, PeerInfo, RangeInfo } from "../client/descriptions.js";
-import type { MemberStatus } from "../peer/status-schema.js";
+import type { MemberStatus } from "../protocol/status.js";
 import { type Child, counted, html, svg, whole } from "./elements.js";
 import { type Arc, pointAt, sector, spoke } from "./geometry.js";
 import { colourOf, peerLabel } from "./peers.js";

@@ -1,23 +1,14 @@
-import { doubtful, isTransient, RingletError } from "../base/errors.js";
+import { isTransient, type RingletError } from "../base/errors.js";
+import { type Addressed, ITEM_SLOW_MS } from "../protocol/items.js";
+import type { RoundParts } from "../replication/parts.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import { readiest } from "../transport/links.js";
-import { type Addressed, ITEM_SLOW_MS } from "./item-calls.js";
-import type { RoundParts } from "./write-round.js";
+import { afterDoubt } from "./doubt.js";
 
 /** Peers with different maps could otherwise pass a request round for ever. */
 export const MAX_HOPS = 3;
-
-/** An earlier attempt may yet take effect, so nothing may reach the origin as a promise that none did. */
-export function afterDoubt<Reply>(
-  call: Pick<Call<unknown, Reply>, "storedNothing">,
-  caller: Waiter<Reply, void>,
-): Waiter<Reply, void> {
-  const fail = (error: RingletError): void => caller.fail(doubtful(error));
-  const turnedAway = (): void => fail(new RingletError("unavailable", "A later attempt was too old to be taken"));
-  return { reply: (reply) => (call.storedNothing?.(reply) ? turnedAway() : caller.reply(reply)), fail };
-}
 
 /** Hands a request to the first live owner, and to the next whenever one fails or lags. The first answer wins. */
 export class Forward<Request extends Addressed, Reply> implements Waiter<Reply> {

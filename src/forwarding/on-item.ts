@@ -1,11 +1,11 @@
 import { RingletError, toRingletError } from "../base/errors.js";
+import type { Addressed } from "../protocol/items.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
-import type { Addressed } from "./item-calls.js";
-import { MAP_WAIT_MS, STALE_MAP } from "./replica.js";
+import { MAP_WAIT_MS, STALE_MAP } from "./generation.js";
 import { forwardByLatest } from "./unstored-map.js";
-import type { RoundParts } from "./write-round.js";
 
 export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
 

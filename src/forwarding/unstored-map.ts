@@ -1,11 +1,11 @@
-import { offerMapCall } from "../gossip/current-map.js";
+import { offerMapCall } from "../protocol/gossip.js";
+import type { Addressed } from "../protocol/items.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type PeerId, rangeAt, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
 import { Forward } from "./forward.js";
-import type { Addressed } from "./item-calls.js";
-import { STALE_MAP } from "./replica.js";
-import type { RoundParts } from "./write-round.js";
+import { STALE_MAP } from "./generation.js";
 
 /** For a peer whose disk would not take the map that a request was routed by: it hands the request to one that has it. */
 export async function forwardByLatest<Request extends Addressed, Reply>(

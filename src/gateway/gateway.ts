@@ -3,7 +3,7 @@ import { RingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { openSession } from "../client/connect.js";
 import { Database } from "../client/database.js";
-import type { Session } from "../forwarding/origin/session.js";
+import type { Session } from "../client/session/session.js";
 import { checkGatewayOptions, type GatewayOptions } from "../server/peer-options.js";
 import { Port } from "../server/port.js";
 import { loadSecurity, type Security } from "../server/security.js";

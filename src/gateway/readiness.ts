@@ -1,6 +1,6 @@
 import { sleep } from "../base/clock.js";
-import type { Session } from "../forwarding/origin/session.js";
-import { readinessCall } from "../peer/readiness.js";
+import type { Session } from "../client/session/session.js";
+import { readinessCall } from "../protocol/status.js";
 import { isUnknownCall } from "../transport/handlers.js";
 
 /** Short of the second that Kubernetes gives a probe. */

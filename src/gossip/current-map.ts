@@ -1,9 +1,8 @@
 import { type Clock, sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { fetchMapCall, offerMapCall } from "../protocol/gossip.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
-import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, nothing, packed } from "../transport/call.js";
 import type { Handlers } from "../transport/handlers.js";
 import type { Link } from "../transport/link.js";
 
@@ -11,25 +10,6 @@ import type { Link } from "../transport/link.js";
 const SLOW_FETCH_MS = 100;
 /** Every frame shows the later epoch again, so without a rest a full disk would be tried as fast as frames come. */
 const REST_AFTER_FAILURE_MS = 500;
-
-const fetchMapCall: Call<void, ClusterMap> = {
-  code: 41,
-  name: "fetch-map",
-  audience: "member",
-  request: nothing,
-  reply: packed(clusterMapSchema),
-};
-
-/** Answered once the receiver has stored this map or a later one. */
-export const offerMapCall: Call<ClusterMap, void> = {
-  code: 42,
-  name: "offer-map",
-  audience: "member",
-  request: packed(clusterMapSchema),
-  reply: nothing,
-  slowMs: 400,
-  timeoutMs: 2000,
-};
 
 interface CurrentMapOptions {
   /** Already stored. */

@@ -1,12 +1,12 @@
 import type { Clock } from "../base/clock.js";
 import type { Log } from "../base/log.js";
 import type { Random } from "../base/random.js";
+import type { Liveness } from "../protocol/gossip.js";
+import { gossipCall, type Rumour } from "../protocol/gossip.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import type { Handlers } from "../transport/handlers.js";
 import type { LinkEvent, Links } from "../transport/links.js";
 import type { CurrentMap } from "./current-map.js";
-import type { Liveness } from "./liveness.js";
-import { gossipCall, type Rumour } from "./messages.js";
 import { type Self, Swim } from "./swim.js";
 
 interface MembershipOptions {

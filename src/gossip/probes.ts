@@ -1,7 +1,7 @@
 import type { Clock } from "../base/clock.js";
+import type { Rumour, Signal } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Awareness, ROUND_MS } from "./awareness.js";
-import type { Rumour, Signal } from "./messages.js";
 import type { Roster } from "./roster.js";
 
 const HELPERS = 3;

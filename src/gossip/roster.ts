@@ -1,6 +1,6 @@
 import { type Random, randomBelow } from "../base/random.js";
+import type { Rumour } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Rumour } from "./messages.js";
 
 /** What is believed of each of the other members, and the ways to choose among them. */
 export class Roster {

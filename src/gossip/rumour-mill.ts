@@ -1,5 +1,5 @@
+import type { Rumour } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Rumour } from "./messages.js";
 
 /** The rest wait for a later message. */
 const MAX_RUMOURS_PER_MESSAGE = 16;

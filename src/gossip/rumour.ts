@@ -1,6 +1,5 @@
-import type { Liveness } from "./liveness.js";
-import type { Rumour } from "./messages.js";
-import { MAX_ACCUSERS } from "./suspicion.js";
+import type { Liveness, Rumour } from "../protocol/gossip.js";
+import { MAX_ACCUSERS } from "../protocol/gossip.js";
 
 export function withLiveness({ id, incarnation, address, release }: Rumour, liveness: Liveness): Rumour {
   return { id, incarnation, liveness, address, release };

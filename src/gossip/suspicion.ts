@@ -1,5 +1,4 @@
-/** The first accuser and two confirmations. More would add nothing but gossip. */
-export const MAX_ACCUSERS = 3;
+import { MAX_ACCUSERS } from "../protocol/gossip.js";
 
 /** Shorter finds a frozen peer sooner; longer lets a stalled one refute. */
 const CONFIRMED_MS = 800;

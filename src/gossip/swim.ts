@@ -1,8 +1,8 @@
 import type { Clock } from "../base/clock.js";
 import { type Random, randomBelow } from "../base/random.js";
+import type { Message, Rumour, Signal } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { Awareness, ROUND_MS } from "./awareness.js";
-import type { Message, Rumour, Signal } from "./messages.js";
 import { Probes } from "./probes.js";
 import { Roster } from "./roster.js";
 import { accusedBy, believe, refute, withLiveness } from "./rumour.js";

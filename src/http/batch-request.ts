@@ -3,9 +3,9 @@ import * as v from "valibot";
 import { NO_BYTES } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { encodeValue } from "../client/values.js";
+import type { ValueKind } from "../model/content.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
 import { type Key, parseNumber } from "../ring/keys.js";
-import type { ValueKind } from "../storage/content.js";
 import { childSources, memberSources } from "./json-source.js";
 
 export const MAX_BATCH_REQUESTS = 1000;

@@ -3,7 +3,7 @@ import { NO_BYTES } from "../base/bytes.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
 import { checkOptions } from "../client/options.js";
-import type { Reading } from "../forwarding/origin/quorum-operations.js";
+import type { Reading } from "../client/session/quorum-operations.js";
 import { type BatchRequest, parseBatch, shareIdempotencyKey } from "./batch-request.js";
 import { readJson } from "./body.js";
 import { conditionsOf } from "./conditions.js";

@@ -4,7 +4,7 @@ import { messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { formatSize } from "../base/units.js";
 import { kindOf } from "../client/sniff.js";
-import type { ValueKind } from "../storage/content.js";
+import type { ValueKind } from "../model/content.js";
 import { JSON_TYPE } from "./replies.js";
 
 /** The body of the request that `response` answers, as a value to store. */

@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { RingletError } from "../base/errors.js";
-import type { Reading, WriteResult } from "../forwarding/origin/quorum-operations.js";
-import type { Content, ValueKind } from "../storage/content.js";
+import type { Reading, WriteResult } from "../client/session/quorum-operations.js";
+import type { Content, ValueKind } from "../model/content.js";
 import { readValue } from "./body.js";
 import { conditionsOf, isCached } from "./conditions.js";
 import { type Endpoint, endpoint } from "./endpoint.js";

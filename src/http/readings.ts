@@ -1,11 +1,11 @@
 import { RingletError } from "../base/errors.js";
 import { ConflictError, checkKnowsAbsence, latestExpiry } from "../client/items.js";
 import type { Row } from "../client/listing/listing.js";
+import type { Reading } from "../client/session/quorum-operations.js";
 import { trueToKind } from "../client/values.js";
-import type { Reading } from "../forwarding/origin/quorum-operations.js";
+import { type Content, NEVER } from "../model/content.js";
 import type { Table } from "../ring/cluster-map.js";
 import { keyAt } from "../ring/keys.js";
-import { type Content, NEVER } from "../storage/content.js";
 import { errorMember, statusOf } from "./replies.js";
 
 const COMMA = Buffer.from(",");

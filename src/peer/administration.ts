@@ -1,13 +1,6 @@
+import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
-import { latestEpochCall, type Topology, topologyCall } from "../forwarding/origin/topology.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
-import type { ClusterMap } from "../ring/cluster-map.js";
-import { createIndex, dropIndex } from "../ring/index-edits.js";
-import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
-import { swapTables } from "../ring/staging.js";
-import { parseTableRequest } from "../ring/table-request.js";
-import type { Call } from "../transport/call.js";
 import {
   alterTableCall,
   createIndexCall,
@@ -15,7 +8,14 @@ import {
   dropIndexCall,
   dropTableCall,
   swapTablesCall,
-} from "./admin-calls.js";
+} from "../protocol/tables.js";
+import { latestEpochCall, type Topology, topologyCall } from "../protocol/topology.js";
+import type { ClusterMap } from "../ring/cluster-map.js";
+import { createIndex, dropIndex } from "../ring/index-edits.js";
+import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
+import { swapTables } from "../ring/staging.js";
+import { parseTableRequest } from "../ring/table-request.js";
+import type { Call } from "../transport/call.js";
 
 export function topologyOf({ maps, membership }: Parts): Topology {
   const map = maps.latest;

@@ -1,27 +1,7 @@
-import * as v from "valibot";
 import { messageOf, RingletError } from "../base/errors.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { type Founded, foundCall, initCall } from "../protocol/joining.js";
 import type { Identity } from "../transport/link.js";
 import { type Dialler, visit } from "./joining.js";
-
-const foundedCodec = packed(v.object({ cluster: v.string(), founder: v.string() }));
-
-export interface Founded {
-  readonly cluster: string;
-  /** The address of the peer that founded it. */
-  readonly founder: string;
-}
-
-export const initCall: Call<void, Founded> = {
-  code: 101,
-  name: "init",
-  audience: "admin",
-  timeoutMs: 15_000,
-  request: nothing,
-  reply: foundedCodec,
-};
-
-const foundCall: Call<void, Founded> = { ...initCall, code: 102, name: "found", audience: "join" };
 
 /**
  * `init` founds a cluster only after every seed has said that it is in none, and always on the seed with the

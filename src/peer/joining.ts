@@ -1,32 +1,11 @@
-import * as v from "valibot";
 import { sleep } from "../base/clock.js";
 import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { type Candidate, joinCall } from "../protocol/joining.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
-import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, packed } from "../transport/call.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint, Link } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
-
-const candidateSchema = v.object({
-  id: v.string(),
-  address: v.string(),
-  zone: v.string(),
-  weight: v.pipe(v.number(), v.finite(), v.gtValue(0)),
-  replace: v.optional(v.string()),
-});
-
-export type Candidate = v.InferOutput<typeof candidateSchema>;
-
-const joinCall: Call<Candidate, ClusterMap> = {
-  code: 100,
-  name: "join",
-  audience: "join",
-  timeoutMs: 20_000,
-  request: packed(candidateSchema),
-  reply: packed(clusterMapSchema),
-};
 
 const RETRY_MS = 100;
 /** How long a peer looks for a cluster before it takes the addresses to be wrong. */

@@ -1,14 +1,14 @@
 import { ERROR_CODES } from "../base/errors.js";
 import { BOUNDS_MS, type Histogram } from "../base/histogram.js";
 import { counter, gauge, type Metric, type Sample } from "../base/metric.js";
-import { copiesCall } from "../forwarding/direct/calls.js";
+import { RELEASE } from "../base/release.js";
+import { copiesCall } from "../protocol/copies.js";
+import type { Report } from "../protocol/status.js";
 import { holdersOf } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import type { Member } from "./member.js";
 import { whyNotReady } from "./readiness.js";
-import { RELEASE } from "./release.js";
 import { MAX_INDEX_LAG_MS, ownReport, problemsOf } from "./status.js";
-import type { Report } from "./status-schema.js";
 
 /** What one peer knows without asking any other, so that a scrape of every peer costs no more than a scrape of each. */
 export async function peerMetrics(member: Member): Promise<Metric[]> {

@@ -1,12 +1,5 @@
+import type { Agreement } from "../agreement/agreement.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
-import { checkMajority, orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
-import type { Rebalancer } from "../rebalance/rebalancer.js";
-import { previewRecovery, recover } from "../rebalance/recovery.js";
-import { gatherTestimony } from "../rebalance/testimony.js";
-import { setRebalance } from "../ring/map-edits.js";
-import { checkPosition } from "../ring/position.js";
-import { serveChange, topologyOf } from "./administration.js";
 import {
   applyCall,
   cancelCall,
@@ -19,7 +12,14 @@ import {
   removeCall,
   splitCall,
   steerCall,
-} from "./operator-calls.js";
+} from "../protocol/operator.js";
+import { checkMajority, orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
+import type { Rebalancer } from "../rebalance/rebalancer.js";
+import { previewRecovery, recover } from "../rebalance/recovery.js";
+import { gatherTestimony } from "../rebalance/testimony.js";
+import { setRebalance } from "../ring/map-edits.js";
+import { checkPosition } from "../ring/position.js";
+import { serveChange, topologyOf } from "./administration.js";
 
 export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer): void {
   const { handlers } = parts;

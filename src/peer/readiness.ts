@@ -1,18 +1,6 @@
-import * as v from "valibot";
-import type { RoundParts } from "../forwarding/write-round.js";
+import type { RoundParts } from "../replication/parts.js";
 import { votersOf } from "../ring/cluster-map.js";
 import { majority } from "../ring/quorum.js";
-import { type Call, nothing, packed } from "../transport/call.js";
-
-/** How a gateway learns whether a peer is ready. */
-export const readinessCall: Call<void, { readonly whyNot?: string | undefined }> = {
-  code: 172,
-  name: "readiness",
-  audience: "client",
-  timeoutMs: 1000,
-  request: nothing,
-  reply: packed(v.object({ whyNot: v.optional(v.string()) })),
-};
 
 /**
  * Why a load balancer should send its requests elsewhere, from what this peer already knows. A range that has lost its

@@ -1,34 +1,18 @@
 import { sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
+import { MAP_WAIT_MS } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import { MAP_WAIT_MS } from "../forwarding/replica.js";
+import { type PeerRepair, type RepairRequest, repairCall, repairHereCall } from "../protocol/repair.js";
 import { witnessesOf } from "../repair/purge.js";
 import type { Repair } from "../repair/repair.js";
 import type { Round } from "../repair/round.js";
 import { type PeerId, tableNamed } from "../ring/cluster-map.js";
-import { type Call, packed } from "../transport/call.js";
-import {
-  type PeerRepair,
-  peerRepairSchema,
-  type RepairRequest,
-  repairCall,
-  repairRequestSchema,
-} from "./repair-calls.js";
 
 /** Past this, the oldest finished repair is forgotten, or a new one is refused as `overloaded`. */
 const MAX_REPAIRS = 16;
 /** A round that a change of the map interrupts is run again. */
 const MAX_ROUNDS = 5;
 const RETRY_MS = 200;
-
-const repairHereCall: Call<RepairRequest, PeerRepair> = {
-  code: 131,
-  name: "repair-here",
-  audience: "member",
-  timeoutMs: 3000,
-  request: packed(repairRequestSchema),
-  reply: packed(peerRepairSchema),
-};
 
 interface Job {
   /** The one under way is last. */

@@ -1,30 +1,26 @@
 import type { Parts } from "../forwarding/parts.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import type { Indexer } from "../indexes/indexer.js";
+import type { IndexReport } from "../protocol/status.js";
+import {
+  type IndexStatus,
+  type MemberStatus,
+  type Report,
+  readinessCall,
+  reportCall,
+  type Status,
+  statusCall,
+} from "../protocol/status.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { moveProblems } from "../rebalance/report.js";
-import type { Indexer } from "../repair/indexes/indexer.js";
-import type { IndexReport } from "../repair/indexes/report.js";
 import type { Repair } from "../repair/repair.js";
 import { repairProblems } from "../repair/report.js";
+import type { RoundParts } from "../replication/parts.js";
 import { availabilityOf } from "../ring/availability.js";
 import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
-import { type Call, nothing, packed } from "../transport/call.js";
-import { statusCall } from "./admin-calls.js";
-import { readinessCall, whyNotReady } from "./readiness.js";
-import { type IndexStatus, type MemberStatus, type Report, reportSchema, type Status } from "./status-schema.js";
-
-const reportCall: Call<void, Report> = {
-  code: 125,
-  name: "report",
-  audience: "member",
-  timeoutMs: 1000,
-  slowMs: 500,
-  request: nothing,
-  reply: packed(reportSchema),
-};
+import { whyNotReady } from "./readiness.js";
 
 /** What a healthy cluster promises of a global index. */
 export const MAX_INDEX_LAG_MS = 1000;

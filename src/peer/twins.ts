@@ -1,18 +1,9 @@
-import * as v from "valibot";
 import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
+import { locateCall } from "../protocol/joining.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { type Call, nothing, packed } from "../transport/call.js";
 import { type Dialler, visit } from "./joining.js";
-
-const locateCall: Call<void, { address?: string | undefined }> = {
-  code: 103,
-  name: "locate",
-  audience: "join",
-  request: nothing,
-  reply: packed(v.object({ address: v.optional(v.string()) })),
-};
 
 /** A frozen or distant member must not hold up a restart for longer than this. */
 const BOOT_WAIT_MS = 300;

@@ -1,4 +1,6 @@
 // The benefit and cost of a plan, and the progress of moves, from what a survey found.
+
+import type { RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
 import { type ClusterMap, newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { listOf } from "../ring/layout.js";
 import { beginPlan, isEmptyPlan, type Plan } from "../ring/planner.js";
@@ -9,7 +11,6 @@ import type { Hit } from "./gauge.js";
 import { groupByRange, rateOf } from "./heat.js";
 import { type Size, type Survey, sizeAt } from "./survey.js";
 import { REST_RATIO } from "./throttle.js";
-import type { RebalancePlan, RebalanceProgress } from "./views.js";
 
 /** What one peer is taken to copy in a second when nothing holds it back: so many small items, or so many bytes. */
 const ITEMS_PER_SECOND = 100_000;

@@ -1,13 +1,13 @@
 import { sleep } from "../base/clock.js";
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import { CATCH_UP_WAIT_MS, catchUpCall } from "../protocol/moves.js";
 import { reconcile } from "../repair/reconcile.js";
+import type { RoundParts } from "../replication/parts.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import { retryDelay } from "./chore.js";
 import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
-import { CATCH_UP_WAIT_MS, catchUpCall } from "./move-calls.js";
 import type { Throttle } from "./throttle.js";
 
 /** Ranges copied at once, as a newcomer and again as a replica that stays. The rest wait their turn. */

@@ -1,8 +1,8 @@
+import type { Agreement } from "../agreement/agreement.js";
+import type { Edit } from "../agreement/change.js";
 import type { Timer } from "../base/clock.js";
 import { hasCode, messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
-import type { Edit } from "../gossip/change.js";
 
 const FIRST_RETRY_MS = 25;
 const MAX_RETRY_MS = 2000;

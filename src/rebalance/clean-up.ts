@@ -1,15 +1,15 @@
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
-import { HINT_PREFIXES } from "../forwarding/hints.js";
-import { STALE_MAP } from "../forwarding/replica.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import { STALE_MAP } from "../forwarding/generation.js";
+import { HINT_PREFIXES } from "../model/key-space.js";
+import { busyCall } from "../protocol/moves.js";
 import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, droppedSpans, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { Chore } from "./chore.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
-import type { Ledger } from "./ledger.js";
-import { busyCall } from "./move-calls.js";
+import type { Ledger } from "./move-reporter.js";
 import type { Throttle } from "./throttle.js";
 
 const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };

@@ -1,13 +1,13 @@
 import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
+import { catchUpCall } from "../protocol/moves.js";
 import { type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import type { Copier } from "./catch-up.js";
 import { retryDelay } from "./chore.js";
 import { leadOf, mayCutOver, rangeOfVersion, versionOf } from "./evidence.js";
-import type { Ledger } from "./ledger.js";
-import { catchUpCall } from "./move-calls.js";
+import type { Ledger } from "./move-reporter.js";
 
 interface Gathering {
   readonly range: Range;

@@ -1,6 +1,6 @@
 import { sleep } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
-import { offerMapCall } from "../gossip/current-map.js";
+import { offerMapCall } from "../protocol/gossip.js";
 import { type ClusterMap, holdersOf, memberById, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { majority } from "../ring/quorum.js";
 import { dialLink } from "../transport/handshake.js";

@@ -1,15 +1,15 @@
+import type { Agreement } from "../agreement/agreement.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
+import type { MoveReport } from "../protocol/moves.js";
+import { moveReportCall } from "../protocol/moves.js";
+import type { Hold } from "../protocol/rebalance-reports.js";
 import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { beginPlan, isEmptyPlan, type Plan, plan } from "../ring/planner.js";
 import { cancelMoves } from "../ring/range-edits.js";
 import { Chore, changeIfDue } from "./chore.js";
 import { blocksRequests } from "./evidence.js";
 import type { Gauged } from "./gauge.js";
-import { moveReportCall } from "./move-calls.js";
-import { planRelief } from "./relief.js";
-import type { MoveReport } from "./report.js";
-import type { Hold } from "./views.js";
+import { planRelief } from "./load-balancing.js";
 
 /** How long a newcomer may be dead or stuck before its moves are cancelled. A restart within it loses no progress. */
 export const PATIENCE_MS = 30_000;

@@ -1,34 +1,14 @@
-// Asks every peer where its requests go and how large its ranges are.
-import * as v from "valibot";
 import { SAMPLE_WINDOW_MS } from "../forwarding/request-sample.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import { gaugeCall, type Question, type Reading } from "../protocol/surveys.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
-import { bytesSchema } from "../ring/map-schema.js";
 import type { Position } from "../ring/position.js";
 import { versionKey } from "../ring/range-edits.js";
 import type { RangeSize } from "../ring/resizing.js";
-import { type Call, packed } from "../transport/call.js";
 import { askLiving } from "./survey.js";
 
 /** Shared among the peers, so that judging a large cluster takes no longer than judging a small one. */
 const MAX_DRAWS = 8192;
-
-const questionSchema = v.object({ draws: v.number(), sizes: v.boolean() });
-const readingSchema = v.object({
-  draws: v.array(v.tuple([bytesSchema, v.number(), v.number()])),
-  sizes: v.array(v.object({ version: v.string(), bytes: v.number(), middle: v.optional(bytesSchema) })),
-});
-type Question = v.InferOutput<typeof questionSchema>;
-type Reading = v.InferOutput<typeof readingSchema>;
-
-const gaugeCall: Call<Question, Reading> = {
-  code: 86,
-  name: "gauge",
-  audience: "member",
-  timeoutMs: 2000,
-  request: packed(questionSchema),
-  reply: packed(readingSchema),
-};
 
 /** One sampled request. */
 export interface Hit {

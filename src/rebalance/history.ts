@@ -1,30 +1,15 @@
-import * as v from "valibot";
 import type { Parts } from "../forwarding/parts.js";
+import type { RebalanceOutcome } from "../protocol/rebalance-reports.js";
+import type { Run } from "../protocol/surveys.js";
 import { rangesOf } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import { imbalance } from "./balance.js";
 import type { Copier } from "./catch-up.js";
 import { noLatencies, p99, sumLatencies } from "./latencies.js";
 import type { LoadTracker } from "./load.js";
-import type { RebalanceOutcome } from "./views.js";
 
 /** Until the cluster has settled, moves that begin this soon after others ended are a further stage of one rebalance. */
 const SAME_RUN_MS = 30_000;
-
-/** One rebalance as one peer saw it. */
-export const runSchema = v.object({
-  fromEpoch: v.number(),
-  toEpoch: v.number(),
-  durationMs: v.number(),
-  imbalanceBefore: v.number(),
-  imbalanceAfter: v.number(),
-  bytes: v.number(),
-  items: v.number(),
-  resting: v.array(v.number()),
-  during: v.array(v.number()),
-});
-
-export type Run = v.InferOutput<typeof runSchema>;
 
 /** What the latest rebalance gained and cost. It is kept in memory: a peer that restarts forgets its part. */
 export class History {

@@ -1,22 +1,12 @@
-import * as v from "valibot";
+import type { Agreement } from "../agreement/agreement.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
+import { hostCall } from "../protocol/moves.js";
 import type { ClusterMap, Member, PeerId } from "../ring/cluster-map.js";
 import { hostAt } from "../ring/failure-domains.js";
 import { nextMap } from "../ring/next-map.js";
-import { type Call, nothing, packed } from "../transport/call.js";
 import { addressOf } from "./admission.js";
 import { Chore, changeIfDue } from "./chore.js";
 import { driversOf } from "./driver.js";
-
-const hostCall: Call<void, string> = {
-  code: 89,
-  name: "host",
-  audience: "member",
-  timeoutMs: 1000,
-  request: nothing,
-  reply: packed(v.string()),
-};
 
 /**
  * Keeps each member's host in the map, where the planner reads it. A peer of release 0.1.0 plans without hosts, and

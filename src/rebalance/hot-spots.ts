@@ -1,4 +1,6 @@
 // Tells a hot item, a hot tenant and a hot range apart, and names the remedy for each. Pure.
+
+import type { HotReport, HotSpot } from "../protocol/hot-report.js";
 import { type ClusterMap, memberById, type PeerId, rangeAt, type Table } from "../ring/cluster-map.js";
 import { type KeyParts, keyAtBoundary } from "../ring/keys.js";
 import { HASH_SPACE, hashOf, type Position, tableIdOf } from "../ring/position.js";
@@ -14,7 +16,6 @@ import {
   rateOf,
   type TableHeat,
 } from "./heat.js";
-import type { HotReport, HotSpot } from "./hot-view.js";
 
 const MAX_RANGES = 10;
 const MAX_KEYS = 3;

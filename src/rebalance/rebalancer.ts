@@ -1,6 +1,11 @@
+import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
-import type { RoundParts } from "../forwarding/write-round.js";
-import type { Agreement } from "../gossip/agreement.js";
+import type { HotReport } from "../protocol/hot-report.js";
+import type { MoveReport } from "../protocol/moves.js";
+import { moveReportCall } from "../protocol/moves.js";
+import type { Hold, RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
+import { type Findings, surveyCall } from "../protocol/surveys.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, memberById, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import { splitByHand } from "../ring/hand-split.js";
 import { beginPlan, isEmptyPlan, isSettled, type Plan } from "../ring/planner.js";
@@ -17,16 +22,12 @@ import { heatOf } from "./heat.js";
 import { History, outcomeOf } from "./history.js";
 import { keepHostsRecorded } from "./hosts.js";
 import { reportHot } from "./hot-spots.js";
-import type { HotReport } from "./hot-view.js";
-import { Ledger } from "./ledger.js";
 import { LoadTracker } from "./load.js";
-import { moveReportCall } from "./move-calls.js";
-import type { MoveReport } from "./report.js";
+import { Ledger } from "./move-reporter.js";
 import { Resizer } from "./resizer.js";
-import { type Findings, type Survey, survey, surveyCall } from "./survey.js";
+import { type Survey, survey } from "./survey.js";
 import { serveTestimony } from "./testimony.js";
 import { Throttle } from "./throttle.js";
-import type { Hold, RebalancePlan, RebalanceProgress } from "./views.js";
 
 /** One peer's part in every change of owners. Each part acts on what the map says, whenever it or liveness changes. */
 export class Rebalancer {

@@ -1,14 +1,14 @@
+import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
-import { offerMapCall } from "../gossip/current-map.js";
+import { offerMapCall } from "../protocol/gossip.js";
+import type { Recovery } from "../protocol/rebalance-reports.js";
 import { type ClusterMap, type Member, type PeerId, type Range, samePeers, votersOf } from "../ring/cluster-map.js";
 import { majority } from "../ring/quorum.js";
 import { scaleOf } from "../ring/range-weight.js";
 import { damagedIndexes, lossesWithout, rebuildIndex, recoverMap } from "../ring/recovery-edits.js";
 import { addressOf } from "./admission.js";
 import { gatherTestimony } from "./testimony.js";
-import type { Recovery } from "./views.js";
 
 /** The lost may have decided epochs that no survivor saw. A client that knows one of those must still take ours. */
 const EPOCH_LEAP = 10_000;

@@ -1,5 +1,5 @@
-import type { RoundParts } from "../forwarding/write-round.js";
-import type { Agreement } from "../gossip/agreement.js";
+import type { Agreement } from "../agreement/agreement.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
 import { withTables } from "../ring/next-map.js";
 import { beginPlan } from "../ring/planner.js";
@@ -9,7 +9,7 @@ import { planResizing, resize } from "../ring/resizing.js";
 import { Chore, changeIfDue } from "./chore.js";
 import { type Driver, driversOf } from "./driver.js";
 import { type Gauged, gauge } from "./gauge.js";
-import { warmRanges } from "./relief.js";
+import { warmRanges } from "./load-balancing.js";
 
 export const RESIZE_EVERY_MS = 10_000;
 /** After a split, the halves are measured soon: they may need splitting again, and their recorded sizes are guesses. */

@@ -1,34 +1,13 @@
-import * as v from "valibot";
+import type * as v from "valibot";
 import type { Parts } from "../forwarding/parts.js";
+import { type Findings, type sizeSchema, surveyCall } from "../protocol/surveys.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { spanSchema } from "../ring/map-schema.js";
 import type { Span } from "../ring/position.js";
-import { type Call, packed } from "../transport/call.js";
-import { runSchema } from "./history.js";
-import { moveReportSchema } from "./report.js";
-
-const sizeSchema = v.object({ bytes: v.number(), count: v.number() });
-const findingsSchema = v.object({
-  /** Of its copy of each span asked about. */
-  sizes: v.array(sizeSchema),
-  isBusy: v.boolean(),
-  report: moveReportSchema,
-  run: v.optional(runSchema),
-});
+import type { Call } from "../transport/call.js";
 
 export type Size = v.InferOutput<typeof sizeSchema>;
-export type Findings = v.InferOutput<typeof findingsSchema>;
 /** By the peers that answered. */
 export type Survey = ReadonlyMap<PeerId, Findings>;
-
-export const surveyCall: Call<readonly Span[], Findings> = {
-  code: 84,
-  name: "survey",
-  audience: "member",
-  timeoutMs: 2000,
-  request: packed<readonly Span[]>(v.array(spanSchema)),
-  reply: packed(findingsSchema),
-};
 
 export function survey(
   parts: Parts,

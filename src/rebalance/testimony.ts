@@ -1,30 +1,12 @@
-// Who is still there, by asking and not by gossip alone, which takes seconds to learn of a death.
-import * as v from "valibot";
 import { sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
-import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { type Testimony, testifyCall } from "../protocol/moves.js";
+import type { PeerId } from "../ring/cluster-map.js";
 
 /** How long a silent member may take to be declared dead. With one more call, it fits in an operator's 10 s. */
 const VERDICT_WAIT_MS = 6000;
 const RETRY_MS = 100;
-
-interface Testimony {
-  readonly map: ClusterMap;
-  /** The members that it does not believe dead. */
-  readonly living: readonly PeerId[];
-}
-
-const testifyCall: Call<void, Testimony> = {
-  code: 85,
-  name: "testify",
-  audience: "member",
-  timeoutMs: 3000,
-  request: nothing,
-  reply: packed<Testimony>(v.object({ map: clusterMapSchema, living: v.array(v.string()) })),
-};
 
 export function serveTestimony(parts: Parts): void {
   parts.handlers.serve(testifyCall, () => testify(parts));

@@ -1,11 +1,11 @@
 import { sleep } from "../base/clock.js";
+import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import { STALE_MAP } from "../forwarding/replica.js";
+import { busyCall } from "../protocol/moves.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { RangeVersion } from "../ring/range-edits.js";
 import { rangeOfVersion } from "./evidence.js";
 import type { LoadTracker } from "./load.js";
-import { busyCall } from "./move-calls.js";
 
 /** While either end serves requests, a page is followed by a rest this many times as long as it took. */
 export const REST_RATIO = 5;

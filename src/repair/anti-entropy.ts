@@ -1,5 +1,5 @@
 import { sleep } from "../base/clock.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
 import { rangesHeldBy } from "./fingerprints.js";
 import { Round } from "./round.js";

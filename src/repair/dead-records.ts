@@ -1,10 +1,11 @@
 // Finding deleted and expired records by the store's sums, without reading the segments that have none.
 import { nextTurn } from "../base/clock.js";
+import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import type { Parts } from "../forwarding/parts.js";
+import type { StoredItem } from "../model/record.js";
 import type { Span } from "../ring/position.js";
-import { MAX_PAGE_ITEMS, pageOf } from "../storage/paging.js";
-import type { StoredItem } from "../storage/store.js";
-import type { Summary } from "../storage/sums.js";
+import { pageOf } from "../storage/paging.js";
+import type { Summary } from "../storage/range-digest.js";
 import { piecesOf } from "./pages.js";
 
 /** A summary reads the segments in which something has expired, so one turn of the event loop gets only this many. */

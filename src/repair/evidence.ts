@@ -1,13 +1,20 @@
-import { hintSpan } from "../forwarding/hints.js";
-import { MAP_WAIT_MS, rangeOfGeneration } from "../forwarding/replica.js";
-import type { Owner } from "../forwarding/strong/owner.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import { MAP_WAIT_MS, rangeOfGeneration } from "../forwarding/generation.js";
+import { hintSpan } from "../model/key-space.js";
+import { liveUntil } from "../model/record.js";
+import {
+  type EvidenceRequest,
+  fenceCall,
+  levelCall,
+  type RangeName,
+  type Survey,
+  surveyCall,
+} from "../protocol/purge.js";
+import type { RoundParts } from "../replication/parts.js";
+import type { Owner } from "../replication/strong/owner.js";
 import { type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
-import { liveUntil } from "../storage/record.js";
 import { pagesWithDead, summariesOf } from "./dead-records.js";
-import { type EvidenceRequest, fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
-import { isAtRest, type RangeName } from "./purge-level.js";
+import { isAtRest } from "./purge-level.js";
 import { Round } from "./round.js";
 
 /** In one purge, so that expiring them does not hold it up. The rest wait for the next. */

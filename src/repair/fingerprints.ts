@@ -1,24 +1,8 @@
-// The first question of a round: one number for all the ranges that two peers share.
-import * as v from "valibot";
+import { MAP_WAIT_MS } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import { MAP_WAIT_MS } from "../forwarding/replica.js";
-import { REPLICA_TIMEOUT_MS } from "../forwarding/replica-calls.js";
+import { fingerprintsCall } from "../protocol/reconcile.js";
 import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
-import { addDigests } from "../storage/sums.js";
-import { type Call, packed } from "../transport/call.js";
-
-const requestSchema = v.object({ epoch: v.number(), fingerprint: v.number() });
-/** Null if the two are in step. Otherwise each shared range's start, generation and fingerprint. */
-const replySchema = v.nullable(v.array(v.tuple([v.string(), v.number(), v.number()])));
-
-const fingerprintsCall: Call<v.InferOutput<typeof requestSchema>, v.InferOutput<typeof replySchema>> = {
-  code: 63,
-  name: "fingerprints",
-  audience: "member",
-  timeoutMs: REPLICA_TIMEOUT_MS,
-  request: packed(requestSchema),
-  reply: packed(replySchema),
-};
+import { addDigests } from "../storage/range-digest.js";
 
 export function rangesHeldBy(map: ClusterMap, ...peers: PeerId[]): Range[] {
   return rangesOf(map).filter(({ replicas }) => peers.every((peer) => replicas.includes(peer)));

@@ -1,22 +1,20 @@
 import { nextTurn, sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
-import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../forwarding/hints.js";
-import { MAP_WAIT_MS } from "../forwarding/replica.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import { MAX_PAGE_BYTES } from "../base/limits.js";
+import { MAP_WAIT_MS } from "../forwarding/generation.js";
+import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../model/key-space.js";
+import type { StoredItem } from "../model/record.js";
+import { deliverCall, deliverToSomeCall } from "../protocol/reconcile.js";
+import type { RoundParts } from "../replication/parts.js";
 import { droppedSpans, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
-import { MAX_PAGE_BYTES, pageOf } from "../storage/paging.js";
-import type { StoredItem } from "../storage/store.js";
+import { pageOf } from "../storage/paging.js";
 import { STALLED } from "../transport/links.js";
 import { changeEach, mergePage, rangeOf } from "./pages.js";
-import { deliverCall } from "./reconcile-calls.js";
 
 const TICK_MS = 200;
 const REST_AFTER_FAILURE_MS = 1000;
-
-/** As `deliver`, when some replica is left out: the receiver then owes a round. */
-const deliverToSomeCall = { ...deliverCall, code: 64, name: "deliver-to-some" };
 
 /** Hands hints to the current holders of their ranges. While those are away, it reads nothing. */
 export class HintDelivery {

@@ -1,14 +1,14 @@
 // Reading and merging records a page at a time, under one generation.
 import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
+import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/replica.js";
+import type { StoredItem } from "../model/record.js";
+import type { Delivery, Scope } from "../protocol/reconcile.js";
 import { holdersOf, type PurgeLevel, type Range } from "../ring/cluster-map.js";
 import { contains, type Position, type Span } from "../ring/position.js";
 import { pageOf, type StoredPage } from "../storage/paging.js";
-import type { StoredItem } from "../storage/store.js";
 import { mayPurge } from "./purge-level.js";
-import type { Delivery, Scope } from "./reconcile-calls.js";
 
 const BACKOFF_MS = 20;
 /** After this many, the store's `overloaded` is passed on. */

@@ -1,15 +1,10 @@
 // What a purge may erase, and its two changes to the map.
+
+import { decodeStrong, highestTimeOf, isStrong, liveUntil, type RecordBytes } from "../model/record.js";
+import type { RangeName } from "../protocol/purge.js";
 import type { ClusterMap, PurgeLevel, Range } from "../ring/cluster-map.js";
 import { editRanges, withTables } from "../ring/next-map.js";
-import type { Position } from "../ring/position.js";
 import { versionKey } from "../ring/range-edits.js";
-import { decodeStrong, highestTimeOf, isStrong, liveUntil, type RecordBytes } from "../storage/record.js";
-
-/** A range as evidence names it. One whose end changes gets a new generation. */
-export interface RangeName {
-  readonly start: Position;
-  readonly generation: number;
-}
 
 export interface Marking extends RangeName {
   readonly mark: number;

@@ -1,15 +1,22 @@
+import type { Agreement } from "../agreement/agreement.js";
 import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { Agreement } from "../gossip/agreement.js";
+import { highestCredibleTime } from "../model/stamp.js";
+import {
+  type EvidenceRequest,
+  fenceCall,
+  levelCall,
+  type RangeName,
+  type Survey,
+  surveyCall,
+} from "../protocol/purge.js";
 import { type ClusterMap, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
-import { highestCredibleTime } from "../storage/stamp.js";
 import type { Call } from "../transport/call.js";
 import type { Evidence } from "./evidence.js";
 import { LoneClock } from "./lone-clock.js";
-import { type EvidenceRequest, fenceCall, levelCall, type Survey, surveyCall } from "./purge-calls.js";
-import { isAtRest, type Marking, type RangeName, raiseMarks, recordPurge } from "./purge-level.js";
+import { isAtRest, type Marking, raiseMarks, recordPurge } from "./purge-level.js";
 
 const SURVEY_MS = 10_000;
 /** Each purge makes the requests in flight retry, twice. */

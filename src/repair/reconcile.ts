@@ -1,13 +1,10 @@
 import { nextTurn } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
+import { MAX_PAGE_ITEMS } from "../base/limits.js";
+import { MAP_WAIT_MS } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import { MAP_WAIT_MS } from "../forwarding/replica.js";
-import type { PeerId } from "../ring/cluster-map.js";
-import type { Position, Span } from "../ring/position.js";
-import { MAX_PAGE_ITEMS, pageOf } from "../storage/paging.js";
-import { digestOf } from "../storage/record.js";
-import type { StoredItem } from "../storage/store.js";
-import { bytesOf, drain, mergePage, piecesOf, rangeOf, readUnpurged } from "./pages.js";
+import type { StoredItem } from "../model/record.js";
+import { digestOf } from "../model/record.js";
 import {
   type Answer,
   compareCall,
@@ -16,7 +13,11 @@ import {
   offerCall,
   type Scope,
   type Tally,
-} from "./reconcile-calls.js";
+} from "../protocol/reconcile.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import type { Position, Span } from "../ring/position.js";
+import { pageOf } from "../storage/paging.js";
+import { bytesOf, drain, mergePage, piecesOf, rangeOf, readUnpurged } from "./pages.js";
 
 export interface ReconcileOptions extends Scope {
   readonly peer: PeerId;

@@ -1,7 +1,8 @@
-import { HINT_SPAN, hintSpan } from "../forwarding/hints.js";
-import type { Owner } from "../forwarding/strong/owner.js";
-import type { RoundParts } from "../forwarding/write-round.js";
-import type { Agreement } from "../gossip/agreement.js";
+import type { Agreement } from "../agreement/agreement.js";
+import { HINT_SPAN, hintSpan } from "../model/key-space.js";
+import type { RepairReport } from "../protocol/repair.js";
+import type { RoundParts } from "../replication/parts.js";
+import type { Owner } from "../replication/strong/owner.js";
 import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
 import { tableSpan } from "../ring/position.js";
 import { AntiEntropy } from "./anti-entropy.js";
@@ -9,9 +10,8 @@ import { Evidence } from "./evidence.js";
 import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
 import { HintDelivery } from "./hint-delivery.js";
 import { Purge, witnessesOf } from "./purge.js";
-import type { RepairReport } from "./report.js";
 import { Round } from "./round.js";
-import { Sweep } from "./sweep.js";
+import { Sweep } from "./tombstone-collector.js";
 
 /** All that a peer does to heal its data unasked: hints, anti-entropy and purges. */
 export class Repair {

@@ -1,23 +1,4 @@
-import * as v from "valibot";
-
-export const repairReportSchema = v.object({
-  /** Keys with a hint that this peer has yet to deliver. */
-  hints: v.number(),
-  /** Those of them that are sloppy writes, which no replica may have. */
-  standInCopies: v.number(),
-  /** As far as this peer can know, every replica of its ranges has every acknowledged write. */
-  caughtUp: v.boolean(),
-  /** Why the latest round was incomplete, while another is owed. */
-  failure: v.optional(v.string()),
-  /** Deleted and expired items that still take up space here. */
-  unpurged: v.number(),
-  /** The members without whose word those cannot be purged. */
-  purgeWaitsFor: v.array(v.string()),
-  /** This peer's id. */
-  peer: v.string(),
-});
-
-export type RepairReport = v.InferOutput<typeof repairReportSchema>;
+import type { RepairReport } from "../protocol/repair.js";
 
 /** Why this report rules out `healthy`. A sentence that is not about the reporting peer is the same from all. */
 export function repairProblems(report: RepairReport, addressOf: (id: string) => string): string[] {

@@ -2,7 +2,7 @@
 import { hasCode, RingletError, toRingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { RoundParts } from "../forwarding/write-round.js";
+import type { RoundParts } from "../replication/parts.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { differingRanges } from "./fingerprints.js";
 import { reconcile } from "./reconcile.js";

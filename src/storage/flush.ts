@@ -5,7 +5,7 @@ import type { Log } from "../base/log.js";
 import type { Position } from "../ring/position.js";
 import type { Base, Disk, TableChanges } from "./disk.js";
 import { type Pace, paceOf, restMs } from "./flush-pace.js";
-import type { Segment } from "./segment.js";
+import type { Segment } from "./merkle-leaf.js";
 import { SEGMENT_PREFIX, type SyncedItems } from "./synced-items.js";
 
 const CHECKPOINT_KEY = "checkpoint";

@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { Reader, Writer } from "../base/bytes.js";
+import type { RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
-import type { RecordBytes } from "./record.js";
 
 /*
  * A journal file is a run of frames, one for each synced batch.

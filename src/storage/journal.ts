@@ -2,12 +2,12 @@ import type { Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import type { RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 import type { JournalFiles } from "./disk.js";
 import { finishFrame, recordAt, startFrame, writeEntry } from "./frame.js";
-import { ENTRY_WEIGHT } from "./layer.js";
-import type { RecordBytes } from "./record.js";
-import { shareOf } from "./sums.js";
+import { ENTRY_WEIGHT } from "./memtable.js";
+import { shareOf } from "./range-digest.js";
 import type { Change } from "./synced-items.js";
 
 const RETRY_MS = 500;

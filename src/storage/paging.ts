@@ -1,9 +1,7 @@
+import { MAX_PAGE_BYTES, MAX_PAGE_ITEMS } from "../base/limits.js";
+import type { StoredItem } from "../model/record.js";
 import { remainderOf, type Span, successor } from "../ring/position.js";
-import type { Store, StoredItem } from "./store.js";
-
-/** One page is read in one turn of the event loop. */
-export const MAX_PAGE_ITEMS = 1024;
-export const MAX_PAGE_BYTES = 512 * 1024;
+import type { Store } from "./store.js";
 
 export interface StoredPage {
   readonly items: readonly StoredItem[];

@@ -1,12 +1,12 @@
 import { Reader } from "../base/bytes.js";
 import { hasCode, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { checkRecord } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 import type { Disk } from "./disk.js";
 import { readCheckpoint } from "./flush.js";
 import { forEachEntry, hasHeaderAfter, readFrames } from "./frame.js";
-import { Overlay } from "./overlay.js";
-import { checkRecord } from "./record.js";
+import { Overlay } from "./memtables.js";
 import type { StoreLimits } from "./store-limits.js";
 import { MAX_POSITION_BYTES, SyncedItems } from "./synced-items.js";
 

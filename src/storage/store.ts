@@ -2,17 +2,16 @@ import { Buffer } from "node:buffer";
 import { type Clock, nextTurn, sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { mergeRecords, type RecordBytes, type StoredItem } from "../model/record.js";
 import { type Position, type Span, successor } from "../ring/position.js";
 import type { Disk } from "./disk.js";
 import { hashesAt, indexHash } from "./entry-index.js";
 import { Flusher } from "./flush.js";
-import type { Derived } from "./index-entries.js";
+import { LullWatch } from "./idle-watch.js";
 import { diskFailure, Journal, type Waiter } from "./journal.js";
-import { LullWatch } from "./lull.js";
-import { mergeRecords, type RecordBytes } from "./record.js";
+import type { Summary, Totals } from "./range-digest.js";
 import { replay } from "./replay.js";
 import { DEFAULT_LIMITS, type StoreLimits } from "./store-limits.js";
-import type { Summary, Totals } from "./sums.js";
 import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
 
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
@@ -33,11 +32,6 @@ export interface ScanOptions {
   /** Of positions and records. The first entry may exceed it. */
   readonly maxBytes?: number | undefined;
   readonly reverse?: boolean | undefined;
-}
-
-export interface StoredItem {
-  readonly position: Position;
-  readonly record: RecordBytes;
 }
 
 /** One peer's records. Every read but `latest` shows only what a crash cannot take back. */
@@ -379,3 +373,6 @@ export class Store {
 function closedError(): RingletError {
   return new RingletError("unavailable", "This peer has stopped");
 }
+
+/** A record to write, or `undefined` to drop the key. */
+export type Derived = readonly [Position, RecordBytes | undefined];

@@ -1,10 +1,10 @@
+import type { RecordBytes } from "../model/record.js";
 import type { Position, Span } from "../ring/position.js";
 import type { Base, Visitor } from "./disk.js";
-import type { Overlay } from "./overlay.js";
-import type { RecordBytes } from "./record.js";
-import { Segment, startsSegment } from "./segment.js";
-import { SegmentList } from "./segment-list.js";
-import { type Share, type Summary, Sums, shareOf, type Totals } from "./sums.js";
+import type { Overlay } from "./memtables.js";
+import { Segment, startsSegment } from "./merkle-leaf.js";
+import { SegmentList } from "./merkle-leaves.js";
+import { type Share, type Summary, Sums, shareOf, type Totals } from "./range-digest.js";
 
 export const MAX_POSITION_BYTES = 1800;
 const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);

@@ -1,9 +1,9 @@
 import type { Reader } from "../base/bytes.js";
 import { sleep } from "../base/clock.js";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
+import { Intake, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./admission-control.js";
 import { type Audience, type Call, type Codec, pack } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
-import { Intake, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./intake.js";
 import type { Endpoint, Link, Waiter } from "./link.js";
 import type { Socket } from "./network.js";
 import { audiencesOf, notAllowed } from "./roles.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Turns } from "../../src/forwarding/origin/turns.js";
+import { Turns } from "../../src/client/session/turns.js";
 import { simulate } from "../sim/cluster.js";
 
 const PEERS = ["a", "b", "c"];

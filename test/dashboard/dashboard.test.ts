@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, expect } from "vitest";
-import { startCluster, type TestCluster } from "../../src/testing/index.js";
+import { startCluster, type TestCluster } from "../../src/tools/testing/index.js";
 import { hasBrowser, launch, openTab, test } from "./browser.js";
 
 const MARKUP = '<img src=x onerror="document.title=1"></td><b>';

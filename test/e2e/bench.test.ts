@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { credentialsIn } from "../security/fixtures.js";
+import { credentialsIn } from "../server/security/fixtures.js";
 import { expectRefusal, test } from "./fixtures.js";
 import { until } from "./harness.js";
 

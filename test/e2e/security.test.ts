@@ -1,6 +1,6 @@
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { credentialsIn } from "../security/fixtures.js";
+import { credentialsIn } from "../server/security/fixtures.js";
 import { Sandbox } from "./harness.js";
 
 test("a secured peer and its gateway, from the command line", async () => {

@@ -1,7 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { appendFile } from "node:fs/promises";
 import { expect } from "vitest";
-import { backUp } from "../../src/transfer/backup.js";
+import { backUp } from "../../src/tools/transfer/backup.js";
 import { expectRefusal, items, test } from "./fixtures.js";
 import type { Sandbox } from "./harness.js";
 

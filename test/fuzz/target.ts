@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import type { Database } from "../../src/client/database.js";
-import { entryOfLine, lineOf } from "../../src/transfer/json-lines.js";
+import { entryOfLine, lineOf } from "../../src/tools/transfer/json-lines.js";
 import { pack } from "../../src/transport/call.js";
 import type { Channel } from "../../src/transport/network.js";
 import { type Sim, simulate } from "../sim/cluster.js";

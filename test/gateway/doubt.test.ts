@@ -1,7 +1,7 @@
 // Whatever passes a write on must not let "nothing was stored" speak for an earlier attempt that got no answer.
 import { expect, test } from "vitest";
-import { putCall } from "../../src/forwarding/item-calls.js";
 import { relayingTo } from "../../src/gateway/relay.js";
+import { putCall } from "../../src/protocol/items.js";
 import { simulate } from "../sim/cluster.js";
 import { intercept } from "../sim/frames.js";
 

@@ -1,6 +1,6 @@
+import { Agreement } from "../../src/agreement/agreement.js";
 import { silentLog as log } from "../../src/base/log.js";
 import { seededRandom } from "../../src/base/random.js";
-import { Agreement } from "../../src/gossip/agreement.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
 import { Membership } from "../../src/gossip/membership.js";
 import type { ClusterMap, MemberState } from "../../src/ring/cluster-map.js";

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connect as connectTls } from "node:tls";
 import { expect, test } from "vitest";
-import { credentialsIn } from "../security/fixtures.js";
 import { call, sandbox, wire } from "../server/peers.js";
+import { credentialsIn } from "../server/security/fixtures.js";
 
 const { start, newDir } = sandbox();
 const { address } = await start();

@@ -1,9 +1,9 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { voteCall } from "../../src/gossip/votes.js";
+import { catchUpCall, finishedCall } from "../../src/protocol/moves.js";
+import { deliverCall, offerCall } from "../../src/protocol/reconcile.js";
+import { voteCall } from "../../src/protocol/votes.js";
 import { COPY_SLOTS, Copier } from "../../src/rebalance/catch-up.js";
 import { PATIENCE_MS } from "../../src/rebalance/driver.js";
-import { catchUpCall, finishedCall } from "../../src/rebalance/move-calls.js";
-import { deliverCall, offerCall } from "../../src/repair/reconcile-calls.js";
 import { rangesOf, votersOf } from "../../src/ring/cluster-map.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { intercept, REPLY } from "../sim/frames.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { offerMapCall } from "../../src/gossip/current-map.js";
-import { finishedCall } from "../../src/rebalance/move-calls.js";
+import { offerMapCall } from "../../src/protocol/gossip.js";
+import { finishedCall } from "../../src/protocol/moves.js";
 import { RESIZE_EVERY_MS } from "../../src/rebalance/resizer.js";
 import { rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { shares } from "../../src/ring/planner.js";

@@ -1,7 +1,7 @@
 // Keeps a data directory and a backup as this release writes them.
 import { cpSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { RELEASE } from "../../src/peer/release.js";
+import { RELEASE } from "../../src/base/release.js";
 import { Sandbox, until } from "../e2e/harness.js";
 import { BATCHES, fill } from "./contents.js";
 

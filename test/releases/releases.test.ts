@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect } from "../../src/index.js";
 import { launchPeer } from "../../src/server/start-peer.js";
-import { restore } from "../../src/transfer/restore.js";
+import { restore } from "../../src/tools/transfer/restore.js";
 import { BATCHES } from "./contents.js";
 
 const RELEASES = readdirSync(import.meta.dirname).filter((name) => /^\d/.test(name));

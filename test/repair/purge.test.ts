@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { RingletError } from "../../src/base/errors.js";
-import { replicaWriteCall } from "../../src/forwarding/replica-calls.js";
-import { deliverCall } from "../../src/repair/reconcile-calls.js";
+import { encodePlain } from "../../src/model/record.js";
+import { deliverCall } from "../../src/protocol/reconcile.js";
+import { replicaWriteCall } from "../../src/protocol/replicas.js";
 import { holdersOf, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { editRanges } from "../../src/ring/next-map.js";
 import { contains } from "../../src/ring/position.js";
 import { withMerges, withSplits } from "../../src/ring/range-edits.js";
-import { encodePlain } from "../../src/storage/record.js";
 import { moving, operatorOf } from "../rebalance/stories.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { withoutRepair } from "../sim/frames.js";

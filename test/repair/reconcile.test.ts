@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { randomBelow } from "../../src/base/random.js";
+import { TOMBSTONE } from "../../src/model/content.js";
+import { encodePlain } from "../../src/model/record.js";
 import { type ReconcileOptions, reconcile } from "../../src/repair/reconcile.js";
 import { contains } from "../../src/ring/position.js";
-import { TOMBSTONE } from "../../src/storage/content.js";
-import { encodePlain } from "../../src/storage/record.js";
 import { splitRanges } from "../ring/single-edits.js";
 import { type SimOptions, simulate } from "../sim/cluster.js";
 import { rangeOfKey } from "./stories.js";

@@ -1,11 +1,11 @@
 import { RingletError } from "../../src/base/errors.js";
 import type { Database } from "../../src/client/database.js";
-import { HINT_SPAN } from "../../src/forwarding/hints.js";
-import type { Session } from "../../src/forwarding/origin/session.js";
-import type { Scope } from "../../src/repair/reconcile-calls.js";
+import type { Session } from "../../src/client/session/session.js";
+import { HINT_SPAN } from "../../src/model/key-space.js";
+import { encodePlain } from "../../src/model/record.js";
+import type { Scope } from "../../src/protocol/reconcile.js";
 import { holdersOf, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { positionOf, tableSpan } from "../../src/ring/position.js";
-import { encodePlain } from "../../src/storage/record.js";
 import type { Sim } from "../sim/cluster.js";
 
 export const ABC = ["a", "b", "c"];

@@ -1,10 +1,10 @@
 // Backups taken among the faults.
 import { isTransient, toRingletError } from "../../src/base/errors.js";
-import { answerOf, union } from "../../src/chaos/documents.js";
-import { describePlace, type Operation } from "../../src/chaos/history.js";
-import type { Workload } from "../../src/chaos/workload.js";
 import type { Database } from "../../src/client/database.js";
-import { backUp } from "../../src/transfer/backup.js";
+import { answerOf, union } from "../../src/tools/chaos/documents.js";
+import { describePlace, type Operation } from "../../src/tools/chaos/history.js";
+import type { Workload } from "../../src/tools/chaos/workload.js";
+import { backUp } from "../../src/tools/transfer/backup.js";
 import type { Stage } from "./stage.js";
 
 const MOST_BACKUPS = 4;

@@ -1,10 +1,10 @@
 import { sleep } from "../../src/base/clock.js";
-import { answerOf } from "../../src/chaos/documents.js";
-import { type Action, keyOf } from "../../src/chaos/history.js";
-import type { Subject } from "../../src/chaos/recorder.js";
-import { type TableKind, WORKLOAD_TABLES } from "../../src/chaos/tables.js";
-import type { Workload } from "../../src/chaos/workload.js";
 import type { Database } from "../../src/client/database.js";
+import { answerOf } from "../../src/tools/chaos/documents.js";
+import { type Action, keyOf } from "../../src/tools/chaos/history.js";
+import type { Subject } from "../../src/tools/chaos/recorder.js";
+import { type TableKind, WORKLOAD_TABLES } from "../../src/tools/chaos/tables.js";
+import type { Workload } from "../../src/tools/chaos/workload.js";
 import type { Stage } from "./stage.js";
 
 const BALLAST_BYTES = 300;

@@ -1,10 +1,10 @@
 // Several peers are destroyed at once, often a majority, and the operator gives them up with `recover`.
 import { silentLog } from "../../src/base/log.js";
-import { describePlace, type Operation, type Place } from "../../src/chaos/history.js";
-import type { Recovery } from "../../src/rebalance/views.js";
+import { digestOf, mergeRecords, type RecordBytes } from "../../src/model/record.js";
+import type { Recovery } from "../../src/protocol/rebalance-reports.js";
 import { type ClusterMap, holdersOf, rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
-import { digestOf, mergeRecords, type RecordBytes } from "../../src/storage/record.js";
 import { Store } from "../../src/storage/store.js";
+import { describePlace, type Operation, type Place } from "../../src/tools/chaos/history.js";
 import { CHANGES, operatorOf, stayingOf } from "./changes.js";
 import type { SimDisk } from "./disk.js";
 import { FAULTS } from "./faults.js";

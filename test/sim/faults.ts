@@ -1,7 +1,7 @@
 // What befalls machines and networks. Each strikes at once, arranges its own end, and says what it did.
 import { Reader } from "../../src/base/bytes.js";
-import { replicaWriteCall } from "../../src/forwarding/replica-calls.js";
-import { fencedCall } from "../../src/forwarding/strong/fence.js";
+import { replicaWriteCall } from "../../src/protocol/replicas.js";
+import { fencedCall } from "../../src/protocol/strong-replicas.js";
 import { bodiesOf } from "./frames.js";
 import type { Fate, Frame } from "./network.js";
 import type { Stage } from "./stage.js";

@@ -1,7 +1,7 @@
 // The faults that the simulator led to, each as a story, which keeps its meaning when the code changes.
 import { expect, test } from "vitest";
 import { Reader } from "../../src/base/bytes.js";
-import { fencedCall } from "../../src/forwarding/strong/fence.js";
+import { fencedCall } from "../../src/protocol/strong-replicas.js";
 import { operatorOf } from "../rebalance/stories.js";
 import { simulate } from "./cluster.js";
 import { bodiesOf, codeOf, intercept } from "./frames.js";

@@ -1,11 +1,11 @@
 import { randomId } from "../../src/base/random.js";
-import { WORKLOAD_INDEXES, WORKLOAD_TABLES } from "../../src/chaos/tables.js";
 import { savedIdentity, savedMap } from "../../src/peer/saved-state.js";
 import type { ClusterMap } from "../../src/ring/cluster-map.js";
 import { createIndex, markBuilt } from "../../src/ring/index-edits.js";
 import { createTable, foundMap } from "../../src/ring/map-edits.js";
 import type { TableRequest } from "../../src/ring/table-request.js";
 import type { Store } from "../../src/storage/store.js";
+import { WORKLOAD_INDEXES, WORKLOAD_TABLES } from "../../src/tools/chaos/tables.js";
 import { SimDisk } from "./disk.js";
 import type { Stage } from "./stage.js";
 

@@ -1,6 +1,6 @@
 // To print the figures: FIGURES=1 npx vitest run test/sim/messages.test.ts
 import { expect, test } from "vitest";
-import { copiesCall } from "../../src/forwarding/direct/calls.js";
+import { copiesCall } from "../../src/protocol/copies.js";
 import { FAILURE, REPLY } from "../../src/transport/frames.js";
 import { type Sim, simulate } from "./cluster.js";
 import { messagesOf } from "./frames.js";

@@ -1,8 +1,9 @@
 // What must come true, unaided, once the faults have ended.
-import { describeViolation, type Place } from "../../src/chaos/history.js";
-import { checkConverged } from "../../src/chaos/judge.js";
-import { HINT_SPAN } from "../../src/forwarding/hints.js";
+
+import { HINT_SPAN } from "../../src/model/key-space.js";
 import { holdersOf, isStaying, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
+import { describeViolation, type Place } from "../../src/tools/chaos/history.js";
+import { checkConverged } from "../../src/tools/chaos/judge.js";
 import { operatorOf } from "./changes.js";
 import type { Sim } from "./cluster.js";
 import type { Stage } from "./stage.js";

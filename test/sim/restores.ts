@@ -1,7 +1,7 @@
 // A restore over tables that hold other items. However it ends, the tables are all the old or all the new.
 import { hasCode, isTransient, RingletError, toRingletError } from "../../src/base/errors.js";
-import { WORKLOAD_TABLES } from "../../src/chaos/tables.js";
-import { restore } from "../../src/transfer/restore.js";
+import { WORKLOAD_TABLES } from "../../src/tools/chaos/tables.js";
+import { restore } from "../../src/tools/transfer/restore.js";
 import { type Backup, readTables } from "./backups.js";
 import { FAULTS } from "./faults.js";
 import { insist, untilHealthy } from "./recovery.js";

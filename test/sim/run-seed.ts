@@ -1,9 +1,9 @@
 import { crc32 } from "node:zlib";
-import { PeerClocks } from "../../src/chaos/clocks.js";
-import { describeViolation, type Operation } from "../../src/chaos/history.js";
-import { judge } from "../../src/chaos/judge.js";
-import { Workload } from "../../src/chaos/workload.js";
 import type { Database } from "../../src/client/database.js";
+import { PeerClocks } from "../../src/tools/chaos/clocks.js";
+import { describeViolation, type Operation } from "../../src/tools/chaos/history.js";
+import { judge } from "../../src/tools/chaos/judge.js";
+import { Workload } from "../../src/tools/chaos/workload.js";
 import { Backups } from "./backups.js";
 import { Sim } from "./cluster.js";
 import { ColdKeys } from "./cold-keys.js";

@@ -1,6 +1,6 @@
 import { seededRandom } from "../../src/base/random.js";
-import { TABLE_KINDS, type TableKind } from "../../src/chaos/tables.js";
 import type { TableRequest } from "../../src/ring/table-request.js";
+import { TABLE_KINDS, type TableKind } from "../../src/tools/chaos/tables.js";
 import { CHANGES } from "./changes.js";
 import type { SimOptions } from "./cluster.js";
 import { Dice } from "./dice.js";

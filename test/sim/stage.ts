@@ -1,10 +1,10 @@
 import { sleep } from "../../src/base/clock.js";
 import { RingletError } from "../../src/base/errors.js";
-import type { ClockChange } from "../../src/chaos/clocks.js";
-import { keyOf, type Place } from "../../src/chaos/history.js";
 import type { Database } from "../../src/client/database.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { positionIn } from "../../src/ring/keys.js";
+import type { ClockChange } from "../../src/tools/chaos/clocks.js";
+import { keyOf, type Place } from "../../src/tools/chaos/history.js";
 import type { Machine, Sim } from "./cluster.js";
 import { Dice } from "./dice.js";
 import type { Fate, Frame } from "./network.js";

@@ -1,11 +1,12 @@
 import { RingletError } from "../../src/base/errors.js";
-import { Fence, type FencedReply } from "../../src/forwarding/strong/fence.js";
-import { Tenure } from "../../src/forwarding/strong/tenure.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
+import { compareTerms, type Term } from "../../src/model/strong-record.js";
+import type { FencedReply } from "../../src/protocol/strong-replicas.js";
+import { Fence } from "../../src/replication/strong/acceptor.js";
+import { Tenure } from "../../src/replication/strong/proposer.js";
 import { type ClusterMap, rangeAt, rangesOf, samePeers } from "../../src/ring/cluster-map.js";
 import { majority } from "../../src/ring/quorum.js";
 import { Store } from "../../src/storage/store.js";
-import { compareTerms, type Term } from "../../src/storage/strong-record.js";
 import { Mishap, type Scheduler } from "./scheduler.js";
 
 export type Counts = Record<string, number>;

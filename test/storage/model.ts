@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { randomBelow } from "../../src/base/random.js";
+import { TOMBSTONE } from "../../src/model/content.js";
+import { digestOf, encodePlain, highestTimeOf, liveUntil } from "../../src/model/record.js";
 import { contains } from "../../src/ring/position.js";
-import { TOMBSTONE } from "../../src/storage/content.js";
-import { digestOf, encodePlain, highestTimeOf, liveUntil } from "../../src/storage/record.js";
 import { EVERYTHING, plain } from "./fixtures.js";
 
 const LETTERS = ["\0", "\x01", "a", "b", "\x80", "\xff"];

@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { test } from "vitest";
 import { hasCode } from "../../src/base/errors.js";
 import { randomBelow } from "../../src/base/random.js";
+import { mergeRecords } from "../../src/model/record.js";
 import { contains } from "../../src/ring/position.js";
-import { mergeRecords } from "../../src/storage/record.js";
 import { EVERYTHING, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
 import { assertReadsMatch, randomPosition, randomRecord, randomSpan } from "./model.js";
 

@@ -1,8 +1,8 @@
 // Writes until it is killed, and prints each key's number once it is acknowledged.
 import { sleep, systemClock } from "../../src/base/clock.js";
 import { silentLog } from "../../src/base/log.js";
+import { encodePlain } from "../../src/model/record.js";
 import { openDataDirectory } from "../../src/storage/data-directory.js";
-import { encodePlain } from "../../src/storage/record.js";
 import { Store } from "../../src/storage/store.js";
 
 const [path, flushBytes] = process.argv.slice(2);

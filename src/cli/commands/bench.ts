@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { DISTRIBUTIONS } from "../../bench/distributions.js";
-import { WORKLOADS, type WorkloadName } from "../../bench/workloads.js";
+import { DISTRIBUTIONS } from "../../tools/bench/distributions.js";
+import { WORKLOADS, type WorkloadName } from "../../tools/bench/workloads.js";
 import type { BenchFlags } from "../bench.js";
 import { clusterCommand, listOf, notEmpty, wholeNumber } from "../flags.js";
 

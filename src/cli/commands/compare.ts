@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Keys } from "../../compare/keys-file.js";
+import type { Keys } from "../../tools/compare/keys-file.js";
 import { reportFailuresAsJson } from "../failure.js";
 import { notEmpty, wholeNumber } from "../flags.js";
 import { counted, percent, print, printJson, printTable } from "../terminal.js";
@@ -26,7 +26,7 @@ export function addCompareCommand(program: Command): void {
 }
 
 async function showComparison(path: string | undefined, flags: CompareFlags): Promise<void> {
-  const { compare, SCAN_FRACTION } = await import("../../compare/comparison.js");
+  const { compare, SCAN_FRACTION } = await import("../../tools/compare/comparison.js");
   const { requests, countedLines } = await keysFrom(path, flags);
   const { peers } = flags;
   const rows = compare(requests, peers);
@@ -52,7 +52,7 @@ async function showComparison(path: string | undefined, flags: CompareFlags): Pr
 }
 
 async function keysFrom(path: string | undefined, flags: CompareFlags): Promise<Keys> {
-  const { generatedKeys, readKeys } = await import("../../compare/keys-file.js");
+  const { generatedKeys, readKeys } = await import("../../tools/compare/keys-file.js");
   if (path === undefined) return generatedKeys(GENERATED_KEYS);
   const { openToRead } = await import("../files.js");
   return readKeys(path === "-" ? process.stdin : (await openToRead(path)).createReadStream(), flags);

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { HotReport, HotSpot } from "../../rebalance/hot-view.js";
+import type { HotReport, HotSpot } from "../../protocol/hot-report.js";
 import { withCluster } from "../connection.js";
 import { type ClusterFlags, clusterCommand, tableOption } from "../flags.js";
 import { shellWord, suggestion } from "../invocation.js";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Database } from "../../client/database.js";
-import type { IndexStatus } from "../../peer/status-schema.js";
+import type { IndexStatus } from "../../protocol/status.js";
 import type { IndexRequest } from "../../ring/index-edits.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";

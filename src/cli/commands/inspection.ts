@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { RingletError } from "../../base/errors.js";
 import { formatSize, parseDuration } from "../../base/units.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
-import type { Status } from "../../peer/status-schema.js";
+import type { Status } from "../../protocol/status.js";
 import { withCluster } from "../connection.js";
 import { EXIT_OTHER } from "../failure.js";
 import { type ClusterFlags, clusterCommand, sortOption, tableOption } from "../flags.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { RingletError } from "../../base/errors.js";
-import type { Recovery } from "../../rebalance/views.js";
+import type { Recovery } from "../../protocol/rebalance-reports.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
 import { clusterCommand, noWaitOption, yesOption } from "../flags.js";

@@ -3,7 +3,7 @@ import { RingletError } from "../../base/errors.js";
 import { formatSize } from "../../base/units.js";
 import type { TableInfo } from "../../client/descriptions.js";
 import { latestMap } from "../../client/staging.js";
-import { dropTableCall } from "../../peer/admin-calls.js";
+import { dropTableCall } from "../../protocol/tables.js";
 import { tableNamed } from "../../ring/cluster-map.js";
 import { checkDroppable } from "../../ring/map-edits.js";
 import { stagedTables } from "../../ring/staging.js";

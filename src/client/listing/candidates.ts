@@ -1,12 +1,13 @@
 // Walking an index for the entries that may stand for a search's items.
-import { type Candidates, type Search, searchCall } from "../../forwarding/listing/calls.js";
-import { Operation } from "../../forwarding/origin/operation.js";
-import type { Session } from "../../forwarding/origin/session.js";
+
+import { type Condition, entrySpanOf, termOf } from "../../model/indexed-values.js";
+import { globalPrefix } from "../../model/key-space.js";
+import { type Candidates, type Search, searchCall } from "../../protocol/listings.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import { indexOn } from "../../ring/index-edits.js";
 import { type Span, tableSpan } from "../../ring/position.js";
-import { globalPrefix } from "../../storage/index-entries.js";
-import { type Condition, entrySpanOf, termOf } from "../../storage/terms.js";
+import { Operation } from "../session/operation.js";
+import type { Session } from "../session/session.js";
 import type { Tally } from "./listing.js";
 import { batchesOf, dropped, indexDropped, type Lanes } from "./pages.js";
 

@@ -1,10 +1,10 @@
 import { RingletError } from "../../base/errors.js";
-import { MAX_CONDITIONS } from "../../forwarding/listing/calls.js";
+import { ABOVE_ELEMENTS, type Condition, elementBytes, isOfType } from "../../model/indexed-values.js";
+import { MAX_CONDITIONS } from "../../protocol/listings.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
 import { indexOn } from "../../ring/index-edits.js";
 import { parseNumber } from "../../ring/keys.js";
 import { successor } from "../../ring/position.js";
-import { ABOVE_ELEMENTS, type Condition, elementBytes, isOfType } from "../../storage/terms.js";
 
 type Term = string | number;
 

@@ -1,12 +1,12 @@
 // `find`: choosing the index to walk, and turning its candidates into batches.
 import { RingletError } from "../../base/errors.js";
-import { MAX_SEARCH_ENTRIES } from "../../forwarding/listing/calls.js";
-import type { Session } from "../../forwarding/origin/session.js";
+import { type Condition, isEquality } from "../../model/indexed-values.js";
+import { MAX_SEARCH_ENTRIES } from "../../protocol/listings.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
 import { indexOn } from "../../ring/index-edits.js";
 import { spansOfKey } from "../../ring/keys.js";
 import { successor } from "../../ring/position.js";
-import { type Condition, isEquality } from "../../storage/terms.js";
+import type { Session } from "../session/session.js";
 import { type Found, type Query, searchGlobal, searchLocal, walkGlobal, walkLocal } from "./candidates.js";
 import { type Batch, DEFAULT_PAGE_ITEMS, type Source } from "./listing.js";
 import { MAX_CHECKS, type Matches, matchesOf } from "./matches.js";

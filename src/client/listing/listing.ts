@@ -1,8 +1,8 @@
 import { isTransient, toRingletError } from "../../base/errors.js";
-import type { Reading } from "../../forwarding/origin/quorum-operations.js";
-import type { Session } from "../../forwarding/origin/session.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
+import type { Reading } from "../session/quorum-operations.js";
+import type { Session } from "../session/session.js";
 import { decodeCursor, encodeCursor } from "./cursor.js";
 
 /** One item on its way to the caller. */

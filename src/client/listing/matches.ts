@@ -1,8 +1,9 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
-import type { Reading } from "../../forwarding/origin/quorum-operations.js";
-import { readOperation } from "../../forwarding/origin/reads.js";
+
+import { type Condition, documentOf, lowestMatch, termAtStartOf } from "../../model/indexed-values.js";
 import { contains, type Position, TABLE_ID_BYTES, tablePrefix } from "../../ring/position.js";
-import { type Condition, documentOf, lowestMatch, termAtStartOf } from "../../storage/terms.js";
+import type { Reading } from "../session/quorum-operations.js";
+import { readOperation } from "../session/reads.js";
 import type { Found, Query } from "./candidates.js";
 import { bytesOf, MAX_PAGE_BYTES, type Row } from "./listing.js";
 import { dropped } from "./pages.js";

@@ -1,13 +1,13 @@
 // Reading spans of a table in order, a page of one range at a time.
 import { nextTurn } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
-import { type PageReply, pageCall, strongPageCall } from "../../forwarding/listing/calls.js";
-import { Operation } from "../../forwarding/origin/operation.js";
-import { readingOf } from "../../forwarding/origin/quorum-operations.js";
-import type { Session } from "../../forwarding/origin/session.js";
+import { MAX_PAGE_ITEMS } from "../../base/limits.js";
+import { type PageReply, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
 import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span, successor } from "../../ring/position.js";
-import { MAX_PAGE_ITEMS } from "../../storage/paging.js";
+import { Operation } from "../session/operation.js";
+import { readingOf } from "../session/quorum-operations.js";
+import type { Session } from "../session/session.js";
 import type { Batch, Row, Tally } from "./listing.js";
 
 const FIRST_PAGE_ITEMS = 256;

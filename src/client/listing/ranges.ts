@@ -1,11 +1,11 @@
 // `query` and `scan`: listings of what lies between two bounds.
 import { RingletError } from "../../base/errors.js";
 import { checkKeyBytes } from "../../base/limits.js";
-import type { Session } from "../../forwarding/origin/session.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { ABOVE_SORT_KEYS, keyAt, type SortKey, sortBytes, startsOfKey } from "../../ring/keys.js";
 import { ABOVE_TEXT, shifted, textBytes, utf8Of } from "../../ring/ordered-bytes.js";
 import { contains, overlapOf, positionAtHash, type Span, tablePrefix } from "../../ring/position.js";
+import type { Session } from "../session/session.js";
 import type { Source } from "./listing.js";
 import { batchesOf, type Lanes, placeAfter } from "./pages.js";
 

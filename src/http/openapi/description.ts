@@ -1,4 +1,4 @@
-import { RELEASE } from "../../peer/release.js";
+import { RELEASE } from "../../base/release.js";
 import { NOTHING } from "../endpoint.js";
 import { JSON_TYPE } from "../replies.js";
 import { ROUTES } from "../routes.js";

@@ -2,9 +2,9 @@
 import { toJsonSchema } from "@valibot/to-json-schema";
 import type { GenericSchema } from "valibot";
 import { PUBLIC_CODES } from "../../base/errors.js";
-import { statusSchema } from "../../peer/status-schema.js";
-import { hotSchema } from "../../rebalance/hot-view.js";
-import { progressSchema } from "../../rebalance/views.js";
+import { hotSchema } from "../../protocol/hot-report.js";
+import { progressSchema } from "../../protocol/rebalance-reports.js";
+import { statusSchema } from "../../protocol/status.js";
 import { indexRequestSchema } from "../../ring/index-edits.js";
 import { tableRequestSchema } from "../../ring/table-request.js";
 import { BATCH_OPTIONS, MAX_BATCH_REQUESTS } from "../batch-request.js";

@@ -1,0 +1,68 @@
+import * as v from "valibot";
+import { nextTurn } from "../base/clock.js";
+import type { Parts } from "../forwarding/parts.js";
+import { changeEach } from "../repair/pages.js";
+import type { Index, Table } from "../ring/cluster-map.js";
+import { type Position, tableSpan } from "../ring/position.js";
+import { pageOf } from "../storage/paging.js";
+import { pack, unpack } from "../transport/call.js";
+import { entriesFor, type Notes } from "./entries.js";
+
+const STATE = "backfill";
+const stateSchema = v.array(v.tuple([v.number(), v.string()]));
+const PAGE_ITEMS = 256;
+/** A restart repeats at most this much of the work. */
+const SAVE_MS = 2000;
+
+/** Indexes the items that this peer held before an index existed. `apply` has kept up with the rest since. */
+export class Backfill {
+  /** For each index, the position below which this peer's entries are on disk. */
+  private readonly reached: Map<number, Position>;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly newNotes: () => Notes,
+  ) {
+    const saved = parts.store.readState(STATE);
+    this.reached = new Map(saved ? unpack(stateSchema, saved) : []);
+  }
+
+  isComplete(table: Table, indexId: number): boolean {
+    return this.reached.get(indexId) === tableSpan(table.id).end;
+  }
+
+  progress(table: Table, indexId: number): number {
+    if (this.isComplete(table, indexId)) return 1;
+    const { store } = this.parts;
+    const { start, end } = tableSpan(table.id);
+    const done = store.totals({ start, end: this.reached.get(indexId) ?? start }).count;
+    return done / (store.totals({ start, end }).count + 1);
+  }
+
+  /** Returns early if the index is dropped. */
+  async run(table: Table, index: Index): Promise<void> {
+    const { store, clock } = this.parts;
+    const { start, end } = tableSpan(table.id);
+    // A write that was applied before this peer knew of the index shows in a scan only once it is synced.
+    await store.sync();
+    for (
+      let savedAt = clock.elapsed();
+      !this.isComplete(table, index.id) && this.exists(index.id);
+      await nextTurn(clock)
+    ) {
+      const { items, covered } = pageOf(store, { start: this.reached.get(index.id) ?? start, end }, PAGE_ITEMS);
+      await changeEach(this.parts, items, () => ({ position }) => {
+        const change = { position, before: undefined, after: store.latest(position), notes: this.newNotes() };
+        store.addDerived(entriesFor([index], change));
+      });
+      this.reached.set(index.id, covered.end);
+      if (covered.end < end && clock.elapsed() - savedAt < SAVE_MS) continue;
+      savedAt = clock.elapsed();
+      await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
+    }
+  }
+
+  private exists(indexId: number): boolean {
+    return this.parts.maps.current.tables.some(({ indexes }) => indexes.some(({ id }) => id === indexId));
+  }
+}

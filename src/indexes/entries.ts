@@ -1,0 +1,72 @@
+// The entries that `apply` writes beside an item. All of them lie above every table.
+import { NO_BYTES } from "../base/bytes.js";
+import { type Content, NEVER } from "../model/content.js";
+import { documentOf, elementsOf, termOf } from "../model/indexed-values.js";
+import { globalPrefix, leftOutSpan, localPrefix, OUTBOX_PREFIX } from "../model/key-space.js";
+import { contentsOf, encodePlain, type RecordBytes } from "../model/record.js";
+import type { Index } from "../ring/cluster-map.js";
+import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
+import type { Derived } from "../storage/store.js";
+
+export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
+const MARKER = encodePlain({ time: 1, origin: 0 }, NO_VALUE);
+
+/** An item's entries are written in one step. A value of 1 MiB could otherwise give 250 MiB of them, and stall a peer. */
+const MAX_ELEMENTS = 10_000;
+
+export interface Indexed {
+  readonly terms: ReadonlySet<string>;
+  readonly isLeftOut: boolean;
+}
+
+/** Of every version, expired or not: a candidate is checked when it is read. */
+export function documentsIn(record: RecordBytes | undefined): unknown[] {
+  return record ? contentsOf(record).map(documentOf) : [];
+}
+
+export function indexedBy(index: Index, documents: readonly unknown[]): Indexed {
+  const terms = new Set<string>();
+  let isLeftOut = false;
+  for (const document of documents) {
+    const { elements, hasOtherType } = elementsOf(document, index);
+    const isTooMany = elements.length > MAX_ELEMENTS;
+    if (!isTooMany) for (const element of elements) terms.add(termOf(element, index.type));
+    isLeftOut ||= hasOtherType || isTooMany;
+  }
+  return { terms, isLeftOut };
+}
+
+/** What the outbox holds for a term that this peer's copy of an item has gained, and for one that it has lost. */
+export interface Notes {
+  readonly gained: RecordBytes;
+  readonly lost: RecordBytes;
+}
+
+export interface ItemChange {
+  readonly position: Position;
+  readonly before: RecordBytes | undefined;
+  readonly after: RecordBytes | undefined;
+  /** Without these, the item is only leaving this peer, and global indexes stay. */
+  readonly notes: Notes | undefined;
+}
+
+export function entriesFor(indexes: readonly Index[], { position, before, after, notes }: ItemChange): Derived[] {
+  const item = position.slice(TABLE_ID_BYTES);
+  const [oldDocuments, newDocuments] = [documentsIn(before), documentsIn(after)];
+  // To other peers an expired item has no terms, so they may have deleted its global entries.
+  const mayHaveExpired = notes && before && contentsOf(before).some(({ expiresAt }) => expiresAt !== NEVER);
+  const entries: Derived[] = [];
+  for (const index of indexes) {
+    const [was, is] = [indexedBy(index, oldDocuments), indexedBy(index, newDocuments)];
+    const change = (term: string, how: keyof Notes): void => {
+      if (!index.global) entries.push([localPrefix(index.id) + term + item, how === "gained" ? MARKER : undefined]);
+      else if (notes) entries.push([OUTBOX_PREFIX + globalPrefix(index, term) + term + item, notes[how]]);
+    };
+    for (const term of was.terms) if (!is.terms.has(term)) change(term, "lost");
+    for (const term of is.terms) if (!was.terms.has(term) || (mayHaveExpired && index.global)) change(term, "gained");
+    if (was.isLeftOut !== is.isLeftOut) {
+      entries.push([leftOutSpan(index.id).start + item, is.isLeftOut ? MARKER : undefined]);
+    }
+  }
+  return entries;
+}

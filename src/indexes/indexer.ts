@@ -1,0 +1,143 @@
+import type { Agreement } from "../agreement/agreement.js";
+import { sleep } from "../base/clock.js";
+import { messageOf } from "../base/errors.js";
+import type { Session } from "../client/session/session.js";
+import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
+import { readyIndexesCall } from "../protocol/replica-listings.js";
+import type { IndexReport } from "../protocol/status.js";
+import type { RoundParts } from "../replication/parts.js";
+import { type ClusterMap, type Index, type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
+import { markBuilt } from "../ring/index-edits.js";
+import { behind, gapsBetween, tableSpan } from "../ring/position.js";
+import { isQuorum } from "../ring/quorum.js";
+import { Backfill } from "./backfill.js";
+import { entriesFor } from "./entries.js";
+import { Outbox } from "./outbox.js";
+
+const TICK_MS = 100;
+const REST_AFTER_FAILURE_MS = 500;
+
+/** Keeps this peer's part of every index: entries for new writes, for old items, and their delivery. */
+export class Indexer {
+  private readonly backfill: Backfill;
+  private readonly outbox: Outbox;
+  private readonly tended = new Set<number>();
+  private readonly ready = new Set<number>();
+  private isTidying = false;
+
+  /** From here on every write is indexed, so this must come before the peer takes any. */
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly agreement: Agreement,
+    origin: () => Promise<Session>,
+  ) {
+    const outbox = new Outbox(parts, origin);
+    this.outbox = outbox;
+    this.backfill = new Backfill(parts, () => outbox.newNotes());
+    parts.store.derive = (position, before, after, isLeaving) => {
+      const indexes = tableAt(parts.maps.current, position)?.indexes;
+      if (!indexes?.length) return undefined;
+      const notes = !isLeaving && indexes.some(({ global }) => global) ? outbox.newNotes() : undefined;
+      return entriesFor(indexes, { position, before, after, notes });
+    };
+  }
+
+  start(): void {
+    const { handlers, maps } = this.parts;
+    handlers.serve(readyIndexesCall, () => [...this.ready]);
+    maps.onChange(() => this.follow());
+    this.follow();
+  }
+
+  isComplete(indexId: number): boolean {
+    const found = findIndex(this.parts.maps.current, indexId);
+    return found === undefined || this.backfill.isComplete(found.table, indexId);
+  }
+
+  report(): IndexReport[] {
+    const { store, maps } = this.parts;
+    return maps.current.tables.flatMap((table) =>
+      table.indexes.map(({ id, global }) => ({
+        id,
+        progress: this.ready.has(id) ? 1 : Math.min(0.99, this.backfill.progress(table, id)),
+        entries: global
+          ? store.summarize(tableSpan(id)).live
+          : store.totals({ start: localPrefix(id), end: leftOutSpan(id).start }).count,
+        leftOut: store.totals(leftOutSpan(id)).count,
+        backlog: store.totals(outboxSpan(id)).count,
+        lagMs: this.outbox.lagMs(id),
+      })),
+    );
+  }
+
+  private follow(): void {
+    for (const { id, built, global } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
+      if (!this.tended.has(id) && (global || !built || !this.isComplete(id))) void this.tend(id);
+    }
+    if (!this.isTidying) void this.tidy();
+  }
+
+  /** Runs for as long as the index has work: a global one always may. */
+  private async tend(id: number): Promise<void> {
+    const { maps, clock, log } = this.parts;
+    this.tended.add(id);
+    for (let found = findIndex(maps.current, id); found; found = findIndex(maps.current, id)) {
+      const { table, index } = found;
+      try {
+        if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
+        if (!index.global || (await this.outbox.pass(table, index))) this.ready.add(id);
+        if (index.built && !index.global) break;
+        if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
+      } catch (error) {
+        log.debug({ field: index.field }, `Index work is put off: ${messageOf(error)}`);
+        await sleep(clock, REST_AFTER_FAILURE_MS);
+      }
+      await sleep(clock, TICK_MS);
+    }
+    this.tended.delete(id);
+    this.ready.delete(id);
+    if (!this.isTidying) void this.tidy();
+  }
+
+  /** A member that is away does not hold up a build, as long as every range has a read quorum that is ready. */
+  private async announceIfBuilt(table: Table, id: number): Promise<void> {
+    const { self, maps, membership, links } = this.parts;
+    const alive = maps.current.members
+      .map((member) => member.id)
+      .filter((peer) => membership.liveness(peer) === "alive");
+    if (alive[0] !== self) return;
+    const isReady = async (peer: PeerId): Promise<boolean> =>
+      peer === self || (await links.ask(peer, readyIndexesCall, undefined)).includes(id);
+    const allReady = (await Promise.all(alive.map(isReady))).every(Boolean);
+    if (allReady && table.ring.every((range) => isQuorum(range, undefined, alive))) {
+      await this.agreement.change((map) => markBuilt(map, [id]));
+    }
+  }
+
+  /** Drops what dropped indexes left behind. */
+  private async tidy(): Promise<void> {
+    const { maps, store, clock } = this.parts;
+    this.isTidying = true;
+    for (;;) {
+      const { tables, epoch } = maps.current;
+      const ids = [...this.tended, ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
+      const gaps = gapsBetween(ids, epoch).flatMap((gap) => [behind(INDEX_PREFIX, gap), behind(OUTBOX_PREFIX, gap)]);
+      try {
+        const leftover = gaps.find((span) => store.totals(span).count > 0);
+        if (!leftover) break;
+        await store.dropSpan(leftover);
+      } catch {
+        await sleep(clock, REST_AFTER_FAILURE_MS);
+      }
+    }
+    this.isTidying = false;
+  }
+}
+
+function findIndex({ tables }: ClusterMap, id: number): { table: Table; index: Index } | undefined {
+  for (const table of tables) {
+    const index = table.indexes.find((candidate) => candidate.id === id);
+    if (index) return { table, index };
+  }
+  return undefined;
+}

@@ -1,0 +1,54 @@
+import type { Index } from "../ring/cluster-map.js";
+import {
+  behind,
+  hashBytes,
+  type Position,
+  positionAtHash,
+  type Span,
+  tablePrefix,
+  tableSpan,
+} from "../ring/position.js";
+
+/** Then the position of an entry in a global index that this peer has yet to bring up to date. */
+export const OUTBOX_PREFIX = "\xfc";
+/** Then an index's id and a tag: `t`, a term and an item, for a local index; or `x` and an item that was left out. */
+export const INDEX_PREFIX = "\xfd";
+
+export function localPrefix(indexId: number): Position {
+  return `${INDEX_PREFIX}${tablePrefix(indexId)}t`;
+}
+
+export function leftOutSpan(indexId: number): Span {
+  return { start: `${INDEX_PREFIX}${tablePrefix(indexId)}x`, end: `${INDEX_PREFIX}${tablePrefix(indexId)}y` };
+}
+
+/** What the positions of a term's entries begin with, in a global index's own table. */
+export function globalPrefix({ id, global }: Index, term: string): Position {
+  return positionAtHash(id, global === "hashed" ? hashBytes(term) : 0);
+}
+
+export function outboxSpan(indexId: number): Span {
+  return behind(OUTBOX_PREFIX, tableSpan(indexId));
+}
+
+/**
+ * Hints are records like any other, kept above every table behind one of these prefixes, so they are journalled
+ * and merged per key by the same code.
+ *
+ * - `missed`: a replica did not take a write that this peer, a replica too, has. The hint only names the key, and
+ *   delivery reads the record afresh. A copy kept here could outlive its key's tombstone, and revive the key.
+ * - `standIn`: the record itself. It counted towards `w`, so it is never dropped before it is delivered.
+ */
+export const HINT_PREFIXES = { missed: "\xff\x01", standIn: "\xff\x02" } as const;
+export const HINT_SPAN: Span = { start: "\xff\x01", end: "\xff\x03" };
+
+export type HintKind = keyof typeof HINT_PREFIXES;
+
+/** Where the hints of one kind for a span are kept. */
+export function hintSpan(kind: HintKind, { start, end }: Span): Span {
+  return { start: HINT_PREFIXES[kind] + start, end: HINT_PREFIXES[kind] + end };
+}
+
+/** A promise is kept as a record that holds only a term, so it is journalled, and merged by the highest, like any. */
+export const PROMISE_PREFIX = "\xfe";
+export const PROMISE_SPAN: Span = { start: PROMISE_PREFIX, end: "\xff" };

@@ -1,0 +1,166 @@
+import * as v from "valibot";
+import type { Reader, Writer } from "../base/bytes.js";
+import { MAX_PAGE_BYTES, MAX_PAGE_ITEMS } from "../base/limits.js";
+import type { Condition } from "../model/indexed-values.js";
+import type { StoredItem } from "../model/record.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { bytesSchema, spanSchema } from "../ring/map-schema.js";
+import type { Position, Span } from "../ring/position.js";
+import { type Call, type Codec, packed } from "../transport/call.js";
+import type { ItemRequest } from "./items.js";
+
+/** For the start, or the end, of [position, end), which lies within one range. */
+export interface PageRequest extends ItemRequest {
+  readonly end: Position;
+  readonly reverse: boolean;
+  /** Whether tombstones are listed too. Only a forward page can ask for them. */
+  readonly withDeleted: boolean;
+  /** How many records to look at, tombstones included. */
+  readonly limit: number;
+}
+
+export interface PageReply {
+  /** The part of the span of which the page is all. It is never empty, though the page may be. */
+  readonly covered: Span;
+  /** The time by which expiry was judged. */
+  readonly now: number;
+  readonly peers: readonly PeerId[];
+  /** Live items, in the order asked for. A strong table's are sent as plain records whose stamp is the version. */
+  readonly items: readonly StoredItem[];
+}
+
+export function writeSpan(writer: Writer, { start, end }: Span): Writer {
+  return writer.latin1(start).latin1(end);
+}
+
+export function readSpan(reader: Reader): Span {
+  return { start: reader.latin1(), end: reader.latin1() };
+}
+
+const REVERSE = 1;
+const WITH_DELETED = 2;
+
+const pageRequestCodec: Codec<PageRequest> = {
+  write(writer, { position, end, hops, quorum, reverse, withDeleted, limit }) {
+    writeSpan(writer, { start: position, end })
+      .u8(hops)
+      .u8(quorum ?? 0)
+      .u8(reverse ? REVERSE : withDeleted ? WITH_DELETED : 0)
+      .u32(limit);
+  },
+  read(reader) {
+    const { start: position, end } = readSpan(reader);
+    const [hops, quorum, mode, limit] = [reader.u8(), reader.u8() || undefined, reader.u8(), reader.u32() || 1];
+    // Stand-ins cannot know what else there is, so a listing is never sloppy.
+    return {
+      position,
+      end,
+      hops,
+      quorum,
+      sloppy: false,
+      reverse: mode === REVERSE,
+      withDeleted: mode === WITH_DELETED,
+      limit,
+    };
+  },
+};
+
+export const pageCall: Call<PageRequest, PageReply> = {
+  code: 6,
+  name: "page",
+  onlyReads: true,
+  audience: "client",
+  slowMs: 400,
+  request: pageRequestCodec,
+  reply: {
+    write(writer, { covered, now, peers, items }) {
+      writeSpan(writer, covered).f64(now).u32(peers.length);
+      for (const peer of peers) writer.latin1(peer);
+      writer.u32(items.length);
+      for (const { position, record } of items) writer.latin1(position).bytes(record);
+    },
+    read: (reader) => ({
+      covered: readSpan(reader),
+      now: reader.f64(),
+      peers: reader.list(() => reader.latin1()),
+      items: reader.list(() => ({ position: reader.latin1(), record: reader.bytes() })),
+    }),
+  },
+};
+
+export const strongPageCall: Call<PageRequest, PageReply> = { ...pageCall, code: 7, name: "strong-page" };
+
+/** A search of local indexes. */
+export interface Search {
+  readonly table: number;
+  readonly conditions: readonly Condition[];
+  /** Which condition's index is walked. If absent, the peer picks the local one with the fewest entries to walk. */
+  readonly driver?: number | undefined;
+  /** The entry to start from. */
+  readonly from: string;
+  /** Only items in these spans, if given. */
+  readonly within?: readonly Span[] | undefined;
+  readonly quorum?: number | undefined;
+  readonly limit: number;
+}
+
+export interface Candidates {
+  readonly driver: number;
+  /** In order. Each is a term and then an item. */
+  readonly entries: readonly string[];
+  /** Where the next search starts. Absent when there is no more. */
+  readonly next?: string | undefined;
+  readonly ranges: number;
+  readonly peers: readonly PeerId[];
+}
+
+export const MAX_CONDITIONS = 32;
+/** A replica takes a search's entries in one turn of the event loop. */
+export const MAX_SEARCH_ENTRIES = 16_384;
+const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+const count = v.pipe(whole, v.minValue(1));
+
+/** How many pages of its index a replica may walk for a search of this many entries. */
+export function pagesFor(limit: number): number {
+  return Math.ceil(Math.min(limit, MAX_SEARCH_ENTRIES) / MAX_PAGE_ITEMS);
+}
+
+export const searchSchema = v.object({
+  table: whole,
+  conditions: v.pipe(
+    v.array(
+      v.object({
+        index: whole,
+        field: v.string(),
+        type: v.picklist(["string", "number"]),
+        from: bytesSchema,
+        to: bytesSchema,
+      }),
+    ),
+    v.maxLength(MAX_CONDITIONS),
+  ),
+  driver: v.optional(whole),
+  from: bytesSchema,
+  within: v.optional(v.pipe(v.array(spanSchema), v.maxLength(256))),
+  quorum: v.optional(count),
+  limit: count,
+});
+
+export const searchCall: Call<Search, Candidates> = {
+  code: 8,
+  name: "search",
+  bytesOf: ({ limit }) => pagesFor(limit) * MAX_PAGE_BYTES,
+  onlyReads: true,
+  audience: "client",
+  slowMs: 1000,
+  request: packed<Search>(searchSchema),
+  reply: packed<Candidates>(
+    v.object({
+      driver: whole,
+      entries: v.array(v.string()),
+      next: v.optional(v.string()),
+      ranges: whole,
+      peers: v.array(v.string()),
+    }),
+  ),
+};

@@ -1,0 +1,81 @@
+import * as v from "valibot";
+import type { Position, Span } from "../ring/position.js";
+import type { Call } from "../transport/call.js";
+import { nothing, packed } from "../transport/call.js";
+import { type Candidates, readSpan, type Search, searchSchema, writeSpan } from "./listings.js";
+import { REPLICA_TIMEOUT_MS, type Routed } from "./replicas.js";
+
+export interface Comparison extends Routed {
+  readonly end: Position;
+  readonly reverse: boolean;
+  readonly fingerprint: number;
+}
+
+/** What a replica holds, when that is not what the coordinator holds. */
+export interface Digests {
+  readonly covered: Span;
+  readonly digests: ReadonlyMap<Position, number>;
+}
+
+export const comparePageCall: Call<Comparison, Digests | undefined> = {
+  code: 25,
+  name: "compare-page",
+  audience: "member",
+  slowMs: 100,
+  timeoutMs: REPLICA_TIMEOUT_MS,
+  request: {
+    write: (writer, { position, end, generation, reverse, fingerprint }) =>
+      writer.latin1(position).latin1(end).u32(generation).u8(Number(reverse)).f64(fingerprint),
+    read: (reader) => ({
+      position: reader.latin1(),
+      end: reader.latin1(),
+      generation: reader.u32(),
+      reverse: reader.u8() === 1,
+      fingerprint: reader.f64(),
+    }),
+  },
+  reply: {
+    write(writer, reply) {
+      if (!reply) return;
+      writeSpan(writer, reply.covered).u32(reply.digests.size);
+      for (const [position, digest] of reply.digests) writer.latin1(position).f64(digest);
+    },
+    read: (reader) =>
+      reader.remaining === 0
+        ? undefined
+        : { covered: readSpan(reader), digests: new Map(reader.list(() => [reader.latin1(), reader.f64()] as const)) },
+  },
+};
+
+export interface LocalSearch extends Search {
+  readonly driver: number;
+  readonly ranges: readonly Routed[];
+}
+
+export type Found = Pick<Candidates, "entries" | "next">;
+
+export const localSearchCall: Call<LocalSearch, Found> = {
+  code: 26,
+  name: "local-search",
+  audience: "member",
+  slowMs: 200,
+  timeoutMs: REPLICA_TIMEOUT_MS,
+  request: packed<LocalSearch>(
+    v.object({
+      ...searchSchema.entries,
+      driver: v.number(),
+      ranges: v.array(v.object({ position: v.string(), generation: v.number() })),
+    }),
+  ),
+  reply: packed<Found>(v.object({ entries: v.array(v.string()), next: v.optional(v.string()) })),
+};
+
+/** The indexes that a peer has done its part of building. */
+export const readyIndexesCall: Call<void, number[]> = {
+  code: 75,
+  name: "ready-indexes",
+  audience: "member",
+  timeoutMs: 1000,
+  request: nothing,
+  reply: packed(v.array(v.number())),
+};

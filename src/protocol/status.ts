@@ -1,0 +1,125 @@
+import * as v from "valibot";
+import { type Call, nothing, packed } from "../transport/call.js";
+import { moveReportSchema } from "./moves.js";
+import { repairReportSchema } from "./repair.js";
+
+/** One peer's part in one index. */
+export const indexReportSchema = v.object({
+  id: v.number(),
+  /** The fraction of its items that it has indexed: 1 once it has also delivered their entries. */
+  progress: v.number(),
+  /** Of a local index, those for its own items; of a global one, those that it holds. An older peer does not say. */
+  entries: v.optional(v.number()),
+  /** Its items with a value of another type in the field, or too long an array. */
+  leftOut: v.number(),
+  /** Changes to a global index that it has yet to deliver, and how long the oldest has waited. */
+  backlog: v.number(),
+  lagMs: v.number(),
+});
+
+export type IndexReport = v.InferOutput<typeof indexReportSchema>;
+
+/** What one peer says of itself. */
+export const reportSchema = v.object({
+  epoch: v.number(),
+  /** The live items that it holds, and the bytes of all its records. */
+  items: v.number(),
+  bytes: v.number(),
+  /** Live peers that it cannot reach directly. */
+  unreachable: v.array(v.string()),
+  diskError: v.optional(v.string()),
+  moves: moveReportSchema,
+  repair: repairReportSchema,
+  indexes: v.array(indexReportSchema),
+});
+
+export type Report = v.InferOutput<typeof reportSchema>;
+
+const memberSchema = v.object({
+  id: v.string(),
+  address: v.string(),
+  liveness: v.picklist(["alive", "suspect", "dead"]),
+  state: v.picklist(["joining", "active", "leaving", "removed"]),
+  zone: v.string(),
+  weight: v.number(),
+  /** Its fraction of all replicas. */
+  share: v.number(),
+  release: v.optional(v.string()),
+  /** Whether every range, and the agreement on the map, would have a quorum without it. Release 0.1.0 does not say. */
+  stoppable: v.optional(v.boolean()),
+  /** If not, one thing that would lack its quorum. */
+  neededFor: v.optional(v.string()),
+  /** These are absent for a member that did not answer. */
+  items: v.optional(v.number()),
+  bytes: v.optional(v.number()),
+  moves: v.optional(moveReportSchema),
+  repair: v.optional(repairReportSchema),
+});
+
+const indexSchema = v.object({
+  table: v.string(),
+  field: v.string(),
+  type: v.picklist(["string", "number"]),
+  global: v.optional(v.picklist(["hashed", "ordered"])),
+  built: v.boolean(),
+  /** The fraction that is built. */
+  progress: v.number(),
+  /**
+   * One for each value that an item has in the field, so 0 means that the index matches nothing. Exact while all peers
+   * are in step, and absent while one runs a release that does not count them.
+   */
+  entries: v.optional(v.number()),
+  /** Items with a value of another type in the field, or too long an array. Exact while all peers are in step. */
+  leftOut: v.number(),
+  /** For a global index: the changes that replicas have yet to deliver, and the longest wait of one. */
+  backlog: v.number(),
+  lagMs: v.number(),
+});
+
+export const statusSchema = v.object({
+  cluster: v.string(),
+  epoch: v.number(),
+  /** Every range, and the agreement on the map, has a quorum that answers. Release 0.1.0 does not say. */
+  available: v.optional(v.boolean()),
+  /** A majority answers, and no move, join or index build is under way or due. */
+  settled: v.boolean(),
+  /** Settled, with everyone alive and caught up. */
+  healthy: v.boolean(),
+  /** Why it is not healthy, a sentence for each reason. */
+  problems: v.array(v.string()),
+  self: v.object({ id: v.string(), address: v.string(), pid: v.number(), items: v.number() }),
+  members: v.array(memberSchema),
+  indexes: v.array(indexSchema),
+});
+
+export type Status = v.InferOutput<typeof statusSchema>;
+export type IndexStatus = v.InferOutput<typeof indexSchema>;
+export type MemberStatus = v.InferOutput<typeof memberSchema>;
+
+export const reportCall: Call<void, Report> = {
+  code: 125,
+  name: "report",
+  audience: "member",
+  timeoutMs: 1000,
+  slowMs: 500,
+  request: nothing,
+  reply: packed(reportSchema),
+};
+
+/** How a gateway learns whether a peer is ready. */
+export const readinessCall: Call<void, { readonly whyNot?: string | undefined }> = {
+  code: 172,
+  name: "readiness",
+  audience: "client",
+  timeoutMs: 1000,
+  request: nothing,
+  reply: packed(v.object({ whyNot: v.optional(v.string()) })),
+};
+
+export const statusCall: Call<void, Status> = {
+  code: 121,
+  name: "status",
+  audience: "client",
+  request: nothing,
+  reply: packed(statusSchema),
+};

@@ -1,0 +1,33 @@
+import * as v from "valibot";
+import { type Audience, type Call, packed } from "../transport/call.js";
+import { type Topology, topologyCodec } from "./topology.js";
+
+/** A call that may change the map. Its reply lets the caller use the change at once. It is for operators unless opened up. */
+export function changeCall<Request>(
+  code: number,
+  name: string,
+  schema: v.GenericSchema<unknown, Request>,
+  audience: Audience = "admin",
+): Call<Request, Topology> {
+  return { code, name, audience, timeoutMs: 15_000, request: packed(schema), reply: topologyCodec };
+}
+
+/** The peer checks the options, so that every way in gives the same messages. */
+const tableChange = v.object({ name: v.string(), options: v.unknown() });
+
+export const createTableCall = changeCall(122, "create-table", tableChange, "client");
+export const alterTableCall = changeCall(123, "alter-table", tableChange);
+/** Names the id too, so that a repeat can never drop a later table of the same name. */
+export const dropTableCall = changeCall(124, "drop-table", v.object({ name: v.string(), id: v.number() }));
+export const createIndexCall = changeCall(
+  126,
+  "create-index",
+  v.object({ table: v.string(), field: v.string(), options: v.unknown() }),
+  "client",
+);
+export const dropIndexCall = changeCall(127, "drop-index", v.number());
+export const swapTablesCall = changeCall(
+  128,
+  "swap-tables",
+  v.array(v.object({ staged: v.number(), name: v.string(), replaces: v.optional(v.number()) })),
+);

@@ -1,0 +1,33 @@
+import * as v from "valibot";
+import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { clusterMapSchema } from "../ring/map-schema.js";
+import { type Call, nothing, packed } from "../transport/call.js";
+
+/** All that a client needs to go straight to a key's owners. */
+export interface Topology {
+  readonly map: ClusterMap;
+  readonly peers: readonly { readonly id: PeerId; readonly address: string }[];
+}
+
+export const topologyCodec = packed<Topology>(
+  v.object({ map: clusterMapSchema, peers: v.array(v.object({ id: v.string(), address: v.string() })) }),
+);
+
+export const topologyCall: Call<void, Topology> = {
+  code: 120,
+  name: "topology",
+  onlyReads: true,
+  audience: "client",
+  slowMs: 200,
+  request: nothing,
+  reply: topologyCodec,
+};
+
+/** The epoch of the latest map, once a majority of the voters has confirmed that there is no later one. */
+export const latestEpochCall: Call<void, number> = {
+  code: 171,
+  name: "latest-epoch",
+  audience: "client",
+  request: nothing,
+  reply: packed(v.number()),
+};

@@ -1,0 +1,77 @@
+import { RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
+import { TOMBSTONE } from "../model/content.js";
+import { HINT_PREFIXES, HINT_SPAN } from "../model/key-space.js";
+import { encodePlain, highestTimeOf } from "../model/record.js";
+import type { ReplicaWrite } from "../protocol/replicas.js";
+import { memberById } from "../ring/cluster-map.js";
+import type { Position } from "../ring/position.js";
+
+export const DEFAULT_HINT_LIMIT_BYTES = 256 * 1024 * 1024;
+/** Past this, a peer stops standing in, and says so. */
+const STAND_IN_LIMIT_BYTES = 4 * 1024 * 1024 * 1024;
+const RECOUNT_MS = 1000;
+
+/** Writes that this peer keeps for replicas that could not take them. */
+export class Hints {
+  /** Goes up with every stand-in's copy dropped. Dots issued before then can no longer be vouched for from here. */
+  drops = 0;
+  /** Goes up with every write that some replica may lack, whether or not a hint was kept. */
+  misses = 0;
+  private bytes = 0;
+  private countedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly limitBytes: number,
+  ) {}
+
+  /** Best effort: past the limit or on a failing disk, the write is left to anti-entropy. */
+  keepMissed({ position, record }: Pick<ReplicaWrite, "position" | "record">): void {
+    this.misses++;
+    const place = HINT_PREFIXES.missed + position;
+    // A later miss changes the hint, so the delivery of an earlier one does not drop it.
+    const hint = encodePlain({ time: highestTimeOf(record), origin: 0 }, TOMBSTONE);
+    try {
+      if (this.reserve(place.length + hint.length, this.limitBytes)) this.parts.store.apply(place, hint);
+    } catch (error) {
+      if (!(error instanceof RingletError)) throw error;
+    }
+  }
+
+  /**
+   * Only a range keeps a leaver in the cluster, and it gives up its last one once its copies are delivered.
+   * A copy that it took after that, or with no range at all, would go with it.
+   */
+  get mayStandIn(): boolean {
+    const { self, maps } = this.parts;
+    return (
+      memberById(maps.current, self)?.state === "active" &&
+      maps.current.tables.some(({ ring }) => ring.some(({ replicas }) => replicas.includes(self)))
+    );
+  }
+
+  /** Where to keep a stand-in's copy. Throws when this peer cannot keep it. */
+  standInPlace({ position, record }: ReplicaWrite): Position {
+    if (!this.mayStandIn) throw new RingletError("unavailable", "A peer that is joining or leaving does not stand in");
+    const place = HINT_PREFIXES.standIn + position;
+    if (this.reserve(place.length + record.length, STAND_IN_LIMIT_BYTES)) return place;
+    throw new RingletError("overloaded", "This peer holds 4 GiB of writes for unreachable replicas: bring them back");
+  }
+
+  drop(place: Position): void {
+    if (place.startsWith(HINT_PREFIXES.standIn)) this.drops++;
+    this.parts.store.drop(place);
+  }
+
+  private reserve(wanted: number, limitBytes: number): boolean {
+    const now = this.parts.clock.elapsed();
+    if (now - this.countedAt >= RECOUNT_MS) {
+      this.countedAt = now;
+      this.bytes = this.parts.store.totals(HINT_SPAN).bytes;
+    }
+    const fits = this.bytes + wanted <= limitBytes;
+    if (fits) this.bytes += wanted;
+    return fits;
+  }
+}

@@ -1,0 +1,134 @@
+// One page of one range. Replicas compare fingerprints, and each key on which they differ is read as a get would read it.
+import type { RingletError } from "../../base/errors.js";
+import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
+import type { StoredItem } from "../../model/record.js";
+import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../model/record.js";
+import type { PageReply, PageRequest } from "../../protocol/listings.js";
+import { type Comparison, comparePageCall, type Digests } from "../../protocol/replica-listings.js";
+import type { PeerId, Range } from "../../ring/cluster-map.js";
+import { contains, overlapOf, type Position, successor } from "../../ring/position.js";
+import { pageOf, type StoredPage } from "../../storage/paging.js";
+import { fingerprintOf } from "../../storage/range-digest.js";
+import { HedgedRound } from "../hedged-round.js";
+import type { RoundParts } from "../parts.js";
+
+/** Each of these may turn out to be 1 MiB. */
+const READS_AT_ONCE = 64;
+const MAX_READ_BYTES = 4 * 1024 * 1024;
+
+export function servePageComparisons(parts: RoundParts): void {
+  onRouted(parts, comparePageCall, ({ position, end, reverse, fingerprint }, caller) => {
+    const span = { start: position, end };
+    if (parts.store.totals(span).fingerprint === fingerprint) caller.reply(undefined);
+    else {
+      const { items, covered } = pageOf(parts.store, span, undefined, reverse);
+      caller.reply({ covered, digests: digestsOf(items) });
+    }
+  });
+}
+
+/** How one kind of table keeps its promise for each item of a page. */
+export interface PageRules {
+  readonly quorum: number | undefined;
+  /** Judged in the turn in which this peer's page is read: a record that may not be shown even if replicas agree. */
+  isUnsafe?(item: StoredItem): boolean;
+  /** A record that replicas agree on, as the client gets it. */
+  show?(record: RecordBytes): RecordBytes;
+  /** The key's ordinary read. */
+  read(position: Position): Promise<RecordBytes | undefined>;
+  /** The time by which expiry is judged. */
+  readonly now: number;
+}
+
+export async function listPage(
+  parts: RoundParts,
+  range: Range,
+  { position, end, reverse, withDeleted, limit }: PageRequest,
+  rules: PageRules,
+): Promise<PageReply> {
+  if (end > range.end || !rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
+  const own = pageOf(parts.store, { start: position, end }, limit, reverse);
+  const unsafe = rules.isUnsafe ? own.items.filter(rules.isUnsafe) : [];
+  const round = new ComparisonRound(parts, range, rules.quorum, own, reverse);
+  const { peers, differing } = await round.run();
+
+  let covered = differing.reduce((common, other) => overlapOf(common, other.covered), own.covered);
+  const doubtful = new Set(unsafe.map((item) => item.position));
+  for (const { digests } of differing) for (const key of differences(digestsOf(own.items), digests)) doubtful.add(key);
+  const inOrder = (a: Position, b: Position): number => (a < b === reverse ? 1 : -1);
+  const toRead = [...doubtful].filter((key) => contains(covered, key)).sort(inOrder);
+
+  const items: StoredItem[] = [];
+  let records: (RecordBytes | undefined)[] = [];
+  let bytes = 0;
+  for (const [at, key] of toRead.entries()) {
+    if (bytes > MAX_READ_BYTES) {
+      covered = reverse ? { start: successor(key), end: covered.end } : { start: covered.start, end: key };
+      break;
+    }
+    if (at % READS_AT_ONCE === 0) records = await Promise.all(toRead.slice(at, at + READS_AT_ONCE).map(rules.read));
+    const record = records[at % READS_AT_ONCE];
+    if (record) items.push({ position: key, record });
+    bytes += record?.length ?? 0;
+  }
+  for (const item of own.items) {
+    if (doubtful.has(item.position) || !contains(covered, item.position)) continue;
+    items.push(rules.show ? { position: item.position, record: rules.show(item.record) } : item);
+  }
+  if (toRead.length > 0) items.sort((a, b) => inOrder(a.position, b.position));
+  const isDue = items.some(({ record }) => hasExpired(record, rules.now));
+  const now = isDue ? await parts.clocks.expiredBy(range, rules.quorum) : rules.now;
+  return { covered, now, peers, items: withDeleted ? items : items.filter(({ record }) => liveUntil(record) > now) };
+}
+
+function digestsOf(items: readonly StoredItem[]): Map<Position, number> {
+  return new Map(items.map(({ position, record }) => [position, digestOf(record)]));
+}
+
+function differences(a: ReadonlyMap<Position, number>, b: ReadonlyMap<Position, number>): Position[] {
+  return [...a.keys(), ...b.keys()].filter((key) => a.get(key) !== b.get(key));
+}
+
+interface Compared {
+  readonly peers: readonly PeerId[];
+  readonly differing: readonly Digests[];
+}
+
+class ComparisonRound extends HedgedRound<Digests | undefined> {
+  private readonly comparison: Comparison;
+  private readonly differing: Digests[] = [];
+  private resolve!: (compared: Compared) => void;
+  protected onFailure = (_error: RingletError): void => {};
+
+  constructor(
+    parts: RoundParts,
+    range: Range,
+    quorum: number | undefined,
+    { covered, items }: StoredPage,
+    reverse: boolean,
+  ) {
+    super(parts, range, quorum);
+    const fingerprint = fingerprintOf(items);
+    this.comparison = { position: covered.start, end: covered.end, generation: range.generation, reverse, fingerprint };
+  }
+
+  run(): Promise<Compared> {
+    return new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.onFailure = reject;
+      this.start();
+    });
+  }
+
+  protected ask(peer: PeerId): void {
+    this.parts.links.call(peer, comparePageCall, this.comparison, this);
+  }
+
+  protected take(reply: Digests | undefined): void {
+    if (reply) this.differing.push(reply);
+  }
+
+  protected onQuorum(): void {
+    this.resolve({ peers: this.answered, differing: this.differing });
+  }
+}

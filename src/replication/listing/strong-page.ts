@@ -1,0 +1,46 @@
+import { decodeStrong, encodePlain, type RecordBytes } from "../../model/record.js";
+import { compareTerms } from "../../model/strong-record.js";
+import type { PageReply, PageRequest } from "../../protocol/listings.js";
+import type { StrongReading } from "../../protocol/strong-items.js";
+import type { Range } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import type { RoundParts } from "../parts.js";
+import type { Owner } from "../strong/owner.js";
+import { isDue } from "../strong/state-machine.js";
+import { listPage } from "./page-round.js";
+
+/**
+ * A page in which each item is as a linearizable read would give it. Replicas that agree do not prove that a record
+ * was chosen, so it is shown only by the owner's own rules: it is of this term, or every replica, fenced, holds it.
+ */
+export async function listStrongPage(
+  parts: RoundParts,
+  owner: Owner,
+  range: Range,
+  request: PageRequest,
+): Promise<PageReply> {
+  const tenure = await owner.tenureOver(range);
+  const isAllFenced = await tenure.fenceAll();
+  const now = Math.max((await parts.clocks.recent(range)).reached, parts.clock.now());
+  const page = await listPage(parts, range, request, {
+    quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
+    isUnsafe({ position, record }) {
+      const { term, state } = decodeStrong(record, "skip");
+      const isChosen = isAllFenced || (tenure.lasts && compareTerms(term, tenure.term) === 0);
+      return !isChosen || owner.isBusyWith(position) || isDue(state, now);
+    },
+    show: (record) => asPlain(decodeStrong(record, "skip").state),
+    read: (position: Position) =>
+      new Promise<StrongReading>((reply, fail) =>
+        owner.submit(position, { change: undefined, caller: { reply, fail } }),
+      ).then(asPlain),
+    // What is still there has not expired by the only clocks that count.
+    now: 0,
+  });
+  await tenure.confirm();
+  return page;
+}
+
+function asPlain({ version, content }: StrongReading): RecordBytes {
+  return encodePlain({ time: version, origin: 0 }, content);
+}

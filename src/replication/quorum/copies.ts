@@ -1,0 +1,52 @@
+import { digestOf, hasExpired } from "../../model/record.js";
+import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, startCopies, writeCopy } from "../../protocol/copies.js";
+import { getCall } from "../../protocol/items.js";
+import { type ClusterMap, holdersOf, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import type { RoundParts } from "../parts.js";
+
+/** Lookups that go to a slow disk would otherwise hold up gossip. */
+const MAX_CALL_MS = 10;
+const LOOKUPS_BETWEEN_CLOCK_READS = 16;
+const MAX_EXPECTED_BYTES = 64 * 1024;
+
+/** Shows origins this peer's copies. Whatever needs more than a look is declined. */
+export function serveCopies({ handlers, maps, store, clock, self, meter }: RoundParts): void {
+  const gets = handlers.find(getCall.code);
+  let bytesEach = 0;
+  handlers.on(copiesCall, ({ epoch, wanted, checked }, caller) => {
+    const map = maps.current;
+    const now = clock.now();
+    const until = clock.elapsed() + MAX_CALL_MS;
+    const copies = startCopies(
+      now,
+      Math.min(wanted.length * bytesEach, MAX_EXPECTED_BYTES) + 16 * (checked.length + 16),
+    );
+    // Under any other map, this peer could count towards a quorum that a move has replaced. On a failing disk, it lags.
+    const positions = epoch === map.epoch && store.failure === undefined ? wanted.concat(checked) : [];
+    store.prefetch(positions);
+    let waiter = caller;
+    for (let at = 0; at < positions.length; at++) {
+      if ((at + 1) % LOOKUPS_BETWEEN_CLOCK_READS === 0 && clock.elapsed() > until) break;
+      const position = positions[at] as Position;
+      const isHeld = holdsQuorumItem(map, self, position);
+      const record = isHeld ? store.peek(position) : undefined;
+      // An expiry is judged by a quorum's clocks.
+      const declines = !isHeld || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
+      if (declines) writeCopy(copies, DECLINED, undefined);
+      else if (at >= wanted.length) writeCopy(copies, digestOf(record), undefined);
+      else {
+        writeCopy(copies, digestOf(record), record);
+        gets.requests++;
+        waiter = meter.watch(position, waiter);
+      }
+    }
+    if (wanted.length > 0) bytesEach = Math.ceil(copies.length / wanted.length);
+    waiter.reply(copies.finish());
+  });
+}
+
+function holdsQuorumItem(map: ClusterMap, self: PeerId, position: Position): boolean {
+  const table = tableAt(map, position);
+  return table !== undefined && !table.options.strong && holdersOf(rangeAt(table, position)).includes(self);
+}

@@ -1,0 +1,89 @@
+import { RingletError } from "../../base/errors.js";
+import { digestOf, hasExpired, mergeRecords, type RecordBytes } from "../../model/record.js";
+import type { GetReply } from "../../protocol/items.js";
+import { ABSENT, AGREES, type ReplicaRead, type ReplicaRecord, replicaReadCall } from "../../protocol/replicas.js";
+import type { PeerId, Range, Table } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import { answerWith } from "../../transport/handlers.js";
+import type { Waiter } from "../../transport/link.js";
+import { HedgedRound } from "../hedged-round.js";
+import type { RoundParts } from "../parts.js";
+import { WriteRound } from "./write-round.js";
+
+/** Reads one key here and from a quorum, and mends the replicas that differ. */
+export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead {
+  readonly generation: number;
+  readonly digest: number;
+  private readonly own: RecordBytes | undefined;
+  /** The replies that differ from this peer's record. */
+  private differing: Map<PeerId, RecordBytes | undefined> | undefined;
+
+  constructor(
+    parts: RoundParts,
+    private readonly table: Table,
+    range: Range,
+    r: number | undefined,
+    readonly position: Position,
+    private readonly caller: Waiter<GetReply, void>,
+  ) {
+    super(parts, range, r);
+    this.generation = range.generation;
+    this.own = parts.store.get(position);
+    this.digest = digestOf(this.own);
+  }
+
+  protected ask(peer: PeerId): void {
+    this.parts.links.call(peer, replicaReadCall, this, this);
+  }
+
+  protected take(reply: ReplicaRecord, from: PeerId): void {
+    if (reply === AGREES) return;
+    this.differing ??= new Map();
+    this.differing.set(from, reply === ABSENT ? undefined : reply);
+  }
+
+  protected onQuorum(): void {
+    if (this.differing) this.repair(this.differing);
+    else this.answer(this.own);
+  }
+
+  protected onFailure(error: RingletError): void {
+    this.caller.fail(error);
+  }
+
+  protected override onSlow(): void {
+    this.caller.slow?.();
+  }
+
+  /** Without the write-back, a later read of two other replicas could go back to the older value. */
+  private repair(differing: Map<PeerId, RecordBytes | undefined>): void {
+    const { parts, range, position, generation, own } = this;
+    let merged = own;
+    for (const record of differing.values()) if (record) merged = mergeRecords(merged, record);
+    const record = merged;
+    if (!record) {
+      this.answer(undefined);
+      return;
+    }
+    const holding = this.answered.filter((peer) => (differing.has(peer) ? differing.get(peer) : own)?.equals(record));
+    new WriteRound(parts, range, this.table.options.w, { position, generation, record }, holding, {
+      reply: () => this.answer(record),
+      // The origin starts again from the read. Resending this record under a later generation could revive a purged key.
+      fail: ({ message }) => this.caller.fail(new RingletError("unavailable", `Read repair failed. ${message}`)),
+      slow: () => this.caller.slow?.(),
+    }).start();
+  }
+
+  private answer(record: RecordBytes | undefined): void {
+    const { parts, caller } = this;
+    const now = parts.clock.now();
+    if (!record || !hasExpired(record, now)) caller.reply({ basis: "quorum", now, record });
+    else
+      answerWith(
+        parts.clocks
+          .expiredBy(this.range, this.r)
+          .then((agreed): GetReply => ({ basis: "quorum", now: agreed, record })),
+        caller,
+      );
+  }
+}

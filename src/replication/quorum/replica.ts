@@ -1,0 +1,69 @@
+import type { RingletError } from "../../base/errors.js";
+import { onRouted, STALE_MAP } from "../../forwarding/generation.js";
+import type { Parts } from "../../forwarding/parts.js";
+import { decodeSet, digestOf, type RecordBytes } from "../../model/record.js";
+import { highestStampIn } from "../../model/version-set.js";
+import {
+  ABSENT,
+  AGREES,
+  type Beyond,
+  type ReplicaRead,
+  type ReplicaRecord,
+  replicaReadCall,
+  replicaWriteCall,
+} from "../../protocol/replicas.js";
+import { holdersOf } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import type { Waiter } from "../../transport/link.js";
+
+export function serveReplica(parts: Parts): void {
+  onRouted(parts, replicaReadCall, (request, caller, range) => {
+    if (holdersOf(range).includes(parts.self)) caller.reply(readAgainst(parts, request.position, request));
+    else caller.fail(STALE_MAP);
+  });
+  onRouted(parts, replicaWriteCall, ({ position, record }, caller, range) => {
+    if (holdersOf(range).includes(parts.self)) storeDurably(parts, position, record, caller, undefined);
+    else caller.fail(STALE_MAP);
+  });
+}
+
+/** The result is valid only until the next call to the store. */
+export function readAgainst({ store }: Parts, position: Position, { digest }: ReplicaRead): ReplicaRecord {
+  const record = store.peek(position);
+  return digestOf(record) === digest ? AGREES : (record ?? ABSENT);
+}
+
+/** Throws if the store takes nothing. */
+export function storeDurably<From>(
+  { store }: Parts,
+  position: Position,
+  record: RecordBytes,
+  waiter: Waiter<Beyond | undefined, From>,
+  from: From,
+): void {
+  const merged = store.apply(position, record);
+  // The coordinator counts this towards w. Answering before the sync would let a power cut
+  // erase a copy that the client was told exists.
+  store.whenDurable(new Acknowledgement(waiter, from, merged === record ? undefined : beyondIn(merged)));
+}
+
+function beyondIn(record: RecordBytes): Beyond {
+  const set = decodeSet(record);
+  return { floor: set.context.floor, highest: highestStampIn(set) };
+}
+
+class Acknowledgement<From> {
+  constructor(
+    private readonly waiter: Waiter<Beyond | undefined, From>,
+    private readonly from: From,
+    private readonly beyond: Beyond | undefined,
+  ) {}
+
+  durable(): void {
+    this.waiter.reply(this.beyond, this.from);
+  }
+
+  lost(error: RingletError): void {
+    this.waiter.fail(error, this.from);
+  }
+}

@@ -1,0 +1,68 @@
+import { doubtful, isTransient, RingletError, toRingletError } from "../../base/errors.js";
+import { Forward } from "../../forwarding/forward.js";
+import { STALE_MAP } from "../../forwarding/generation.js";
+import { onItem, type Serve } from "../../forwarding/on-item.js";
+import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
+import { pageCall } from "../../protocol/listings.js";
+import { holdersOf, tableAt } from "../../ring/cluster-map.js";
+import type { Call } from "../../transport/call.js";
+import type { Waiter } from "../../transport/link.js";
+import { servePageComparisons } from "../listing/page-round.js";
+import { lookAhead } from "../look-ahead.js";
+import type { RoundParts } from "../parts.js";
+import { isSloppy, QuorumCoordinator } from "./coordinator.js";
+import { serveCopies } from "./copies.js";
+import { serveReplica } from "./replica.js";
+import { orElse, serveStandIn } from "./sloppy.js";
+
+/** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
+export function serveQuorumTables(parts: RoundParts): void {
+  const coordinator = new QuorumCoordinator(parts);
+  lookAhead(parts);
+  serveReplica(parts);
+  serveStandIn(parts);
+  parts.clocks.serve();
+  servePageComparisons(parts);
+  onItem(parts, pageCall, "quorum", hereOrForward(parts, pageCall, coordinator.page.bind(coordinator)));
+  onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
+  onItem(parts, putCall, "quorum", hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
+  onItem(parts, addConflictsCall, "quorum", hereOrForward(parts, addConflictsCall, coordinator.put.bind(coordinator)));
+  serveCopies(parts);
+}
+
+function hereOrForward<Request extends ItemRequest, Reply>(
+  parts: RoundParts,
+  call: Call<Request, Reply>,
+  coordinate: Serve<Request, Reply>,
+): Serve<Request, Reply> {
+  return (table, range, request, caller) => {
+    if (request.quorum !== undefined && request.quorum > table.options.replicas) {
+      throw new RingletError("invalid", `r and w cannot exceed the table's ${table.options.replicas} replicas`);
+    }
+    const holders = holdersOf(range);
+    const isHolder = holders.includes(parts.self);
+    // A replica on a failing disk leaves the work to the others while there are any.
+    const isUnfit = parts.store.failure !== undefined && request.hops === 0 && holders.length > 1;
+    if (isHolder && !isUnfit) {
+      coordinate(table, range, request, parts.meter.watch(request.position, caller));
+      return;
+    }
+    const standIn = (): Promise<Reply> =>
+      new Promise<Reply>((reply, fail) => {
+        if (tableAt(parts.maps.current, request.position) !== table) throw STALE_MAP;
+        coordinate(table, range, request, forward.mindingDoubt({ reply, fail }));
+      }).catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
+    const waiter = isSloppy(table, request) ? unlessRefused(caller, orElse(parts, caller, standIn)) : caller;
+    const forward = new Forward(parts, holders, call, request, waiter);
+    forward.start(() =>
+      isHolder
+        ? new RingletError("unavailable", `This peer's disk is failing: ${parts.store.failure}`)
+        : parts.reach.noQuorum(range, request.quorum, []),
+    );
+  };
+}
+
+/** An owner's refusal of the request itself is final: standing in would only get round it. */
+function unlessRefused<Reply>(caller: Waiter<Reply, void>, sloppy: Waiter<Reply, void>): Waiter<Reply, void> {
+  return { ...sloppy, fail: (error) => (isTransient(error) ? sloppy.fail(error) : caller.fail(error)) };
+}

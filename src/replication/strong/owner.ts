@@ -1,0 +1,192 @@
+import { RingletError, toRingletError } from "../../base/errors.js";
+import { STALE_MAP } from "../../forwarding/generation.js";
+import { NEVER } from "../../model/content.js";
+import { decodeStrong } from "../../model/record.js";
+import { absentState, compareTerms, type KeyState } from "../../model/strong-record.js";
+import type { Change, ChangeReply, StrongReading } from "../../protocol/strong-items.js";
+import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import type { Position } from "../../ring/position.js";
+import type { Waiter } from "../../transport/link.js";
+import type { RoundParts } from "../parts.js";
+import type { AgreedTime } from "../replica-clocks.js";
+import type { Fence } from "./acceptor.js";
+import { Tenure } from "./proposer.js";
+import { isDue, Ledger, MAX_RECEIPTS } from "./state-machine.js";
+
+export type Task =
+  | { readonly change: undefined; readonly caller: Waiter<StrongReading, void> }
+  | { readonly change: Change; readonly caller: Waiter<ChangeReply, void> };
+
+/** Past this, an operation on the same key is refused as `overloaded`. */
+const MAX_WAITING_PER_KEY = 16_384;
+/** A batch and the one before it must both fit in a record's receipts. */
+const MAX_BATCH = MAX_RECEIPTS / 2;
+
+interface Claim {
+  tenure: Tenure;
+  /** Until the term is granted or refused. */
+  pending: Promise<void> | undefined;
+}
+
+/** Orders the operations on each key. Those that arrive during a key's round all share its next one. */
+export class Owner {
+  /** Terms that this peer has won. It stays still while owners do not change. */
+  claimsWon = 0;
+  private readonly waiting = new Map<Position, Task[]>();
+  /** By the range's start. Never on disk, so each boot claims afresh. */
+  private readonly claims = new Map<Position, Claim>();
+
+  constructor(
+    private readonly parts: RoundParts,
+    private readonly fence: Fence,
+  ) {
+    parts.maps.onChange((map) => {
+      for (const [start, { tenure }] of this.claims) {
+        const table = tableAt(map, start);
+        if (!table || rangeAt(table, start).generation !== tenure.term.generation) this.claims.delete(start);
+      }
+    });
+  }
+
+  holdsTerm(range: Range): boolean {
+    return this.claims.get(range.start)?.tenure.lasts ?? false;
+  }
+
+  async tenureOver(range: Range): Promise<Tenure> {
+    if (this.rangeHeldAt(range.start).generation !== range.generation) throw STALE_MAP;
+    const claim = this.claimOn(range);
+    await claim.pending;
+    return claim.tenure;
+  }
+
+  isBusyWith(position: Position): boolean {
+    return this.waiting.has(position);
+  }
+
+  submit(position: Position, task: Task): void {
+    const queue = this.waiting.get(position);
+    if (!queue) void this.drain(position, [task]);
+    else if (queue.length < MAX_WAITING_PER_KEY) queue.push(task);
+    else task.caller.fail(new RingletError("overloaded", "Too many operations wait on this one key"));
+  }
+
+  private async drain(position: Position, queue: Task[]): Promise<void> {
+    this.waiting.set(position, queue);
+    while (queue.length > 0) {
+      const batch = queue.splice(0, MAX_BATCH);
+      try {
+        await this.run(position, batch);
+      } catch (thrown) {
+        const error = toRingletError(thrown);
+        // The rest go back to be routed again: claiming for them here could fight a rightful new owner.
+        const untouched = error.code === "outcome-unknown" ? new RingletError("stale-map", error.message) : error;
+        for (const { caller, change } of batch) caller.fail(change ? error : untouched);
+        for (const { caller } of queue.splice(0)) caller.fail(untouched);
+      }
+    }
+    this.waiting.delete(position);
+  }
+
+  /** Every answer, a failed condition too, rests on a fenced round that began after the batch was formed. */
+  private async run(position: Position, batch: readonly Task[]): Promise<void> {
+    const { store, clock, clocks } = this.parts;
+    const range = this.rangeHeldAt(position);
+    const claim = this.claimOn(range);
+    if (claim.pending) await claim.pending;
+    const { tenure } = claim;
+    if (!tenure.lasts) throw STALE_MAP;
+
+    const writes = batch.some(({ change }) => change !== undefined);
+    const receipts = writes ? "read" : "skip";
+    let record = store.latest(position);
+    let decoded = record && decodeStrong(record, receipts);
+    let isFenced = false;
+    let isCommitted = decoded !== undefined && compareTerms(decoded.term, tenure.term) === 0;
+    if (!isCommitted) {
+      ({ record, isEverywhere: isCommitted } = await tenure.learn(position, record, !writes && !!record));
+      // A record that no majority holds was never answered, and was made from this same absence. So it may still take
+      // effect later, as a write in doubt may, and there is nothing to commit. Reads of absent keys then use no disk.
+      isCommitted ||= record === undefined;
+      decoded = record && decodeStrong(record, receipts);
+      isFenced = true;
+    }
+    let state: KeyState = decoded?.state ?? absentState(range.mark);
+    const now = clock.now();
+    let time: AgreedTime = { start: now, reached: now };
+    if (dependsOnTime(state, batch)) {
+      if (!isDue(state, now)) time = clocks.known(range) ?? (await clocks.recent(range));
+      if (isDue(state, Math.max(now, time.reached))) time = await clocks.fresh(range);
+    }
+    if (record && !writes && (!isCommitted || isDue(state, time.reached))) {
+      state = decodeStrong(record, "read").state;
+      // Writing the record anew drops its lapsed receipts.
+      if (dependsOnTime(state, batch) && state.content.expiresAt === NEVER) time = await clocks.recent(range);
+    }
+
+    const ledger = new Ledger(state, range.mark, time);
+    const answers = batch.map((task) => answerFrom(ledger, task));
+    // A higher stamp that was never chosen may sit on a replica that was not asked. Unless the record is issued
+    // again, that one would win later, and undo what is about to be reported.
+    if (ledger.changed || !isCommitted) await tenure.issue(position, ledger.finish());
+    else if (!isFenced) await tenure.confirm();
+    for (const answer of answers) answer();
+  }
+
+  private rangeHeldAt(position: Position): Range {
+    const table = tableAt(this.parts.maps.current, position);
+    const range = table && rangeAt(table, position);
+    if (!range || !holdersOf(range).includes(this.parts.self)) throw STALE_MAP;
+    return range;
+  }
+
+  private claimOn(range: Range): Claim {
+    const known = this.claims.get(range.start);
+    if (known && (known.pending || known.tenure.lasts)) return known;
+    const claim: Claim = { tenure: this.nextTenure(range, known?.tenure), pending: undefined };
+    const attempt = (): Promise<void> => claim.tenure.claim();
+    claim.pending = attempt()
+      .catch((error: unknown) => {
+        // This peer may have missed the last claim, and only now heard how high to go.
+        if (claim.tenure.outrankedBy === 0) throw error;
+        claim.tenure = this.nextTenure(range, claim.tenure);
+        return attempt();
+      })
+      .then(() => void this.claimsWon++)
+      .finally(() => {
+        claim.pending = undefined;
+      });
+    this.claims.set(range.start, claim);
+    return claim;
+  }
+
+  private nextTenure(range: Range, previous: Tenure | undefined): Tenure {
+    const { generation } = range;
+    const promise = this.fence.promiseFor(range);
+    const promised = promise.generation === generation ? promise.counter : 0;
+    const counter = Math.max(promised, previous?.outrankedBy ?? 0, previous?.term.counter ?? 0) + 1;
+    return new Tenure(this.parts, this.fence, range, { generation, counter, peer: this.parts.self });
+  }
+}
+
+/** Whether a lifetime may begin or end. Other receipts need no agreed time, as forgetting one early is safe. */
+function dependsOnTime({ content, receipts }: KeyState, batch: readonly Task[]): boolean {
+  return (
+    content.expiresAt !== NEVER ||
+    receipts.some(({ request }) => request !== 0) ||
+    batch.some(({ change }) => change !== undefined && (change.ttlMs > 0 || change.idempotency !== 0))
+  );
+}
+
+/** Runs the task on the ledger now, and returns the sending of its answer, for when the ledger is committed. */
+function answerFrom(ledger: Ledger, task: Task): () => void {
+  if (!task.change) {
+    const reading = ledger.read();
+    return () => task.caller.reply(reading);
+  }
+  try {
+    const reply = ledger.apply(task.change);
+    return () => task.caller.reply(reply);
+  } catch (error) {
+    return () => task.caller.fail(toRingletError(error));
+  }
+}

@@ -1,0 +1,70 @@
+import type { Clock, Timer } from "../base/clock.js";
+import type { Overlay } from "./memtables.js";
+
+const LULL_MS = 20_000;
+/** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
+const LULL_FILL = 1 / 32;
+/** With fewer reads than this in `LULL_MS`, a large cache saves less than a thousandth of a core. */
+const FEW_READS = 10_000;
+
+/** Gives up the overlay's memory when writes, or reads, fall quiet. */
+export class LullWatch {
+  private writeTimer: Timer | undefined;
+  private readTimer: Timer | undefined;
+  private reads = 0;
+  private stopped = false;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly overlay: Overlay,
+    /** The active layer's weight, as a part of that at which it is sealed. */
+    private readonly fill: () => number,
+    private readonly rotate: () => void,
+  ) {}
+
+  watchWrites(): void {
+    if (this.writeTimer || this.stopped || !this.gainsByFlush) return;
+    const before = this.fill();
+    this.writeTimer = this.clock.after(LULL_MS, () => {
+      this.writeTimer = undefined;
+      const grown = this.fill() - before;
+      if (grown >= 0 && grown < LULL_FILL / 8) {
+        this.overlay.renewCache();
+        this.rotate();
+      } else this.watchWrites();
+    });
+  }
+
+  noteRead(): void {
+    this.reads++;
+    if (!this.readTimer) this.watchReads();
+  }
+
+  noteFlushed(): void {
+    if (!this.gainsByFlush) this.overlay.renewCache();
+    this.watchReads();
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.writeTimer?.cancel();
+    this.readTimer?.cancel();
+  }
+
+  private watchReads(): void {
+    const { overlay } = this;
+    if (this.readTimer || this.stopped || !overlay.cache?.isCostly) return;
+    this.reads = 0;
+    this.readTimer = this.clock.after(LULL_MS, () => {
+      this.readTimer = undefined;
+      if (this.reads < FEW_READS && !this.gainsByFlush) overlay.renewCache();
+      // Emptied each time that it filled, it would cost a store that is far larger than itself a copy for every read.
+      else if (this.reads >= FEW_READS && overlay.isCacheFull) overlay.emptyCache();
+      this.watchReads();
+    });
+  }
+
+  private get gainsByFlush(): boolean {
+    return this.fill() >= LULL_FILL || this.overlay.active.hasCostlyRoom;
+  }
+}

@@ -1,0 +1,50 @@
+import { type Position, wordAt } from "../ring/position.js";
+import type { Segment } from "./merkle-leaf.js";
+
+/** Segments in order. */
+export class SegmentList {
+  private readonly segments: Segment[] = [];
+  /** The `headOf` each start. A search through the strings themselves would miss the cache twice at every step. */
+  private readonly heads: number[] = [];
+
+  get length(): number {
+    return this.segments.length;
+  }
+
+  at(index: number): Segment {
+    return this.segments[index] as Segment;
+  }
+
+  after(index: number): Segment | undefined {
+    return this.segments[index + 1];
+  }
+
+  /** Of the last segment that starts at or before the position. */
+  indexOf(position: Position): number {
+    const { heads } = this;
+    const head = headOf(position);
+    let low = 0;
+    for (let high = heads.length - 1; low < high; ) {
+      const middle = (low + high + 1) >> 1;
+      const lead = head - (heads[middle] as number);
+      if (lead > 0 || (lead === 0 && this.at(middle).start <= position)) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  insert(index: number, segment: Segment): void {
+    this.segments.splice(index, 0, segment);
+    this.heads.splice(index, 0, headOf(segment.start));
+  }
+
+  remove(index: number): void {
+    this.segments.splice(index, 1);
+    this.heads.splice(index, 1);
+  }
+}
+
+/** The first eight bytes as a number. Rounding may make two heads equal, but never puts them out of order. */
+function headOf(position: Position): number {
+  return wordAt(position, 0) * 2 ** 32 + wordAt(position, 4);
+}

@@ -1,0 +1,118 @@
+import { Reader, Writer } from "../base/bytes.js";
+import { digestOf, highestTimeOf, liveUntil, type RecordBytes } from "../model/record.js";
+import type { Position } from "../ring/position.js";
+
+export interface Totals {
+  /** The sum of `digestOf(record, position)`, modulo 2^52. */
+  readonly fingerprint: number;
+  readonly count: number;
+  /** Of positions and records. */
+  readonly bytes: number;
+}
+
+export interface Summary extends Totals {
+  readonly live: number;
+  /** Deleted or expired. */
+  readonly dead: number;
+  /** The highest stamp time in a dead record, or 0. */
+  readonly highestDeadTime: number;
+}
+
+/** What one item adds to the sums. */
+export interface Share {
+  readonly digest: number;
+  readonly bytes: number;
+  readonly liveUntil: number;
+  readonly time: number;
+}
+
+const MODULUS = 2 ** 52;
+const FOREVER = Number.POSITIVE_INFINITY;
+const UNKNOWN = Number.NEGATIVE_INFINITY;
+const FIELDS = ["fingerprint", "count", "bytes", "dead", "highestDeadTime", "lastExpiry", "nextExpiry"] as const;
+
+export function shareOf(position: Position, record: RecordBytes): Share {
+  const until = liveUntil(record);
+  return {
+    digest: digestOf(record, position),
+    bytes: position.length + record.length,
+    liveUntil: until,
+    time: until === FOREVER ? 0 : highestTimeOf(record),
+  };
+}
+
+export function fingerprintOf(items: readonly { position: Position; record: RecordBytes }[]): number {
+  return items.reduce((sum, { position, record }) => addDigests(sum, digestOf(record, position)), 0);
+}
+
+export function addDigests(a: number, b: number): number {
+  return a + b < MODULUS ? a + b : a + b - MODULUS;
+}
+
+/** The totals are always exact. The figures on the dead are exact at the times for which `holdsAt` is true. */
+export class Sums implements Totals {
+  fingerprint = 0;
+  count = 0;
+  bytes = 0;
+  dead = 0;
+  highestDeadTime = 0;
+  /** An item is counted as dead if it lives no longer than this. */
+  lastExpiry = 0;
+  /** No other item dies before this. */
+  nextExpiry = FOREVER;
+
+  static decode(bytes: Buffer): Sums {
+    const reader = new Reader(bytes);
+    const sums = new Sums();
+    for (const field of FIELDS) sums[field] = reader.f64();
+    return sums;
+  }
+
+  encode(): Buffer {
+    const writer = new Writer(FIELDS.length * 8);
+    for (const field of FIELDS) writer.f64(this[field]);
+    return writer.finish();
+  }
+
+  holdsAt(now: number): boolean {
+    return this.lastExpiry <= now && now < this.nextExpiry;
+  }
+
+  /** Only a count from scratch may pass `now`, as the items added earlier are not judged again. */
+  add(share: Share, now = this.lastExpiry): void {
+    this.shift(share.digest, 1, share.bytes);
+    if (share.liveUntil > now) this.nextExpiry = Math.min(this.nextExpiry, share.liveUntil);
+    else {
+      this.dead++;
+      this.highestDeadTime = Math.max(this.highestDeadTime, share.time);
+      this.lastExpiry = Math.max(this.lastExpiry, share.liveUntil);
+    }
+  }
+
+  remove(share: Share): void {
+    this.shift(MODULUS - share.digest, -1, -share.bytes);
+    if (share.liveUntil > this.lastExpiry) return;
+    this.dead--;
+    // A maximum cannot be taken back.
+    if (share.time === this.highestDeadTime) this.nextExpiry = UNKNOWN;
+  }
+
+  include(other: Sums): void {
+    this.shift(other.fingerprint, other.count, other.bytes);
+    this.dead += other.dead;
+    this.highestDeadTime = Math.max(this.highestDeadTime, other.highestDeadTime);
+    this.nextExpiry = this.lastExpiry === other.lastExpiry ? Math.min(this.nextExpiry, other.nextExpiry) : UNKNOWN;
+  }
+
+  /** `part` must have been counted at `lastExpiry`. */
+  exclude(part: Sums): void {
+    this.shift(MODULUS - part.fingerprint, -part.count, -part.bytes);
+    if (part.dead > 0) this.nextExpiry = UNKNOWN;
+  }
+
+  private shift(digest: number, count: number, bytes: number): void {
+    this.fingerprint = addDigests(this.fingerprint, digest);
+    this.count += count;
+    this.bytes += bytes;
+  }
+}

@@ -1,0 +1,29 @@
+import { crc32 } from "node:zlib";
+import type { Where } from "../../client/listing/conditions.js";
+import type { Operation } from "./history.js";
+import type { Answer } from "./recorder.js";
+
+/** The same in every document. */
+const FIXED_FIELDS: Record<string, string> = { shelf: "top", aisle: "first" };
+
+/** What registers, names and locks hold. Each write moves the item within the indexes on its two numbers. */
+export function documentOf(text: string, round: number): object {
+  const number = round + crc32(text) / 2 ** 32;
+  return { text, ...FIXED_FIELDS, price: number, weight: number };
+}
+
+/** What every document of this round or a later one meets. A bound leaves out the rest, so its result fits one page. */
+export function conditionOn(field: string, round: number): Where {
+  return { [field]: FIXED_FIELDS[field] ?? { gte: round } };
+}
+
+/** What the history keeps of an item that was read, or of its absence. */
+export function answerOf(item: { value?: unknown; expiresAt: Date | undefined } | undefined): Answer {
+  const value = item?.value;
+  const result = (value as { text?: string } | undefined)?.text ?? (value as Operation["result"]) ?? null;
+  return { result, expiresAt: item?.expiresAt };
+}
+
+export function union(sets: string[][]): string[] {
+  return [...new Set(sets.flat())].sort();
+}

@@ -1,0 +1,132 @@
+import { type Random, randomBelow } from "../../base/random.js";
+import { answerOf, documentOf, union } from "./documents.js";
+import { type Action, describePlace, keyOf } from "./history.js";
+import type { Caller, Recorder, Subject } from "./recorder.js";
+import type { Target, Use } from "./targets.js";
+
+/** One ends between two calls, one while callers contend, and the last only if clocks jump. */
+const TTLS_MS = [20, 300, 30_000];
+const MOST_REPEATS = 3;
+
+interface Seen {
+  readonly value: string;
+  readonly version: string;
+}
+
+const ttlOption = (ttlMs: number | undefined): { ttl?: string } => (ttlMs ? { ttl: `${ttlMs}ms` } : {});
+
+/** The calls on one item. Each resolves with its error, if there was one. */
+export class ItemCalls {
+  private written = 0;
+  /** The latest version that any caller saw of each strong item. */
+  private readonly seen = new Map<string, Seen>();
+
+  constructor(
+    private readonly recorder: Recorder,
+    private readonly random: Random,
+  ) {}
+
+  /** A get, or one of the writes that suit the key's use. */
+  any(caller: Caller, target: Target): Promise<unknown> {
+    const { random } = this;
+    if (random() < (target.model === "linearizable" ? 0.35 : 0.55)) return this.get(caller, target);
+    const seen = this.seen.get(describePlace(target));
+    const writes: Record<Use, () => Promise<unknown>> = {
+      kept: () => this.put(caller, target),
+      deleted: () => (random() < 0.4 ? this.delete(caller, target) : this.put(caller, target)),
+      expiring: () => this.put(caller, target, this.sometimes(0.7, this.ttl())),
+      name: () => {
+        const expected = this.sometimes(0.6, seen);
+        if (random() < 0.2) return this.delete(caller, target, expected);
+        return this.put(caller, target, undefined, expected ?? this.sometimes(0.5, null));
+      },
+      // Mostly contended for, and otherwise released, renewed or seized.
+      lock: () => {
+        if (!seen || random() < 0.55) return this.put(caller, target, this.ttl(), null);
+        if (random() < 0.4) return this.delete(caller, target, seen);
+        return this.put(caller, target, this.sometimes(0.9, this.ttl()), this.sometimes(0.6, seen));
+      },
+      counter: () => this.increment(caller, target),
+      quota: () => this.increment(caller, target, this.sometimes(0.5, this.ttl())),
+      cart: () => this.add(caller, target),
+    };
+    return writes[target.use]();
+  }
+
+  get(caller: Caller, target: Subject): Promise<unknown> {
+    const { model } = target;
+    return this.recorder.record(caller, target, { type: "get" }, async (table) => {
+      if (model === "set" || model === "sloppy-set") return answerOf(await table.get(keyOf(target), { merge: union }));
+      const item = await table.get(keyOf(target));
+      const answer = answerOf(item);
+      if (item && model === "linearizable" && typeof answer.result === "string") {
+        this.seen.set(describePlace(target), { value: answer.result, version: item.version });
+      }
+      return answer;
+    });
+  }
+
+  /** `expected` is `null` for absence. */
+  private put(caller: Caller, target: Target, ttlMs?: number, expected?: Seen | null): Promise<unknown> {
+    const value = this.uniqueText();
+    const action: Action = {
+      type: "put",
+      value,
+      ttlMs,
+      ...(expected !== undefined && { expect: expected?.value ?? null }),
+    };
+    const condition = expected === null ? { ifAbsent: true } : expected && { ifVersion: expected.version };
+    return this.recorder.record(caller, target, action, async (table) => {
+      const { version } = await table.put(keyOf(target), documentOf(value, target.round), {
+        ...ttlOption(ttlMs),
+        ...condition,
+      });
+      if (target.model === "linearizable") this.seen.set(describePlace(target), { value, version });
+      return undefined;
+    });
+  }
+
+  private delete(caller: Caller, target: Target, expected?: Seen): Promise<unknown> {
+    const action: Action = { type: "delete", ...(expected && { expect: expected.value }) };
+    const options = expected ? { ifVersion: expected.version } : {};
+    return this.recorder.record(
+      caller,
+      target,
+      action,
+      async (table) => void (await table.delete(keyOf(target), options)),
+    );
+  }
+
+  /** One with an idempotency key is repeated if it fails, and sometimes as if its answer had been lost. */
+  private async increment(caller: Caller, target: Target, ttlMs?: number): Promise<void> {
+    const idempotencyKey = this.sometimes(0.3, this.uniqueText());
+    const action: Action = { type: "increment", by: 1, ttlMs, idempotencyKey };
+    const options = { ...ttlOption(ttlMs), ...(idempotencyKey && { idempotencyKey }) };
+    for (let repeats = 0; repeats <= MOST_REPEATS; repeats++) {
+      const failure = await this.recorder.record(caller, target, action, (table) =>
+        table.incrementItem(keyOf(target), 1, options, answerOf),
+      );
+      if (!idempotencyKey || (!failure && this.random() < 0.5)) return;
+    }
+  }
+
+  private add(caller: Caller, target: Target): Promise<unknown> {
+    const element = this.uniqueText();
+    return this.recorder.record(caller, target, { type: "add", element }, async (carts) => {
+      await carts.update<string[]>(keyOf(target), (cart) => union([cart ?? [], [element]]), { merge: union });
+      return undefined;
+    });
+  }
+
+  private ttl(): number {
+    return TTLS_MS[randomBelow(this.random, TTLS_MS.length)] as number;
+  }
+
+  private sometimes<T>(chance: number, value: T): T | undefined {
+    return this.random() < chance ? value : undefined;
+  }
+
+  private uniqueText(): string {
+    return `v${++this.written}`;
+  }
+}

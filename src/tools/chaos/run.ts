@@ -1,0 +1,198 @@
+import { StoppableClock, sleep, systemClock } from "../../base/clock.js";
+import { messageOf } from "../../base/errors.js";
+import { seededRandom } from "../../base/random.js";
+import { TestCluster } from "../testing/cluster.js";
+import { PeerClocks } from "./clocks.js";
+import { Faults } from "./faults.js";
+import { type Episode, type Figures, figuresOf } from "./figures.js";
+import { keyOf, type Operation, type Place, type Violation } from "./history.js";
+import { checkConverged, judge } from "./judge.js";
+import { type FaultKind, planFaults } from "./schedule.js";
+import { createWorkloadTables, type TableKind } from "./tables.js";
+import { Workload } from "./workload.js";
+
+export interface ChaosSettings {
+  readonly seed: number;
+  readonly peers: number;
+  readonly durationMs: number;
+  readonly faults: readonly FaultKind[];
+  readonly tables: readonly TableKind[];
+  readonly r?: number | undefined;
+  readonly w?: number | undefined;
+}
+
+export type ChaosEvent =
+  | { readonly type: "note"; readonly atMs: number; readonly text: string }
+  | { readonly type: "second"; readonly atMs: number; readonly figures: Figures };
+
+export interface ChaosResult {
+  readonly settings: ChaosSettings;
+  readonly passed: boolean;
+  readonly history: readonly Operation[];
+  readonly episodes: readonly Episode[];
+  readonly violations: readonly Violation[];
+  /** What else went wrong: a peer crashed, or the cluster did not heal. */
+  readonly problems: readonly string[];
+}
+
+/** Clients sit beside this many peers, so that each side of a partition has some. */
+const MOST_CLIENTS = 5;
+/** Each caller keeps to one table, so that one which is waiting for a quorum hides nothing of the others. */
+const CALLERS_PER_CLIENT: Record<TableKind, number> = {
+  quorum: 2,
+  sloppy: 1,
+  strong: 2,
+  sorted: 1,
+  "sorted-strong": 1,
+};
+const PAUSE_MS = 40;
+const LISTING_SHARE = 0.02;
+/** Shorter than most faults, so that calls fail and leave writes in doubt. */
+const PATIENCE = { timeout: "1s", retryFor: "500ms" };
+/** Even after a fault that overran, or the next would take the blame for its aftermath. */
+const CALM_MS = 500;
+const CONVERGE_MS = 30_000;
+const CONVERGE_POLL_MS = 250;
+
+/** Resolves with nothing if `stopped` comes first. Either way, no process or folder is left. */
+export async function runChaos(
+  settings: ChaosSettings,
+  onEvent: (event: ChaosEvent) => void,
+  stopped: Promise<void>,
+): Promise<ChaosResult | undefined> {
+  const cluster = new TestCluster({ peers: settings.peers });
+  const clock = new StoppableClock(systemClock);
+  try {
+    const run = cluster.start().then(() => new Run(settings, cluster, clock, onEvent).run());
+    return await Promise.race([run, stopped.then(() => undefined)]);
+  } finally {
+    clock.stop();
+    await cluster.close();
+  }
+}
+
+class Run {
+  private readonly episodes: Episode[] = [];
+  private readonly problems: string[] = [];
+
+  constructor(
+    private readonly settings: ChaosSettings,
+    private readonly cluster: TestCluster,
+    private readonly clock: StoppableClock,
+    private readonly onEvent: (event: ChaosEvent) => void,
+  ) {}
+
+  async run(): Promise<ChaosResult> {
+    const { settings, cluster, episodes, problems } = this;
+    const workload = await this.startWorkload();
+    const { history } = workload;
+    const note = (text: string): void => this.onEvent({ type: "note", atMs: workload.now(), text });
+    const stopTicking = this.tickEachSecond(workload);
+    const faults = new Faults(cluster, seededRandom(settings.seed + 1));
+    await this.injectFaults(workload, faults, note).catch((error: unknown) => {
+      problems.push(`A fault could not be carried out: ${messageOf(error)}`);
+    });
+    await cluster.heal();
+    await workload.stop();
+    stopTicking();
+
+    const divergent: Violation[] = [];
+    try {
+      note("waiting for the cluster to be healthy");
+      await cluster.waitUntilHealthy();
+      // Before the last reads, which would repair what they found.
+      note("comparing every replica's own copy");
+      divergent.push(...(await this.divergence(workload.keys())));
+      note("reading every key, and checking the history");
+      await workload.readBack(cluster.db);
+    } catch (error) {
+      problems.push(messageOf(error));
+    }
+    problems.push(...cluster.crashes.map((lastWords) => `A peer crashed. ${lastWords}`));
+    // A cluster that refuses everything breaks no promise.
+    for (const table of settings.tables) {
+      const wrote = history.some((op) => op.table === table && op.action.type !== "get" && op.outcome === "ok");
+      if (!wrote) problems.push(`No write to the ${table} table succeeded, so nothing was shown about it`);
+    }
+    const clocks = new PeerClocks({
+      epoch: workload.epoch,
+      peers: cluster.peers.map(({ address }) => address),
+      changes: faults.clockChanges,
+      quorum: settings.r === 1 || settings.w === 1 ? 1 : 2,
+      errorMs: workload.clockErrorMs,
+    });
+    const violations = [...judge(history, clocks), ...divergent];
+    return { settings, passed: violations.length + problems.length === 0, history, episodes, violations, problems };
+  }
+
+  private async startWorkload(): Promise<Workload> {
+    const { cluster, clock } = this;
+    const { seed, tables, r, w } = this.settings;
+    await createWorkloadTables(cluster.db, tables, { r, w });
+    await cluster.waitUntilHealthy();
+    // One client leaves the routing to the peers, as HTTP callers do.
+    const hosts = cluster.peers.slice(0, MOST_CLIENTS);
+    const clients = await Promise.all(
+      hosts.map((beside) => cluster.connect({ ...PATIENCE, beside, direct: beside.index !== 1 })),
+    );
+    const workload = new Workload({
+      clock,
+      random: seededRandom(seed + 2),
+      tables,
+      pauseMs: PAUSE_MS,
+      listingShare: LISTING_SHARE,
+    });
+    for (const db of clients) {
+      for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
+    }
+    return workload;
+  }
+
+  private tickEachSecond(workload: Workload): () => void {
+    const clock = new StoppableClock(this.clock);
+    const tick = (from: number): void => {
+      const to = workload.history.length;
+      this.onEvent({ type: "second", atMs: workload.now(), figures: figuresOf(workload.history.slice(from, to)) });
+      clock.after(1000, () => tick(to));
+    };
+    clock.after(1000, () => tick(0));
+    return () => clock.stop();
+  }
+
+  private async injectFaults(workload: Workload, faults: Faults, note: (text: string) => void): Promise<void> {
+    const { seed, durationMs } = this.settings;
+    const until = (atMs: number): Promise<void> => sleep(this.clock, Math.max(0, atMs - workload.now()));
+    for (const { kind, atMs, holdMs } of planFaults(seededRandom(seed), this.settings.faults, durationMs)) {
+      await until(atMs);
+      const { description, run } = faults.choose(kind);
+      const start = workload.now();
+      note(`${kind}: ${description}`);
+      await run(() => until(start + holdMs)).finally(() =>
+        this.episodes.push({ kind, description, start, end: workload.now() }),
+      );
+      note(`${kind} over`);
+      await sleep(this.clock, CALM_MS);
+    }
+    await until(durationMs);
+  }
+
+  /** The keys whose replicas still differ after they have had time to repair themselves. */
+  private async divergence(places: readonly Place[]): Promise<Violation[]> {
+    const { cluster, clock } = this;
+    const check = async (place: Place): Promise<Violation[]> => {
+      const [table, key] = [place.table, keyOf(place)];
+      const { replicas } = await cluster.db.where(key, table);
+      const copies = replicas.map(async ({ address }) => ({
+        peer: address,
+        record: await cluster.storedRecord(address, table, key),
+      }));
+      return checkConverged(place, await Promise.all(copies));
+    };
+    const deadline = clock.elapsed() + CONVERGE_MS;
+    for (let left = places; ; await sleep(clock, CONVERGE_POLL_MS)) {
+      const violations = (await Promise.all(left.map(check))).flat();
+      if (violations.length === 0 || clock.elapsed() > deadline) return violations;
+      left = violations;
+    }
+  }
+}

@@ -1,0 +1,34 @@
+import type { Database } from "../../client/database.js";
+import type { TableRequest } from "../../ring/table-request.js";
+
+/** Each is also the name of the table that the workload uses. */
+export const TABLE_KINDS = ["quorum", "sloppy", "strong", "sorted", "sorted-strong"] as const;
+export type TableKind = (typeof TABLE_KINDS)[number];
+
+export const WORKLOAD_TABLES: Record<TableKind, TableRequest> = {
+  quorum: {},
+  sloppy: { sloppy: true },
+  strong: { strong: true },
+  sorted: { sort: "number" },
+  "sorted-strong": { sort: "string", strong: true },
+};
+
+export const WORKLOAD_INDEXES = [
+  { table: "quorum", field: "shelf" },
+  { table: "quorum", field: "aisle", global: "hashed" },
+  { table: "quorum", field: "price", type: "number" },
+  { table: "quorum", field: "weight", type: "number", global: "ordered" },
+  { table: "strong", field: "shelf" },
+  { table: "strong", field: "price", type: "number" },
+] as const;
+
+/** `quorums` weakens or strengthens the quorum table, which is still judged by the default promise. */
+export async function createWorkloadTables(
+  db: Database,
+  tables: readonly TableKind[],
+  quorums: Pick<TableRequest, "r" | "w"> = {},
+): Promise<void> {
+  for (const table of tables) await db.createTable(table, table === "quorum" ? quorums : WORKLOAD_TABLES[table]);
+  const indexes = WORKLOAD_INDEXES.filter(({ table }) => tables.includes(table));
+  await Promise.all(indexes.map(({ table, field, ...request }) => db.table(table).createIndex(field, request)));
+}

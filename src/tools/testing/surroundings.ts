@@ -1,0 +1,19 @@
+import { type Clock, systemClock } from "../../base/clock.js";
+import type { Network } from "../../transport/network.js";
+import { WebSocketNetwork } from "../../transport/websocket.js";
+
+/** How a request line begins when the dialler says where it sits. The proxy takes this part off again. */
+export const SOURCE_PATTERN = /^GET \/from\/(\d+)/;
+
+/** The real network, but each dial tells the destination's proxy which peer's machine it comes from. */
+export function networkAt(source: number): Network {
+  const network = new WebSocketNetwork();
+  return {
+    dial: (address, channel, timeoutMs) => network.dial(`${address}/from/${source}`, channel, timeoutMs),
+    close: () => network.close(),
+  };
+}
+
+export function skewedClock(skewMs: () => number): Clock {
+  return { ...systemClock, now: () => systemClock.now() + skewMs() };
+}

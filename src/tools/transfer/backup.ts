@@ -1,0 +1,94 @@
+import { createHash } from "node:crypto";
+import { sleep } from "../../base/clock.js";
+import { RingletError } from "../../base/errors.js";
+import { MAX_LOADED_CONFLICTS } from "../../base/limits.js";
+import { RELEASE } from "../../base/release.js";
+import type { Database } from "../../client/database.js";
+import { describeTable } from "../../client/descriptions.js";
+import type { Row } from "../../client/listing/listing.js";
+import type { Table } from "../../ring/cluster-map.js";
+import { keyAt } from "../../ring/keys.js";
+import { requestFor } from "../../ring/table-request.js";
+import { BACKUP_FORMAT, type Definition } from "./backup-file.js";
+import { chunksOf } from "./export.js";
+import { lineOf } from "./json-lines.js";
+import { MAX_LINE_LENGTH } from "./text.js";
+
+export interface BackedUp {
+  readonly tables: number;
+  readonly items: number;
+  readonly sha256: string;
+  /** Members that did not answer while a table is sloppy. Writes that only they hold, as stand-ins, are not in the file. */
+  readonly silentStandIns: readonly string[];
+}
+
+const HANDOVER_WAIT_MS = 10_000;
+const POLL_MS = 200;
+
+/** Hands the text to `write`, a piece at a time. */
+export async function backUp(
+  db: Database,
+  write: (text: string) => Promise<void>,
+  onProgress: (items: number) => void,
+): Promise<BackedUp> {
+  const silent = await awaitStandIns(db);
+  const tables = await db.userTables();
+  const hash = createHash("sha256");
+  const append = (text: string): Promise<void> => {
+    hash.update(text);
+    return write(text);
+  };
+  await append(
+    `${JSON.stringify({ ringlet: "backup", format: BACKUP_FORMAT, release: RELEASE, began: new Date() })}\n`,
+  );
+  let items = 0;
+  for (const table of tables) {
+    await append(`${JSON.stringify(definitionOf(table))}\n`);
+    for await (const chunk of chunksOf(db, describeTable(table), restorableLineOf)) {
+      await append(chunk.text);
+      items += chunk.items;
+      onProgress(items);
+    }
+    // A scan finds its table by name, so it may have read one that took the place of the table defined above.
+    if (!db.origin.map.tables.some(({ id }) => id === table.id))
+      throw new RingletError("no-such-table", `${table.name} was replaced during the backup: run it again`);
+  }
+  const sha256 = hash.digest("hex");
+  await write(`${JSON.stringify({ items, sha256 })}\n`);
+  const silentStandIns = tables.some(({ options }) => options.sloppy) ? silent : [];
+  return { tables: tables.length, items, sha256, silentStandIns };
+}
+
+/** A line that no restore can read would spoil the whole backup, and nobody would know until it was needed. */
+function restorableLineOf(row: Row, table: Table): string {
+  const line = lineOf(row, table);
+  if (line.length <= MAX_LINE_LENGTH && row.reading.contents.length <= MAX_LOADED_CONFLICTS) return line;
+  const key = JSON.stringify(keyAt(table, row.position));
+  throw new RingletError("conflict", `${key} of ${table.name} has more conflicts than a backup holds: resolve them`);
+}
+
+export function definitionOf({ name, options, indexes }: Table): Definition {
+  return {
+    table: name,
+    options: requestFor(options),
+    indexes: indexes.map(({ field, type, global }) => ({ field, type, ...(global && { global }) })),
+  };
+}
+
+/** A sloppy write is in no scan until its stand-in has handed it over. Resolves with the members that could not be asked. */
+async function awaitStandIns(db: Database): Promise<string[]> {
+  const emptied = new Set<string>();
+  for (let waitedMs = 0; ; waitedMs += POLL_MS) {
+    const members = (await db.status()).members.filter(({ id, state }) => state !== "removed" && !emptied.has(id));
+    for (const { id, repair } of members) if (repair?.standInCopies === 0) emptied.add(id);
+    const holder = members.find(({ repair }) => repair && repair.standInCopies > 0);
+    if (!holder) return members.filter(({ repair }) => !repair).map(({ address }) => address);
+    if (waitedMs >= HANDOVER_WAIT_MS) {
+      throw new RingletError(
+        "unavailable",
+        `${holder.address} holds writes for replicas that it cannot reach, and a backup would miss them: see "ringlet status"`,
+      );
+    }
+    await sleep(db.origin.clock, POLL_MS);
+  }
+}

@@ -1,0 +1,31 @@
+// The chaos checker can fail on listings. Each test breaks one rule, and searches a few seeds.
+import { afterEach, expect, test, vi } from "vitest";
+import { Outbox } from "../../../src/indexes/outbox.js";
+import { Store } from "../../../src/storage/store.js";
+import { runSeed } from "../../sim/run-seed.js";
+
+const AIM = { peers: 3, tables: ["quorum"], haste: 1, strikes: 0, durationMs: 300, operations: 150, listingShare: 0.2 };
+
+afterEach(() => void vi.restoreAllMocks());
+
+async function expectCaught(sign: RegExp) {
+  expect((await runSeed(1, AIM)).problems).toContainEqual(expect.stringMatching(sign));
+  vi.restoreAllMocks();
+  expect((await runSeed(1, AIM)).problems).toEqual([]);
+}
+
+test.each([
+  ["scan", (position) => position < "\xfc"],
+  ["local find by \\w+", (position) => position >= "\xfd"],
+])("a %s that omits an item is caught", async (listing, isAffected) => {
+  const { scan } = Store.prototype;
+  vi.spyOn(Store.prototype, "scan").mockImplementation(function (span, options) {
+    return scan.call(this, span, options).filter(({ position }) => !isAffected(position) || !/kept-/.test(position));
+  });
+  await expectCaught(new RegExp(`${listing} -> absent`));
+});
+
+test("an outbox that drops its notes undelivered is caught", async () => {
+  vi.spyOn(Outbox.prototype, "deliver").mockImplementation(async (_table, _index, notes) => new Set(notes));
+  await expectCaught(/global find by \w+ -> absent/);
+});
