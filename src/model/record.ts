@@ -6,7 +6,7 @@ import type { Position } from "../ring/position.js";
 import { CONTENT_HEADER_BYTES, type Content, contentLiveUntil, KINDS, readContent, writeContent } from "./content.js";
 import { readContext, writeContext } from "./context.js";
 import { readStamp, type Stamp, writeStamp } from "./stamp.js";
-import { compareTerms, readStrongRecord, type StrongRecord, writeStrongRecord } from "./strong-record.js";
+import { compareBallots, readStrongRecord, type StrongRecord, writeStrongRecord } from "./strong-record.js";
 import { highestStampIn, mergeSets, plainWrite, type Version, type VersionSet } from "./version-set.js";
 
 /**
@@ -101,7 +101,7 @@ export function mergeRecords(held: RecordBytes | undefined, incoming: RecordByte
   }
   if (isStrong(held)) {
     const [a, b] = [decodeStrong(held, "skip"), decodeStrong(incoming, "skip")];
-    return (compareTerms(b.term, a.term) || b.sequence - a.sequence) > 0 ? incoming : held;
+    return (compareBallots(b.ballot, a.ballot) || b.sequence - a.sequence) > 0 ? incoming : held;
   }
   if (held.equals(incoming)) return held;
   const merged = encodeSet(mergeSets(decodeSet(held), decodeSet(incoming)));

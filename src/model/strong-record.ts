@@ -3,13 +3,13 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { type Content, readContent, TOMBSTONE, writeContent } from "./content.js";
 
 /** The right to order a range's writes. A later generation outranks every term of an earlier one. */
-export interface Term {
+export interface Ballot {
   readonly generation: number;
   readonly counter: number;
   readonly peer: PeerId;
 }
 
-export const NO_TERM: Term = { generation: 0, counter: 0, peer: "" };
+export const NO_BALLOT: Ballot = { generation: 0, counter: 0, peer: "" };
 
 export const OUTCOMES = ["done", "condition-failed", "not-an-integer", "overflow"] as const;
 
@@ -48,7 +48,7 @@ export interface KeyState {
 
 /** Copies merge by the highest term, then the highest sequence. */
 export interface StrongRecord {
-  readonly term: Term;
+  readonly ballot: Ballot;
   readonly sequence: number;
   readonly state: KeyState;
 }
@@ -58,15 +58,15 @@ export function absentState(purgedThrough: number): KeyState {
   return { time: 0, version: 0, forgotten: purgedThrough, content: TOMBSTONE, receipts: [] };
 }
 
-export function compareTerms(a: Term, b: Term): number {
+export function compareBallots(a: Ballot, b: Ballot): number {
   return a.generation - b.generation || a.counter - b.counter || (a.peer === b.peer ? 0 : a.peer < b.peer ? -1 : 1);
 }
 
-export function writeTerm(writer: Writer, { generation, counter, peer }: Term): Writer {
+export function writeBallot(writer: Writer, { generation, counter, peer }: Ballot): Writer {
   return writer.u32(generation).f64(counter).latin1(peer);
 }
 
-export function readTerm(reader: Reader): Term {
+export function readBallot(reader: Reader): Ballot {
   return { generation: reader.u32(), counter: reader.whole(), peer: reader.latin1() };
 }
 
@@ -78,8 +78,8 @@ export function readResult(reader: Reader): Result {
   return { outcome: reader.oneOf(OUTCOMES), version: reader.whole(), number: reader.f64(), expiresAt: reader.whole() };
 }
 
-export function writeStrongRecord(writer: Writer, { term, sequence, state }: StrongRecord): Writer {
-  writeTerm(writer, term).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
+export function writeStrongRecord(writer: Writer, { ballot, sequence, state }: StrongRecord): Writer {
+  writeBallot(writer, ballot).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
   writeContent(writer, state.content);
   writer.u32(state.receipts.length);
   for (const receipt of state.receipts) {
@@ -91,7 +91,7 @@ export function writeStrongRecord(writer: Writer, { term, sequence, state }: Str
 
 /** Without the receipts, which only the owner needs, when `receipts` is "skip". */
 export function readStrongRecord(reader: Reader, receipts: "read" | "skip"): StrongRecord {
-  const term = readTerm(reader);
+  const ballot = readBallot(reader);
   const sequence = reader.whole();
   const state = {
     time: reader.whole(),
@@ -100,7 +100,7 @@ export function readStrongRecord(reader: Reader, receipts: "read" | "skip"): Str
     content: readContent(reader),
     receipts: receipts === "read" ? reader.list(readReceipt) : [],
   };
-  return { term, sequence, state };
+  return { ballot, sequence, state };
 }
 
 function readReceipt(reader: Reader): Receipt {

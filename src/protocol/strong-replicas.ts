@@ -1,14 +1,14 @@
 import { checkRecord, type RecordBytes } from "../model/record.js";
-import { readTerm, type Term, writeTerm } from "../model/strong-record.js";
+import { type Ballot, readBallot, writeBallot } from "../model/strong-record.js";
 import type { Call } from "../transport/call.js";
 import { REPLICA_SLOW_MS, REPLICA_TIMEOUT_MS, type Routed } from "./replicas.js";
 
 const STEPS = ["claim", "confirm", "learn", "store"] as const;
 
-/** What an owner asks of a replica, under its term. */
+/** What an owner asks of a replica, under its ballot. */
 export interface Fenced extends Routed {
   readonly step: (typeof STEPS)[number];
-  readonly term: Term;
+  readonly ballot: Ballot;
   /** For `learn`: the digest of the owner's copy. */
   readonly digest: number;
   /** For `store`. */
@@ -16,7 +16,7 @@ export interface Fenced extends Routed {
 }
 
 export interface FencedReply {
-  /** The counter of the promise that outranks the term, or 0 if the step was taken. */
+  /** The counter of the promise that outranks the ballot, or 0 if the step was taken. */
   readonly outrankedBy: number;
   /** The replica's wall time. */
   readonly now: number;
@@ -33,14 +33,14 @@ export const fencedCall: Call<Fenced, FencedReply> = {
   slowMs: REPLICA_SLOW_MS,
   timeoutMs: REPLICA_TIMEOUT_MS,
   request: {
-    write(writer, { position, step, term, digest, record }) {
-      writeTerm(writer.latin1(position).u8(STEPS.indexOf(step)), term).f64(digest);
+    write(writer, { position, step, ballot, digest, record }) {
+      writeBallot(writer.latin1(position).u8(STEPS.indexOf(step)), ballot).f64(digest);
       if (record) writer.rest(record);
     },
     read(reader) {
-      const [position, step, term, digest] = [reader.latin1(), reader.oneOf(STEPS), readTerm(reader), reader.f64()];
+      const [position, step, ballot, digest] = [reader.latin1(), reader.oneOf(STEPS), readBallot(reader), reader.f64()];
       const record = step === "store" ? checkRecord(reader.rest()) : undefined;
-      return { position, generation: term.generation, step, term, digest, record };
+      return { position, generation: ballot.generation, step, ballot, digest, record };
     },
   },
   reply: {

@@ -1,3 +1,4 @@
+import { retryDelay } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
@@ -6,7 +7,6 @@ import { reconcile } from "../repair/reconcile.js";
 import type { RoundParts } from "../replication/parts.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
-import { retryDelay } from "./chore.js";
 import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
 import type { Throttle } from "./throttle.js";
 

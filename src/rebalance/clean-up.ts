@@ -1,3 +1,4 @@
+import { BackgroundTask } from "../base/background-task.js";
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import { HINT_PREFIXES } from "../model/key-space.js";
@@ -7,9 +8,8 @@ import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, droppedSpans, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
-import { Chore } from "./chore.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
-import type { Ledger } from "./move-reporter.js";
+import type { MoveReporter } from "./move-reporter.js";
 import type { Throttle } from "./throttle.js";
 
 const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };
@@ -17,16 +17,16 @@ const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXE
 /** Frees what this peer no longer owns. It works from the map alone, so a restart changes nothing. */
 export class Cleaner {
   /** One range at a time: a drop still running after another had been reported could erase the range's return. */
-  private readonly ranges: Chore;
-  private readonly tables: Chore;
+  private readonly ranges: BackgroundTask;
+  private readonly tables: BackgroundTask;
 
   constructor(
     private readonly parts: RoundParts,
     private readonly throttle: Throttle,
-    private readonly ledger: Ledger,
+    private readonly ledger: MoveReporter,
   ) {
-    this.ranges = new Chore(parts, "give up a range", () => this.dropRanges());
-    this.tables = new Chore(parts, "free a dropped table", () => this.dropTables());
+    this.ranges = new BackgroundTask(parts, "give up a range", () => this.dropRanges());
+    this.tables = new BackgroundTask(parts, "free a dropped table", () => this.dropTables());
   }
 
   get pending(): Range[] {

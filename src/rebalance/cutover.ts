@@ -1,3 +1,4 @@
+import { retryDelay } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -5,9 +6,8 @@ import { catchUpCall } from "../protocol/moves.js";
 import { type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import type { Copier } from "./catch-up.js";
-import { retryDelay } from "./chore.js";
 import { leadOf, mayCutOver, rangeOfVersion, versionOf } from "./evidence.js";
-import type { Ledger } from "./move-reporter.js";
+import type { MoveReporter } from "./move-reporter.js";
 
 interface Gathering {
   readonly range: Range;
@@ -22,7 +22,7 @@ export class Cutovers {
   constructor(
     private readonly parts: Parts,
     private readonly copier: Copier,
-    private readonly ledger: Ledger,
+    private readonly ledger: MoveReporter,
   ) {}
 
   /** The peers that hold up a cutover by not answering, and why. */

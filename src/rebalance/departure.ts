@@ -1,3 +1,4 @@
+import { retryDelay } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
 import { offerMapCall } from "../protocol/gossip.js";
@@ -6,7 +7,6 @@ import { majority } from "../ring/quorum.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
-import { retryDelay } from "./chore.js";
 
 /** The rest may be destroyed and never answer, and one voter that has the map hands it on to any that come back. */
 const WAIT_FOR_MAJORITY_MS = 30_000;

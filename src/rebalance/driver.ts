@@ -1,4 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
+import { changeIfDue } from "../agreement/change-if-due.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { MoveReport } from "../protocol/moves.js";
 import { moveReportCall } from "../protocol/moves.js";
@@ -6,10 +8,9 @@ import type { Hold } from "../protocol/rebalance-reports.js";
 import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { beginPlan, isEmptyPlan, type Plan, plan } from "../ring/planner.js";
 import { cancelMoves } from "../ring/range-edits.js";
-import { Chore, changeIfDue } from "./chore.js";
 import { blocksRequests } from "./evidence.js";
 import type { Gauged } from "./gauge.js";
-import { planRelief } from "./load-balancing.js";
+import { planLoadBalancing } from "./load-balancing.js";
 
 /** How long a newcomer may be dead or stuck before its moves are cancelled. A restart within it loses no progress. */
 export const PATIENCE_MS = 30_000;
@@ -31,7 +32,7 @@ export function driversOf({ maps, membership }: Pick<Parts, "maps" | "membership
 
 /** Begins the moves that are due, and cancels those that cannot end. It keeps nothing that its successor would need. */
 export class Driver {
-  private readonly chore: Chore;
+  private readonly task: BackgroundTask;
   /** Since when each newcomer has been dead or stuck. */
   private troubled = new Map<PeerId, number>();
   private readonly benchedUntil = new Map<PeerId, number>();
@@ -41,12 +42,12 @@ export class Driver {
     private readonly agreement: Agreement,
     private readonly ownReport: () => MoveReport,
   ) {
-    this.chore = new Chore(parts, "begin or cancel moves", () => this.drive());
+    this.task = new BackgroundTask(parts, "begin or cancel moves", () => this.drive());
   }
 
   follow(): void {
     const rank = driversOf(this.parts).indexOf(this.parts.self);
-    if (rank >= 0) this.chore.wake(GATHER_MS + rank * DEPUTY_DELAY_MS);
+    if (rank >= 0) this.task.wake(GATHER_MS + rank * DEPUTY_DELAY_MS);
   }
 
   /** The planner's moves, less any that would stop requests while some peers are down. */
@@ -61,7 +62,7 @@ export class Driver {
   /** What would take load off overloaded peers, if the data is where it should be and every peer has reported. */
   relief(map: ClusterMap, { hits, isComplete }: Gauged): Plan | undefined {
     const isSteady = map.members.every(({ state }) => state === "active") && rangesOf(map).every(({ next }) => !next);
-    const relief = isComplete && isSteady ? planRelief(map, hits) : undefined;
+    const relief = isComplete && isSteady ? planLoadBalancing(map, hits) : undefined;
     return relief && isEmptyPlan(this.plan(map)) ? relief : undefined;
   }
 
@@ -88,7 +89,7 @@ export class Driver {
     });
     void this.watchNewcomers();
     for (const [peer, until] of this.benchedUntil) if (until <= clock.elapsed()) this.benchedUntil.delete(peer);
-    if (this.benchedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.chore.wake(WATCH_EVERY_MS);
+    if (this.benchedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.task.wake(WATCH_EVERY_MS);
   }
 
   private cancelHopeless(map: ClusterMap): ClusterMap | undefined {

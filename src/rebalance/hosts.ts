@@ -1,11 +1,12 @@
 import type { Agreement } from "../agreement/agreement.js";
+import { changeIfDue } from "../agreement/change-if-due.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { hostCall } from "../protocol/moves.js";
 import type { ClusterMap, Member, PeerId } from "../ring/cluster-map.js";
 import { hostAt } from "../ring/failure-domains.js";
 import { nextMap } from "../ring/next-map.js";
 import { addressOf } from "./admission.js";
-import { Chore, changeIfDue } from "./chore.js";
 import { driversOf } from "./driver.js";
 
 /**
@@ -17,7 +18,7 @@ export function keepHostsRecorded(parts: Parts, agreement: Agreement): void {
   const { self, maps, membership, handlers, links } = parts;
   const present = (): Member[] => maps.current.members.filter(({ state }) => state !== "removed");
   const own = (): string => hostAt(membership.address(self) ?? "");
-  const chore = new Chore(parts, "record the members' hosts", async () => {
+  const task = new BackgroundTask(parts, "record the members' hosts", async () => {
     const members = present();
     if (members.every((member) => member.host === hostAt(addressOf(parts, member)))) return;
     if (!driversOf(parts).includes(self)) return;
@@ -32,9 +33,9 @@ export function keepHostsRecorded(parts: Parts, agreement: Agreement): void {
     await changeIfDue(parts, agreement, (map) => withHosts(map, hosts));
   });
   handlers.serve(hostCall, own);
-  maps.onChange(() => chore.wake());
-  membership.onChange(() => chore.wake());
-  chore.wake();
+  maps.onChange(() => task.wake());
+  membership.onChange(() => task.wake());
+  task.wake();
 }
 
 function withHosts(map: ClusterMap, hosts: ReadonlyMap<PeerId, string>): ClusterMap | undefined {

@@ -18,7 +18,7 @@ import {
   type RangeHeat,
   type TableHeat,
 } from "./heat.js";
-import { Profile, type Stretch } from "./sampled-intervals.js";
+import { Profile, type SampledInterval } from "./sampled-intervals.js";
 
 /** Relief goes on well below the point at which it begins, so that it does not soon begin again. */
 const RELIEVED = 1.04;
@@ -33,7 +33,7 @@ const MAX_STEPS = 24;
 const STILL_DENSE = 1.25;
 
 /** A range, or a part that this plan cuts from it. */
-interface Part extends Span, Stretch {
+interface Part extends Span, SampledInterval {
   readonly table: TableHeat;
   readonly source: RangeHeat;
   readonly profile: Profile;
@@ -47,7 +47,7 @@ interface Step {
 }
 
 /** For a map at rest. Undefined when no peer is overloaded, or nothing would help. */
-export function planRelief(map: ClusterMap, hits: readonly Hit[]): Plan | undefined {
+export function planLoadBalancing(map: ClusterMap, hits: readonly Hit[]): Plan | undefined {
   const heat = heatOf(map, hits);
   const givers = new Map([...heat.peers].filter(([, peer]) => isOverloaded(peer)));
   if (givers.size === 0) return undefined;
@@ -119,7 +119,7 @@ function bestStep(heat: Heat, part: Part, giverId: PeerId): Step | undefined {
   const byHashes = maySplit && !isMeasured(table.table);
   if (!byHashes && !isWorthMoving(table, part.source)) return undefined;
   let best: Step | undefined;
-  for (const stretch of maySplit ? profile.stretchesNear(ideal, part) : [{ from: part.from, to: part.to }]) {
+  for (const stretch of maySplit ? profile.intervalsNear(ideal, part) : [{ from: part.from, to: part.to }]) {
     const rate = profile.rateOf(stretch);
     if (rate < least || rate > MOST_OF_GAP * gap) continue;
     const cuts = Number(stretch.from > part.from) + Number(stretch.to < part.to);

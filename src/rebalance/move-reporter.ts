@@ -1,9 +1,9 @@
 import type { Agreement } from "../agreement/agreement.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type Finished, finishedCall } from "../protocol/moves.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { cutOver, type Dropped, forgetFormer, type RangeVersion, versionKey } from "../ring/range-edits.js";
-import { Chore } from "./chore.js";
 import { driversOf } from "./driver.js";
 import { rangeOfVersion, versionOf } from "./evidence.js";
 
@@ -11,10 +11,10 @@ import { rangeOfVersion, versionOf } from "./evidence.js";
  * Gets this peer's finished steps into the map. They go by way of the driver, so that the steps of many peers share
  * an epoch. That is only a saving: a peer that cannot reach the driver proposes its own.
  */
-export class Ledger {
+export class MoveReporter {
   private readonly caughtUpRanges = new Map<string, RangeVersion>();
   private readonly droppedRanges = new Map<string, Dropped>();
-  private readonly chore: Chore;
+  private readonly task: BackgroundTask;
   /** The change that is waiting its turn, which later steps may still join. */
   private open: { readonly steps: Finished[]; readonly agreed: Promise<void> } | undefined;
   private last: Promise<unknown> = Promise.resolve();
@@ -23,22 +23,22 @@ export class Ledger {
     private readonly parts: Parts,
     private readonly agreement: Agreement,
   ) {
-    this.chore = new Chore(parts, "record a move in the cluster map", () => this.submit());
+    this.task = new BackgroundTask(parts, "record a move in the cluster map", () => this.submit());
     parts.handlers.serve(finishedCall, (finished) => this.propose(finished));
   }
 
   get error(): string | undefined {
-    return this.chore.error;
+    return this.task.error;
   }
 
   caughtUp(range: RangeVersion): void {
     this.caughtUpRanges.set(versionKey(range), versionOf(range));
-    this.chore.wake();
+    this.task.wake();
   }
 
   dropped(range: RangeVersion): void {
     this.droppedRanges.set(versionKey(range), { ...versionOf(range), peer: this.parts.self });
-    this.chore.wake();
+    this.task.wake();
   }
 
   hasDropped(range: RangeVersion): boolean {
@@ -58,7 +58,7 @@ export class Ledger {
     if (driver === self) await this.propose(finished);
     else await links.ask(driver, finishedCall, finished).catch(() => this.propose(finished));
     // They are forgotten only once this peer's own map shows them.
-    this.chore.wake(maps.current === map ? 100 : 0);
+    this.task.wake(maps.current === map ? 100 : 0);
   }
 
   private propose(finished: Finished): Promise<void> {

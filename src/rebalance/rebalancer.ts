@@ -23,7 +23,7 @@ import { History, outcomeOf } from "./history.js";
 import { keepHostsRecorded } from "./hosts.js";
 import { reportHot } from "./hot-spots.js";
 import { LoadTracker } from "./load.js";
-import { Ledger } from "./move-reporter.js";
+import { MoveReporter } from "./move-reporter.js";
 import { Resizer } from "./resizer.js";
 import { type Survey, survey } from "./survey.js";
 import { serveTestimony } from "./testimony.js";
@@ -33,7 +33,7 @@ import { Throttle } from "./throttle.js";
 export class Rebalancer {
   readonly load: LoadTracker;
   private readonly driver: Driver;
-  private readonly ledger: Ledger;
+  private readonly ledger: MoveReporter;
   private readonly copier: Copier;
   private readonly cutovers: Cutovers;
   private readonly cleaner: Cleaner;
@@ -47,7 +47,7 @@ export class Rebalancer {
   ) {
     this.load = new LoadTracker(parts.clock);
     const throttle = new Throttle(parts, this.load);
-    this.ledger = new Ledger(parts, agreement);
+    this.ledger = new MoveReporter(parts, agreement);
     this.copier = new Copier(parts, throttle);
     this.cutovers = new Cutovers(parts, this.copier, this.ledger);
     this.cleaner = new Cleaner(parts, throttle, this.ledger);

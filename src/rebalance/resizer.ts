@@ -1,4 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
+import { changeIfDue } from "../agreement/change-if-due.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
 import { withTables } from "../ring/next-map.js";
@@ -6,7 +8,6 @@ import { beginPlan } from "../ring/planner.js";
 import type { Position } from "../ring/position.js";
 import { withHot } from "../ring/range-edits.js";
 import { planResizing, resize } from "../ring/resizing.js";
-import { Chore, changeIfDue } from "./chore.js";
 import { type Driver, driversOf } from "./driver.js";
 import { type Gauged, gauge } from "./gauge.js";
 import { warmRanges } from "./load-balancing.js";
@@ -19,7 +20,7 @@ export const COOLING_MS = 600_000;
 
 /** On the driver, fits the ranges to what they hold and to the requests that they take. */
 export class Resizer {
-  private readonly chore: Chore;
+  private readonly task: BackgroundTask;
   /** When each hot range, by its start, last had requests. A new driver starts the count again. */
   private warmAt = new Map<Position, number>();
 
@@ -28,16 +29,16 @@ export class Resizer {
     private readonly agreement: Agreement,
     private readonly driver: Driver,
   ) {
-    this.chore = new Chore(parts, "split or merge ranges", () => this.look());
+    this.task = new BackgroundTask(parts, "split or merge ranges", () => this.look());
   }
 
   start(): void {
-    this.chore.wake(RESIZE_EVERY_MS);
+    this.task.wake(RESIZE_EVERY_MS);
   }
 
   private async look(): Promise<void> {
     const { parts, agreement } = this;
-    this.chore.wake(RESIZE_EVERY_MS);
+    this.task.wake(RESIZE_EVERY_MS);
     if (driversOf(parts)[0] !== parts.self) return this.warmAt.clear();
     if (!isResting(parts.maps.current)) return;
     const gauged = await gauge(parts, { sizes: true });
@@ -47,7 +48,7 @@ export class Resizer {
       const relief = this.driver.relief(map, gauged);
       if (relief && !this.driver.holdOn(map, relief)) return beginPlan(map, relief);
       const resizing = planResizing(map, gauged.sizeOf);
-      if (resizing.splits.length > 0) this.chore.wake(AFTER_SPLIT_MS);
+      if (resizing.splits.length > 0) this.task.wake(AFTER_SPLIT_MS);
       return withTables(map, withHot((resize(map, resizing) ?? map).tables, cooled, false));
     });
   }

@@ -7,7 +7,7 @@ import { groupBy, inOrder } from "./heat.js";
 const STEADY = 0.3;
 
 /** The sampled positions numbered from `from` up to but not including `to`. */
-export interface Stretch {
+export interface SampledInterval {
   readonly from: number;
   readonly to: number;
 }
@@ -34,16 +34,16 @@ export class Profile {
     }
   }
 
-  get whole(): Stretch {
+  get whole(): SampledInterval {
     return { from: 0, to: this.positions.length };
   }
 
-  rateOf({ from, to }: Stretch): number {
+  rateOf({ from, to }: SampledInterval): number {
     return (this.before[to] as number) - (this.before[from] as number);
   }
 
   /** From each start, the stretches whose rates lie nearest to this one, below and above. */
-  *stretchesNear(rate: number, within: Stretch): Generator<Stretch> {
+  *intervalsNear(rate: number, within: SampledInterval): Generator<SampledInterval> {
     for (let { from } = within, to = from + 1; from < within.to; from++) {
       while (to < within.to && (to <= from || this.rateOf({ from, to }) < rate)) to++;
       yield { from, to };
@@ -51,14 +51,14 @@ export class Profile {
     }
   }
 
-  isSteady(stretch: Stretch): boolean {
+  isSteady(stretch: SampledInterval): boolean {
     const late = (this.lateBefore[stretch.to] as number) - (this.lateBefore[stretch.from] as number);
     const part = late / this.rateOf(stretch);
     return part >= STEADY && part <= 1 - STEADY;
   }
 
   /** Whether requests will go on landing in it. Those of appends or a long scan have moved on before a split is made. */
-  willLast(stretch: Stretch): boolean {
+  willLast(stretch: SampledInterval): boolean {
     const { from, to } = stretch;
     const middle = (from + to) >> 1;
     if (middle === from || (this.beginsHash(from) && this.beginsHash(to))) return this.isSteady(stretch);
@@ -66,7 +66,7 @@ export class Profile {
   }
 
   /** As few hashes as hold the stretch, so that little data moves with it. */
-  spanOf({ from, to }: Stretch, within: Span): Span {
+  spanOf({ from, to }: SampledInterval, within: Span): Span {
     const [first, last] = [this.positions[from], this.positions[to - 1]] as [Position, Position];
     const id = tableIdOf(first);
     const start = this.beginsHash(from) ? positionAtHash(id, hashOf(first)) : from > 0 ? first : within.start;

@@ -11,7 +11,7 @@ import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
 import { HintDelivery } from "./hint-delivery.js";
 import { Purge, witnessesOf } from "./purge.js";
 import { Round } from "./round.js";
-import { Sweep } from "./tombstone-collector.js";
+import { TombstoneCollector } from "./tombstone-collector.js";
 
 /** All that a peer does to heal its data unasked: hints, anti-entropy and purges. */
 export class Repair {
@@ -32,7 +32,7 @@ export class Repair {
     serveFingerprints(parts);
     antiEntropy.start();
     new HintDelivery(parts, () => antiEntropy.owe()).start();
-    new Sweep(parts).start();
+    new TombstoneCollector(parts).start();
     const evidence = new Evidence(parts, this.owner);
     evidence.serve();
     void new Purge(parts, this.agreement, evidence).run();

@@ -9,7 +9,7 @@ import { mayPurge } from "./purge-level.js";
 const RETRY_MS = 1000;
 
 /** Drops this peer's records that the map says are purged. It remembers nothing on disk, so each boot looks again. */
-export class Sweep {
+export class TombstoneCollector {
   /** Each range that has been swept, with the level. */
   private swept = new Set<string>();
   private isRunning = false;

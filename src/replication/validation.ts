@@ -9,14 +9,14 @@ import type { Position } from "../ring/position.js";
 /** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
 const LAST_DATE_MS = 8.64e15;
 
-export function vetWrite(table: Table, write: { position: Position; stamp: Stamp }, now: number): void {
+export function validateWrite(table: Table, write: { position: Position; stamp: Stamp }, now: number): void {
   checkItemPosition(table, write.position);
   if (write.stamp.time <= highestCredibleTime(now)) return;
   // Not `invalid`: a write that was raised above a stamp at the very limit is in order a moment later.
   throw new RingletError("unavailable", "The write is stamped over 100 years ahead of this peer: correct the clocks");
 }
 
-export function vetExpiry(content: Content): Content {
+export function validateExpiry(content: Content): Content {
   if (content.expiresAt > LAST_DATE_MS) throw new RingletError("invalid", "The ttl is too long");
   return content;
 }

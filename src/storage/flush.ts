@@ -5,8 +5,8 @@ import type { Log } from "../base/log.js";
 import type { Position } from "../ring/position.js";
 import type { Base, Disk, TableChanges } from "./disk.js";
 import { type Pace, paceOf, restMs } from "./flush-pace.js";
-import type { Segment } from "./merkle-leaf.js";
-import { SEGMENT_PREFIX, type SyncedItems } from "./synced-items.js";
+import type { MerkleLeaf } from "./merkle-leaf.js";
+import { LEAF_PREFIX, type SyncedItems } from "./synced-items.js";
 
 const CHECKPOINT_KEY = "checkpoint";
 const RETRY_MS = 1000;
@@ -34,7 +34,7 @@ function encodeCheckpoint({ file, sweptTo }: Checkpoint): Buffer {
 
 /** One commit: whole segments, each with its sums, so that the base's sums always describe the base's items. */
 interface Slice {
-  readonly segments: Segment[];
+  readonly segments: MerkleLeaf[];
   readonly items: TableChanges;
   readonly meta: TableChanges;
   /** Where the next slice starts, unless this is the last. */
@@ -60,8 +60,8 @@ export class Flusher {
   ) {}
 
   startIfDue(): void {
-    const { overlay, isCounted } = this.synced;
-    if (!this.running && !this.stopped && overlay.sealed && isCounted) this.running = this.sweep(this.cut(""));
+    const { memtables, isCounted } = this.synced;
+    if (!this.running && !this.stopped && memtables.sealed && isCounted) this.running = this.sweep(this.cut(""));
   }
 
   async stop(): Promise<void> {
@@ -71,7 +71,7 @@ export class Flusher {
   }
 
   private async sweep(first: Slice): Promise<void> {
-    const { overlay } = this.synced;
+    const { memtables } = this.synced;
     let slice = first;
     for (let began = this.clock.elapsed(); await this.commit(slice); ) {
       const { next } = slice;
@@ -87,10 +87,10 @@ export class Flusher {
         continue;
       }
       // The checkpoint has passed this file, so if it stays, it is ignored and the next start removes it.
-      await this.disk.journals.remove(overlay.active.file - 1).catch((error: unknown) => {
+      await this.disk.journals.remove(memtables.active.file - 1).catch((error: unknown) => {
         this.log.warn({ error: messageOf(error) }, "Cannot remove a flushed journal file");
       });
-      overlay.release();
+      memtables.release();
       this.running = undefined;
       this.onFlushed();
       return;
@@ -125,8 +125,8 @@ export class Flusher {
 
   private cut(from: Position): Slice {
     const { synced } = this;
-    const { segments: all, overlay } = synced;
-    const segments: Segment[] = [];
+    const { segments: all, memtables } = synced;
+    const segments: MerkleLeaf[] = [];
     const items: TableChanges = [];
     const meta: TableChanges = [];
     let index = all.indexOf(from);
@@ -141,34 +141,34 @@ export class Flusher {
       if (!segment.changed && !joins && !(following && synced.mayJoinPrevious(following))) continue;
       room -= 1 + this.collect(segment, items);
       if (joins) {
-        all.at(index - 1).absorb(overlay, segment);
-        meta.push([SEGMENT_PREFIX + segment.start, undefined]);
+        all.at(index - 1).absorb(memtables, segment);
+        meta.push([LEAF_PREFIX + segment.start, undefined]);
         all.remove(index--);
       } else segments.push(segment);
     }
     for (const segment of segments) {
-      meta.push([SEGMENT_PREFIX + segment.start, segment.sums.encode()]);
-      segment.beginFlush(overlay);
+      meta.push([LEAF_PREFIX + segment.start, segment.sums.encode()]);
+      segment.beginFlush(memtables);
     }
     const next = all.after(index - 1);
-    const { file } = overlay.active;
+    const { file } = memtables.active;
     meta.push([
       CHECKPOINT_KEY,
       encodeCheckpoint(next ? { file: file - 1, sweptTo: next.start } : { file, sweptTo: "" }),
     ]);
     if (next && !next.stored) {
       // The entry that covered what follows has just been narrowed.
-      meta.push([SEGMENT_PREFIX + next.start, NO_BYTES]);
+      meta.push([LEAF_PREFIX + next.start, NO_BYTES]);
       next.stored = true;
     }
     return { segments, items, meta, next: next?.start };
   }
 
   /** Returns how much of a slice it took. */
-  private collect(segment: Segment, items: TableChanges): number {
+  private collect(segment: MerkleLeaf, items: TableChanges): number {
     let taken = 0;
-    for (const position of segment.dirtyPositions(this.synced.overlay)) {
-      const record = this.synced.overlay.get(position);
+    for (const position of segment.dirtyPositions(this.synced.memtables)) {
+      const record = this.synced.memtables.get(position);
       if (record !== undefined) items.push([position, record ?? undefined]);
       taken += 1 + (record?.length ?? 0) / BYTES_PER_ITEM;
     }

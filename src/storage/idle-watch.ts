@@ -1,5 +1,5 @@
 import type { Clock, Timer } from "../base/clock.js";
-import type { Overlay } from "./memtables.js";
+import type { Memtables } from "./memtables.js";
 
 const LULL_MS = 20_000;
 /** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
@@ -8,7 +8,7 @@ const LULL_FILL = 1 / 32;
 const FEW_READS = 10_000;
 
 /** Gives up the overlay's memory when writes, or reads, fall quiet. */
-export class LullWatch {
+export class IdleWatch {
   private writeTimer: Timer | undefined;
   private readTimer: Timer | undefined;
   private reads = 0;
@@ -16,7 +16,7 @@ export class LullWatch {
 
   constructor(
     private readonly clock: Clock,
-    private readonly overlay: Overlay,
+    private readonly memtables: Memtables,
     /** The active layer's weight, as a part of that at which it is sealed. */
     private readonly fill: () => number,
     private readonly rotate: () => void,
@@ -29,7 +29,7 @@ export class LullWatch {
       this.writeTimer = undefined;
       const grown = this.fill() - before;
       if (grown >= 0 && grown < LULL_FILL / 8) {
-        this.overlay.renewCache();
+        this.memtables.renewCache();
         this.rotate();
       } else this.watchWrites();
     });
@@ -41,7 +41,7 @@ export class LullWatch {
   }
 
   noteFlushed(): void {
-    if (!this.gainsByFlush) this.overlay.renewCache();
+    if (!this.gainsByFlush) this.memtables.renewCache();
     this.watchReads();
   }
 
@@ -52,19 +52,19 @@ export class LullWatch {
   }
 
   private watchReads(): void {
-    const { overlay } = this;
-    if (this.readTimer || this.stopped || !overlay.cache?.isCostly) return;
+    const { memtables } = this;
+    if (this.readTimer || this.stopped || !memtables.cache?.isCostly) return;
     this.reads = 0;
     this.readTimer = this.clock.after(LULL_MS, () => {
       this.readTimer = undefined;
-      if (this.reads < FEW_READS && !this.gainsByFlush) overlay.renewCache();
+      if (this.reads < FEW_READS && !this.gainsByFlush) memtables.renewCache();
       // Emptied each time that it filled, it would cost a store that is far larger than itself a copy for every read.
-      else if (this.reads >= FEW_READS && overlay.isCacheFull) overlay.emptyCache();
+      else if (this.reads >= FEW_READS && memtables.isCacheFull) memtables.emptyCache();
       this.watchReads();
     });
   }
 
   private get gainsByFlush(): boolean {
-    return this.fill() >= LULL_FILL || this.overlay.active.hasCostlyRoom;
+    return this.fill() >= LULL_FILL || this.memtables.active.hasCostlyRoom;
   }
 }

@@ -20,7 +20,7 @@ export interface Room {
 }
 
 /** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
-export class Layer {
+export class Memtable {
   weight = 0;
   readonly index: EntryIndex;
   readonly hasCostlyRoom: boolean;

@@ -4,22 +4,22 @@ import type { Position } from "../ring/position.js";
 import { blockOf } from "./block.js";
 import { EntryIndex, indexHash } from "./entry-index.js";
 import { writeEntry } from "./frame.js";
-import { type Address, Layer, type Room } from "./memtable.js";
+import { type Address, Memtable, type Room } from "./memtable.js";
 
 /** Beside the copying of a larger record, its lookup costs little. */
 const MAX_CACHED_RECORD_BYTES = 2048;
 const NO_FILE = 0;
 
 /** The synced writes that the base may lack, and between flushes a cache of what it has. */
-export class Overlay {
-  active: Layer;
+export class Memtables {
+  active: Memtable;
   /** The file before, until all of it is in the base. */
-  sealed: Layer | undefined;
+  sealed: Memtable | undefined;
   /**
    * The layer that was flushed last, and what reads have added. It is gone before the base changes again, so it is never
    * stale. The next layer takes its memory: new memory would set off a full garbage collection, on every replica at once.
    */
-  cache: Layer | undefined;
+  cache: Memtable | undefined;
   private readonly entry = new Writer();
 
   constructor(
@@ -27,7 +27,7 @@ export class Overlay {
     private readonly maxBytes: number,
     private readonly maxCacheWeight: number,
   ) {
-    this.active = new Layer(file, 0, maxBytes, roomFor(0));
+    this.active = new Memtable(file, 0, maxBytes, roomFor(0));
     this.cache = this.cacheIn(roomFor(0));
   }
 
@@ -69,15 +69,15 @@ export class Overlay {
   /** The entry must still be in the overlay. */
   positionAt(address: Address): Position {
     const isSealed = address < this.active.origin;
-    return (isSealed ? (this.sealed as Layer) : this.active).positionAt(address);
+    return (isSealed ? (this.sealed as Memtable) : this.active).positionAt(address);
   }
 
-  layerFor(file: number): Layer {
+  memtableFor(file: number): Memtable {
     if (file !== this.active.file) {
       this.sealed = this.active;
       const room = this.cache?.vacate() ?? roomFor(0);
       room.index.expectedKeys = this.sealed.index.size;
-      this.active = new Layer(file, this.sealed.end, this.maxBytes, room);
+      this.active = new Memtable(file, this.sealed.end, this.maxBytes, room);
       this.cache = undefined;
     }
     return this.active;
@@ -99,11 +99,11 @@ export class Overlay {
     if (this.cache?.isCostly) this.cache = this.cacheIn(roomFor(this.active.index.size, this.maxBytes));
   }
 
-  private cacheIn(room: Room): Layer {
-    return new Layer(NO_FILE, 0, this.maxBytes, room);
+  private cacheIn(room: Room): Memtable {
+    return new Memtable(NO_FILE, 0, this.maxBytes, room);
   }
 
-  private find(position: Position, older: Layer | undefined): RecordBytes | null | undefined {
+  private find(position: Position, older: Memtable | undefined): RecordBytes | null | undefined {
     const hash = indexHash(position);
     const record = this.active.get(position, hash);
     return record === undefined ? older?.get(position, hash) : record;

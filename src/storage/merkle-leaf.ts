@@ -1,8 +1,8 @@
 import type { Position } from "../ring/position.js";
 import { hashPosition } from "./entry-index.js";
 import type { Address } from "./memtable.js";
-import type { Overlay } from "./memtables.js";
-import type { Sums } from "./range-digest.js";
+import type { Memtables } from "./memtables.js";
+import type { RangeDigest } from "./range-digest.js";
 
 /** Each this many bytes of an item add to its chance of starting a segment, so that no segment is slow to scan. */
 const BYTES_PER_CHANCE = 4096;
@@ -10,7 +10,7 @@ const BOUNDARY_SEED = 0x811c9dc5;
 const NONE: readonly Position[] = [];
 
 /** The items from `start` to the next segment's start. */
-export class Segment {
+export class MerkleLeaf {
   /** The base lacks its sums or some of its items. */
   changed = false;
   /** The base has an entry for it. Until then, the entry before it covers its items. */
@@ -30,7 +30,7 @@ export class Segment {
 
   constructor(
     readonly start: Position,
-    public sums: Sums,
+    public sums: RangeDigest,
   ) {}
 
   /** Notes a write. `replaced` is the key's entry before it, or 0. */
@@ -42,11 +42,11 @@ export class Segment {
   }
 
   /** Every position at which the base may differ from the overlay, in order. */
-  dirtyPositions(overlay: Overlay): readonly Position[] {
+  dirtyPositions(memtables: Memtables): readonly Position[] {
     if (this.touched) {
       this.dirty = union(
         this.dirty,
-        this.touched.map((address) => overlay.positionAt(address)),
+        this.touched.map((address) => memtables.positionAt(address)),
       );
       this.touched = undefined;
     }
@@ -54,10 +54,10 @@ export class Segment {
   }
 
   /** A commit has taken its sums and all its dirty items. */
-  beginFlush(overlay: Overlay): void {
-    this.flushing = this.dirtyPositions(overlay);
+  beginFlush(memtables: Memtables): void {
+    this.flushing = this.dirtyPositions(memtables);
     this.dirty = NONE;
-    this.listedFrom = overlay.active.end;
+    this.listedFrom = memtables.active.end;
     this.changed = false;
     this.stored = true;
   }
@@ -66,9 +66,9 @@ export class Segment {
     this.flushing = NONE;
   }
 
-  splitOff(overlay: Overlay, start: Position, sums: Sums): Segment {
-    const upper = new Segment(start, sums);
-    upper.dirty = this.dirtyPositions(overlay).filter((position) => position >= start);
+  splitOff(memtables: Memtables, start: Position, sums: RangeDigest): MerkleLeaf {
+    const upper = new MerkleLeaf(start, sums);
+    upper.dirty = this.dirtyPositions(memtables).filter((position) => position >= start);
     upper.listedFrom = this.listedFrom;
     upper.isCounted = this.isCounted;
     this.dirty = this.dirty.filter((position) => position < start);
@@ -78,9 +78,9 @@ export class Segment {
     return upper;
   }
 
-  absorb(overlay: Overlay, next: Segment): void {
+  absorb(memtables: Memtables, next: MerkleLeaf): void {
     this.sums.include(next.sums);
-    this.dirty = this.dirtyPositions(overlay).concat(next.dirtyPositions(overlay));
+    this.dirty = this.dirtyPositions(memtables).concat(next.dirtyPositions(memtables));
   }
 }
 
@@ -92,6 +92,6 @@ function union(a: readonly Position[], b: readonly Position[]): Position[] {
 }
 
 /** It depends on the item alone, so replicas agree on their boundaries and a comparison of one span rarely scans. */
-export function startsSegment(position: Position, bytes: number, segmentItems: number): boolean {
-  return (hashPosition(position, BOUNDARY_SEED) >>> 1) % segmentItems <= bytes / BYTES_PER_CHANCE;
+export function startsLeaf(position: Position, bytes: number, leafItems: number): boolean {
+  return (hashPosition(position, BOUNDARY_SEED) >>> 1) % leafItems <= bytes / BYTES_PER_CHANCE;
 }

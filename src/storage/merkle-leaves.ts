@@ -1,9 +1,9 @@
 import { type Position, wordAt } from "../ring/position.js";
-import type { Segment } from "./merkle-leaf.js";
+import type { MerkleLeaf } from "./merkle-leaf.js";
 
 /** Segments in order. */
-export class SegmentList {
-  private readonly segments: Segment[] = [];
+export class MerkleLeaves {
+  private readonly segments: MerkleLeaf[] = [];
   /** The `headOf` each start. A search through the strings themselves would miss the cache twice at every step. */
   private readonly heads: number[] = [];
 
@@ -11,11 +11,11 @@ export class SegmentList {
     return this.segments.length;
   }
 
-  at(index: number): Segment {
-    return this.segments[index] as Segment;
+  at(index: number): MerkleLeaf {
+    return this.segments[index] as MerkleLeaf;
   }
 
-  after(index: number): Segment | undefined {
+  after(index: number): MerkleLeaf | undefined {
     return this.segments[index + 1];
   }
 
@@ -33,7 +33,7 @@ export class SegmentList {
     return low;
   }
 
-  insert(index: number, segment: Segment): void {
+  insert(index: number, segment: MerkleLeaf): void {
     this.segments.splice(index, 0, segment);
     this.heads.splice(index, 0, headOf(segment.start));
   }

@@ -50,7 +50,7 @@ export function addDigests(a: number, b: number): number {
 }
 
 /** The totals are always exact. The figures on the dead are exact at the times for which `holdsAt` is true. */
-export class Sums implements Totals {
+export class RangeDigest implements Totals {
   fingerprint = 0;
   count = 0;
   bytes = 0;
@@ -61,9 +61,9 @@ export class Sums implements Totals {
   /** No other item dies before this. */
   nextExpiry = FOREVER;
 
-  static decode(bytes: Buffer): Sums {
+  static decode(bytes: Buffer): RangeDigest {
     const reader = new Reader(bytes);
-    const sums = new Sums();
+    const sums = new RangeDigest();
     for (const field of FIELDS) sums[field] = reader.f64();
     return sums;
   }
@@ -97,7 +97,7 @@ export class Sums implements Totals {
     if (share.time === this.highestDeadTime) this.nextExpiry = UNKNOWN;
   }
 
-  include(other: Sums): void {
+  include(other: RangeDigest): void {
     this.shift(other.fingerprint, other.count, other.bytes);
     this.dead += other.dead;
     this.highestDeadTime = Math.max(this.highestDeadTime, other.highestDeadTime);
@@ -105,7 +105,7 @@ export class Sums implements Totals {
   }
 
   /** `part` must have been counted at `lastExpiry`. */
-  exclude(part: Sums): void {
+  exclude(part: RangeDigest): void {
     this.shift(MODULUS - part.fingerprint, -part.count, -part.bytes);
     if (part.dead > 0) this.nextExpiry = UNKNOWN;
   }

@@ -6,7 +6,7 @@ import type { Position } from "../ring/position.js";
 import type { Disk } from "./disk.js";
 import { readCheckpoint } from "./flush.js";
 import { forEachEntry, hasHeaderAfter, readFrames } from "./frame.js";
-import { Overlay } from "./memtables.js";
+import { Memtables } from "./memtables.js";
 import type { StoreLimits } from "./store-limits.js";
 import { MAX_POSITION_BYTES, SyncedItems } from "./synced-items.js";
 
@@ -22,7 +22,7 @@ const WAY_OUT =
 export async function replay(
   { base, journals }: Disk,
   log: Log,
-  { segmentItems, overlayBytes, flushBytes, zerosAhead }: StoreLimits,
+  { leafItems, memtableBytes, flushBytes, zerosAhead }: StoreLimits,
 ): Promise<{ synced: SyncedItems; offset: number }> {
   const checkpoint = readCheckpoint(base);
   const first = checkpoint?.file ?? FIRST_FILE;
@@ -30,7 +30,7 @@ export async function replay(
   // A sweep begins only once the next file has a frame. Writes appended to the swept file would be skipped by a replay.
   const last = Math.max(checkpoint?.sweptTo ? first + 1 : first, ...files);
   const isNew = checkpoint === undefined && files.length === 0;
-  const synced = new SyncedItems(base, new Overlay(first, overlayBytes, flushBytes), segmentItems);
+  const synced = new SyncedItems(base, new Memtables(first, memtableBytes, flushBytes), leafItems);
   let offset = 0;
   for (let file = first; file <= last && !isNew; file++) {
     const path = journals.pathOf(file);
@@ -45,7 +45,7 @@ export async function replay(
         log.warn({ path, offset: end, bytes: bytes.length - end }, "Trimming an unfinished write from the journal");
       }
     }
-    synced.overlay.layerFor(file).adopt(bytes.subarray(0, end));
+    synced.memtables.memtableFor(file).adopt(bytes.subarray(0, end));
     for (const frame of frames) {
       try {
         replayFrame(synced, frame, file === checkpoint?.file ? checkpoint.sweptTo : "");
@@ -69,7 +69,7 @@ function endsInZerosAhead(bytes: Buffer, frames: readonly Buffer[], end: number,
 }
 
 function replayFrame(synced: SyncedItems, frame: Buffer, sweptTo: Position): void {
-  synced.overlay.active.addFrame(frame);
+  synced.memtables.active.addFrame(frame);
   forEachEntry(frame, (position, place) => {
     // A checksum proves only that these are the bytes that were written.
     if (position.length === 0 || position.length > MAX_POSITION_BYTES) throw new RingletError("invalid", "No position");

@@ -7,7 +7,7 @@ import { type Position, type Span, successor } from "../ring/position.js";
 import type { Disk } from "./disk.js";
 import { hashesAt, indexHash } from "./entry-index.js";
 import { Flusher } from "./flush.js";
-import { LullWatch } from "./idle-watch.js";
+import { IdleWatch } from "./idle-watch.js";
 import { diskFailure, Journal, type Waiter } from "./journal.js";
 import type { Summary, Totals } from "./range-digest.js";
 import { replay } from "./replay.js";
@@ -56,7 +56,7 @@ export class Store {
   private readonly clock: Clock;
   private readonly journal: Journal;
   private readonly flusher: Flusher;
-  private readonly lull: LullWatch;
+  private readonly lull: IdleWatch;
   private readonly states = new Map<string, Buffer | undefined>();
   private stateWrites: Promise<unknown> = Promise.resolve();
   private closing: Promise<void> | undefined;
@@ -84,17 +84,17 @@ export class Store {
     this.disk = disk;
     this.clock = clock;
     const fill = (): number => this.fill;
-    this.lull = new LullWatch(clock, synced.overlay, fill, () => this.rotate());
+    this.lull = new IdleWatch(clock, synced.memtables, fill, () => this.rotate());
     this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.onFlushed());
     this.journal = new Journal({
       files: disk.journals,
       clock,
       log,
-      file: synced.overlay.active.file,
+      file: synced.memtables.active.file,
       offset,
       zerosAhead: limits.zerosAhead,
       onSynced: (file, frame, changes) => {
-        synced.overlay.layerFor(file).addFrame(frame);
+        synced.memtables.memtableFor(file).addFrame(frame);
         for (const change of changes) synced.reveal(change);
         this.flushIfDue();
       },
@@ -126,12 +126,12 @@ export class Store {
 
   /** A hint that these positions are about to be looked up. It changes no result. */
   prefetch(positions: readonly Position[]): void {
-    this.synced.overlay.prefetch(positions.map(indexHash));
+    this.synced.memtables.prefetch(positions.map(indexHash));
   }
 
   /** As `prefetch`, for the positions at these offsets of a message. */
   prefetchIn(message: Buffer, fields: readonly number[]): void {
-    this.synced.overlay.prefetch(hashesAt(message, fields));
+    this.synced.memtables.prefetch(hashesAt(message, fields));
   }
 
   /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */
@@ -203,7 +203,7 @@ export class Store {
     for (let from = start; ; ) {
       const limit = (await beforeSlice?.()) ?? this.limits.sliceItems;
       await this.sync();
-      while (this.weight >= this.limits.overlayBytes * DROP_SHARE) {
+      while (this.weight >= this.limits.memtableBytes * DROP_SHARE) {
         this.checkOpen();
         if (this.failure) throw diskFailure(this.failure);
         await sleep(this.clock, DROP_BACKOFF_MS);
@@ -305,7 +305,7 @@ export class Store {
   }
 
   private get weight(): number {
-    return this.synced.overlay.weight + this.journal.weight;
+    return this.synced.memtables.weight + this.journal.weight;
   }
 
   private peekLatest(position: Position): RecordBytes | undefined {
@@ -340,20 +340,20 @@ export class Store {
 
   /** The active layer is sealed at 1. */
   private get fill(): number {
-    const { flushBytes, overlayBytes } = this.limits;
-    return this.synced.overlay.active.weight / Math.min(flushBytes, overlayBytes / 2);
+    const { flushBytes, memtableBytes } = this.limits;
+    return this.synced.memtables.active.weight / Math.min(flushBytes, memtableBytes / 2);
   }
 
   /** The overlay holds two files at most. */
   private rotate(): void {
-    const { active, sealed } = this.synced.overlay;
+    const { active, sealed } = this.synced.memtables;
     if (!sealed && active.file === this.journal.file) this.journal.rotate();
   }
 
   /** Throws if a write would be refused now. */
   checkRoom(): void {
     if (this.journal.failure) throw diskFailure(this.journal.failure);
-    if (this.weight < this.limits.overlayBytes) return;
+    if (this.weight < this.limits.memtableBytes) return;
     if (this.flusher.failure) throw diskFailure(this.flusher.failure);
     throw new RingletError("overloaded", "Writes are arriving faster than this peer's disk takes them: try again soon");
   }

@@ -1,17 +1,17 @@
 import type { RecordBytes } from "../model/record.js";
 import type { Position, Span } from "../ring/position.js";
 import type { Base, Visitor } from "./disk.js";
-import type { Overlay } from "./memtables.js";
-import { Segment, startsSegment } from "./merkle-leaf.js";
-import { SegmentList } from "./merkle-leaves.js";
-import { type Share, type Summary, Sums, shareOf, type Totals } from "./range-digest.js";
+import type { Memtables } from "./memtables.js";
+import { MerkleLeaf, startsLeaf } from "./merkle-leaf.js";
+import { MerkleLeaves } from "./merkle-leaves.js";
+import { RangeDigest, type Share, type Summary, shareOf, type Totals } from "./range-digest.js";
 
 export const MAX_POSITION_BYTES = 1800;
 const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);
 
 /** In the base's `meta`, a segment's key is this and then its start. An empty value means "count it on opening". */
-export const SEGMENT_PREFIX = "s";
-const SEGMENT_KEYS = { start: SEGMENT_PREFIX, end: "t" };
+export const LEAF_PREFIX = "s";
+const LEAF_KEYS = { start: LEAF_PREFIX, end: "t" };
 
 /** One journal entry, with its effect on the sums. */
 export interface Change {
@@ -24,31 +24,31 @@ export interface Change {
 
 /** The part of a segment that lies in some span. */
 interface Piece extends Span {
-  readonly segment: Segment;
+  readonly segment: MerkleLeaf;
   readonly isWhole: boolean;
 }
 
 /** All that a crash cannot take back: the overlay on top of the base, cut into segments that keep their own sums. */
 export class SyncedItems {
   /** In order, and never empty: the first starts at "". */
-  readonly segments = new SegmentList();
+  readonly segments = new MerkleLeaves();
   private aligned = new Set<Position>();
   /** Every segment before this is counted. */
   private uncountedFrom: Position | undefined;
 
   constructor(
     private readonly base: Base,
-    readonly overlay: Overlay,
-    private readonly segmentItems: number,
+    readonly memtables: Memtables,
+    private readonly leafItems: number,
   ) {
     const lacking: number[] = [];
-    base.meta.visit(SEGMENT_KEYS, false, (key, value) => {
+    base.meta.visit(LEAF_KEYS, false, (key, value) => {
       if (value.length === 0) lacking.push(this.segments.length);
-      const sums = value.length === 0 ? new Sums() : Sums.decode(value);
-      this.addStored(key.slice(SEGMENT_PREFIX.length), sums);
+      const sums = value.length === 0 ? new RangeDigest() : RangeDigest.decode(value);
+      this.addStored(key.slice(LEAF_PREFIX.length), sums);
       return true;
     });
-    if (this.segments.length === 0) this.addStored("", new Sums());
+    if (this.segments.length === 0) this.addStored("", new RangeDigest());
     for (const index of lacking) {
       const segment = this.segments.at(index);
       segment.sums = this.count(segment, { start: segment.start, end: this.endOf(index) }, 0);
@@ -57,10 +57,10 @@ export class SyncedItems {
 
   /** What is about to be overwritten is not worth caching. */
   peek(position: Position, purpose: "read" | "write"): RecordBytes | undefined {
-    const record = this.overlay.lookUp(position);
+    const record = this.memtables.lookUp(position);
     if (record !== undefined) return record ?? undefined;
     const stored = this.base.items.peek(position);
-    if (purpose === "read") this.overlay.remember(position, stored);
+    if (purpose === "read") this.memtables.remember(position, stored);
     return stored;
   }
 
@@ -91,18 +91,18 @@ export class SyncedItems {
 
   visit(span: Span, reverse: boolean, visitor: Visitor): void {
     for (const piece of this.pieces(span, reverse)) {
-      if (!this.visitSegment(piece.segment, piece, reverse, visitor)) return;
+      if (!this.visitLeaf(piece.segment, piece, reverse, visitor)) return;
     }
   }
 
   totals(span: Span): Totals {
-    const all = new Sums();
+    const all = new RangeDigest();
     for (const piece of this.pieces(span)) all.include(this.sumsOf(piece));
     return { fingerprint: all.fingerprint, count: all.count, bytes: all.bytes };
   }
 
   summarize(span: Span, now: number): Summary {
-    const all = new Sums();
+    const all = new RangeDigest();
     for (const piece of this.pieces(span)) {
       const { segment, isWhole } = piece;
       if (isWhole && !segment.sums.holdsAt(now)) segment.sums = this.count(segment, piece, now);
@@ -140,12 +140,12 @@ export class SyncedItems {
     }
   }
 
-  mayJoinPrevious(segment: Segment): boolean {
+  mayJoinPrevious(segment: MerkleLeaf): boolean {
     return segment.orphaned && !this.aligned.has(segment.start);
   }
 
-  private addStored(start: Position, sums: Sums): void {
-    const segment = new Segment(start, sums);
+  private addStored(start: Position, sums: RangeDigest): void {
+    const segment = new MerkleLeaf(start, sums);
     segment.stored = true;
     this.segments.insert(this.segments.length, segment);
   }
@@ -154,8 +154,8 @@ export class SyncedItems {
     return this.segments.after(index)?.start ?? END_OF_SPACE;
   }
 
-  private show(position: Position, place: number): Segment {
-    const { active } = this.overlay;
+  private show(position: Position, place: number): MerkleLeaf {
+    const { active } = this.memtables;
     const address = active.addressOf(position, place);
     const segment = this.segments.at(this.segments.indexOf(position));
     segment.touch(address, active.reveal(position, address));
@@ -163,13 +163,13 @@ export class SyncedItems {
   }
 
   /** Makes the segment counted. Returns how many items that read. */
-  private catchUp(segment: Segment): number {
+  private catchUp(segment: MerkleLeaf): number {
     if (segment.isCounted) return 0;
-    const positions = segment.dirtyPositions(this.overlay);
+    const positions = segment.dirtyPositions(this.memtables);
     for (const position of positions) {
       const stored = this.base.items.peek(position);
       const before = stored && shareOf(position, stored);
-      const record = this.overlay.get(position);
+      const record = this.memtables.get(position);
       account(segment, position, before, record ? shareOf(position, record) : undefined);
     }
     segment.isCounted = true;
@@ -177,7 +177,7 @@ export class SyncedItems {
   }
 
   private splitIfBoundary(position: Position, bytes: number): void {
-    if (startsSegment(position, bytes, this.segmentItems)) this.splitAt(position);
+    if (startsLeaf(position, bytes, this.leafItems)) this.splitAt(position);
   }
 
   private splitAt(start: Position): void {
@@ -185,21 +185,21 @@ export class SyncedItems {
     const segment = this.segments.at(index);
     if (segment.start === start) return;
     const sums = this.count(segment, { start, end: this.endOf(index) }, segment.sums.lastExpiry);
-    this.segments.insert(index + 1, segment.splitOff(this.overlay, start, sums));
+    this.segments.insert(index + 1, segment.splitOff(this.memtables, start, sums));
   }
 
-  private sumsOf(piece: Piece, now = 0): Sums {
+  private sumsOf(piece: Piece, now = 0): RangeDigest {
     return piece.isWhole ? piece.segment.sums : this.count(piece.segment, piece, now);
   }
 
   /** What the segment's sums hold of this part of it. */
-  private count(segment: Segment, span: Span, now: number): Sums {
-    const sums = new Sums();
+  private count(segment: MerkleLeaf, span: Span, now: number): RangeDigest {
+    const sums = new RangeDigest();
     const add: Visitor = (position, record) => {
       sums.add(shareOf(position, record), now);
       return true;
     };
-    if (segment.isCounted) this.visitSegment(segment, span, false, add);
+    if (segment.isCounted) this.visitLeaf(segment, span, false, add);
     else this.base.items.visit(span, false, add);
     return sums;
   }
@@ -221,15 +221,15 @@ export class SyncedItems {
   }
 
   /** Returns false if the visitor stopped it. */
-  private visitSegment(segment: Segment, span: Span, reverse: boolean, visitor: Visitor): boolean {
+  private visitLeaf(segment: MerkleLeaf, span: Span, reverse: boolean, visitor: Visitor): boolean {
     const dirty = segment
-      .dirtyPositions(this.overlay)
+      .dirtyPositions(this.memtables)
       .filter((position) => span.start <= position && position < span.end);
     // The next one to visit is at the end.
     if (!reverse) dirty.reverse();
     let going = true;
     const visitDirty = (position: Position, inBase?: RecordBytes): void => {
-      const record = this.overlay.get(position);
+      const record = this.memtables.get(position);
       const current = record === undefined ? inBase : record;
       if (current) going = visitor(position, current);
     };
@@ -248,7 +248,7 @@ export class SyncedItems {
   }
 }
 
-function account(segment: Segment, position: Position, before: Share | undefined, after: Share | undefined): void {
+function account(segment: MerkleLeaf, position: Position, before: Share | undefined, after: Share | undefined): void {
   if (before) segment.sums.remove(before);
   if (after) segment.sums.add(after);
   if (!(before && after) && position === segment.start) segment.orphaned = !after;

@@ -79,7 +79,7 @@ export class Lane {
 }
 
 /** Links take turns, so each gets an equal share of a process that is short of time. */
-export class Intake {
+export class AdmissionControl {
   private readonly running = new Load();
   private readonly waiting = new Load();
   /** The lanes with requests waiting, the next to be served first. */

@@ -1,7 +1,7 @@
 import type { Reader } from "../base/bytes.js";
 import { sleep } from "../base/clock.js";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
-import { Intake, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./admission-control.js";
+import { AdmissionControl, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./admission-control.js";
 import { type Audience, type Call, type Codec, pack } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
 import type { Endpoint, Link, Waiter } from "./link.js";
@@ -20,12 +20,12 @@ export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: "Busy" })
 export const STOPPING = new RingletError("unavailable", "The peer or gateway that was asked is stopping");
 const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), read: () => undefined };
 
-const intakes = new WeakMap<Endpoint, Intake>();
+const admissions = new WeakMap<Endpoint, AdmissionControl>();
 
 /** The half of a link that answers the other side's calls. Clients' calls pass the intake, and members' own do not. */
 export class Answering implements Source {
   readonly isMember: boolean;
-  readonly intake: Intake;
+  readonly admission: AdmissionControl;
   readonly lane: Lane = new Lane(this);
   /** A running mean. A peer that forwards a read has no better guess at what it will cost. */
   readReplyBytes = 0;
@@ -41,9 +41,9 @@ export class Answering implements Source {
   ) {
     this.audiences = audiencesOf(link.channel, socket.role);
     this.isMember = this.audiences.includes("member");
-    this.intake = intakes.get(local) ?? new Intake(local.clock);
-    intakes.set(local, this.intake);
-    link.onClose(() => this.intake.forget(this.lane));
+    this.admission = admissions.get(local) ?? new AdmissionControl(local.clock);
+    admissions.set(local, this.admission);
+    link.onClose(() => this.admission.forget(this.lane));
   }
 
   get unreadBytes(): number {
@@ -57,15 +57,15 @@ export class Answering implements Source {
   /** Whether to read no more calls for now. A member's link is always read: awaited replies may be behind the next. */
   holdsOff(): boolean {
     const isBehind = !this.isMember && this.unreadBytes >= MAX_UNREAD_ON_LINK_BYTES;
-    if (isBehind) this.intake.watch(this.lane);
+    if (isBehind) this.admission.watch(this.lane);
     return isBehind;
   }
 
   take(code: number, id: number, body: Reader): void {
     if (id !== NO_REPLY) this.unanswered++;
     const isCounted = !this.isMember || this.local.handlers.audienceOf(code) === "client";
-    if (!isCounted || this.intake.admits(this.lane)) this.dispatch(code, id, body, isCounted);
-    else this.intake.defer(this.lane, code, id, body);
+    if (!isCounted || this.admission.admits(this.lane)) this.dispatch(code, id, body, isCounted);
+    else this.admission.defer(this.lane, code, id, body);
   }
 
   start(code: number, id: number, body: Reader): void {
@@ -86,9 +86,9 @@ export class Answering implements Source {
   }
 
   endTurn(): void {
-    this.intake.endTurn();
+    this.admission.endTurn();
     if (this.hasAnswered && !this.isMember && this.link.open && this.unreadBytes > NOTABLE_UNREAD_BYTES) {
-      this.intake.watch(this.lane);
+      this.admission.watch(this.lane);
     }
   }
 
@@ -155,12 +155,12 @@ class Responder<Reply> implements Waiter<Reply, void> {
 
   begin(bytes: number): void {
     this.heldBytes = bytes;
-    this.side.intake.count(this.side.lane, 1, bytes);
+    this.side.admission.count(this.side.lane, 1, bytes);
   }
 
   holds(bytes: number): void {
     if (this.heldBytes === NOT_COUNTED || bytes <= this.heldBytes) return;
-    this.side.intake.count(this.side.lane, 0, bytes - this.heldBytes);
+    this.side.admission.count(this.side.lane, 0, bytes - this.heldBytes);
     this.heldBytes = bytes;
   }
 
@@ -176,7 +176,7 @@ class Responder<Reply> implements Waiter<Reply, void> {
 
   private end(): void {
     if (this.heldBytes === NOT_COUNTED) return;
-    this.side.intake.count(this.side.lane, -1, -this.heldBytes);
+    this.side.admission.count(this.side.lane, -1, -this.heldBytes);
     this.heldBytes = NOT_COUNTED;
   }
 }

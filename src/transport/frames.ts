@@ -10,7 +10,7 @@ export const FAILURE = 1;
 export const NO_REPLY = 0;
 
 /** From a side that is stopping. The other makes no call after its reply, which so marks the end of them. */
-export const lastOrdersCall: Call<void, void> = {
+export const goAwayCall: Call<void, void> = {
   code: 255,
   name: "last-orders",
   audience: "client",

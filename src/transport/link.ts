@@ -5,7 +5,7 @@ import { Queue } from "../base/queue.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { Answering, BUSY, BUSY_BYTES, STOPPING } from "./answering.js";
 import type { Call, Codec } from "./call.js";
-import { FAILURE, failureCodec, isWhole, lastOrdersCall, NO_REPLY, REPLY } from "./frames.js";
+import { FAILURE, failureCodec, goAwayCall, isWhole, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers } from "./handlers.js";
 import { Heartbeat } from "./heartbeat.js";
 import type { Channel, Socket } from "./network.js";
@@ -82,7 +82,7 @@ const CROWDED_CALLS = 128;
 const CROWDED_PATIENCE = 4;
 /** A frame this long holds a large value, and the replies behind it have had to wait for the wire. */
 const LONG_FRAME_BYTES = 2 * FULL_FRAME_BYTES;
-const LAST_ORDERS_IN_A_DRAIN = 2;
+const GO_AWAYS_IN_A_DRAIN = 2;
 
 /** Calls in both directions over one socket. All that is sent in one turn of the event loop leaves as one frame. */
 export class Link {
@@ -121,7 +121,7 @@ export class Link {
   private readonly pending = new PendingCalls<Pending>();
   private sweeper: Timer | undefined;
   private silentMs = 0;
-  private lastOrdersTaken = 0;
+  private goAwaysTaken = 0;
   private closingTime: Timer | undefined;
   private readonly closeListeners: ((reason: string) => void)[] = [];
 
@@ -144,7 +144,7 @@ export class Link {
   call<Request, Reply>(call: Call<Request, Reply>, request: Request, waiter: Waiter<Reply>): void {
     if (!this.open) {
       waiter.fail(new RingletError("unavailable", `The connection to ${this.describe()} is closed`), this.peer);
-    } else if (this.lastOrdersTaken > 0) waiter.fail(STOPPING, this.peer);
+    } else if (this.goAwaysTaken > 0) waiter.fail(STOPPING, this.peer);
     else if (this.isFull()) {
       this.full ??= new RingletError("overloaded", `Too many requests wait on ${this.describe()}`);
       waiter.fail(this.full, this.peer);
@@ -182,11 +182,11 @@ export class Link {
 
   /** Resolves once closing would leave no call of the other side in doubt, or that side has stopped answering. */
   async drain(): Promise<void> {
-    const lastOrders = (): Promise<void> => this.ask(lastOrdersCall, undefined).catch(() => {});
-    await Promise.all([lastOrders(), this.answering.drain()]);
+    const goAway = (): Promise<void> => this.ask(goAwayCall, undefined).catch(() => {});
+    await Promise.all([goAway(), this.answering.drain()]);
     await this.answering.drain();
     // This reply shows that the answers before it were read. A close could otherwise cut them off.
-    await lastOrders();
+    await goAway();
   }
 
   close(reason: string): void {
@@ -295,7 +295,7 @@ export class Link {
   }
 
   private receive(bytes: Buffer): void {
-    this.stalled = this.lastOrdersTaken > 0;
+    this.stalled = this.goAwaysTaken > 0;
     this.silentMs = 0;
     this.heartbeat.heard();
     if (!isWhole(bytes)) {
@@ -327,8 +327,8 @@ export class Link {
       const code = reader.u8();
       const isCall = code !== REPLY && code !== FAILURE;
       // The answers that would let this side's backlog go may be behind it.
-      const isLastOrders = code === lastOrdersCall.code && this.lastOrdersTaken < LAST_ORDERS_IN_A_DRAIN;
-      if (isCall && !isLastOrders && this.answering.holdsOff()) {
+      const isGoAway = code === goAwayCall.code && this.goAwaysTaken < GO_AWAYS_IN_A_DRAIN;
+      if (isCall && !isGoAway && this.answering.holdsOff()) {
         reader.offset--;
         return false;
       }
@@ -336,7 +336,7 @@ export class Link {
       const id = reader.u32();
       const end = reader.u32() + reader.offset;
       reader.end = end;
-      if (code === lastOrdersCall.code) this.takeLastOrders(id);
+      if (code === goAwayCall.code) this.takeGoAway(id);
       else if (isCall) this.answering.take(code, id, reader);
       else this.settle(id, code, reader);
       reader.offset = end;
@@ -345,12 +345,12 @@ export class Link {
     return true;
   }
 
-  private takeLastOrders(id: number): void {
-    this.lastOrdersTaken++;
+  private takeGoAway(id: number): void {
+    this.goAwaysTaken++;
     this.stalled = true;
     // Nothing more is sent, so if the other side's close were lost, nothing would show that it has gone.
     this.closingTime ??= this.local.clock.after(DEFAULT_TIMEOUT_MS, () => this.close("it has stopped"));
-    this.append(REPLY, id, lastOrdersCall.reply, undefined);
+    this.append(REPLY, id, goAwayCall.reply, undefined);
   }
 
   private settle(id: number, code: number, body: Reader): void {

@@ -29,7 +29,7 @@ const addressed = { position, hops: fc.nat(255) };
 const item = { ...addressed, quorum: maybe(fc.integer({ min: 1, max: 255 })), sloppy: maybe(fc.boolean()) };
 const basis = fc.constantFrom("quorum", "sloppy", "stand-ins");
 const result = { outcome: fc.constantFrom(...OUTCOMES), version: whole, number: fc.integer(), expiresAt: whole };
-const term = record({ generation: fc.nat(2), counter: fc.nat(2), peer: fc.constantFrom("a", "b") });
+const ballot = record({ generation: fc.nat(2), counter: fc.nat(2), peer: fc.constantFrom("a", "b") });
 const receipt = record({
   ...result,
   caller: whole,
@@ -39,7 +39,7 @@ const receipt = record({
   keepUntil: whole,
 });
 const state = record({ time: whole, version: whole, forgotten: whole, content, receipts: fc.array(receipt) });
-const strong = record({ term, sequence: fc.nat(2), state });
+const strong = record({ ballot, sequence: fc.nat(2), state });
 
 const CODECS = {
   "get request": [getCall.request, record(item)],
@@ -81,8 +81,8 @@ const CODECS = {
   ],
   "fenced store": [
     fencedCall.request,
-    record({ position, term, step: fc.constant("store"), digest: whole, record: strong.map(encodeStrong) }).map(
-      (request) => ({ ...request, generation: request.term.generation }),
+    record({ position, ballot, step: fc.constant("store"), digest: whole, record: strong.map(encodeStrong) }).map(
+      (request) => ({ ...request, generation: request.ballot.generation }),
     ),
   ],
   "fenced reply": [
@@ -110,7 +110,7 @@ test.each(Object.keys(CODECS))("a %s reads back as written, and one cut short is
 test("strong records read back, and their merge is commutative, associative and idempotent", () => {
   const laws = (a, b, c) => {
     expect(decodeStrong(encodeStrong(a), "read")).toEqual(a);
-    // One term and sequence name one record.
+    // One ballot and sequence name one record.
     const [x, y, z] = [a, b, c].map((each) => encodeStrong({ ...each, state: a.state }));
     expect(mergeRecords(x, y)).toEqual(mergeRecords(y, x));
     expect(mergeRecords(mergeRecords(x, y), z)).toEqual(mergeRecords(x, mergeRecords(y, z)));

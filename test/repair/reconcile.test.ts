@@ -9,7 +9,7 @@ import { type SimOptions, simulate } from "../sim/cluster.js";
 import { rangeOfKey } from "./stories.js";
 
 /** Two replicas of one range, between which nothing else repairs. */
-async function pair(seed: number, storeLimits: SimOptions["storeLimits"] = { segmentItems: 32 }) {
+async function pair(seed: number, storeLimits: SimOptions["storeLimits"] = { leafItems: 32 }) {
   const sim = await simulate({ seed, peers: ["a", "b"], storeLimits });
   const [a, b] = [sim.parts("a"), sim.parts("b")];
   for (const { reach } of [a, b]) reach.has = () => false;
@@ -63,7 +63,7 @@ test.each(["pull", "push"] as const)(
 
 test.each(["pull", "push"] as const)("a %s of large values goes in small pages through a full overlay", async (way) => {
   const MIB = 2 ** 20;
-  const { sim, a, b, range, place, record, run } = await pair(11, { overlayBytes: 3 * MIB, flushBytes: MIB });
+  const { sim, a, b, range, place, record, run } = await pair(11, { memtableBytes: 3 * MIB, flushBytes: MIB });
   const [source, receiver] = way === "pull" ? [b, a] : [a, b];
   for (let index = 0; index < 12; index++) {
     source.store.apply(place(index), record(1, MIB));

@@ -63,9 +63,9 @@ export function meterWire(sim: Sim) {
 export function meterScans(sim: Sim) {
   const scans = { records: 0 };
   for (const name of sim.running()) {
-    const { synced } = sim.parts(name).store as unknown as { synced: { visitSegment(...args: unknown[]): boolean } };
-    const visit = synced.visitSegment.bind(synced);
-    synced.visitSegment = (segment, span, reverse, visitor) =>
+    const { synced } = sim.parts(name).store as unknown as { synced: { visitLeaf(...args: unknown[]): boolean } };
+    const visit = synced.visitLeaf.bind(synced);
+    synced.visitLeaf = (segment, span, reverse, visitor) =>
       visit(segment, span, reverse, (...item: unknown[]) => {
         scans.records++;
         return (visitor as (...item: unknown[]) => boolean)(...item);

@@ -225,19 +225,19 @@ test("every acknowledged increment outlives a power cut of all peers", async () 
   expect((await table.get("k"))?.value).toBe(3);
 });
 
-test("a term is granted only above the promise, which outlives a crash, and each boot claims afresh", async () => {
+test("a ballot is granted only above the promise, which outlives a crash, and each boot claims afresh", async () => {
   const { sim, table, first, second, held, range } = await story(11);
   await table.put("k", 1);
   await sim.advance(10);
-  const { term } = held(first);
+  const { ballot } = held(first);
   for (const name of THREE) sim.restart(name);
   await sim.settle();
-  const claim = { position: range().start, generation: term.generation, step: "claim", term, digest: 0 };
+  const claim = { position: range().start, generation: ballot.generation, step: "claim", ballot, digest: 0 };
   const reply = await sim.run(sim.parts(first).links.ask(sim.id(second), fencedCall, claim));
-  expect(reply.outrankedBy).toBe(term.counter);
+  expect(reply.outrankedBy).toBe(ballot.counter);
   await table.put("k", 2);
   await sim.advance(10);
-  expect(held(first).term.counter).toBeGreaterThan(term.counter);
+  expect(held(first).ballot.counter).toBeGreaterThan(ballot.counter);
 });
 
 test("an old owner keeps its promise to its successor, though the map has changed since its own claim", async () => {
@@ -246,7 +246,7 @@ test("an old owner keeps its promise to its successor, though the map has change
   await sim.via(first).createTable("unrelated");
   await sim.settle();
   withoutRepair(sim);
-  // The successor's majority is itself and the old owner, so the third replica knows only the old term.
+  // The successor's majority is itself and the old owner, so the third replica knows only the old ballot.
   intercept(sim, { from: second, to: first, call: changeItemCall }, "drop");
   intercept(sim, { from: second, to: third, call: fencedCall }, "drop");
   expect(await at(second).increment("k")).toBe(2);

@@ -7,13 +7,13 @@ import { Staging } from "../../src/client/staging.js";
 import { Table } from "../../src/client/table.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
 import { liveUntil } from "../../src/model/record.js";
-import { compareTerms } from "../../src/model/strong-record.js";
+import { compareBallots } from "../../src/model/strong-record.js";
 import { Copier } from "../../src/rebalance/catch-up.js";
-import { Sweep } from "../../src/repair/tombstone-collector.js";
+import { TombstoneCollector } from "../../src/repair/tombstone-collector.js";
 import { ReadRound } from "../../src/replication/quorum/read-round.js";
 import { WriteRound } from "../../src/replication/quorum/write-round.js";
 import { ReplicaClocks } from "../../src/replication/replica-clocks.js";
-import { Fence } from "../../src/replication/strong/acceptor.js";
+import { RangeAcceptor } from "../../src/replication/strong/acceptor.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
 import { Store } from "../../src/storage/store.js";
 import { CHANGES } from "./changes.js";
@@ -67,7 +67,7 @@ test("acknowledging before the sync is caught", async () => {
 });
 
 test("purging on a timer is caught", async () => {
-  vi.spyOn(Sweep.prototype, "start").mockImplementation(function () {
+  vi.spyOn(TombstoneCollector.prototype, "start").mockImplementation(function () {
     const { store, maps, clock } = this.parts;
     const sweep = () => {
       const items = rangesOf(maps.current).flatMap((range) => store.scan(range, { limit: 1000 }));
@@ -128,18 +128,18 @@ test("cutting over after the snapshot alone is caught", async () => {
 });
 
 test("an owner that looks its promise up by the range object of an older map is caught", async () => {
-  const { promiseFor, answer } = Fence.prototype;
+  const { promiseFor, answer } = RangeAcceptor.prototype;
   const caches = new WeakMap();
-  vi.spyOn(Fence.prototype, "promiseFor").mockImplementation(function (range) {
+  vi.spyOn(RangeAcceptor.prototype, "promiseFor").mockImplementation(function (range) {
     if (!caches.has(this)) caches.set(this, new WeakMap());
     const cache = caches.get(this);
     if (!cache.has(range)) cache.set(range, promiseFor.call(this, range));
     return cache.get(range);
   });
-  vi.spyOn(Fence.prototype, "answer").mockImplementation(function (range, request, waiter, from) {
+  vi.spyOn(RangeAcceptor.prototype, "answer").mockImplementation(function (range, request, waiter, from) {
     answer.call(this, range, request, waiter, from);
-    const isGranted = request.step !== "confirm" && compareTerms(request.term, this.promiseFor(range)) > 0;
-    if (isGranted) caches.get(this).set(range, request.term);
+    const isGranted = request.step !== "confirm" && compareBallots(request.ballot, this.promiseFor(range)) > 0;
+    if (isGranted) caches.get(this).set(range, request.ballot);
   });
   const aim = { tables: ["strong"], faults: ["flapping links"], strikes: 2, idleEpochs: 8, durationMs: 2000 } as const;
   await expectCaught(/^A replica broke its promise/, { ...aim, operations: 600 });

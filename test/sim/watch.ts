@@ -1,9 +1,9 @@
 import { RingletError } from "../../src/base/errors.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
-import { compareTerms, type Term } from "../../src/model/strong-record.js";
+import { type Ballot, compareBallots } from "../../src/model/strong-record.js";
 import type { FencedReply } from "../../src/protocol/strong-replicas.js";
-import { Fence } from "../../src/replication/strong/acceptor.js";
-import { Tenure } from "../../src/replication/strong/proposer.js";
+import { RangeAcceptor } from "../../src/replication/strong/acceptor.js";
+import { RangeProposer } from "../../src/replication/strong/proposer.js";
 import { type ClusterMap, rangeAt, rangesOf, samePeers } from "../../src/ring/cluster-map.js";
 import { majority } from "../../src/ring/quorum.js";
 import { Store } from "../../src/storage/store.js";
@@ -27,7 +27,7 @@ export class Watch {
   areClocksTrue = false;
   private readonly maps = new Map<number, ClusterMap>();
   /** By replica, generation and range. */
-  private readonly promises = new Map<string, Term>();
+  private readonly promises = new Map<string, Ballot>();
 
   constructor(private readonly scheduler: Scheduler) {}
 
@@ -68,13 +68,13 @@ export class Watch {
   }
 
   /** A promise is known once its answer has left the replica, and must then outlive every crash and every map. */
-  sawPromise(holding: string, term: Term) {
+  sawPromise(holding: string, ballot: Ballot) {
     const known = this.promises.get(holding);
-    if (!known || compareTerms(term, known) > 0) this.promises.set(holding, term);
+    if (!known || compareBallots(ballot, known) > 0) this.promises.set(holding, ballot);
   }
 
-  breaksPromise(holding: string, term: Term) {
-    return compareTerms(term, this.promises.get(holding) ?? term) < 0;
+  breaksPromise(holding: string, ballot: Ballot) {
+    return compareBallots(ballot, this.promises.get(holding) ?? ballot) < 0;
   }
 
   private countChanges(before: ClusterMap, after: ClusterMap) {
@@ -134,22 +134,22 @@ CurrentMap.prototype.adopt = function (map) {
   return adopt.call(this, map);
 };
 
-const { claim } = Tenure.prototype;
-Tenure.prototype.claim = async function () {
+const { claim } = RangeProposer.prototype;
+RangeProposer.prototype.claim = async function () {
   await claim.call(this);
-  watching?.count(this.term.counter > 1 ? "strong: takeovers" : "strong: first terms");
+  watching?.count(this.ballot.counter > 1 ? "strong: takeovers" : "strong: first terms");
 };
 
-const { answer } = Fence.prototype;
-Fence.prototype.answer = function (range, request, waiter, from) {
+const { answer } = RangeAcceptor.prototype;
+RangeAcceptor.prototype.answer = function (range, request, waiter, from) {
   const watch = watching;
   if (!watch) return answer.call(this, range, request, waiter, from);
-  const { term, step } = request;
-  const holding = `${this.parts.self} ${term.generation} ${range.start}`;
-  const mustRefuse = watch.breaksPromise(holding, term);
+  const { ballot, step } = request;
+  const holding = `${this.parts.self} ${ballot.generation} ${range.start}`;
+  const mustRefuse = watch.breaksPromise(holding, ballot);
   const reply = (answered: FencedReply) => {
     if (answered.outrankedBy === 0 && mustRefuse) watch.fail("A replica broke its promise to refuse lower terms");
-    if (answered.outrankedBy === 0 && step !== "confirm") watch.sawPromise(holding, term);
+    if (answered.outrankedBy === 0 && step !== "confirm") watch.sawPromise(holding, ballot);
     waiter.reply(answered, from);
   };
   return answer.call(this, range, request, { reply, fail: (error) => waiter.fail(error, from) }, from);

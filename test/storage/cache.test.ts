@@ -36,7 +36,7 @@ test("a record is looked up in the base once, and a write or a drop outdates its
     expect(["k0", "new", "k1"].map((position) => sim.store.get(position))).toEqual([plain(2), plain(3), undefined]);
     sim.store.apply("filler", plain(10 + filler, VALUE));
   }
-  expect(sim.store.synced.overlay.active.file).toBeGreaterThan(3);
+  expect(sim.store.synced.memtables.active.file).toBeGreaterThan(3);
 });
 
 test("a full cache takes no more, and is soon emptied for what is read now", async () => {
@@ -44,7 +44,7 @@ test("a full cache takes no more, and is soon emptied for what is read now", asy
   const { sim, lookupsFor } = await flushedStore(positions, { flushBytes: 1_000_000 });
   const hot = positions.slice(-100);
   lookupsFor(positions);
-  expect(sim.store.synced.overlay.cache.weight).toBeLessThan(1_002_000);
+  expect(sim.store.synced.memtables.cache.weight).toBeLessThan(1_002_000);
   for (let round = 0; round < 110; round++) expect(lookupsFor(hot)).toBe(100);
   await sim.scheduler.advance(20_000);
   expect([lookupsFor(hot), lookupsFor(hot)]).toEqual([100, 0]);
@@ -53,14 +53,14 @@ test("a full cache takes no more, and is soon emptied for what is read now", asy
 test("a large cache is kept while it is read, and given up once it is not", async () => {
   const positions = positionsUpTo(800);
   const { sim, lookupsFor } = await flushedStore(positions, { flushBytes: 2_000_000 });
-  const { overlay } = sim.store.synced;
+  const { memtables } = sim.store.synced;
   lookupsFor(positions);
-  const used = overlay.cache.bytes;
+  const used = memtables.cache.bytes;
   for (let second = 0; second < 50; second++) {
     expect(lookupsFor(positions)).toBe(0);
     await sim.scheduler.advance(1000);
   }
   await sim.scheduler.advance(40_000);
-  expect(overlay.cache.bytes).not.toBe(used);
-  expect(overlay.cache.weight).toBe(0);
+  expect(memtables.cache.bytes).not.toBe(used);
+  expect(memtables.cache.weight).toBe(0);
 });

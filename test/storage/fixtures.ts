@@ -12,7 +12,7 @@ import { SimDisk } from "../sim/disk.js";
 import { Scheduler, SimProcess } from "../sim/scheduler.js";
 
 export const EVERYTHING = { start: "", end: "\xff".repeat(MAX_POSITION_BYTES + 1) };
-export const SMALL_LIMITS = { flushBytes: 800, sliceItems: 6, segmentItems: 4, zerosAhead: 2048 };
+export const SMALL_LIMITS = { flushBytes: 800, sliceItems: 6, leafItems: 4, zerosAhead: 2048 };
 
 export const text = (value, expiresAt = NEVER) => ({ kind: "text", expiresAt, bytes: Buffer.from(value) });
 export const plain = (time, value = "v", expiresAt = NEVER) => encodePlain({ time, origin: 1 }, text(value, expiresAt));

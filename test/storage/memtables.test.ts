@@ -4,50 +4,50 @@ import { Writer } from "../../src/base/bytes.js";
 import { MAX_SMALL_BLOCK_BYTES } from "../../src/storage/block.js";
 import { EntryIndex, hashesAt } from "../../src/storage/entry-index.js";
 import { finishFrame, startFrame, writeEntry } from "../../src/storage/frame.js";
-import { Overlay } from "../../src/storage/memtables.js";
+import { Memtables } from "../../src/storage/memtables.js";
 import { plain, simulatedStore } from "./fixtures.js";
 
 const SEEDED = { seed: 2027, numRuns: 200 };
 const bytesUpTo = (maxLength) => fc.uint8Array({ minLength: 1, maxLength, size: "max" }).map(Buffer.from);
 
-function add(overlay, file, position, record) {
+function add(memtables, file, position, record) {
   const frame = startFrame(0);
   const place = writeEntry(frame, position, record);
-  const layer = overlay.layerFor(file);
+  const layer = memtables.memtableFor(file);
   layer.addFrame(finishFrame(frame, file, 0));
   layer.reveal(position, layer.addressOf(position, place));
 }
 
 test("a layer takes over the memory of a flushed one, and shows none of what that held", () => {
-  const overlay = new Overlay(1, 6400, 3200);
+  const memtables = new Memtables(1, 6400, 3200);
   const value = (letter) => plain(1, letter.repeat(500));
-  add(overlay, 1, "a", value("a"));
-  const first = overlay.active.bytes;
-  add(overlay, 2, "b", value("b"));
-  expect(overlay.active.bytes).not.toBe(first);
-  expect(overlay.get("a")).toEqual(value("a"));
+  add(memtables, 1, "a", value("a"));
+  const first = memtables.active.bytes;
+  add(memtables, 2, "b", value("b"));
+  expect(memtables.active.bytes).not.toBe(first);
+  expect(memtables.get("a")).toEqual(value("a"));
 
-  overlay.release();
-  add(overlay, 3, "c", value("c"));
-  expect(overlay.active.bytes).toBe(first);
-  expect(["a", "b", "c"].map((position) => overlay.get(position))).toEqual([undefined, value("b"), value("c")]);
+  memtables.release();
+  add(memtables, 3, "c", value("c"));
+  expect(memtables.active.bytes).toBe(first);
+  expect(["a", "b", "c"].map((position) => memtables.get(position))).toEqual([undefined, value("b"), value("c")]);
 });
 
 test.each([0, 1, 5])("a store that falls quiet %i writes after a rotation gives up its used memory", async (extra) => {
   const sim = await simulatedStore(1, { flushBytes: 1_000_000 });
-  const { overlay } = sim.store.synced;
+  const { memtables } = sim.store.synced;
   const used = new Set();
-  for (let time = 1, left = extra; overlay.active.file < 4 || left-- > 0; time++) {
+  for (let time = 1, left = extra; memtables.active.file < 4 || left-- > 0; time++) {
     sim.store.apply(`k${time}`, plain(time, "x".repeat(20_000)));
     await sim.sync();
-    if (overlay.active.bytes.length > MAX_SMALL_BLOCK_BYTES) used.add(overlay.active.bytes);
+    if (memtables.active.bytes.length > MAX_SMALL_BLOCK_BYTES) used.add(memtables.active.bytes);
   }
   expect(used.size).toBe(2);
   await sim.scheduler.advance(60_000);
-  const { file } = overlay.active;
-  expect([overlay.active, overlay.sealed, overlay.cache].filter((holder) => used.has(holder?.bytes))).toEqual([]);
+  const { file } = memtables.active;
+  expect([memtables.active, memtables.sealed, memtables.cache].filter((holder) => used.has(holder?.bytes))).toEqual([]);
   await sim.scheduler.advance(600_000);
-  expect(overlay.active.file).toBe(file);
+  expect(memtables.active.file).toBe(file);
 });
 
 test("a replayed layer has no more room than its file, and grows from there", async () => {
@@ -55,7 +55,7 @@ test("a replayed layer has no more room than its file, and grows from there", as
   sim.store.apply("a", plain(1));
   await sim.sync();
   await sim.boot();
-  expect(sim.store.synced.overlay.active.bytes).toEqual(sim.disk.journals.get(1).bytes);
+  expect(sim.store.synced.memtables.active.bytes).toEqual(sim.disk.journals.get(1).bytes);
   sim.store.apply("b", plain(2));
   await sim.sync();
   expect([sim.store.get("a"), sim.store.get("b")]).toEqual([plain(1), plain(2)]);
@@ -81,14 +81,14 @@ test("positions in a message have the hashes under which the index keeps them", 
 });
 
 test("a prefetch of any bytes changes no result", () => {
-  const overlay = new Overlay(1, 6400, 3200);
-  add(overlay, 1, "a", plain(1));
-  add(overlay, 2, "b", plain(2));
+  const memtables = new Memtables(1, 6400, 3200);
+  add(memtables, 1, "a", plain(1));
+  add(memtables, 2, "b", plain(2));
   fc.assert(
     fc.property(bytesUpTo(100), fc.array(fc.nat(110)), (message, fields) => {
       fields.sort((a, b) => a - b);
-      overlay.prefetch(hashesAt(message, fields));
-      expect([overlay.get("a"), overlay.get("b"), overlay.get("c")]).toEqual([plain(1), plain(2), undefined]);
+      memtables.prefetch(hashesAt(message, fields));
+      expect([memtables.get("a"), memtables.get("b"), memtables.get("c")]).toEqual([plain(1), plain(2), undefined]);
     }),
     SEEDED,
   );

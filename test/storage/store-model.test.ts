@@ -11,7 +11,7 @@ import { assertReadsMatch, randomPosition, randomRecord, randomSpan } from "./mo
 const SEEDS = Number(process.env.STORE_SEEDS ?? 60);
 
 async function run(seed) {
-  const sim = await simulatedStore(seed, { ...SMALL_LIMITS, overlayBytes: 16_000 });
+  const sim = await simulatedStore(seed, { ...SMALL_LIMITS, memtableBytes: 16_000 });
   const { random, disk, scheduler } = sim;
   let acknowledged = new Map();
   let latest = new Map();

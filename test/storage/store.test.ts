@@ -60,7 +60,7 @@ test("apply copies its record, and a repeat of an unsynced write waits for the s
 });
 
 test("a full overlay refuses writes until it is flushed", async () => {
-  const sim = await simulatedStore(1, { overlayBytes: 1000 });
+  const sim = await simulatedStore(1, { memtableBytes: 1000 });
   sim.store.apply("a", plain(1, "x".repeat(1000)));
   expect(() => sim.store.apply("b", plain(1))).toThrow(expect.objectContaining({ code: "overloaded" }));
   await sim.scheduler.advance(100);
@@ -84,19 +84,19 @@ test("divided and aligned spans are summarized with no scan, and a dropped span 
 });
 
 test("a drop does not wait for the sweep of a full layer", async () => {
-  const sim = await simulatedStore(1, { flushBytes: 100_000, overlayBytes: 200_000, sliceItems: 8, segmentItems: 4 });
-  const { overlay } = sim.store.synced;
+  const sim = await simulatedStore(1, { flushBytes: 100_000, memtableBytes: 200_000, sliceItems: 8, leafItems: 4 });
+  const { memtables } = sim.store.synced;
   sim.store.apply("a", plain(1));
-  for (let i = 0; !overlay.sealed; i++) {
+  for (let i = 0; !memtables.sealed; i++) {
     sim.store.apply(`k${i}`, plain(1));
     await sim.sync();
   }
   await sim.scheduler.finish(sim.store.dropSpan({ start: "a", end: "b" }));
-  expect([sim.store.get("a"), overlay.sealed !== undefined]).toEqual([undefined, true]);
+  expect([sim.store.get("a"), memtables.sealed !== undefined]).toEqual([undefined, true]);
 });
 
 test("a restart serves before it has read what the journal replaced, and its sums are right all along", async () => {
-  const sim = await simulatedStore(1, { sliceItems: 1, segmentItems: 4 });
+  const sim = await simulatedStore(1, { sliceItems: 1, leafItems: 4 });
   await fill(sim, 1000);
   const totals = sim.store.totals(EVERYTHING);
   const { peeked } = sim.disk.items;
@@ -150,7 +150,7 @@ test("a journal that went missing during a sweep is reported", async () => {
 });
 
 test("a store that is all in its journal catches up in small steps", async () => {
-  const sim = await simulatedStore(1, { sliceItems: 8, segmentItems: 8 });
+  const sim = await simulatedStore(1, { sliceItems: 8, leafItems: 8 });
   await fill(sim, 2000);
   let { peeked } = sim.disk.items;
   await sim.boot();

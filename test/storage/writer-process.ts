@@ -6,7 +6,7 @@ import { openDataDirectory } from "../../src/storage/data-directory.js";
 import { Store } from "../../src/storage/store.js";
 
 const [path, flushBytes] = process.argv.slice(2);
-const limits = { flushBytes: Number(flushBytes), overlayBytes: 4 * Number(flushBytes) };
+const limits = { flushBytes: Number(flushBytes), memtableBytes: 4 * Number(flushBytes) };
 const store = await Store.open({ disk: await openDataDirectory(path), clock: systemClock, log: silentLog, limits });
 const record = encodePlain({ time: 1, origin: 1 }, { kind: "text", expiresAt: 0, bytes: Buffer.alloc(5000) });
 for (let key = 0; performance.now() < 60_000; key++) {

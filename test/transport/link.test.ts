@@ -7,7 +7,7 @@ import { systemClock } from "../../src/base/clock.js";
 import { RingletError } from "../../src/base/errors.js";
 import { seededRandom } from "../../src/base/random.js";
 import { nothing, pack, packed } from "../../src/transport/call.js";
-import { lastOrdersCall, REPLY } from "../../src/transport/frames.js";
+import { goAwayCall, REPLY } from "../../src/transport/frames.js";
 import { Handlers } from "../../src/transport/handlers.js";
 import { acceptLink, dialLink } from "../../src/transport/handshake.js";
 import { Link } from "../../src/transport/link.js";
@@ -194,7 +194,7 @@ describe("a client that is given last orders", () => {
 
   test("ends the link itself if the other side's close is lost", async () => {
     const { scheduler, link, receive } = clientLink(0);
-    receive(lastOrdersCall.code, 1);
+    receive(goAwayCall.code, 1);
     await scheduler.advance(4000);
     expect(link.open).toBe(true);
     await scheduler.advance(2000);
@@ -204,7 +204,7 @@ describe("a client that is given last orders", () => {
   test("reads the answers behind them, however much it has yet to send", async () => {
     const { scheduler, link, receive } = clientLink(30 * 1024 * 1024);
     const answer = link.ask(echoCall, "question");
-    for (const id of [1, 2]) receive(lastOrdersCall.code, id);
+    for (const id of [1, 2]) receive(goAwayCall.code, id);
     receive(REPLY, 1, pack("answer"));
     expect(await scheduler.finish(answer)).toBe("answer");
   });

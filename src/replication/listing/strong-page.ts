@@ -1,5 +1,5 @@
 import { decodeStrong, encodePlain, type RecordBytes } from "../../model/record.js";
-import { compareTerms } from "../../model/strong-record.js";
+import { compareBallots } from "../../model/strong-record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
 import type { Range } from "../../ring/cluster-map.js";
@@ -19,14 +19,14 @@ export async function listStrongPage(
   range: Range,
   request: PageRequest,
 ): Promise<PageReply> {
-  const tenure = await owner.tenureOver(range);
-  const isAllFenced = await tenure.fenceAll();
+  const proposer = await owner.proposerFor(range);
+  const isAllFenced = await proposer.fenceAll();
   const now = Math.max((await parts.clocks.recent(range)).reached, parts.clock.now());
   const page = await listPage(parts, range, request, {
     quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
     isUnsafe({ position, record }) {
-      const { term, state } = decodeStrong(record, "skip");
-      const isChosen = isAllFenced || (tenure.lasts && compareTerms(term, tenure.term) === 0);
+      const { ballot, state } = decodeStrong(record, "skip");
+      const isChosen = isAllFenced || (proposer.lasts && compareBallots(ballot, proposer.ballot) === 0);
       return !isChosen || owner.isBusyWith(position) || isDue(state, now);
     },
     show: (record) => asPlain(decodeStrong(record, "skip").state),
@@ -37,7 +37,7 @@ export async function listStrongPage(
     // What is still there has not expired by the only clocks that count.
     now: 0,
   });
-  await tenure.confirm();
+  await proposer.confirm();
   return page;
 }
 

@@ -17,7 +17,7 @@ import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
 import { listPage } from "../listing/page-round.js";
 import type { RoundParts } from "../parts.js";
-import { vetExpiry, vetWrite } from "../validation.js";
+import { validateExpiry, validateWrite } from "../validation.js";
 import { ReadRound } from "./read-round.js";
 import { SharedReads } from "./shared-reads.js";
 import { orElse, ownPlace, sloppyRead, sloppyWrite } from "./sloppy.js";
@@ -123,7 +123,7 @@ export class QuorumCoordinator {
   ): void {
     const { parts } = this;
     const { position, stamp, after } = request;
-    vetWrite(table, request, parts.clock.now());
+    validateWrite(table, request, parts.clock.now());
     if (stamp.time <= range.mark) {
       caller.reply({ outcome: "below-mark", basis: "quorum", raiseAbove: range.mark, version: undefined });
       return;
@@ -137,7 +137,7 @@ export class QuorumCoordinator {
     if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
     if (parts.store.failure === undefined) parts.store.checkRoom();
 
-    vetExpiry(content);
+    validateExpiry(content);
     const dotted = after && this.writeAfter(table, ownPlace(parts, range, position), request, after, content);
     const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);
@@ -172,8 +172,8 @@ export class QuorumCoordinator {
         : this.asStandIn.nextDot(store.losses + hints.drops, [held.context, after]);
     let { set, version } = writeAfter(held, after, stamp, content, nextDot());
     for (const other of others ?? []) {
-      vetWrite(table, { position, stamp: other.stamp }, clock.now());
-      ({ set } = writeAfter(set, after, other.stamp, vetExpiry(other.content), nextDot()));
+      validateWrite(table, { position, stamp: other.stamp }, clock.now());
+      ({ set } = writeAfter(set, after, other.stamp, validateExpiry(other.content), nextDot()));
     }
     if (others) checkLoaded(set);
     else if (set.versions.length > Math.max(MAX_CONFLICTS, held.versions.length)) {

@@ -5,7 +5,7 @@ import type { Parts } from "../../forwarding/parts.js";
 import { PROMISE_PREFIX, PROMISE_SPAN } from "../../model/key-space.js";
 import { decodeStrong, digestOf, encodeStrong, type RecordBytes } from "../../model/record.js";
 import { highestCredibleTime } from "../../model/stamp.js";
-import { absentState, compareTerms, NO_TERM, type Term } from "../../model/strong-record.js";
+import { absentState, type Ballot, compareBallots, NO_BALLOT } from "../../model/strong-record.js";
 import { type Fenced, type FencedReply, fencedCall } from "../../protocol/strong-replicas.js";
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import { isEmpty, type Position, remainderOf } from "../../ring/position.js";
@@ -13,9 +13,9 @@ import { pageOf } from "../../storage/paging.js";
 import type { Waiter } from "../../transport/link.js";
 
 /** A replica's side of strong tables: it promises to refuse lower terms, and keeps the promise across a crash. */
-export class Fence {
+export class RangeAcceptor {
   /** By the range's start. Each map has its own `Range` objects, and an owner's old one must see a newer promise. */
-  private readonly promises = new Map<Position, Term>();
+  private readonly promises = new Map<Position, Ballot>();
   private losses: number;
 
   constructor(private readonly parts: Parts) {
@@ -29,14 +29,14 @@ export class Fence {
     void this.dropObsolete();
   }
 
-  promiseFor(range: Range): Term {
+  promiseFor(range: Range): Ballot {
     const { store } = this.parts;
     // A promise that a disk error took back must be stored again before anything rests on it.
     if (this.losses !== store.losses) this.forgetPromises();
     let promise = this.promises.get(range.start);
     if (!promise) {
       const stored = store.latest(PROMISE_PREFIX + range.start);
-      promise = stored ? decodeStrong(stored, "skip").term : NO_TERM;
+      promise = stored ? decodeStrong(stored, "skip").ballot : NO_BALLOT;
       this.promises.set(range.start, promise);
     }
     return promise;
@@ -45,13 +45,13 @@ export class Fence {
   /** Takes or refuses the step at once, and replies when that is on disk. Throws if the store takes nothing. */
   answer<From>(range: Range, request: Fenced, waiter: Waiter<FencedReply, From>, from: From): void {
     // A promise near 2^53 could never be outbid, and the range would have no owner again.
-    if (request.term.counter > highestCredibleTime(this.parts.clock.now())) {
+    if (request.ballot.counter > highestCredibleTime(this.parts.clock.now())) {
       throw new RingletError("invalid", "The term's counter is higher than any that could have been reached");
     }
     const { store, clock } = this.parts;
-    const { step, term, position } = request;
+    const { step, ballot, position } = request;
     const promise = this.promiseFor(range);
-    const lead = compareTerms(term, promise);
+    const lead = compareBallots(ballot, promise);
     const reply = { outrankedBy: 0, now: clock.now(), agrees: false, record: undefined as RecordBytes | undefined };
     // Granting an equal term again would let a restarted owner reuse sequence numbers.
     if (lead < 0 || (lead === 0 && step === "claim")) reply.outrankedBy = promise.counter;
@@ -60,8 +60,8 @@ export class Fence {
       return;
     }
     if (lead > 0) {
-      store.apply(PROMISE_PREFIX + range.start, encodeStrong({ term, sequence: 0, state: absentState(0) }));
-      this.promises.set(range.start, term);
+      store.apply(PROMISE_PREFIX + range.start, encodeStrong({ ballot, sequence: 0, state: absentState(0) }));
+      this.promises.set(range.start, ballot);
     }
     if (request.record) store.apply(position, request.record);
     if (step === "learn") {

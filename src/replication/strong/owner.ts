@@ -2,16 +2,16 @@ import { RingletError, toRingletError } from "../../base/errors.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { NEVER } from "../../model/content.js";
 import { decodeStrong } from "../../model/record.js";
-import { absentState, compareTerms, type KeyState } from "../../model/strong-record.js";
+import { absentState, compareBallots, type KeyState } from "../../model/strong-record.js";
 import type { Change, ChangeReply, StrongReading } from "../../protocol/strong-items.js";
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/link.js";
 import type { RoundParts } from "../parts.js";
 import type { AgreedTime } from "../replica-clocks.js";
-import type { Fence } from "./acceptor.js";
-import { Tenure } from "./proposer.js";
-import { isDue, Ledger, MAX_RECEIPTS } from "./state-machine.js";
+import type { RangeAcceptor } from "./acceptor.js";
+import { RangeProposer } from "./proposer.js";
+import { isDue, KeyStateMachine, MAX_RECEIPTS } from "./state-machine.js";
 
 export type Task =
   | { readonly change: undefined; readonly caller: Waiter<StrongReading, void> }
@@ -23,7 +23,7 @@ const MAX_WAITING_PER_KEY = 16_384;
 const MAX_BATCH = MAX_RECEIPTS / 2;
 
 interface Claim {
-  tenure: Tenure;
+  proposer: RangeProposer;
   /** Until the term is granted or refused. */
   pending: Promise<void> | undefined;
 }
@@ -38,25 +38,25 @@ export class Owner {
 
   constructor(
     private readonly parts: RoundParts,
-    private readonly fence: Fence,
+    private readonly fence: RangeAcceptor,
   ) {
     parts.maps.onChange((map) => {
-      for (const [start, { tenure }] of this.claims) {
+      for (const [start, { proposer }] of this.claims) {
         const table = tableAt(map, start);
-        if (!table || rangeAt(table, start).generation !== tenure.term.generation) this.claims.delete(start);
+        if (!table || rangeAt(table, start).generation !== proposer.ballot.generation) this.claims.delete(start);
       }
     });
   }
 
-  holdsTerm(range: Range): boolean {
-    return this.claims.get(range.start)?.tenure.lasts ?? false;
+  holdsBallot(range: Range): boolean {
+    return this.claims.get(range.start)?.proposer.lasts ?? false;
   }
 
-  async tenureOver(range: Range): Promise<Tenure> {
+  async proposerFor(range: Range): Promise<RangeProposer> {
     if (this.rangeHeldAt(range.start).generation !== range.generation) throw STALE_MAP;
     const claim = this.claimOn(range);
     await claim.pending;
-    return claim.tenure;
+    return claim.proposer;
   }
 
   isBusyWith(position: Position): boolean {
@@ -93,17 +93,17 @@ export class Owner {
     const range = this.rangeHeldAt(position);
     const claim = this.claimOn(range);
     if (claim.pending) await claim.pending;
-    const { tenure } = claim;
-    if (!tenure.lasts) throw STALE_MAP;
+    const { proposer } = claim;
+    if (!proposer.lasts) throw STALE_MAP;
 
     const writes = batch.some(({ change }) => change !== undefined);
     const receipts = writes ? "read" : "skip";
     let record = store.latest(position);
     let decoded = record && decodeStrong(record, receipts);
     let isFenced = false;
-    let isCommitted = decoded !== undefined && compareTerms(decoded.term, tenure.term) === 0;
+    let isCommitted = decoded !== undefined && compareBallots(decoded.ballot, proposer.ballot) === 0;
     if (!isCommitted) {
-      ({ record, isEverywhere: isCommitted } = await tenure.learn(position, record, !writes && !!record));
+      ({ record, isEverywhere: isCommitted } = await proposer.learn(position, record, !writes && !!record));
       // A record that no majority holds was never answered, and was made from this same absence. So it may still take
       // effect later, as a write in doubt may, and there is nothing to commit. Reads of absent keys then use no disk.
       isCommitted ||= record === undefined;
@@ -123,12 +123,12 @@ export class Owner {
       if (dependsOnTime(state, batch) && state.content.expiresAt === NEVER) time = await clocks.recent(range);
     }
 
-    const ledger = new Ledger(state, range.mark, time);
+    const ledger = new KeyStateMachine(state, range.mark, time);
     const answers = batch.map((task) => answerFrom(ledger, task));
     // A higher stamp that was never chosen may sit on a replica that was not asked. Unless the record is issued
     // again, that one would win later, and undo what is about to be reported.
-    if (ledger.changed || !isCommitted) await tenure.issue(position, ledger.finish());
-    else if (!isFenced) await tenure.confirm();
+    if (ledger.changed || !isCommitted) await proposer.issue(position, ledger.finish());
+    else if (!isFenced) await proposer.confirm();
     for (const answer of answers) answer();
   }
 
@@ -141,14 +141,14 @@ export class Owner {
 
   private claimOn(range: Range): Claim {
     const known = this.claims.get(range.start);
-    if (known && (known.pending || known.tenure.lasts)) return known;
-    const claim: Claim = { tenure: this.nextTenure(range, known?.tenure), pending: undefined };
-    const attempt = (): Promise<void> => claim.tenure.claim();
+    if (known && (known.pending || known.proposer.lasts)) return known;
+    const claim: Claim = { proposer: this.nextProposer(range, known?.proposer), pending: undefined };
+    const attempt = (): Promise<void> => claim.proposer.claim();
     claim.pending = attempt()
       .catch((error: unknown) => {
         // This peer may have missed the last claim, and only now heard how high to go.
-        if (claim.tenure.outrankedBy === 0) throw error;
-        claim.tenure = this.nextTenure(range, claim.tenure);
+        if (claim.proposer.outrankedBy === 0) throw error;
+        claim.proposer = this.nextProposer(range, claim.proposer);
         return attempt();
       })
       .then(() => void this.claimsWon++)
@@ -159,12 +159,12 @@ export class Owner {
     return claim;
   }
 
-  private nextTenure(range: Range, previous: Tenure | undefined): Tenure {
+  private nextProposer(range: Range, previous: RangeProposer | undefined): RangeProposer {
     const { generation } = range;
     const promise = this.fence.promiseFor(range);
     const promised = promise.generation === generation ? promise.counter : 0;
-    const counter = Math.max(promised, previous?.outrankedBy ?? 0, previous?.term.counter ?? 0) + 1;
-    return new Tenure(this.parts, this.fence, range, { generation, counter, peer: this.parts.self });
+    const counter = Math.max(promised, previous?.outrankedBy ?? 0, previous?.ballot.counter ?? 0) + 1;
+    return new RangeProposer(this.parts, this.fence, range, { generation, counter, peer: this.parts.self });
   }
 }
 
@@ -178,7 +178,7 @@ function dependsOnTime({ content, receipts }: KeyState, batch: readonly Task[]):
 }
 
 /** Runs the task on the ledger now, and returns the sending of its answer, for when the ledger is committed. */
-function answerFrom(ledger: Ledger, task: Task): () => void {
+function answerFrom(ledger: KeyStateMachine, task: Task): () => void {
   if (!task.change) {
     const reading = ledger.read();
     return () => task.caller.reply(reading);

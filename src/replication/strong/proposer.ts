@@ -2,14 +2,14 @@ import { nextTurn } from "../../base/clock.js";
 import { doubtful, RingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import { digestOf, encodeStrong, mergeRecords, type RecordBytes } from "../../model/record.js";
-import type { KeyState, Term } from "../../model/strong-record.js";
+import type { Ballot, KeyState } from "../../model/strong-record.js";
 import { type Fenced, type FencedReply, fencedCall } from "../../protocol/strong-replicas.js";
 import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/link.js";
 import type { RoundParts } from "../parts.js";
-import type { Fence } from "./acceptor.js";
+import type { RangeAcceptor } from "./acceptor.js";
 
 const OUTRANKED = new RingletError("stale-map", "Another peer has taken over the key's range");
 
@@ -24,7 +24,7 @@ export interface Learned {
  * One term of this peer over one range, and the fenced rounds run under it. Any failed write ends it. So while it
  * lasts, a record of this term that this peer holds, for a key with no round under way, is known to be committed.
  */
-export class Tenure {
+export class RangeProposer {
   /** The highest counter that a replica has refused this term for. */
   outrankedBy = 0;
   private ended = false;
@@ -34,9 +34,9 @@ export class Tenure {
 
   constructor(
     private readonly parts: RoundParts,
-    private readonly fence: Fence,
+    private readonly fence: RangeAcceptor,
     readonly range: Range,
-    readonly term: Term,
+    readonly ballot: Ballot,
   ) {
     this.losses = parts.store.losses;
   }
@@ -88,7 +88,7 @@ export class Tenure {
 
   /** Commits the state under a fresh stamp. */
   async issue(position: Position, state: KeyState): Promise<void> {
-    const record = encodeStrong({ term: this.term, sequence: ++this.sequence, state });
+    const record = encodeStrong({ ballot: this.ballot, sequence: ++this.sequence, state });
     const round = this.round({ ...this.request("store", position), record }, false);
     try {
       await round;
@@ -99,7 +99,7 @@ export class Tenure {
   }
 
   private request(step: Fenced["step"], position: Position): Fenced {
-    return { position, generation: this.term.generation, step, term: this.term, digest: 0, record: undefined };
+    return { position, generation: this.ballot.generation, step, ballot: this.ballot, digest: 0, record: undefined };
   }
 
   /** Throws if nothing was done anywhere. After that, a failure is a rejection. */
@@ -128,12 +128,12 @@ class FencedRound implements Waiter<FencedReply> {
 
   constructor(
     private readonly parts: RoundParts,
-    private readonly tenure: Tenure,
+    private readonly proposer: RangeProposer,
     private readonly request: Fenced,
     private hopeful: readonly PeerId[],
     private waitsForAll: boolean,
   ) {
-    this.range = tenure.range;
+    this.range = proposer.range;
     this.waitsForAll &&= hopeful.length === holdersOf(this.range).length;
   }
 
@@ -155,7 +155,7 @@ class FencedRound implements Waiter<FencedReply> {
 
   reply(reply: FencedReply, from: PeerId): void {
     if (reply.outrankedBy > 0) {
-      this.tenure.noteOutranked(reply.outrankedBy);
+      this.proposer.noteOutranked(reply.outrankedBy);
       this.fail(OUTRANKED, from);
     } else if (!this.outcome) {
       this.replies.push(reply);

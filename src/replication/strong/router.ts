@@ -11,8 +11,8 @@ import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
 import { listStrongPage } from "../listing/strong-page.js";
 import type { RoundParts } from "../parts.js";
-import { vetExpiry, vetWrite } from "../validation.js";
-import { Fence } from "./acceptor.js";
+import { validateExpiry, validateWrite } from "../validation.js";
+import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
 
 /** How long an owner may be silent before the next replica takes over. Less, and a busy machine causes fights. */
@@ -21,12 +21,12 @@ const TAKEOVER_AFTER_MS = 450;
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
   readonly owner: Owner;
-  private readonly fence: Fence;
+  private readonly fence: RangeAcceptor;
   /** Peers that stayed silent for the whole of `TAKEOVER_AFTER_MS`. */
   private readonly silent = new Set<PeerId>();
 
   constructor(private readonly parts: RoundParts) {
-    this.fence = new Fence(parts);
+    this.fence = new RangeAcceptor(parts);
     this.owner = new Owner(parts, this.fence);
   }
 
@@ -35,8 +35,8 @@ export class StrongRouter {
     this.fence.serve();
     this.on(strongGetCall, ({ position }, caller) => owner.submit(position, { change: undefined, caller }));
     this.on(changeItemCall, (change, caller, table) => {
-      vetWrite(table, change, this.parts.clock.now());
-      if (typeof change.effect !== "number") vetExpiry(change.effect);
+      validateWrite(table, change, this.parts.clock.now());
+      if (typeof change.effect !== "number") validateExpiry(change.effect);
       owner.submit(change.position, { change, caller });
     });
     this.on(strongPageCall, (request, caller, _table, range) =>
@@ -86,7 +86,7 @@ export class StrongRouter {
         ? store.failure === undefined
         : hops < MAX_HOPS && !tried.includes(peer) && reach.has(peer) && !this.isSilent(peer);
     const first = holders.find(isUsable);
-    if (first !== self || holders[0] === self || hops > 0 || this.owner.holdsTerm(range)) return first;
+    if (first !== self || holders[0] === self || hops > 0 || this.owner.holdsBallot(range)) return first;
     // An owner that only this peer cannot dial is still reached through a third replica, which spares a duel.
     const earlier = holders.slice(0, holders.indexOf(self));
     const isCutOff = earlier.some((peer) => membership.liveness(peer) === "alive" && !reach.has(peer));

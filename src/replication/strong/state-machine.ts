@@ -22,7 +22,7 @@ const MAX_IDEMPOTENCY_KEYS = 10_000;
 const MAX_TIME = 2 ** 52.9;
 
 /** Applies a batch of operations to one key, in order. Nothing that it answers is true until `finish()` is committed. */
-export class Ledger {
+export class KeyStateMachine {
   /** Whether the state differs from the one that it began with. */
   changed = false;
   private time: number;

@@ -51,11 +51,11 @@ export function linearize(operations: readonly Call[], budget: Budget): Lineariz
   events.sort((a, b) => a.time - b.time || Number(a.ends) - Number(b.ends));
 
   // Every way of spending the doubts is seldom needed, and there can be very many.
-  const byThrift = sweepThrough(events, mentioned, new Sweep(budget, thriftiest));
+  const byThrift = sweepThrough(events, mentioned, new TombstoneCollector(budget, thriftiest));
   if (byThrift.verdict !== "impossible") return byThrift;
-  const byGenerosity = sweepThrough(events, mentioned, new Sweep(budget, tooGoodToBeTrue));
+  const byGenerosity = sweepThrough(events, mentioned, new TombstoneCollector(budget, tooGoodToBeTrue));
   if (byGenerosity.verdict !== "linearizable") return byGenerosity;
-  return sweepThrough(events, mentioned, new Sweep(budget, (rivals) => rivals));
+  return sweepThrough(events, mentioned, new TombstoneCollector(budget, (rivals) => rivals));
 }
 
 /** Keeps one real possibility, so an order that it finds is a real one. */
@@ -85,7 +85,11 @@ function spentByAll(possibilities: readonly Possibility[]): Map<Doubt, number> {
   return common;
 }
 
-function sweepThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>, sweep: Sweep): Linearization {
+function sweepThrough(
+  events: readonly Event[],
+  mentioned: ReadonlySet<unknown>,
+  sweep: TombstoneCollector,
+): Linearization {
   for (const { op, ends } of events) {
     if (!wasAnswered(op)) sweep.doubt(anonymous(op, mentioned));
     else if (!ends) sweep.begin(op);
@@ -101,7 +105,7 @@ function anonymous({ action, lifetime }: Write, mentioned: ReadonlySet<unknown>)
   return { action: { type: "put", value: UNSEEN, expect: action.expect }, lifetime };
 }
 
-class Sweep {
+class TombstoneCollector {
   private possibilities: Possibility[] = [{ item: ABSENT, done: 0n, spent: new Map() }];
   private readonly underWay = new Map<Call, bigint>();
   private bitsInUse = 0n;

@@ -4,7 +4,7 @@ import { seededRandom } from "../../../src/base/random.js";
 import { RequestSample } from "../../../src/forwarding/request-sample.js";
 import { heatOf } from "../../../src/rebalance/heat.js";
 import { reportHot } from "../../../src/rebalance/hot-spots.js";
-import { planRelief, warmRanges } from "../../../src/rebalance/load-balancing.js";
+import { planLoadBalancing, warmRanges } from "../../../src/rebalance/load-balancing.js";
 import { tableNamed } from "../../../src/ring/cluster-map.js";
 import { positionIn } from "../../../src/ring/keys.js";
 import { createTable } from "../../../src/ring/map-edits.js";
@@ -33,7 +33,7 @@ const worst = (map, hits) => Math.max(...[...heatOf(map, hits).peers.values()].m
 function relieve(start, sample) {
   let [map, plans] = [start, 0];
   for (let look = 0; look < 15; look++) {
-    const relief = planRelief(map, sample(map));
+    const relief = planLoadBalancing(map, sample(map));
     if (!relief) continue;
     map = settle(beginPlan(map, relief), 2);
     plans++;
@@ -62,9 +62,9 @@ test("ordinary traffic keeps no range marked as hot", () => {
 test("a nearly idle cluster, and a burst that is over, are left alone", () => {
   const map = mapWith({ sort: "number" });
   const tenant = (rate) => hitsOn(map, rate, () => ["big", below(500)]);
-  expect(planRelief(map, tenant(800))).toBeDefined();
-  expect(planRelief(map, tenant(60))).toBeUndefined();
-  expect(planRelief(map, tenant(800).slice(0, DRAWS / 2))).toBeUndefined();
+  expect(planLoadBalancing(map, tenant(800))).toBeDefined();
+  expect(planLoadBalancing(map, tenant(60))).toBeUndefined();
+  expect(planLoadBalancing(map, tenant(800).slice(0, DRAWS / 2))).toBeUndefined();
 });
 
 test("a hot item is named with its limit, and is not passed from peer to peer", () => {
@@ -81,7 +81,7 @@ test.each([
   [{ ordered: true }, (i) => `at${10_000 + i}`, { kind: "range", remedy: "change-keys" }],
 ])("appends are not chased with splits: %j", (options, keyAt, spot) => {
   const map = mapWith(options);
-  expect(planRelief(map, hitsOn(map, 800, keyAt))).toBeUndefined();
+  expect(planLoadBalancing(map, hitsOn(map, 800, keyAt))).toBeUndefined();
   expect(spotsOf(map, hitsOn(map, 800, keyAt))).toMatchObject([spot]);
 });
 
@@ -132,7 +132,7 @@ test("a hot spot is relieved without putting two copies on one host", () => {
     upTo(9).map((i) => ({ ...peer(i), address: `host-${i % 3}:${7100 + i}` })),
   );
   const sample = () => hitsOn(map, 20_000, (i) => (i % 2 ? `k${below(1e6)}` : `star${i % 6}`));
-  const moves = planRelief(map, sample())?.moves ?? [];
+  const moves = planLoadBalancing(map, sample())?.moves ?? [];
   expect(moves).not.toEqual([]);
   for (const { to } of moves) expect(to.map((id) => Number(id) % 3).sort()).toEqual([0, 1, 2]);
 });

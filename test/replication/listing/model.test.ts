@@ -37,7 +37,7 @@ const STEPS = 35;
 async function stageFor(seed: number) {
   const dice = new Dice(seededRandom(seed));
   const layout = { ...LAYOUTS[seed % LAYOUTS.length], strong: seed % 2 === 1 };
-  const storeLimits = { segmentItems: 8, flushBytes: 64 * 1024 };
+  const storeLimits = { leafItems: 8, flushBytes: 64 * 1024 };
   const { sim, shop } = await shopOn({ seed, peers: PEERS, haste: 20, storeLimits }, layout, PATIENT);
   const other = await sim.run(sim.connect("other", PEERS, { ...PATIENT, direct: false }));
   const tenants = layout.sort ? dice.some(KEYS, 5).concat("a") : KEYS;

@@ -1,8 +1,6 @@
-import type { Agreement } from "../agreement/agreement.js";
-import type { Edit } from "../agreement/change.js";
-import type { Timer } from "../base/clock.js";
-import { hasCode, messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
+import type { Timer } from "./clock.js";
+import { hasCode, messageOf } from "./errors.js";
 
 const FIRST_RETRY_MS = 25;
 const MAX_RETRY_MS = 2000;
@@ -12,7 +10,7 @@ export function retryDelay(failures: number): number {
 }
 
 /** Work that events call for. It never overlaps itself, many calls make one run, and a failed run is tried again. */
-export class Chore {
+export class BackgroundTask {
   /** Why the latest run failed. A map that changed under it is no failure. */
   error: string | undefined;
   private timer: Timer | undefined;
@@ -56,11 +54,4 @@ export class Chore {
     this.running = false;
     if (this.dueAt < Number.POSITIVE_INFINITY) this.arm();
   }
-}
-
-/** Agreeing that there is nothing to do would cost a round of messages, so the edit is first tried here. */
-export async function changeIfDue({ maps }: Pick<Parts, "maps">, agreement: Agreement, edit: Edit): Promise<void> {
-  const base = maps.current;
-  const edited = edit(base);
-  if (edited) await agreement.change((map) => (map === base ? edited : edit(map)));
 }
