@@ -64,3 +64,8 @@ export function defined<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`Ringlet expected ${what}`);
   return value;
 }
+
+/** As `defined`. A broken invariant is a bug, and failing here keeps it from turning into a wrong answer. */
+export function invariant(holds: boolean, what: string): asserts holds {
+  if (!holds) throw new Error(`Ringlet expected ${what}`);
+}
