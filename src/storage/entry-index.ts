@@ -95,27 +95,13 @@ function slotsFor(keys: number): Int32Array {
 
 export function hashPosition(position: Position, seed: number): number {
   let hash = seed | 0;
-  for (let i = 0; i < position.length; i++) hash = mix(hash, position.charCodeAt(i));
+  for (let i = 0; i < position.length; i++) {
+    const product = Math.imul(hash ^ position.charCodeAt(i), 0x9e3779b1);
+    hash = product ^ (product >>> 15);
+  }
   return hash;
 }
 
 export function indexHash(position: Position): number {
   return hashPosition(position, SEED);
-}
-
-/** The index's hashes of the positions at these offsets, which are in order. The bytes are unchecked. */
-export function hashesAt(bytes: Buffer, fields: readonly number[]): number[] {
-  return fields.map((field, index) => {
-    const start = field + 2;
-    const length = ((bytes[field] ?? 0) << 8) | (bytes[field + 1] ?? 0);
-    const end = Math.min(start + length, fields[index + 1] ?? bytes.length);
-    let hash = SEED;
-    for (let at = start; at < end; at++) hash = mix(hash, bytes[at] as number);
-    return hash;
-  });
-}
-
-function mix(hash: number, byte: number): number {
-  const product = Math.imul(hash ^ byte, 0x9e3779b1);
-  return product ^ (product >>> 15);
 }

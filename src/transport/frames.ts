@@ -27,19 +27,6 @@ const HEADER_BYTES = 9;
 /** Whether the messages' lengths add up to the frame's. */
 export function isWhole(frame: Buffer): boolean {
   let at = EPOCH_BYTES;
-  while (at + HEADER_BYTES <= frame.length) at = endOfMessage(frame, at);
+  while (at + HEADER_BYTES <= frame.length) at += HEADER_BYTES + frame.readUInt32BE(at + HEADER_BYTES - 4);
   return at === frame.length;
-}
-
-/** Where the bodies begin of the first `most` messages with these codes. */
-export function bodiesIn(frame: Buffer, codes: readonly number[], most: number): number[] {
-  const bodies: number[] = [];
-  for (let at = EPOCH_BYTES; at < frame.length && bodies.length < most; at = endOfMessage(frame, at)) {
-    if (codes.includes(frame[at] as number)) bodies.push(at + HEADER_BYTES);
-  }
-  return bodies;
-}
-
-function endOfMessage(frame: Buffer, start: number): number {
-  return start + HEADER_BYTES + frame.readUInt32BE(start + HEADER_BYTES - 4);
 }

@@ -24,8 +24,6 @@ export class Handlers {
   complete = true;
   /** Answers the codes that have no handler of their own. */
   fallback: ((code: number) => Registration) | undefined;
-  /** Sees each whole frame before its calls are answered. */
-  preview: ((frame: Buffer) => void) | undefined;
   /** How often clients have been answered with each error. */
   readonly errors = new Map<ErrorCode, number>();
   private readonly byCode = new Map<number, Registration>();

@@ -303,7 +303,6 @@ export class Link {
       return;
     }
     this.sawLongFrame ||= bytes.length >= LONG_FRAME_BYTES;
-    this.local.handlers.preview?.(bytes);
     const reader = new Reader(bytes);
     const epoch = reader.u32();
     this.remoteEpoch = epoch;

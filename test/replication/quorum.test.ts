@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { Reader } from "../../src/base/bytes.js";
 import { getCall, putCall } from "../../src/protocol/items.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/protocol/replicas.js";
 import { simulate } from "../sim/cluster.js";
@@ -37,25 +36,18 @@ test("a client's put goes straight to an owner, and a coordinator's read asks on
   }
 });
 
-test("a peer tells its store of a batch's keys before it looks them up", async () => {
+test("a peer tells its store of a direct read's keys before it looks them up", async () => {
   const sim = await simulate({ seed: 2, peers: THREE });
   const db = await sim.run(sim.connect("app", THREE));
   const told = new Set();
   for (const name of THREE) {
-    sim.parts(name).store.prefetchIn = (message, fields) => {
-      for (const field of fields) told.add(new Reader(message, field).latin1());
-    };
     sim.parts(name).store.prefetch = (positions) => {
       for (const position of positions) told.add(position);
     };
   }
-  const routed = await sim.run(sim.connect("routed", ["a"], { direct: false }));
   const keys = Array.from({ length: 100 }, (_, i) => `key${i}`);
-  for (const request of [(key) => db.put(key, "x"), (key) => db.get(key), (key) => routed.get(key)]) {
-    told.clear();
-    await sim.run(Promise.all(keys.map(request)));
-    expect(told).toEqual(new Set(keys.map((key) => sim.position(key))));
-  }
+  await sim.run(Promise.all(keys.map((key) => db.get(key))));
+  expect(told).toEqual(new Set(keys.map((key) => sim.position(key))));
 });
 
 test.each(["crash", "freeze"])("no request fails or takes 500 ms when any one peer suffers a %s", async (fault) => {

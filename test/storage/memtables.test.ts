@@ -1,14 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Writer } from "../../src/base/bytes.js";
 import { MAX_SMALL_BLOCK_BYTES } from "../../src/storage/block.js";
-import { EntryIndex, hashesAt } from "../../src/storage/entry-index.js";
+import { indexHash } from "../../src/storage/entry-index.js";
 import { finishFrame, startFrame, writeEntry } from "../../src/storage/frame.js";
 import { Memtables } from "../../src/storage/memtables.js";
 import { plain, simulatedStore } from "./fixtures.js";
 
 const SEEDED = { seed: 2027, numRuns: 200 };
-const bytesUpTo = (maxLength) => fc.uint8Array({ minLength: 1, maxLength, size: "max" }).map(Buffer.from);
 
 function add(memtables, file, position, record) {
   const frame = startFrame(0);
@@ -61,33 +59,13 @@ test("a replayed layer has no more room than its file, and grows from there", as
   expect([sim.store.get("a"), sim.store.get("b")]).toEqual([plain(1), plain(2)]);
 });
 
-test("positions in a message have the hashes under which the index keeps them", () => {
-  fc.assert(
-    fc.property(fc.array(bytesUpTo(300), { minLength: 1 }), (keys) => {
-      const message = new Writer();
-      const index = new EntryIndex(0);
-      const fields = keys.map((key) => {
-        const field = message.u8(7).length;
-        message.latin1(key.toString("latin1"));
-        return field;
-      });
-      const bytes = message.finish();
-      for (const [at, key] of keys.entries()) index.set(bytes, key.toString("latin1"), fields[at]);
-      const kept = [...index.slots].filter((_, at) => at % 2 === 0 && index.slots[at + 1] !== 0);
-      expect(new Set(hashesAt(bytes, fields))).toEqual(new Set(kept));
-    }),
-    SEEDED,
-  );
-});
-
-test("a prefetch of any bytes changes no result", () => {
+test("a prefetch of any positions changes no result", () => {
   const memtables = new Memtables(1, 6400, 3200);
   add(memtables, 1, "a", plain(1));
   add(memtables, 2, "b", plain(2));
   fc.assert(
-    fc.property(bytesUpTo(100), fc.array(fc.nat(110)), (message, fields) => {
-      fields.sort((a, b) => a - b);
-      memtables.prefetch(hashesAt(message, fields));
+    fc.property(fc.array(fc.oneof(fc.constantFrom("a", "b", "c"), fc.string())), (positions) => {
+      memtables.prefetch(positions.map(indexHash));
       expect([memtables.get("a"), memtables.get("b"), memtables.get("c")]).toEqual([plain(1), plain(2), undefined]);
     }),
     SEEDED,

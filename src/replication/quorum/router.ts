@@ -8,7 +8,6 @@ import { holdersOf, tableAt } from "../../ring/cluster-map.js";
 import type { Call } from "../../transport/call.js";
 import type { Waiter } from "../../transport/link.js";
 import { servePageComparisons } from "../listing/page-round.js";
-import { lookAhead } from "../look-ahead.js";
 import type { RoundParts } from "../parts.js";
 import { isSloppy, QuorumCoordinator } from "./coordinator.js";
 import { serveCopies } from "./copies.js";
@@ -18,7 +17,6 @@ import { orElse, serveStandIn } from "./sloppy.js";
 /** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
 export function serveQuorumTables(parts: RoundParts): void {
   const coordinator = new QuorumCoordinator(parts);
-  lookAhead(parts);
   serveReplica(parts);
   serveStandIn(parts);
   parts.clocks.serve();
