@@ -46,6 +46,7 @@ test("a peer tells its store of a direct read's keys before it looks them up", a
     };
   }
   const keys = Array.from({ length: 100 }, (_, i) => `key${i}`);
+  await sim.run(Promise.all(keys.map((key) => db.put(key, "x"))));
   await sim.run(Promise.all(keys.map((key) => db.get(key))));
   expect(told).toEqual(new Set(keys.map((key) => sim.position(key))));
 });
