@@ -1,13 +1,13 @@
 import type { Clock, Timer } from "../base/clock.js";
 import type { Memtables } from "./memtables.js";
 
-const LULL_MS = 20_000;
-/** A layer that is this full, and has hardly grown in `LULL_MS`, is flushed: it frees memory and shortens a restart. */
-const LULL_FILL = 1 / 32;
-/** With fewer reads than this in `LULL_MS`, a large cache saves less than a thousandth of a core. */
+const IDLE_MS = 20_000;
+/** A memtable that is this full, and has hardly grown in `IDLE_MS`, is flushed: it frees memory and shortens a restart. */
+const IDLE_FILL = 1 / 32;
+/** With fewer reads than this in `IDLE_MS`, a large cache saves less than a thousandth of a core. */
 const FEW_READS = 10_000;
 
-/** Gives up the overlay's memory when writes, or reads, fall quiet. */
+/** Gives up the memtables's memory when writes, or reads, fall quiet. */
 export class IdleWatch {
   private writeTimer: Timer | undefined;
   private readTimer: Timer | undefined;
@@ -17,7 +17,7 @@ export class IdleWatch {
   constructor(
     private readonly clock: Clock,
     private readonly memtables: Memtables,
-    /** The active layer's weight, as a part of that at which it is sealed. */
+    /** The active memtable's weight, as a part of that at which it is sealed. */
     private readonly fill: () => number,
     private readonly rotate: () => void,
   ) {}
@@ -25,10 +25,10 @@ export class IdleWatch {
   watchWrites(): void {
     if (this.writeTimer || this.stopped || !this.gainsByFlush) return;
     const before = this.fill();
-    this.writeTimer = this.clock.after(LULL_MS, () => {
+    this.writeTimer = this.clock.after(IDLE_MS, () => {
       this.writeTimer = undefined;
       const grown = this.fill() - before;
-      if (grown >= 0 && grown < LULL_FILL / 8) {
+      if (grown >= 0 && grown < IDLE_FILL / 8) {
         this.memtables.renewCache();
         this.rotate();
       } else this.watchWrites();
@@ -55,7 +55,7 @@ export class IdleWatch {
     const { memtables } = this;
     if (this.readTimer || this.stopped || !memtables.cache?.isCostly) return;
     this.reads = 0;
-    this.readTimer = this.clock.after(LULL_MS, () => {
+    this.readTimer = this.clock.after(IDLE_MS, () => {
       this.readTimer = undefined;
       if (this.reads < FEW_READS && !this.gainsByFlush) memtables.renewCache();
       // Emptied each time that it filled, it would cost a store that is far larger than itself a copy for every read.
@@ -65,6 +65,6 @@ export class IdleWatch {
   }
 
   private get gainsByFlush(): boolean {
-    return this.fill() >= LULL_FILL || this.memtables.active.hasCostlyRoom;
+    return this.fill() >= IDLE_FILL || this.memtables.active.hasCostlyRoom;
   }
 }

@@ -11,11 +11,11 @@ const GROWTH = 8;
 /** Where an entry starts: its offset in all the frames that this run has held. A later entry has a higher one, and none has 0. */
 export type Address = number;
 
-/** The memory that a layer starts with. */
+/** The memory that a memtable starts with. */
 export interface Room {
   readonly bytes: Buffer;
   readonly index: EntryIndex;
-  /** It is large, and an earlier layer has filled it, so it takes memory however little it holds. */
+  /** It is large, and an earlier memtable has filled it, so it takes memory however little it holds. */
   readonly isCostly?: boolean;
 }
 
@@ -74,7 +74,7 @@ export class Memtable {
     return this.origin + this.frameStart + placeInFrame - positionFieldBytes(position);
   }
 
-  /** Shows an entry. Returns the address of the one in this layer that it replaces, or 0. */
+  /** Shows an entry. Returns the address of the one in this memtable that it replaces, or 0. */
   reveal(position: Position, address: Address): Address {
     const { origin } = this;
     const replaced = this.index.set(this.bytes, position, address - origin);
@@ -95,7 +95,7 @@ export class Memtable {
     return positionAt(this.bytes, address - this.origin);
   }
 
-  /** Ends the layer. */
+  /** Ends the memtable. */
   vacate(): Room {
     this.index.clear();
     return { bytes: this.bytes, index: this.index, isCostly: this.isCostly };

@@ -16,8 +16,8 @@ export class Memtables {
   /** The file before, until all of it is in the base. */
   sealed: Memtable | undefined;
   /**
-   * The layer that was flushed last, and what reads have added. It is gone before the base changes again, so it is never
-   * stale. The next layer takes its memory: new memory would set off a full garbage collection, on every replica at once.
+   * The memtable that was flushed last, and what reads have added. It is gone before the base changes again, so it is never
+   * stale. The next memtable takes its memory: new memory would set off a full garbage collection, on every replica at once.
    */
   cache: Memtable | undefined;
   private readonly entry = new Writer();
@@ -66,7 +66,7 @@ export class Memtables {
     (this.sealed ?? this.cache)?.prefetch(hashes);
   }
 
-  /** The entry must still be in the overlay. */
+  /** The entry must still be in the memtables. */
   positionAt(address: Address): Position {
     const isSealed = address < this.active.origin;
     return (isSealed ? (this.sealed as Memtable) : this.active).positionAt(address);
@@ -83,7 +83,7 @@ export class Memtables {
     return this.active;
   }
 
-  /** The base has all of the sealed layer. */
+  /** The base has all of the sealed memtable. */
   release(): void {
     this.cache = this.sealed;
     this.sealed = undefined;

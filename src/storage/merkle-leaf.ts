@@ -4,20 +4,20 @@ import type { Address } from "./memtable.js";
 import type { Memtables } from "./memtables.js";
 import type { RangeDigest } from "./range-digest.js";
 
-/** Each this many bytes of an item add to its chance of starting a segment, so that no segment is slow to scan. */
+/** Each this many bytes of an item add to its chance of starting a leaf, so that no leaf is slow to scan. */
 const BYTES_PER_CHANCE = 4096;
 const BOUNDARY_SEED = 0x811c9dc5;
 const NONE: readonly Position[] = [];
 
-/** The items from `start` to the next segment's start. */
+/** The items from `start` to the next leaf's start. */
 export class MerkleLeaf {
-  /** The base lacks its sums or some of its items. */
+  /** The base lacks its digest or some of its items. */
   changed = false;
   /** The base has an entry for it. Until then, the entry before it covers its items. */
   stored = false;
-  /** If not, its sums are still those of the base, and leave out its dirty items. */
+  /** If not, its digest are still those of the base, and leave out its dirty items. */
   isCounted = true;
-  /** What made `start` a boundary is gone, so the next flush joins it to the segment before. */
+  /** What made `start` a boundary is gone, so the next flush joins it to the leaf before. */
   orphaned = false;
   /** Writes since `dirty` was last brought up to date. Kept as strings, they would weigh on every garbage collection. */
   private touched: Address[] | undefined;
@@ -30,7 +30,7 @@ export class MerkleLeaf {
 
   constructor(
     readonly start: Position,
-    public sums: RangeDigest,
+    public digest: RangeDigest,
   ) {}
 
   /** Notes a write. `replaced` is the key's entry before it, or 0. */
@@ -41,7 +41,7 @@ export class MerkleLeaf {
     else this.touched = [address];
   }
 
-  /** Every position at which the base may differ from the overlay, in order. */
+  /** Every position at which the base may differ from the memtables, in order. */
   dirtyPositions(memtables: Memtables): readonly Position[] {
     if (this.touched) {
       this.dirty = union(
@@ -53,7 +53,7 @@ export class MerkleLeaf {
     return this.flushing.length > 0 ? union(this.flushing, this.dirty) : this.dirty;
   }
 
-  /** A commit has taken its sums and all its dirty items. */
+  /** A commit has taken its digest and all its dirty items. */
   beginFlush(memtables: Memtables): void {
     this.flushing = this.dirtyPositions(memtables);
     this.dirty = NONE;
@@ -66,20 +66,20 @@ export class MerkleLeaf {
     this.flushing = NONE;
   }
 
-  splitOff(memtables: Memtables, start: Position, sums: RangeDigest): MerkleLeaf {
-    const upper = new MerkleLeaf(start, sums);
+  splitOff(memtables: Memtables, start: Position, digest: RangeDigest): MerkleLeaf {
+    const upper = new MerkleLeaf(start, digest);
     upper.dirty = this.dirtyPositions(memtables).filter((position) => position >= start);
     upper.listedFrom = this.listedFrom;
     upper.isCounted = this.isCounted;
     this.dirty = this.dirty.filter((position) => position < start);
     this.flushing = this.flushing.filter((position) => position < start);
-    this.sums.exclude(sums);
+    this.digest.exclude(digest);
     upper.changed = this.changed = true;
     return upper;
   }
 
   absorb(memtables: Memtables, next: MerkleLeaf): void {
-    this.sums.include(next.sums);
+    this.digest.include(next.digest);
     this.dirty = this.dirtyPositions(memtables).concat(next.dirtyPositions(memtables));
   }
 }

@@ -1,25 +1,25 @@
 import { type Position, wordAt } from "../ring/position.js";
 import type { MerkleLeaf } from "./merkle-leaf.js";
 
-/** Segments in order. */
+/** Merkle leaves in order. */
 export class MerkleLeaves {
-  private readonly segments: MerkleLeaf[] = [];
+  private readonly leaves: MerkleLeaf[] = [];
   /** The `headOf` each start. A search through the strings themselves would miss the cache twice at every step. */
   private readonly heads: number[] = [];
 
   get length(): number {
-    return this.segments.length;
+    return this.leaves.length;
   }
 
   at(index: number): MerkleLeaf {
-    return this.segments[index] as MerkleLeaf;
+    return this.leaves[index] as MerkleLeaf;
   }
 
   after(index: number): MerkleLeaf | undefined {
-    return this.segments[index + 1];
+    return this.leaves[index + 1];
   }
 
-  /** Of the last segment that starts at or before the position. */
+  /** Of the last leaf that starts at or before the position. */
   indexOf(position: Position): number {
     const { heads } = this;
     const head = headOf(position);
@@ -33,13 +33,13 @@ export class MerkleLeaves {
     return low;
   }
 
-  insert(index: number, segment: MerkleLeaf): void {
-    this.segments.splice(index, 0, segment);
-    this.heads.splice(index, 0, headOf(segment.start));
+  insert(index: number, leaf: MerkleLeaf): void {
+    this.leaves.splice(index, 0, leaf);
+    this.heads.splice(index, 0, headOf(leaf.start));
   }
 
   remove(index: number): void {
-    this.segments.splice(index, 1);
+    this.leaves.splice(index, 1);
     this.heads.splice(index, 1);
   }
 }

@@ -18,7 +18,7 @@ export interface Summary extends Totals {
   readonly highestDeadTime: number;
 }
 
-/** What one item adds to the sums. */
+/** What one item adds to the digest. */
 export interface Share {
   readonly digest: number;
   readonly bytes: number;
@@ -63,9 +63,9 @@ export class RangeDigest implements Totals {
 
   static decode(bytes: Buffer): RangeDigest {
     const reader = new Reader(bytes);
-    const sums = new RangeDigest();
-    for (const field of FIELDS) sums[field] = reader.f64();
-    return sums;
+    const digest = new RangeDigest();
+    for (const field of FIELDS) digest[field] = reader.f64();
+    return digest;
   }
 
   encode(): Buffer {

@@ -16,7 +16,7 @@ const WAY_OUT =
   "start it as a new peer and remove the old one from the cluster: the other replicas will refill it";
 
 /**
- * Rebuilds the overlay, and returns the offset at which the journal goes on. Entries are whole records and drops, so
+ * Rebuilds the memtables, and returns the offset at which the journal goes on. Entries are whole records and drops, so
  * replaying them in order ends in the same state however many of them the base already has.
  */
 export async function replay(
@@ -27,8 +27,8 @@ export async function replay(
   const checkpoint = readCheckpoint(base);
   const first = checkpoint?.file ?? FIRST_FILE;
   const files = journals.list();
-  // A sweep begins only once the next file has a frame. Writes appended to the swept file would be skipped by a replay.
-  const last = Math.max(checkpoint?.sweptTo ? first + 1 : first, ...files);
+  // A flush begins only once the next file has a frame. Writes appended to the flushed file would be skipped by a replay.
+  const last = Math.max(checkpoint?.flushedTo ? first + 1 : first, ...files);
   const isNew = checkpoint === undefined && files.length === 0;
   const synced = new SyncedItems(base, new Memtables(first, memtableBytes, flushBytes), leafItems);
   let offset = 0;
@@ -48,7 +48,7 @@ export async function replay(
     synced.memtables.memtableFor(file).adopt(bytes.subarray(0, end));
     for (const frame of frames) {
       try {
-        replayFrame(synced, frame, file === checkpoint?.file ? checkpoint.sweptTo : "");
+        replayFrame(synced, frame, file === checkpoint?.file ? checkpoint.flushedTo : "");
       } catch (error) {
         throw hasCode(error, "invalid") ? damaged(frame.byteOffset - bytes.byteOffset, error) : error;
       }
@@ -68,12 +68,12 @@ function endsInZerosAhead(bytes: Buffer, frames: readonly Buffer[], end: number,
   return hasBringer && bytes.subarray(end).every((byte) => byte === 0);
 }
 
-function replayFrame(synced: SyncedItems, frame: Buffer, sweptTo: Position): void {
+function replayFrame(synced: SyncedItems, frame: Buffer, flushedTo: Position): void {
   synced.memtables.active.addFrame(frame);
   forEachEntry(frame, (position, place) => {
     // A checksum proves only that these are the bytes that were written.
     if (position.length === 0 || position.length > MAX_POSITION_BYTES) throw new RingletError("invalid", "No position");
-    if (position < sweptTo) return;
+    if (position < flushedTo) return;
     const bytes = new Reader(frame, place).bytes();
     if (bytes.length > 0) checkRecord(bytes);
     synced.revealUncounted(position, place, bytes.length);

@@ -16,7 +16,7 @@ import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
 
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 const DROP_BACKOFF_MS = 20;
-/** The rest of the overlay is left to requests. A sealed layer alone may take half, and a drop must not wait for its sweep. */
+/** The rest of the memtables is left to requests. A sealed memtable alone may take half, and a drop must not wait for its flush. */
 const DROP_SHARE = 3 / 4;
 const COUNT_STEP_MS = 5;
 
@@ -48,7 +48,7 @@ export class Store {
     isLeaving: boolean,
   ) => readonly Derived[] | undefined = () => undefined;
   /**
-   * Resolves once the sums have caught up with the replayed journal. Sums are right before that too, but asking for
+   * Resolves once the digest have caught up with the replayed journal. Sums are right before that too, but asking for
    * those of a large span then holds up requests.
    */
   readonly counted: Promise<void>;
@@ -56,7 +56,7 @@ export class Store {
   private readonly clock: Clock;
   private readonly journal: Journal;
   private readonly flusher: Flusher;
-  private readonly lull: IdleWatch;
+  private readonly idle: IdleWatch;
   private readonly states = new Map<string, Buffer | undefined>();
   private stateWrites: Promise<unknown> = Promise.resolve();
   private closing: Promise<void> | undefined;
@@ -84,7 +84,7 @@ export class Store {
     this.disk = disk;
     this.clock = clock;
     const fill = (): number => this.fill;
-    this.lull = new IdleWatch(clock, synced.memtables, fill, () => this.rotate());
+    this.idle = new IdleWatch(clock, synced.memtables, fill, () => this.rotate());
     this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.onFlushed());
     this.journal = new Journal({
       files: disk.journals,
@@ -120,7 +120,7 @@ export class Store {
   /** As `get`, with no copy: valid only until the next call to any store, or the next `await`. */
   peek(position: Position): RecordBytes | undefined {
     this.checkPosition(position);
-    this.lull.noteRead();
+    this.idle.noteRead();
     return this.synced.peek(position, "read");
   }
 
@@ -223,7 +223,7 @@ export class Store {
     }
   }
 
-  /** Scans the segments that the span cuts through, and those in which something has expired since the last call. */
+  /** Scans the leaves that the span cuts through, and those in which something has expired since the last call. */
   summarize(span: Span, now = this.clock.now()): Summary {
     this.checkOpen();
     return this.synced.summarize(span, now);
@@ -235,13 +235,13 @@ export class Store {
     return this.synced.totals(span);
   }
 
-  /** Up to `parts - 1` segment boundaries that cut the span into pieces of about equal count. */
+  /** Up to `parts - 1` leaf boundaries that cut the span into pieces of about equal count. */
   divide(span: Span, parts: number): Position[] {
     this.checkOpen();
     return this.synced.divide(span, parts);
   }
 
-  /** Keeps segment boundaries at these positions, in place of those last given. */
+  /** Keeps leaf boundaries at these positions, in place of those last given. */
   align(boundaries: readonly Position[]): void {
     this.checkOpen();
     this.synced.align(boundaries);
@@ -271,7 +271,7 @@ export class Store {
 
   /** Syncs what was applied. Later calls throw `unavailable`. */
   close(): Promise<void> {
-    this.lull.stop();
+    this.idle.stop();
     this.closing ??= Promise.all([this.flusher.stop(), this.journal.close(), this.stateWrites]).then(() =>
       this.disk.close(),
     );
@@ -326,23 +326,23 @@ export class Store {
   }
 
   private onFlushed(): void {
-    this.lull.noteFlushed();
+    this.idle.noteFlushed();
     this.flushIfDue();
   }
 
   private flushIfDue(): void {
     this.flusher.startIfDue();
     if (this.fill >= 1) this.rotate();
-    else this.lull.watchWrites();
+    else this.idle.watchWrites();
   }
 
-  /** The active layer is sealed at 1. */
+  /** The active memtable is sealed at 1. */
   private get fill(): number {
     const { flushBytes, memtableBytes } = this.limits;
     return this.synced.memtables.active.weight / Math.min(flushBytes, memtableBytes / 2);
   }
 
-  /** The overlay holds two files at most. */
+  /** The memtables holds two files at most. */
   private rotate(): void {
     const { active, sealed } = this.synced.memtables;
     if (!sealed && active.file === this.journal.file) this.journal.rotate();

@@ -9,11 +9,11 @@ import { RangeDigest, type Share, type Summary, shareOf, type Totals } from "./r
 export const MAX_POSITION_BYTES = 1800;
 const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);
 
-/** In the base's `meta`, a segment's key is this and then its start. An empty value means "count it on opening". */
+/** In the base's `meta`, a leaf's key is this and then its start. An empty value means "count it on opening". */
 export const LEAF_PREFIX = "s";
 const LEAF_KEYS = { start: LEAF_PREFIX, end: "t" };
 
-/** One journal entry, with its effect on the sums. */
+/** One journal entry, with its effect on the digest. */
 export interface Change {
   readonly position: Position;
   /** Of the record, in its frame. */
@@ -22,18 +22,18 @@ export interface Change {
   readonly after: Share | undefined;
 }
 
-/** The part of a segment that lies in some span. */
+/** The part of a leaf that lies in some span. */
 interface Piece extends Span {
-  readonly segment: MerkleLeaf;
+  readonly leaf: MerkleLeaf;
   readonly isWhole: boolean;
 }
 
-/** All that a crash cannot take back: the overlay on top of the base, cut into segments that keep their own sums. */
+/** All that a crash cannot take back: the memtables on top of the base, cut into leaves that keep their own digest. */
 export class SyncedItems {
   /** In order, and never empty: the first starts at "". */
-  readonly segments = new MerkleLeaves();
+  readonly leaves = new MerkleLeaves();
   private aligned = new Set<Position>();
-  /** Every segment before this is counted. */
+  /** Every leaf before this is counted. */
   private uncountedFrom: Position | undefined;
 
   constructor(
@@ -43,15 +43,15 @@ export class SyncedItems {
   ) {
     const lacking: number[] = [];
     base.meta.visit(LEAF_KEYS, false, (key, value) => {
-      if (value.length === 0) lacking.push(this.segments.length);
-      const sums = value.length === 0 ? new RangeDigest() : RangeDigest.decode(value);
-      this.addStored(key.slice(LEAF_PREFIX.length), sums);
+      if (value.length === 0) lacking.push(this.leaves.length);
+      const digest = value.length === 0 ? new RangeDigest() : RangeDigest.decode(value);
+      this.addStored(key.slice(LEAF_PREFIX.length), digest);
       return true;
     });
-    if (this.segments.length === 0) this.addStored("", new RangeDigest());
+    if (this.leaves.length === 0) this.addStored("", new RangeDigest());
     for (const index of lacking) {
-      const segment = this.segments.at(index);
-      segment.sums = this.count(segment, { start: segment.start, end: this.endOf(index) }, 0);
+      const leaf = this.leaves.at(index);
+      leaf.digest = this.count(leaf, { start: leaf.start, end: this.endOf(index) }, 0);
     }
   }
 
@@ -64,10 +64,10 @@ export class SyncedItems {
     return stored;
   }
 
-  /** The change's frame must be the last that the overlay was given. */
+  /** The change's frame must be the last that the memtables was given. */
   reveal({ position, place, before, after }: Change): void {
-    const segment = this.show(position, place);
-    if (segment.isCounted) account(segment, position, before, after);
+    const leaf = this.show(position, place);
+    if (leaf.isCounted) account(leaf, position, before, after);
     if (after && after.bytes > (before?.bytes ?? 0)) this.splitIfBoundary(position, after.bytes);
   }
 
@@ -82,38 +82,41 @@ export class SyncedItems {
     return this.uncountedFrom === undefined;
   }
 
-  /** Catches up with a replay by one segment. Returns how many items that read. */
+  /** Catches up with a replay by one leaf. Returns how many items that read. */
   countNext(): number {
-    const index = this.segments.indexOf(this.uncountedFrom ?? END_OF_SPACE);
-    this.uncountedFrom = this.segments.after(index)?.start;
-    return this.catchUp(this.segments.at(index));
+    const index = this.leaves.indexOf(this.uncountedFrom ?? END_OF_SPACE);
+    this.uncountedFrom = this.leaves.after(index)?.start;
+    return this.catchUp(this.leaves.at(index));
   }
 
   visit(span: Span, reverse: boolean, visitor: Visitor): void {
     for (const piece of this.pieces(span, reverse)) {
-      if (!this.visitLeaf(piece.segment, piece, reverse, visitor)) return;
+      if (!this.visitLeaf(piece.leaf, piece, reverse, visitor)) return;
     }
   }
 
   totals(span: Span): Totals {
     const all = new RangeDigest();
-    for (const piece of this.pieces(span)) all.include(this.sumsOf(piece));
+    for (const piece of this.pieces(span)) all.include(this.digestOfPiece(piece));
     return { fingerprint: all.fingerprint, count: all.count, bytes: all.bytes };
   }
 
   summarize(span: Span, now: number): Summary {
     const all = new RangeDigest();
     for (const piece of this.pieces(span)) {
-      const { segment, isWhole } = piece;
-      if (isWhole && !segment.sums.holdsAt(now)) segment.sums = this.count(segment, piece, now);
-      all.include(this.sumsOf(piece, now));
+      const { leaf, isWhole } = piece;
+      if (isWhole && !leaf.digest.holdsAt(now)) leaf.digest = this.count(leaf, piece, now);
+      all.include(this.digestOfPiece(piece, now));
     }
     const { fingerprint, count, bytes, dead, highestDeadTime } = all;
     return { fingerprint, count, bytes, live: count - dead, dead, highestDeadTime };
   }
 
   divide(span: Span, parts: number): Position[] {
-    const pieces = Array.from(this.pieces(span), (piece) => ({ start: piece.start, count: this.sumsOf(piece).count }));
+    const pieces = Array.from(this.pieces(span), (piece) => ({
+      start: piece.start,
+      count: this.digestOfPiece(piece).count,
+    }));
     const total = pieces.reduce((sum, { count }) => sum + count, 0);
     const boundaries: Position[] = [];
     let passed = 0;
@@ -135,44 +138,44 @@ export class SyncedItems {
     for (const boundary of this.aligned) this.splitAt(boundary);
     for (const boundary of former) {
       if (this.aligned.has(boundary)) continue;
-      const segment = this.segments.at(this.segments.indexOf(boundary));
-      segment.orphaned = segment.changed = true;
+      const leaf = this.leaves.at(this.leaves.indexOf(boundary));
+      leaf.orphaned = leaf.changed = true;
     }
   }
 
-  mayJoinPrevious(segment: MerkleLeaf): boolean {
-    return segment.orphaned && !this.aligned.has(segment.start);
+  mayJoinPrevious(leaf: MerkleLeaf): boolean {
+    return leaf.orphaned && !this.aligned.has(leaf.start);
   }
 
-  private addStored(start: Position, sums: RangeDigest): void {
-    const segment = new MerkleLeaf(start, sums);
-    segment.stored = true;
-    this.segments.insert(this.segments.length, segment);
+  private addStored(start: Position, digest: RangeDigest): void {
+    const leaf = new MerkleLeaf(start, digest);
+    leaf.stored = true;
+    this.leaves.insert(this.leaves.length, leaf);
   }
 
   private endOf(index: number): Position {
-    return this.segments.after(index)?.start ?? END_OF_SPACE;
+    return this.leaves.after(index)?.start ?? END_OF_SPACE;
   }
 
   private show(position: Position, place: number): MerkleLeaf {
     const { active } = this.memtables;
     const address = active.addressOf(position, place);
-    const segment = this.segments.at(this.segments.indexOf(position));
-    segment.touch(address, active.reveal(position, address));
-    return segment;
+    const leaf = this.leaves.at(this.leaves.indexOf(position));
+    leaf.touch(address, active.reveal(position, address));
+    return leaf;
   }
 
-  /** Makes the segment counted. Returns how many items that read. */
-  private catchUp(segment: MerkleLeaf): number {
-    if (segment.isCounted) return 0;
-    const positions = segment.dirtyPositions(this.memtables);
+  /** Makes the leaf counted. Returns how many items that read. */
+  private catchUp(leaf: MerkleLeaf): number {
+    if (leaf.isCounted) return 0;
+    const positions = leaf.dirtyPositions(this.memtables);
     for (const position of positions) {
       const stored = this.base.items.peek(position);
       const before = stored && shareOf(position, stored);
       const record = this.memtables.get(position);
-      account(segment, position, before, record ? shareOf(position, record) : undefined);
+      account(leaf, position, before, record ? shareOf(position, record) : undefined);
     }
-    segment.isCounted = true;
+    leaf.isCounted = true;
     return positions.length;
   }
 
@@ -181,48 +184,48 @@ export class SyncedItems {
   }
 
   private splitAt(start: Position): void {
-    const index = this.segments.indexOf(start);
-    const segment = this.segments.at(index);
-    if (segment.start === start) return;
-    const sums = this.count(segment, { start, end: this.endOf(index) }, segment.sums.lastExpiry);
-    this.segments.insert(index + 1, segment.splitOff(this.memtables, start, sums));
+    const index = this.leaves.indexOf(start);
+    const leaf = this.leaves.at(index);
+    if (leaf.start === start) return;
+    const digest = this.count(leaf, { start, end: this.endOf(index) }, leaf.digest.lastExpiry);
+    this.leaves.insert(index + 1, leaf.splitOff(this.memtables, start, digest));
   }
 
-  private sumsOf(piece: Piece, now = 0): RangeDigest {
-    return piece.isWhole ? piece.segment.sums : this.count(piece.segment, piece, now);
+  private digestOfPiece(piece: Piece, now = 0): RangeDigest {
+    return piece.isWhole ? piece.leaf.digest : this.count(piece.leaf, piece, now);
   }
 
-  /** What the segment's sums hold of this part of it. */
-  private count(segment: MerkleLeaf, span: Span, now: number): RangeDigest {
-    const sums = new RangeDigest();
+  /** What the leaf's digest hold of this part of it. */
+  private count(leaf: MerkleLeaf, span: Span, now: number): RangeDigest {
+    const digest = new RangeDigest();
     const add: Visitor = (position, record) => {
-      sums.add(shareOf(position, record), now);
+      digest.add(shareOf(position, record), now);
       return true;
     };
-    if (segment.isCounted) this.visitLeaf(segment, span, false, add);
+    if (leaf.isCounted) this.visitLeaf(leaf, span, false, add);
     else this.base.items.visit(span, false, add);
-    return sums;
+    return digest;
   }
 
-  /** Leaves out empty segments, whose dropped items may still fill the base. */
+  /** Leaves out empty leaves, whose dropped items may still fill the base. */
   private *pieces(span: Span, reverse = false): Generator<Piece> {
-    const first = this.segments.indexOf(span.start);
-    const last = this.segments.indexOf(span.end);
+    const first = this.leaves.indexOf(span.start);
+    const last = this.leaves.indexOf(span.end);
     for (let step = 0; step <= last - first; step++) {
       const index = reverse ? last - step : first + step;
-      const segment = this.segments.at(index);
-      this.catchUp(segment);
-      const segmentEnd = this.endOf(index);
-      const start = index === first ? span.start : segment.start;
-      const end = index === last && span.end < segmentEnd ? span.end : segmentEnd;
-      const isWhole = start === segment.start && end === segmentEnd;
-      if (segment.sums.count > 0 && (isWhole || start < end)) yield { segment, start, end, isWhole };
+      const leaf = this.leaves.at(index);
+      this.catchUp(leaf);
+      const leafEnd = this.endOf(index);
+      const start = index === first ? span.start : leaf.start;
+      const end = index === last && span.end < leafEnd ? span.end : leafEnd;
+      const isWhole = start === leaf.start && end === leafEnd;
+      if (leaf.digest.count > 0 && (isWhole || start < end)) yield { leaf, start, end, isWhole };
     }
   }
 
   /** Returns false if the visitor stopped it. */
-  private visitLeaf(segment: MerkleLeaf, span: Span, reverse: boolean, visitor: Visitor): boolean {
-    const dirty = segment
+  private visitLeaf(leaf: MerkleLeaf, span: Span, reverse: boolean, visitor: Visitor): boolean {
+    const dirty = leaf
       .dirtyPositions(this.memtables)
       .filter((position) => span.start <= position && position < span.end);
     // The next one to visit is at the end.
@@ -248,8 +251,8 @@ export class SyncedItems {
   }
 }
 
-function account(segment: MerkleLeaf, position: Position, before: Share | undefined, after: Share | undefined): void {
-  if (before) segment.sums.remove(before);
-  if (after) segment.sums.add(after);
-  if (!(before && after) && position === segment.start) segment.orphaned = !after;
+function account(leaf: MerkleLeaf, position: Position, before: Share | undefined, after: Share | undefined): void {
+  if (before) leaf.digest.remove(before);
+  if (after) leaf.digest.add(after);
+  if (!(before && after) && position === leaf.start) leaf.orphaned = !after;
 }

@@ -11,12 +11,12 @@ const SEEDED = { seed: 2027, numRuns: 200 };
 function add(memtables, file, position, record) {
   const frame = startFrame(0);
   const place = writeEntry(frame, position, record);
-  const layer = memtables.memtableFor(file);
-  layer.addFrame(finishFrame(frame, file, 0));
-  layer.reveal(position, layer.addressOf(position, place));
+  const memtable = memtables.memtableFor(file);
+  memtable.addFrame(finishFrame(frame, file, 0));
+  memtable.reveal(position, memtable.addressOf(position, place));
 }
 
-test("a layer takes over the memory of a flushed one, and shows none of what that held", () => {
+test("a memtable takes over the memory of a flushed one, and shows none of what that held", () => {
   const memtables = new Memtables(1, 6400, 3200);
   const value = (letter) => plain(1, letter.repeat(500));
   add(memtables, 1, "a", value("a"));
@@ -48,7 +48,7 @@ test.each([0, 1, 5])("a store that falls quiet %i writes after a rotation gives 
   expect(memtables.active.file).toBe(file);
 });
 
-test("a replayed layer has no more room than its file, and grows from there", async () => {
+test("a replayed memtable has no more room than its file, and grows from there", async () => {
   const sim = await simulatedStore(1);
   sim.store.apply("a", plain(1));
   await sim.sync();

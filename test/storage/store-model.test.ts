@@ -47,7 +47,7 @@ async function run(seed) {
     if (random() < 0.7) disk.crash();
     disk.errorRate = 0;
     await sim.boot();
-    // Reading everything would bring all the sums up to date, and later steps should meet some that are not.
+    // Reading everything would bring all the digest up to date, and later steps should meet some that are not.
     const copy = await simulatedStore(seed, SMALL_LIMITS, disk.clone());
     const found = new Map(copy.store.scan(EVERYTHING, { limit: Infinity }).map((item) => [item.position, item.record]));
     assert.ok(

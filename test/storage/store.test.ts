@@ -59,7 +59,7 @@ test("apply copies its record, and a repeat of an unsynced write waits for the s
   expect(sim.store.get("a")).toEqual(repeat);
 });
 
-test("a full overlay refuses writes until it is flushed", async () => {
+test("a full memtables refuses writes until it is flushed", async () => {
   const sim = await simulatedStore(1, { memtableBytes: 1000 });
   sim.store.apply("a", plain(1, "x".repeat(1000)));
   expect(() => sim.store.apply("b", plain(1))).toThrow(expect.objectContaining({ code: "overloaded" }));
@@ -83,7 +83,7 @@ test("divided and aligned spans are summarized with no scan, and a dropped span 
   expect([sim.disk.items.size, sim.disk.journals.size]).toEqual([0, 1]);
 });
 
-test("a drop does not wait for the sweep of a full layer", async () => {
+test("a drop does not wait for the flush of a full memtable", async () => {
   const sim = await simulatedStore(1, { flushBytes: 100_000, memtableBytes: 200_000, sliceItems: 8, leafItems: 4 });
   const { memtables } = sim.store.synced;
   sim.store.apply("a", plain(1));
@@ -95,7 +95,7 @@ test("a drop does not wait for the sweep of a full layer", async () => {
   expect([sim.store.get("a"), memtables.sealed !== undefined]).toEqual([undefined, true]);
 });
 
-test("a restart serves before it has read what the journal replaced, and its sums are right all along", async () => {
+test("a restart serves before it has read what the journal replaced, and its digest are right all along", async () => {
   const sim = await simulatedStore(1, { sliceItems: 1, leafItems: 4 });
   await fill(sim, 1000);
   const totals = sim.store.totals(EVERYTHING);
@@ -137,15 +137,15 @@ test("a store still works after millions of journal files", async () => {
   expect(positionsIn(sim.store)).toEqual(keys.sort());
 });
 
-test("a journal that went missing during a sweep is reported", async () => {
+test("a journal that went missing during a flush is reported", async () => {
   const sim = await simulatedStore(1, SMALL_LIMITS);
   const checkpoint = () => readCheckpoint({ meta: sim.disk.meta });
   for (let i = 0; i < 20; i++) sim.store.apply(`k${i}`, plain(1));
   await sim.sync();
-  for (let i = 0; i < 2000 && !(checkpoint()?.sweptTo >= "k7"); i++) await sim.scheduler.advance(0.1);
+  for (let i = 0; i < 2000 && !(checkpoint()?.flushedTo >= "k7"); i++) await sim.scheduler.advance(0.1);
   sim.process.kill();
   sim.disk.journals.delete(2);
-  // If it started, it would append to file 1, and the next replay would skip a new write below `sweptTo`.
+  // If it started, it would append to file 1, and the next replay would skip a new write below `flushedTo`.
   await expect(sim.boot()).rejects.toThrow("2.journal is missing");
 });
 
