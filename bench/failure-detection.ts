@@ -5,8 +5,8 @@
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { closedLoop } from "../src/tools/bench/closed-loop.js";
-import { flawless } from "../src/tools/bench/measurement.js";
 import { type Run, Sandbox, until } from "../test/e2e/harness.js";
+import { flawless } from "./flawless.js";
 import { showTargets } from "./targets.js";
 
 const [rounds = 10, loadSeconds = 30] = process.argv.slice(2).map(Number);

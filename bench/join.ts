@@ -1,12 +1,13 @@
 // A fourth peer joins three: how long its share takes on an idle cluster, and what that does to requests under load.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { closedLoop } from "../src/tools/bench/closed-loop.js";
 import { Dataset } from "../src/tools/bench/dataset.js";
 import { fixedRate } from "../src/tools/bench/fixed-rate.js";
-import { flawless } from "../src/tools/bench/measurement.js";
 import { tableStore } from "../src/tools/bench/table-store.js";
 import { requestOf } from "../src/tools/bench/workloads.js";
 import { Sandbox, until } from "../test/e2e/harness.js";
+import { flawless } from "./flawless.js";
 
 const ITEMS = Number(process.argv[2] ?? 1_000_000);
 /** Long enough to span several flushes, as the move does. */

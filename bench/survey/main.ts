@@ -1,9 +1,10 @@
 // Every feature, through each way in, with each size of value. The cells are short: they find gaps, and settle nothing.
+
 import { InvalidArgumentError } from "commander";
 import { messageOf } from "../../src/base/errors.js";
 import { positiveNumber, wholeNumber } from "../../src/cli/flags.js";
 import { closedLoop } from "../../src/tools/bench/closed-loop.js";
-import { flawless } from "../../src/tools/bench/measurement.js";
+import { flawless } from "../flawless.js";
 import { commandWithKeep, KeptCluster, SMALL_BYTES } from "../kept-cluster.js";
 import { figure, printMarkdownTable, printParagraph, reportFault } from "../markdown.js";
 import {

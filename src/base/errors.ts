@@ -30,6 +30,11 @@ export class RingletError extends Error {
   }
 }
 
+/** Bad input, or wrong usage. */
+export function invalid(message: string): RingletError {
+  return new RingletError("invalid", message);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

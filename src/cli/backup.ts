@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { unlessStopped } from "../base/stopping.js";
 import { type BackedUp, backUp } from "../tools/transfer/backup.js";
 import { withCluster } from "./connection.js";
@@ -18,7 +18,7 @@ export async function backUpTo(path: string, flags: BackupFlags): Promise<void> 
     const output = await openOutput(path, flags.overwrite ?? false, signal);
     try {
       if (output.takes.stdout && process.stdout.isTTY)
-        throw new RingletError("invalid", "A backup is not for a terminal: name a file, or pipe it to a program");
+        throw invalid("A backup is not for a terminal: name a file, or pipe it to a program");
       const done = await unlessStopped(write(output, flags), signal);
       await output.finish();
       return { output, done };

@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { formatDuration, formatSize, parseDuration, parseSize } from "../base/units.js";
 import type { Database } from "../client/database.js";
@@ -65,10 +65,9 @@ export async function bench(flags: BenchFlags): Promise<void> {
 
 function settingsOf({ workloads, distribution, items, callers, rate, strong, ...flags }: BenchFlags): BenchSettings {
   const valueBytes = parseSize(flags.valueSize, "--value-size");
-  if (valueBytes < 1 || valueBytes > MAX_VALUE_BYTES)
-    throw new RingletError("invalid", "--value-size must be from 1B to 1MiB");
+  if (valueBytes < 1 || valueBytes > MAX_VALUE_BYTES) throw invalid("--value-size must be from 1B to 1MiB");
   const durationMs = parseDuration(flags.duration, "--duration");
-  if (durationMs < SHORTEST_MS) throw new RingletError("invalid", `--duration must be at least ${SHORTEST_MS}ms`);
+  if (durationMs < SHORTEST_MS) throw invalid(`--duration must be at least ${SHORTEST_MS}ms`);
   return {
     workloads: workloads ?? (Object.keys(WORKLOADS) as WorkloadName[]),
     distribution,

@@ -1,7 +1,7 @@
 import { access, constants, stat, writeFile } from "node:fs/promises";
 import { dirname, sep } from "node:path";
 import type { Command } from "commander";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invalid, messageOf } from "../base/errors.js";
 import { randomBelow, systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
 import { figuresByFault, formatMs, formatShare } from "../tools/chaos/figures.js";
@@ -83,10 +83,10 @@ async function chaos(flags: ChaosFlags): Promise<void> {
 function settingsOf({ peers, duration, seed, faults, tables, r, w }: ChaosFlags): ChaosSettings {
   const durationMs = parseDuration(duration, "--duration");
   if (durationMs < 1000 || durationMs > LONGEST_MS) {
-    throw new RingletError("invalid", "--duration must be from 1s to 30m: for more, run several seeds");
+    throw invalid("--duration must be from 1s to 30m: for more, run several seeds");
   }
   if ((r || w) && tables && !tables.includes("quorum")) {
-    throw new RingletError("invalid", "--r and --w are for the quorum table: add quorum to --tables");
+    throw invalid("--r and --w are for the quorum table: add quorum to --tables");
   }
   return {
     seed: seed ?? randomBelow(systemRandom, 1_000_000),
@@ -107,7 +107,7 @@ async function checkWritable(file: string): Promise<void> {
     if (existing?.isDirectory() || file.endsWith(sep)) throw new Error("it is a folder");
     await access(existing ? file : `${dirname(file)}${sep}`, constants.W_OK);
   } catch (error) {
-    throw new RingletError("invalid", `Cannot write the report to ${file} (${messageOf(error)}): choose another path`);
+    throw invalid(`Cannot write the report to ${file} (${messageOf(error)}): choose another path`);
   }
 }
 

@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { note } from "./terminal.js";
 
 export interface ConfirmFlags {
@@ -9,7 +9,7 @@ export interface ConfirmFlags {
 export async function confirm({ yes }: ConfirmFlags, ...consequences: string[]): Promise<void> {
   note(...consequences);
   if (yes) return;
-  if (!process.stdin.isTTY) throw new RingletError("invalid", "Nothing was changed: add --yes to go ahead");
+  if (!process.stdin.isTTY) throw invalid("Nothing was changed: add --yes to go ahead");
   const { createInterface } = await import("node:readline");
   process.stderr.write('Type "yes" to go ahead: ');
   const lines = createInterface({ input: process.stdin });

@@ -1,5 +1,5 @@
 import { rmSync, writeFileSync } from "node:fs";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { checkCredentials } from "../client/credentials.js";
 import { readPrivateFile } from "../server/private-file.js";
 import { newSecretFile, Secrets } from "../server/secrets.js";
@@ -31,9 +31,8 @@ export function createSecretFile(path: string): void {
     writeFileSync(path, newSecretFile(), { flag: "wx", mode: 0o600, flush: true });
   } catch (error) {
     const { code, syscall } = error as NodeJS.ErrnoException;
-    if (code === "EEXIST")
-      throw new RingletError("invalid", `${path} exists, and a cluster may depend on it: choose another name`);
-    if (syscall === "open") throw new RingletError("invalid", `Cannot write ${path} (${code})`);
+    if (code === "EEXIST") throw invalid(`${path} exists, and a cluster may depend on it: choose another name`);
+    if (syscall === "open") throw invalid(`Cannot write ${path} (${code})`);
     // Part of a file would lack some secrets, and would be in the way of the next attempt.
     rmSync(path, { force: true });
     throw error;

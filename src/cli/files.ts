@@ -1,5 +1,5 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invalid, messageOf } from "../base/errors.js";
 
 export async function openToRead(path: string): Promise<FileHandle> {
   try {
@@ -8,6 +8,6 @@ export async function openToRead(path: string): Promise<FileHandle> {
     await file.close();
     throw new Error("it is a folder");
   } catch (error) {
-    throw new RingletError("invalid", `Cannot read ${path}: ${messageOf(error)}`);
+    throw invalid(`Cannot read ${path}: ${messageOf(error)}`);
   }
 }

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DEFAULT_PORT } from "../base/address.js";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { reportFailuresAsJson } from "./failure.js";
 
 export interface ClusterFlags {
@@ -32,7 +32,7 @@ function peerOption(): Option {
 
 /** Left unknown, the option would be quoted in the error, token and all. */
 function refuseToken(): never {
-  throw new RingletError("invalid", "Other users can see a program's arguments: use RINGLET_TOKEN or --token-file");
+  throw invalid("Other users can see a program's arguments: use RINGLET_TOKEN or --token-file");
 }
 
 /** The flags that are the command's own. */

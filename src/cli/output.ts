@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type BigIntStats, existsSync, fstatSync, fsyncSync, lstatSync, rmSync, statSync } from "node:fs";
 import { open, realpath, rename } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
-import { RingletError } from "../base/errors.js";
+import { invalid, type RingletError } from "../base/errors.js";
 import { unlessStopped } from "../base/stopping.js";
 import { PRIVATE_FILE, syncDirectory } from "../storage/durable-file.js";
 
@@ -22,7 +22,7 @@ export interface Output {
 
 /** "-", pipes and devices are streamed to. A file, also one behind a link, is replaced only by a whole one. */
 export async function openOutput(path: string, overwrite: boolean, signal: AbortSignal): Promise<Output> {
-  const refuse = (cause: string): RingletError => new RingletError("invalid", `Cannot write ${path}: ${cause}`);
+  const refuse = (cause: string): RingletError => invalid(`Cannot write ${path}: ${cause}`);
   if (path === "-") return standardOutput();
   try {
     const found = statSync(path, { bigint: true, throwIfNoEntry: false });
@@ -104,7 +104,7 @@ function isOpenAs({ dev, ino }: BigIntStats, descriptor: number): boolean {
 }
 
 function inTheWay(path: string): RingletError {
-  return new RingletError("invalid", `${path} exists: add --overwrite to replace it`);
+  return invalid(`${path} exists: add --overwrite to replace it`);
 }
 
 function explained(error: NodeJS.ErrnoException): Error {

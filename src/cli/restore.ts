@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { latestMap } from "../client/staging.js";
 import { contentsOf, inTheWay, type RestoreOptions, restore } from "../tools/transfer/restore.js";
 import type { Bytes } from "../tools/transfer/text.js";
@@ -41,10 +41,7 @@ function approver(flags: RestoreFlags, display: Progress): RestoreOptions["appro
     const names = tables.filter((name) => !approved.has(name)).join(", ");
     if (!names) return;
     if (!flags.overwrite) {
-      throw new RingletError(
-        "invalid",
-        `These tables have items or other options: ${names}. Add --overwrite to replace them`,
-      );
+      throw invalid(`These tables have items or other options: ${names}. Add --overwrite to replace them`);
     }
     display.clear();
     await confirm(flags, `This destroys all that is now in these tables: ${names}.`);

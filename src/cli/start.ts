@@ -1,7 +1,7 @@
-import { type ErrorCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import { invalid, messageOf, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { checkPeerOptions, type PeerOptions } from "../server/peer-options.js";
-import { launchPeer } from "../server/start-peer.js";
+import { launchPeer, type PeerNews } from "../server/start-peer.js";
 import { EXIT_OTHER } from "./failure.js";
 import { tuneGarbageCollection } from "./garbage-collection.js";
 import { openLog } from "./peer-log.js";
@@ -10,11 +10,6 @@ import { stopRequested } from "./stop-request.js";
 export interface StartFlags extends Omit<PeerOptions, "log"> {
   readonly logLevel: string;
 }
-
-/** What a peer tells the process that forked it. */
-export type PeerNews =
-  | { readonly type: "serving"; readonly id: string; readonly address: string }
-  | { readonly type: "ended"; readonly code: ErrorCode; readonly message: string };
 
 export async function start({ logLevel, ...options }: StartFlags): Promise<void> {
   checkPeerOptions(options);
@@ -30,7 +25,7 @@ export async function start({ logLevel, ...options }: StartFlags): Promise<void>
     const { code, message } = toRingletError(error);
     await tellParent({ type: "ended", code, message });
     // No later start of this directory can succeed, so it exits as a refusal, which a service manager does not repeat.
-    if (code === "removed") throw new RingletError("invalid", message);
+    if (code === "removed") throw invalid(message);
     // The options were sound and another try may succeed, so whatever its code, this must not exit as wrong usage.
     throw new Error(message);
   }

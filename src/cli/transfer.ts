@@ -1,5 +1,5 @@
 import { extname } from "node:path";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import type { CsvOptions } from "../tools/transfer/csv-options.js";
 import { type Format, importItems } from "../tools/transfer/import.js";
 import { withCluster } from "./connection.js";
@@ -25,10 +25,7 @@ const FORMATS: Record<string, Format> = {
 export async function importFile(path: string, flags: ImportFlags): Promise<void> {
   const { table, number: numbers = [], format = FORMATS[extname(path).toLowerCase()] } = flags;
   if (!format)
-    throw new RingletError(
-      "invalid",
-      `Say what ${path === "-" ? "standard input" : path} holds: --format csv or --format jsonl`,
-    );
+    throw invalid(`Say what ${path === "-" ? "standard input" : path} holds: --format csv or --format jsonl`);
   const file = path === "-" ? undefined : await openToRead(path);
   const size = (await file?.stat())?.size;
   const stream = file?.createReadStream();

@@ -1,5 +1,5 @@
 // `getMany` and `putMany`. Each copies all of its input at once, and then sends a part of it at a time.
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import type { Content } from "../model/content.js";
 import type { Key } from "../ring/keys.js";
 import { type Item, itemOf } from "./items.js";
@@ -45,7 +45,7 @@ export function putMany(
 }
 
 function encodeEntry(entry: readonly [Key, unknown]): { key: Key; content: Content } {
-  if (!Array.isArray(entry)) throw new RingletError("invalid", "putMany takes [key, value] pairs");
+  if (!Array.isArray(entry)) throw invalid("putMany takes [key, value] pairs");
   const [key, value] = entry;
   try {
     return { key: copyKey(key), content: encodeValue(value) };
@@ -56,7 +56,7 @@ function encodeEntry(entry: readonly [Key, unknown]): { key: Key; content: Conte
 
 function iterable<Input>(inputs: Iterable<Input>): Iterable<Input> {
   if (typeof inputs === "object" && typeof inputs?.[Symbol.iterator] === "function") return inputs;
-  throw new RingletError("invalid", "Expected an array or another iterable");
+  throw invalid("Expected an array or another iterable");
 }
 
 /** Runs `work` on each input, a bounded number at a time. After a failure it starts no more, and rejects once all end. */

@@ -1,6 +1,6 @@
 import { DEFAULT_PORT, parseAddresses } from "../base/address.js";
 import { systemClock } from "../base/clock.js";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
 import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
@@ -65,7 +65,7 @@ export async function openSession(
   checkOptions(options, SESSION_OPTIONS);
   const { direct = true, timeout = "10s", retryFor = "2s" } = options;
   const seeds = parseAddresses(peers);
-  if (seeds.length === 0) throw new RingletError("invalid", "connect needs the address of at least one peer");
+  if (seeds.length === 0) throw invalid("connect needs the address of at least one peer");
   const timeoutMs = Math.min(parseDuration(timeout), MAX_TIMEOUT_MS);
   return Session.open({ ...world, seeds, direct, timeoutMs, retryMs: parseDuration(retryFor) });
 }

@@ -1,6 +1,6 @@
 import { isUint8Array } from "node:util/types";
 import * as v from "valibot";
-import { RingletError } from "../base/errors.js";
+import { parseInput } from "../base/parse.js";
 import type { Credentials } from "../transport/websocket.js";
 
 const TOKEN_RULE = "The token must be one secret from the cluster's secret file, without the name of its role";
@@ -36,7 +36,5 @@ const schema = v.object({
 });
 
 export function checkCredentials(credentials: Credentials): Credentials {
-  const result = v.safeParse(schema, credentials, { abortEarly: true });
-  if (result.success) return result.output;
-  throw new RingletError("invalid", result.issues[0].message);
+  return parseInput(schema, credentials);
 }

@@ -1,5 +1,5 @@
 import { sleep } from "../base/clock.js";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import type { IndexStatus } from "../protocol/status.js";
 import { statusCall } from "../protocol/status.js";
 import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
@@ -26,7 +26,7 @@ export async function createIndex(
   options: IndexOptions,
 ): Promise<void> {
   checkOptions(options, ["type", "global", "wait", "onProgress"]);
-  if (typeof field !== "string") throw new RingletError("invalid", 'An index needs a field, such as "colour"');
+  if (typeof field !== "string") throw invalid('An index needs a field, such as "colour"');
   const { wait = true, onProgress, ...request } = options;
   session.learn(await session.ask(createIndexCall, { table, field, options: parseIndexRequest(request) }));
   for (let pollMs = FIRST_POLL_MS; wait; pollMs = Math.min(pollMs * 2, LAST_POLL_MS)) {

@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { parseSize } from "../base/units.js";
 import {
   applyCall,
@@ -45,7 +45,7 @@ export class Operator {
   /** Gives up all dead members at once, even a majority. Refused unless they are still those of the preview. */
   async recover(preview: Pick<Recovery, "lost">): Promise<void> {
     if (!Array.isArray(preview?.lost)) {
-      throw new RingletError("invalid", "recover takes the result of previewRecovery, which says what may be lost");
+      throw invalid("recover takes the result of previewRecovery, which says what may be lost");
     }
     const ids = preview.lost.map(({ id }) => id);
     await this.order(recoverCall, ids);
@@ -57,7 +57,7 @@ export class Operator {
 
   /** Begins the plan that was made for this epoch. Refused if the map has changed since. */
   async apply(epoch: number): Promise<void> {
-    if (!Number.isSafeInteger(epoch)) throw new RingletError("invalid", "apply takes the epoch of a plan");
+    if (!Number.isSafeInteger(epoch)) throw invalid("apply takes the epoch of a plan");
     await this.order(applyCall, epoch);
   }
 
@@ -87,12 +87,12 @@ export class Operator {
   }
 
   async mode(mode: RebalanceSettings["mode"]): Promise<void> {
-    if (mode !== "auto" && mode !== "manual") throw new RingletError("invalid", 'The mode must be "auto" or "manual"');
+    if (mode !== "auto" && mode !== "manual") throw invalid('The mode must be "auto" or "manual"');
     await this.order(steerCall, { mode });
   }
 
   private async find(peer: string): Promise<Member> {
-    if (typeof peer !== "string") throw new RingletError("invalid", "Name the peer by its address or its id");
+    if (typeof peer !== "string") throw invalid("Name the peer by its address or its id");
     await this.session.refreshAnew();
     const { map, peers } = this.session.topology;
     const addressOf = (member: Member): string => peers.find(({ id }) => id === member.id)?.address ?? "";

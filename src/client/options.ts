@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid, type RingletError } from "../base/errors.js";
 import { parseDuration } from "../base/units.js";
 import type { ValueKind } from "../model/content.js";
 import type { Table } from "../ring/cluster-map.js";
@@ -130,13 +130,13 @@ export function copyOptions<Options extends object>(options: Options, allowed: r
 }
 
 export function checkOptions(options: object, allowed: readonly OptionName[]): void {
-  if (typeof options !== "object" || options === null) throw new RingletError("invalid", "Options must be an object");
+  if (typeof options !== "object" || options === null) throw invalid("Options must be an object");
   for (const name in options) {
     if (!allowed.includes(name as OptionName)) {
-      throw new RingletError("invalid", `Unknown option ${JSON.stringify(name)}: use ${allowed.join(", ")}`);
+      throw invalid(`Unknown option ${JSON.stringify(name)}: use ${allowed.join(", ")}`);
     }
     const verdict = CHECKS[name as OptionName]((options as Record<string, unknown>)[name]);
-    if (verdict !== true) throw new RingletError("invalid", `The option ${name} must be ${verdict}`);
+    if (verdict !== true) throw invalid(`The option ${name} must be ${verdict}`);
   }
 }
 
@@ -144,24 +144,17 @@ export function checkOptions(options: object, allowed: readonly OptionName[]): v
 export function checkSuits(table: Table, options: PutOptions & ReadOptions): void {
   if (table.options.strong) {
     if ((options.r ?? options.w) !== undefined || options.sloppy) {
-      throw new RingletError(
-        "invalid",
-        `${table.name} is a strong table, which always uses majorities: no r, w or sloppy`,
-      );
+      throw invalid(`${table.name} is a strong table, which always uses majorities: no r, w or sloppy`);
     }
     if (options.after === undefined) return;
-    throw new RingletError(
-      "invalid",
-      `${table.name} is a strong table, which has no conflicts: use ifVersion, not after`,
-    );
+    throw invalid(`${table.name} is a strong table, which has no conflicts: use ifVersion, not after`);
   }
   if (options.ifVersion !== undefined || options.ifAbsent) throw needsStrongTable(table, "A condition");
   if (options.idempotencyKey !== undefined) throw needsStrongTable(table, "An idempotency key");
 }
 
 export function needsStrongTable({ name }: Table, what: string): RingletError {
-  return new RingletError(
-    "invalid",
+  return invalid(
     `${what} needs a strong table, and ${name} is a quorum table: make one with "ringlet table create NAME --strong"`,
   );
 }
@@ -171,7 +164,7 @@ export function ttlMsOf(ttl: string | undefined): number {
   if (ttl === undefined) return 0;
   const ms = Math.ceil(parseDuration(ttl));
   if (ms > 0 && ms < 2 ** 48) return ms;
-  throw new RingletError("invalid", "The ttl must be above zero and under 8,000 years");
+  throw invalid("The ttl must be above zero and under 8,000 years");
 }
 
 function isDuration(value: unknown): true | string {

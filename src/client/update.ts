@@ -1,5 +1,5 @@
 import { sleep } from "../base/clock.js";
-import { doubtful, hasCode, RingletError, toRingletError } from "../base/errors.js";
+import { doubtful, hasCode, invalid, RingletError, toRingletError } from "../base/errors.js";
 import { KEEP_EXPIRY } from "../protocol/strong-items.js";
 import { type Key, positionIn } from "../ring/keys.js";
 import { dateOf, type Item, latestExpiry } from "./items.js";
@@ -59,8 +59,7 @@ async function updateAfter<V>(update: Update<V>): Promise<Item<V>> {
   const { session, name, key, change, options } = update;
   const { w: quorum, sloppy, merge } = options;
   const ttlMs = ttlMsOf(options.ttl);
-  if (!merge)
-    throw new RingletError("invalid", "On a quorum table, update needs a merge function for concurrent updates");
+  if (!merge) throw invalid("On a quorum table, update needs a merge function for concurrent updates");
   // Where only stand-ins answer, a read cannot say "absent". An update can go on, since it replaces only what it saw.
   let reading = await read(update);
   let revision = new Revision<V>(key, reading.contents);

@@ -1,6 +1,6 @@
 import { Buffer, isUtf8 } from "node:buffer";
 import { isUint8Array } from "node:util/types";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { type Content, NEVER, type ValueKind } from "../model/content.js";
 import { documentOf } from "../model/indexed-values.js";
@@ -12,8 +12,7 @@ import { stringify } from "./json/stringify.js";
 export function encodeValue(value: unknown, spellings?: Spellings): Content {
   if (isUint8Array(value)) return encodeBytes(value, "binary");
   if (typeof value !== "string") return encodeJson(value, spellings);
-  if (!value.isWellFormed())
-    throw new RingletError("invalid", "The text has a lone surrogate, which UTF-8 cannot hold");
+  if (!value.isWellFormed()) throw invalid("The text has a lone surrogate, which UTF-8 cannot hold");
   return sized("text", Buffer.from(value));
 }
 
@@ -26,7 +25,7 @@ export function encodeBytes(bytes: Uint8Array, kind: ValueKind): Content {
   // Copied, because a retry may send them after the caller has reused its buffer.
   const content = sized(kind, Buffer.from(bytes));
   if (kind !== "binary" && !isUtf8(bytes)) {
-    throw new RingletError("invalid", `The value is not UTF-8, so it cannot be ${kind}: store it as binary`);
+    throw invalid(`The value is not UTF-8, so it cannot be ${kind}: store it as binary`);
   }
   if (kind === "json") parseJson(content.bytes.toString());
   return content;
@@ -64,8 +63,7 @@ export function decodeStrictly(content: Content): unknown {
   const text = content.bytes.toString();
   const unfit = unfitNumberIn(text);
   if (unfit === undefined) return parseJson(text);
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     `The stored JSON has the number ${unfit.slice(0, 40)}, which JavaScript would change: read it with { raw: true }`,
   );
 }

@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import * as v from "valibot";
 import { NO_BYTES } from "../base/bytes.js";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
+import { parseInput } from "../base/parse.js";
 import { encodeValue } from "../client/values.js";
 import type { ValueKind } from "../model/content.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
@@ -42,7 +43,7 @@ export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "
 
 /** Throws if this is no batch at all. A bad request gives an error in its place, and spoils none of the others. */
 export function parseBatch({ source, value }: { source: string; value: unknown }): (BatchRequest | RingletError)[] {
-  if (!v.is(batchSchema, value)) throw new RingletError("invalid", BATCH_RULE);
+  if (!v.is(batchSchema, value)) throw invalid(BATCH_RULE);
   if (value.requests.length > MAX_BATCH_REQUESTS) {
     throw new RingletError("too-large", `The batch has ${value.requests.length} requests: the limit is 1,000`);
   }
@@ -74,10 +75,8 @@ export function shareIdempotencyKey(entries: readonly (BatchRequest | RingletErr
 }
 
 function parseRequest(parsed: unknown, source: string): BatchRequest {
-  const result = v.safeParse(targetSchema, parsed, { abortEarly: true });
-  if (!result.success) throw new RingletError("invalid", result.issues[0].message);
+  const { op, table, key: name, sort } = parseInput(targetSchema, parsed);
   const members = memberSources(source);
-  const { op, table, key: name, sort } = result.output;
   // From its text, since `JSON.parse` would round a long integer to the sort key of another item.
   const sortKey = typeof sort === "number" ? parseNumber(members.get("sort") as string, "sort") : sort;
   const key = sortKey === undefined ? name : ([name, sortKey] as const);
@@ -88,25 +87,25 @@ function parseRequest(parsed: unknown, source: string): BatchRequest {
     if (TARGET_MEMBERS.includes(member)) continue;
     if (!BATCH_OPTIONS[op].includes(member)) {
       const [shown, allowed] = [JSON.stringify(member.slice(0, 40)), [...TARGET_MEMBERS, ...BATCH_OPTIONS[op]]];
-      throw new RingletError("invalid", `Unknown option ${shown}: ${op} takes ${allowed.join(", ")}`);
+      throw invalid(`Unknown option ${shown}: ${op} takes ${allowed.join(", ")}`);
     }
     if (member !== "value") options[member] = request[member];
   }
   // `JSON.parse` would round a long fraction to a whole number.
-  if (!/^-?\d+$/.test(members.get("by") ?? "1")) throw new RingletError("invalid", "by must be a whole number");
+  if (!/^-?\d+$/.test(members.get("by") ?? "1")) throw invalid("by must be a whole number");
   if (op !== "put") return { op, table, key, options, bytes: NO_BYTES };
   const text = members.get("value");
-  if (text === undefined) throw new RingletError("invalid", "A put needs a value");
+  if (text === undefined) throw invalid("A put needs a value");
   if (options.kind === undefined) options.kind = typeof value === "string" ? "text" : "json";
   return { op, table, key, options, bytes: bytesOf(options.kind as ValueKind, value, text) };
 }
 
 function bytesOf(kind: ValueKind, value: unknown, source: string): Buffer {
   if (kind !== "text" && kind !== "binary") return Buffer.from(source);
-  if (typeof value !== "string") throw new RingletError("invalid", `A value of kind ${kind} must be a string`);
+  if (typeof value !== "string") throw invalid(`A value of kind ${kind} must be a string`);
   if (kind === "text") return encodeValue(value).bytes;
   const bytes = Buffer.from(value, "base64");
   // Node's decoder skips whatever is not base64.
   if (bytes.toString("base64") === value) return bytes;
-  throw new RingletError("invalid", "A value of kind binary must be base64, with its padding and no line breaks");
+  throw invalid("A value of kind binary must be base64, with its padding and no line breaks");
 }

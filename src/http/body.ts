@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { ServerResponse } from "node:http";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invalid, messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { formatSize } from "../base/units.js";
 import { kindOf } from "../client/sniff.js";
@@ -27,13 +27,13 @@ export async function readJson(
     if (length <= maxBytes) return;
     throw new RingletError("too-large", `The body is over the limit of ${formatSize(maxBytes)}: send less at a time`);
   });
-  if (!isUtf8(bytes)) throw new RingletError("invalid", "The body is not UTF-8, so it is not valid JSON");
+  if (!isUtf8(bytes)) throw invalid("The body is not UTF-8, so it is not valid JSON");
   checkCharset(response.req.headers["content-type"]?.toLowerCase() ?? "", bytes);
   const source = bytes.toString();
   try {
     return { source, value: source === "" ? undefined : JSON.parse(source) };
   } catch (error) {
-    throw new RingletError("invalid", `The body is not valid JSON: ${messageOf(error)}`);
+    throw invalid(`The body is not valid JSON: ${messageOf(error)}`);
   }
 }
 
@@ -42,7 +42,7 @@ export function expectNoBody(response: ServerResponse): Promise<unknown> | undef
   const { "content-length": declared = "0", "transfer-encoding": chunked } = response.req.headers;
   if (declared === "0" && chunked === undefined) return undefined;
   return readBody(response, (length) => {
-    if (length > 0) throw new RingletError("invalid", "This request takes no body: its options go in the URL");
+    if (length > 0) throw invalid("This request takes no body: its options go in the URL");
   });
 }
 
@@ -67,7 +67,7 @@ function readBody(response: ServerResponse, checkLength: (length: number) => voi
       }
     };
     request.on("data", onData).on("end", onEnd);
-    request.on("error", () => reject(new RingletError("invalid", "The connection closed before the body ended")));
+    request.on("error", () => reject(invalid("The connection closed before the body ended")));
   });
 }
 
@@ -75,8 +75,7 @@ function readBody(response: ServerResponse, checkLength: (length: number) => voi
 function checkCharset(contentType: string, bytes: Buffer): void {
   const charset = /;\s*charset\s*=\s*"?([^";\s]+)/.exec(contentType)?.[1];
   if (charset === undefined || charset === "utf-8" || readsAsUtf8(charset, bytes)) return;
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     `The body is in the charset ${JSON.stringify(charset.slice(0, 40))}: send it as UTF-8, or store it as application/octet-stream`,
   );
 }

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 
 export interface Conditions {
   after?: string;
@@ -16,7 +16,7 @@ export function conditionsOf(headers: IncomingHttpHeaders): Conditions {
   if (match !== undefined) conditions.ifVersion = versionIn(match, "If-Match");
   if (key !== undefined) conditions.idempotencyKey = unquoted(String(key));
   if (noneMatch === "*") conditions.ifAbsent = true;
-  else if (noneMatch !== undefined) throw new RingletError("invalid", "On a write, If-None-Match must be *");
+  else if (noneMatch !== undefined) throw invalid("On a write, If-None-Match must be *");
   return conditions;
 }
 
@@ -27,9 +27,9 @@ export function isCached({ "if-none-match": tags }: IncomingHttpHeaders, version
 
 function versionIn(text: string, header: string): string {
   const version = unquoted(text);
-  if (version === "*") throw new RingletError("invalid", `${header}: * is not supported: give the ETag of a read`);
+  if (version === "*") throw invalid(`${header}: * is not supported: give the ETag of a read`);
   if (version !== "") return version;
-  throw new RingletError("invalid", `The header ${header} is empty: give it the ETag of a read or a write of this key`);
+  throw invalid(`The header ${header} is empty: give it the ETag of a read or a write of this key`);
 }
 
 /** A proxy that compresses a response marks its ETag as weak. */

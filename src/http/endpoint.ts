@@ -56,3 +56,9 @@ export function ifTaken(
   const bodyChecked = takes.body ? undefined : expectNoBody(response);
   return bodyChecked ? bodyChecked.then(() => proceed(query)) : proceed(query);
 }
+
+export interface Route {
+  /** Captures a table's name, then a key or a field. */
+  readonly path: RegExp;
+  readonly methods: Readonly<Record<string, Endpoint>>;
+}

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 
 /** The headers that a route may declare. */
 export type HeaderName = "Ringlet-After" | "If-Match" | "If-None-Match" | "Idempotency-Key";
@@ -28,7 +28,7 @@ export function checkHeaders(request: IncomingMessage, taken: readonly HeaderNam
     if (isRead && FROM_CACHES.has(name) && headers[name] !== "*") continue;
     if (taken.some((candidate) => candidate.toLowerCase() === name)) continue;
     const takes = taken.length > 0 ? `only ${taken.join(", ")}` : "no conditions";
-    throw new RingletError("invalid", `This request cannot obey the header ${name.slice(0, 40)}: it takes ${takes}`);
+    throw invalid(`This request cannot obey the header ${name.slice(0, 40)}: it takes ${takes}`);
   }
   if (!isRead && rawHeaders.length > 2 * names) checkGivenOnce(request, [...taken, "Content-Type"]);
   checkCoding("Content-Encoding", headers["content-encoding"], "identity");
@@ -38,10 +38,10 @@ export function checkHeaders(request: IncomingMessage, taken: readonly HeaderNam
 /** Node joins the values of a repeated header into one that nobody sent, or keeps only the first. */
 function checkGivenOnce({ headersDistinct }: IncomingMessage, names: readonly string[]): void {
   const repeated = names.find((name) => (headersDistinct[name.toLowerCase()]?.length ?? 0) > 1);
-  if (repeated) throw new RingletError("invalid", `The header ${repeated} is repeated: give it once`);
+  if (repeated) throw invalid(`The header ${repeated} is repeated: give it once`);
 }
 
 function checkCoding(header: string, coding: string | undefined, plain: string): void {
   if (coding === undefined || coding.toLowerCase() === plain) return;
-  throw new RingletError("invalid", `A ${header} other than ${plain} is not taken: send the body uncompressed`);
+  throw invalid(`A ${header} other than ${plain} is not taken: send the body uncompressed`);
 }

@@ -1,5 +1,5 @@
 import type { ServerResponse } from "node:http";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import type { Reading, WriteResult } from "../client/session/quorum-operations.js";
 import type { Content, ValueKind } from "../model/content.js";
 import { readValue } from "./body.js";
@@ -53,8 +53,7 @@ export const incrementItem: Endpoint = endpoint(
   { query: ["increment", "sort", "ttl"], headers: ["Idempotency-Key"] },
   async ({ database, request, response, name, key, query }) => {
     const { increment: by, sort, ...parameters } = query;
-    if (by === undefined)
-      throw new RingletError("invalid", "POST to an item needs ?increment=N: to store a value, use PUT");
+    if (by === undefined) throw invalid("POST to an item needs ?increment=N: to store a value, use PUT");
     const options = { ...parameters, ...conditionsOf(request.headers) };
     const table = database.table(name);
     const item = await table.incrementItem(await table.parseKey(key, sort), by, options, (result) => result);

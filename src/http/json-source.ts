@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 
 /**
  * The text of each element of an array, or of each name and value of an object in turn. `json` must be valid.
@@ -38,7 +38,7 @@ export function memberSources(json: string): Map<string, string> {
   for (let at = 0; at < children.length; at += 2) {
     const name: string = JSON.parse(children[at] as string);
     if (members.has(name)) {
-      throw new RingletError("invalid", `The member ${JSON.stringify(name.slice(0, 40))} is repeated: give it once`);
+      throw invalid(`The member ${JSON.stringify(name.slice(0, 40))} is repeated: give it once`);
     }
     members.set(name, children[at + 1] as string);
   }

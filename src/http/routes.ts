@@ -1,11 +1,20 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
 import { getDashboard } from "./dashboard.js";
-import { type Endpoint, type Exchange, endpoint, ifTaken, type Local, NOTHING, type Takes } from "./endpoint.js";
+import {
+  type Endpoint,
+  type Exchange,
+  endpoint,
+  ifTaken,
+  type Local,
+  NOTHING,
+  type Route,
+  type Takes,
+} from "./endpoint.js";
 import { deleteIndex, putIndex } from "./indexes.js";
 import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
 import { getList } from "./lists.js";
@@ -13,12 +22,6 @@ import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
 import { decodePart } from "./target.js";
 import { getWhere } from "./where.js";
-
-interface Route {
-  /** Captures a table's name, then a key or a field. */
-  readonly path: RegExp;
-  readonly methods: Readonly<Record<string, Endpoint>>;
-}
 
 const MAX_TABLE_BODY_BYTES = 1024 * 1024;
 
@@ -74,7 +77,7 @@ export const ROUTES: readonly Route[] = [
   { path: /^\/v1\/hot$/, methods: { GET: json(({ database }) => database.hot()) } },
   {
     path: /^\/v1\/openapi\.json$/,
-    methods: { GET: json(async () => (await import("./openapi/description.js")).DESCRIPTION) },
+    methods: { GET: json(async () => (await import("./openapi/description.js")).describeApi(ROUTES)) },
   },
   { path: /^\/metrics$/, methods: { GET: getMetrics } },
   { path: /^\/$/, methods: { GET: getDashboard } },
@@ -124,11 +127,7 @@ export function route(
 function refuseMethod(response: ServerResponse, methods: readonly string[]): void {
   const allowed = methods.flatMap((method) => (method === "GET" ? ["GET", "HEAD"] : method)).join(", ");
   response.setHeader("Allow", allowed);
-  sendError(
-    response,
-    new RingletError("invalid", `This path does not take ${response.req.method}: use ${allowed}`),
-    405,
-  );
+  sendError(response, invalid(`This path does not take ${response.req.method}: use ${allowed}`), 405);
 }
 
 function json(answer: (exchange: Exchange) => Promise<unknown>, takes: Partial<Takes<never>> = {}): Endpoint {

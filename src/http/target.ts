@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 
 /** The client checks each value's range. Here a parameter only gets its type. */
 const PARAMETERS = {
@@ -29,8 +29,7 @@ export function parseQuery<Name extends ParameterName>(query: string, allowed: r
     const [name = "", ...rest] = pair.split("=").map((part) => decodePart(part, "query"));
     if (!allowed.includes(name as Name)) {
       const takes = allowed.length > 0 ? allowed.join(", ") : "none";
-      throw new RingletError(
-        "invalid",
+      throw invalid(
         `Unknown query parameter ${JSON.stringify(name.slice(0, 40))}: this request takes ${takes}. ` +
           'A "?" in a key is written %3F',
       );
@@ -38,7 +37,7 @@ export function parseQuery<Name extends ParameterName>(query: string, allowed: r
     const [earlier, value] = [parsed[name], PARAMETERS[name as Name](rest.join("="), name)];
     if (earlier === undefined) parsed[name] = value;
     else if (Array.isArray(earlier)) parsed[name] = earlier.concat(value);
-    else throw new RingletError("invalid", `The query parameter ${name} is repeated: give it once`);
+    else throw invalid(`The query parameter ${name} is repeated: give it once`);
   }
   return parsed as Query<Name>;
 }
@@ -50,16 +49,16 @@ export function decodePart(part: string, what: string): string {
     // Node reads unescaped bytes as Latin-1, which would turn a key sent as plain UTF-8 into another key.
     return decodeURIComponent(part.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16)}`));
   } catch {
-    throw new RingletError("invalid", `The ${what} is not percent-encoded UTF-8: a "%" of its own is written %25`);
+    throw invalid(`The ${what} is not percent-encoded UTF-8: a "%" of its own is written %25`);
   }
 }
 
 function wholeNumber(text: string, name: string): number {
   if (/^-?\d+$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text);
-  throw new RingletError("invalid", `The query parameter ${name} must be a whole number, below 2^53 in size`);
+  throw invalid(`The query parameter ${name} must be a whole number, below 2^53 in size`);
 }
 
 function trueOrFalse(text: string, name: string): boolean {
   if (text === "true" || text === "false") return text === "true";
-  throw new RingletError("invalid", `The query parameter ${name} must be true or false`);
+  throw invalid(`The query parameter ${name} must be true or false`);
 }

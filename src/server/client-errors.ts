@@ -1,13 +1,13 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import { refuseOnSocket } from "../http/replies.js";
 import { TLS_HANDSHAKE_RECORD } from "./tls-server.js";
 
 /** A request that has not arrived by then loses its connection, and with it its place. */
 export const ARRIVAL_LIMITS = { headersTimeout: 10_000, requestTimeout: 60_000, connectionsCheckingInterval: 2000 };
 
-const TOO_SLOW = new RingletError("invalid", "The request did not arrive in time: 10 s for its headers, 60 s in all");
+const TOO_SLOW = invalid("The request did not arrive in time: 10 s for its headers, 60 s in all");
 const TOO_LARGE = new RingletError(
   "too-large",
   "The URL and headers are over the limit of 16 KiB: a key has at most 1,024 bytes",
@@ -42,5 +42,5 @@ function unreadable({ code = "", message, reason = message, rawPacket }: ClientE
   if (code === "HPE_HEADER_OVERFLOW") return TOO_LARGE;
   const isTls = code === "HPE_INVALID_METHOD" && rawPacket?.[0] === TLS_HANDSHAKE_RECORD;
   const advice = isTls ? "This port does not speak TLS: use http://" : ADVICE[code];
-  return new RingletError("invalid", `The request is not valid HTTP (${reason})${advice ? `. ${advice}` : ""}`);
+  return invalid(`The request is not valid HTTP (${reason})${advice ? `. ${advice}` : ""}`);
 }

@@ -1,7 +1,8 @@
 import * as v from "valibot";
 import { DEFAULT_PORT, hostOf, parseAddress, parseAddresses } from "../base/address.js";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { type Log, silentLog } from "../base/log.js";
+import { parseInput } from "../base/parse.js";
 import { parseDuration, parseSize } from "../base/units.js";
 import { checkSecurity, type SecurityOptions } from "./security.js";
 
@@ -115,28 +116,22 @@ export type CheckedOptions = v.InferOutput<typeof peerSchema>;
 export type CheckedGatewayOptions = v.InferOutput<typeof gatewaySchema>;
 
 export function checkPeerOptions(options: PeerOptions): CheckedOptions {
-  const checked = parse(peerSchema, options);
+  const checked = parseInput(peerSchema, options);
   checkSecurity(checked);
   const { host, advertise, replace, join, tlsCa, tlsCert } = checked;
   if (["0.0.0.0", "::"].includes(advertise ? hostOf(advertise) : host)) {
-    throw new RingletError("invalid", "Others cannot dial an address of all zeros: give this peer's with --advertise");
+    throw invalid("Others cannot dial an address of all zeros: give this peer's with --advertise");
   }
-  if (tlsCa && !tlsCert) throw new RingletError("invalid", "A peer with --tls-ca needs --tls-cert and --tls-key too");
+  if (tlsCa && !tlsCert) throw invalid("A peer with --tls-ca needs --tls-cert and --tls-key too");
   if (replace !== undefined && join.length === 0) {
-    throw new RingletError("invalid", "replace needs join: name a live peer of the cluster");
+    throw invalid("replace needs join: name a live peer of the cluster");
   }
   return checked;
 }
 
 export function checkGatewayOptions(options: GatewayOptions): CheckedGatewayOptions {
-  const checked = parse(gatewaySchema, options);
+  const checked = parseInput(gatewaySchema, options);
   checkSecurity(checked);
-  if (checked.join.length === 0) throw new RingletError("invalid", GATEWAY_RULE);
+  if (checked.join.length === 0) throw invalid(GATEWAY_RULE);
   return checked;
-}
-
-function parse<Checked>(schema: v.GenericSchema<unknown, Checked>, options: unknown): Checked {
-  const result = v.safeParse(schema, options, { abortEarly: true });
-  if (result.success) return result.output;
-  throw new RingletError("invalid", result.issues[0].message);
 }

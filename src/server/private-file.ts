@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 
 /** A path that is really a secret or a key, given in the wrong place, must not be repeated in a message. */
 const MAY_BE_SECRET = /[\w+=-]{32}|\n|^[\w+/=]{32,}$/;
@@ -13,9 +13,6 @@ export function readPrivateFile(path: string, what: string): string {
   } catch (error) {
     const named = MAY_BE_SECRET.test(path) ? what : `${what} ${path}`;
     const { code } = error as NodeJS.ErrnoException;
-    throw new RingletError(
-      "invalid",
-      `Cannot read ${named} (${code}): give the path of a file that this user may read`,
-    );
+    throw invalid(`Cannot read ${named} (${code}): give the path of a file that this user may read`);
   }
 }

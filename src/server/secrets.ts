@@ -1,5 +1,5 @@
 import { hash, randomBytes, timingSafeEqual } from "node:crypto";
-import { RingletError } from "../base/errors.js";
+import { invalid, type RingletError } from "../base/errors.js";
 import { ROLES, type Role } from "../transport/roles.js";
 
 const MIN_SECRET_CHARACTERS = 32;
@@ -22,8 +22,7 @@ export class Secrets {
     for (const [index, untrimmed] of text.split(/\r\n?|\n/).entries()) {
       // Trimming takes a byte-order mark too.
       const line = untrimmed.replace(/(^|\s)#.*/, "").trim();
-      if (line !== "")
-        this.add(line, (fault) => new RingletError("invalid", `Line ${index + 1} of the secret file ${fault}`));
+      if (line !== "") this.add(line, (fault) => invalid(`Line ${index + 1} of the secret file ${fault}`));
     }
   }
 

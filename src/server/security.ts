@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { createSecureContext } from "node:tls";
 import { hostOf, isLoopback } from "../base/address.js";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invalid, messageOf } from "../base/errors.js";
 import type { Role } from "../transport/roles.js";
 import type { Credentials } from "../transport/websocket.js";
 import { readPrivateFile } from "./private-file.js";
@@ -41,9 +41,9 @@ export function exposedHost({ host, advertise }: Exposure): string | undefined {
 
 export function checkSecurity(options: Exposure): void {
   const { secretFile, tlsCert, tlsKey, tlsCa, insecureNoTls } = options;
-  if (!tlsCert !== !tlsKey) throw new RingletError("invalid", "--tls-cert and --tls-key go together: give both");
+  if (!tlsCert !== !tlsKey) throw invalid("--tls-cert and --tls-key go together: give both");
   if (insecureNoTls && (tlsCert ?? tlsCa)) {
-    throw new RingletError("invalid", "--insecure-no-tls contradicts the --tls options: give one or the other");
+    throw invalid("--insecure-no-tls contradicts the --tls options: give one or the other");
   }
   const exposed = exposedHost(options);
   if (exposed === undefined) return;
@@ -52,8 +52,7 @@ export function checkSecurity(options: Exposure): void {
     tlsCert || insecureNoTls ? [] : "--tls-cert, --tls-key and --tls-ca (or, on a private network, --insecure-no-tls)",
   ].flat();
   if (missing.length === 0) return;
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     `${JSON.stringify(exposed)} is beyond loopback, where others could read and change all data. ` +
       `That needs ${missing.join(", and ")}`,
   );
@@ -64,8 +63,7 @@ export function loadSecurity(options: SecurityOptions, roles: readonly Role[], h
   const { secretFile, tlsCert, tlsKey, tlsCa, insecureNoTls } = options;
   const secrets = secretFile ? new Secrets(readPrivateFile(secretFile, "the secret file")) : undefined;
   const lacking = secrets && roles.find((role) => secrets.tokenFor(role) === undefined);
-  if (lacking)
-    throw new RingletError("invalid", `The secret file has no line for ${lacking}: "ringlet secrets" makes one`);
+  if (lacking) throw invalid(`The secret file has no line for ${lacking}: "ringlet secrets" makes one`);
   const certificate = tlsCert && tlsKey ? loadCertificate(tlsCert, tlsKey, host) : undefined;
   const ca = tlsCa && readAuthority(tlsCa);
   const tls = certificate || ca ? { ca } : insecureNoTls ? false : undefined;
@@ -85,14 +83,13 @@ function loadCertificate(certPath: string, keyPath: string, host: string | undef
     if (pair.key === "") throw new Error("it is empty");
     createSecureContext(pair);
   } catch (error) {
-    throw new RingletError("invalid", `--tls-key is not the unencrypted PEM key of --tls-cert (${messageOf(error)})`);
+    throw invalid(`--tls-key is not the unencrypted PEM key of --tls-cert (${messageOf(error)})`);
   }
   if (Date.parse(parsed.validTo) < Date.now()) {
-    throw new RingletError("invalid", `The certificate expired on ${parsed.validTo}: renew it`);
+    throw invalid(`The certificate expired on ${parsed.validTo}: renew it`);
   }
   if (host && !(isIP(host) ? parsed.checkIP(host) : parsed.checkHost(host))) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `The certificate is for ${parsed.subjectAltName ?? parsed.subject}, so others would refuse this peer at ${host}: ` +
         "add that to its subjectAltName, or --advertise a name that it has",
     );
@@ -104,6 +101,6 @@ function parseCertificate(pem: string, flag: string): X509Certificate {
   try {
     return new X509Certificate(pem);
   } catch {
-    throw new RingletError("invalid", `${flag} does not hold a PEM certificate`);
+    throw invalid(`${flag} does not hold a PEM certificate`);
   }
 }

@@ -1,6 +1,6 @@
 import { hostOf } from "../base/address.js";
 import { type Clock, systemClock } from "../base/clock.js";
-import { type RingletError, toRingletError } from "../base/errors.js";
+import { type ErrorCode, type RingletError, toRingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { connectOver } from "../client/connect.js";
 import type { Database } from "../client/database.js";
@@ -113,3 +113,8 @@ async function openPeer(
     throw error;
   }
 }
+
+/** What `ringlet start` tells the process that forked it. */
+export type PeerNews =
+  | { readonly type: "serving"; readonly id: string; readonly address: string }
+  | { readonly type: "ended"; readonly code: ErrorCode; readonly message: string };

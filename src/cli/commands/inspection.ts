@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { formatSize, parseDuration } from "../../base/units.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
 import type { Status } from "../../protocol/status.js";
@@ -34,7 +34,7 @@ export function addInspectionCommands(program: Command): void {
 async function status(flags: StatusFlags): Promise<void> {
   const timeoutMs = parseDuration(flags.timeout, "--timeout");
   if ((flags.wait === "stoppable") !== (flags.member !== undefined)) {
-    throw new RingletError("invalid", "--wait stoppable and --member go together: name the peer that is to be stopped");
+    throw invalid("--wait stoppable and --member go together: name the peer that is to be stopped");
   }
   const seen = flags.wait
     ? await (await import("../waiting.js")).waitUntil(flags.wait, timeoutMs, flags)

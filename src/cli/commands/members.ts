@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { RingletError } from "../../base/errors.js";
+import { invalid, RingletError } from "../../base/errors.js";
 import type { Recovery } from "../../protocol/rebalance-reports.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
@@ -40,7 +40,7 @@ function remove(peer: string, flags: MemberFlags): Promise<void> {
     // One that has only just died still counts as alive, but it reports no items.
     if ((await db.status()).members.some(({ id, items }) => id === member.id && items !== undefined)) {
       const way = `"ringlet leave ${member.address}" lets it hand its data over first`;
-      throw new RingletError("invalid", `${named(member)} is alive, and only a dead peer can be removed: ${way}`);
+      throw invalid(`${named(member)} is alive, and only a dead peer can be removed: ${way}`);
     }
     await confirm(
       flags,
@@ -55,8 +55,7 @@ function remove(peer: string, flags: MemberFlags): Promise<void> {
 function recover(flags: MemberFlags): Promise<void> {
   return withCluster(flags, async (db) => {
     const preview = await db.cluster.previewRecovery();
-    if (preview.lost.length === 0)
-      throw new RingletError("invalid", "No member is dead, so there is nothing to recover");
+    if (preview.lost.length === 0) throw invalid("No member is dead, so there is nothing to recover");
     await confirm(flags, ...consequences(preview));
     await db.cluster.recover(preview);
     await follow(db, flags);

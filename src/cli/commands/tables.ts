@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { formatSize } from "../../base/units.js";
 import type { TableInfo } from "../../client/descriptions.js";
 import { latestMap } from "../../client/staging.js";
@@ -62,10 +62,7 @@ async function create(name: string, flags: TableFlags): Promise<void> {
 async function alter(name: string, flags: TableFlags): Promise<void> {
   const request = requestOf(flags);
   if (Object.keys(request).length === 0) {
-    throw new RingletError(
-      "invalid",
-      "Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy or --split-size",
-    );
+    throw invalid("Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy or --split-size");
   }
   show(await withCluster(flags, (db) => db.alterTable(name, request)), flags);
 }

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DEFAULT_PORT } from "../../base/address.js";
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { FORMAT_FILE } from "../../storage/data-directory.js";
 
 const DEFAULT_PEERS = 3;
@@ -35,7 +35,7 @@ export function planLayout(folder: string, peers: number | undefined, port: numb
   const savedPort = names.includes(PORT_FILE) ? Number(readFileSync(join(folder, PORT_FILE), "utf8")) : 0;
   const firstPort = port ?? (savedPort || DEFAULT_PORT);
   if (firstPort + last - 1 > 65_535) {
-    throw new RingletError("invalid", `${last} ports from ${firstPort} would pass 65535: choose a lower --port`);
+    throw invalid(`${last} ports from ${firstPort} would pass 65535: choose a lower --port`);
   }
   const seats = numbers.map((number): Seat => {
     const [name, port] = [`peer-${number}`, firstPort + number - 1];
@@ -48,7 +48,7 @@ function namesIn(folder: string): string[] {
   const names = usingFolder(folder, () => (existsSync(folder) ? readdirSync(folder) : []));
   // A new, empty cluster would be founded inside it, and the peer's data would seem to be lost.
   if (names.includes(FORMAT_FILE) && !names.includes(PORT_FILE)) {
-    throw new RingletError("invalid", `${folder} is one peer's data directory: run it with "ringlet start --dir"`);
+    throw invalid(`${folder} is one peer's data directory: run it with "ringlet start --dir"`);
   }
   return names;
 }
@@ -62,7 +62,7 @@ function usingFolder<T>(folder: string, use: () => T): T {
     return use();
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
-    throw new RingletError("invalid", `Cannot use ${folder} as the cluster's folder (${code}): choose another --dir`);
+    throw invalid(`Cannot use ${folder} as the cluster's folder (${code}): choose another --dir`);
   }
 }
 

@@ -1,8 +1,8 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { RingletError } from "../../base/errors.js";
+import type { PeerNews } from "../../server/start-peer.js";
 import { shellPath } from "../invocation.js";
-import type { PeerNews } from "../start.js";
 import type { Seat } from "./cluster-folder.js";
 
 /** After this a peer is killed, which loses nothing that it acknowledged. */

@@ -1,5 +1,5 @@
 // JSON's numbers have any size and precision, and JavaScript's do not.
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 
 const LITERAL = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 
@@ -7,7 +7,7 @@ const LITERAL = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 export class JsonNumber {
   constructor(readonly text: string) {
     if (typeof text !== "string" || !LITERAL.test(text)) {
-      throw new RingletError("invalid", 'A JsonNumber takes the text of a number, such as "1234567890123456789"');
+      throw invalid('A JsonNumber takes the text of a number, such as "1234567890123456789"');
     }
     Object.freeze(this);
   }
@@ -22,7 +22,7 @@ export class JsonNumber {
 
   /** Throws, since arithmetic would round it. */
   valueOf(): never {
-    throw new RingletError("invalid", `JavaScript cannot hold the number ${this.text.slice(0, 40)}: use its text`);
+    throw invalid(`JavaScript cannot hold the number ${this.text.slice(0, 40)}: use its text`);
   }
 }
 
@@ -64,8 +64,7 @@ export class Spellings {
       const rounded = literals.find(mayBeRounded);
       const isMatched = literals.length === indexes.length;
       if (!isMatched && literals.some((literal) => rounded !== undefined && literal !== rounded)) {
-        throw new RingletError(
-          "invalid",
+        throw invalid(
           `JavaScript cannot tell ${rounded?.slice(0, 40)} from a number beside it: read the item with { raw: true }`,
         );
       }

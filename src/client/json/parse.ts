@@ -1,4 +1,4 @@
-import { messageOf, RingletError } from "../../base/errors.js";
+import { invalid, messageOf } from "../../base/errors.js";
 import { isUnfit, JsonNumber, literalOf, type Spellings } from "./numbers.js";
 
 const MAY_NOT_FIT = /\d{16}|[eE][+-]?\d{3}/;
@@ -8,7 +8,7 @@ export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new RingletError("invalid", `The value is not valid JSON: ${messageOf(error)}`);
+    throw invalid(`The value is not valid JSON: ${messageOf(error)}`);
   }
 }
 

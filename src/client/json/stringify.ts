@@ -1,4 +1,4 @@
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { checkValueBytes } from "../../base/limits.js";
 import { isOrdinary, JsonNumber, literalOf, type Spellings } from "./numbers.js";
 
@@ -42,7 +42,7 @@ function stringifyExactly(root: unknown, spellings: Spellings | undefined): stri
   const refuse = (what: string): never => {
     const path = stack.slice(0, 20).map(({ keys, written }) => keys?.[written - 1] ?? written - 1);
     const where = path.length > 0 ? `The value at ${path.join(".")}` : "The value";
-    throw new RingletError("invalid", `${where} is ${what}, which would not read back the same from JSON`);
+    throw invalid(`${where} is ${what}, which would not read back the same from JSON`);
   };
   const write = (value: unknown, field: string): void => {
     if (value === null || typeof value === "string" || typeof value === "boolean") parts.push(JSON.stringify(value));

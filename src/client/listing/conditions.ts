@@ -1,4 +1,4 @@
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { ABOVE_ELEMENTS, type Condition, elementBytes, isOfType } from "../../model/indexed-values.js";
 import { MAX_CONDITIONS } from "../../protocol/listings.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
@@ -40,13 +40,12 @@ export function copyWhere(where: Where): Where {
 }
 
 export function conditionsOf(table: Table, where: Where): Condition[] {
-  if (typeof where !== "object" || where === null)
-    throw new RingletError("invalid", "find takes an object of conditions");
+  if (typeof where !== "object" || where === null) throw invalid("find takes an object of conditions");
   const comparisons = Array.isArray(where)
     ? where.map((text) => parseComparison(table, text))
     : Object.entries(where).flatMap(([field, wanted]) => comparisonsOf(indexOn(table, field), wanted));
   if (comparisons.length === 0 || comparisons.length > MAX_CONDITIONS) {
-    throw new RingletError("invalid", `find takes 1 to ${MAX_CONDITIONS} conditions: to list everything, use scan`);
+    throw invalid(`find takes 1 to ${MAX_CONDITIONS} conditions: to list everything, use scan`);
   }
   const equalities: Condition[] = [];
   const bounded = new Map<Index, Condition>();
@@ -62,10 +61,7 @@ export function conditionsOf(table: Table, where: Where): Condition[] {
 function parseComparison(table: Table, text: unknown): Comparison {
   const [, field, sign, term] = /^([^=<>]+)(<=|>=|=|<|>)(.*)$/s.exec(String(text)) ?? [];
   if (field === undefined || term === undefined) {
-    throw new RingletError(
-      "invalid",
-      `${JSON.stringify(text)} is not a condition: write one like colour=red or price<900`,
-    );
+    throw invalid(`${JSON.stringify(text)} is not a condition: write one like colour=red or price<900`);
   }
   const index = indexOn(table, field);
   const operator = OPERATORS[sign as keyof typeof OPERATORS];
@@ -76,22 +72,16 @@ function comparisonsOf(index: Index, wanted: unknown): Comparison[] {
   const isBounds = typeof wanted === "object" && wanted !== null && !Array.isArray(wanted);
   const pairs: [string, unknown][] = isBounds ? Object.entries(wanted) : [wanted].flat().map((term) => ["eq", term]);
   // Dropping an empty condition would return items that the caller meant to rule out.
-  if (pairs.length === 0) throw new RingletError("invalid", `The condition on ${index.field} is empty`);
+  if (pairs.length === 0) throw invalid(`The condition on ${index.field} is empty`);
   return pairs.map(([operator, term]) => ({ index, operator, term }));
 }
 
 function narrowed(condition: Condition, { index, operator, term }: Comparison): Condition {
   if (!Object.values<string>(OPERATORS).includes(operator)) {
-    throw new RingletError(
-      "invalid",
-      `Unknown bound ${JSON.stringify(operator)} on ${index.field}: use gt, gte, lt or lte`,
-    );
+    throw invalid(`Unknown bound ${JSON.stringify(operator)} on ${index.field}: use gt, gte, lt or lte`);
   }
   if (!isOfType(term, index.type)) {
-    throw new RingletError(
-      "invalid",
-      `The index on ${index.field} holds ${index.type}s, so compare it with a ${index.type}`,
-    );
+    throw invalid(`The index on ${index.field} holds ${index.type}s, so compare it with a ${index.type}`);
   }
   const at = elementBytes(term);
   const from = operator === "gt" ? successor(at) : operator === "gte" || operator === "eq" ? at : condition.from;

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 
 const FORMAT = "\x01";
 const CHECK_BYTES = 8;
@@ -16,8 +16,5 @@ export function encodeCursor(place: string, identity: string): string {
 export function decodeCursor(cursor: string, identity: string): string {
   const place = Buffer.from(cursor.slice(0, MAX_CURSOR_LENGTH), "base64url").toString("latin1", 1 + CHECK_BYTES);
   if (encodeCursor(place, identity) === cursor) return place;
-  throw new RingletError(
-    "invalid",
-    "That cursor is damaged or belongs to another query: repeat the query that gave it",
-  );
+  throw invalid("That cursor is damaged or belongs to another query: repeat the query that gave it");
 }

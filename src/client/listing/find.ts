@@ -1,5 +1,5 @@
 // `find`: choosing the index to walk, and turning its candidates into batches.
-import { RingletError } from "../../base/errors.js";
+import { invalid, RingletError } from "../../base/errors.js";
 import { type Condition, isEquality } from "../../model/indexed-values.js";
 import { MAX_SEARCH_ENTRIES } from "../../protocol/listings.js";
 import type { Index, Table } from "../../ring/cluster-map.js";
@@ -113,8 +113,7 @@ function chooseGlobalDriver({ table, conditions, within }: Omit<Query, "tally">)
   if (hasLocal && (within || equality < 0)) return undefined;
   const driver = equality >= 0 ? equality : conditions.findIndex((condition) => kindOf(condition) === "ordered");
   if (driver >= 0) return driver;
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     `The global index on ${conditions[0]?.field} is hashed, so it answers equality alone: for ranges, make it ordered`,
   );
 }
@@ -124,5 +123,5 @@ function isGlobal({ table, conditions }: Query, driver: number): boolean {
   const condition = conditions[driver];
   const kind = condition && indexOn(table, condition.field).global;
   if (condition && (kind !== "hashed" || isEquality(condition))) return kind !== undefined;
-  throw new RingletError("invalid", "That cursor's index has changed: repeat the query without it");
+  throw invalid("That cursor's index has changed: repeat the query without it");
 }

@@ -1,6 +1,6 @@
 // Reading spans of a table in order, a page of one range at a time.
 import { nextTurn } from "../../base/clock.js";
-import { RingletError } from "../../base/errors.js";
+import { invalid, RingletError } from "../../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../../base/limits.js";
 import { type PageReply, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
@@ -100,7 +100,7 @@ async function* merged(streams: AsyncGenerator<Batch>[], reverse: boolean): Asyn
 }
 
 export function indexDropped(field: string): RingletError {
-  return new RingletError("invalid", `The index on ${field} was dropped`);
+  return invalid(`The index on ${field} was dropped`);
 }
 
 export function dropped({ name, indexOf }: Table): RingletError {

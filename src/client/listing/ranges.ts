@@ -1,5 +1,5 @@
 // `query` and `scan`: listings of what lies between two bounds.
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { checkKeyBytes } from "../../base/limits.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { ABOVE_SORT_KEYS, keyAt, type SortKey, sortBytes, startsOfKey } from "../../ring/keys.js";
@@ -32,16 +32,10 @@ export type ScanOptions = BoundOptions<string>;
 
 export function querySource(session: Session, table: Table, key: string, options: QueryOptions): Source {
   if (!table.options.sort) {
-    throw new RingletError(
-      "invalid",
-      `query needs a table with a sort key, and ${table.name} has none: use get or scan`,
-    );
+    throw invalid(`query needs a table with a sort key, and ${table.name} has none: use get or scan`);
   }
   if (options.prefix !== undefined && table.options.sort === "number") {
-    throw new RingletError(
-      "invalid",
-      `The sort key of ${table.name} is a number, which has no prefix: use from and to`,
-    );
+    throw invalid(`The sort key of ${table.name} is a number, which has no prefix: use from and to`);
   }
   const places = placesOf(options, (sort) => sortBytes(table, sort));
   return sourceOf({ session, table, prefixes: startsOfKey(table, key), places }, options, "");

@@ -1,5 +1,5 @@
 // Listings for ways in where everything is text: a command line, or a URL.
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import type { SortKey } from "../../ring/keys.js";
 import type { Table } from "../table.js";
 import type { Listing } from "./listing.js";
@@ -17,7 +17,7 @@ export async function listingOf(table: Table, { key, where, ...options }: Textua
     const { from, to, prefix, reverse, ...rest } = options;
     if ((from ?? to ?? prefix) === undefined && !reverse)
       return table.find(where, key === undefined ? rest : { ...rest, key });
-    throw new RingletError("invalid", "from, to, prefix and reverse do not go with where: write a bound as price<900");
+    throw invalid("from, to, prefix and reverse do not go with where: write a bound as price<900");
   }
   if (key === undefined) return table.scan(options);
   const bound = async (text: string | undefined): Promise<SortKey | undefined> =>

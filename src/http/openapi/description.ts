@@ -1,7 +1,6 @@
 import { RELEASE } from "../../base/release.js";
-import { NOTHING } from "../endpoint.js";
+import { NOTHING, type Route } from "../endpoint.js";
 import { JSON_TYPE } from "../replies.js";
-import { ROUTES } from "../routes.js";
 import { inHeader, inPath, inQuery } from "./parameters.js";
 import { INTEGER, listOf, object, ref, SCHEMAS, type Schema, TEXT, TIME } from "./schemas.js";
 
@@ -107,9 +106,9 @@ const MONITORING = {
 };
 
 /** Adds to each operation the parameters that its route declares. */
-function withParameters(template: string, operations: Schema): Schema {
+function withParameters(routes: readonly Route[], template: string, operations: Schema): Schema {
   const example = template.replace(/\{\w+\}/g, "x");
-  const { methods } = ROUTES.find(({ path }) => path.test(example)) ?? {};
+  const { methods } = routes.find(({ path }) => path.test(example)) ?? {};
   const described = Object.entries(operations).map(([method, operation]) => {
     const { query, headers } = methods?.[method.toUpperCase()] ?? NOTHING;
     return [method, { ...(operation as Schema), parameters: [...inQuery(...query), ...inHeader(...headers)] }];
@@ -117,27 +116,26 @@ function withParameters(template: string, operations: Schema): Schema {
   return { parameters: inPath(template), ...Object.fromEntries(described) };
 }
 
-export const DESCRIPTION: Schema = {
-  openapi: "3.1.0",
-  info: {
-    title: "Ringlet",
-    version: RELEASE,
-    description: "Any peer takes any request. HEAD works wherever GET does. Only a cluster with secrets needs a token.",
-    license: { name: "MIT", identifier: "MIT" },
-  },
-  security: [{ bearer: [] }, { basic: [] }, {}],
-  paths: Object.fromEntries(
-    Object.entries({ ...ITEMS, ...TABLES, ...MONITORING }).map(([path, operations]) => [
-      path,
-      withParameters(path, operations),
-    ]),
-  ),
-  components: {
-    schemas: SCHEMAS,
-    responses: { Failure: FAILURE },
-    securitySchemes: {
-      bearer: { type: "http", scheme: "bearer" },
-      basic: { type: "http", scheme: "basic", description: "For browsers: any name, and a token as the password" },
+export function describeApi(routes: readonly Route[]): Schema {
+  const paths = Object.entries({ ...ITEMS, ...TABLES, ...MONITORING });
+  return {
+    openapi: "3.1.0",
+    info: {
+      title: "Ringlet",
+      version: RELEASE,
+      description:
+        "Any peer takes any request. HEAD works wherever GET does. Only a cluster with secrets needs a token.",
+      license: { name: "MIT", identifier: "MIT" },
     },
-  },
-};
+    security: [{ bearer: [] }, { basic: [] }, {}],
+    paths: Object.fromEntries(paths.map(([path, operations]) => [path, withParameters(routes, path, operations)])),
+    components: {
+      schemas: SCHEMAS,
+      responses: { Failure: FAILURE },
+      securitySchemes: {
+        bearer: { type: "http", scheme: "bearer" },
+        basic: { type: "http", scheme: "basic", description: "For browsers: any name, and a token as the password" },
+      },
+    },
+  };
+}

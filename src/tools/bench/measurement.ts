@@ -65,9 +65,3 @@ export function describeFailures({ failures }: Measurement): string[] {
     ({ count, firstMessage }) => `${count.toLocaleString("en-US")} failed like this: ${firstMessage}`,
   );
 }
-
-/** For a benchmark whose figures mean nothing if a request failed. */
-export function flawless<Result extends Measurement>(measurement: Result): Result {
-  if (measurement.errors > 0) throw new Error(describeFailures(measurement).join("\n"));
-  return measurement;
-}

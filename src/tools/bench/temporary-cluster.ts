@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { sleep, systemClock } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
-import type { PeerNews } from "../../cli/start.js";
 import { connect } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
+import type { PeerNews } from "../../server/start-peer.js";
 import { Scratch } from "../testing/scratch.js";
 
 const BIN = fileURLToPath(new URL("../../../bin/ringlet.js", import.meta.url));

@@ -1,5 +1,5 @@
 // The keys to compare on: a user's file, or made-up ones.
-import { RingletError } from "../../base/errors.js";
+import { invalid, RingletError } from "../../base/errors.js";
 import { checkKeyBytes } from "../../base/limits.js";
 import { atLine, type Bytes, type Line, linesOf } from "../transfer/text.js";
 import { rowsOfTable, splitter, unquoted, type Written } from "./keys-table.js";
@@ -58,7 +58,7 @@ export async function readKeys(input: Bytes, { counts = true } = {}): Promise<Ke
     if (written.count !== undefined) countedLines++;
     requests.set(key, (requests.get(key) ?? 0) + countOf(written));
   }
-  if (requests.size === 0) throw new RingletError("invalid", "There are no keys: give one a line");
+  if (requests.size === 0) throw invalid("There are no keys: give one a line");
   return { requests, countedLines };
 }
 

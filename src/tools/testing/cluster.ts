@@ -1,5 +1,5 @@
 import { sleep, systemClock } from "../../base/clock.js";
-import { messageOf, RingletError } from "../../base/errors.js";
+import { invalid, messageOf, RingletError } from "../../base/errors.js";
 import { systemRandom } from "../../base/random.js";
 import { parseDuration } from "../../base/units.js";
 import { type ConnectOptions, connectOver } from "../../client/connect.js";
@@ -56,7 +56,7 @@ export class TestCluster {
   constructor({ peers = 3, hintLimit, ...unknown }: ClusterOptions) {
     refuseUnknown(unknown, "peers, hintLimit");
     if (!Number.isInteger(peers) || peers < 1 || peers > MAX_TEST_PEERS) {
-      throw new RingletError("invalid", `peers must be a whole number from 1 to ${MAX_TEST_PEERS}`);
+      throw invalid(`peers must be a whole number from 1 to ${MAX_TEST_PEERS}`);
     }
     this.size = peers;
     this.everyPeer = { hintLimit };
@@ -105,7 +105,7 @@ export class TestCluster {
   async addPeer(options: TestPeerOptions = {}): Promise<TestPeer> {
     const index = this.machines.length;
     const join = this.machines.filter(({ id, state }) => id && state !== "down").map(({ address }) => address);
-    if (index > 0 && join.length === 0) throw new RingletError("invalid", "Every peer is down: restart one first");
+    if (index > 0 && join.length === 0) throw invalid("Every peer is down: restart one first");
     const proxy = new PeerProxy(index, this.conditions);
     const onCrash = (lastWords: string): void => {
       if (!this.closing) this.crashes.push(`Peer ${index}: ${lastWords}`);
@@ -162,7 +162,7 @@ export class TestCluster {
       ? [otherSide].flat().map((peer) => this.machine(peer))
       : this.machines.filter((machine) => !senders.includes(machine));
     if (senders.length === 0 || others.length === 0 || others.some((machine) => senders.includes(machine))) {
-      throw new RingletError("invalid", "A partition needs two sides with no peer in common, such as [0], [1, 2]");
+      throw invalid("A partition needs two sides with no peer in common, such as [0], [1, 2]");
     }
     for (const from of senders) {
       for (const to of others) {
@@ -242,11 +242,11 @@ export class TestCluster {
     const machine = this.machines.find(({ index, address }) => wanted === index || wanted === address);
     if (machine) return machine;
     const known = `an index from 0 to ${this.machines.length - 1}, or an address`;
-    throw new RingletError("invalid", `This cluster has no peer ${JSON.stringify(wanted)}: give ${known}`);
+    throw invalid(`This cluster has no peer ${JSON.stringify(wanted)}: give ${known}`);
   }
 }
 
 function refuseUnknown(options: object, known: string): void {
   const [name] = Object.keys(options);
-  if (name !== undefined) throw new RingletError("invalid", `Unknown option ${JSON.stringify(name)}: use ${known}`);
+  if (name !== undefined) throw invalid(`Unknown option ${JSON.stringify(name)}: use ${known}`);
 }

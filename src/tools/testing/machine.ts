@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import type { PeerOptions } from "../../server/peer-options.js";
 import { PeerProcess } from "./peer-process.js";
 import type { PeerProxy } from "./proxy.js";
@@ -99,6 +99,6 @@ export class Machine implements TestPeer {
 
   running(): PeerProcess {
     if (this.process) return this.process;
-    throw new RingletError("invalid", `Peer ${this.index} is down: restart it first`);
+    throw invalid(`Peer ${this.index} is down: restart it first`);
   }
 }

@@ -2,7 +2,7 @@
 // the SHA-256 of every line before it.
 import { createHash } from "node:crypto";
 import * as v from "valibot";
-import { RingletError } from "../../base/errors.js";
+import { invalid, type RingletError } from "../../base/errors.js";
 import { type IndexRequest, parseIndexRequest } from "../../ring/index-edits.js";
 import { checkTableName, parseTableRequest, type TableRequest } from "../../ring/table-request.js";
 import { entryOfLine, parseJson } from "./json-lines.js";
@@ -83,15 +83,11 @@ export async function* readBackup(input: Bytes): AsyncGenerator<Section> {
 
 function checkHeader(text: string): void {
   const header = v.safeParse(v.pipe(v.string(), v.parseJson(), headerSchema), text);
-  if (!header.success)
-    throw new RingletError("invalid", 'This is not a Ringlet backup. For an export, use "ringlet import"');
+  if (!header.success) throw invalid('This is not a Ringlet backup. For an export, use "ringlet import"');
   if (header.output.format === BACKUP_FORMAT) return;
-  throw new RingletError(
-    "invalid",
-    `This backup has format ${header.output.format}, from a newer Ringlet: upgrade to restore it`,
-  );
+  throw invalid(`This backup has format ${header.output.format}, from a newer Ringlet: upgrade to restore it`);
 }
 
 function damaged(cause: string): RingletError {
-  return new RingletError("invalid", `The backup was cut short or altered. ${cause}`);
+  return invalid(`The backup was cut short or altered. ${cause}`);
 }

@@ -1,5 +1,5 @@
 // What one cell of a CSV file stands for.
-import { RingletError } from "../../base/errors.js";
+import { invalid, type RingletError } from "../../base/errors.js";
 import { parseNumber } from "../../ring/keys.js";
 import { type CsvOptions, type Notes, noteOnce } from "./csv-options.js";
 import type { Dialect, Row } from "./csv-rows.js";
@@ -37,7 +37,7 @@ export class CellReader {
     if (isExact(text, number)) return number;
     const shown = `${written.slice(0, 40)} in ${column}`;
     if (number === 0 || Math.abs(number) > Number.MAX_SAFE_INTEGER) {
-      throw new RingletError("invalid", `${shown} would become ${number}: import that column as text`);
+      throw invalid(`${shown} would become ${number}: import that column as text`);
     }
     noteOnce(this.notes, `rounded ${column}`, line, `${shown} was rounded to ${number}. As text it keeps every digit`);
     return number;
@@ -48,16 +48,14 @@ export class CellReader {
     const { decimal } = this.options;
     const isEither = decimal === undefined && this.dialect.delimiter === ";";
     if (isEither && /^-?[1-9]\d{0,2}[.,]\d{3}$/.test(text)) {
-      throw new RingletError(
-        "invalid",
+      throw invalid(
         `${text} in ${column} could be thousands or a fraction: save it with no thousands separator, ` +
           `or for a fraction add --decimal ${text.includes(",") ? "comma" : "point"}`,
       );
     }
     if (isEither || (decimal === "comma" && !text.includes("."))) return text.replace(",", ".");
     if (!text.includes(decimal === "comma" ? "." : ",")) return text;
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `${text.slice(0, 40)} in ${column} must be a number with no thousands separator` +
         (decimal === undefined ? ". If the comma begins a fraction, add --decimal comma" : ""),
     );
@@ -72,8 +70,7 @@ export class CellReader {
 }
 
 function copyText(): RingletError {
-  return new RingletError(
-    "invalid",
+  return invalid(
     "\\N is how COPY writes no value. If it wrote this file, add --quoting backslash. " +
       "To keep backslashes as they are, add --quoting none or --quoting csv",
   );
@@ -82,7 +79,7 @@ function copyText(): RingletError {
 function unescaped(letter: string): string {
   const char = ESCAPES[letter];
   if (char !== undefined) return char;
-  throw new RingletError("invalid", `\\${letter} is no escape. If backslashes are just text, add --quoting none`);
+  throw invalid(`\\${letter} is no escape. If backslashes are just text, add --quoting none`);
 }
 
 /** Whether the number, printed with as many digits, has the digits of the text. */

@@ -1,6 +1,6 @@
 // Items as CSV for a spreadsheet, and back again.
 import { stringify } from "csv-stringify/sync";
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import type { Row } from "../../client/listing/listing.js";
 import { type Content, NEVER } from "../../model/content.js";
 import type { Table } from "../../ring/cluster-map.js";
@@ -72,7 +72,7 @@ export async function* exportedEntries(
 
 function entryOfCells(cells: readonly string[], width: number, toKey: ToKey): Entry {
   if (cells.length !== width) {
-    throw new RingletError("invalid", `The row has ${cells.length} of the header's ${width} columns`);
+    throw invalid(`The row has ${cells.length} of the header's ${width} columns`);
   }
   const texts = cells.map((cell) => (cell.startsWith("'") && FORMULA.test(cell) ? cell.slice(1) : cell));
   const [kind, value, expiresAt] = texts.splice(-3);

@@ -1,4 +1,4 @@
-import { RingletError } from "../../base/errors.js";
+import { invalid } from "../../base/errors.js";
 import { CellReader } from "./csv-cells.js";
 import { exportedEntries, isExportHeader } from "./csv-export.js";
 import { findHeader, hasOnlyStrayQuotes, nameOf } from "./csv-header.js";
@@ -91,7 +91,7 @@ function fieldNames({ cells, line }: Dialect, { keepCase }: CsvOptions, notes: N
   if (repeated) {
     const isCaseAlone = new Set(cells.filter((_, at) => names[at] === repeated).map((cell) => cell.trim())).size > 1;
     const fix = isCaseAlone ? "rename one, or add --keep-case" : "rename one";
-    throw new RingletError("invalid", `Two columns are called ${JSON.stringify(repeated)}: ${fix}`);
+    throw invalid(`Two columns are called ${JSON.stringify(repeated)}: ${fix}`);
   }
   const changes = names.flatMap((name, at) =>
     name === "" || name === cells[at] ? [] : [`${JSON.stringify(cells[at])} as ${JSON.stringify(name)}`],
@@ -107,7 +107,7 @@ function rowReader(dialect: Dialect, options: CsvOptions, toKey: ToKey, notes: N
   const columnOf = (name: string): number => {
     const at = names.includes(name) ? names.indexOf(name) : folded.indexOf(nameOf(name));
     if (at >= 0) return at;
-    throw new RingletError("invalid", `There is no column ${JSON.stringify(name)}: the header has ${names.join(", ")}`);
+    throw invalid(`There is no column ${JSON.stringify(name)}: the header has ${names.join(", ")}`);
   };
   const keyAt = columnOf(options.key ?? dialect.key);
   const sortAt = options.sort === undefined ? undefined : columnOf(options.sort);
@@ -118,14 +118,13 @@ function rowReader(dialect: Dialect, options: CsvOptions, toKey: ToKey, notes: N
   const keyIn = (row: Row, at: number, isNumber = false): string => {
     const value = isNumber ? reader.number(row, at, names[at] as string) : reader.text(row, at);
     if (value !== null) return String(value);
-    throw new RingletError("invalid", `The ${at === keyAt ? "key" : "sort key"} in ${names[at]} has no value`);
+    throw invalid(`The ${at === keyAt ? "key" : "sort key"} in ${names[at]} has no value`);
   };
   return (row) => {
     const { cells } = row;
-    if (cells.length < width)
-      throw new RingletError("invalid", `The row has ${cells.length} of the header's ${width} columns`);
+    if (cells.length < width) throw invalid(`The row has ${cells.length} of the header's ${width} columns`);
     if (width > 1 && folded.every((name, at) => name === nameOf(cells[at] ?? "")))
-      throw new RingletError("invalid", "The header is repeated here: delete this line");
+      throw invalid("The header is repeated here: delete this line");
     const members: string[] = [];
     for (let at = 0; at < cells.length; at++) {
       const label = labels[at];
@@ -152,5 +151,5 @@ function checkUnnamed({ line, cells, quoted }: Row, at: number, columns: number,
   }
   const orRowNames = cells.length === columns + 1 ? ". If rows begin with R's row names, add --row-names NAME" : "";
   const fix = at === 0 ? "name it with --row-names NAME" : `name it, or quote the cell before it${orRowNames}`;
-  throw new RingletError("invalid", `Column ${at + 1} has a value and no name: ${fix}`);
+  throw invalid(`Column ${at + 1} has a value and no name: ${fix}`);
 }

@@ -1,7 +1,7 @@
 // Cuts a file into rows of cells, and refuses quotes that could be read in two ways.
 import { once } from "node:events";
 import { type CsvError, parse } from "csv-parse";
-import { RingletError } from "../../base/errors.js";
+import { invalid, type RingletError } from "../../base/errors.js";
 import { MAX_VALUE_BYTES } from "../../base/limits.js";
 import { type Header, LINE_BREAK, PARSING, SELDOM_QUOTED } from "./csv-header.js";
 import { type Notes, noteOnce, type Quoting } from "./csv-options.js";
@@ -79,7 +79,7 @@ function quotedCells(raw: string, cells: readonly string[], { isSpaced, delimite
     const written = isQuoted ? `"${cell.replaceAll('"', '""')}"` : cell;
     if (isQuoted && !raw.startsWith(written, at)) throw strayQuote(raw);
     if (!isQuoted && quoting === undefined && /^ +"[^"]*$/.test(cell)) {
-      throw new RingletError("invalid", `A space comes before a cell's opening quote: delete it. ${IF_TEXT}`);
+      throw invalid(`A space comes before a cell's opening quote: delete it. ${IF_TEXT}`);
     }
     at += written.length + 1;
     return isQuoted;
@@ -103,10 +103,7 @@ function checkDoubts({ line, cells, quoted }: Row, raw: string, breaks: number, 
   const hasKey = (other: string[]): boolean => shapeOf(other[keyAt]) === shapeOf(first[keyAt]);
   const span = `A quote opens here and closes on line ${line + breaks}`;
   if (isSeldomQuoted || line === dialect.line || rowLike.some(hasKey)) {
-    throw new RingletError(
-      "invalid",
-      `${span}, and the lines between could be rows. ${IF_TEXT}. If they are one cell, add --quoting csv`,
-    );
+    throw invalid(`${span}, and the lines between could be rows. ${IF_TEXT}. If they are one cell, add --quoting csv`);
   }
   noteOnce(notes, "lines", line, `${span}, so those lines were read as one row. ${IF_TEXT}`);
 }
@@ -119,7 +116,7 @@ function strayQuote(raw: string): RingletError {
   const fix = raw.includes('\\"')
     ? 'write a quote as "" and not as \\", in R with qmethod = "double"'
     : 'put the whole cell in quotes, and write its own as ""';
-  return new RingletError("invalid", `A cell has a stray quote: ${fix}. ${IF_TEXT}`);
+  return invalid(`A cell has a stray quote: ${fix}. ${IF_TEXT}`);
 }
 
 function explain({ code, message }: CsvError): string {

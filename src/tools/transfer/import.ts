@@ -1,4 +1,4 @@
-import { RingletError, toRingletError } from "../../base/errors.js";
+import { invalid, RingletError, toRingletError } from "../../base/errors.js";
 import { PartlyDone } from "../../base/partly-done.js";
 import type { Database } from "../../client/database.js";
 import type { TableInfo } from "../../client/descriptions.js";
@@ -83,14 +83,14 @@ function entriesOf(
   const toKey = (text: string, sortText?: string): Key => {
     if (sortText !== undefined) return [text, parseSortKey(layout, sortText)];
     if (!info.sort) return text;
-    throw new RingletError("invalid", `${info.name} has a sort key: name its column with --sort`);
+    throw invalid(`${info.name} has a sort key: name its column with --sort`);
   };
   if (format === "csv") return csvEntries(input, { ...options, isSortNumber: info.sort === "number" }, toKey, notes);
-  if (numbers.length > 0) throw new RingletError("invalid", "--number is for CSV: JSON has its own numbers");
+  if (numbers.length > 0) throw invalid("--number is for CSV: JSON has its own numbers");
   if ((options.quoting ?? options.null ?? options.decimal ?? options.rowNames) !== undefined) {
-    throw new RingletError("invalid", "--quoting, --null, --decimal and --row-names are for CSV");
+    throw invalid("--quoting, --null, --decimal and --row-names are for CSV");
   }
-  if (key === undefined && sort !== undefined) throw new RingletError("invalid", "--sort needs --key too");
+  if (key === undefined && sort !== undefined) throw invalid("--sort needs --key too");
   return jsonEntries(input, key === undefined ? entryOfLine : (text) => entryOfDocument(text, { key, sort }, toKey));
 }
 

@@ -1,7 +1,9 @@
 // One item a line, exactly: as `export` and `backup` write it, and `import` and `restore` read it.
+
 import * as v from "valibot";
-import { messageOf, RingletError } from "../../base/errors.js";
+import { invalid, messageOf } from "../../base/errors.js";
 import { MAX_LOADED_CONFLICTS } from "../../base/limits.js";
+import { parseInput } from "../../base/parse.js";
 import type { Row } from "../../client/listing/listing.js";
 import { encodeBytes, encodeValue, trueToKind } from "../../client/values.js";
 import { childSources, memberSources } from "../../http/json-source.js";
@@ -65,12 +67,10 @@ const itemSchema = v.strictObject(
 );
 
 export function entryOfLine(text: string): Entry {
-  const result = v.safeParse(itemSchema, parseRow(text), { abortEarly: true });
-  if (!result.success) throw new RingletError("invalid", result.issues[0].message);
-  const { key, sort, conflicts, ...content } = result.output;
+  const { key, sort, conflicts, ...content } = parseInput(itemSchema, parseRow(text));
   const sources = memberSources(text);
   const stray = conflicts && Object.keys(contentFields).find((name) => sources.has(name));
-  if (stray) throw new RingletError("invalid", `With "conflicts", "${stray}" belongs inside each of them`);
+  if (stray) throw invalid(`With "conflicts", "${stray}" belongs inside each of them`);
   const parts = conflicts && childSources(sources.get("conflicts") as string).map(memberSources);
   return {
     key:
@@ -94,7 +94,7 @@ export function entryOfDocument(
 ): Entry {
   const document = parseRow(text);
   if (typeof document !== "object" || document === null) {
-    throw new RingletError("invalid", "Each line must be one JSON object");
+    throw invalid("Each line must be one JSON object");
   }
   const sources = memberSources(text);
   const textOf = (field: string): string => {
@@ -103,7 +103,7 @@ export function entryOfDocument(
     // A number is taken as it is written, so that a long id is not rounded.
     if (/^-?\d/.test(source)) return source;
     if (source.startsWith('"')) return JSON.parse(source);
-    throw new RingletError("invalid", `The field ${JSON.stringify(field)} must hold a string or a number`);
+    throw invalid(`The field ${JSON.stringify(field)} must hold a string or a number`);
   };
   const key = toKey(textOf(fields.key), fields.sort === undefined ? undefined : textOf(fields.sort));
   return { key, contents: [encodeJson(text.trim())] };
@@ -116,17 +116,14 @@ export function encodeJson(source: string): Content {
 
 function parseRow(text: string): unknown {
   if (!text.trimStart().startsWith("[")) return parseJson(text);
-  throw new RingletError(
-    "invalid",
-    "This is a JSON array, and each line must be one object: convert it with jq -c '.[]'",
-  );
+  throw invalid("This is a JSON array, and each line must be one object: convert it with jq -c '.[]'");
 }
 
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new RingletError("invalid", `Each line must be one whole JSON value: ${messageOf(error)}`);
+    throw invalid(`Each line must be one whole JSON value: ${messageOf(error)}`);
   }
 }
 
@@ -135,7 +132,7 @@ function parseTime(text: string): number {
   const [day = ""] = text.split("T");
   const time = Date.parse(text);
   if (!Number.isNaN(time) && new Date(`${day}T00:00Z`).getUTCDate() === Number(day.slice(-2))) return time;
-  throw new RingletError("invalid", `expiresAt is not a time: ${text.slice(0, 40)}`);
+  throw invalid(`expiresAt is not a time: ${text.slice(0, 40)}`);
 }
 
 function contentOf(fields: v.InferOutput<typeof contentSchema>, valueSource: string | undefined): Content {
@@ -144,11 +141,11 @@ function contentOf(fields: v.InferOutput<typeof contentSchema>, valueSource: str
   if (source !== undefined && valueSource === undefined && kind === "json") {
     return { ...encodeBytes(encodeValue(source).bytes, kind), expiresAt };
   }
-  if (valueSource === undefined || source !== undefined) throw new RingletError("invalid", 'An item needs one "value"');
+  if (valueSource === undefined || source !== undefined) throw invalid('An item needs one "value"');
   if (kind === "json") return { ...encodeJson(valueSource), expiresAt };
-  if (typeof value !== "string") throw new RingletError("invalid", `A ${kind} value must be a string`);
+  if (typeof value !== "string") throw invalid(`A ${kind} value must be a string`);
   if (kind === "text") return { ...encodeValue(value), expiresAt };
   const bytes = Buffer.from(value, "base64");
-  if (bytes.toString("base64") !== value) throw new RingletError("invalid", "A binary value must be base64");
+  if (bytes.toString("base64") !== value) throw invalid("A binary value must be base64");
   return { ...encodeValue(bytes), expiresAt };
 }

@@ -1,4 +1,4 @@
-import { hasCode, RingletError } from "../../base/errors.js";
+import { hasCode, invalid, type RingletError } from "../../base/errors.js";
 import { addConflicts } from "../../client/conflicts.js";
 import type { PutOptions } from "../../client/options.js";
 import type { Table } from "../../client/table.js";
@@ -61,7 +61,7 @@ export class Loader {
 
   /** The first value overwrites whatever is there. The others replace nothing, and so stand beside it. */
   private async store(table: Table, { key, contents: [first, ...others] }: Entry, options: LoadOptions): Promise<void> {
-    if (!first) throw new RingletError("invalid", "An item needs a value");
+    if (!first) throw invalid("An item needs a value");
     await table.write(key, first, options);
     this.mayHaveChanged = true;
     if (others.length > 0) await addConflicts(table, key, others, options);
