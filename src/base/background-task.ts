@@ -1,15 +1,23 @@
-import type { Parts } from "../forwarding/parts.js";
-import type { Timer } from "./clock.js";
+import type { Clock, Timer } from "./clock.js";
 import { hasCode, messageOf } from "./errors.js";
+import type { Log } from "./log.js";
 
 const FIRST_RETRY_MS = 25;
 const MAX_RETRY_MS = 2000;
+
+interface Services {
+  readonly clock: Clock;
+  readonly log: Log;
+}
 
 export function retryDelay(failures: number): number {
   return Math.min(FIRST_RETRY_MS * 2 ** failures, MAX_RETRY_MS);
 }
 
-/** Work that events call for. It never overlaps itself, many calls make one run, and a failed run is tried again. */
+/**
+ * Work that never overlaps itself: many calls to `wake` make one run, and a failed run is tried again. Periodic work
+ * wakes itself at the end of each run.
+ */
 export class BackgroundTask {
   /** Why the latest run failed. A map that changed under it is no failure. */
   error: string | undefined;
@@ -19,9 +27,10 @@ export class BackgroundTask {
   private failures = 0;
 
   constructor(
-    private readonly parts: Pick<Parts, "clock" | "log">,
+    private readonly parts: Services,
     private readonly what: string,
     private readonly work: () => Promise<void>,
+    private readonly retryMs: (failures: number) => number = retryDelay,
   ) {}
 
   /** Has a run begin after this delay, unless one is due sooner. */
@@ -30,6 +39,11 @@ export class BackgroundTask {
     if (dueAt >= this.dueAt) return;
     this.dueAt = dueAt;
     if (!this.running) this.arm();
+  }
+
+  /** Runs the work at once, and again after each failure. Resolves once it has succeeded. */
+  static untilDone(parts: Services, what: string, work: () => Promise<void>, retryMs = retryDelay): Promise<void> {
+    return new Promise((done) => void new BackgroundTask(parts, what, () => work().then(done), retryMs).run());
   }
 
   private arm(): void {
@@ -49,7 +63,7 @@ export class BackgroundTask {
       const message = `Could not ${this.what}: ${messageOf(error)}`;
       if (!hasCode(error, "stale-map")) this.error = message;
       this.parts.log.debug({}, message);
-      this.wake(retryDelay(this.failures++));
+      this.wake(this.retryMs(this.failures++));
     }
     this.running = false;
     if (this.dueAt < Number.POSITIVE_INFINITY) this.arm();

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { nextTurn } from "../base/clock.js";
+import { nextTurn, sleep } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
@@ -45,20 +45,20 @@ export class Backfill {
     const { start, end } = tableSpan(table.id);
     // A write that was applied before this peer knew of the index shows in a scan only once it is synced.
     await store.sync();
-    for (
-      let savedAt = clock.elapsed();
-      !this.isComplete(table, index.id) && this.exists(index.id);
-      await nextTurn(clock)
-    ) {
+    for (let savedAt = clock.elapsed(); !this.isComplete(table, index.id) && this.exists(index.id); ) {
+      const began = clock.elapsed();
       const { items, covered } = pageOf(store, { start: this.reached.get(index.id) ?? start, end }, PAGE_ITEMS);
       await changeEach(this.parts, items, () => ({ position }) => {
         const change = { position, before: undefined, after: store.latest(position), notes: this.newNotes() };
         store.addDerived(entriesFor([index], change));
       });
       this.reached.set(index.id, covered.end);
-      if (covered.end < end && clock.elapsed() - savedAt < SAVE_MS) continue;
-      savedAt = clock.elapsed();
-      await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
+      if (covered.end >= end || clock.elapsed() - savedAt >= SAVE_MS) {
+        savedAt = clock.elapsed();
+        await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
+      }
+      const restMs = store.spareTime.isBusy() ? store.spareTime.report("index", began) : 0;
+      await (restMs < 1 ? nextTurn(clock) : sleep(clock, restMs));
     }
   }
 

@@ -1,6 +1,5 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { sleep } from "../base/clock.js";
-import { messageOf } from "../base/errors.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { Session } from "../client/session/session.js";
 import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
@@ -15,7 +14,7 @@ import { entriesFor } from "./entries.js";
 import { Outbox } from "./outbox.js";
 
 const TICK_MS = 100;
-const REST_AFTER_FAILURE_MS = 500;
+const RETRY_MS = 500;
 
 /** Keeps this peer's part of every index: entries for new writes, for old items, and their delivery. */
 export class Indexer {
@@ -23,7 +22,7 @@ export class Indexer {
   private readonly outbox: Outbox;
   private readonly tended = new Set<number>();
   private readonly ready = new Set<number>();
-  private isTidying = false;
+  private readonly tidying: BackgroundTask;
 
   /** From here on every write is indexed, so this must come before the peer takes any. */
   constructor(
@@ -31,6 +30,8 @@ export class Indexer {
     private readonly agreement: Agreement,
     origin: () => Promise<Session>,
   ) {
+    const tidy = (): Promise<void> => this.tidy();
+    this.tidying = new BackgroundTask(parts, "free a dropped index", tidy, () => RETRY_MS);
     const outbox = new Outbox(parts, origin);
     this.outbox = outbox;
     this.backfill = new Backfill(parts, () => outbox.newNotes());
@@ -71,32 +72,30 @@ export class Indexer {
   }
 
   private follow(): void {
-    for (const { id, built, global } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
-      if (!this.tended.has(id) && (global || !built || !this.isComplete(id))) void this.tend(id);
+    for (const { id, built, global, field } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
+      if (this.tended.has(id) || (built && !global && this.isComplete(id))) continue;
+      this.tended.add(id);
+      const work = async (): Promise<void> => {
+        if (await this.tend(id)) return task.wake(TICK_MS);
+        this.tended.delete(id);
+        this.ready.delete(id);
+        this.tidying.wake();
+      };
+      const task: BackgroundTask = new BackgroundTask(this.parts, `update the index on ${field}`, work, () => RETRY_MS);
+      task.wake();
     }
-    if (!this.isTidying) void this.tidy();
+    this.tidying.wake();
   }
 
-  /** Runs for as long as the index has work: a global one always may. */
-  private async tend(id: number): Promise<void> {
-    const { maps, clock, log } = this.parts;
-    this.tended.add(id);
-    for (let found = findIndex(maps.current, id); found; found = findIndex(maps.current, id)) {
-      const { table, index } = found;
-      try {
-        if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
-        if (!index.global || (await this.outbox.pass(table, index))) this.ready.add(id);
-        if (index.built && !index.global) break;
-        if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
-      } catch (error) {
-        log.debug({ field: index.field }, `Index work is put off: ${messageOf(error)}`);
-        await sleep(clock, REST_AFTER_FAILURE_MS);
-      }
-      await sleep(clock, TICK_MS);
-    }
-    this.tended.delete(id);
-    this.ready.delete(id);
-    if (!this.isTidying) void this.tidy();
+  /** Resolves with whether the index may have more work: a global one always may, until it is dropped. */
+  private async tend(id: number): Promise<boolean> {
+    const found = findIndex(this.parts.maps.current, id);
+    if (!found) return false;
+    const { table, index } = found;
+    if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
+    if (!index.global || (await this.outbox.pass(table, index))) this.ready.add(id);
+    if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
+    return !index.built || Boolean(index.global);
   }
 
   /** A member that is away does not hold up a build, as long as every range has a read quorum that is ready. */
@@ -116,21 +115,14 @@ export class Indexer {
 
   /** Drops what dropped indexes left behind. */
   private async tidy(): Promise<void> {
-    const { maps, store, clock } = this.parts;
-    this.isTidying = true;
-    for (;;) {
-      const { tables, epoch } = maps.current;
-      const ids = [...this.tended, ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
-      const gaps = gapsBetween(ids, epoch).flatMap((gap) => [behind(INDEX_PREFIX, gap), behind(OUTBOX_PREFIX, gap)]);
-      try {
-        const leftover = gaps.find((span) => store.totals(span).count > 0);
-        if (!leftover) break;
-        await store.dropSpan(leftover);
-      } catch {
-        await sleep(clock, REST_AFTER_FAILURE_MS);
-      }
-    }
-    this.isTidying = false;
+    const { maps, store } = this.parts;
+    const { tables, epoch } = maps.current;
+    const ids = [...this.tended, ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
+    const gaps = gapsBetween(ids, epoch).flatMap((gap) => [behind(INDEX_PREFIX, gap), behind(OUTBOX_PREFIX, gap)]);
+    const leftover = gaps.find((span) => store.totals(span).count > 0);
+    if (!leftover) return;
+    await store.dropSpan(leftover);
+    this.tidying.wake();
   }
 }
 

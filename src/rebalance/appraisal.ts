@@ -1,5 +1,6 @@
 // The benefit and cost of a plan, and the progress of moves, from what a survey found.
 
+import { JOBS } from "../base/spare-time.js";
 import type { RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
 import { type ClusterMap, newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { listOf } from "../ring/layout.js";
@@ -10,7 +11,6 @@ import { imbalance } from "./balance.js";
 import type { Hit } from "./gauge.js";
 import { groupByRange, rateOf } from "./heat.js";
 import { type Size, type Survey, sizeAt } from "./survey.js";
-import { REST_RATIO } from "./throttle.js";
 
 /** What one peer is taken to copy in a second when nothing holds it back: so many small items, or so many bytes. */
 const ITEMS_PER_SECOND = 100_000;
@@ -103,7 +103,7 @@ export function progressOf(map: ClusterMap, moving: readonly Range[], found: Sur
 function copyingMs(gained: readonly Piece[], limit: number, isBusy: boolean): number {
   const bytes = total(gained, "bytes");
   const working = total(gained, "count") / ITEMS_PER_SECOND + bytes / BYTES_PER_SECOND;
-  return 1000 * Math.max(working * (isBusy ? 1 + REST_RATIO : 1), limit > 0 ? bytes / limit : 0);
+  return 1000 * Math.max(isBusy ? working / JOBS.move.share : working, limit > 0 ? bytes / limit : 0);
 }
 
 function shareOf(

@@ -1,4 +1,4 @@
-import { retryDelay } from "../base/background-task.js";
+import { BackgroundTask } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
@@ -26,8 +26,9 @@ interface Job {
   /** True once caught up, and false if the range changes first. */
   readonly outcome: Promise<boolean>;
   readonly settle: (isCaughtUp: boolean) => void;
-  state: "waiting" | "running" | "resting" | "done";
-  failures: number;
+  /** Set while the job waits for a slot. */
+  begin?: (() => void) | undefined;
+  isDone: boolean;
 }
 
 /** Brings this peer up to date on the ranges that are moving to a list with it. */
@@ -54,7 +55,7 @@ export class Copier {
   }
 
   get pending(): number {
-    return [...this.jobs.values()].filter(({ state }) => state !== "done").length;
+    return [...this.jobs.values()].filter(({ isDone }) => !isDone).length;
   }
 
   /** Takes up the current map: a newcomer starts without being asked. */
@@ -72,42 +73,46 @@ export class Copier {
 
   /** Resolves with true once this peer has caught up, or with false if the range changes first. */
   caughtUp(range: Range): Promise<boolean> {
-    const { outcome } = this.jobFor(range);
-    this.fillSlots();
-    return outcome;
+    return this.jobFor(range).outcome;
   }
 
   private jobFor(range: Range): Job {
-    let job = this.jobs.get(versionKey(range));
-    if (!job) {
-      let settle: Job["settle"] = () => {};
-      const outcome = new Promise<boolean>((resolve) => {
-        settle = resolve;
-      });
-      const isNewcomer = !range.replicas.includes(this.parts.self);
-      job = { range, isNewcomer, fenced: new Set(), outcome, settle, state: "waiting", failures: 0 };
-      this.jobs.set(versionKey(range), job);
-    }
+    const known = this.jobs.get(versionKey(range));
+    if (known) return known;
+    let settle: Job["settle"] = () => {};
+    const outcome = new Promise<boolean>((resolve) => {
+      settle = resolve;
+    });
+    const isNewcomer = !range.replicas.includes(this.parts.self);
+    const job: Job = { range, isNewcomer, fenced: new Set(), outcome, settle, isDone: false };
+    this.jobs.set(versionKey(range), job);
+    void BackgroundTask.untilDone(this.parts, "catch up on a range", () => this.attempt(job));
     return job;
   }
 
   private fillSlots(): void {
     if (this.parts.maps.current.rebalance.paused) return;
     for (const job of this.jobs.values()) {
-      if (job.state !== "waiting") continue;
+      if (!job.begin) continue;
       // Another peer's cutover must not wait behind this one's snapshots.
       const rivals = [...this.running].filter(({ isNewcomer }) => isNewcomer === job.isNewcomer);
-      if (rivals.length < COPY_SLOTS) void this.run(job);
+      if (rivals.length >= COPY_SLOTS) continue;
+      this.running.add(job);
+      job.begin();
+      job.begin = undefined;
     }
   }
 
-  private async run(job: Job): Promise<void> {
-    job.state = "running";
-    this.running.add(job);
+  /** Only a job in `jobs` is given a slot, so the retries end once its range has changed. */
+  private async attempt(job: Job): Promise<void> {
+    await new Promise<void>((begin) => {
+      job.begin = begin;
+      this.fillSlots();
+    });
     try {
       if (job.isNewcomer) await this.snapshot(job);
       await this.catchUp(job);
-      job.state = "done";
+      job.isDone = true;
       this.stuck = false;
       job.settle(true);
     } catch (error) {
@@ -116,14 +121,11 @@ export class Copier {
         this.stuck ||= !(error instanceof SourcesDown);
         this.lastError = messageOf(error);
       }
-      job.state = "resting";
-      this.parts.clock.after(retryDelay(job.failures++), () => {
-        job.state = "waiting";
-        this.fillSlots();
-      });
+      throw error;
+    } finally {
+      this.running.delete(job);
+      this.fillSlots();
     }
-    this.running.delete(job);
-    this.fillSlots();
   }
 
   /** The bulk of the range, from one source. What an earlier attempt brought is not sent again. */

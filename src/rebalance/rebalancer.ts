@@ -46,7 +46,8 @@ export class Rebalancer {
     private readonly agreement: Agreement,
   ) {
     this.load = new LoadTracker(parts.clock);
-    const throttle = new Throttle(parts, this.load);
+    parts.store.spareTime.isBusy = () => this.load.isBusy;
+    const throttle = new Throttle(parts);
     this.ledger = new MoveReporter(parts, agreement);
     this.copier = new Copier(parts, throttle);
     this.cutovers = new Cutovers(parts, this.copier, this.ledger);

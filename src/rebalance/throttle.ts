@@ -5,12 +5,7 @@ import { busyCall } from "../protocol/moves.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { RangeVersion } from "../ring/range-edits.js";
 import { rangeOfVersion } from "./evidence.js";
-import type { LoadTracker } from "./load.js";
 
-/** While either end serves requests, a page is followed by a rest this many times as long as it took. */
-export const REST_RATIO = 5;
-/** A page that was slow for some other reason must not stop the copy for long. */
-const MAX_REST_MS = 500;
 const ASK_BUSY_EVERY_MS = 250;
 /** How soon a waiting copy notices a new limit, a resume or a cancel. */
 const RECHECK_MS = 200;
@@ -20,37 +15,25 @@ export class Throttle {
   /** Bytes copied ahead of the limit, as of `owedAt`. */
   private owed = 0;
   private owedAt = 0;
-  private restUntil = 0;
-  private chargedUntil = 0;
   private readonly others = new Map<PeerId, { askedAt: number; isBusy: boolean }>();
 
-  constructor(
-    private readonly parts: Parts,
-    private readonly load: LoadTracker,
-  ) {
-    parts.handlers.serve(busyCall, () => load.isBusy);
+  constructor(private readonly parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "links">) {
+    parts.handlers.serve(busyCall, () => parts.store.spareTime.isBusy());
   }
 
   /** Whether this peer or the other has requests that a transfer between them would delay. */
   mustYield(peer: PeerId): boolean {
-    return this.load.isBusy || (peer !== this.parts.self && this.isBusy(peer));
+    return this.parts.store.spareTime.isBusy() || (peer !== this.parts.self && this.isBusy(peer));
   }
 
   /** For one transfer: what to await after each page. It rejects once the range has changed. */
   pacer(peer: PeerId, range: RangeVersion): (bytes: number) => Promise<void> {
-    const { clock, maps } = this.parts;
+    const { clock, maps, store } = this.parts;
     let resumedAt = clock.elapsed();
     return async (bytes) => {
-      const now = clock.elapsed();
       this.repay();
       this.owed += bytes;
-      if (this.mustYield(peer)) {
-        // Pages travel side by side. Charging each for the same stretch of time would multiply the rest.
-        const workedMs = now - Math.max(resumedAt, this.chargedUntil);
-        this.chargedUntil = now;
-        this.restUntil = Math.max(this.restUntil, now) + Math.min(MAX_REST_MS, workedMs * REST_RATIO);
-      }
-      const { restUntil } = this;
+      const restUntil = clock.elapsed() + (this.mustYield(peer) ? store.spareTime.report("move", resumedAt) : 0);
       for (;;) {
         const waitMs = Math.max(this.repay(), restUntil - clock.elapsed());
         if (waitMs < 1) break;

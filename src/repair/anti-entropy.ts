@@ -1,4 +1,4 @@
-import { sleep } from "../base/clock.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
 import { rangesHeldBy } from "./fingerprints.js";
@@ -7,10 +7,8 @@ import { Round } from "./round.js";
 const TICK_MS = 200;
 /** Between rounds that nothing asked for. They find what no peer noticed. */
 const PERIOD_MS = 10_000;
-/** Such a round is followed by a rest at least this many times its length, so that it never slows requests. */
-const REST_FACTOR = 20;
 /** The longest wait before a round that is owed. */
-const MAX_OWED_REST_MS = 2000;
+const MAX_OWED_WAIT_MS = 2000;
 
 /**
  * Decides when to run a round, and knows whether one is owed. A write that a replica lacks was seen to fail by its
@@ -28,8 +26,18 @@ export class AntiEntropy {
   private hasNews = true;
   private partners: readonly PeerId[] = [];
   private stalled: readonly PeerId[] = [];
+  /** The earliest times for a round that is owed, and for one that is not. */
+  private owedAt = 0;
+  private periodicAt = 0;
+  private failures = 0;
+  private readonly task: BackgroundTask;
 
-  constructor(private readonly parts: RoundParts) {}
+  constructor(private readonly parts: RoundParts) {
+    this.task = new BackgroundTask(parts, "run anti-entropy", async () => {
+      await this.runIfDue();
+      this.task.wake(TICK_MS);
+    });
+  }
 
   /** A stalled link may hold writes that have neither arrived nor failed. */
   get isCaughtUp(): boolean {
@@ -52,7 +60,7 @@ export class AntiEntropy {
     links.onEvent(({ type, peer }) => {
       this.hasNews ||= type === "opened" && this.partners.includes(peer) && !this.isCaughtUp;
     });
-    void this.run();
+    this.task.wake();
   }
 
   owe(): void {
@@ -64,27 +72,25 @@ export class AntiEntropy {
     return this.doubts + this.parts.hints.misses + this.parts.store.losses;
   }
 
-  private async run(): Promise<void> {
-    const { clock, maps, self, reach, log } = this.parts;
-    let owedAt = 0;
-    let periodicAt = 0;
-    for (let failures = 0; ; await sleep(clock, TICK_MS)) {
-      this.noteStalls();
-      const began = clock.elapsed();
-      const { reasons } = this;
-      const canAnswer = this.answered !== reasons && began >= owedAt && this.partners.every((peer) => reach.has(peer));
-      if (!canAnswer && !this.hasNews && began < periodicAt) continue;
-      this.hasNews = false;
-      const round = await new Round(this.parts, rangesHeldBy(maps.current, self)).run();
-      const [failure] = round.failures.values();
-      this.failure = failure?.message;
-      if (!failure) this.answered = reasons;
-      if (round.items > 0) log.debug({ items: round.items, bytes: round.bytes }, "Anti-entropy exchanged records");
-      failures = failure ? failures + 1 : 0;
-      const ended = clock.elapsed();
-      owedAt = ended + Math.min(MAX_OWED_REST_MS, (ended - began) * 2 + failures * TICK_MS);
-      periodicAt = ended + Math.max(PERIOD_MS, Math.min((ended - began) * REST_FACTOR, PERIOD_MS * 6));
-    }
+  private async runIfDue(): Promise<void> {
+    const { clock, maps, self, reach, log, store } = this.parts;
+    this.noteStalls();
+    const began = clock.elapsed();
+    const { reasons, partners } = this;
+    const canAnswer = this.answered !== reasons && began >= this.owedAt && partners.every((peer) => reach.has(peer));
+    const isOwed = canAnswer || this.hasNews;
+    if (!isOwed && began < this.periodicAt) return;
+    this.hasNews = false;
+    const round = await new Round(this.parts, rangesHeldBy(maps.current, self)).run();
+    const [failure] = round.failures.values();
+    this.failure = failure?.message;
+    if (!failure) this.answered = reasons;
+    if (round.items > 0) log.debug({ items: round.items, bytes: round.bytes }, "Anti-entropy exchanged records");
+    this.failures = failure ? this.failures + 1 : 0;
+    // A round loads the partners too, which may be busy while this peer is idle. So it is always followed by a rest.
+    const restMs = store.spareTime.report(isOwed ? "repair" : "periodicRepair", began);
+    this.owedAt = clock.elapsed() + Math.min(MAX_OWED_WAIT_MS, (isOwed ? restMs : 0) + this.failures * TICK_MS);
+    this.periodicAt = clock.elapsed() + Math.max(PERIOD_MS, restMs);
   }
 
   /** The first frame from a thawed peer ends its stall, long before it has worked through the writes that waited. */

@@ -1,5 +1,5 @@
-import { nextTurn, sleep } from "../base/clock.js";
-import { messageOf } from "../base/errors.js";
+import { BackgroundTask } from "../base/background-task.js";
+import { nextTurn } from "../base/clock.js";
 import { MAX_PAGE_BYTES } from "../base/limits.js";
 import { MAP_WAIT_MS } from "../forwarding/generation.js";
 import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../model/key-space.js";
@@ -14,7 +14,7 @@ import { STALLED } from "../transport/links.js";
 import { changeEach, mergePage, rangeOf } from "./pages.js";
 
 const TICK_MS = 200;
-const REST_AFTER_FAILURE_MS = 1000;
+const RETRY_MS = 1200;
 
 /** Hands hints to the current holders of their ranges. While those are away, it reads nothing. */
 export class HintDelivery {
@@ -30,20 +30,12 @@ export class HintDelivery {
       await mergePage(parts, delivery);
       this.oweRound();
     });
-    void this.run();
-  }
-
-  private async run(): Promise<void> {
-    const { clock, store, log } = this.parts;
-    for (;;) {
-      await sleep(clock, TICK_MS);
-      try {
-        if (store.totals(HINT_SPAN).count > 0) await this.deliverAll();
-      } catch (error) {
-        log.debug({}, `Could not deliver every hint: ${messageOf(error)}`);
-        await sleep(clock, REST_AFTER_FAILURE_MS);
-      }
-    }
+    const deliver = async (): Promise<void> => {
+      if (parts.store.totals(HINT_SPAN).count > 0) await this.deliverAll();
+      task.wake(TICK_MS);
+    };
+    const task = new BackgroundTask(parts, "deliver every hint", deliver, () => RETRY_MS);
+    task.wake(TICK_MS);
   }
 
   /** Tries every range, and then throws the last failure. */

@@ -1,6 +1,5 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { sleep } from "../base/clock.js";
-import { messageOf } from "../base/errors.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { highestCredibleTime } from "../model/stamp.js";
 import {
@@ -21,8 +20,6 @@ import { isAtRest, type Marking, raiseMarks, recordPurge } from "./purge-level.j
 const SURVEY_MS = 10_000;
 /** Each purge makes the requests in flight retry, twice. */
 const REST_AFTER_PURGE_MS = 20_000;
-/** A survey is followed by a rest at least this many times its length. */
-const REST_FACTOR = 10;
 /** A range with fewer dead records than both of these waits for `LAZY_MS`, or for a purge of others. */
 const WORTHWHILE_COUNT = 1000;
 const WORTHWHILE_SHARE = 0.01;
@@ -47,6 +44,8 @@ export class Purge {
   /** A wall time that every member's clock had reached at the latest survey. */
   private expiredBy = 0;
   private sightings = new Map<string, Sighting>();
+  /** From the end of the latest run, whether it failed or not, to the next survey. */
+  private restMs = SURVEY_MS;
   private readonly loneClock: LoneClock;
 
   constructor(
@@ -57,22 +56,21 @@ export class Purge {
     this.loneClock = new LoneClock(parts);
   }
 
-  async run(): Promise<void> {
-    const { clock, maps, membership, self, log } = this.parts;
-    for (let restMs = SURVEY_MS / 10; ; ) {
-      await sleep(clock, restMs);
-      restMs = SURVEY_MS;
-      const witnesses = witnessesOf(maps.current);
-      if (witnesses[0] !== self || witnesses.some((peer) => membership.liveness(peer) !== "alive")) continue;
-      try {
-        const began = clock.elapsed();
-        const due = await this.survey(witnesses);
-        restMs = Math.max(due.length > 0 ? REST_AFTER_PURGE_MS : SURVEY_MS, (clock.elapsed() - began) * REST_FACTOR);
-        if (due.length > 0) await this.purge(due);
-      } catch (error) {
-        log.debug({}, `A purge is put off: ${messageOf(error)}`);
-      }
-    }
+  start(): void {
+    const run = (): Promise<void> => this.purgeIfDue().then(() => task.wake(this.restMs));
+    const task: BackgroundTask = new BackgroundTask(this.parts, "purge", run, () => this.restMs);
+    task.wake(SURVEY_MS / 10);
+  }
+
+  private async purgeIfDue(): Promise<void> {
+    const { clock, maps, membership, self, store } = this.parts;
+    this.restMs = SURVEY_MS;
+    const witnesses = witnessesOf(maps.current);
+    if (witnesses[0] !== self || witnesses.some((peer) => membership.liveness(peer) !== "alive")) return;
+    const began = clock.elapsed();
+    const due = await this.survey(witnesses);
+    this.restMs = Math.max(due.length > 0 ? REST_AFTER_PURGE_MS : SURVEY_MS, store.spareTime.report("purge", began));
+    if (due.length > 0) await this.purge(due);
   }
 
   /** Gives marks from the survey before this one, so that no write which is still being retried falls below them. */

@@ -35,7 +35,7 @@ export class Repair {
     new TombstoneCollector(parts).start();
     const evidence = new Evidence(parts, this.owner);
     evidence.serve();
-    void new Purge(parts, this.agreement, evidence).run();
+    new Purge(parts, this.agreement, evidence).start();
   }
 
   /** A round over this peer's ranges, or those of one table, for the caller to run and watch. */

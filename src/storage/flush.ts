@@ -1,10 +1,12 @@
+import { BackgroundTask } from "../base/background-task.js";
 import { NO_BYTES, Reader, Writer } from "../base/bytes.js";
-import type { Clock, Timer } from "../base/clock.js";
+import { type Clock, StoppableClock, sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import type { SpareTime } from "../base/spare-time.js";
 import type { Position } from "../ring/position.js";
 import type { Base, Disk, TableChanges } from "./disk.js";
-import { type Pace, paceOf, restMs } from "./flush-pace.js";
+import { type Pace, paceOf } from "./flush-pace.js";
 import type { MerkleLeaf } from "./merkle-leaf.js";
 import { LEAF_PREFIX, type SyncedItems } from "./synced-items.js";
 
@@ -44,78 +46,75 @@ interface Slice {
 /** Moves the sealed memtable to the base in one ordered flush, a slice at a time, and then deletes its journal file. */
 export class Flusher {
   failure: string | undefined;
-  private running: Promise<void> | undefined;
-  private retry: Timer | undefined;
+  private readonly clock: StoppableClock;
+  /** The latest call to the disk, which must end before the disk is closed. */
+  private writing: Promise<void> | undefined;
+  private isFlushing = false;
   private stopped = false;
 
   constructor(
     private readonly disk: Disk,
     private readonly synced: SyncedItems,
-    private readonly clock: Clock,
+    clock: Clock,
     private readonly log: Log,
+    private readonly spareTime: SpareTime,
     private readonly sliceItems: number,
     /** The active memtable's weight, as a part of that at which it is sealed. */
     private readonly fill: () => number,
     private readonly onFlushed: () => void,
-  ) {}
+  ) {
+    this.clock = new StoppableClock(clock);
+  }
 
   startIfDue(): void {
     const { memtables, isCounted } = this.synced;
-    if (!this.running && !this.stopped && memtables.sealed && isCounted) this.running = this.flush(this.cut(""));
+    if (this.isFlushing || this.stopped || !memtables.sealed || !isCounted) return;
+    const first = this.cut("");
+    this.isFlushing = true;
+    void this.flush(first);
   }
 
   async stop(): Promise<void> {
     this.stopped = true;
-    this.retry?.cancel();
-    await this.running;
+    this.clock.stop();
+    await this.writing?.catch(() => {});
   }
 
   private async flush(first: Slice): Promise<void> {
+    const { clock, log, spareTime } = this;
     const { memtables } = this.synced;
-    let slice = first;
-    for (let began = this.clock.elapsed(); await this.commit(slice); ) {
-      const { next } = slice;
-      if (next !== undefined && this.paceAt(next).rests) {
-        this.retry = this.clock.after(restMs(this.clock.elapsed() - began), () => {
-          this.running = this.flush(this.cut(next));
-        });
-        return;
-      }
-      if (next !== undefined) {
-        began = this.clock.elapsed();
-        slice = this.cut(next);
-        continue;
-      }
-      // The checkpoint has passed this file, so if it stays, it is ignored and the next start removes it.
-      await this.disk.journals.remove(memtables.active.file - 1).catch((error: unknown) => {
-        this.log.warn({ error: messageOf(error) }, "Cannot remove a flushed journal file");
-      });
-      memtables.release();
-      this.running = undefined;
-      this.onFlushed();
-      return;
+    for (let slice = first, began = clock.elapsed(); ; ) {
+      // Cutting a slice marks its leaves as if it were in the base, so a retry must commit the very same one.
+      const commit = (): Promise<void> => (this.writing = this.commit(slice));
+      await BackgroundTask.untilDone({ clock, log }, "flush", commit, () => RETRY_MS);
+      if (this.stopped) return;
+      if (slice.next === undefined) break;
+      if (this.paceAt(slice.next).rests) await sleep(clock, spareTime.report("flush", began));
+      began = clock.elapsed();
+      slice = this.cut(slice.next);
     }
+    // The checkpoint has passed this file, so if it stays, it is ignored and the next start removes it.
+    this.writing = this.disk.journals.remove(memtables.active.file - 1).catch((error: unknown) => {
+      log.warn({ error: messageOf(error) }, "Cannot remove a flushed journal file");
+    });
+    await this.writing;
+    memtables.release();
+    this.isFlushing = false;
+    this.onFlushed();
   }
 
-  /** Returns whether to go on. */
-  private async commit(slice: Slice): Promise<boolean> {
+  private async commit(slice: Slice): Promise<void> {
     try {
       await this.disk.base.commit(slice.items, slice.meta);
     } catch (error) {
       if (!this.failure)
         this.log.error({ error: messageOf(error) }, "Cannot flush to disk; the journal keeps the writes");
       this.failure = messageOf(error);
-      if (this.stopped) return false;
-      // The very same slice: the leaves are already marked as if it were in the base.
-      this.retry = this.clock.after(RETRY_MS, () => {
-        this.running = this.flush(slice);
-      });
-      return false;
+      throw error;
     }
     if (this.failure) this.log.info({}, "Flushing to disk works again");
     this.failure = undefined;
     for (const leaf of slice.leaves) leaf.endFlush();
-    return !this.stopped;
   }
 
   private paceAt(position: Position): Pace {

@@ -2,6 +2,7 @@ import { Buffer } from "node:buffer";
 import { type Clock, nextTurn, sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { SpareTime } from "../base/spare-time.js";
 import { mergeRecords, type RecordBytes, type StoredItem } from "../model/record.js";
 import { type Position, type Span, successor } from "../ring/position.js";
 import type { Disk } from "./disk.js";
@@ -52,6 +53,8 @@ export class Store {
    * those of a large span then holds up requests.
    */
   readonly counted: Promise<void>;
+  /** Paces the flush, and every other background job of this peer. */
+  readonly spareTime: SpareTime;
   private readonly disk: Disk;
   private readonly clock: Clock;
   private readonly journal: Journal;
@@ -85,7 +88,10 @@ export class Store {
     this.clock = clock;
     const fill = (): number => this.fill;
     this.idle = new IdleWatch(clock, synced.memtables, fill, () => this.rotate());
-    this.flusher = new Flusher(disk, synced, clock, log, limits.sliceItems, fill, () => this.onFlushed());
+    this.spareTime = new SpareTime(clock);
+    this.flusher = new Flusher(disk, synced, clock, log, this.spareTime, limits.sliceItems, fill, () =>
+      this.onFlushed(),
+    );
     this.journal = new Journal({
       files: disk.journals,
       clock,

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { paceOf } from "../../src/storage/flush-pace.js";
 
-test("a sweep rests while it is ahead of the writes, and takes more at once the further it lags", () => {
+test("a flush rests while it is ahead of the writes, and takes more at once the further it lags", () => {
   expect([paceOf(0, 0), paceOf(0.4, 0.5)]).toEqual([
     { slices: 0.25, rests: true },
     { slices: 0.25, rests: true },
