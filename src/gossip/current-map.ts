@@ -155,7 +155,7 @@ export class CurrentMap {
         this.asked.delete(link);
         this.fetchNext();
       });
-    await Promise.race([done, sleep(clock, SLOW_FETCH_MS)]);
+    await Promise.race([done, sleep(clock, SLOW_FETCH_MS + link.calling.roundTrip.ms)]);
   }
 
   private holdUntil(over: Promise<void>): void {

@@ -41,7 +41,7 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
 
 /** In place of a digest: the read needs a coordinator. */
 export const DECLINED = -1;
-/** Larger records go through coordinators, whose replies the intake weighs one by one. So a reply has about 512 KiB at most. */
+/** Larger records go through coordinators, whose replies admission control weighs one by one. So a reply has about 512 KiB at most. */
 export const MAX_DIRECT_RECORD_BYTES = 4096;
 
 export interface Copies {

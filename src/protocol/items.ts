@@ -57,6 +57,10 @@ export interface PutReply {
 
 /** Long enough for a coordinator to get round a slow replica by itself. */
 export const ITEM_SLOW_MS = 200;
+/** Forwarding to a replica, its round, and one more to hedge or repair. */
+export const COORDINATOR_TRIPS = 3;
+/** Forwarding to the owner, and its rounds to claim the range, learn the key and store it. */
+export const OWNER_TRIPS = 4;
 
 export const getCall: Call<ItemRequest, GetReply> = {
   code: 2,
@@ -64,6 +68,7 @@ export const getCall: Call<ItemRequest, GetReply> = {
   onlyReads: true,
   audience: "client",
   slowMs: ITEM_SLOW_MS,
+  onwardTrips: COORDINATOR_TRIPS,
   request: { write: writeItemRequest, read: readItemRequest },
   reply: {
     write(writer, { basis, now, record }) {
@@ -83,6 +88,7 @@ export const putCall: Call<PutRequest, PutReply> = {
   name: "put",
   audience: "client",
   slowMs: ITEM_SLOW_MS,
+  onwardTrips: COORDINATOR_TRIPS,
   storedNothing: ({ outcome }) => outcome === "below-mark",
   request: {
     write(writer, request) {

@@ -8,6 +8,7 @@ import { bytesSchema, spanSchema } from "../ring/map-schema.js";
 import type { Position, Span } from "../ring/position.js";
 import { type Call, type Codec, packed } from "../transport/call.js";
 import type { ItemRequest } from "./items.js";
+import { COORDINATOR_TRIPS } from "./items.js";
 
 /** For the start, or the end, of [position, end), which lies within one range. */
 export interface PageRequest extends ItemRequest {
@@ -71,6 +72,7 @@ export const pageCall: Call<PageRequest, PageReply> = {
   onlyReads: true,
   audience: "client",
   slowMs: 400,
+  onwardTrips: COORDINATOR_TRIPS,
   request: pageRequestCodec,
   reply: {
     write(writer, { covered, now, peers, items }) {
@@ -153,6 +155,7 @@ export const searchCall: Call<Search, Candidates> = {
   onlyReads: true,
   audience: "client",
   slowMs: 1000,
+  onwardTrips: COORDINATOR_TRIPS,
   request: packed<Search>(searchSchema),
   reply: packed<Candidates>(
     v.object({

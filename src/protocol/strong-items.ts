@@ -3,7 +3,7 @@ import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
 import { type Result, readResult, writeResult } from "../model/strong-record.js";
 import { checkPosition } from "../ring/position.js";
 import type { Call } from "../transport/call.js";
-import { type Addressed, ITEM_SLOW_MS } from "./items.js";
+import { type Addressed, ITEM_SLOW_MS, OWNER_TRIPS } from "./items.js";
 
 export interface StrongReading {
   readonly version: number;
@@ -43,6 +43,7 @@ export const strongGetCall: Call<Addressed, StrongReading> = {
   onlyReads: true,
   audience: "client",
   slowMs: ITEM_SLOW_MS,
+  onwardTrips: OWNER_TRIPS,
   request: {
     write: (writer, { position, hops }) => writer.latin1(position).u8(hops),
     read: (reader) => ({ position: checkPosition(reader.latin1()), hops: reader.u8() }),
@@ -58,6 +59,7 @@ export const changeItemCall: Call<Change, ChangeReply> = {
   name: "strong-change",
   audience: "client",
   slowMs: ITEM_SLOW_MS,
+  onwardTrips: OWNER_TRIPS,
   storedNothing: ({ outcome }) => outcome === "forgotten",
   request: {
     write(writer, { position, hops, stamp, settledThrough, idempotency, expected, ttlMs, effect }) {

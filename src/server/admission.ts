@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { hostOf, isLoopback } from "../base/address.js";
 import { RingletError } from "../base/errors.js";
-import type { Role } from "../transport/roles.js";
+import type { Role } from "../transport/network.js";
 import type { Secrets } from "./secrets.js";
 
 /** A refusal that a browser can mend by asking its user for the token. */

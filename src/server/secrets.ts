@@ -1,6 +1,6 @@
 import { hash, randomBytes, timingSafeEqual } from "node:crypto";
 import { invalid, type RingletError } from "../base/errors.js";
-import { ROLES, type Role } from "../transport/roles.js";
+import { ROLES, type Role } from "../transport/network.js";
 
 const MIN_SECRET_CHARACTERS = 32;
 /** Catches a placeholder such as a row of x. Random hex of the least length falls below it once in 10^12. */

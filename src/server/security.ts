@@ -3,7 +3,7 @@ import { isIP } from "node:net";
 import { createSecureContext } from "node:tls";
 import { hostOf, isLoopback } from "../base/address.js";
 import { invalid, messageOf } from "../base/errors.js";
-import type { Role } from "../transport/roles.js";
+import type { Role } from "../transport/network.js";
 import type { Credentials } from "../transport/websocket.js";
 import { readPrivateFile } from "./private-file.js";
 import { Secrets } from "./secrets.js";

@@ -11,7 +11,7 @@ import { openDataDirectory } from "../storage/data-directory.js";
 import { Store } from "../storage/store.js";
 import { loopbackNetwork } from "../transport/loopback.js";
 import type { Network } from "../transport/network.js";
-import { ROLES, type Role } from "../transport/roles.js";
+import { ROLES, type Role } from "../transport/network.js";
 import { WebSocketNetwork } from "../transport/websocket.js";
 import { type CheckedOptions, checkPeerOptions, type PeerOptions } from "./peer-options.js";
 import { Port } from "./port.js";

@@ -28,7 +28,7 @@ export const BYTES_PER_CALL = 8 * 1024;
 const CALLS_BETWEEN_CLOCK_READS = 8;
 const READER_POLL_MS = 10;
 
-/** A link, as the intake sees it. */
+/** A link, as admission control sees it. */
 export interface Source {
   /** A member's requests were let in by the peer that forwards them. Two full peers would wait on each other. */
   readonly isMember: boolean;
@@ -63,7 +63,7 @@ class Load {
   }
 }
 
-/** One link's share of the intake. */
+/** One link's share of admission control. */
 export class Lane {
   readonly running = new Load();
   readonly waiting = new Load();

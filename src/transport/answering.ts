@@ -1,11 +1,11 @@
 import type { Reader } from "../base/bytes.js";
-import { sleep } from "../base/clock.js";
+import { type Clock, sleep } from "../base/clock.js";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
 import { AdmissionControl, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./admission-control.js";
-import { type Audience, type Call, type Codec, pack } from "./call.js";
+import { type Audience, type Call, type Codec, pack, type Waiter } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
-import type { Endpoint, Link, Waiter } from "./link.js";
-import type { Socket } from "./network.js";
+import type { Handlers, Inbound } from "./handlers.js";
+import type { Channel, Socket } from "./network.js";
 import { audiencesOf, notAllowed } from "./roles.js";
 
 /** Replies can turn out larger than was reckoned when their requests began. Past this much unread, reads are refused. */
@@ -20,9 +20,19 @@ export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: "Busy" })
 export const STOPPING = new RingletError("unavailable", "The peer or gateway that was asked is stopping");
 const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), read: () => undefined };
 
-const admissions = new WeakMap<Endpoint, AdmissionControl>();
+interface AnsweringLink extends Inbound {
+  readonly channel: Channel;
+  readonly open: boolean;
+  readonly unparsedBytes: number;
+  append<T>(code: number, id: number, codec: Codec<T>, body: T): number;
+  onClose(listener: () => void): void;
+  readOn(): void;
+}
 
-/** The half of a link that answers the other side's calls. Clients' calls pass the intake, and members' own do not. */
+/** One for each process, which all of its links share. */
+const admissions = new WeakMap<object, AdmissionControl>();
+
+/** The half of a link that answers the other side's calls. Clients' calls pass admission control, and members' own do not. */
 export class Answering implements Source {
   readonly isMember: boolean;
   readonly admission: AdmissionControl;
@@ -35,8 +45,8 @@ export class Answering implements Source {
   private isDraining = false;
 
   constructor(
-    private readonly local: Endpoint,
-    private readonly link: Link,
+    private readonly local: { readonly clock: Clock; readonly handlers: Handlers },
+    private readonly link: AnsweringLink,
     private readonly socket: Socket,
   ) {
     this.audiences = audiencesOf(link.channel, socket.role);

@@ -2,6 +2,7 @@ import { Packr } from "msgpackr/pack";
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { messageOf, RingletError } from "../base/errors.js";
+import type { PeerId } from "../ring/cluster-map.js";
 import { checkPlainPack } from "./plain-pack.js";
 
 /** A byte layout. `read` is the edge: it returns a checked value or throws. */
@@ -24,8 +25,10 @@ export interface Call<Request, Reply> {
   readonly audience: Audience;
   readonly request: Codec<Request>;
   readonly reply: Codec<Reply>;
-  /** When the caller's `slow` fires. Never, if absent. */
+  /** The caller's `slow` fires after this long plus the round trips that the call needs. Never, if absent. */
   readonly slowMs?: number;
+  /** How many round trips to other peers the callee may need, one after another, before it can answer. */
+  readonly onwardTrips?: number;
   /** When the caller gives up with `outcome-unknown`. 5 s if absent. */
   readonly timeoutMs?: number;
   /** It changes nothing and its reply may be large, so it can still be refused once that reply is known. */
@@ -34,6 +37,18 @@ export interface Call<Request, Reply> {
   bytesOf?(request: Request): number;
   /** Whether a reply says that nothing was stored, which it can know only of its own attempt. */
   storedNothing?(reply: Reply): boolean;
+}
+
+/**
+ * Gets exactly one `reply` or `fail`, and before that perhaps `slow`. A call that never left fails as
+ * `unavailable` or `overloaded`; one that left and got no reply fails as `outcome-unknown`.
+ */
+export interface Waiter<Reply, From = PeerId> {
+  reply(value: Reply, from: From): void;
+  fail(error: RingletError, from: From): void;
+  slow?(from: From): void;
+  /** Tells a caller's link how much memory its request has turned out to take. */
+  holds?(bytes: number): void;
 }
 
 export const nothing: Codec<void> = { write: () => {}, read: () => undefined };

@@ -1,8 +1,26 @@
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
-import type { Audience, Call } from "./call.js";
-import type { Link, Waiter } from "./link.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import type { Audience, Call, Waiter } from "./call.js";
 
-export type Handler<Request, Reply> = (request: Request, caller: Waiter<Reply, void>, link: Link) => void;
+/** Who is at one end of a link. A client has no id, and a peer that has not joined yet has no cluster. */
+export interface Identity {
+  readonly cluster?: string;
+  readonly id?: PeerId;
+  /** Random for each run of a peer, which tells two processes with one id apart. */
+  readonly boot?: string;
+  /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
+  readonly gateway?: boolean;
+}
+
+/** What a handler sees of the link that a call came on. */
+export interface Inbound {
+  readonly peer: PeerId;
+  readonly remote: Identity;
+  readonly remoteEpoch: number;
+  close(reason: string): void;
+}
+
+export type Handler<Request, Reply> = (request: Request, caller: Waiter<Reply, void>, link: Inbound) => void;
 
 export interface Registration {
   readonly call: Call<unknown, unknown>;
@@ -38,7 +56,7 @@ export class Handlers {
   /** Answers with what `answer` returns or throws. */
   serve<Request, Reply>(
     call: Call<Request, Reply>,
-    answer: (request: Request, link: Link) => Reply | Promise<Reply>,
+    answer: (request: Request, link: Inbound) => Reply | Promise<Reply>,
   ): void {
     this.on(call, (request, caller, link) => answerWith(Promise.resolve(answer(request, link)), caller));
   }

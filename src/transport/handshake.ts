@@ -4,7 +4,8 @@ import { hasCode, messageOf, RingletError, toRingletError } from "../base/errors
 import type { PeerId } from "../ring/cluster-map.js";
 import { pack, unpack } from "./call.js";
 import { failureSchema } from "./frames.js";
-import { type Endpoint, type Identity, Link } from "./link.js";
+import type { Identity } from "./handlers.js";
+import { type Endpoint, Link } from "./link.js";
 import type { Channel, Network, Socket } from "./network.js";
 
 /** The protocol versions that this release speaks. Two sides use the highest that they share. */
@@ -39,8 +40,9 @@ export interface Destination {
 export async function dialLink(local: Endpoint, network: Network, to: Destination): Promise<Link> {
   let socket: Socket | undefined;
   try {
+    const began = local.clock.elapsed();
     socket = await network.dial(to.address, to.channel, HANDSHAKE_TIMEOUT_MS);
-    return await greet(local, socket, to);
+    return await greet(local, socket, to, local.clock.elapsed() - began);
   } catch (error) {
     socket?.close();
     if (hasCode(error, "removed")) throw error;
@@ -49,15 +51,21 @@ export async function dialLink(local: Endpoint, network: Network, to: Destinatio
   }
 }
 
-function greet(local: Endpoint, socket: Socket, { address, channel, id: to }: Destination): Promise<Link> {
-  const linked = onFirstFrame(local.clock, socket, (frame) => {
+function greet(
+  local: Endpoint,
+  socket: Socket,
+  { address, channel, id: to }: Destination,
+  dialMs: number,
+): Promise<Link> {
+  const linked = onFirstFrame(local.clock, socket, (frame, waitedMs) => {
     const welcome = unpack(welcomeSchema, frame);
     if ("error" in welcome) throw new RingletError(welcome.error.code, welcome.error.message);
     const { from } = welcome;
     if (from.gateway && to !== undefined && to !== address) {
       throw new RingletError("unavailable", `a gateway is there now, not peer ${to}`);
     }
-    return new Link(local, socket, channel, from.gateway ? { ...from, id: address } : from);
+    // The dial and the greeting each took a round trip or more, and one pause of the other side lengthens only one.
+    return new Link(local, socket, channel, from.gateway ? { ...from, id: address } : from, Math.min(dialMs, waitedMs));
   });
   socket.send(Buffer.from(pack({ protocols: PROTOCOLS, from: local.identity(), to })));
   return linked;
@@ -71,7 +79,7 @@ export async function acceptLink(
   admit: (remote: Identity, channel: Channel) => void,
 ): Promise<Link | undefined> {
   try {
-    return await onFirstFrame(local.clock, socket, (frame) => {
+    return await onFirstFrame(local.clock, socket, (frame, waitedMs) => {
       if (frame.length > MAX_HELLO_BYTES) throw new RingletError("too-large", "the handshake is over 4 KiB");
       const hello = unpack(helloSchema, frame);
       const self = local.identity();
@@ -82,7 +90,8 @@ export async function acceptLink(
       checkIdentity(self, hello.from, hello.to, channel);
       admit(hello.from, channel);
       socket.send(Buffer.from(pack({ protocol, from: self })));
-      return new Link(local, socket, channel, hello.from);
+      // The dialler sent its hello on hearing that the socket was accepted, so the wait was one round trip.
+      return new Link(local, socket, channel, hello.from, waitedMs);
     });
   } catch (error) {
     const { code, message } = toRingletError(error);
@@ -107,7 +116,8 @@ function checkIdentity(self: Identity, remote: Identity, expected: PeerId | unde
 }
 
 /** Runs `handle` in the very turn of the first frame, so that a link made there misses none of those behind it. */
-function onFirstFrame<T>(clock: Clock, socket: Socket, handle: (frame: Buffer) => T): Promise<T> {
+function onFirstFrame<T>(clock: Clock, socket: Socket, handle: (frame: Buffer, waitedMs: number) => T): Promise<T> {
+  const began = clock.elapsed();
   return new Promise((resolve, reject) => {
     const finish = (settle: () => void): void => {
       timer.cancel();
@@ -120,6 +130,6 @@ function onFirstFrame<T>(clock: Clock, socket: Socket, handle: (frame: Buffer) =
     };
     const fail = (reason: string): void => finish(() => reject(new RingletError("unavailable", reason)));
     const timer = clock.after(HANDSHAKE_TIMEOUT_MS, () => fail(`no handshake in ${HANDSHAKE_TIMEOUT_MS} ms`));
-    socket.listen({ frame: (frame) => finish(() => resolve(handle(frame))), closed: fail });
+    socket.listen({ frame: (frame) => finish(() => resolve(handle(frame, clock.elapsed() - began))), closed: fail });
   });
 }

@@ -59,14 +59,15 @@ export class Heartbeat {
   }
 
   /** Whether a ping's answer is overdue. `arrivedBytes` of all that was sent are taken to be out of its way. */
-  tick(ms: number, arrivedBytes: number): boolean {
+  tick(ms: number, arrivedBytes: number, roundTripMs: number): boolean {
     const { ping } = this;
     this.quietMs += ms;
     if (!ping) {
-      if (this.quietMs >= PING_AFTER_MS) this.probe();
+      if (this.quietMs >= PING_AFTER_MS + roundTripMs) this.probe();
       return false;
     }
     ping.waitedMs += ms;
-    return ping.waitedMs >= this.patienceMs + Math.max(ping.sentBefore - arrivedBytes, 0) / ping.bytesPerMs;
+    const queuedMs = Math.max(ping.sentBefore - arrivedBytes, 0) / ping.bytesPerMs;
+    return ping.waitedMs >= this.patienceMs + roundTripMs + queuedMs;
   }
 }

@@ -1,37 +1,17 @@
 import { Reader, Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
-import { messageOf, RingletError } from "../base/errors.js";
+import { RingletError } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { Answering, BUSY, BUSY_BYTES, STOPPING } from "./answering.js";
-import type { Call, Codec } from "./call.js";
-import { FAILURE, failureCodec, goAwayCall, isWhole, NO_REPLY, REPLY } from "./frames.js";
-import type { Handlers } from "./handlers.js";
+import { Answering, STOPPING } from "./answering.js";
+import type { Call, Codec, Waiter } from "./call.js";
+import { CALL_TIMEOUT_MS, Calling } from "./calling.js";
+import { FAILURE, goAwayCall, isWhole, NO_REPLY, REPLY } from "./frames.js";
+import type { Handlers, Identity } from "./handlers.js";
 import { Heartbeat } from "./heartbeat.js";
 import type { Channel, Socket } from "./network.js";
-import { PendingCalls } from "./pending-calls.js";
 
-/**
- * Gets exactly one `reply` or `fail`, and before that perhaps `slow`. A call that never left fails as
- * `unavailable` or `overloaded`; one that left and got no reply fails as `outcome-unknown`.
- */
-export interface Waiter<Reply, From = PeerId> {
-  reply(value: Reply, from: From): void;
-  fail(error: RingletError, from: From): void;
-  slow?(from: From): void;
-  /** Tells a caller's link how much memory its request has turned out to take. */
-  holds?(bytes: number): void;
-}
-
-/** Who is at one end of a link. A client has no id, and a peer that has not joined yet has no cluster. */
-export interface Identity {
-  readonly cluster?: string;
-  readonly id?: PeerId;
-  /** Random for each run of a peer, which tells two processes with one id apart. */
-  readonly boot?: string;
-  /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
-  readonly gateway?: boolean;
-}
+export type { Identity, Waiter };
 
 /** What a link needs of the process that holds it. */
 export interface Endpoint {
@@ -48,18 +28,6 @@ export interface Unsealed {
   seal(): void;
 }
 
-interface Pending {
-  readonly id: number;
-  readonly call: Call<unknown, unknown>;
-  readonly waiter: Waiter<unknown>;
-  /** How much the link had sent before it. */
-  readonly sentBefore: number;
-  ageMs: number;
-  wasSlow: boolean;
-}
-
-const SWEEP_MS = 25;
-const DEFAULT_TIMEOUT_MS = 5000;
 /** A frame leaves early at this size, so that the other side can start on it. */
 const FULL_FRAME_BYTES = 128 * 1024;
 /** If all of a turn's requests went as one, each process would wait idle while the next one worked on them. */
@@ -77,9 +45,6 @@ const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
 const MAX_UNREAD_BYTES = 512 * 1024 * 1024;
 /** The rest of a long frame waits for the next turn, so that gossip is heard in between. */
 const MAX_MESSAGES_PER_TURN = 4096;
-/** With this many calls at a member that still answers, they are slow because they are many. Hedges would add to them. */
-const CROWDED_CALLS = 128;
-const CROWDED_PATIENCE = 4;
 /** A frame this long holds a large value, and the replies behind it have had to wait for the wire. */
 const LONG_FRAME_BYTES = 2 * FULL_FRAME_BYTES;
 const GO_AWAYS_IN_A_DRAIN = 2;
@@ -93,6 +58,8 @@ export class Link {
   /** A call went slow and nothing has been heard since: the other side may be frozen or cut off. Or it is stopping. */
   stalled = false;
   open = true;
+  /** This side has stopped reading from the socket. */
+  isPaused = false;
   /** The epoch on the other side's latest frame. */
   remoteEpoch = 0;
 
@@ -100,15 +67,12 @@ export class Link {
   unparsedBytes = 0;
 
   readonly heartbeat: Heartbeat;
-  /** Called at each sweep while a ping's answer is overdue. */
-  onSilence: (() => void) | undefined;
+  readonly calling: Calling;
 
   private readonly answering: Answering;
   private readonly inbox = new Queue<Reader>();
   private full: RingletError | undefined;
-  private isPaused = false;
   private turnMessages = 0;
-  private latestAnswered = 0;
   private sawLongFrame = false;
   private partialBytes = 0;
   private frame: Writer | undefined;
@@ -118,9 +82,6 @@ export class Link {
   private flushDue = false;
   private hold: Timer | undefined;
   private nextId = 1;
-  private readonly pending = new PendingCalls<Pending>();
-  private sweeper: Timer | undefined;
-  private silentMs = 0;
   private goAwaysTaken = 0;
   private closingTime: Timer | undefined;
   private readonly closeListeners: ((reason: string) => void)[] = [];
@@ -130,10 +91,12 @@ export class Link {
     private readonly socket: Socket,
     readonly channel: Channel,
     readonly remote: Identity,
+    handshakeMs = 0,
   ) {
     this.peer = remote.id ?? "";
     this.answering = new Answering(local, this, socket);
     this.heartbeat = new Heartbeat(socket);
+    this.calling = new Calling(local.clock, this, this.answering.isMember, handshakeMs);
     socket.listen({
       frame: (bytes) => this.receive(bytes),
       closed: (reason) => this.close(reason),
@@ -151,12 +114,11 @@ export class Link {
     } else {
       const id = this.nextId;
       const sentBefore = this.heartbeat.sentBytes;
-      if (this.pending.size === 0) this.heartbeat.wake();
+      if (this.calling.pending.size === 0) this.heartbeat.wake();
       this.nextId = (id % 0x3fffffff) + 1;
       this.append(call.code, id, call.request, request);
-      this.pending.add({ id, call, waiter, sentBefore, ageMs: 0, wasSlow: false } as Pending);
+      this.calling.add(id, call, waiter, sentBefore);
       if (this.channel === "client" && this.batched + this.reserved >= FULL_CLIENT_BATCH) this.flush();
-      this.sweeper ??= this.local.clock.after(SWEEP_MS, () => this.sweep());
     }
   }
 
@@ -194,31 +156,37 @@ export class Link {
     this.open = false;
     this.flush();
     this.socket.close();
-    this.sweeper?.cancel();
     this.closingTime?.cancel();
     for (const listener of this.closeListeners) listener(reason);
-    const lost = new RingletError("outcome-unknown", `Lost the connection to ${this.describe()}: ${reason}`);
-    for (const { id } of this.pending.list()) this.pending.take(id)?.waiter.fail(lost, this.peer);
+    this.calling.close(reason);
   }
 
   /** Whether one more call would share a frame with others. */
   get isGathering(): boolean {
-    return this.batched + this.reserved > 0 || (this.awaitsTurn && this.pending.size < FULL_CLIENT_BATCH);
+    return this.batched + this.reserved > 0 || (this.awaitsTurn && this.calling.pending.size < FULL_CLIENT_BATCH);
   }
 
   /** Old calls that are stuck do not count: only those sent after the latest to be answered. */
   private get awaitsTurn(): boolean {
-    const ahead = Math.min(this.pending.size, this.nextId - 1 - this.latestAnswered) - this.batched;
+    const ahead = Math.min(this.calling.pending.size, this.nextId - 1 - this.calling.latestAnswered) - this.batched;
     return this.channel === "client" && ahead >= HOLD_BEHIND_CALLS;
   }
 
   private isFull(): boolean {
-    return this.pending.size >= MAX_PENDING_CALLS || this.socket.backlogBytes > MAX_BACKLOG_BYTES;
+    return this.calling.pending.size >= MAX_PENDING_CALLS || this.socket.backlogBytes > MAX_BACKLOG_BYTES;
   }
 
-  private describe(): string {
+  describe(): string {
     if (this.remote.gateway) return `the gateway at ${this.peer}`;
     return this.peer ? `peer ${this.peer.slice(0, 8)}` : "a client";
+  }
+
+  wasCarrying(): boolean {
+    const { partialBytes = 0 } = this.socket;
+    const was = this.sawLongFrame || partialBytes > this.partialBytes;
+    this.sawLongFrame = false;
+    this.partialBytes = partialBytes;
+    return was;
   }
 
   /** For `Answering` alone. Returns the length of the body. */
@@ -296,7 +264,7 @@ export class Link {
 
   private receive(bytes: Buffer): void {
     this.stalled = this.goAwaysTaken > 0;
-    this.silentMs = 0;
+    this.calling.silentMs = 0;
     this.heartbeat.heard();
     if (!isWhole(bytes)) {
       this.close("it sent a malformed frame");
@@ -325,7 +293,7 @@ export class Link {
       }
       const code = reader.u8();
       const isCall = code !== REPLY && code !== FAILURE;
-      // The answers that would let this side's backlog go may be behind it.
+      // A go-away is taken even while calls are held off, since the answers that would end the hold may be behind it.
       const isGoAway = code === goAwayCall.code && this.goAwaysTaken < GO_AWAYS_IN_A_DRAIN;
       if (isCall && !isGoAway && this.answering.holdsOff()) {
         reader.offset--;
@@ -337,7 +305,10 @@ export class Link {
       reader.end = end;
       if (code === goAwayCall.code) this.takeGoAway(id);
       else if (isCall) this.answering.take(code, id, reader);
-      else this.settle(id, code, reader);
+      else {
+        if (this.hold) this.endTurnSoon();
+        this.calling.settle(id, code, reader);
+      }
       reader.offset = end;
       reader.end = frameEnd;
     }
@@ -348,72 +319,7 @@ export class Link {
     this.goAwaysTaken++;
     this.stalled = true;
     // Nothing more is sent, so if the other side's close were lost, nothing would show that it has gone.
-    this.closingTime ??= this.local.clock.after(DEFAULT_TIMEOUT_MS, () => this.close("it has stopped"));
+    this.closingTime ??= this.local.clock.after(CALL_TIMEOUT_MS, () => this.close("it has stopped"));
     this.append(REPLY, id, goAwayCall.reply, undefined);
   }
-
-  private settle(id: number, code: number, body: Reader): void {
-    const pending = this.pending.take(id);
-    if (!pending) return;
-    this.latestAnswered = id;
-    if (this.hold) this.endTurnSoon();
-    let reply: unknown;
-    let failure: RingletError | undefined;
-    try {
-      if (code === REPLY) reply = pending.call.reply.read(body);
-      else failure = readFailure(body);
-    } catch (error) {
-      // The call may have taken effect, so the reader's `invalid` would be a false promise.
-      failure = new RingletError("outcome-unknown", `Unreadable reply from ${this.describe()}: ${messageOf(error)}`);
-    }
-    if (failure) pending.waiter.fail(failure, this.peer);
-    else pending.waiter.reply(reply, this.peer);
-  }
-
-  /** Ages calls by sweeps and not by the clock, so that a pause of this process is not blamed on the other side. */
-  private sweep(): void {
-    const { partialBytes = 0 } = this.socket;
-    const isCarrying = this.sawLongFrame || partialBytes > this.partialBytes;
-    this.sawLongFrame = false;
-    this.partialBytes = partialBytes;
-    this.silentMs = isCarrying ? 0 : this.silentMs + SWEEP_MS;
-    const patience = this.answering.isMember && this.pending.size > CROWDED_CALLS ? CROWDED_PATIENCE : 1;
-    const waiting = this.pending.list();
-    // While this side has stopped reading, it could not hear an answer.
-    if (isCarrying || this.isPaused) this.heartbeat.heard();
-    else if (waiting[0] && this.heartbeat.tick(SWEEP_MS, waiting[0].sentBefore)) this.onSilence?.();
-    for (const pending of waiting) {
-      const { id, call, waiter } = pending;
-      if (!this.open) break;
-      // Waiting in line behind large values is not slowness. Asking elsewhere would only fetch them twice.
-      if (isCarrying && id > this.latestAnswered) break;
-      const timeoutMs = call.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-      // The first sweep may come at once, so it does not count.
-      const waitedMs = pending.ageMs;
-      pending.ageMs += SWEEP_MS;
-      if (waitedMs >= timeoutMs) {
-        if (this.silentMs >= Math.max(timeoutMs, DEFAULT_TIMEOUT_MS)) this.close(`silent for ${timeoutMs} ms`);
-        else this.giveUp(id, `No reply from ${this.describe()} to ${call.name} in ${timeoutMs} ms`);
-      } else if (call.slowMs !== undefined && waitedMs >= call.slowMs && !pending.wasSlow) {
-        if (this.silentMs >= call.slowMs) this.stalled = true;
-        else if (waitedMs < call.slowMs * patience) continue;
-        pending.wasSlow = true;
-        waiter.slow?.(this.peer);
-      }
-    }
-    const busy = this.open && this.pending.size > 0;
-    this.sweeper = busy ? this.local.clock.after(SWEEP_MS, () => this.sweep()) : undefined;
-    if (!busy) this.silentMs = 0;
-  }
-
-  private giveUp(id: number, message: string): void {
-    this.pending.take(id)?.waiter.fail(new RingletError("outcome-unknown", message), this.peer);
-  }
-}
-
-function readFailure(body: Reader): RingletError {
-  const bytes = body.rest();
-  if (bytes.equals(BUSY_BYTES)) return BUSY;
-  const { code, message } = failureCodec.read(new Reader(bytes));
-  return new RingletError(code, message);
 }

@@ -67,6 +67,12 @@ const MAX_QUEUED_CALLS = 32_768;
 const MAX_QUEUED_BYTES = 64 * 1024 * 1024;
 /** After this long a dial's waiters hear `slow`, as a frozen peer accepts the connection and never answers. */
 const SLOW_DIAL_MS = 100;
+/** TCP, TLS, the WebSocket upgrade and the handshake. */
+const DIAL_TRIPS = 4;
+/** Peers whose round trips differ by less than this count as equally near. */
+const DISTANCE_STEP_MS = 50;
+/** A peer that is passed over as far gives no new measurements, so after this long it is tried again. */
+const DISTANCE_KEPT_MS = 10_000;
 const RETEST_MS = 500;
 const DEAD = "it went silent, though another connection works";
 
@@ -107,6 +113,13 @@ export class Links {
     return this.routes.get(peer)?.links[0];
   }
 
+  /** The longest round trip of any link, which stands in for those that this side cannot measure. 0 on a LAN. */
+  farthestMs(): number {
+    let ms = 0;
+    for (const { links } of this.routes.values()) ms = Math.max(ms, links[0]?.calling.roundTrip.ms ?? 0);
+    return ms;
+  }
+
   /** Why the peer cannot be dialled, if that is so. */
   failureOf(peer: PeerId): RingletError | undefined {
     return this.routes.get(peer)?.failure;
@@ -120,7 +133,14 @@ export class Links {
   /** How good a choice the peer is for a call that others could answer too. See `dialsAhead`. */
   readiness(peer: PeerId): Readiness {
     const link = this.linkTo(peer);
-    if (link) return link.stalled ? STALLED : link.isGathering ? BATCHING : IDLE;
+    if (link?.stalled) return STALLED;
+    if (link) {
+      const { roundTrip, tickedAt } = link.calling;
+      const isFar = roundTrip.ms >= DISTANCE_STEP_MS && this.local.clock.elapsed() - tickedAt < DISTANCE_KEPT_MS;
+      // A far peer's calls are not slow, so no hedge would get round it. It ranks between IDLE and DIALLING.
+      if (isFar) return DIALLING - 1 / (1 + Math.floor(roundTrip.ms / DISTANCE_STEP_MS));
+      return link.isGathering ? BATCHING : IDLE;
+    }
     if (this.dialsAhead || this.failureOf(peer)) this.connect(peer);
     return this.failureOf(peer) ? UNREACHABLE : this.slowDials.has(peer) ? STALLED : DIALLING;
   }
@@ -152,7 +172,8 @@ export class Links {
     route.failure = undefined;
     route.backoffMs = FIRST_BACKOFF_MS;
     route.redialAt = 0;
-    link.onSilence = this.watchOver(link, route);
+    link.calling.onSilence = this.watchOver(link, route);
+    link.calling.onwardMs = () => this.farthestMs();
     link.onClose(() => {
       route.links = route.links.filter((other) => other !== link);
       if (route.links.length === 0) this.emit({ type: "closed", peer });
@@ -201,7 +222,7 @@ export class Links {
 
   private async dial(peer: PeerId, route: Route, address: string): Promise<void> {
     const { clock } = this.local;
-    const slow = clock.after(SLOW_DIAL_MS, () => {
+    const slow = clock.after(SLOW_DIAL_MS + DIAL_TRIPS * this.farthestMs(), () => {
       this.slowDials.add(peer);
       for (const { waiter } of [...(route.queue ?? [])]) waiter?.slow?.(peer);
     });

@@ -1,5 +1,4 @@
-import type { Channel, Network, Socket, SocketEvents } from "./network.js";
-import type { Role } from "./roles.js";
+import type { Channel, Network, Role, Socket, SocketEvents } from "./network.js";
 
 /** Its `then` stands for `queueMicrotask`, which fake timers can replace. */
 const SETTLED = Promise.resolve();

@@ -1,4 +1,6 @@
-import type { Role } from "./roles.js";
+/** Whose secret a caller gave: an application's, an operator's, or a peer's. */
+export const ROLES = ["client", "admin", "peer"] as const;
+export type Role = (typeof ROLES)[number];
 
 /**
  * What a connection is for. Peers keep gossip, requests and bulk copying on separate connections, so that a large

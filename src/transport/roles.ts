@@ -1,10 +1,6 @@
 import { RingletError } from "../base/errors.js";
 import type { Audience } from "./call.js";
-import type { Channel } from "./network.js";
-
-/** Whose secret a caller gave: an application's, an operator's, or a peer's. */
-export const ROLES = ["client", "admin", "peer"] as const;
-export type Role = (typeof ROLES)[number];
+import type { Channel, Role } from "./network.js";
 
 const AUDIENCES_OF_ROLE: Record<Role, readonly Audience[]> = {
   client: ["client"],
