@@ -1,4 +1,4 @@
-import { messageOf, RingletError } from "../base/errors.js";
+import { invariant, messageOf, RingletError } from "../base/errors.js";
 import type { CurrentMap } from "../gossip/current-map.js";
 import { type Motion, outranks, type Pledge, pledgeSchema, type Vote } from "../protocol/votes.js";
 import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
@@ -72,6 +72,9 @@ export class Acceptor {
 
   /** A vote that a crash could take back would let two majorities choose differently. */
   private async store(pledge: Pledge): Promise<void> {
+    const { epoch, promised } = this.pledge ?? pledge;
+    const isLower = pledge.epoch === epoch ? outranks(promised, pledge.promised) : pledge.epoch < epoch;
+    invariant(!isLower, "a promise only to rise");
     try {
       await this.options.save(Buffer.from(pack(pledge)));
     } catch (error) {

@@ -23,7 +23,7 @@ export function draft(base: ClusterMap, edit: Edit, id: string): ClusterMap | Ri
   }
   if (!content) return undefined;
   const changes = [...base.changes, id].slice(-MAX_LISTED_CHANGES);
-  // Either kind of map, once chosen, could never be followed by another.
+  // A map that does not parse, or has no voters, could never be followed by another once it was chosen.
   const parsed = v.safeParse(clusterMapSchema, { ...content, cluster: base.cluster, epoch: base.epoch + 1, changes });
   if (!parsed.success) return new RingletError("invalid", `The change makes a bad map: ${v.summarize(parsed.issues)}`);
   if (votersOf(parsed.output).length === 0) return new RingletError("invalid", "The change leaves no voting peer");

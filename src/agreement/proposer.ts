@@ -15,7 +15,7 @@ export type Outcome =
   | { readonly type: "no-majority"; readonly reason: string };
 
 /** A majority's consent with the highest proposal that any of it had accepted, or else the end of the attempt. */
-type Tally = Extract<Vote, { type: "granted" }> | Outcome;
+type Poll = Extract<Vote, { type: "granted" }> | Outcome;
 
 /** The proposing side of Paxos. */
 export class Proposer {
@@ -41,13 +41,13 @@ export class Proposer {
 
   /** Finds out whether `base` is the latest map. It writes nothing, unless there is a proposal to finish. */
   async confirm(base: ClusterMap): Promise<Outcome> {
-    const tally = await this.poll(base, { type: "peek", epoch: base.epoch + 1 });
-    if (tally.type !== "granted") return tally;
-    return tally.accepted ? this.attempt(base, () => undefined) : { type: "latest" };
+    const peeked = await this.poll(base, { type: "peek", epoch: base.epoch + 1 });
+    if (peeked.type !== "granted") return peeked;
+    return peeked.accepted ? this.attempt(base, () => undefined) : { type: "latest" };
   }
 
   /** Ends at the first vote that settles the matter, so a frozen minority is never waited for. */
-  private poll(base: ClusterMap, motion: Motion): Promise<Tally> {
+  private poll(base: ClusterMap, motion: Motion): Promise<Poll> {
     const voters = votersOf(base);
     const needed = majority(voters.length);
     let granted = 0;

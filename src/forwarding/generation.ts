@@ -22,7 +22,7 @@ export function rangeOfGeneration({ maps }: Pick<Parts, "maps">, { position, gen
  * rest on, so `handle` must do its reading and applying before it first waits.
  */
 export function onRouted<Request extends Routed, Reply>(
-  parts: Parts,
+  parts: Pick<Parts, "maps" | "handlers">,
   call: Call<Request, Reply>,
   handle: (request: Request, caller: Waiter<Reply, void>, range: Range) => void,
 ): void {

@@ -1,25 +1,22 @@
 import type { RingletError } from "../base/errors.js";
+import type { Reach } from "../forwarding/reach.js";
+import { Tally } from "../forwarding/tally.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { shortList } from "../ring/quorum.js";
 import type { Waiter } from "../transport/link.js";
 import { readiest } from "../transport/links.js";
-import type { RoundParts } from "./parts.js";
 
 /** Asks the fewest other replicas that make a read quorum with this one, and one more for each that lags. */
-export abstract class HedgedRound<Reply> implements Waiter<Reply> {
-  protected readonly answered: PeerId[];
+export abstract class HedgedRound<Reply> extends Tally implements Waiter<Reply> {
   private readonly asked: PeerId[];
-  /** Those asked that are slow or have failed. */
-  private lagging: PeerId[] | undefined;
-  private failures = 0;
   private finished = false;
 
   constructor(
-    protected readonly parts: RoundParts,
-    protected readonly range: Range,
-    protected readonly r: number | undefined,
+    protected readonly parts: { readonly self: PeerId; readonly reach: Reach },
+    range: Range,
+    r: number | undefined,
   ) {
-    this.answered = [parts.self];
+    super(range, r, [parts.self]);
     this.asked = [parts.self];
   }
 
@@ -31,51 +28,47 @@ export abstract class HedgedRound<Reply> implements Waiter<Reply> {
   protected onSlow(): void {}
 
   start(): void {
-    if (!this.finishIfQuorum()) this.askEnough(undefined);
+    if (!this.finishIfWon()) this.askEnough();
   }
 
   reply(reply: Reply, from: PeerId): void {
     if (this.finished) return;
-    this.answered.push(from);
+    this.count(from, "agreed");
     this.take(reply, from);
-    if (!this.finishIfQuorum() && this.lagging) this.askEnough(undefined);
+    if (!this.finishIfWon() && this.laggards.length > 0) this.askEnough();
   }
 
   fail(error: RingletError, from: PeerId): void {
-    this.failures++;
-    this.passOver(from, error);
+    this.count(from, "failed");
+    this.askEnough(error);
   }
 
   slow(from: PeerId): void {
-    this.passOver(from, undefined);
+    this.count(from, "slow");
+    this.askEnough();
     if (!this.finished) this.onSlow();
   }
 
-  private finishIfQuorum(): boolean {
-    if (shortList(this.range, this.r, this.answered)) return false;
+  private finishIfWon(): boolean {
+    if (this.result !== "won") return false;
     this.finished = true;
     this.onQuorum();
     return true;
   }
 
-  private passOver(peer: PeerId, error: RingletError | undefined): void {
-    this.lagging = [...(this.lagging ?? []), peer];
-    this.askEnough(error);
-  }
-
-  private askEnough(error: RingletError | undefined): void {
-    const { parts, range, asked } = this;
+  private askEnough(error?: RingletError): void {
+    const { parts, range, quorum, asked, agreed } = this;
     while (!this.finished) {
-      const { lagging } = this;
-      const hopeful = lagging ? asked.filter((peer) => !lagging.includes(peer) || this.answered.includes(peer)) : asked;
-      const short = shortList(range, this.r, hopeful);
+      const { laggards } = this;
+      const prompt = laggards.length > 0 ? asked.filter((id) => !laggards.includes(id) || agreed.includes(id)) : asked;
+      const short = shortList(range, quorum, prompt);
       if (!short) return;
       const next = readiest(short, asked, parts.reach);
       if (next === undefined) {
-        if (asked.length > this.answered.length + this.failures) return;
+        if (asked.length > agreed.length + this.failed.length) return;
         this.finished = true;
         const isTelling = error && error.code !== "outcome-unknown" && error.code !== "unavailable";
-        this.onFailure(isTelling ? error : parts.reach.noQuorum(range, this.r, this.answered));
+        this.onFailure(isTelling ? error : parts.reach.noQuorum(range, quorum, agreed));
       } else {
         asked.push(next);
         this.ask(next);

@@ -14,7 +14,7 @@ const RECOUNT_MS = 1000;
 
 /** Writes that this peer keeps for replicas that could not take them. */
 export class Hints {
-  /** Goes up with every stand-in's copy dropped. Dots issued before then can no longer be vouched for from here. */
+  /** Goes up with every stand-in's copy dropped. The copy's dots are forgotten with it, so their actor must change. */
   drops = 0;
   /** Goes up with every write that some replica may lack, whether or not a hint was kept. */
   misses = 0;
@@ -22,7 +22,7 @@ export class Hints {
   private countedAt = Number.NEGATIVE_INFINITY;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "self" | "clock" | "maps" | "store">,
     private readonly limitBytes: number,
   ) {}
 
@@ -40,8 +40,8 @@ export class Hints {
   }
 
   /**
-   * Only a range keeps a leaver in the cluster, and it gives up its last one once its copies are delivered.
-   * A copy that it took after that, or with no range at all, would go with it.
+   * A leaving peer delivers its stand-in copies before it gives up its last range, and then it is gone. So a copy
+   * taken by a peer that is leaving, or has no range, might never be delivered.
    */
   get mayStandIn(): boolean {
     const { self, maps } = this.parts;

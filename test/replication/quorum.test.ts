@@ -106,7 +106,7 @@ test("a read that finds replicas differing writes back before it answers, so no 
   expect((await sim.via("b").get("k"))?.value).toBe("new");
 });
 
-test("a write-back that meets a new generation is not sent again: the read starts over", async () => {
+test("a read repair that meets a new generation is not sent again: the read starts over", async () => {
   const sim = await simulate({ seed: 5, peers: THREE, settings: NO_HINTS });
   withoutRepair(sim);
   const lost = intercept(sim, { from: "a", call: replicaWriteCall }, "drop");

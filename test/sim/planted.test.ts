@@ -88,11 +88,12 @@ test("skipping the raise is caught", async () => {
 });
 
 test("counting one ack twice is caught", async () => {
-  const { reply } = WriteRound.prototype;
-  vi.spyOn(WriteRound.prototype, "reply").mockImplementation(function (beyond, from) {
-    reply.call(this, beyond, from);
-    // A quorum is a set of peers, so to count twice an ack must pass for another's.
-    reply.call(this, beyond, this.range.replicas.find((peer) => !this.holding.includes(peer)) ?? from);
+  const { count } = WriteRound.prototype;
+  vi.spyOn(WriteRound.prototype, "count").mockImplementation(function (peer, vote) {
+    if (this.isPending(peer)) count.call(this, peer, vote);
+    // A tally refuses to count one peer twice, so the ack must pass for another's.
+    const other = this.range.replicas.find((replica) => this.isPending(replica));
+    if (vote === "agreed" && other) count.call(this, other, vote);
   });
   await expectCaught(BROKEN_READ, { faults: ["partition"] });
 });

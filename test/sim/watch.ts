@@ -148,7 +148,7 @@ RangeAcceptor.prototype.answer = function (range, request, waiter, from) {
   const holding = `${this.parts.self} ${ballot.generation} ${range.start}`;
   const mustRefuse = watch.breaksPromise(holding, ballot);
   const reply = (answered: FencedReply) => {
-    if (answered.outrankedBy === 0 && mustRefuse) watch.fail("A replica broke its promise to refuse lower terms");
+    if (answered.outrankedBy === 0 && mustRefuse) watch.fail("A replica broke its promise to refuse lower ballots");
     if (answered.outrankedBy === 0 && step !== "confirm") watch.sawPromise(holding, ballot);
     waiter.reply(answered, from);
   };

@@ -1,6 +1,8 @@
 // One page of one range. Replicas compare fingerprints, and each key on which they differ is read as a get would read it.
 import type { RingletError } from "../../base/errors.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
+import type { Parts } from "../../forwarding/parts.js";
+import type { Reach } from "../../forwarding/reach.js";
 import type { StoredItem } from "../../model/record.js";
 import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../model/record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
@@ -10,13 +12,18 @@ import { contains, overlapOf, type Position, successor } from "../../ring/positi
 import { pageOf, type StoredPage } from "../../storage/paging.js";
 import { fingerprintOf } from "../../storage/range-digest.js";
 import { HedgedRound } from "../hedged-round.js";
-import type { RoundParts } from "../parts.js";
+import type { ReplicaClocks } from "../replica-clocks.js";
 
-/** Each of these may turn out to be 1 MiB. */
+/** A read may bring a value of 1 MiB, so this bounds the memory that a page takes. */
 const READS_AT_ONCE = 64;
 const MAX_READ_BYTES = 4 * 1024 * 1024;
 
-export function servePageComparisons(parts: RoundParts): void {
+export interface PageParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links"> {
+  readonly reach: Reach;
+  readonly clocks: ReplicaClocks;
+}
+
+export function servePageComparisons(parts: Pick<Parts, "maps" | "store" | "handlers">): void {
   onRouted(parts, comparePageCall, ({ position, end, reverse, fingerprint }, caller) => {
     const span = { start: position, end };
     if (parts.store.totals(span).fingerprint === fingerprint) caller.reply(undefined);
@@ -28,7 +35,7 @@ export function servePageComparisons(parts: RoundParts): void {
 }
 
 /** How one kind of table keeps its promise for each item of a page. */
-export interface PageRules {
+interface PageRules {
   readonly quorum: number | undefined;
   /** Judged in the turn in which this peer's page is read: a record that may not be shown even if replicas agree. */
   isUnsafe?(item: StoredItem): boolean;
@@ -41,7 +48,7 @@ export interface PageRules {
 }
 
 export async function listPage(
-  parts: RoundParts,
+  parts: PageParts,
   range: Range,
   { position, end, reverse, withDeleted, limit }: PageRequest,
   rules: PageRules,
@@ -101,7 +108,7 @@ class ComparisonRound extends HedgedRound<Digests | undefined> {
   protected onFailure = (_error: RingletError): void => {};
 
   constructor(
-    parts: RoundParts,
+    protected override readonly parts: PageParts,
     range: Range,
     quorum: number | undefined,
     { covered, items }: StoredPage,
@@ -129,6 +136,6 @@ class ComparisonRound extends HedgedRound<Digests | undefined> {
   }
 
   protected onQuorum(): void {
-    this.resolve({ peers: this.answered, differing: this.differing });
+    this.resolve({ peers: this.agreed, differing: this.differing });
   }
 }

@@ -4,17 +4,16 @@ import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
 import type { Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { RoundParts } from "../parts.js";
 import type { Owner } from "../strong/owner.js";
 import { isDue } from "../strong/state-machine.js";
-import { listPage } from "./page-round.js";
+import { listPage, type PageParts } from "./page-round.js";
 
 /**
  * A page in which each item is as a linearizable read would give it. Replicas that agree do not prove that a record
- * was chosen, so it is shown only by the owner's own rules: it is of this term, or every replica, fenced, holds it.
+ * was chosen, so it is shown only if it is of this ballot, or every replica has promised this ballot and holds it.
  */
 export async function listStrongPage(
-  parts: RoundParts,
+  parts: PageParts,
   owner: Owner,
   range: Range,
   request: PageRequest,
@@ -34,7 +33,7 @@ export async function listStrongPage(
       new Promise<StrongReading>((reply, fail) =>
         owner.submit(position, { change: undefined, caller: { reply, fail } }),
       ).then(asPlain),
-    // What is still there has not expired by the only clocks that count.
+    // Each item that may be due goes through the owner, which judges it by a majority's clocks. Nothing else expires.
     now: 0,
   });
   await proposer.confirm();

@@ -1,17 +1,20 @@
+import type { Meter } from "../../forwarding/meter.js";
+import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired } from "../../model/record.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, startCopies, writeCopy } from "../../protocol/copies.js";
 import { getCall } from "../../protocol/items.js";
 import { type ClusterMap, holdersOf, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { RoundParts } from "../parts.js";
 
 /** Lookups that go to a slow disk would otherwise hold up gossip. */
 const MAX_CALL_MS = 10;
 const LOOKUPS_BETWEEN_CLOCK_READS = 16;
 const MAX_EXPECTED_BYTES = 64 * 1024;
 
-/** Shows origins this peer's copies. Whatever needs more than a look is declined. */
-export function serveCopies({ handlers, maps, store, clock, self, meter }: RoundParts): void {
+type CopyParts = Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store"> & { readonly meter: Meter };
+
+/** Serves reads that skip the coordinator. What takes more than a lookup is declined, and goes to a coordinator. */
+export function serveCopies({ handlers, maps, store, clock, self, meter }: CopyParts): void {
   const gets = handlers.find(getCall.code);
   let bytesEach = 0;
   handlers.on(copiesCall, ({ epoch, wanted, checked }, caller) => {
@@ -31,7 +34,7 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: Round
       const position = positions[at] as Position;
       const isHeld = holdsQuorumItem(map, self, position);
       const record = isHeld ? store.peek(position) : undefined;
-      // An expiry is judged by a quorum's clocks.
+      // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a coordinator.
       const declines = !isHeld || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
       if (declines) writeCopy(copies, DECLINED, undefined);
       else if (at >= wanted.length) writeCopy(copies, digestOf(record), undefined);

@@ -7,10 +7,14 @@ import type { Position } from "../../ring/position.js";
 import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
 import { HedgedRound } from "../hedged-round.js";
-import type { RoundParts } from "../parts.js";
-import { WriteRound } from "./write-round.js";
+import type { ReplicaClocks } from "../replica-clocks.js";
+import { type WriteParts, WriteRound } from "./write-round.js";
 
-/** Reads one key here and from a quorum, and mends the replicas that differ. */
+export interface ReadParts extends WriteParts {
+  readonly clocks: ReplicaClocks;
+}
+
+/** Reads one key here and from a quorum, and repairs the replicas that differ. */
 export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead {
   readonly generation: number;
   readonly digest: number;
@@ -19,7 +23,7 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
   private differing: Map<PeerId, RecordBytes | undefined> | undefined;
 
   constructor(
-    parts: RoundParts,
+    protected override readonly parts: ReadParts,
     private readonly table: Table,
     range: Range,
     r: number | undefined,
@@ -55,7 +59,7 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
     this.caller.slow?.();
   }
 
-  /** Without the write-back, a later read of two other replicas could go back to the older value. */
+  /** Read repair. If it answered before storing the merge, a later read of two other replicas could go back in time. */
   private repair(differing: Map<PeerId, RecordBytes | undefined>): void {
     const { parts, range, position, generation, own } = this;
     let merged = own;
@@ -65,13 +69,14 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
       this.answer(undefined);
       return;
     }
-    const holding = this.answered.filter((peer) => (differing.has(peer) ? differing.get(peer) : own)?.equals(record));
-    new WriteRound(parts, range, this.table.options.w, { position, generation, record }, holding, {
+    const holding = this.agreed.filter((peer) => (differing.has(peer) ? differing.get(peer) : own)?.equals(record));
+    const waiter: Waiter<unknown, void> = {
       reply: () => this.answer(record),
       // The origin starts again from the read. Resending this record under a later generation could revive a purged key.
       fail: ({ message }) => this.caller.fail(new RingletError("unavailable", `Read repair failed. ${message}`)),
       slow: () => this.caller.slow?.(),
-    }).start();
+    };
+    new WriteRound(parts, range, this.table.options.w, { position, generation, record }, waiter, holding).start();
   }
 
   private answer(record: RecordBytes | undefined): void {
@@ -81,7 +86,7 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
     else
       answerWith(
         parts.clocks
-          .expiredBy(this.range, this.r)
+          .expiredBy(this.range, this.quorum)
           .then((agreed): GetReply => ({ basis: "quorum", now: agreed, record })),
         caller,
       );

@@ -16,7 +16,7 @@ import { holdersOf } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/link.js";
 
-export function serveReplica(parts: Parts): void {
+export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "handlers">): void {
   onRouted(parts, replicaReadCall, (request, caller, range) => {
     if (holdersOf(range).includes(parts.self)) caller.reply(readAgainst(parts, request.position, request));
     else caller.fail(STALE_MAP);
@@ -28,14 +28,18 @@ export function serveReplica(parts: Parts): void {
 }
 
 /** The result is valid only until the next call to the store. */
-export function readAgainst({ store }: Parts, position: Position, { digest }: ReplicaRead): ReplicaRecord {
+export function readAgainst(
+  { store }: Pick<Parts, "store">,
+  position: Position,
+  { digest }: ReplicaRead,
+): ReplicaRecord {
   const record = store.peek(position);
   return digestOf(record) === digest ? AGREES : (record ?? ABSENT);
 }
 
-/** Throws if the store takes nothing. */
+/** Merges the record into this peer's copy, and replies once that is on disk. Throws if the store refuses it. */
 export function storeDurably<From>(
-  { store }: Parts,
+  { store }: Pick<Parts, "store">,
   position: Position,
   record: RecordBytes,
   waiter: Waiter<Beyond | undefined, From>,

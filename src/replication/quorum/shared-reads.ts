@@ -5,8 +5,7 @@ import type { GetReply } from "../../protocol/items.js";
 import type { Range, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/link.js";
-import type { RoundParts } from "../parts.js";
-import { ReadRound } from "./read-round.js";
+import { type ReadParts, ReadRound } from "./read-round.js";
 
 type Caller = Waiter<GetReply, void>;
 
@@ -14,10 +13,10 @@ type Caller = Waiter<GetReply, void>;
 export class SharedReads {
   /** Rounds that have yet to begin. One that has begun may have read before a write that a later caller has seen. */
   private readonly gathering = new Map<string, Caller[]>();
-  /** Taking turns strictly would send each of two hot items to one replica alone. */
+  /** Picks the replica to ask. In strict turns, two hot items that alternate would each always get the same one. */
   private readonly random = seededRandom(0);
 
-  constructor(private readonly parts: RoundParts) {}
+  constructor(private readonly parts: ReadParts) {}
 
   read(table: Table, range: Range, quorum: number | undefined, position: Position, caller: Caller): void {
     const key = `${range.generation} ${quorum} ${position}`;

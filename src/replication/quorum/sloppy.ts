@@ -1,8 +1,10 @@
 import type { Timer } from "../../base/clock.js";
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
+import type { Parts } from "../../forwarding/parts.js";
+import { Tally } from "../../forwarding/tally.js";
 import { HINT_PREFIXES } from "../../model/key-space.js";
-import { mergeRecords, type RecordBytes } from "../../model/record.js";
+import { mergeRecords } from "../../model/record.js";
 import type { Basis, GetReply } from "../../protocol/items.js";
 import {
   type Beyond,
@@ -18,14 +20,13 @@ import { quorumSize } from "../../ring/quorum.js";
 import type { Call } from "../../transport/call.js";
 import type { Waiter } from "../../transport/link.js";
 import { STALLED } from "../../transport/links.js";
-import type { RoundParts } from "../parts.js";
 import { readAgainst, storeDurably } from "./replica.js";
-import { joinBeyond } from "./write-round.js";
+import { joinBeyond, type WriteParts } from "./write-round.js";
 
 /** How long a sloppy request waits for a peer that is already slow. */
 const PATIENCE_MS = 100;
 
-export function serveStandIn(parts: RoundParts): void {
+export function serveStandIn(parts: WriteParts & Pick<Parts, "handlers">): void {
   onRouted(parts, standInReadCall, (request, caller) =>
     caller.reply(readAgainst(parts, HINT_PREFIXES.standIn + request.position, request)),
   );
@@ -36,7 +37,7 @@ export function serveStandIn(parts: RoundParts): void {
 
 /** Waits on a real quorum, and turns to `fallBack` if that fails or stays slow. */
 export function orElse<Reply>(
-  { clock }: RoundParts,
+  { clock }: Pick<Parts, "clock">,
   caller: Waiter<Reply, void>,
   fallBack: () => Promise<Reply>,
 ): Waiter<Reply, void> {
@@ -64,55 +65,56 @@ export function orElse<Reply>(
   };
 }
 
-export interface SloppyTarget {
+interface SloppyTarget {
   readonly table: Table;
   readonly range: Range;
   readonly quorum: number | undefined;
 }
 
 /** Where this peer keeps its own copy: in the table if it is a replica, and as a hint otherwise. */
-export function ownPlace({ self }: RoundParts, range: Range, position: Position): Position {
+export function ownPlace(self: PeerId, range: Range, position: Position): Position {
   return holdersOf(range).includes(self) ? position : HINT_PREFIXES.standIn + position;
 }
 
-export async function sloppyRead(parts: RoundParts, target: SloppyTarget, position: Position): Promise<GetReply> {
+export async function sloppyRead(parts: WriteParts, target: SloppyTarget, position: Position): Promise<GetReply> {
   const { range } = target;
   const request = { position, generation: range.generation, digest: 0 };
   if (!rangeOfGeneration(parts, request)) throw STALE_MAP;
-  let record = parts.store.get(ownPlace(parts, range, position));
+  let record = parts.store.get(ownPlace(parts.self, range, position));
   const replies = await gather(parts, target, replicaReadCall, standInReadCall, request);
   for (const reply of replies.values()) if (typeof reply !== "string") record = mergeRecords(record, reply);
-  // A newcomer that is still copying knows no more of absence than a stand-in does.
+  // A peer that is still copying the range may lack any key, so its "not found" counts only as a stand-in's does.
   const sawReplica = range.replicas.some((peer) => peer === parts.self || replies.has(peer));
   return { basis: sawReplica ? "sloppy" : "stand-ins", now: parts.clock.now(), record };
 }
 
-export interface Written {
-  readonly basis: Basis;
-  readonly beyond: Beyond | undefined;
-}
-
-export async function sloppyWrite(parts: RoundParts, target: SloppyTarget, write: ReplicaWrite): Promise<Written> {
-  const { range } = target;
-  try {
-    if (!rangeOfGeneration(parts, write)) throw STALE_MAP;
-    const place = holdersOf(range).includes(parts.self) ? write.position : parts.hints.standInPlace(write);
-    const [own, replies] = await Promise.all([
-      storeHere(parts, place, write.record),
-      gather(parts, target, replicaWriteCall, standInWriteCall, write),
-    ]);
-    return { basis: "sloppy", beyond: [...replies.values()].reduce(joinBeyond, own) };
-  } catch (error) {
-    throw new RingletError("outcome-unknown", toRingletError(error).message);
-  }
-}
-
-function storeHere(parts: RoundParts, place: Position, record: RecordBytes): Promise<Beyond | undefined> {
-  return new Promise((reply, fail) => storeDurably(parts, place, record, { reply, fail }, undefined));
+/** Waits on a real write quorum, and failing that makes a sloppy write, which it notes in the caller's `basis`. */
+export function orSloppy(
+  parts: WriteParts,
+  target: SloppyTarget,
+  write: ReplicaWrite,
+  caller: Waiter<Beyond | undefined, void> & { basis: Basis },
+): Waiter<Beyond | undefined, void> {
+  return orElse(parts, caller, async () => {
+    try {
+      if (!rangeOfGeneration(parts, write)) throw STALE_MAP;
+      const place = holdersOf(target.range).includes(parts.self) ? write.position : parts.hints.standInPlace(write);
+      const [own, replies] = await Promise.all([
+        new Promise<Beyond | undefined>((reply, fail) =>
+          storeDurably(parts, place, write.record, { reply, fail }, undefined),
+        ),
+        gather(parts, target, replicaWriteCall, standInWriteCall, write),
+      ]);
+      caller.basis = "sloppy";
+      return [...replies.values()].reduce(joinBeyond, own);
+    } catch (error) {
+      throw new RingletError("outcome-unknown", toRingletError(error).message);
+    }
+  });
 }
 
 /** The other peers that a sloppy request uses: the first responsive ones round the ring, up to the replica count. */
-function firstReachable({ self, reach, maps }: RoundParts, { table, range }: SloppyTarget): PeerId[] {
+function firstReachable({ self, reach, maps }: WriteParts, { table, range }: SloppyTarget): PeerId[] {
   const { ring } = table;
   const wanted = holdersOf(range).length - 1;
   // A stand-in that is about to leave would take its copy with it.
@@ -130,39 +132,45 @@ function firstReachable({ self, reach, maps }: RoundParts, { table, range }: Slo
 
 /** Resolves with the replies so far once there are enough, or no more can be expected soon. */
 function gather<Request, Reply>(
-  parts: RoundParts,
+  parts: WriteParts,
   target: SloppyTarget,
   ofReplica: Call<Request, Reply>,
   ofStandIn: Call<Request, Reply>,
   request: Request,
 ): Promise<Map<PeerId, Reply>> {
+  const { range, quorum } = target;
   const peers = firstReachable(parts, target);
-  const wanted = quorumSize(target.range.replicas, target.quorum) - 1;
+  // This peer is the first of the quorum.
+  const tally = new Tally({ ...range, replicas: peers, next: undefined }, quorumSize(range.replicas, quorum) - 1);
   const replies = new Map<PeerId, Reply>();
   // A stand-in with nothing to look up answers first, and must not crowd out the one peer that knows the key.
-  const replicas = peers.filter((peer) => target.range.replicas.includes(peer));
-  const isEnough = (): boolean =>
-    replies.size >= wanted && (replicas.length === 0 || replicas.some((peer) => replies.has(peer)));
+  const replicas = peers.filter((peer) => range.replicas.includes(peer));
   return new Promise((resolve) => {
-    let waiting = peers.length;
     let patience: Timer | undefined;
     const finish = (): void => {
       patience?.cancel();
       resolve(new Map(replies));
     };
+    const finishIfEnough = (): void => {
+      const isEnough = tally.result === "won" && (replicas.length === 0 || replicas.some((peer) => replies.has(peer)));
+      if (isEnough || !peers.some((peer) => tally.isPending(peer))) finish();
+    };
     const waiter: Waiter<Reply> = {
       reply(reply, from) {
         replies.set(from, reply);
-        if (--waiting === 0 || isEnough()) finish();
+        tally.count(from, "agreed");
+        finishIfEnough();
       },
-      fail: () => --waiting === 0 && finish(),
+      fail(_, from) {
+        tally.count(from, "failed");
+        finishIfEnough();
+      },
       slow() {
         patience ??= parts.clock.after(PATIENCE_MS, finish);
       },
     };
-    for (const peer of peers) {
-      parts.links.call(peer, holdersOf(target.range).includes(peer) ? ofReplica : ofStandIn, request, waiter);
-    }
-    if (peers.length === 0 || isEnough()) finish();
+    for (const peer of peers)
+      parts.links.call(peer, holdersOf(range).includes(peer) ? ofReplica : ofStandIn, request, waiter);
+    finishIfEnough();
   });
 }

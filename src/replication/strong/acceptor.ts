@@ -12,13 +12,13 @@ import { isEmpty, type Position, remainderOf } from "../../ring/position.js";
 import { pageOf } from "../../storage/paging.js";
 import type { Waiter } from "../../transport/link.js";
 
-/** A replica's side of strong tables: it promises to refuse lower terms, and keeps the promise across a crash. */
+/** The CASPaxos acceptor on each replica: it promises to refuse lower ballots, and keeps the promise across a crash. */
 export class RangeAcceptor {
   /** By the range's start. Each map has its own `Range` objects, and an owner's old one must see a newer promise. */
   private readonly promises = new Map<Position, Ballot>();
   private losses: number;
 
-  constructor(private readonly parts: Parts) {
+  constructor(private readonly parts: Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "store">) {
     this.losses = parts.store.losses;
     parts.maps.onChange(() => this.promises.clear());
   }
@@ -32,7 +32,8 @@ export class RangeAcceptor {
   promiseFor(range: Range): Ballot {
     const { store } = this.parts;
     // A promise that a disk error took back must be stored again before anything rests on it.
-    if (this.losses !== store.losses) this.forgetPromises();
+    if (this.losses !== store.losses) this.promises.clear();
+    this.losses = store.losses;
     let promise = this.promises.get(range.start);
     if (!promise) {
       const stored = store.latest(PROMISE_PREFIX + range.start);
@@ -42,18 +43,18 @@ export class RangeAcceptor {
     return promise;
   }
 
-  /** Takes or refuses the step at once, and replies when that is on disk. Throws if the store takes nothing. */
+  /** Takes or refuses the step at once, and replies when that is on disk. Throws if the store refuses it. */
   answer<From>(range: Range, request: Fenced, waiter: Waiter<FencedReply, From>, from: From): void {
     // A promise near 2^53 could never be outbid, and the range would have no owner again.
     if (request.ballot.counter > highestCredibleTime(this.parts.clock.now())) {
-      throw new RingletError("invalid", "The term's counter is higher than any that could have been reached");
+      throw new RingletError("invalid", "The ballot's counter is higher than any that could have been reached");
     }
     const { store, clock } = this.parts;
     const { step, ballot, position } = request;
     const promise = this.promiseFor(range);
     const lead = compareBallots(ballot, promise);
     const reply = { outrankedBy: 0, now: clock.now(), agrees: false, record: undefined as RecordBytes | undefined };
-    // Granting an equal term again would let a restarted owner reuse sequence numbers.
+    // Granting an equal ballot again would let a restarted owner reuse sequence numbers.
     if (lead < 0 || (lead === 0 && step === "claim")) reply.outrankedBy = promise.counter;
     if (reply.outrankedBy > 0 || step === "confirm") {
       waiter.reply(reply, from);
@@ -65,7 +66,7 @@ export class RangeAcceptor {
     }
     if (request.record) store.apply(position, request.record);
     if (step === "learn") {
-      // A write under an earlier term that is accepted but not yet synced will still be acknowledged.
+      // A write accepted under an earlier ballot will be acknowledged once it is synced, so unsynced ones count too.
       const held = store.latest(position);
       reply.agrees = digestOf(held) === request.digest;
       if (!reply.agrees) reply.record = held;
@@ -94,10 +95,5 @@ export class RangeAcceptor {
     } catch (error) {
       log.debug({}, `Old promises stay until the next map: ${messageOf(error)}`);
     }
-  }
-
-  private forgetPromises(): void {
-    this.losses = this.parts.store.losses;
-    this.promises.clear();
   }
 }

@@ -1,4 +1,4 @@
-import { RingletError, toRingletError } from "../../base/errors.js";
+import { invariant, RingletError, toRingletError } from "../../base/errors.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { NEVER } from "../../model/content.js";
 import { decodeStrong } from "../../model/record.js";
@@ -7,13 +7,13 @@ import type { Change, ChangeReply, StrongReading } from "../../protocol/strong-i
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/link.js";
-import type { RoundParts } from "../parts.js";
+import type { ReadParts } from "../quorum/read-round.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";
 import { RangeProposer } from "./proposer.js";
 import { isDue, KeyStateMachine, MAX_RECEIPTS } from "./state-machine.js";
 
-export type Task =
+type Task =
   | { readonly change: undefined; readonly caller: Waiter<StrongReading, void> }
   | { readonly change: Change; readonly caller: Waiter<ChangeReply, void> };
 
@@ -24,21 +24,21 @@ const MAX_BATCH = MAX_RECEIPTS / 2;
 
 interface Claim {
   proposer: RangeProposer;
-  /** Until the term is granted or refused. */
+  /** Until the ballot is granted or refused. */
   pending: Promise<void> | undefined;
 }
 
 /** Orders the operations on each key. Those that arrive during a key's round all share its next one. */
 export class Owner {
-  /** Terms that this peer has won. It stays still while owners do not change. */
+  /** Ballots that this peer has won. It stays still while owners do not change. */
   claimsWon = 0;
   private readonly waiting = new Map<Position, Task[]>();
   /** By the range's start. Never on disk, so each boot claims afresh. */
   private readonly claims = new Map<Position, Claim>();
 
   constructor(
-    private readonly parts: RoundParts,
-    private readonly fence: RangeAcceptor,
+    private readonly parts: ReadParts,
+    private readonly acceptor: RangeAcceptor,
   ) {
     parts.maps.onChange((map) => {
       for (const [start, { proposer }] of this.claims) {
@@ -71,6 +71,7 @@ export class Owner {
   }
 
   private async drain(position: Position, queue: Task[]): Promise<void> {
+    invariant(!this.waiting.has(position), "one round at a time for each key");
     this.waiting.set(position, queue);
     while (queue.length > 0) {
       const batch = queue.splice(0, MAX_BATCH);
@@ -87,7 +88,7 @@ export class Owner {
     this.waiting.delete(position);
   }
 
-  /** Every answer, a failed condition too, rests on a fenced round that began after the batch was formed. */
+  /** Every answer, a failed condition too, rests on a round under this ballot that began after the batch was formed. */
   private async run(position: Position, batch: readonly Task[]): Promise<void> {
     const { store, clock, clocks } = this.parts;
     const range = this.rangeHeldAt(position);
@@ -123,11 +124,11 @@ export class Owner {
       if (dependsOnTime(state, batch) && state.content.expiresAt === NEVER) time = await clocks.recent(range);
     }
 
-    const ledger = new KeyStateMachine(state, range.mark, time);
-    const answers = batch.map((task) => answerFrom(ledger, task));
-    // A higher stamp that was never chosen may sit on a replica that was not asked. Unless the record is issued
+    const machine = new KeyStateMachine(state, range.mark, time);
+    const answers = batch.map((task) => answerFrom(machine, task));
+    // A higher record that was never chosen may sit on a replica that was not asked. Unless this one is issued
     // again, that one would win later, and undo what is about to be reported.
-    if (ledger.changed || !isCommitted) await proposer.issue(position, ledger.finish());
+    if (machine.changed || !isCommitted) await proposer.issue(position, machine.finish());
     else if (!isFenced) await proposer.confirm();
     for (const answer of answers) answer();
   }
@@ -160,11 +161,12 @@ export class Owner {
   }
 
   private nextProposer(range: Range, previous: RangeProposer | undefined): RangeProposer {
+    invariant(!previous?.lasts, "a ballot to end before the next is claimed");
     const { generation } = range;
-    const promise = this.fence.promiseFor(range);
+    const promise = this.acceptor.promiseFor(range);
     const promised = promise.generation === generation ? promise.counter : 0;
     const counter = Math.max(promised, previous?.outrankedBy ?? 0, previous?.ballot.counter ?? 0) + 1;
-    return new RangeProposer(this.parts, this.fence, range, { generation, counter, peer: this.parts.self });
+    return new RangeProposer(this.parts, this.acceptor, range, { generation, counter, peer: this.parts.self });
   }
 }
 
@@ -177,14 +179,14 @@ function dependsOnTime({ content, receipts }: KeyState, batch: readonly Task[]):
   );
 }
 
-/** Runs the task on the ledger now, and returns the sending of its answer, for when the ledger is committed. */
-function answerFrom(ledger: KeyStateMachine, task: Task): () => void {
+/** Runs the task now, and returns the sending of its answer, which must wait until the new state is committed. */
+function answerFrom(machine: KeyStateMachine, task: Task): () => void {
   if (!task.change) {
-    const reading = ledger.read();
+    const reading = machine.read();
     return () => task.caller.reply(reading);
   }
   try {
-    const reply = ledger.apply(task.change);
+    const reply = machine.apply(task.change);
     return () => task.caller.reply(reply);
   } catch (error) {
     return () => task.caller.fail(toRingletError(error));

@@ -1,6 +1,7 @@
 import { nextTurn } from "../../base/clock.js";
-import { doubtful, RingletError } from "../../base/errors.js";
+import { doubtful, invariant, RingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
+import { Tally } from "../../forwarding/tally.js";
 import { digestOf, encodeStrong, mergeRecords, type RecordBytes } from "../../model/record.js";
 import type { Ballot, KeyState } from "../../model/strong-record.js";
 import { type Fenced, type FencedReply, fencedCall } from "../../protocol/strong-replicas.js";
@@ -8,60 +9,63 @@ import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/link.js";
-import type { RoundParts } from "../parts.js";
+import type { WriteParts } from "../quorum/write-round.js";
 import type { RangeAcceptor } from "./acceptor.js";
 
 const OUTRANKED = new RingletError("stale-map", "Another peer has taken over the key's range");
 
-export interface Learned {
-  /** The highest record that a fenced majority holds. */
+interface Learned {
+  /** The highest record in a majority that has promised this ballot. */
   readonly record: RecordBytes | undefined;
   /** Every replica holds just that, so no higher one can turn up later. */
   readonly isEverywhere: boolean;
 }
 
 /**
- * One term of this peer over one range, and the fenced rounds run under it. Any failed write ends it. So while it
- * lasts, a record of this term that this peer holds, for a key with no round under way, is known to be committed.
+ * The CASPaxos proposer for every key of one range, under one ballot. Any failed write ends the ballot. So while it
+ * lasts, a record of this ballot that this peer holds, for a key with no round under way, is known to be committed.
  */
 export class RangeProposer {
-  /** The highest counter that a replica has refused this term for. */
+  /** The highest counter that a replica has refused this ballot for. */
   outrankedBy = 0;
+  private isPromised = false;
   private ended = false;
   private sequence = 0;
   private readonly losses: number;
   private confirming: Promise<void> | undefined;
 
   constructor(
-    private readonly parts: RoundParts,
-    private readonly fence: RangeAcceptor,
+    private readonly parts: WriteParts,
+    private readonly acceptor: RangeAcceptor,
     readonly range: Range,
     readonly ballot: Ballot,
   ) {
     this.losses = parts.store.losses;
   }
 
-  /** A disk error may have taken back this peer's own copy of a committed record. */
+  /** A disk error ends the ballot too, as it may have taken back this peer's own copy of a committed record. */
   get lasts(): boolean {
     return !this.ended && this.losses === this.parts.store.losses;
   }
 
-  /** Any replica that has promised a higher term would refuse every later round, so the next one claims afresh. */
+  /** Any replica that has promised a higher ballot would refuse every later round, so the next one claims afresh. */
   noteOutranked(counter: number): void {
     this.ended = true;
     this.outrankedBy = Math.max(this.outrankedBy, counter);
   }
 
+  /** The prepare phase, once for all the keys of the range. */
   async claim(): Promise<void> {
     try {
       await this.round(this.request("claim", this.range.start), false);
+      this.isPromised = true;
     } catch (error) {
       this.ended = true;
       throw error;
     }
   }
 
-  /** Proves that no later term had been granted when this was called. One round serves all the callers of a turn. */
+  /** Proves that no later ballot had been granted when this was called. One round serves all the callers of a turn. */
   confirm(): Promise<void> {
     this.confirming ??= nextTurn(this.parts.clock).then(async () => {
       // A round already sent says nothing about a request that arrives later.
@@ -71,7 +75,7 @@ export class RangeProposer {
     return this.confirming;
   }
 
-  /** Whether every replica has now promised this term, and has on disk all that it accepted under earlier ones. */
+  /** Whether every replica has now promised this ballot, and has on disk all that it accepted under earlier ones. */
   async fenceAll(): Promise<boolean> {
     const replies = await this.round(this.request("learn", this.range.start), true);
     return replies.length === holdersOf(this.range).length;
@@ -86,7 +90,7 @@ export class RangeProposer {
     return { record, isEverywhere };
   }
 
-  /** Commits the state under a fresh stamp. */
+  /** The accept phase: commits the state under the next sequence number. */
   async issue(position: Position, state: KeyState): Promise<void> {
     const record = encodeStrong({ ballot: this.ballot, sequence: ++this.sequence, state });
     const round = this.round({ ...this.request("store", position), record }, false);
@@ -105,36 +109,39 @@ export class RangeProposer {
   /** Throws if nothing was done anywhere. After that, a failure is a rejection. */
   private round(request: Fenced, askAll: boolean): Promise<FencedReply[]> {
     const { parts, range } = this;
+    invariant(this.isPromised !== (request.step === "claim"), "a ballot to be claimed once, before any other step");
     const reachable = parts.reach.reachableHolders(range);
     if (!rangeOfGeneration(parts, request)) throw STALE_MAP;
     if (!isQuorum(range, undefined, reachable)) throw parts.reach.noQuorum(range, undefined, reachable);
     const round = new FencedRound(parts, this, request, reachable, askAll);
     // This peer goes first: a record that the others held and it did not would be missed by its next operation.
-    this.fence.answer(range, request, round, parts.self);
-    if (round.refusedBy(parts.self)) throw OUTRANKED;
+    this.acceptor.answer(range, request, round, parts.self);
+    if (round.isRefusedHere) throw OUTRANKED;
     if (reachable.length < holdersOf(range).length) round.keepHint();
     for (const peer of reachable) if (peer !== parts.self) parts.links.call(peer, fencedCall, request, round);
-    return round.result();
+    return round.finished();
   }
 }
 
-/** Counts the replies to one step until a majority has taken it, or cannot. */
-class FencedRound implements Waiter<FencedReply> {
-  private readonly range: Range;
+/** Collects the replies to one step until a majority has taken it, or cannot. */
+class FencedRound extends Tally implements Waiter<FencedReply> {
   private readonly replies: FencedReply[] = [];
-  private readonly agreeing: PeerId[] = [];
   private outcome: FencedReply[] | RingletError | undefined;
   private notify: (() => void) | undefined;
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: WriteParts,
     private readonly proposer: RangeProposer,
     private readonly request: Fenced,
-    private hopeful: readonly PeerId[],
-    private waitsForAll: boolean,
+    reachable: readonly PeerId[],
+    private readonly askAll: boolean,
   ) {
-    this.range = proposer.range;
-    this.waitsForAll &&= hopeful.length === holdersOf(this.range).length;
+    super(proposer.range, undefined);
+    for (const peer of holdersOf(this.range)) if (!reachable.includes(peer)) this.count(peer, "failed");
+  }
+
+  get isRefusedHere(): boolean {
+    return this.failed.includes(this.parts.self);
   }
 
   keepHint(): void {
@@ -142,11 +149,7 @@ class FencedRound implements Waiter<FencedReply> {
     if (record) this.parts.hints.keepMissed({ position, record });
   }
 
-  refusedBy(peer: PeerId): boolean {
-    return !this.hopeful.includes(peer);
-  }
-
-  result(): Promise<FencedReply[]> {
+  finished(): Promise<FencedReply[]> {
     return new Promise((resolve, reject) => {
       this.notify = () => (Array.isArray(this.outcome) ? resolve(this.outcome) : reject(this.outcome));
       if (this.outcome) this.notify();
@@ -159,26 +162,26 @@ class FencedRound implements Waiter<FencedReply> {
       this.fail(OUTRANKED, from);
     } else if (!this.outcome) {
       this.replies.push(reply);
-      this.agreeing.push(from);
-      this.finishIfEnough();
+      this.count(from, "agreed");
+      this.endIfWon();
     }
   }
 
   fail(error: RingletError, from: PeerId): void {
     if (from !== this.parts.self) this.keepHint();
-    this.hopeful = this.hopeful.filter((peer) => peer !== from);
-    if (isQuorum(this.range, undefined, this.hopeful)) this.slow();
+    this.count(from, "failed");
+    if (this.result !== "lost") this.endIfWon();
     else this.end(error.code === "stale-map" ? error : this.parts.reach.noQuorum(this.range, undefined, this.hopeful));
   }
 
-  slow(): void {
-    this.waitsForAll = false;
-    this.finishIfEnough();
+  slow(from: PeerId): void {
+    this.count(from, "slow");
+    this.endIfWon();
   }
 
-  private finishIfEnough(): void {
-    if (this.waitsForAll && this.agreeing.length < this.hopeful.length) return;
-    if (isQuorum(this.range, undefined, this.agreeing)) this.end(this.replies);
+  private endIfWon(): void {
+    const waitsForAll = this.askAll && this.laggards.length === 0 && this.agreed.length < holdersOf(this.range).length;
+    if (!waitsForAll && this.result === "won") this.end(this.replies);
   }
 
   private end(outcome: FencedReply[] | RingletError): void {

@@ -39,7 +39,7 @@ export class KeyStateMachine {
     this.version = before.version;
     this.content = before.content;
     this.receipts = [...before.receipts];
-    // An expiry that was only reported could be taken back by a next owner whose clock is slower.
+    // An expiry is committed as a delete. If it were only reported, a next owner with a slower clock could undo it.
     if (isDue(before, agreed.reached)) {
       this.changed = true;
       this.write(TOMBSTONE);
