@@ -6,7 +6,7 @@ import { median, timed } from "./targets.js";
 const UP_RUNS = 5;
 const UP_LIMIT_MS = 4000;
 const GET_RUNS = 21;
-const GET_LIMIT_RATIO = 3;
+const GET_LIMIT_RATIO = 4;
 /** With this set, every start of Node reads its certificates, which would flatter the ratio. */
 const PLAIN = { env: { NODE_EXTRA_CA_CERTS: undefined } };
 

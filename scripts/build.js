@@ -1,7 +1,6 @@
 import { execSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
-import precompiled from "../bin/precompiled.js";
 import { buildLibrary } from "./build-library.js";
 
 /** What `ringlet get` needs. The other dependencies load from node_modules, some because they are native. */
@@ -30,19 +29,6 @@ buildSync({
   },
   logLevel: "warning",
 });
-
-const itemProgram = buildSync({
-  entryPoints: ["src/cli/item-program.ts"],
-  bundle: true,
-  minify: true,
-  format: "cjs",
-  platform: "node",
-  target: "node20",
-  define: { "import.meta.url": "__filename" },
-  write: false,
-  logLevel: "warning",
-});
-precompiled.save(itemProgram.outputFiles[0].text);
 
 // The dashboard is one file, so that it needs one route and its policy can name its script and style by their hashes.
 const minified = (entry) =>

@@ -1,7 +1,6 @@
 // Installs and builds whatever is missing or out of date, so that `npm start` and `npm test` work on a fresh clone.
 import { execSync } from "node:child_process";
 import { readdirSync, statSync } from "node:fs";
-import precompiled from "../bin/precompiled.js";
 
 /** The last file that each step writes, so that an interrupted step is done again. */
 const INSTALLED = "node_modules/.package-lock.json";
@@ -16,8 +15,8 @@ try {
     run("npm install --include=dev --ignore-scripts --no-audit --no-fund");
   }
   const sources = readdirSync("src", { recursive: true }).map((name) => `src/${name}`);
-  const recipe = ["tsconfig.json", "scripts/build.js", "scripts/build-library.js", "bin/precompiled.js"];
-  if (isOlder(BUILT, [...sources, INSTALLED, ...recipe]) || !precompiled.isForThisNode()) run("node scripts/build.js");
+  const recipe = ["tsconfig.json", "scripts/build.js", "scripts/build-library.js"];
+  if (isOlder(BUILT, [...sources, INSTALLED, ...recipe])) run("node scripts/build.js");
 } catch (error) {
   console.error(error.message);
   process.exitCode = 1;
