@@ -25,6 +25,11 @@ export function contentLiveUntil({ kind, expiresAt }: Content): number {
   return expiresAt === NEVER ? Number.POSITIVE_INFINITY : expiresAt;
 }
 
+/** Whether `now` has reached an expiry. A tombstone is live until 0, but was deleted and did not expire. */
+export function expiresBy(liveUntil: number, now: number): boolean {
+  return liveUntil > 0 && liveUntil <= now;
+}
+
 export function writeContent(writer: Writer, { kind, expiresAt, bytes }: Content): void {
   writer.u8(KINDS.indexOf(kind)).f64(expiresAt).bytes(bytes);
 }

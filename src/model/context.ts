@@ -7,16 +7,16 @@ export interface Dot {
   readonly counter: number;
 }
 
-/** `time` is the highest stamp time among the writes meant, which lets a floor above it retire the entry. */
+/** `time` is the highest stamp time of the writes that the entry covers. A floor above it makes the entry redundant. */
 export interface Entry extends Dot {
   readonly time: number;
 }
 
-/** The writes to one key that someone has seen. */
+/** A causal context: the writes to one key that a reader or a replica has seen. */
 export interface Context {
-  /** The latest plain write seen. It stands for itself and for every lower stamp. */
+  /** The latest overwrite seen. It stands for itself and for every lower stamp. */
   readonly floor: Stamp;
-  /** Each entry stands for all of its actor's dots up to its counter. */
+  /** A version vector: each entry stands for all of its actor's dots up to its counter. */
   readonly vector: readonly Entry[];
   /** Single dots, which say nothing of the ones before them. */
   readonly dots: readonly Entry[];
@@ -25,7 +25,7 @@ export interface Context {
 export const NO_ENTRIES: readonly Entry[] = [];
 export const EMPTY_CONTEXT: Context = { floor: NO_STAMP, vector: NO_ENTRIES, dots: NO_ENTRIES };
 
-/** A plain write has no dot: it is its own floor. */
+/** An overwrite has no dot, so only the floor can cover it. */
 export function hasSeen(context: Context, stamp: Stamp, dot: Dot | undefined): boolean {
   if (compareStamps(stamp, context.floor) <= 0) return true;
   return dot !== undefined && (inVector(context.vector, dot) || context.dots.some((seen) => isSameDot(seen, dot)));

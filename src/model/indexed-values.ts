@@ -68,7 +68,7 @@ export function isOfType(value: unknown, type: Index["type"]): value is string |
   return typeof value === type && (typeof value === "string" ? value.isWellFormed() : !Number.isNaN(value));
 }
 
-/** An element as it appears in an entry's position, where the item's position follows it. */
+/** A term is an indexed element as it appears in an entry's position, where the item's position follows it. */
 export function termOf(element: string, type: Index["type"]): string {
   return type === "number" ? element : endedText(element.slice(0, MAX_TERM_BYTES));
 }

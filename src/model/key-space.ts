@@ -9,9 +9,9 @@ import {
   tableSpan,
 } from "../ring/position.js";
 
-/** Then the position of an entry in a global index that this peer has yet to bring up to date. */
+/** Followed by the position of an entry in a global index that this peer has yet to bring up to date. */
 export const OUTBOX_PREFIX = "\xfc";
-/** Then an index's id and a tag: `t`, a term and an item, for a local index; or `x` and an item that was left out. */
+/** Followed by an index's id and a tag: `t`, a term and an item, for a local index; or `x` and an item that was left out. */
 export const INDEX_PREFIX = "\xfd";
 
 export function localPrefix(indexId: number): Position {
@@ -49,6 +49,6 @@ export function hintSpan(kind: HintKind, { start, end }: Span): Span {
   return { start: HINT_PREFIXES[kind] + start, end: HINT_PREFIXES[kind] + end };
 }
 
-/** A promise is kept as a record that holds only a term, so it is journalled, and merged by the highest, like any. */
+/** A Paxos promise is a strong record with only a ballot, so the usual journal and merge keep the highest one. */
 export const PROMISE_PREFIX = "\xfe";
 export const PROMISE_SPAN: Span = { start: PROMISE_PREFIX, end: "\xff" };

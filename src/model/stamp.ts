@@ -5,7 +5,7 @@ import { type Random, randomNumericId } from "../base/random.js";
 
 /** Names one write and orders it among others. Retries keep it. */
 export interface Stamp {
-  /** A hybrid clock's reading, in 1/1024 ms. */
+  /** A hybrid logical clock's reading, in 1/1024 ms. */
   readonly time: number;
   readonly origin: number;
 }
@@ -18,8 +18,9 @@ const CENTURY_MS = 100 * 365 * 86_400_000;
 const LEEWAY_MS = 500;
 
 /**
- * A stamp near 2^53 could never be overtaken: it would freeze its key, and by way of a purge its range. The limit moves
- * with the clock, so there is soon room above any stamp that it let in.
+ * No later write could outrank a stamp near 2^53, so its key would freeze, and so would its range once a purge took that
+ * time as its mark. Peers therefore refuse times above this limit. The limit moves with the clock, so there is soon room
+ * above any stamp that it let in.
  */
 export function highestCredibleTime(now: number): number {
   return (now + CENTURY_MS) * TICKS_PER_MS;
@@ -41,7 +42,7 @@ export function readStamp(reader: Reader): Stamp {
   return { time: reader.whole(), origin: reader.whole() };
 }
 
-/** An origin's hybrid clock: it follows wall time, never repeats and never goes back. */
+/** An origin's hybrid logical clock: it follows wall time, never repeats and never goes back. */
 export class Stamper {
   private readonly origin: number;
   private time = 0;
@@ -53,7 +54,7 @@ export class Stamper {
     this.origin = randomNumericId(random);
   }
 
-  /** Throws for a time that no peer would take. Following it would spoil every later stamp, whatever its key. */
+  /** The clock never goes back, so following a time that peers refuse would fail all later writes. It throws instead. */
   next(aboveTime: number): Stamp {
     const now = this.clock.now();
     if (aboveTime > highestCredibleTime(now + LEEWAY_MS)) {

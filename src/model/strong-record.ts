@@ -2,7 +2,7 @@ import type { Reader, Writer } from "../base/bytes.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Content, readContent, TOMBSTONE, writeContent } from "./content.js";
 
-/** The right to order a range's writes. A later generation outranks every term of an earlier one. */
+/** A Paxos ballot: the right to order a range's writes. A later generation outranks every ballot of an earlier one. */
 export interface Ballot {
   readonly generation: number;
   readonly counter: number;
@@ -13,7 +13,7 @@ export const NO_BALLOT: Ballot = { generation: 0, counter: 0, peer: "" };
 
 export const OUTCOMES = ["done", "condition-failed", "not-an-integer", "overflow"] as const;
 
-/** What an operation came to. A failure is remembered like a success, so that a late attempt meets it. */
+/** An operation's outcome. A failure is remembered too, or a late retry could succeed after the caller saw it fail. */
 export interface Result {
   readonly outcome: (typeof OUTCOMES)[number];
   readonly version: number;
@@ -22,6 +22,7 @@ export interface Result {
   readonly expiresAt: number;
 }
 
+/** A result kept in the key's record, so that a retry gets the same answer and is not applied twice. */
 export interface Receipt extends Result {
   /** The origin's id, or the hash of an idempotency key. */
   readonly caller: number;
@@ -34,9 +35,9 @@ export interface Receipt extends Result {
   readonly keepUntil: number;
 }
 
-/** One key of a strong table. Re-issue keeps all of this but `time`. */
+/** The value of one key's CASPaxos register. An owner that proposes it again under a new ballot changes only `time`. */
 export interface KeyState {
-  /** Rises with every record of the key and stays above the range's mark, so a purge needs evidence about it. */
+  /** Rises with every record of the key. It is set above the range's mark, so a purge under way cannot erase it. */
   readonly time: number;
   /** The `time` of the last write, as clients see it. 0 while the key is absent. */
   readonly version: number;
@@ -46,14 +47,14 @@ export interface KeyState {
   readonly receipts: readonly Receipt[];
 }
 
-/** Copies merge by the highest term, then the highest sequence. */
+/** Copies merge by the highest ballot, then the highest sequence. */
 export interface StrongRecord {
   readonly ballot: Ballot;
   readonly sequence: number;
   readonly state: KeyState;
 }
 
-/** A key with no record may have had one that was purged, receipts and all. */
+/** A purge erases receipts with their record, so an absent key has forgotten everything up to the purge's time. */
 export function absentState(purgedThrough: number): KeyState {
   return { time: 0, version: 0, forgotten: purgedThrough, content: TOMBSTONE, receipts: [] };
 }
@@ -89,7 +90,7 @@ export function writeStrongRecord(writer: Writer, { ballot, sequence, state }: S
   return writer;
 }
 
-/** Without the receipts, which only the owner needs, when `receipts` is "skip". */
+/** With "skip" the receipts are left unread, since most callers need only the ballot or the content. */
 export function readStrongRecord(reader: Reader, receipts: "read" | "skip"): StrongRecord {
   const ballot = readBallot(reader);
   const sequence = reader.whole();

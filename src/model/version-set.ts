@@ -11,14 +11,18 @@ import {
 } from "./context.js";
 import { compareStamps, NO_STAMP, type Stamp } from "./stamp.js";
 
+/** One write that a record still holds. Several in one record are siblings. */
 export interface Version {
   readonly stamp: Stamp;
-  /** Absent for a plain write. */
+  /** Absent for an overwrite. */
   readonly dot: Dot | undefined;
   readonly content: Content;
 }
 
-/** A quorum table's record: a dotted version vector set with a floor. What it has seen and does not hold is replaced. */
+/**
+ * A quorum table's record: a dotted version vector set with a floor. A write that the context covers, but that is not
+ * among the versions, has been replaced.
+ */
 export interface VersionSet {
   readonly context: Context;
   /** Oldest stamp first. */
@@ -28,7 +32,7 @@ export interface VersionSet {
 export const EMPTY_SET: VersionSet = { context: EMPTY_CONTEXT, versions: [] };
 
 /** A put or delete that overwrites: its floor covers every lower stamp. */
-export function plainWrite(stamp: Stamp, content: Content): VersionSet {
+export function overwrite(stamp: Stamp, content: Content): VersionSet {
   return {
     context: { floor: stamp, vector: NO_ENTRIES, dots: NO_ENTRIES },
     versions: [{ stamp, dot: undefined, content }],
@@ -79,7 +83,7 @@ export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, conte
 
 /** What a read shows: live values, one for each write. Several are a conflict. */
 export function shownContents({ versions }: VersionSet, now: number): Content[] {
-  // A push to an empty array would take room for 17.
+  // V8 grows an empty array to 17 slots at the first push, and most reads need one, so size it here.
   const shown = new Array<Content>(versions.length);
   let count = 0;
   let previous: Version | undefined;
@@ -99,7 +103,10 @@ function isSameWrite(a: Version, b: Version): boolean {
   return compareStamps(a.stamp, b.stamp) === 0 && isSameDot(a.dot, b.dot);
 }
 
-/** Two coordinators of one retried write each reckon its expiry by their own clock. The later could revive the value. */
+/**
+ * Two coordinators of one retried write each set its expiry by their own clock. Keeping the later one could revive a
+ * value that has already read as expired, so the earlier wins.
+ */
 function preferred(a: Version, b: Version): Version {
   return contentLiveUntil(a.content) <= contentLiveUntil(b.content) ? a : b;
 }

@@ -1,6 +1,6 @@
 // What a purge may erase, and its two changes to the map.
 
-import { decodeStrong, highestTimeOf, isStrong, liveUntil, type RecordBytes } from "../model/record.js";
+import { highestTimeOf, isDeadBy, type RecordBytes } from "../model/record.js";
 import type { RangeName } from "../protocol/purge.js";
 import type { ClusterMap, PurgeLevel, Range } from "../ring/cluster-map.js";
 import { editRanges, withTables } from "../ring/next-map.js";
@@ -10,14 +10,8 @@ export interface Marking extends RangeName {
   readonly mark: number;
 }
 
-/** Whether this record may go. A record with any live version stays whole, tombstones and all. */
 export function mayPurge(record: RecordBytes, { time, expiredBy }: PurgeLevel): boolean {
-  const until = liveUntil(record);
-  if (until > expiredBy || highestTimeOf(record) > time) return false;
-  if (!isStrong(record)) return true;
-  // Only its owner may expire a strong item, and an idempotency key is remembered by the record alone.
-  const { receipts } = decodeStrong(record, "read").state;
-  return until === 0 && receipts.every(({ request, keepUntil }) => request === 0 || keepUntil <= expiredBy);
+  return isDeadBy(record, expiredBy) && highestTimeOf(record) <= time;
 }
 
 /** A newcomer or a former replica is outside the evidence, and may hold what a tombstone deleted. */

@@ -4,7 +4,7 @@ import { TOMBSTONE } from "../../src/model/content.js";
 import { EMPTY_CONTEXT } from "../../src/model/context.js";
 import { decodeSet, encodeSet, mergeRecords } from "../../src/model/record.js";
 import { compareStamps, laterStamp, NO_STAMP } from "../../src/model/stamp.js";
-import { EMPTY_SET, mergeSets, plainWrite, shownContents, writeAfter } from "../../src/model/version-set.js";
+import { EMPTY_SET, mergeSets, overwrite, shownContents, writeAfter } from "../../src/model/version-set.js";
 import { text } from "../storage/fixtures.js";
 
 const replica = fc.nat(2);
@@ -45,7 +45,7 @@ function play(steps) {
       replicas[at] = { set, twin: union(held.twin, written) };
     } else {
       const twin = union(held.twin, { ...NOTHING, writes: [stamp], floor: stamp });
-      replicas[at] = { set: mergeSets(held.set, plainWrite(stamp, content)), twin };
+      replicas[at] = { set: mergeSets(held.set, overwrite(stamp, content)), twin };
     }
   });
   return replicas;

@@ -1,0 +1,149 @@
+import { Reader, Writer } from "../base/bytes.js";
+import { RingletError } from "../base/errors.js";
+import { MAX_VALUE_BYTES } from "../base/limits.js";
+import {
+  CONTENT_HEADER_BYTES,
+  type Content,
+  contentLiveUntil,
+  expiresBy,
+  KINDS,
+  readContent,
+  writeContent,
+} from "./content.js";
+import { readContext, writeContext } from "./context.js";
+import type { RecordBytes, RecordFormat } from "./record-format.js";
+import { readStamp, type Stamp, writeStamp } from "./stamp.js";
+import { highestStampIn, mergeSets, overwrite, type Version, type VersionSet } from "./version-set.js";
+
+/** A lone overwrite: format (u8), stamp, content. */
+export const OVERWRITE = 1;
+/** Any other version set: format (u8), context, count (u32), then each version's stamp, actor, counter and content. */
+const VERSION_SET = 2;
+const TIME_AT = 1;
+const ORIGIN_AT = 9;
+const KIND_AT = 17;
+const EXPIRY_AT = 18;
+const OVERWRITE_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
+
+export function encodePlain(stamp: Stamp, content: Content): RecordBytes {
+  const writer = new Writer(OVERWRITE_HEADER_BYTES + content.bytes.length).u8(OVERWRITE);
+  writeStamp(writer, stamp);
+  writeContent(writer, content);
+  return writer.finish();
+}
+
+export function encodeSet({ context, versions }: VersionSet): RecordBytes {
+  const [first] = versions;
+  const hasDots = context.vector.length + context.dots.length > 0;
+  if (first && !first.dot && !hasDots && versions.length === 1) return encodePlain(first.stamp, first.content);
+  const writer = new Writer(versions.reduce((sum, { content }) => sum + content.bytes.length + 64, 128)).u8(
+    VERSION_SET,
+  );
+  writeContext(writer, context);
+  writer.u32(versions.length);
+  for (const { stamp, dot, content } of versions) {
+    writeStamp(writer, stamp);
+    writer.f64(dot?.actor ?? 0).f64(dot?.counter ?? 0);
+    writeContent(writer, content);
+  }
+  return writer.finish();
+}
+
+/** Throws `invalid` on bytes that are no record. The values alias `record`. */
+export function decodeSet(record: RecordBytes): VersionSet {
+  const reader = new Reader(record);
+  const format = reader.u8();
+  let set: VersionSet;
+  if (format === OVERWRITE) set = overwrite(readStamp(reader), readContent(reader));
+  else if (format === VERSION_SET) set = { context: readContext(reader), versions: reader.list(readVersion) };
+  else throw new RingletError("invalid", `Malformed record: unknown format ${format}`);
+  if (reader.remaining > 0) throw new RingletError("invalid", "Malformed record: bytes follow its end");
+  return set;
+}
+
+export class VersionSetFormat implements RecordFormat {
+  check(record: RecordBytes): void {
+    decodeSet(record);
+  }
+
+  merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
+    if (held.equals(incoming)) return held;
+    const merged = encodeSet(mergeSets(decodeSet(held), decodeSet(incoming)));
+    if (merged.equals(held)) return held;
+    return merged.equals(incoming) ? incoming : merged;
+  }
+
+  contents(record: RecordBytes): Content[] {
+    return decodeSet(record).versions.map(({ content }) => content);
+  }
+
+  liveUntil(record: RecordBytes): number {
+    return this.contents(record).reduce((latest, content) => Math.max(latest, contentLiveUntil(content)), 0);
+  }
+
+  hasExpired(record: RecordBytes, now: number): boolean {
+    return this.contents(record).some((content) => expiresBy(contentLiveUntil(content), now));
+  }
+
+  highestTime(record: RecordBytes): number {
+    return highestStampIn(decodeSet(record)).time;
+  }
+
+  identifyingBytes(record: RecordBytes): number {
+    return record.length;
+  }
+
+  /** A record with any live version stays whole, tombstones and all. */
+  isDeadBy(record: RecordBytes, expiredBy: number): boolean {
+    return this.liveUntil(record) <= expiredBy;
+  }
+}
+
+/** Most records are lone overwrites, so this reads their fields at fixed offsets and allocates nothing. */
+export class OverwriteFormat extends VersionSetFormat {
+  override check(record: RecordBytes): void {
+    const isWellFormed =
+      record.length >= OVERWRITE_HEADER_BYTES &&
+      record.readUInt32BE(OVERWRITE_HEADER_BYTES - 4) === record.length - OVERWRITE_HEADER_BYTES &&
+      record.length - OVERWRITE_HEADER_BYTES <= MAX_VALUE_BYTES &&
+      (record[KIND_AT] as number) < KINDS.length &&
+      isWholeAt(record, TIME_AT) &&
+      isWholeAt(record, ORIGIN_AT) &&
+      isWholeAt(record, EXPIRY_AT);
+    // Decoding names the fault.
+    if (!isWellFormed) super.check(record);
+  }
+
+  override merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
+    const lead = incoming[0] === OVERWRITE ? incoming.readDoubleBE(TIME_AT) - held.readDoubleBE(TIME_AT) : 0;
+    if (lead === 0) return super.merge(held, incoming);
+    return lead > 0 ? incoming : held;
+  }
+
+  override liveUntil(record: RecordBytes): number {
+    return record[KIND_AT] === 0 ? 0 : record.readDoubleBE(EXPIRY_AT) || Number.POSITIVE_INFINITY;
+  }
+
+  override hasExpired(record: RecordBytes, now: number): boolean {
+    return expiresBy(this.liveUntil(record), now);
+  }
+
+  override highestTime(record: RecordBytes): number {
+    return record.readDoubleBE(TIME_AT);
+  }
+
+  /** A stamp names one write, so the value's bytes add nothing. */
+  override identifyingBytes(): number {
+    return OVERWRITE_HEADER_BYTES;
+  }
+}
+
+function isWholeAt(record: RecordBytes, at: number): boolean {
+  return (record[at] as number) < 0x80 && Number.isSafeInteger(record.readDoubleBE(at));
+}
+
+function readVersion(reader: Reader): Version {
+  const stamp = readStamp(reader);
+  const dot = { actor: reader.whole(), counter: reader.whole() };
+  return { stamp, dot: dot.counter === 0 ? undefined : dot, content: readContent(reader) };
+}

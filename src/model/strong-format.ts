@@ -1,0 +1,63 @@
+import { Reader, Writer } from "../base/bytes.js";
+import { RingletError } from "../base/errors.js";
+import { type Content, contentLiveUntil, expiresBy } from "./content.js";
+import type { RecordBytes, RecordFormat } from "./record-format.js";
+import { compareBallots, readStrongRecord, type StrongRecord, writeStrongRecord } from "./strong-record.js";
+
+/** A strong table's record: format (u8), ballot, sequence, three times, content, count (u32), then the receipts. */
+export const STRONG = 3;
+const PEER_LENGTH_AT = 13;
+
+export function encodeStrong(record: StrongRecord): RecordBytes {
+  const { content, receipts } = record.state;
+  return writeStrongRecord(new Writer(96 + content.bytes.length + 65 * receipts.length).u8(STRONG), record).finish();
+}
+
+export function decodeStrong(record: RecordBytes, receipts: "read" | "skip"): StrongRecord {
+  if (record[0] !== STRONG) throw new RingletError("invalid", "Malformed record: it is not of a strong table");
+  return readStrongRecord(new Reader(record, 1), receipts);
+}
+
+export class StrongFormat implements RecordFormat {
+  check(record: RecordBytes): void {
+    decodeStrong(record, "read");
+  }
+
+  merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
+    const [a, b] = [decodeStrong(held, "skip"), decodeStrong(incoming, "skip")];
+    return (compareBallots(b.ballot, a.ballot) || b.sequence - a.sequence) > 0 ? incoming : held;
+  }
+
+  contents(record: RecordBytes): Content[] {
+    return [decodeStrong(record, "skip").state.content];
+  }
+
+  liveUntil(record: RecordBytes): number {
+    return contentLiveUntil(decodeStrong(record, "skip").state.content);
+  }
+
+  hasExpired(record: RecordBytes, now: number): boolean {
+    return expiresBy(this.liveUntil(record), now);
+  }
+
+  highestTime(record: RecordBytes): number {
+    return decodeStrong(record, "skip").state.time;
+  }
+
+  /** An owner proposes one state for each sequence number, so the ballot and the sequence name the state. */
+  identifyingBytes(record: RecordBytes): number {
+    return PEER_LENGTH_AT + 2 + record.readUInt16BE(PEER_LENGTH_AT) + 8;
+  }
+
+  /**
+   * Only its owner may expire a strong item, so only a tombstone is dead. The record alone remembers an idempotency
+   * key, so erasing it before such a receipt lapses would let a retry apply twice.
+   */
+  isDeadBy(record: RecordBytes, expiredBy: number): boolean {
+    const { content, receipts } = decodeStrong(record, "read").state;
+    return (
+      content.kind === "tombstone" &&
+      receipts.every(({ request, keepUntil }) => request === 0 || keepUntil <= expiredBy)
+    );
+  }
+}
