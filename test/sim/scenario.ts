@@ -114,11 +114,9 @@ export function drawScenario(seed: number): Scenario {
   if (!isLong) return short;
   // A scan asks every range, and all the callers of a sloppy table share one set.
   const isCostly = layout.partitioning !== "fixed" || short.listingShare > 0 || tables.join() === "sloppy";
-  // A crowd's increments in doubt, on a count that expires, have more orders than the checker can try.
-  const paces = tables.includes("strong") ? [SPARSE] : [SPARSE, BUSY, CROWDED, CROWDED];
   return {
     ...short,
-    ...dice.pick(isCostly ? [SPARSE] : paces),
+    ...dice.pick(isCostly ? [SPARSE] : [SPARSE, BUSY, CROWDED, CROWDED]),
     kindsPerRound: [2, 5],
     durationMs: dice.pick([1000, 2000, 3000]),
     // Hasty timers have run out many times over without it.

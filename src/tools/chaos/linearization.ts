@@ -16,6 +16,9 @@ interface Doubt extends Write {
   available: number;
 }
 
+/** Is given the possibilities that differ only in what they have spent, and chooses which to keep. */
+type Thinning = (rivals: Possibility[]) => Possibility[];
+
 interface Event {
   readonly time: number;
   readonly op: Call;
@@ -36,7 +39,7 @@ const UNSEEN = "\0unseen";
 /**
  * Searches for an order of one key's operations that respects real time and gives every answer.
  *
- * It sweeps through time, keeping every possibility, and lets an operation take effect only when one that is ending
+ * It moves through time, keeping every possibility, and lets an operation take effect only when one that is ending
  * needs it to (Lowe's just-in-time linearization). Writes in doubt never end, so what keeps the search small is that a
  * possibility is dropped when another reaches the same state having spent fewer of them.
  */
@@ -51,11 +54,14 @@ export function linearize(operations: readonly Call[], budget: Budget): Lineariz
   events.sort((a, b) => a.time - b.time || Number(a.ends) - Number(b.ends));
 
   // Every way of spending the doubts is seldom needed, and there can be very many.
-  const byThrift = sweepThrough(events, mentioned, new TombstoneCollector(budget, thriftiest));
+  const search = (thin: Thinning, isGreedy = false): Linearization =>
+    searchThrough(events, mentioned, new Search(budget, thin, isGreedy));
+  const byGreed = search(thriftiest, true);
+  if (byGreed.verdict !== "impossible") return byGreed;
+  const byThrift = search(thriftiest);
   if (byThrift.verdict !== "impossible") return byThrift;
-  const byGenerosity = sweepThrough(events, mentioned, new TombstoneCollector(budget, tooGoodToBeTrue));
-  if (byGenerosity.verdict !== "linearizable") return byGenerosity;
-  return sweepThrough(events, mentioned, new TombstoneCollector(budget, (rivals) => rivals));
+  const byGenerosity = search(tooGoodToBeTrue);
+  return byGenerosity.verdict === "linearizable" ? search((rivals) => rivals) : byGenerosity;
 }
 
 /** Keeps one real possibility, so an order that it finds is a real one. */
@@ -85,15 +91,11 @@ function spentByAll(possibilities: readonly Possibility[]): Map<Doubt, number> {
   return common;
 }
 
-function sweepThrough(
-  events: readonly Event[],
-  mentioned: ReadonlySet<unknown>,
-  sweep: TombstoneCollector,
-): Linearization {
+function searchThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>, search: Search): Linearization {
   for (const { op, ends } of events) {
-    if (!wasAnswered(op)) sweep.doubt(anonymous(op, mentioned));
-    else if (!ends) sweep.begin(op);
-    else if (!sweep.end(op)) return { verdict: sweep.budget.steps < 0 ? "undecided" : "impossible", at: op };
+    if (!wasAnswered(op)) search.doubt(anonymous(op, mentioned));
+    else if (!ends) search.begin(op);
+    else if (!search.end(op)) return { verdict: search.budget.steps < 0 ? "undecided" : "impossible", at: op };
   }
   return { verdict: "linearizable" };
 }
@@ -105,17 +107,21 @@ function anonymous({ action, lifetime }: Write, mentioned: ReadonlySet<unknown>)
   return { action: { type: "put", value: UNSEEN, expect: action.expect }, lifetime };
 }
 
-class TombstoneCollector {
+class Search {
   private possibilities: Possibility[] = [{ item: ABSENT, done: 0n, spent: new Map() }];
   private readonly underWay = new Map<Call, bigint>();
   private bitsInUse = 0n;
   /** By the value that they expect, and then by name. */
   private readonly doubts = new Map<Value | undefined, Map<string, Doubt>>();
 
-  /** `thin` is given the possibilities that differ only in what they have spent. */
+  /**
+   * A greedy search never spends a doubt on a step that an answered increment can take. Otherwise each of a crowd's
+   * increments may be skipped or not, which doubles the possibilities. It may miss an order, but never invents one.
+   */
   constructor(
     readonly budget: Budget,
-    private readonly thin: (rivals: Possibility[]) => Possibility[],
+    private readonly thin: Thinning,
+    private readonly isGreedy: boolean,
   ) {}
 
   begin(op: Call): void {
@@ -163,11 +169,15 @@ class TombstoneCollector {
   private *successors({ item, done, spent }: Possibility, now: number): Iterable<Possibility> {
     if (item.lifetime.absentFrom <= now) yield { item: ABSENT, done, spent };
     let highestWanted = 0;
+    let hasIncrement = false;
     for (const [op, bit] of this.underWay) {
       if (done & bit || op.outcome !== "ok") continue;
       if (typeof op.result === "number") highestWanted = Math.max(highestWanted, op.result);
-      if (isWrite(op) && isAnsweredBy(op, item)) yield { item: applied(op, item) as Item, done: done | bit, spent };
+      if (!isWrite(op) || !isAnsweredBy(op, item)) continue;
+      hasIncrement ||= op.action.type === "increment";
+      yield { item: applied(op, item) as Item, done: done | bit, spent };
     }
+    if (this.isGreedy && hasIncrement) return;
     for (const expected of [undefined, item.value]) {
       for (const doubt of this.doubts.get(expected)?.values() ?? []) {
         const count = (spent.get(doubt) ?? 0) + 1;
