@@ -11,7 +11,7 @@ import { dispatch } from "./session/dispatch.js";
 import { Operation } from "./session/operation.js";
 import type { Session } from "./session/session.js";
 import type { Table } from "./table.js";
-import { explainOldPeer } from "./upgrade.js";
+import { requireFeature } from "./upgrade.js";
 
 type Batch = [Content, ...Content[]];
 type Options = Pick<PutOptions, "w" | "sloppy">;
@@ -24,11 +24,12 @@ export async function addConflicts(
   options: Options,
 ): Promise<void> {
   const session = table.origin;
+  await requireFeature(session, "Storing a key's conflicts");
   for (const batch of batchesOf(contents)) {
     await dispatch(session, table.name, (entry) => {
       checkSuits(entry, { after: null });
       return new AddConflicts(session, positionIn(entry, key), batch, options);
-    }).catch(explainOldPeer);
+    });
   }
 }
 

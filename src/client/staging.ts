@@ -1,4 +1,3 @@
-import { isTransient, toRingletError } from "../base/errors.js";
 import { randomId } from "../base/random.js";
 import { createTableCall, dropTableCall, swapTablesCall } from "../protocol/tables.js";
 import { type ClusterMap, tableNamed } from "../ring/cluster-map.js";
@@ -6,7 +5,7 @@ import { isSwapped, type Swap, stagedName, stagedTables } from "../ring/staging.
 import type { TableRequest } from "../ring/table-request.js";
 import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
-import { explainOldPeer } from "./upgrade.js";
+import { requireFeature } from "./upgrade.js";
 
 export async function latestMap(session: Session): Promise<ClusterMap> {
   await session.track(() => session.refreshAnew());
@@ -24,12 +23,10 @@ export class Staging {
     this.run = randomId(session.options.random);
   }
 
-  /** Asks each peer for no swaps, so that a client's token or an old peer is refused before hours of loading. */
+  /** An old peer, or a token that may not swap, is better found now than after hours of loading. */
   async checkAllowed(): Promise<void> {
-    const { peers, links } = this.session;
-    const check = (error: unknown): void => (isTransient(toRingletError(error)) ? undefined : explainOldPeer(error));
-    await this.session.ask(swapTablesCall, []).catch(explainOldPeer);
-    await Promise.all(peers.map((peer) => links.ask(peer, swapTablesCall, []).catch(check)));
+    await requireFeature(this.session, "A restore");
+    await this.session.ask(swapTablesCall, []);
   }
 
   /** Drops what other restores have staged. One that is still running then fails, having changed nothing. */
@@ -52,7 +49,7 @@ export class Staging {
       name,
       replaces: seen.tables.find((table) => table.name === name)?.id,
     }));
-    this.session.learn(await this.session.ask(swapTablesCall, this.swaps).catch(explainOldPeer));
+    this.session.learn(await this.session.ask(swapTablesCall, this.swaps));
   }
 
   /** Whether the swap was asked for. If so, only `discard` can tell that it did not happen. */

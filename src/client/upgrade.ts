@@ -1,7 +1,12 @@
-import { RingletError } from "../base/errors.js";
+import { statusCall } from "../protocol/status.js";
+import { checkFeature, type Feature, hasFeature } from "../ring/features.js";
+import type { Session } from "./session/session.js";
 
-/** Rethrows an error. A peer that lacks a call names only its code, which tells a user nothing. */
-export function explainOldPeer(error: unknown): never {
-  if (!(error instanceof RingletError && error.message.includes("Unknown call"))) throw error;
-  throw new RingletError(error.code, "A peer runs an older Ringlet that cannot do this: upgrade every peer first");
+/** Refuses a feature that some member cannot run yet, and names the peers to upgrade. */
+export async function requireFeature(session: Session, feature: Feature): Promise<void> {
+  if (hasFeature(session.map, feature)) return;
+  const status = await session.ask(statusCall, undefined);
+  // A peer of release 0.1.0 knows nobody's level, so its answer shows only that it is behind itself.
+  const known = status.members.filter(({ id }) => status.level !== undefined || id === status.self.id);
+  checkFeature(status, feature, known);
 }

@@ -11,6 +11,7 @@ import {
 } from "../protocol/tables.js";
 import { latestEpochCall, type Topology, topologyCall } from "../protocol/topology.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
+import { checkFeature } from "../ring/features.js";
 import { createIndex, dropIndex } from "../ring/index-edits.js";
 import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
 import { swapTables } from "../ring/staging.js";
@@ -71,7 +72,10 @@ export function serveTables(parts: Parts, agreement: Agreement): void {
     createIndex(map, table, field, options),
   );
   serveChange(parts, agreement, dropIndexCall, dropIndex);
-  serveChange(parts, agreement, swapTablesCall, swapTables);
+  serveChange(parts, agreement, swapTablesCall, (map, swaps) => {
+    checkFeature(map, "A restore", []);
+    return swapTables(map, swaps);
+  });
   serveChange(parts, agreement, dropTableCall, (map, { name, id }) =>
     map.tables.some((table) => table.id === id && table.name === name) ? dropTable(map, name) : undefined,
   );

@@ -3,6 +3,7 @@ import { hasCode, isTransient, messageOf, RingletError, toRingletError } from ".
 import type { Log } from "../base/log.js";
 import { type Candidate, joinCall } from "../protocol/joining.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
+import { levelOf } from "../ring/features.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint, Link } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
@@ -32,8 +33,11 @@ export async function visit<T>(
   }
 }
 
-export function serveJoins(dialler: Dialler, admit: (candidate: Candidate) => Promise<ClusterMap>): void {
-  dialler.endpoint.handlers.serve(joinCall, async (candidate) => {
+export function serveJoins(
+  dialler: Dialler,
+  admit: (candidate: Candidate, level: number) => Promise<ClusterMap>,
+): void {
+  dialler.endpoint.handlers.serve(joinCall, async (candidate, link) => {
     // A member that nobody can dial would be given ranges that it could never take.
     await visit(dialler, candidate, () => {}).catch((error: unknown) => {
       if (hasCode(error, "removed")) throw new RingletError("unavailable", "The peer that was asked has been removed");
@@ -43,7 +47,7 @@ export function serveJoins(dialler: Dialler, admit: (candidate: Candidate) => Pr
           messageOf(error),
       );
     });
-    return admit(candidate);
+    return admit(candidate, levelOf(link.remote));
   });
 }
 

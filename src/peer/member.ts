@@ -1,6 +1,6 @@
 import { Agreement } from "../agreement/agreement.js";
 import { sleep } from "../base/clock.js";
-import { messageOf } from "../base/errors.js";
+import { messageOf, RingletError } from "../base/errors.js";
 import { Histogram } from "../base/histogram.js";
 import type { Random } from "../base/random.js";
 import { RELEASE } from "../base/release.js";
@@ -8,6 +8,7 @@ import { Session } from "../client/session/session.js";
 import { Meter } from "../forwarding/meter.js";
 import { Reach } from "../forwarding/reach.js";
 import { CurrentMap } from "../gossip/current-map.js";
+import type { Levels } from "../gossip/levels.js";
 import { Membership } from "../gossip/membership.js";
 import { Indexer } from "../indexes/indexer.js";
 import { serveSearches } from "../indexes/search.js";
@@ -21,11 +22,13 @@ import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
 import { StrongRouter } from "../replication/strong/router.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
+import { levelOf } from "../ring/features.js";
 import type { Store } from "../storage/store.js";
 import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
 import type { Network } from "../transport/network.js";
 import { serveTables } from "./administration.js";
+import { keepLevelRaised, tooOld } from "./feature-level.js";
 import { type Dialler, serveJoins } from "./joining.js";
 import { serveOperator } from "./operator.js";
 import { serveRepairAdmin } from "./repair-admin.js";
@@ -43,6 +46,7 @@ export interface MemberOptions extends Dialler {
   readonly random: Random;
   readonly store: Store;
   readonly map: ClusterMap;
+  readonly levels: Levels;
   readonly lastSeen: ReadonlyMap<PeerId, string>;
   readonly hintLimitBytes: number;
 }
@@ -112,16 +116,26 @@ export class Member {
     serveQuorumTables(parts);
     this.strong.serve();
     serveTables(parts, agreement);
-    serveStatus(parts, options.pid, this);
+    serveStatus(parts, options.pid, options.levels, this);
     serveSearches(parts, (index) => this.indexer.isComplete(index));
     serveReconcile(parts);
     serveRepairAdmin(parts, this.repair);
-    serveOperator(parts, agreement, this.rebalancer);
-    serveJoins(options, (candidate) => agreement.change((map) => admitCandidate(parts, map, candidate)));
+    serveOperator(parts, agreement, this.rebalancer, options.levels);
+    serveJoins(options, (candidate, level) =>
+      agreement.change((map) => {
+        if (level < levelOf(map)) throw new RingletError("invalid", tooOld(candidate.address, level, levelOf(map)));
+        return admitCandidate(parts, map, candidate);
+      }),
+    );
+    keepLevelRaised(parts, agreement, options.levels);
     serveLocate(parts);
     parts.maps.onChange((map, previous) => {
       for (const peer of map.removed.filter((id) => !previous.removed.includes(id))) {
         for (const links of Object.values(this.channels)) links.drop(peer, "it was removed");
+      }
+      // A member may have gone back to an older release while the rise was being agreed.
+      for (const { id } of map.members.filter(({ id }) => (options.levels.of(id) ?? Infinity) < levelOf(map))) {
+        for (const links of Object.values(this.channels)) links.drop(id, "its release is too old");
       }
     });
     // Knowing that a replica is gone before a write begins lets a refusal say that it did not happen.

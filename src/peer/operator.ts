@@ -1,5 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
 import type { Parts } from "../forwarding/parts.js";
+import type { Levels } from "../gossip/levels.js";
 import {
   applyCall,
   cancelCall,
@@ -21,7 +22,7 @@ import { setRebalance } from "../ring/map-edits.js";
 import { checkPosition } from "../ring/position.js";
 import { serveChange, topologyOf } from "./administration.js";
 
-export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer): void {
+export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer, levels: Levels): void {
   const { handlers } = parts;
   serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
   handlers.serve(removeCall, async (id) => {
@@ -39,5 +40,5 @@ export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Re
   handlers.serve(hotCall, () => rebalancer.hot());
   handlers.serve(splitCall, (at) => rebalancer.split(checkPosition(at)).then(() => topologyOf(parts)));
   handlers.serve(previewRecoveryCall, () => previewRecovery(parts));
-  handlers.serve(recoverCall, (lost) => recover(parts, agreement, lost).then(() => topologyOf(parts)));
+  handlers.serve(recoverCall, (lost) => recover(parts, agreement, levels, lost).then(() => topologyOf(parts)));
 }

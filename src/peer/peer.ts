@@ -2,10 +2,12 @@ import { type Clock, StoppableClock } from "../base/clock.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomClusterId, randomId } from "../base/random.js";
+import { Levels } from "../gossip/levels.js";
 import type { Candidate, Founded } from "../protocol/joining.js";
 import { announceDeparture, hasLeftInOrder } from "../rebalance/departure.js";
 import { DEFAULT_HINT_LIMIT_BYTES } from "../replication/hints.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { LATEST_LEVEL, levelOf } from "../ring/features.js";
 import { foundMap } from "../ring/map-edits.js";
 import type { Store } from "../storage/store.js";
 import { Handlers } from "../transport/handlers.js";
@@ -13,6 +15,7 @@ import { acceptLink } from "../transport/handshake.js";
 import type { Endpoint, Identity, Link } from "../transport/link.js";
 import { loopbackNetwork } from "../transport/loopback.js";
 import type { Channel, Network, Socket } from "../transport/network.js";
+import { tooOld } from "./feature-level.js";
 import { serveInit } from "./founding.js";
 import { type Dialler, joinCluster } from "./joining.js";
 import { Member } from "./member.js";
@@ -27,6 +30,8 @@ export interface World {
   readonly store: Store;
   readonly log: Log;
   readonly pid: number;
+  /** The highest feature level that the peer can run. A simulation lowers it to stand for an older release. */
+  readonly level?: number | undefined;
 }
 
 export interface PeerSettings {
@@ -53,6 +58,7 @@ export class Peer {
   private readonly clock: StoppableClock;
   private readonly dialler: Dialler;
   private readonly accepted = new Set<Link>();
+  private readonly levels = new Levels();
   private map: ClusterMap | undefined;
   private founding: Promise<Founded> | undefined;
   private onFounded: () => void = () => {};
@@ -64,15 +70,17 @@ export class Peer {
     private readonly world: World,
     private readonly settings: PeerSettings,
   ) {
-    const { store, random, network, log } = world;
+    const { store, random, network, log, level = LATEST_LEVEL } = world;
     this.id = savedIdentity.read(store)?.id ?? randomId(random);
     this.map = savedMap.read(store);
     this.clock = new StoppableClock(world.clock);
+    this.levels.record(this.id, level);
     const boot = randomId(random);
     const endpoint: Endpoint = {
       clock: this.clock,
       handlers: new Handlers(),
-      identity: () => ({ cluster: this.map?.cluster, id: this.id, boot }),
+      identity: () => ({ cluster: this.map?.cluster, id: this.id, boot, level }),
+      check: (remote, channel) => this.checkLevel(remote, channel),
       epoch: () => this.map?.epoch ?? 0,
       sawEpoch: (epoch, link) => this.member?.parts.maps.sawEpoch(epoch, link),
     };
@@ -122,6 +130,8 @@ export class Peer {
     const { address, join: seeds, hintLimitBytes = DEFAULT_HINT_LIMIT_BYTES } = this.settings;
     const isResuming = this.map !== undefined;
     const map = this.map ?? (await this.enterCluster());
+    const level = levelOf(this.dialler.endpoint.identity());
+    if (level < levelOf(map)) throw new RingletError("invalid", tooOld(address, level, levelOf(map)));
     const lastSeen = new Map([
       ...map.members.map((m) => [m.id, m.address] as const),
       ...(savedAddresses.read(store) ?? []),
@@ -146,6 +156,7 @@ export class Peer {
     };
     const member = new Member({
       ...options,
+      levels: this.levels,
       loopback: loopbackNetwork((socket, channel) => this.accept(socket, channel)),
     });
     const depart = (last: ClusterMap, error: RingletError): void => {
@@ -198,7 +209,9 @@ export class Peer {
   private found(): Promise<Founded> {
     const found = async (): Promise<Founded> => {
       if (this.map) throw new RingletError("invalid", `This peer is already in cluster ${this.map.cluster}`);
-      const { cluster } = await this.keep(foundMap(randomClusterId(this.world.random), this.candidate()));
+      const { cluster } = await this.keep(
+        foundMap(randomClusterId(this.world.random), this.candidate(), this.world.level),
+      );
       this.onFounded();
       return { cluster, founder: this.settings.address };
     };
@@ -226,6 +239,16 @@ export class Peer {
     if (this.member || channel === "join") return;
     const why = this.map ? "it is still starting" : 'it is in no cluster yet: a new one needs "ringlet init"';
     throw new RingletError("unavailable", why);
+  }
+
+  /** A member restarted on an older release would misread the map. With no links it is as harmless as one that is down. */
+  private checkLevel(remote: Identity, channel: Channel): void {
+    if (channel === "client" || channel === "join" || !this.map || remote.id === undefined) return;
+    const isNews = this.levels.record(remote.id, levelOf(remote));
+    if (levelOf(remote) >= levelOf(this.map)) return;
+    const message = tooOld(`Peer ${remote.id}`, levelOf(remote), levelOf(this.map));
+    if (isNews) this.world.log.warn({}, message);
+    throw new RingletError("invalid", message);
   }
 
   private async shutDown(reason: RingletError | undefined): Promise<RingletError | undefined> {

@@ -1,4 +1,5 @@
 import type { Parts } from "../forwarding/parts.js";
+import type { Levels } from "../gossip/levels.js";
 import type { Indexer } from "../indexes/indexer.js";
 import type { IndexReport } from "../protocol/status.js";
 import {
@@ -17,9 +18,11 @@ import { repairProblems } from "../repair/report.js";
 import type { RoundParts } from "../replication/parts.js";
 import { availabilityOf } from "../ring/availability.js";
 import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
+import { levelOf } from "../ring/features.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
+import { tooOld } from "./feature-level.js";
 import { whyNotReady } from "./readiness.js";
 
 /** What a healthy cluster promises of a global index. */
@@ -31,11 +34,11 @@ interface Reporters {
   readonly indexer: Indexer;
 }
 
-export function serveStatus(parts: RoundParts, pid: number, reporters: Reporters): void {
+export function serveStatus(parts: RoundParts, pid: number, levels: Levels, reporters: Reporters): void {
   const own = (): Promise<Report> => ownReport(parts, reporters);
   parts.handlers.serve(reportCall, own);
   parts.handlers.serve(readinessCall, () => ({ whyNot: whyNotReady(parts) }));
-  parts.handlers.serve(statusCall, async () => describe(parts, pid, await gatherReports(parts, await own())));
+  parts.handlers.serve(statusCall, async () => describe(parts, pid, levels, await gatherReports(parts, await own())));
 }
 
 export async function ownReport(
@@ -76,7 +79,12 @@ async function gatherReports(parts: Parts, own: Report): Promise<Map<PeerId, Rep
   return reports;
 }
 
-function describe({ self, maps, membership }: Parts, pid: number, reports: Map<PeerId, Report>): Status {
+function describe(
+  { self, maps, membership }: Parts,
+  pid: number,
+  levels: Levels,
+  reports: Map<PeerId, Report>,
+): Status {
   const map = maps.current;
   const shareOf = shares(map);
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
@@ -95,6 +103,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
       weight,
       share: shareOf.get(id) ?? 0,
       release: membership.release(id),
+      level: levels.of(id),
       stoppable: !neededFor.has(id),
       neededFor: neededFor.get(id),
       items: reports.get(id)?.items,
@@ -110,6 +119,9 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   // An absent member is usually the cause of the rest.
   const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
   const problems = absentFirst.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
+  for (const { address, state, level = Infinity } of members) {
+    if (state !== "removed" && level < levelOf(map)) problems.push(tooOld(address, level, levelOf(map)));
+  }
   if (!hasMajority)
     problems.push('No majority answers: start more peers, or use "ringlet recover" if they are lost for good');
   if (failing.length > 0) problems.push(`Requests are failing: too few peers serve ${failing.join(", ")}`);
@@ -125,6 +137,7 @@ function describe({ self, maps, membership }: Parts, pid: number, reports: Map<P
   return {
     cluster: map.cluster,
     epoch: map.epoch,
+    level: levelOf(map),
     available: failing.length === 0,
     settled: hasMajority && isPlaced && building.length === 0,
     healthy: problems.length === 0,

@@ -45,6 +45,8 @@ const memberSchema = v.object({
   /** Its fraction of all replicas. */
   share: v.number(),
   release: v.optional(v.string()),
+  /** The highest feature level that it can run. Absent until it is heard from. */
+  level: v.optional(v.number()),
   /** Whether every range, and the agreement on the map, would have a quorum without it. Release 0.1.0 does not say. */
   stoppable: v.optional(v.boolean()),
   /** If not, one thing that would lack its quorum. */
@@ -79,6 +81,8 @@ const indexSchema = v.object({
 export const statusSchema = v.object({
   cluster: v.string(),
   epoch: v.number(),
+  /** The feature level, which rises once every member can run a higher one. Release 0.1.0 does not say. */
+  level: v.optional(v.number()),
   /** Every range, and the agreement on the map, has a quorum that answers. Release 0.1.0 does not say. */
   available: v.optional(v.boolean()),
   /** A majority answers, and no move, join or index build is under way or due. */

@@ -5,26 +5,28 @@ import type { Parts } from "../forwarding/parts.js";
 import { hostCall } from "../protocol/moves.js";
 import type { ClusterMap, Member, PeerId } from "../ring/cluster-map.js";
 import { hostAt } from "../ring/failure-domains.js";
+import { hasFeature } from "../ring/features.js";
 import { nextMap } from "../ring/next-map.js";
 import { addressOf } from "./admission.js";
 import { driversOf } from "./driver.js";
 
+type Services = Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "handlers" | "links">;
+
 /**
- * Keeps each member's host in the map, where the planner reads it. A peer of release 0.1.0 plans without hosts, and
- * would undo the moves of one that plans with them. It also leaves them out of every map that it proposes, and does not
- * answer this call. So hosts are recorded only when every member has told its own, and until then all plan alike.
+ * Keeps each member's host in the map, where the planner reads it. A peer that plans without hosts would undo the moves
+ * of one that plans with them, so none is recorded until the feature level allows it.
  */
-export function keepHostsRecorded(parts: Parts, agreement: Agreement): void {
+export function keepHostsRecorded(parts: Services, agreement: Agreement): void {
   const { self, maps, membership, handlers, links } = parts;
   const present = (): Member[] => maps.current.members.filter(({ state }) => state !== "removed");
   const own = (): string => hostAt(membership.address(self) ?? "");
   const task = new BackgroundTask(parts, "record the members' hosts", async () => {
+    if (!hasFeature(maps.current, "Placement by host")) return;
     const members = present();
     if (members.every((member) => member.host === hostAt(addressOf(parts, member)))) return;
     if (!driversOf(parts).includes(self)) return;
-    // One that is down keeps the host on record. Without one, its release is unknown, and its return is waited for.
+    // Gossip may lag behind a move, so each member is asked. One that is down keeps the host on record.
     const asked = members.filter(({ id }) => membership.liveness(id) !== "dead");
-    if (members.some((member) => member.host === undefined && !asked.includes(member))) return;
     const ask = async ({ id }: Member): Promise<[PeerId, string]> => [
       id,
       id === self ? own() : await links.ask(id, hostCall, undefined),

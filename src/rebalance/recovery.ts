@@ -1,9 +1,20 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
+import type { Levels } from "../gossip/levels.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import type { Recovery } from "../protocol/rebalance-reports.js";
-import { type ClusterMap, type Member, type PeerId, type Range, samePeers, votersOf } from "../ring/cluster-map.js";
+import {
+  type ClusterMap,
+  isPooling,
+  type Member,
+  type PeerId,
+  type Range,
+  rangesOf,
+  samePeers,
+  votersOf,
+} from "../ring/cluster-map.js";
+import { checkFeature } from "../ring/features.js";
 import { majority } from "../ring/quorum.js";
 import { scaleOf } from "../ring/range-weight.js";
 import { damagedIndexes, lossesWithout, rebuildIndex, recoverMap } from "../ring/recovery-edits.js";
@@ -20,7 +31,12 @@ export async function previewRecovery(parts: Parts): Promise<Recovery> {
 }
 
 /** Gives up the dead members, which must be just those that the operator agreed to lose. */
-export async function recover(parts: Parts, agreement: Agreement, agreed: readonly PeerId[]): Promise<void> {
+export async function recover(
+  parts: Parts,
+  agreement: Agreement,
+  levels: Levels,
+  agreed: readonly PeerId[],
+): Promise<void> {
   const { self, maps, links } = parts;
   const { map, living } = await gatherTestimony(parts);
   const { lost, hasMajority } = describe(parts, map, living);
@@ -30,17 +46,28 @@ export async function recover(parts: Parts, agreement: Agreement, agreed: readon
     throw new RingletError("invalid", 'The dead members are not the ones that were shown: run "ringlet recover" again');
   }
   if (lost.length === 0) return;
+  // Pooling needs a feature level that the lost may have held back, and there may be no majority to raise it first.
+  // So it rises in the same step, to what the survivors said in the handshakes for their testimony.
+  const recovered = (from: ClusterMap, survivors: readonly PeerId[]): ClusterMap | undefined => {
+    const next = recoverMap(from, survivors);
+    if (!next) return undefined;
+    const level = levels.reachable(next);
+    const members = next.members.map((one) => ({ ...one, address: addressOf(parts, one), level: levels.of(one.id) }));
+    if (rangesOf(next).some(isPooling)) checkFeature({ level }, "Pooling the survivors' copies", members);
+    return { ...next, level };
+  };
+  // Made even where a majority will vote instead, so that a refusal comes before any index is dropped.
+  let rebuilt = recovered({ ...map, epoch: map.epoch + EPOCH_LEAP, changes: [] }, living) as ClusterMap;
   const damaged = damagedIndexes(map, living).map(({ index }) => index.id);
   if (hasMajority) {
     const survivorsIn = ({ members }: ClusterMap): PeerId[] =>
       members.map(({ id }) => id).filter((id) => !lostIds.includes(id));
     // An index takes an epoch of its own. These go first, as nothing shows the damage once the map is recovered.
     for (const id of damaged) await agreement.change((latest) => rebuildIndex(latest, id, survivorsIn(latest)));
-    await agreement.change((latest) => recoverMap(latest, survivorsIn(latest)));
+    await agreement.change((latest) => recovered(latest, survivorsIn(latest)));
     return;
   }
   // No vote is possible. The map depends on the testimony alone, so two operators at once make the same one.
-  let rebuilt = recoverMap({ ...map, epoch: map.epoch + EPOCH_LEAP, changes: [] }, living) as ClusterMap;
   for (const id of damaged) rebuilt = rebuildIndex(rebuilt, id, living) ?? rebuilt;
   await maps.adopt(rebuilt);
   await Promise.allSettled(living.filter((id) => id !== self).map((id) => links.ask(id, offerMapCall, rebuilt)));

@@ -15,7 +15,7 @@ export interface Member {
   readonly address: string;
   /** Empty when none was given. */
   readonly zone: string;
-  /** The host of its address, kept up to date. Absent in a map that a peer of release 0.1.0 proposed. */
+  /** The host of its address, kept up to date once the feature level allows placement by host. */
   readonly host?: string | undefined;
   readonly weight: number;
   readonly state: MemberState;
@@ -111,6 +111,8 @@ export interface RebalanceSettings {
 export interface ClusterMap {
   readonly cluster: string;
   readonly epoch: number;
+  /** The feature level: see `features.ts`. */
+  readonly level?: number | undefined;
   readonly members: readonly Member[];
   /** Every peer that left or was removed. None of them may come back. */
   readonly removed: readonly PeerId[];

@@ -1,4 +1,5 @@
 // An edit takes the map of epoch e and gives the content of epoch e+1, or undefined when there is nothing to do.
+
 import { isDeepStrictEqual } from "node:util";
 import { RingletError } from "../base/errors.js";
 import {
@@ -12,6 +13,7 @@ import {
   tableNamed,
 } from "./cluster-map.js";
 import { hostAt } from "./failure-domains.js";
+import { hasFeature, LATEST_LEVEL } from "./features.js";
 import { nextMap } from "./next-map.js";
 import { firstRing } from "./planner.js";
 import { alteredOptions, checkTableName, optionsFor, type TableRequest, unmetOptions } from "./table-request.js";
@@ -22,11 +24,12 @@ export type Applicant = Omit<Member, "state" | "host">;
 const MIN_WEIGHT = 0.01;
 const MAX_WEIGHT = 1000;
 
-export function foundMap(cluster: string, founder: Applicant): ClusterMap {
-  const members = [memberFrom(founder, "active")];
+export function foundMap(cluster: string, founder: Applicant, level: number = LATEST_LEVEL): ClusterMap {
+  const members = [memberFrom(founder, "active", level)];
   return {
     cluster,
     epoch: 1,
+    level,
     members,
     removed: [],
     tables: [newTable(1, DEFAULT_TABLE, optionsFor({}), members)],
@@ -43,7 +46,7 @@ export function addMember(map: ClusterMap, applicant: Applicant): ClusterMap | u
     );
   }
   if (memberById(map, applicant.id)) return undefined;
-  return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining")] });
+  return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining", map.level)] });
 }
 
 const ALTERABLE: readonly string[] = ["replicas", "r", "w", "sloppy", "splitSize"];
@@ -95,11 +98,12 @@ export function setRebalance(map: ClusterMap, settings: Partial<RebalanceSetting
   return differences(map.rebalance, rebalance).length === 0 ? undefined : nextMap(map, { rebalance });
 }
 
-function memberFrom({ id, address, zone, weight }: Applicant, state: Member["state"]): Member {
+function memberFrom({ id, address, zone, weight }: Applicant, state: Member["state"], level?: number): Member {
   if (!(weight >= MIN_WEIGHT && weight <= MAX_WEIGHT)) {
     throw new RingletError("invalid", `The weight must be from ${MIN_WEIGHT} to ${MAX_WEIGHT}, not ${weight}`);
   }
-  return { id, address, zone, host: hostAt(address), weight, state };
+  const host = hasFeature({ level }, "Placement by host") ? hostAt(address) : undefined;
+  return { id, address, zone, host, weight, state };
 }
 
 export function newTable(id: number, name: string, options: TableOptions, members: readonly Member[]): Table {

@@ -8,6 +8,8 @@ export interface Identity {
   readonly id?: PeerId;
   /** Random for each run of a peer, which tells two processes with one id apart. */
   readonly boot?: string;
+  /** The highest feature level that a peer can run. */
+  readonly level?: number;
   /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
   readonly gateway?: boolean;
 }

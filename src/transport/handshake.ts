@@ -18,6 +18,7 @@ const identitySchema = v.object({
   cluster: v.optional(v.string()),
   id: v.optional(v.string()),
   boot: v.optional(v.string()),
+  level: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1))),
   gateway: v.optional(v.boolean()),
 });
 const helloSchema = v.object({ protocols: v.array(v.number()), from: identitySchema, to: v.optional(v.string()) });
@@ -64,6 +65,7 @@ function greet(
     if (from.gateway && to !== undefined && to !== address) {
       throw new RingletError("unavailable", `a gateway is there now, not peer ${to}`);
     }
+    local.check?.(from, channel);
     // The dial and the greeting each took a round trip or more, and one pause of the other side lengthens only one.
     return new Link(local, socket, channel, from.gateway ? { ...from, id: address } : from, Math.min(dialMs, waitedMs));
   });
@@ -89,6 +91,7 @@ export async function acceptLink(
       }
       checkIdentity(self, hello.from, hello.to, channel);
       admit(hello.from, channel);
+      local.check?.(hello.from, channel);
       socket.send(Buffer.from(pack({ protocol, from: self })));
       // The dialler sent its hello on hearing that the socket was accepted, so the wait was one round trip.
       return new Link(local, socket, channel, hello.from, waitedMs);

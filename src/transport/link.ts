@@ -18,6 +18,8 @@ export interface Endpoint {
   readonly clock: Clock;
   readonly handlers: Handlers;
   identity(): Identity;
+  /** Sees the other side of every handshake, whichever side dialled. It throws to refuse the link. */
+  check?(remote: Identity, channel: Channel): void;
   epoch(): number;
   /** The other side has a later map. Called for each of its frames until this side catches up. */
   sawEpoch(epoch: number, link: Link): void;

@@ -1,14 +1,13 @@
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { hostOf } from "../../src/base/address.js";
-import { RingletError } from "../../src/base/errors.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
-import { nextMap } from "../../src/ring/next-map.js";
 import { Sim } from "../sim/cluster.js";
 import { keysOf, missing } from "./stories.js";
 
 /** One peer at each address, named p0, p1 and so on, with some items. */
-async function clusterAt(...addresses: string[]) {
+async function clusterAt(addresses: string[], older: string[] = []) {
   const sim = new Sim({ seed: 1, peers: [] });
+  for (const name of older) sim.levels.set(name, 1);
   for (const [i, address] of addresses.entries()) await sim.run(sim.add(`p${i}`, { address }).started);
   await sim.settle();
   const keys = keysOf(100);
@@ -30,35 +29,26 @@ async function expectSpread(sim: Sim, keys: string[]) {
 }
 
 test("with two peers on each of three hosts, every item outlives a host", async () => {
-  const { sim, keys } = await clusterAt("x:1", "x:2", "y:1", "y:2", "z:1", "z:2");
+  const { sim, keys } = await clusterAt(["x:1", "x:2", "y:1", "y:2", "z:1", "z:2"]);
   expect(crowded(sim)).toEqual([]);
   for (const name of ["p0", "p1"]) sim.crash(name);
   expect(await missing(await sim.client("reader"), keys)).toEqual([]);
 });
 
 test("copies part when a peer restarts on another's host", async () => {
-  const { sim, keys } = await clusterAt("w:1", "x:1", "y:1", "z:1");
+  const { sim, keys } = await clusterAt(["w:1", "x:1", "y:1", "z:1"]);
   await sim.run(sim.restart("p3", { address: "w:2" }).started);
   expect(crowded(sim)).not.toEqual([]);
   await expectSpread(sim, keys);
 });
 
-test("a cluster whose map has no hosts rests while one peer cannot tell its own, and spreads once all can", async () => {
-  const { sim, keys } = await clusterAt("x:1", "x:2", "x:3", "y:1", "z:1");
-  // As in release 0.1.0, which knows no such call, and leaves hosts out of every map that it proposes.
-  const { handlers } = sim.parts("p4");
-  const find = handlers.find.bind(handlers);
-  vi.spyOn(handlers, "find").mockImplementation((code) => {
-    if (code === 89) throw new RingletError("invalid", `Unknown call ${code}`);
-    return find(code);
-  });
-  const { agreement } = sim.machine("p4").peer.member;
-  await sim.run(agreement.change((map) => nextMap(map, { members: map.members.map(({ host: _, ...rest }) => rest) })));
-  await sim.settle();
+test("copies stay where they are while one peer cannot place by host, and spread once all can", async () => {
+  const { sim, keys } = await clusterAt(["x:1", "x:2", "x:3", "y:1", "z:1"], ["p0"]);
   const { epoch } = sim.map();
   await sim.advance(8000);
   expect(sim.map().epoch).toBe(epoch);
   expect(crowded(sim)).not.toEqual([]);
-  await sim.run(sim.restart("p4").started);
+  sim.levels.clear();
+  await sim.run(sim.restart("p0").started);
   await expectSpread(sim, keys);
 });

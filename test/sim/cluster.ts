@@ -43,6 +43,8 @@ export class Sim {
   readonly machines = new Map<string, Machine>();
   /** For a restarted peer whose store has yet to open. */
   private formerIds = new Map<string, string>();
+  /** The feature level that a peer can run from its next start, if not the latest. */
+  readonly levels = new Map<string, number>();
   private clients = new Map<string, Promise<Database>>();
 
   constructor(readonly options: SimOptions) {
@@ -205,7 +207,7 @@ export class Sim {
       const limits = this.options.storeLimits;
       const store = await Store.open({ disk: disk.mount(process), clock: process, log, limits });
       const world = { clock: process, random: this.random, network: this.network.of(process), store, log, pid: 0 };
-      const peer = new Peer(world, settings);
+      const peer = new Peer({ ...world, level: this.levels.get(name) }, settings);
       machine.peer = peer;
       if (!process.alive) return;
       this.network.listen(settings.address, process, (socket, channel) => peer.accept(socket, channel));

@@ -18,6 +18,12 @@ export async function found(stage: Stage) {
       ({ id: randomId(sim.random), address: stage.addressOf(name), zone: "", weight: 1, state: "active" }) as const,
   );
   let map: ClusterMap = { ...foundMap(randomId(sim.random), members[0]), members, tables: [] };
+  // One seed in five begins halfway through an upgrade, which ends when a fault restarts the older peer.
+  const older = sim.options.seed % 5 === 1 && !scenario.backups && !scenario.disaster ? names[0] : undefined;
+  if (older) {
+    map = { ...map, level: undefined };
+    sim.levels.set(older, 1);
+  }
   const create = (name: string, request: TableRequest) => {
     map = createTable(map, name, request) as ClusterMap;
   };
@@ -38,4 +44,5 @@ export async function found(stage: Stage) {
     return sim.add(name, { address: members[at].address }, disk);
   });
   await Promise.all(machines.map(({ started }) => started));
+  sim.levels.clear();
 }

@@ -3,6 +3,7 @@ import { invalid } from "../../base/errors.js";
 import { formatSize, parseDuration } from "../../base/units.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
 import type { Status } from "../../protocol/status.js";
+import { holdingBack, levelOf } from "../../ring/features.js";
 import { withCluster } from "../connection.js";
 import { EXIT_OTHER } from "../failure.js";
 import { type ClusterFlags, clusterCommand, sortOption, tableOption } from "../flags.js";
@@ -44,7 +45,7 @@ async function status(flags: StatusFlags): Promise<void> {
   if (seen.available === false) process.exitCode = EXIT_OTHER;
 }
 
-function showStatus({ cluster, epoch, healthy, problems, self, members, indexes }: Status): void {
+function showStatus({ cluster, epoch, level, healthy, problems, self, members, indexes }: Status): void {
   const health = healthy ? "healthy" : "not healthy";
   print(
     `Cluster ${cluster} is ${health}: ${counted(members.length, "peer")}, epoch ${epoch}, seen from ${self.address}`,
@@ -62,6 +63,12 @@ function showStatus({ cluster, epoch, healthy, problems, self, members, indexes 
   if (indexes.length > 0) {
     print("");
     showIndexes(indexes);
+  }
+  if (level !== undefined) {
+    const highest = Math.max(level, ...members.map(levelOf));
+    const behind = highest > level ? holdingBack(byAddress(members), highest) : [];
+    const rise = behind.length > 0 ? `. For level ${highest}, upgrade and start ${behind.join(", ")}` : "";
+    print("", `Feature level ${level}${rise}`);
   }
   if (problems.length > 0) print("", ...problems.map((problem) => `! ${problem}`));
 }

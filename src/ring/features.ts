@@ -1,0 +1,48 @@
+// A peer that does not know a feature would misread or undo it. So each release can run features up to some level, the
+// map holds a level that every member can run, and a feature is used only once the map has reached it.
+import { RingletError } from "../base/errors.js";
+
+/** That of release 0.1.0, which states no level and drops the field from every map that it handles. */
+export const FIRST_LEVEL = 1;
+export const LATEST_LEVEL = 2;
+
+/** The level that each feature needs, under the name that a refusal gives it. */
+const FEATURES = {
+  "A restore": 2,
+  "Storing a key's conflicts": 2,
+  "Placement by host": 2,
+  "Pooling the survivors' copies": 2,
+} as const;
+
+export type Feature = keyof typeof FEATURES;
+
+/** A map, a status, or what a peer says of itself. */
+interface Levelled {
+  readonly level?: number | undefined;
+}
+
+/** A member with no level has not been heard from. */
+type Members = readonly (Levelled & { readonly address: string; readonly state: string })[];
+
+export function levelOf({ level = FIRST_LEVEL }: Levelled): number {
+  return level;
+}
+
+export function hasFeature(cluster: Levelled, feature: Feature): boolean {
+  return levelOf(cluster) >= FEATURES[feature];
+}
+
+/** The addresses of the members that keep the cluster below this level. */
+export function holdingBack(members: Members, level: number): string[] {
+  return members
+    .filter((member) => member.state !== "removed" && levelOf(member) < level)
+    .map(({ address }) => address);
+}
+
+export function checkFeature(cluster: Levelled, feature: Feature, members: Members): void {
+  if (hasFeature(cluster, feature)) return;
+  const need = `${feature} needs feature level ${FEATURES[feature]}, and the cluster is at ${levelOf(cluster)}`;
+  const behind = holdingBack(members, FEATURES[feature]);
+  if (behind.length > 0) throw new RingletError("invalid", `${need}: first upgrade and start ${behind.join(", ")}`);
+  throw new RingletError("unavailable", `${need}. It rises once a majority can agree: try again`);
+}
