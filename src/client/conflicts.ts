@@ -3,7 +3,7 @@ import type { Content } from "../model/content.js";
 import { EMPTY_CONTEXT } from "../model/context.js";
 import type { PutReply } from "../protocol/items.js";
 import { addConflictsCall, MAX_CONFLICTS_A_CALL, type WriteRequest } from "../protocol/items.js";
-import type { PeerId, Range } from "../ring/cluster-map.js";
+import type { PeerId } from "../ring/cluster-map.js";
 import { type Key, positionIn } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";
 import { checkSuits, type PutOptions } from "./options.js";
@@ -65,8 +65,8 @@ class AddConflicts extends Operation<PutReply, void> {
     return true;
   }
 
-  protected send(peer: PeerId, range: Range): void {
-    this.request ??= this.stampedAbove(range.mark);
+  protected send(peer: PeerId): void {
+    this.request ??= this.stampedAbove(this.range.mark);
     const { request } = this;
     const waiter = this.waiterWhile(() => this.request === request);
     this.session.links.call(peer, addConflictsCall, request, waiter);

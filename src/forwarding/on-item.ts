@@ -1,17 +1,20 @@
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Addressed } from "../protocol/items.js";
-import type { RoundParts } from "../replication/parts.js";
 import { type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
+import type { ForwardParts } from "./forward.js";
 import { MAP_WAIT_MS, STALE_MAP } from "./generation.js";
+import type { Parts } from "./parts.js";
 import { forwardByLatest } from "./unstored-map.js";
+
+export type ItemParts = ForwardParts & Pick<Parts, "maps" | "handlers" | "store">;
 
 export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
 
 /** Finds a request's table and range, by a map no older than the sender's. */
 export function onItem<Request extends Addressed, Reply>(
-  parts: RoundParts,
+  parts: ItemParts,
   call: Call<Request, Reply>,
   kind: "quorum" | "strong",
   serve: Serve<Request, Reply>,

@@ -6,7 +6,7 @@ import type { Parts } from "./parts.js";
 
 /** Whom this peer can expect an answer from, by gossip and by the state of its own links. It steers routing only. */
 export class Reach {
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Pick<Parts, "self" | "membership" | "links">) {}
 
   readiness(peer: PeerId): Readiness {
     const liveness = this.parts.membership.liveness(peer);

@@ -1,15 +1,15 @@
 import { offerMapCall } from "../protocol/gossip.js";
 import type { Addressed } from "../protocol/items.js";
-import type { RoundParts } from "../replication/parts.js";
 import { type PeerId, rangeAt, tableAt } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Waiter } from "../transport/link.js";
-import { Forward } from "./forward.js";
+import { Forward, type ForwardParts } from "./forward.js";
 import { STALE_MAP } from "./generation.js";
+import type { Parts } from "./parts.js";
 
 /** For a peer whose disk would not take the map that a request was routed by: it hands the request to one that has it. */
 export async function forwardByLatest<Request extends Addressed, Reply>(
-  parts: RoundParts,
+  parts: ForwardParts & Pick<Parts, "maps">,
   call: Call<Request, Reply>,
   request: Request,
   caller: Waiter<Reply, void>,
@@ -24,5 +24,5 @@ export async function forwardByLatest<Request extends Addressed, Reply>(
   const hasMap = (peer: PeerId): boolean => (links.linkTo(peer)?.remoteEpoch ?? 0) >= map.epoch;
   const offer = (peer: PeerId): Promise<void> => links.ask(peer, offerMapCall, map);
   if (!others.some(hasMap)) await Promise.any(others.map(offer)).catch(() => {});
-  new Forward(parts, others.filter(hasMap), call, request, caller).start(() => failure);
+  new Forward(parts, others.filter(hasMap), call, request, caller, () => failure).start();
 }

@@ -3,7 +3,7 @@ import type { Runnable } from "../client/session/dispatch.js";
 import { Operation } from "../client/session/operation.js";
 import { Get } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
-import { afterDoubt } from "../forwarding/doubt.js";
+import { relayable } from "../forwarding/failover.js";
 import { type Addressed, addConflictsCall, type GetReply, getCall, putCall } from "../protocol/items.js";
 import { pageCall, searchCall, strongPageCall } from "../protocol/listings.js";
 import { changeItemCall, strongGetCall } from "../protocol/strong-items.js";
@@ -12,7 +12,6 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { type Position, tableSpan } from "../ring/position.js";
 import type { Call, Codec } from "../transport/call.js";
 import { answerWith, Handlers, type Registration } from "../transport/handlers.js";
-import type { Waiter } from "../transport/link.js";
 
 const STALE_MAP = new RingletError("stale-map", "The gateway and its caller have different maps");
 const staleMap = (): Promise<never> => Promise.reject(STALE_MAP);
@@ -51,15 +50,13 @@ class Relay<Request, Reply> extends Operation<Reply, Reply> {
   }
 
   protected handle(reply: Reply): void {
-    const origin: Waiter<Reply, void> = { reply: (taken) => this.finish(taken), fail: (error) => this.abandon(error) };
-    (this.mayHaveHappened ? afterDoubt(this.route.call, origin) : origin).reply(reply);
+    this.finish(relayable(this.route.call, reply, this.mayHaveHappened));
   }
 
-  override fail(error: RingletError, from: PeerId): void {
-    if (error.code !== "stale-map" || this.finished) super.fail(error, from);
+  protected override retry(error: RingletError, from: PeerId): void {
+    if (error.code !== "stale-map") super.retry(error, from);
     else {
-      // The request itself may be out of date, as when it names an index that is gone.
-      this.inFlight--;
+      // The request itself may be out of date, as when it names an index that is gone, so its origin must hear of this.
       this.session.refreshSoon(from);
       this.abandon(error);
     }

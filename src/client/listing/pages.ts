@@ -138,7 +138,8 @@ class PageRead extends Operation<PageReply, PageReply> {
     return reverse ? (table.ring.findLast((range) => range.start < end) as Range) : rangeAt(table, start);
   }
 
-  protected send(peer: PeerId, range: Range): void {
+  protected send(peer: PeerId): void {
+    const { range } = this;
     const { reverse, withDeleted, limit, quorum } = this.wish;
     const { start: position, end } = overlapOf(this.wish, range);
     this.tally.ranges.add(range.start);

@@ -1,22 +1,22 @@
 import type { Timer } from "../../base/clock.js";
-import { doubtful, isTransient, RingletError, toRingletError } from "../../base/errors.js";
-import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../../ring/cluster-map.js";
+import { isTransient, RingletError } from "../../base/errors.js";
+import { Failover } from "../../forwarding/failover.js";
+import { holdersOf, type PeerId, type Range, rangeAt, type Table, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/link.js";
+import { readiest, STALLED } from "../../transport/links.js";
 import type { Paced } from "./pacer.js";
 import type { Session } from "./session.js";
 
 const FIRST_BACKOFF_MS = 2;
 const MAX_BACKOFF_MS = 100;
-/** After `overloaded`, when every further attempt adds to the cause. */
+/** Every attempt adds to the load of a peer that says `overloaded`, so the backoff after that is longer. */
 const FIRST_BUSY_BACKOFF_MS = 20;
 const MAX_BUSY_BACKOFF_MS = 500;
 
 /** What an operation needs only once an attempt has failed or lagged. */
 interface Trouble {
   readonly deadline: Timer;
-  /** The peers asked since the last backoff. */
-  tried: PeerId[];
   firstFailureAt: number | undefined;
   lastError: RingletError | undefined;
   backoff: Timer | undefined;
@@ -24,37 +24,28 @@ interface Trouble {
 }
 
 /**
- * One request as its origin sees it. It goes to the readiest owner, and to another whenever one fails or lags,
- * always as the same operation and under one deadline.
+ * One request as its origin sees it. It waits for its turn in the pacer, and then fails over under one deadline. When
+ * every peer has been tried, it backs off and goes round again.
  */
-export abstract class Operation<Reply, Result> implements Paced {
+export abstract class Operation<Reply, Result> extends Failover<Reply, Result> implements Paced {
   bytes = 0;
   queuedAt = 0;
-  /** Whether only the first replica that answers can serve it, as in a strong table. Any other would forward. */
+  /** In a strong table only a range's owner can serve a request, and any other replica would forward it. */
   protected readonly needsOwner: boolean = false;
-  /** An attempt that got no clear answer may have been accepted. */
-  protected inDoubt = false;
-  /** Attempts still to be heard from. */
-  protected inFlight = 0;
-  protected finished = false;
+  /** By the map of the latest attempt. */
+  protected range!: Range;
+  protected resolve!: (result: Result | Promise<Result>) => void;
+  protected reject!: (error: unknown) => void;
 
   private trouble: Trouble | undefined;
   private restart!: () => Promise<Result>;
-  private resolve!: (result: Result | Promise<Result>) => void;
-  private reject!: (error: unknown) => void;
 
   constructor(
     protected readonly session: Session,
     protected readonly position: Position,
-  ) {}
-
-  /** Whether an attempt changes anything. A read that fails is never in doubt. */
-  abstract get writes(): boolean;
-  protected abstract send(peer: PeerId, range: Range): void;
-  /** Ends in `finish` or `again`, or throws. */
-  protected abstract handle(reply: Reply): void;
-
-  protected onSettled(): void {}
+  ) {
+    super();
+  }
 
   run(restart: () => Promise<Result>): Promise<Result> {
     this.restart = restart;
@@ -75,25 +66,36 @@ export abstract class Operation<Reply, Result> implements Paced {
     this.reject(error);
   }
 
-  reply(reply: Reply): void {
-    this.inFlight--;
-    if (this.finished) return;
+  protected override attempt(): void {
     try {
-      this.handle(reply);
+      const table = tableAt(this.session.map, this.position);
+      if (!table) this.startOver();
+      else {
+        this.range = this.rangeIn(table);
+        super.attempt();
+      }
     } catch (error) {
       this.abandon(error);
     }
   }
 
-  fail(error: RingletError, from: PeerId): void {
-    this.inFlight--;
-    if (this.finished) return;
-    this.inDoubt ||= error.code === "outcome-unknown";
-    if (!isTransient(error)) {
-      this.giveUp(error);
-      return;
-    }
-    const trouble = this.passOver(from);
+  protected rangeIn(table: Table): Range {
+    return rangeAt(table, this.position);
+  }
+
+  /** A holder of the range if possible, or else any peer, which will forward. */
+  protected choose(): PeerId | undefined {
+    const { tried } = this;
+    const { links, direct, peers } = this.session;
+    const holders = direct ? holdersOf(this.range) : [];
+    const owner = this.needsOwner
+      ? holders.find((peer) => !tried?.includes(peer) && links.readiness(peer) < STALLED)
+      : undefined;
+    return owner ?? readiest(holders, tried, links) ?? readiest(peers, tried, links);
+  }
+
+  protected override retry(error: RingletError, from: PeerId): void {
+    const trouble = this.troubled();
     trouble.lastError = error;
     if (error.code === "stale-map") this.session.refreshSoon(from);
     else trouble.firstFailureAt ??= this.session.clock.elapsed();
@@ -104,17 +106,27 @@ export abstract class Operation<Reply, Result> implements Paced {
     } else if (!trouble.backoff) this.attempt();
   }
 
-  slow(from: PeerId): void {
-    if (this.finished || this.passOver(from).backoff) return;
+  protected override hedge(slowPeer: PeerId): void {
+    if (this.troubled().backoff) return;
     const { links, pacer } = this.session;
-    if (links.isStalled(from) || pacer.mayHedge(() => this.slow(from))) this.attempt();
+    if (links.isStalled(slowPeer) || pacer.mayHedge(() => this.slow(slowPeer))) this.attempt();
+  }
+
+  protected exhausted(): void {
+    this.backOff("afresh");
+  }
+
+  /** Sends a changed request, for which no peer counts as tried. */
+  protected again(): void {
+    if (this.trouble) this.tried = [];
+    this.attempt();
   }
 
   /** A waiter whose replies go unheard once `isCurrent` stops holding. */
   protected waiterWhile(isCurrent: () => boolean): Waiter<Reply> {
     const ignore = (): void => {
       this.inFlight--;
-      // The reply may say that the attempt was stored.
+      // The unheard reply may say that its attempt was stored, so no later failure may say that none was.
       this.inDoubt = true;
     };
     return {
@@ -124,59 +136,40 @@ export abstract class Operation<Reply, Result> implements Paced {
     };
   }
 
-  protected get mayHaveHappened(): boolean {
-    return this.writes && (this.inDoubt || this.inFlight > 0);
-  }
-
-  protected rangeIn(table: Table): Range {
-    return rangeAt(table, this.position);
-  }
-
-  protected finish(result: Result): void {
-    this.settle();
-    this.resolve(result);
-  }
-
-  /** Sends a changed request, for which no peer counts as tried. */
-  protected again(): void {
-    if (this.trouble) this.trouble.tried = [];
-    this.attempt();
-  }
-
-  /** For a failure that the owner has committed, so that no attempt can still succeed. */
+  /** The owner has committed this failure as the request's result, so no other attempt can still succeed. */
   protected failForCertain(error: RingletError): void {
-    this.settle();
+    this.end();
     this.reject(error);
   }
 
-  private attempt(): void {
-    try {
-      const table = tableAt(this.session.map, this.position);
-      if (!table) {
-        this.startOver();
-        return;
-      }
-      const range = this.rangeIn(table);
-      const peer = this.session.choose(range, this.trouble?.tried, this.needsOwner);
-      if (peer === undefined) this.backOff("afresh");
-      else {
-        this.trouble?.tried.push(peer);
-        this.inFlight++;
-        this.send(peer, range);
-      }
-    } catch (error) {
-      this.abandon(error);
-    }
+  protected override giveUp(error: RingletError): void {
+    // Users never see `stale-map`, and a read is never in doubt. `abandon` restores the doubt about a write.
+    const isVague = error.code === "outcome-unknown" || error.code === "stale-map";
+    // The error given may be shared by many requests, so its stack would say nothing of this one.
+    this.abandon(new RingletError(isVague ? "unavailable" : error.code, error.message));
   }
+
+  protected override end(failure?: unknown): void {
+    super.end();
+    const { session, trouble } = this;
+    trouble?.deadline.cancel();
+    trouble?.backoff?.cancel();
+    if (trouble?.backoff) session.pacer.rest(-1);
+    this.onEnd();
+    session.pacer.leave(this, !(failure instanceof RingletError && isTransient(failure)));
+    session.end();
+  }
+
+  protected onEnd(): void {}
 
   /** The table was dropped, and with it any effect of earlier attempts. Another may have its name by now. */
   private startOver(): void {
     this.resolve(this.restart());
-    this.settle();
+    this.end();
   }
 
   private backOff(then: "afresh" | "elsewhere"): void {
-    // With every peer asked, those still thinking are the best hope.
+    // No attempt has failed and some are only slow, so asking the same peers again would just add to their load.
     if (this.inFlight > 0 && this.trouble?.lastError === undefined) return;
     const refusal = this.session.refusal();
     if (refusal) {
@@ -202,12 +195,6 @@ export abstract class Operation<Reply, Result> implements Paced {
     pacer.rest(1);
   }
 
-  private passOver(peer: PeerId): Trouble {
-    const trouble = this.troubled();
-    if (!trouble.tried.includes(peer)) trouble.tried.push(peer);
-    return trouble;
-  }
-
   private troubled(): Trouble {
     const { clock, options } = this.session;
     this.trouble ??= {
@@ -215,34 +202,11 @@ export abstract class Operation<Reply, Result> implements Paced {
         const cause = this.trouble?.lastError?.message ?? 'See "ringlet status"';
         this.giveUp(new RingletError("unavailable", `No answer in ${options.timeoutMs} ms. ${cause}`));
       }),
-      tried: [],
       firstFailureAt: undefined,
       lastError: undefined,
       backoff: undefined,
       backoffMs: FIRST_BACKOFF_MS,
     };
     return this.trouble;
-  }
-
-  private giveUp(error: RingletError): void {
-    const isVague = error.code === "outcome-unknown" || error.code === "stale-map";
-    // A fresh error, since the one given may be shared by many requests and its stack says nothing of this one.
-    this.abandon(new RingletError(isVague ? "unavailable" : error.code, error.message));
-  }
-
-  protected abandon(error: unknown): void {
-    this.settle(!(error instanceof RingletError && isTransient(error)));
-    this.reject(this.mayHaveHappened ? doubtful(toRingletError(error)) : error);
-  }
-
-  private settle(wasServed = true): void {
-    const { session, trouble } = this;
-    this.finished = true;
-    trouble?.deadline.cancel();
-    trouble?.backoff?.cancel();
-    if (trouble?.backoff) session.pacer.rest(-1);
-    this.onSettled();
-    session.pacer.leave(this, wasServed);
-    session.end();
   }
 }

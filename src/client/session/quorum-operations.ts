@@ -5,7 +5,7 @@ import type { Stamp } from "../../model/stamp.js";
 import { EMPTY_SET, shownContents } from "../../model/version-set.js";
 import { decodeVersion, encodeVersion } from "../../model/version-token.js";
 import { type GetReply, getCall, type PutReply, putCall } from "../../protocol/items.js";
-import type { PeerId, Range } from "../../ring/cluster-map.js";
+import type { PeerId } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { DirectReader } from "./direct-reads.js";
 import { Operation } from "./operation.js";
@@ -122,8 +122,8 @@ export class Write extends Operation<PutReply, WriteResult> {
     return true;
   }
 
-  protected send(peer: PeerId, range: Range): void {
-    const { position, intent, after } = this;
+  protected send(peer: PeerId): void {
+    const { position, range, intent, after } = this;
     this.stamp ??= this.session.stamper.next(Math.max(range.mark, after ? highestTimeIn(after) : 0));
     const { stamp } = this;
     const { quorum, sloppy, ttlMs, content } = intent;

@@ -3,12 +3,12 @@ import { hasCode, isTransient, messageOf, RingletError, toRingletError } from ".
 import type { Random } from "../../base/random.js";
 import { Stamper } from "../../model/stamp.js";
 import { type Topology, topologyCall } from "../../protocol/topology.js";
-import { type ClusterMap, holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
+import type { ClusterMap, PeerId } from "../../ring/cluster-map.js";
 import type { Call } from "../../transport/call.js";
 import { Handlers } from "../../transport/handlers.js";
 import { dialLink } from "../../transport/handshake.js";
 import type { Endpoint } from "../../transport/link.js";
-import { Links, readiest, STALLED } from "../../transport/links.js";
+import { Links, readiest } from "../../transport/links.js";
 import type { Network } from "../../transport/network.js";
 import { DirectReads } from "./direct-reads.js";
 import { Pacer } from "./pacer.js";
@@ -42,12 +42,12 @@ export class Session {
   directReads: DirectReads | undefined;
   /** Every peer that may be dialled. */
   peers: readonly PeerId[] = [];
+  /** Whether to dial any peer. A gateway's clients may have no route to the peers behind it, so meeting one ends that. */
+  direct: boolean;
   closed = false;
   /** The stamp times of the changes to strong tables that are still awaited, oldest first. */
   readonly unsettled = new Set<number>();
 
-  /** Ends on meeting a gateway, whose clients may have no route to the peers behind it. */
-  private direct: boolean;
   private known: Topology | undefined;
   private readonly addresses = new Map<PeerId, string>();
   private readonly endpoint: Endpoint;
@@ -96,16 +96,6 @@ export class Session {
 
   get map(): ClusterMap {
     return this.topology.map;
-  }
-
-  /** The best peer not yet tried for a key in this range: an owner if possible, or else any, which will forward. */
-  choose(range: Range, tried: readonly PeerId[] | undefined, inOrder: boolean): PeerId | undefined {
-    const { links } = this;
-    const owners = this.direct ? holdersOf(range) : [];
-    const first = inOrder
-      ? owners.find((peer) => !tried?.includes(peer) && links.readiness(peer) < STALLED)
-      : undefined;
-    return first ?? readiest(owners, tried, links) ?? readiest(this.peers, tried, links);
   }
 
   /** The time through which owners may forget this client's changes. */

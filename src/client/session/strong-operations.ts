@@ -12,7 +12,7 @@ import {
   type StrongReading,
   strongGetCall,
 } from "../../protocol/strong-items.js";
-import type { PeerId, Range } from "../../ring/cluster-map.js";
+import type { PeerId } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { Operation } from "./operation.js";
 import type { Reading } from "./quorum-operations.js";
@@ -76,9 +76,9 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     return true;
   }
 
-  protected send(peer: PeerId, range: Range): void {
+  protected send(peer: PeerId): void {
     const { session, position, expected, idempotency, intent } = this;
-    const stamp = this.stamp ?? this.restamp(range.mark);
+    const stamp = this.stamp ?? this.restamp(this.range.mark);
     const { ttlMs, effect } = intent;
     const settledThrough = session.settledThrough();
     const change = { position, hops: 0, stamp, settledThrough, idempotency, expected, ttlMs, effect };
@@ -88,8 +88,7 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
   protected handle(reply: ChangeReply): void {
     if (reply.outcome === "forgotten") {
       // Under a new stamp it would be a new operation, and the old one may have had its effect.
-      if (this.inDoubt || this.inFlight > 0)
-        throw new RingletError("unavailable", "The owner has forgotten the request");
+      if (this.mayHaveHappened) throw new RingletError("unavailable", "The owner has forgotten the request");
       this.restamp(reply.through);
       this.again();
     } else if (reply.outcome === "done")
@@ -97,12 +96,12 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     else this.failForCertain(this.explain(reply));
   }
 
-  protected override onSettled(): void {
+  protected override onEnd(): void {
     if (this.stamp) this.session.unsettled.delete(this.stamp.time);
   }
 
   private restamp(aboveTime: number): Stamp {
-    this.onSettled();
+    this.onEnd();
     this.stamp = this.session.stamper.next(aboveTime);
     this.session.unsettled.add(this.stamp.time);
     return this.stamp;

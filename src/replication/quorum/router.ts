@@ -1,5 +1,6 @@
 import { doubtful, isTransient, RingletError, toRingletError } from "../../base/errors.js";
-import { Forward } from "../../forwarding/forward.js";
+import { relayable } from "../../forwarding/failover.js";
+import { diskFailing, Forward } from "../../forwarding/forward.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { onItem, type Serve } from "../../forwarding/on-item.js";
 import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
@@ -45,22 +46,24 @@ function hereOrForward<Request extends ItemRequest, Reply>(
       coordinate(table, range, request, parts.meter.watch(request.position, caller));
       return;
     }
-    const standIn = (): Promise<Reply> =>
-      new Promise<Reply>((reply, fail) => {
+    const standIn = (): Promise<Reply> => {
+      const { mayHaveHappened } = forward;
+      return new Promise<Reply>((reply, fail) => {
         if (tableAt(parts.maps.current, request.position) !== table) throw STALE_MAP;
-        coordinate(table, range, request, forward.mindingDoubt({ reply, fail }));
-      }).catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
+        coordinate(table, range, request, { reply, fail });
+      })
+        .then((reply) => relayable(call, reply, mayHaveHappened))
+        .catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
+    };
     const waiter = isSloppy(table, request) ? unlessRefused(caller, orElse(parts, caller, standIn)) : caller;
-    const forward = new Forward(parts, holders, call, request, waiter);
-    forward.start(() =>
-      isHolder
-        ? new RingletError("unavailable", `This peer's disk is failing: ${parts.store.failure}`)
-        : parts.reach.noQuorum(range, request.quorum, []),
+    const forward = new Forward(parts, holders, call, request, waiter, () =>
+      isHolder ? diskFailing(parts.store.failure) : parts.reach.noQuorum(range, request.quorum, []),
     );
+    forward.start();
   };
 }
 
-/** An owner's refusal of the request itself is final: standing in would only get round it. */
+/** A holder may refuse the request itself, say as too large. Standing in would get round that, so it is final. */
 function unlessRefused<Reply>(caller: Waiter<Reply, void>, sloppy: Waiter<Reply, void>): Waiter<Reply, void> {
   return { ...sloppy, fail: (error) => (isTransient(error) ? sloppy.fail(error) : caller.fail(error)) };
 }

@@ -1,6 +1,5 @@
-import { RingletError, toRingletError } from "../../base/errors.js";
-import { afterDoubt } from "../../forwarding/doubt.js";
-import { MAX_HOPS } from "../../forwarding/forward.js";
+import { type RingletError, toRingletError } from "../../base/errors.js";
+import { diskFailing, Forward, type ForwardParts, MAX_HOPS } from "../../forwarding/forward.js";
 import { onItem } from "../../forwarding/on-item.js";
 import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
@@ -15,7 +14,7 @@ import { validateExpiry, validateWrite } from "../validation.js";
 import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
 
-/** How long an owner may be silent before the next replica takes over. Less, and a busy machine causes fights. */
+/** How long an owner may be silent before the next replica takes over. A busy owner must not be taken for dead. */
 const TAKEOVER_AFTER_MS = 450;
 
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
@@ -23,7 +22,7 @@ export class StrongRouter {
   readonly owner: Owner;
   private readonly fence: RangeAcceptor;
   /** Peers that stayed silent for the whole of `TAKEOVER_AFTER_MS`. */
-  private readonly silent = new Set<PeerId>();
+  readonly silent = new Set<PeerId>();
 
   constructor(private readonly parts: RoundParts) {
     this.fence = new RangeAcceptor(parts);
@@ -49,72 +48,34 @@ export class StrongRouter {
     own: (request: Request, caller: Waiter<Reply, void>, table: Table, range: Range) => void,
   ): void {
     const { parts } = this;
-    const forwarded = { ...call, slowMs: TAKEOVER_AFTER_MS };
-    const route = (
-      table: Table,
-      range: Range,
-      request: Request,
-      caller: Waiter<Reply, void>,
-      tried: readonly PeerId[],
-    ): void => {
-      const peer = this.choose(range, request.hops, tried);
-      if (peer === parts.self) {
+    onItem(parts, call, "strong", (table, range, request, caller) => {
+      const serveHere = (waiter: Waiter<Reply, void>): void => {
         try {
-          own(request, parts.meter.watch(request.position, caller), table, range);
+          own(request, parts.meter.watch(request.position, waiter), table, range);
         } catch (error) {
-          caller.fail(toRingletError(error));
+          waiter.fail(toRingletError(error));
         }
-      } else if (peer === undefined) caller.fail(this.whyNot(range));
-      else {
-        const next = (waiter: Waiter<Reply, void>): void => route(table, range, request, waiter, [...tried, peer]);
-        parts.links.call(
-          peer,
-          forwarded,
-          { ...request, hops: request.hops + 1 },
-          this.waitOn(peer, call, caller, next),
-        );
-      }
-    };
-    onItem(parts, call, "strong", (table, range, request, caller) => route(table, range, request, caller, []));
+      };
+      if (this.choose(range, request.hops, undefined) === parts.self) serveHere(caller);
+      else new ForwardToOwner(parts, this, range, call, request, caller, serveHere).start();
+    });
   }
 
-  private choose(range: Range, hops: number, tried: readonly PeerId[]): PeerId | undefined {
+  /** The first usable holder, which may be this peer. */
+  choose(range: Range, hops: number, tried: readonly PeerId[] | undefined): PeerId | undefined {
     const { self, store, reach, membership } = this.parts;
     const holders = holdersOf(range);
     const isUsable = (peer: PeerId): boolean =>
       peer === self
         ? store.failure === undefined
-        : hops < MAX_HOPS && !tried.includes(peer) && reach.has(peer) && !this.isSilent(peer);
+        : hops < MAX_HOPS && !tried?.includes(peer) && reach.has(peer) && !this.isSilent(peer);
     const first = holders.find(isUsable);
     if (first !== self || holders[0] === self || hops > 0 || this.owner.holdsBallot(range)) return first;
-    // An owner that only this peer cannot dial is still reached through a third replica, which spares a duel.
+    // If gossip says that an earlier holder is alive, perhaps only this peer cannot dial it. Taking over would make two
+    // proposers duel, so the request goes through a third replica.
     const earlier = holders.slice(0, holders.indexOf(self));
     const isCutOff = earlier.some((peer) => membership.liveness(peer) === "alive" && !reach.has(peer));
     return (isCutOff && holders.find((peer) => peer !== self && isUsable(peer))) || self;
-  }
-
-  /** Turns to the `next` replica if this one cannot serve or stays silent. Any other failure is the origin's to retry. */
-  private waitOn<Reply>(
-    peer: PeerId,
-    call: Pick<Call<unknown, Reply>, "storedNothing">,
-    caller: Waiter<Reply, void>,
-    next: (caller: Waiter<Reply, void>) => void,
-  ): Waiter<Reply> {
-    let movedOn = false;
-    return {
-      reply: (reply) => movedOn || caller.reply(reply),
-      fail(error) {
-        if (movedOn) return;
-        if (error.code === "unavailable") next(caller);
-        else caller.fail(error);
-      },
-      slow: () => {
-        if (movedOn || !this.parts.links.isStalled(peer)) return;
-        movedOn = true;
-        this.silent.add(peer);
-        next(afterDoubt(call, caller));
-      },
-    };
   }
 
   private isSilent(peer: PeerId): boolean {
@@ -123,10 +84,61 @@ export class StrongRouter {
     return this.silent.has(peer);
   }
 
-  private whyNot(range: Range): RingletError {
+  whyNot(range: Range): RingletError {
     const { store, reach, self } = this.parts;
     return store.failure !== undefined && holdersOf(range).includes(self)
-      ? new RingletError("unavailable", `This peer's disk is failing: ${store.failure}`)
+      ? diskFailing(store.failure)
       : reach.noQuorum(range, undefined, []);
+  }
+}
+
+/** Two owners would duel, so this awaits one holder at a time, and moves on only if it cannot serve or stays silent. */
+class ForwardToOwner<Request extends Addressed, Reply> extends Forward<Request, Reply> {
+  /** Attempts at any other peer go unheard. They stay in flight, and so leave the request in doubt. */
+  private awaited: PeerId | undefined;
+
+  constructor(
+    parts: ForwardParts,
+    private readonly router: StrongRouter,
+    private readonly range: Range,
+    call: Call<Request, Reply>,
+    request: Request,
+    caller: Waiter<Reply, void>,
+    private readonly serveHere: (waiter: Waiter<Reply, void>) => void,
+  ) {
+    super(parts, holdersOf(range), call, request, caller, () => router.whyNot(range), TAKEOVER_AFTER_MS);
+  }
+
+  override reply(reply: Reply, from: PeerId): void {
+    if (from === this.awaited) super.reply(reply);
+  }
+
+  override fail(error: RingletError, from: PeerId): void {
+    if (from === this.awaited) super.fail(error, from);
+  }
+
+  protected override choose(): PeerId | undefined {
+    return this.router.choose(this.range, this.request.hops, this.tried);
+  }
+
+  protected override send(peer: PeerId): void {
+    this.awaited = peer;
+    if (peer !== this.parts.self) super.send(peer);
+    else this.serveHere({ reply: (reply) => this.reply(reply, peer), fail: (error) => this.fail(error, peer) });
+  }
+
+  protected override retry(error: RingletError, from: PeerId): void {
+    if (error.code === "unavailable" && from !== this.parts.self) this.attempt();
+    else this.abandon(error);
+  }
+
+  protected override hedge(slowPeer: PeerId): void {
+    if (slowPeer !== this.awaited || !this.parts.links.isStalled(slowPeer)) return;
+    this.router.silent.add(slowPeer);
+    this.attempt();
+  }
+
+  protected override exhausted(): void {
+    this.abandon(this.whyNot());
   }
 }
