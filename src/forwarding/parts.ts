@@ -7,8 +7,10 @@ import type { PeerId } from "../ring/cluster-map.js";
 import type { Store } from "../storage/store.js";
 import type { Handlers } from "../transport/handlers.js";
 import type { Links } from "../transport/links.js";
+import type { Meter } from "./meter.js";
+import type { Reach } from "./reach.js";
 
-/** What everything above gossip and storage is built from. */
+/** A peer's services, by name. A part names those that it uses with `Pick`, unless it uses most of them. */
 export interface Parts {
   readonly self: PeerId;
   readonly clock: Clock;
@@ -22,4 +24,6 @@ export interface Parts {
   readonly links: Links;
   /** For copying and repair. */
   readonly bulk: Links;
+  readonly reach: Reach;
+  readonly meter: Meter;
 }

@@ -1,12 +1,12 @@
 import { RingletError } from "../base/errors.js";
+import type { Membership } from "../gossip/membership.js";
 import { holdersOf, type PeerId, type Range } from "../ring/cluster-map.js";
 import { quorumSize, shortList } from "../ring/quorum.js";
-import { type Readiness, STALLED, UNREACHABLE } from "../transport/links.js";
-import type { Parts } from "./parts.js";
+import { type Links, type Readiness, STALLED, UNREACHABLE } from "../transport/links.js";
 
 /** Whom this peer can expect an answer from, by gossip and by the state of its own links. It steers routing only. */
 export class Reach {
-  constructor(private readonly parts: Pick<Parts, "self" | "membership" | "links">) {}
+  constructor(private readonly parts: { self: PeerId; membership: Membership; links: Links }) {}
 
   readiness(peer: PeerId): Readiness {
     const liveness = this.parts.membership.liveness(peer);

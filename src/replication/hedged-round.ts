@@ -1,5 +1,5 @@
 import type { RingletError } from "../base/errors.js";
-import type { Reach } from "../forwarding/reach.js";
+import type { Parts } from "../forwarding/parts.js";
 import { Tally } from "../forwarding/tally.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { shortList } from "../ring/quorum.js";
@@ -12,7 +12,7 @@ export abstract class HedgedRound<Reply> extends Tally implements Waiter<Reply> 
   private finished = false;
 
   constructor(
-    protected readonly parts: { readonly self: PeerId; readonly reach: Reach },
+    protected readonly parts: Pick<Parts, "self" | "reach">,
     range: Range,
     r: number | undefined,
   ) {

@@ -2,7 +2,6 @@
 import type { RingletError } from "../../base/errors.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
-import type { Reach } from "../../forwarding/reach.js";
 import type { StoredItem } from "../../model/record.js";
 import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../model/record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
@@ -18,8 +17,7 @@ import type { ReplicaClocks } from "../replica-clocks.js";
 const READS_AT_ONCE = 64;
 const MAX_READ_BYTES = 4 * 1024 * 1024;
 
-export interface PageParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links"> {
-  readonly reach: Reach;
+export interface PageParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "reach"> {
   readonly clocks: ReplicaClocks;
 }
 

@@ -1,6 +1,5 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
-import type { Meter } from "../../forwarding/meter.js";
 import type { Parts } from "../../forwarding/parts.js";
 import type { Content } from "../../model/content.js";
 import { encodePlain, type RecordBytes } from "../../model/record.js";
@@ -22,9 +21,7 @@ import { SharedReads } from "./shared-reads.js";
 import { orElse, orSloppy, sloppyRead } from "./sloppy.js";
 import { WriteRound } from "./write-round.js";
 
-export interface CoordinatorParts extends ReadParts, Pick<Parts, "random"> {
-  readonly meter: Meter;
-}
+export type CoordinatorParts = ReadParts & Pick<Parts, "random" | "meter">;
 
 /** Runs a quorum table's reads and writes from this peer: as a replica or, for a sloppy request, as a stand-in. */
 export class QuorumCoordinator {

@@ -1,4 +1,3 @@
-import type { Meter } from "../../forwarding/meter.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired } from "../../model/record.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, startCopies, writeCopy } from "../../protocol/copies.js";
@@ -11,7 +10,7 @@ const MAX_CALL_MS = 10;
 const LOOKUPS_BETWEEN_CLOCK_READS = 16;
 const MAX_EXPECTED_BYTES = 64 * 1024;
 
-type CopyParts = Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store"> & { readonly meter: Meter };
+type CopyParts = Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "meter">;
 
 /** Serves reads that skip the coordinator. What takes more than a lookup is declined, and goes to a coordinator. */
 export function serveCopies({ handlers, maps, store, clock, self, meter }: CopyParts): void {

@@ -1,7 +1,6 @@
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
-import type { Reach } from "../../forwarding/reach.js";
 import { Tally } from "../../forwarding/tally.js";
 import { laterStamp } from "../../model/stamp.js";
 import { type Beyond, type ReplicaWrite, replicaWriteCall } from "../../protocol/replicas.js";
@@ -10,8 +9,7 @@ import type { Waiter } from "../../transport/link.js";
 import type { Hints } from "../hints.js";
 import { storeDurably } from "./replica.js";
 
-export interface WriteParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links"> {
-  readonly reach: Reach;
+export interface WriteParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "reach"> {
   readonly hints: Hints;
 }
 
