@@ -6,14 +6,11 @@ import type { Waiter } from "../transport/link.js";
 import { readiest } from "../transport/links.js";
 import { Failover, relayable } from "./failover.js";
 import type { Parts } from "./parts.js";
-import type { Reach } from "./reach.js";
 
 /** Peers with different maps could otherwise pass a request round for ever. */
 export const MAX_HOPS = 3;
 
-export interface ForwardParts extends Pick<Parts, "self" | "links"> {
-  readonly reach: Reach;
-}
+export type ForwardParts = Pick<Parts, "self" | "links" | "reach">;
 
 export function diskFailing(failure: string | undefined): RingletError {
   return new RingletError("unavailable", `This peer's disk is failing: ${failure}`);

@@ -20,7 +20,7 @@ export class Backfill {
   private readonly reached: Map<number, Position>;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "clock" | "maps" | "store">,
     private readonly newNotes: () => Notes,
   ) {
     const saved = parts.store.readState(STATE);

@@ -1,10 +1,10 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { BackgroundTask } from "../base/background-task.js";
 import type { Session } from "../client/session/session.js";
+import type { Parts } from "../forwarding/parts.js";
 import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
-import type { RoundParts } from "../replication/parts.js";
 import { type ClusterMap, type Index, type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
 import { markBuilt } from "../ring/index-edits.js";
 import { behind, gapsBetween, tableSpan } from "../ring/position.js";
@@ -26,7 +26,7 @@ export class Indexer {
 
   /** From here on every write is indexed, so this must come before the peer takes any. */
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts,
     private readonly agreement: Agreement,
     origin: () => Promise<Session>,
   ) {

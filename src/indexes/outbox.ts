@@ -2,13 +2,13 @@ import { RingletError } from "../base/errors.js";
 import { Read, type Reading, Write } from "../client/session/quorum-operations.js";
 import { readOperation } from "../client/session/reads.js";
 import type { Session } from "../client/session/session.js";
+import type { Parts } from "../forwarding/parts.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import { documentOf, termAtStartOf } from "../model/indexed-values.js";
 import { globalPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
 import { encodePlain, highestTimeOf, liveUntil } from "../model/record.js";
 import { changeEach } from "../repair/pages.js";
-import type { RoundParts } from "../replication/parts.js";
 import type { Index, Table } from "../ring/cluster-map.js";
 import { type Position, PREFIX_BYTES, TABLE_ID_BYTES, tablePrefix } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
@@ -38,7 +38,7 @@ export class Outbox {
   private noted = 0;
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Pick<Parts, "clock" | "store">,
     private readonly origin: () => Promise<Session>,
   ) {}
 

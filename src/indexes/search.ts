@@ -1,6 +1,7 @@
 import { nextTurn } from "../base/clock.js";
 import { isTransient, RingletError, toRingletError } from "../base/errors.js";
 import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
+import type { Parts } from "../forwarding/parts.js";
 import {
   type Condition,
   entrySpanOf,
@@ -13,7 +14,6 @@ import { localPrefix } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
 import { type Candidates, pagesFor, type Search, searchCall } from "../protocol/listings.js";
 import { type Found, type LocalSearch, localSearchCall } from "../protocol/replica-listings.js";
-import type { RoundParts } from "../replication/parts.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
 import {
   behind,
@@ -34,7 +34,10 @@ import { documentsIn } from "./entries.js";
 const MAX_CHECKED_BYTES = 1024 * 1024;
 
 /** `isComplete` says whether this peer has entries for all that it held when an index was created. */
-export function serveSearches(parts: RoundParts, isComplete: (indexId: number) => boolean): void {
+export function serveSearches(
+  parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "links" | "reach">,
+  isComplete: (indexId: number) => boolean,
+): void {
   const searchHere = async (search: LocalSearch): Promise<Found> => {
     if (isComplete(driverOf(search).index)) return walkIndex(parts, search);
     throw new RingletError("unavailable", "A replica is still building this index");
@@ -50,7 +53,7 @@ export function serveSearches(parts: RoundParts, isComplete: (indexId: number) =
 }
 
 async function scatter(
-  parts: RoundParts,
+  parts: Pick<Parts, "self" | "maps" | "store" | "links" | "reach">,
   search: Search,
   searchHere: (search: LocalSearch) => Promise<Found>,
 ): Promise<Candidates> {
@@ -98,7 +101,7 @@ async function scatter(
 
 /** A read quorum of every range, from few peers. Every acknowledged write is then in some reply. */
 function shareOut(
-  { self, reach }: RoundParts,
+  { self, reach }: Pick<Parts, "self" | "reach">,
   ranges: readonly Range[],
   quorum: number | undefined,
   failed: ReadonlySet<PeerId>,
@@ -121,7 +124,7 @@ function shareOut(
 }
 
 /** This peer's own entries stand as a sample of all. */
-function narrowest({ store }: RoundParts, { indexes }: Table, conditions: readonly Condition[]): number {
+function narrowest({ store }: Pick<Parts, "store">, { indexes }: Table, conditions: readonly Condition[]): number {
   const costs = conditions.map((condition) => {
     const isLocal = indexes.some(({ id, global }) => id === condition.index && !global);
     if (!isLocal) return Number.POSITIVE_INFINITY;
@@ -135,7 +138,7 @@ function narrowest({ store }: RoundParts, { indexes }: Table, conditions: readon
  * Takes the entries in one turn, so that an item cannot move past the walk. Then checks every condition on this peer's
  * own copy, so that only likely items are read by a quorum.
  */
-async function walkIndex(parts: RoundParts, search: LocalSearch): Promise<Found> {
+async function walkIndex(parts: Pick<Parts, "clock" | "maps" | "store">, search: LocalSearch): Promise<Found> {
   const { conditions, within, limit } = search;
   const table = tableOf(parts, search);
   const driver = driverOf(search);
@@ -193,7 +196,7 @@ function spanToWalk({ from, within = [], table }: Search, driver: Condition): Sp
   return overlapOf(span, { start: entryAt(bounds[0]), end: entryAt(bounds.at(-1)) });
 }
 
-function tableOf({ maps }: RoundParts, search: Search): Table {
+function tableOf({ maps }: Pick<Parts, "maps">, search: Search): Table {
   const table = maps.current.tables.find(({ id }) => id === search.table);
   if (!table) throw STALE_MAP;
   if ((search.quorum ?? 0) > table.options.replicas) {

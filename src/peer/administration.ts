@@ -18,7 +18,7 @@ import { swapTables } from "../ring/staging.js";
 import { parseTableRequest } from "../ring/table-request.js";
 import type { Call } from "../transport/call.js";
 
-export function topologyOf({ maps, membership }: Parts): Topology {
+export function topologyOf({ maps, membership }: Pick<Parts, "maps" | "membership">): Topology {
   const map = maps.latest;
   const members = map.members.filter(({ state }) => state !== "removed");
   return { map, peers: members.map(({ id, address }) => ({ id, address: membership.address(id) ?? address })) };
@@ -26,7 +26,7 @@ export function topologyOf({ maps, membership }: Parts): Topology {
 
 /** Answers a call by agreeing on the edit that it asks for. */
 export function serveChange<Request>(
-  parts: Parts,
+  parts: Pick<Parts, "handlers" | "maps" | "membership">,
   agreement: Agreement,
   call: Call<Request, Topology>,
   edit: (map: ClusterMap, request: Request) => ClusterMap | undefined,
@@ -40,7 +40,7 @@ export function serveChange<Request>(
 const CONFIRM_TIMEOUT_MS = 2000;
 
 /** Callers share the next confirmation to begin, so that requests for a missing table cannot crowd out changes. */
-function serveLatestEpoch({ handlers }: Parts, agreement: Agreement): void {
+function serveLatestEpoch({ handlers }: Pick<Parts, "handlers">, agreement: Agreement): void {
   let last: Promise<unknown> = Promise.resolve();
   let next: Promise<number> | undefined;
   const confirm = async (): Promise<number> => {
@@ -59,7 +59,7 @@ function serveLatestEpoch({ handlers }: Parts, agreement: Agreement): void {
   });
 }
 
-export function serveTables(parts: Parts, agreement: Agreement): void {
+export function serveTables(parts: Pick<Parts, "handlers" | "maps" | "membership">, agreement: Agreement): void {
   parts.handlers.serve(topologyCall, () => topologyOf(parts));
   serveLatestEpoch(parts, agreement);
   serveChange(parts, agreement, createTableCall, (map, { name, options }) =>

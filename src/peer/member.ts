@@ -6,6 +6,7 @@ import type { Random } from "../base/random.js";
 import { RELEASE } from "../base/release.js";
 import { Session } from "../client/session/session.js";
 import { Meter } from "../forwarding/meter.js";
+import type { Parts } from "../forwarding/parts.js";
 import { Reach } from "../forwarding/reach.js";
 import { CurrentMap } from "../gossip/current-map.js";
 import type { Levels } from "../gossip/levels.js";
@@ -17,7 +18,6 @@ import { Rebalancer } from "../rebalance/rebalancer.js";
 import { serveReconcile } from "../repair/reconcile.js";
 import { Repair } from "../repair/repair.js";
 import { Hints } from "../replication/hints.js";
-import type { RoundParts } from "../replication/parts.js";
 import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
 import { StrongRouter } from "../replication/strong/router.js";
@@ -56,7 +56,7 @@ const REDIAL_MS = 1000;
 
 /** The parts of a peer that exist only once it has a map. */
 export class Member {
-  readonly parts: RoundParts;
+  readonly parts: Parts & { readonly hints: Hints; readonly clocks: ReplicaClocks };
   readonly agreement: Agreement;
   readonly strong: StrongRouter;
   readonly rebalancer: Rebalancer;

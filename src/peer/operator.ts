@@ -22,7 +22,12 @@ import { setRebalance } from "../ring/map-edits.js";
 import { checkPosition } from "../ring/position.js";
 import { serveChange, topologyOf } from "./administration.js";
 
-export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer, levels: Levels): void {
+export function serveOperator(
+  parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "membership" | "links">,
+  agreement: Agreement,
+  rebalancer: Rebalancer,
+  levels: Levels,
+): void {
   const { handlers } = parts;
   serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
   handlers.serve(removeCall, async (id) => {

@@ -15,7 +15,6 @@ import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { moveProblems } from "../rebalance/report.js";
 import type { Repair } from "../repair/repair.js";
 import { repairProblems } from "../repair/report.js";
-import type { RoundParts } from "../replication/parts.js";
 import { availabilityOf } from "../ring/availability.js";
 import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
@@ -34,7 +33,7 @@ interface Reporters {
   readonly indexer: Indexer;
 }
 
-export function serveStatus(parts: RoundParts, pid: number, levels: Levels, reporters: Reporters): void {
+export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters: Reporters): void {
   const own = (): Promise<Report> => ownReport(parts, reporters);
   parts.handlers.serve(reportCall, own);
   parts.handlers.serve(readinessCall, () => ({ whyNot: whyNotReady(parts) }));
@@ -42,7 +41,7 @@ export function serveStatus(parts: RoundParts, pid: number, levels: Levels, repo
 }
 
 export async function ownReport(
-  { maps, store, clock, membership }: Parts,
+  { maps, store, clock, membership }: Pick<Parts, "clock" | "maps" | "membership" | "store">,
   { rebalancer, repair, indexer }: Reporters,
 ): Promise<Report> {
   await store.counted;
@@ -62,7 +61,10 @@ export async function ownReport(
   };
 }
 
-async function gatherReports(parts: Parts, own: Report): Promise<Map<PeerId, Report>> {
+async function gatherReports(
+  parts: Pick<Parts, "self" | "maps" | "membership" | "links">,
+  own: Report,
+): Promise<Map<PeerId, Report>> {
   const { self, maps, membership, links } = parts;
   const reports = new Map([[self, own]]);
   const asked = maps.current.members.filter(({ id }) => id !== self && membership.liveness(id) === "alive");
@@ -80,7 +82,7 @@ async function gatherReports(parts: Parts, own: Report): Promise<Map<PeerId, Rep
 }
 
 function describe(
-  { self, maps, membership }: Parts,
+  { self, maps, membership }: Pick<Parts, "self" | "maps" | "membership">,
   pid: number,
   levels: Levels,
   reports: Map<PeerId, Report>,

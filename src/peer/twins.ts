@@ -10,7 +10,7 @@ const BOOT_WAIT_MS = 300;
 const MEMBERS_ASKED = 5;
 const RECHECK_MS = 2000;
 
-export function serveLocate({ handlers, membership }: Parts): void {
+export function serveLocate({ handlers, membership }: Pick<Parts, "handlers" | "membership">): void {
   handlers.serve(locateCall, (_, link) => ({ address: membership.address(link.peer) }));
 }
 

@@ -2,9 +2,9 @@ import { BackgroundTask } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
+import type { Parts } from "../forwarding/parts.js";
 import { CATCH_UP_WAIT_MS, catchUpCall } from "../protocol/moves.js";
 import { reconcile } from "../repair/reconcile.js";
-import type { RoundParts } from "../replication/parts.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
@@ -42,7 +42,7 @@ export class Copier {
   private readonly running = new Set<Job>();
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts,
     private readonly throttle: Throttle,
   ) {
     const { self, handlers, maps, clock } = parts;

@@ -1,10 +1,11 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { hasCode, messageOf, RingletError } from "../base/errors.js";
 import { STALE_MAP } from "../forwarding/generation.js";
+import type { Parts } from "../forwarding/parts.js";
 import { HINT_PREFIXES } from "../model/key-space.js";
 import { busyCall } from "../protocol/moves.js";
 import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
-import type { RoundParts } from "../replication/parts.js";
+import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, droppedSpans, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
@@ -21,7 +22,7 @@ export class Cleaner {
   private readonly tables: BackgroundTask;
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts & { readonly hints: Hints },
     private readonly throttle: Throttle,
     private readonly ledger: MoveReporter,
   ) {

@@ -20,7 +20,7 @@ export class Cutovers {
   private readonly gatherings = new Map<string, Gathering>();
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
     private readonly copier: Copier,
     private readonly ledger: MoveReporter,
   ) {}

@@ -15,7 +15,8 @@ const WAIT_FOR_MAJORITY_MS = 30_000;
  * Resolves once a majority of the other voters store a map without this peer. Until then, they may need its vote to
  * learn what was decided. One that has stored such a map says so by refusing this peer's links.
  */
-export async function awaitRelease({ self, maps, links, clock }: Parts): Promise<void> {
+export async function awaitRelease(parts: Pick<Parts, "self" | "clock" | "maps" | "links">): Promise<void> {
+  const { self, maps, links, clock } = parts;
   const knowing = new Set<PeerId>();
   links.onEvent((event) => {
     if (event.type === "refused" && event.error.code === "removed") knowing.add(event.peer);

@@ -38,7 +38,7 @@ export class Driver {
   private readonly benchedUntil = new Map<PeerId, number>();
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "links">,
     private readonly agreement: Agreement,
     private readonly ownReport: () => MoveReport,
   ) {

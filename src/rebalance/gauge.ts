@@ -1,6 +1,6 @@
+import type { Parts } from "../forwarding/parts.js";
 import { SAMPLE_WINDOW_MS } from "../forwarding/request-sample.js";
 import { gaugeCall, type Question, type Reading } from "../protocol/surveys.js";
-import type { RoundParts } from "../replication/parts.js";
 import { type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { versionKey } from "../ring/range-edits.js";
@@ -27,11 +27,14 @@ export interface Gauged {
   sizeOf(range: Range): RangeSize | undefined;
 }
 
-export function serveGauge(parts: RoundParts): void {
+export function serveGauge(parts: Pick<Parts, "self" | "handlers" | "maps" | "membership" | "store" | "meter">): void {
   parts.handlers.serve(gaugeCall, (question) => read(parts, question));
 }
 
-export async function gauge(parts: RoundParts, { sizes = false } = {}): Promise<Gauged> {
+export async function gauge(
+  parts: Pick<Parts, "self" | "maps" | "membership" | "store" | "links" | "meter">,
+  { sizes = false } = {},
+): Promise<Gauged> {
   const members = parts.maps.current.members.filter(({ state }) => state !== "removed");
   const question = { draws: MAX_DRAWS / members.length, sizes };
   const answers = await askLiving(parts, gaugeCall, question, await read(parts, question));
@@ -52,7 +55,10 @@ export async function gauge(parts: RoundParts, { sizes = false } = {}): Promise<
   };
 }
 
-async function read({ self, maps, membership, store, meter }: RoundParts, question: Question): Promise<Reading> {
+async function read(
+  { self, maps, membership, store, meter }: Pick<Parts, "self" | "maps" | "membership" | "store" | "meter">,
+  question: Question,
+): Promise<Reading> {
   if (question.sizes) await store.counted;
   // One replica reports each range. In this order that is the driver wherever it can be, so fewer sizes travel.
   const alive = votersOf(maps.current).filter((peer) => membership.liveness(peer) === "alive");

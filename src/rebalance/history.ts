@@ -20,7 +20,7 @@ export class History {
   private endedAt = 0;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "clock" | "maps">,
     private readonly load: LoadTracker,
     private readonly copier: Copier,
   ) {}

@@ -20,7 +20,7 @@ export class MoveReporter {
   private last: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "links">,
     private readonly agreement: Agreement,
   ) {
     this.task = new BackgroundTask(parts, "record a move in the cluster map", () => this.submit());

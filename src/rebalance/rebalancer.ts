@@ -1,11 +1,12 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
+import type { Parts } from "../forwarding/parts.js";
 import type { HotReport } from "../protocol/hot-report.js";
 import type { MoveReport } from "../protocol/moves.js";
 import { moveReportCall } from "../protocol/moves.js";
 import type { Hold, RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
 import { type Findings, surveyCall } from "../protocol/surveys.js";
-import type { RoundParts } from "../replication/parts.js";
+import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, memberById, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import { splitByHand } from "../ring/hand-split.js";
 import { beginPlan, isEmptyPlan, isSettled, type Plan } from "../ring/planner.js";
@@ -42,7 +43,7 @@ export class Rebalancer {
   private released: Promise<void> | undefined;
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts & { readonly hints: Hints },
     private readonly agreement: Agreement,
   ) {
     this.load = new LoadTracker(parts.clock);

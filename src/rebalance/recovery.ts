@@ -25,14 +25,16 @@ import { gatherTestimony } from "./testimony.js";
 const EPOCH_LEAP = 10_000;
 
 /** What giving up every dead member would cost. It changes nothing. */
-export async function previewRecovery(parts: Parts): Promise<Recovery> {
+export async function previewRecovery(
+  parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
+): Promise<Recovery> {
   const { map, living } = await gatherTestimony(parts);
   return describe(parts, map, living);
 }
 
 /** Gives up the dead members, which must be just those that the operator agreed to lose. */
 export async function recover(
-  parts: Parts,
+  parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
   agreement: Agreement,
   levels: Levels,
   agreed: readonly PeerId[],
@@ -73,7 +75,7 @@ export async function recover(
   await Promise.allSettled(living.filter((id) => id !== self).map((id) => links.ask(id, offerMapCall, rebuilt)));
 }
 
-function describe(parts: Parts, map: ClusterMap, living: readonly PeerId[]): Recovery {
+function describe(parts: Pick<Parts, "membership">, map: ClusterMap, living: readonly PeerId[]): Recovery {
   const members = map.members.filter(({ state }) => state !== "removed");
   const named = (member: Member): Recovery["lost"][number] => ({ id: member.id, address: addressOf(parts, member) });
   const weights = new Map(

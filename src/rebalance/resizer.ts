@@ -1,7 +1,7 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
-import type { RoundParts } from "../replication/parts.js";
+import type { Parts } from "../forwarding/parts.js";
 import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
 import { withTables } from "../ring/next-map.js";
 import { beginPlan } from "../ring/planner.js";
@@ -25,7 +25,7 @@ export class Resizer {
   private warmAt = new Map<Position, number>();
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts,
     private readonly agreement: Agreement,
     private readonly driver: Driver,
   ) {

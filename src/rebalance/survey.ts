@@ -10,7 +10,7 @@ export type Size = v.InferOutput<typeof sizeSchema>;
 export type Survey = ReadonlyMap<PeerId, Findings>;
 
 export function survey(
-  parts: Parts,
+  parts: Pick<Parts, "self" | "maps" | "membership" | "links">,
   ranges: readonly Span[],
   ownFindings: (spans: readonly Span[]) => Findings,
 ): Promise<Survey> {
@@ -20,7 +20,7 @@ export function survey(
 
 /** This peer's own answer, and those of the other members that give one. */
 export async function askLiving<Request, Reply>(
-  { self, maps, membership, links }: Parts,
+  { self, maps, membership, links }: Pick<Parts, "self" | "maps" | "membership" | "links">,
   call: Call<Request, Reply>,
   request: Request,
   own: Reply,

@@ -8,7 +8,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 const VERDICT_WAIT_MS = 6000;
 const RETRY_MS = 100;
 
-export function serveTestimony(parts: Parts): void {
+export function serveTestimony(parts: Pick<Parts, "handlers" | "maps" | "membership">): void {
   parts.handlers.serve(testifyCall, () => testify(parts));
 }
 
@@ -16,7 +16,9 @@ export function serveTestimony(parts: Parts): void {
  * The latest map that any survivor has. A member is lost only if none of them can see it, so one that has only just
  * died is waited for until all of them know.
  */
-export async function gatherTestimony(parts: Parts): Promise<Testimony> {
+export async function gatherTestimony(
+  parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
+): Promise<Testimony> {
   const { clock } = parts;
   for (const deadline = clock.elapsed() + VERDICT_WAIT_MS; ; await sleep(clock, RETRY_MS)) {
     try {
@@ -27,12 +29,12 @@ export async function gatherTestimony(parts: Parts): Promise<Testimony> {
   }
 }
 
-function testify({ maps, membership }: Parts): Testimony {
+function testify({ maps, membership }: Pick<Parts, "maps" | "membership">): Testimony {
   const map = maps.current;
   return { map, living: map.members.map(({ id }) => id).filter((id) => membership.liveness(id) !== "dead") };
 }
 
-async function askAll(parts: Parts): Promise<Testimony> {
+async function askAll(parts: Pick<Parts, "self" | "maps" | "membership" | "links">): Promise<Testimony> {
   const { self, maps, links, membership } = parts;
   const heard = new Map([[self, testify(parts)]]);
   for (const { map, living } of heard.values()) {

@@ -1,5 +1,6 @@
 import { BackgroundTask } from "../base/background-task.js";
-import type { RoundParts } from "../replication/parts.js";
+import type { Parts } from "../forwarding/parts.js";
+import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
 import { rangesHeldBy } from "./fingerprints.js";
 import { Round } from "./round.js";
@@ -32,7 +33,7 @@ export class AntiEntropy {
   private failures = 0;
   private readonly task: BackgroundTask;
 
-  constructor(private readonly parts: RoundParts) {
+  constructor(private readonly parts: Parts & { readonly hints: Hints }) {
     this.task = new BackgroundTask(parts, "run anti-entropy", async () => {
       await this.runIfDue();
       this.task.wake(TICK_MS);

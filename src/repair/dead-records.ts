@@ -12,7 +12,11 @@ import { piecesOf } from "./pages.js";
 const SLICE_ITEMS = 4 * MAX_PAGE_ITEMS;
 const SMALLEST_SLICE_ITEMS = 256;
 
-export async function* summariesOf(parts: Parts, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
+export async function* summariesOf(
+  parts: Pick<Parts, "clock" | "store">,
+  span: Span,
+  now: number,
+): AsyncGenerator<[Span, Summary]> {
   await parts.store.counted;
   for (const slice of slicesOf(parts, span, SLICE_ITEMS)) {
     yield [slice, parts.store.summarize(slice, now)];
@@ -21,7 +25,11 @@ export async function* summariesOf(parts: Parts, span: Span, now: number): Async
 }
 
 /** Pages that include every record that is dead at `now`. */
-export async function* pagesWithDead(parts: Parts, span: Span, now: number): AsyncGenerator<readonly StoredItem[]> {
+export async function* pagesWithDead(
+  parts: Pick<Parts, "clock" | "store">,
+  span: Span,
+  now: number,
+): AsyncGenerator<readonly StoredItem[]> {
   for await (const [slice, { dead }] of summariesOf(parts, span, now)) {
     for (const piece of dead > 0 ? slicesOf(parts, slice, SMALLEST_SLICE_ITEMS) : []) {
       if (parts.store.summarize(piece, now).dead === 0) continue;
@@ -34,7 +42,7 @@ export async function* pagesWithDead(parts: Parts, span: Span, now: number): Asy
   }
 }
 
-function slicesOf({ store }: Parts, span: Span, items: number): Span[] {
+function slicesOf({ store }: Pick<Parts, "store">, span: Span, items: number): Span[] {
   const { count } = store.totals(span);
   return count === 0 ? [] : piecesOf(span, store.divide(span, Math.ceil(count / items)));
 }

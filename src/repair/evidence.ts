@@ -1,4 +1,5 @@
 import { MAP_WAIT_MS, rangeOfGeneration } from "../forwarding/generation.js";
+import type { Parts } from "../forwarding/parts.js";
 import { hintSpan } from "../model/key-space.js";
 import { liveUntil } from "../model/record.js";
 import {
@@ -9,7 +10,6 @@ import {
   type Survey,
   surveyCall,
 } from "../protocol/purge.js";
-import type { RoundParts } from "../replication/parts.js";
 import type { Owner } from "../replication/strong/owner.js";
 import { type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
@@ -23,7 +23,7 @@ const MAX_STRONG_EXPIRIES = 50_000;
 /** One member's answers to the peer that drives a purge. */
 export class Evidence {
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts,
     private readonly owner: Owner,
   ) {}
 

@@ -8,7 +8,7 @@ export function rangesHeldBy(map: ClusterMap, ...peers: PeerId[]): Range[] {
   return rangesOf(map).filter(({ replicas }) => peers.every((peer) => replicas.includes(peer)));
 }
 
-export function serveFingerprints(parts: Parts): void {
+export function serveFingerprints(parts: Pick<Parts, "self" | "handlers" | "maps" | "store">): void {
   const { handlers, maps, store, self } = parts;
   handlers.serve(fingerprintsCall, async ({ epoch, fingerprint }, { peer }) => {
     await store.counted;
@@ -29,7 +29,11 @@ export function serveFingerprints(parts: Parts): void {
  * Those of the ranges that the peer is not known to hold exactly as this one does, under the same generation.
  * It is asked over the link that carries writes, so all that were sent before have arrived.
  */
-export async function differingRanges(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
+export async function differingRanges(
+  parts: Pick<Parts, "self" | "maps" | "store" | "links">,
+  peer: PeerId,
+  ranges: readonly Range[],
+): Promise<Range[]> {
   const { maps, store, links, self } = parts;
   await store.counted;
   const map = maps.current;
@@ -47,6 +51,6 @@ export async function differingRanges(parts: Parts, peer: PeerId, ranges: readon
   });
 }
 
-function fingerprintOf({ store }: Parts, ranges: readonly Range[]): number {
+function fingerprintOf({ store }: Pick<Parts, "store">, ranges: readonly Range[]): number {
   return ranges.reduce((sum, range) => addDigests(sum, store.totals(range).fingerprint), 0);
 }

@@ -2,10 +2,11 @@ import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
 import { MAX_PAGE_BYTES } from "../base/limits.js";
 import { MAP_WAIT_MS } from "../forwarding/generation.js";
+import type { Parts } from "../forwarding/parts.js";
 import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
 import { deliverCall, deliverToSomeCall } from "../protocol/reconcile.js";
-import type { RoundParts } from "../replication/parts.js";
+import type { Hints } from "../replication/hints.js";
 import { droppedSpans, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
@@ -19,7 +20,7 @@ const RETRY_MS = 1200;
 /** Hands hints to the current holders of their ranges. While those are away, it reads nothing. */
 export class HintDelivery {
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts & { readonly hints: Hints },
     private readonly oweRound: () => void,
   ) {}
 

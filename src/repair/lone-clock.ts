@@ -16,7 +16,7 @@ export class LoneClock {
   private savedAt = Number.NEGATIVE_INFINITY;
   private leaptAt: number | undefined;
 
-  constructor(private readonly parts: Parts) {
+  constructor(private readonly parts: Pick<Parts, "clock" | "store">) {
     const saved = parts.store.readState(STATE);
     this.believed = saved ? new Reader(saved).f64() : parts.clock.now();
     this.readAt = parts.clock.elapsed();

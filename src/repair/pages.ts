@@ -15,14 +15,14 @@ const BACKOFF_MS = 20;
 const MAX_BACKOFFS = 400;
 
 /** Throws `stale-map` unless the current map has the span inside one range of this generation. */
-export function rangeOf(parts: Parts, { span, generation }: Scope): Range {
+export function rangeOf(parts: Pick<Parts, "maps">, { span, generation }: Scope): Range {
   const range = rangeOfGeneration(parts, { position: span.start, generation });
   if (!range || span.end > range.end) throw STALE_MAP;
   return range;
 }
 
 /** Resolves once this peer has stored the generation, and has on disk all that it accepted under earlier ones. */
-export async function drain(parts: Parts, scope: Scope): Promise<void> {
+export async function drain(parts: Pick<Parts, "maps" | "store">, scope: Scope): Promise<void> {
   await parts.maps.reach(scope.generation, MAP_WAIT_MS);
   rangeOf(parts, scope);
   await parts.store.sync();
@@ -32,7 +32,7 @@ export async function drain(parts: Parts, scope: Scope): Promise<void> {
  * A page without the records that the range has purged, which are dropped on the way. Were they sent, replicas that
  * have not swept yet would keep giving them back to those that have.
  */
-export function readUnpurged(parts: Parts, scope: Scope, limit?: number): StoredPage {
+export function readUnpurged(parts: Pick<Parts, "maps" | "store">, scope: Scope, limit?: number): StoredPage {
   const { purged } = rangeOf(parts, scope);
   const page = pageOf(parts.store, scope.span, limit);
   if (!purged) return page;
@@ -47,7 +47,7 @@ export function readUnpurged(parts: Parts, scope: Scope, limit?: number): Stored
 }
 
 /** Judges the latest record, as a write may have come since the page was read. */
-export function dropIfPurged({ store }: Parts, position: Position, purged: PurgeLevel): void {
+export function dropIfPurged({ store }: Pick<Parts, "store">, position: Position, purged: PurgeLevel): void {
   const record = store.latest(position);
   if (record && mayPurge(record, purged)) store.drop(position);
 }
@@ -61,7 +61,10 @@ export function bytesOf(items: readonly StoredItem[]): number {
 }
 
 /** Resolves once the items are merged and on disk. */
-export async function mergePage(parts: Parts, delivery: Delivery): Promise<void> {
+export async function mergePage(
+  parts: Pick<Parts, "self" | "clock" | "maps" | "store">,
+  delivery: Delivery,
+): Promise<void> {
   const { span, items } = delivery;
   if (!items.every(({ position }) => contains(span, position))) {
     throw new RingletError("invalid", "A repair sent a record from outside its span");
@@ -78,7 +81,7 @@ export async function mergePage(parts: Parts, delivery: Delivery): Promise<void>
  * `begin` runs in the same turn as the changes that follow it, and again after each rest.
  */
 export async function changeEach<Item>(
-  { store, clock }: Parts,
+  { store, clock }: Pick<Parts, "clock" | "store">,
   items: readonly Item[],
   begin: () => (item: Item) => void,
 ): Promise<void> {

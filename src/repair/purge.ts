@@ -49,7 +49,7 @@ export class Purge {
   private readonly loneClock: LoneClock;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "store" | "bulk">,
     private readonly agreement: Agreement,
     private readonly own: Evidence,
   ) {

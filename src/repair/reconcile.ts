@@ -57,12 +57,15 @@ const DENSE_ITEMS = 16 * MAX_PAGE_ITEMS;
  * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
  * is passed once, so live writes cannot keep it going. Rejects with `stale-map` if either side leaves the generation.
  */
-export function reconcile(parts: Parts, options: ReconcileOptions): Promise<Reconciled> {
+export function reconcile(
+  parts: Pick<Parts, "self" | "clock" | "maps" | "store" | "bulk">,
+  options: ReconcileOptions,
+): Promise<Reconciled> {
   return new Reconciliation(parts, options).run();
 }
 
 /** The answering side keeps no state, so a caller that vanishes leaves nothing behind. */
-export function serveReconcile(parts: Parts): void {
+export function serveReconcile(parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store">): void {
   parts.handlers.serve(compareCall, async (comparison) => {
     await drain(parts, comparison);
     rangeOf(parts, comparison);
@@ -78,7 +81,7 @@ export function serveReconcile(parts: Parts): void {
   });
 }
 
-function answer(parts: Parts, offer: Offer): Answer {
+function answer(parts: Pick<Parts, "maps" | "store">, offer: Offer): Answer {
   const { items, covered } = readUnpurged(parts, offer, offer.limit);
   const unmatched = new Map(offer.digests.map((digest, index) => [digest, index]));
   const notOffered = items.filter((item) => unmatched.size === 0 || !unmatched.delete(digestOfItem(item)));
@@ -91,7 +94,7 @@ class Reconciliation {
   private readonly pushes: boolean;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Pick<Parts, "self" | "clock" | "maps" | "store" | "bulk">,
     private readonly options: ReconcileOptions,
   ) {
     this.pulls = options.direction !== "push";

@@ -1,7 +1,8 @@
 import type { Agreement } from "../agreement/agreement.js";
+import type { Parts } from "../forwarding/parts.js";
 import { HINT_SPAN, hintSpan } from "../model/key-space.js";
 import type { RepairReport } from "../protocol/repair.js";
-import type { RoundParts } from "../replication/parts.js";
+import type { Hints } from "../replication/hints.js";
 import type { Owner } from "../replication/strong/owner.js";
 import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
 import { tableSpan } from "../ring/position.js";
@@ -18,7 +19,7 @@ export class Repair {
   private readonly antiEntropy: AntiEntropy;
 
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts & { readonly hints: Hints },
     private readonly agreement: Agreement,
     private readonly owner: Owner,
   ) {

@@ -2,7 +2,6 @@
 import { hasCode, RingletError, toRingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { RoundParts } from "../replication/parts.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { differingRanges } from "./fingerprints.js";
 import { reconcile } from "./reconcile.js";
@@ -23,7 +22,7 @@ export class Round {
 
   /** This peer must be a replica of each range. A move's newcomers are left to the move, which is throttled. */
   constructor(
-    private readonly parts: RoundParts,
+    private readonly parts: Parts,
     ranges: readonly Range[],
   ) {
     for (const range of ranges) {
@@ -86,6 +85,6 @@ export class Round {
   }
 }
 
-function unreachable({ membership }: Parts, peer: PeerId): RingletError {
+function unreachable({ membership }: Pick<Parts, "membership">, peer: PeerId): RingletError {
   return new RingletError("unavailable", `${membership.address(peer) ?? peer} cannot be reached`);
 }

@@ -12,7 +12,7 @@ export class TombstoneCollector {
   /** Each range whose purged records have been dropped, with the purge level that this was done at. */
   private collected = new Set<string>();
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "store">) {}
 
   start(): void {
     const collectAll = async (): Promise<void> => {

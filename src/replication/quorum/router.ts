@@ -3,20 +3,21 @@ import { relayable } from "../../forwarding/failover.js";
 import { diskFailing, Forward } from "../../forwarding/forward.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { onItem, type Serve } from "../../forwarding/on-item.js";
+import type { Parts } from "../../forwarding/parts.js";
 import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
 import { pageCall } from "../../protocol/listings.js";
 import { holdersOf, tableAt } from "../../ring/cluster-map.js";
 import type { Call } from "../../transport/call.js";
 import type { Waiter } from "../../transport/link.js";
 import { servePageComparisons } from "../listing/page-round.js";
-import type { RoundParts } from "../parts.js";
 import { isSloppy, QuorumCoordinator } from "./coordinator.js";
 import { serveCopies } from "./copies.js";
+import type { ReadParts } from "./read-round.js";
 import { serveReplica } from "./replica.js";
 import { orElse, serveStandIn } from "./sloppy.js";
 
 /** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
-export function serveQuorumTables(parts: RoundParts): void {
+export function serveQuorumTables(parts: Parts & ReadParts): void {
   const coordinator = new QuorumCoordinator(parts);
   serveReplica(parts);
   serveStandIn(parts);
@@ -30,7 +31,7 @@ export function serveQuorumTables(parts: RoundParts): void {
 }
 
 function hereOrForward<Request extends ItemRequest, Reply>(
-  parts: RoundParts,
+  parts: Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "reach" | "meter">,
   call: Call<Request, Reply>,
   coordinate: Serve<Request, Reply>,
 ): Serve<Request, Reply> {

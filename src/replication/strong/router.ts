@@ -1,6 +1,7 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
 import { diskFailing, Forward, type ForwardParts, MAX_HOPS } from "../../forwarding/forward.js";
 import { onItem } from "../../forwarding/on-item.js";
+import type { Parts } from "../../forwarding/parts.js";
 import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
 import { changeItemCall, strongGetCall } from "../../protocol/strong-items.js";
@@ -9,7 +10,7 @@ import type { Call } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import type { Waiter } from "../../transport/link.js";
 import { listStrongPage } from "../listing/strong-page.js";
-import type { RoundParts } from "../parts.js";
+import type { ReadParts } from "../quorum/read-round.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
@@ -20,18 +21,18 @@ const TAKEOVER_AFTER_MS = 450;
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
   readonly owner: Owner;
-  private readonly fence: RangeAcceptor;
+  private readonly acceptor: RangeAcceptor;
   /** Peers that stayed silent for the whole of `TAKEOVER_AFTER_MS`. */
   readonly silent = new Set<PeerId>();
 
-  constructor(private readonly parts: RoundParts) {
-    this.fence = new RangeAcceptor(parts);
-    this.owner = new Owner(parts, this.fence);
+  constructor(private readonly parts: Parts & ReadParts) {
+    this.acceptor = new RangeAcceptor(parts);
+    this.owner = new Owner(parts, this.acceptor);
   }
 
   serve(): void {
     const { owner } = this;
-    this.fence.serve();
+    this.acceptor.serve();
     this.on(strongGetCall, ({ position }, caller) => owner.submit(position, { change: undefined, caller }));
     this.on(changeItemCall, (change, caller, table) => {
       validateWrite(table, change, this.parts.clock.now());
