@@ -1,5 +1,5 @@
 import type { Clock, Timer } from "./clock.js";
-import { hasCode, messageOf } from "./errors.js";
+import { hasCode, invariant, messageOf } from "./errors.js";
 import type { Log } from "./log.js";
 
 const FIRST_RETRY_MS = 25;
@@ -19,7 +19,7 @@ export function retryDelay(failures: number): number {
  * wakes itself at the end of each run.
  */
 export class BackgroundTask {
-  /** Why the latest run failed. A map that changed under it is no failure. */
+  /** Why the latest run failed. A `stale-map` error is routine while the map changes, so it is not shown. */
   error: string | undefined;
   private timer: Timer | undefined;
   private dueAt = Number.POSITIVE_INFINITY;
@@ -53,6 +53,7 @@ export class BackgroundTask {
   }
 
   private async run(): Promise<void> {
+    invariant(!this.running, "one run of a background task at a time");
     this.running = true;
     this.dueAt = Number.POSITIVE_INFINITY;
     try {

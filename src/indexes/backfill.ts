@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { nextTurn, sleep } from "../base/clock.js";
+import { invariant } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
@@ -52,6 +53,7 @@ export class Backfill {
         const change = { position, before: undefined, after: store.latest(position), notes: this.newNotes() };
         store.addDerived(entriesFor([index], change));
       });
+      invariant(covered.end > (this.reached.get(index.id) ?? start), "each page of a backfill to advance");
       this.reached.set(index.id, covered.end);
       if (covered.end >= end || clock.elapsed() - savedAt >= SAVE_MS) {
         savedAt = clock.elapsed();

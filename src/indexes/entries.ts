@@ -19,7 +19,7 @@ export interface Indexed {
   readonly isLeftOut: boolean;
 }
 
-/** Of every version, expired or not: a candidate is checked when it is read. */
+/** The documents of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
 export function documentsIn(record: RecordBytes | undefined): unknown[] {
   return record ? contentsOf(record).map(documentOf) : [];
 }

@@ -13,6 +13,8 @@ import { Backfill } from "./backfill.js";
 import { entriesFor } from "./entries.js";
 import { Outbox } from "./outbox.js";
 
+type Needs = Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "store" | "links">;
+
 const TICK_MS = 100;
 const RETRY_MS = 500;
 
@@ -20,18 +22,18 @@ const RETRY_MS = 500;
 export class Indexer {
   private readonly backfill: Backfill;
   private readonly outbox: Outbox;
-  private readonly tended = new Set<number>();
+  private readonly updating = new Set<number>();
   private readonly ready = new Set<number>();
-  private readonly tidying: BackgroundTask;
+  private readonly cleanUp: BackgroundTask;
 
   /** From here on every write is indexed, so this must come before the peer takes any. */
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Needs,
     private readonly agreement: Agreement,
     origin: () => Promise<Session>,
   ) {
-    const tidy = (): Promise<void> => this.tidy();
-    this.tidying = new BackgroundTask(parts, "free a dropped index", tidy, () => RETRY_MS);
+    const dropLeftovers = (): Promise<void> => this.dropLeftovers();
+    this.cleanUp = new BackgroundTask(parts, "free a dropped index", dropLeftovers, () => RETRY_MS);
     const outbox = new Outbox(parts, origin);
     this.outbox = outbox;
     this.backfill = new Backfill(parts, () => outbox.newNotes());
@@ -73,22 +75,22 @@ export class Indexer {
 
   private follow(): void {
     for (const { id, built, global, field } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
-      if (this.tended.has(id) || (built && !global && this.isComplete(id))) continue;
-      this.tended.add(id);
+      if (this.updating.has(id) || (built && !global && this.isComplete(id))) continue;
+      this.updating.add(id);
       const work = async (): Promise<void> => {
-        if (await this.tend(id)) return task.wake(TICK_MS);
-        this.tended.delete(id);
+        if (await this.update(id)) return task.wake(TICK_MS);
+        this.updating.delete(id);
         this.ready.delete(id);
-        this.tidying.wake();
+        this.cleanUp.wake();
       };
       const task: BackgroundTask = new BackgroundTask(this.parts, `update the index on ${field}`, work, () => RETRY_MS);
       task.wake();
     }
-    this.tidying.wake();
+    this.cleanUp.wake();
   }
 
   /** Resolves with whether the index may have more work: a global one always may, until it is dropped. */
-  private async tend(id: number): Promise<boolean> {
+  private async update(id: number): Promise<boolean> {
     const found = findIndex(this.parts.maps.current, id);
     if (!found) return false;
     const { table, index } = found;
@@ -114,15 +116,15 @@ export class Indexer {
   }
 
   /** Drops what dropped indexes left behind. */
-  private async tidy(): Promise<void> {
+  private async dropLeftovers(): Promise<void> {
     const { maps, store } = this.parts;
     const { tables, epoch } = maps.current;
-    const ids = [...this.tended, ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
+    const ids = [...this.updating, ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
     const gaps = gapsBetween(ids, epoch).flatMap((gap) => [behind(INDEX_PREFIX, gap), behind(OUTBOX_PREFIX, gap)]);
     const leftover = gaps.find((span) => store.totals(span).count > 0);
     if (!leftover) return;
     await store.dropSpan(leftover);
-    this.tidying.wake();
+    this.cleanUp.wake();
   }
 }
 

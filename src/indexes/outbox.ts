@@ -20,7 +20,7 @@ const MAJORITY = { quorum: undefined, sloppy: false };
 const mapChanged = (): Promise<never> => Promise.reject(new RingletError("stale-map", "A table was dropped"));
 
 /** A note, the entry of a global index that it is about, and the item that the entry stands for. */
-interface Errand {
+interface NotedEntry {
   readonly note: StoredItem;
   readonly entry: Position;
   readonly term: string;
@@ -79,42 +79,42 @@ export class Outbox {
   private async deliver(table: Table, index: Index, notes: readonly StoredItem[]): Promise<Set<StoredItem>> {
     const session = await this.origin();
     const delivered = new Set<StoredItem>();
-    const write = async ({ note, entry }: Errand, content: Content, after?: string): Promise<void> => {
+    const write = async ({ note, entry }: NotedEntry, content: Content, after?: string): Promise<void> => {
       await new Write(session, entry, { ...MAJORITY, content, ttlMs: 0, after }).run(mapChanged);
       delivered.add(note);
     };
     const gains: Promise<void>[] = [];
-    const losses: Errand[] = [];
-    for (const errand of notes.map((note) => errandOf(table, index, note))) {
+    const losses: NotedEntry[] = [];
+    for (const noted of notes.map((note) => notedEntryOf(table, index, note))) {
       // If the item has moved away, its new replicas have notes of their own, and this one may be out of date.
-      if (liveUntil(errand.note.record) > 0 && this.parts.store.peek(errand.item)) gains.push(write(errand, NO_VALUE));
-      else losses.push(errand);
+      if (liveUntil(noted.note.record) > 0 && this.parts.store.peek(noted.item)) gains.push(write(noted, NO_VALUE));
+      else losses.push(noted);
     }
     const gained = Promise.allSettled(gains);
 
-    const readEntry = ({ entry }: Errand): Promise<Reading> =>
+    const readEntry = ({ entry }: NotedEntry): Promise<Reading> =>
       new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
     const entries = await Promise.allSettled(losses.map(readEntry));
-    // Only now may items be read. One with a long array has many notes, which share a read.
+    // Items are read after their entries, so a delete cannot cover a newer entry. An item's notes share a read.
     const termsOf = new Map<Position, Promise<ReadonlySet<string>>>();
     const present = ({ contents }: Reading): ReadonlySet<string> => indexedBy(index, contents.map(documentOf)).terms;
     const bridges = new Map<Position, Promise<unknown>>();
-    const remove = async (errand: Errand, at: number): Promise<void> => {
-      const { item, term } = errand;
+    const remove = async (noted: NotedEntry, at: number): Promise<void> => {
+      const { item, term } = noted;
       const entry = entries[at];
       if (entry?.status !== "fulfilled") return;
-      if (entry.value.contents.length === 0) return void delivered.add(errand.note);
+      if (entry.value.contents.length === 0) return void delivered.add(noted.note);
       const read = termsOf.get(item) ?? readOperation(session, table, item, MAJORITY, present).run(mapChanged);
       termsOf.set(item, read);
       const terms = await read;
-      if (terms.has(term)) return void delivered.add(errand.note);
+      if (terms.has(term)) return void delivered.add(noted.note);
       for (const next of index.global === "ordered" ? neighboursOf(term, terms) : []) {
         const bridge = globalPrefix(index, next) + next + item.slice(TABLE_ID_BYTES);
         if (!bridges.has(bridge))
           bridges.set(bridge, this.writeBridge(session, index, { entry: bridge, term: next, item }));
         await bridges.get(bridge);
       }
-      await write(errand, TOMBSTONE, entry.value.version);
+      await write(noted, TOMBSTONE, entry.value.version);
     };
     await Promise.allSettled([gained, ...losses.map(remove)]);
     return delivered;
@@ -127,10 +127,11 @@ export class Outbox {
   private async writeBridge(
     session: Session,
     index: Index,
-    { entry, term, item }: Omit<Errand, "note">,
+    { entry, term, item }: Omit<NotedEntry, "note">,
   ): Promise<void> {
     const { store } = this.parts;
-    // The item may lose the term before this write lands. Only a copy here that has the term would then note that.
+    // The item may lose the term before this write lands, leaving a stale entry. A copy here with the term would note
+    // that loss itself. Without one, the note is written now.
     if (!indexedBy(index, documentsIn(store.latest(item))).terms.has(term)) {
       store.addDerived([[OUTBOX_PREFIX + entry, this.newNotes().lost]]);
       await store.sync();
@@ -154,7 +155,7 @@ function oldestOf(notes: readonly StoredItem[], known = Number.POSITIVE_INFINITY
   return Math.min(known, ...notes.map(({ record }) => highestTimeOf(record)));
 }
 
-function errandOf(table: Table, index: Index, note: StoredItem): Errand {
+function notedEntryOf(table: Table, index: Index, note: StoredItem): NotedEntry {
   const entry = note.position.slice(OUTBOX_PREFIX.length);
   const term = termAtStartOf(entry.slice(PREFIX_BYTES), index.type);
   return { note, entry, term, item: tablePrefix(table.id) + entry.slice(PREFIX_BYTES + term.length) };

@@ -30,14 +30,13 @@ import { pageOf } from "../storage/paging.js";
 import { readiest } from "../transport/links.js";
 import { documentsIn } from "./entries.js";
 
+type Needs = Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "links" | "reach">;
+
 /** Bytes of items to read and parse in one turn, and for each page of entries, so that other requests are not held up. */
 const MAX_CHECKED_BYTES = 1024 * 1024;
 
 /** `isComplete` says whether this peer has entries for all that it held when an index was created. */
-export function serveSearches(
-  parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "links" | "reach">,
-  isComplete: (indexId: number) => boolean,
-): void {
+export function serveSearches(parts: Needs, isComplete: (indexId: number) => boolean): void {
   const searchHere = async (search: LocalSearch): Promise<Found> => {
     if (isComplete(driverOf(search).index)) return walkIndex(parts, search);
     throw new RingletError("unavailable", "A replica is still building this index");
@@ -53,7 +52,7 @@ export function serveSearches(
 }
 
 async function scatter(
-  parts: Pick<Parts, "self" | "maps" | "store" | "links" | "reach">,
+  parts: Needs,
   search: Search,
   searchHere: (search: LocalSearch) => Promise<Found>,
 ): Promise<Candidates> {
@@ -101,7 +100,7 @@ async function scatter(
 
 /** A read quorum of every range, from few peers. Every acknowledged write is then in some reply. */
 function shareOut(
-  { self, reach }: Pick<Parts, "self" | "reach">,
+  { self, reach }: Needs,
   ranges: readonly Range[],
   quorum: number | undefined,
   failed: ReadonlySet<PeerId>,
@@ -124,7 +123,7 @@ function shareOut(
 }
 
 /** This peer's own entries stand as a sample of all. */
-function narrowest({ store }: Pick<Parts, "store">, { indexes }: Table, conditions: readonly Condition[]): number {
+function narrowest({ store }: Needs, { indexes }: Table, conditions: readonly Condition[]): number {
   const costs = conditions.map((condition) => {
     const isLocal = indexes.some(({ id, global }) => id === condition.index && !global);
     if (!isLocal) return Number.POSITIVE_INFINITY;
@@ -138,7 +137,7 @@ function narrowest({ store }: Pick<Parts, "store">, { indexes }: Table, conditio
  * Takes the entries in one turn, so that an item cannot move past the walk. Then checks every condition on this peer's
  * own copy, so that only likely items are read by a quorum.
  */
-async function walkIndex(parts: Pick<Parts, "clock" | "maps" | "store">, search: LocalSearch): Promise<Found> {
+async function walkIndex(parts: Needs, search: LocalSearch): Promise<Found> {
   const { conditions, within, limit } = search;
   const table = tableOf(parts, search);
   const driver = driverOf(search);
@@ -196,7 +195,7 @@ function spanToWalk({ from, within = [], table }: Search, driver: Condition): Sp
   return overlapOf(span, { start: entryAt(bounds[0]), end: entryAt(bounds.at(-1)) });
 }
 
-function tableOf({ maps }: Pick<Parts, "maps">, search: Search): Table {
+function tableOf({ maps }: Needs, search: Search): Table {
   const table = maps.current.tables.find(({ id }) => id === search.table);
   if (!table) throw STALE_MAP;
   if ((search.quorum ?? 0) > table.options.replicas) {

@@ -17,7 +17,7 @@ import {
 import { checkMajority, orderCancel, orderLeave, orderRemoval } from "../rebalance/orders.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import { previewRecovery, recover } from "../rebalance/recovery.js";
-import { gatherTestimony } from "../rebalance/testimony.js";
+import { pollSurvivors } from "../rebalance/survivors.js";
 import { setRebalance } from "../ring/map-edits.js";
 import { checkPosition } from "../ring/position.js";
 import { serveChange, topologyOf } from "./administration.js";
@@ -32,7 +32,7 @@ export function serveOperator(
   serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
   handlers.serve(removeCall, async (id) => {
     // Deaths that gossip has yet to declare decide the answer. A member that stays in doubt need not stop a removal.
-    await gatherTestimony(parts).catch(() => {});
+    await pollSurvivors(parts).catch(() => {});
     checkMajority(parts);
     await agreement.change((map) => orderRemoval(parts, map, id));
     return topologyOf(parts);

@@ -3,7 +3,7 @@ import { messageOf, RingletError } from "../base/errors.js";
 import { MAP_WAIT_MS } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type PeerRepair, type RepairRequest, repairCall, repairHereCall } from "../protocol/repair.js";
-import { witnessesOf } from "../repair/purge.js";
+import { purgeMembersOf } from "../repair/purge.js";
 import type { Repair } from "../repair/repair.js";
 import type { Round } from "../repair/round.js";
 import { type PeerId, tableNamed } from "../ring/cluster-map.js";
@@ -67,7 +67,7 @@ export function serveRepairAdmin(
       if (membership.liveness(peer) === "dead") return leftOut(addressOf(peer), "It is dead");
       return links.ask(peer, repairHereCall, request).catch((error) => leftOut(addressOf(peer), messageOf(error)));
     };
-    return Promise.all(witnessesOf(maps.current).map(ask));
+    return Promise.all(purgeMembersOf(maps.current).map(ask));
   });
 }
 

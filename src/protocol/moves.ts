@@ -85,17 +85,17 @@ export const hostCall: Call<void, string> = {
   reply: packed(v.string()),
 };
 
-export interface Testimony {
+export interface ClusterView {
   readonly map: ClusterMap;
   /** The members that it does not believe dead. */
   readonly living: readonly PeerId[];
 }
 
-export const testifyCall: Call<void, Testimony> = {
+export const clusterViewCall: Call<void, ClusterView> = {
   code: 85,
   name: "testify",
   audience: "member",
   timeoutMs: 3000,
   request: nothing,
-  reply: packed<Testimony>(v.object({ map: clusterMapSchema, living: v.array(v.string()) })),
+  reply: packed<ClusterView>(v.object({ map: clusterMapSchema, living: v.array(v.string()) })),
 };

@@ -45,7 +45,7 @@ export const fenceCall: EvidenceCall = {
 };
 
 /** Every replica has all that any of them had. */
-export const levelCall: EvidenceCall = { ...fenceCall, code: 67, name: "purge-level", timeoutMs: 120_000 };
+export const convergeCall: EvidenceCall = { ...fenceCall, code: 67, name: "purge-level", timeoutMs: 120_000 };
 
 /** A range as evidence names it. One whose end changes gets a new generation. */
 export interface RangeName {

@@ -46,7 +46,7 @@ const readingSchema = v.object({
 export type Question = v.InferOutput<typeof questionSchema>;
 export type Reading = v.InferOutput<typeof readingSchema>;
 
-export const gaugeCall: Call<Question, Reading> = {
+export const loadSampleCall: Call<Question, Reading> = {
   code: 86,
   name: "gauge",
   audience: "member",

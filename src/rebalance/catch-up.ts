@@ -1,10 +1,10 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
-import { hasCode, messageOf, RingletError } from "../base/errors.js";
+import { hasCode, invariant, messageOf, RingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
 import { CATCH_UP_WAIT_MS, catchUpCall } from "../protocol/moves.js";
-import { reconcile } from "../repair/reconcile.js";
+import { type ReconcileNeeds, reconcile } from "../repair/reconcile.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
@@ -17,7 +17,7 @@ const PAUSED = new RingletError("stale-map", "Rebalancing was paused");
 
 class SourcesDown extends RingletError {}
 
-/** One range at one generation. A cancel brings a new generation, so nothing learned here can outlive it. */
+/** One range at one generation. A cancel starts a new generation, so a later move never trusts this job's pulls. */
 interface Job {
   readonly range: Range;
   readonly isNewcomer: boolean;
@@ -42,7 +42,7 @@ export class Copier {
   private readonly running = new Set<Job>();
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: ReconcileNeeds & Pick<Parts, "log" | "random" | "handlers" | "membership">,
     private readonly throttle: Throttle,
   ) {
     const { self, handlers, maps, clock } = parts;
@@ -79,6 +79,7 @@ export class Copier {
   private jobFor(range: Range): Job {
     const known = this.jobs.get(versionKey(range));
     if (known) return known;
+    invariant(range.next?.includes(this.parts.self) === true, "to catch up only on a range that is moving here");
     let settle: Job["settle"] = () => {};
     const outcome = new Promise<boolean>((resolve) => {
       settle = resolve;
@@ -134,7 +135,7 @@ export class Copier {
     if (source !== undefined && job.fenced.size === 0) await this.pull(job, source);
   }
 
-  /** The snapshot's source may have missed writes. Every other that answers is asked, for those below a majority. */
+  /** The snapshot's source may have missed writes. One sent with `w` 1 may be on any one replica, so all are asked. */
   private async catchUp(job: Job): Promise<void> {
     const { self, store, maps, membership } = this.parts;
     if (!job.isNewcomer) {

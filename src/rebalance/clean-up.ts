@@ -1,17 +1,27 @@
 import { BackgroundTask } from "../base/background-task.js";
-import { hasCode, messageOf, RingletError } from "../base/errors.js";
+import { hasCode, invariant, messageOf, RingletError } from "../base/errors.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { HINT_PREFIXES } from "../model/key-space.js";
 import { busyCall } from "../protocol/moves.js";
-import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
+import { GENTLE_PAGE_ITEMS, type ReconcileNeeds, reconcile } from "../repair/reconcile.js";
 import type { Hints } from "../replication/hints.js";
-import { type ClusterMap, droppedSpans, type PeerId, type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
+import {
+  type ClusterMap,
+  droppedSpans,
+  holdersOf,
+  type PeerId,
+  type Range,
+  rangesOf,
+  tableAt,
+} from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
 import type { MoveReporter } from "./move-reporter.js";
 import type { Throttle } from "./throttle.js";
+
+type Needs = ReconcileNeeds & Pick<Parts, "log" | "links" | "membership"> & { readonly hints: Hints };
 
 const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };
 
@@ -22,9 +32,9 @@ export class Cleaner {
   private readonly tables: BackgroundTask;
 
   constructor(
-    private readonly parts: Parts & { readonly hints: Hints },
+    private readonly parts: Needs,
     private readonly throttle: Throttle,
-    private readonly ledger: MoveReporter,
+    private readonly reporter: MoveReporter,
   ) {
     this.ranges = new BackgroundTask(parts, "give up a range", () => this.dropRanges());
     this.tables = new BackgroundTask(parts, "free a dropped table", () => this.dropTables());
@@ -32,7 +42,7 @@ export class Cleaner {
 
   get pending(): Range[] {
     const { self, maps } = this.parts;
-    return rangesOf(maps.current).filter((range) => range.former.includes(self) && !this.ledger.hasDropped(range));
+    return rangesOf(maps.current).filter((range) => range.former.includes(self) && !this.reporter.hasDropped(range));
   }
 
   get error(): string | undefined {
@@ -58,6 +68,7 @@ export class Cleaner {
 
   private async giveUp(range: Range): Promise<void> {
     const { self, store, maps, hints } = this.parts;
+    invariant(!holdersOf(range).includes(self), "never to drop a range that this peer holds");
     await store.sync();
     if (store.totals(range).count > 0) {
       await this.handOver(range);
@@ -76,16 +87,17 @@ export class Cleaner {
     if (!hints.mayStandIn && store.totals(STAND_IN_SPAN).count > 0) {
       throw new RingletError("unavailable", "It still holds writes for replicas that it cannot reach: start them");
     }
-    this.ledger.dropped(range);
+    this.reporter.dropped(range);
   }
 
   /**
-   * A write acknowledged by less than a majority may be here alone. A strong table has none, and what its former replica
-   * alone holds could outrank what reads have shown. So its replicas need only answer: if they are lost, this copy stays.
+   * A write acknowledged by less than a majority may exist only here, so the copy is pushed before it is dropped. In a
+   * strong table, a record that exists only here was never committed, and pushing it could overturn what reads have
+   * shown. There the replicas need only answer, so that this copy is kept if they are lost.
    */
   private async handOver(range: Range): Promise<void> {
     const { maps, membership, links } = this.parts;
-    const heirs = sourcesOf(maps.current, range);
+    const receivers = sourcesOf(maps.current, range);
     const push = (peer: PeerId): Promise<unknown> => {
       if (tableAt(maps.current, range.start)?.options.strong) return links.ask(peer, busyCall, undefined);
       const onBytes = this.throttle.pacer(peer, range);
@@ -100,13 +112,15 @@ export class Cleaner {
       });
     };
     // Side by side, as every write since the cutover is one more difference to go through.
-    const outcomes = await Promise.allSettled(heirs.filter((heir) => membership.liveness(heir) !== "dead").map(push));
+    const outcomes = await Promise.allSettled(
+      receivers.filter((peer) => membership.liveness(peer) !== "dead").map(push),
+    );
     const failures = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
     if (failures.some((failure) => hasCode(failure, "stale-map"))) throw STALE_MAP;
     const taken = outcomes.length - failures.length;
-    if (taken >= majority(heirs.length)) return;
+    if (taken >= majority(receivers.length)) return;
     const reason = failures.length > 0 ? messageOf(failures[0]) : "the others are dead";
-    throw new RingletError("unavailable", `Only ${taken} of its ${heirs.length} replicas took it over: ${reason}`);
+    throw new RingletError("unavailable", `Only ${taken} of its ${receivers.length} replicas took it over: ${reason}`);
   }
 
   private async dropTables(): Promise<void> {

@@ -1,6 +1,5 @@
-import { retryDelay } from "../base/background-task.js";
-import { sleep } from "../base/clock.js";
-import { messageOf } from "../base/errors.js";
+import { BackgroundTask, retryDelay } from "../base/background-task.js";
+import { invariant, messageOf } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import { catchUpCall } from "../protocol/moves.js";
 import { type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
@@ -15,14 +14,14 @@ interface Gathering {
   readonly errors: Map<PeerId, string>;
 }
 
-/** For the moves that this peer leads, gathers the new list's word that it has caught up, and asks for the cutover. */
+/** For the moves that this peer leads, asks the new replicas whether they have caught up, then for the cutover. */
 export class Cutovers {
   private readonly gatherings = new Map<string, Gathering>();
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
+    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "links">,
     private readonly copier: Copier,
-    private readonly ledger: MoveReporter,
+    private readonly reporter: MoveReporter,
   ) {}
 
   /** The peers that hold up a cutover by not answering, and why. */
@@ -49,26 +48,27 @@ export class Cutovers {
     const { range } = gathering;
     if (!(await this.copier.caughtUp(range))) return;
     this.count(gathering, self);
-    for (const peer of range.next ?? []) if (peer !== self) void this.pursue(gathering, peer);
+    for (const peer of range.next ?? []) if (peer !== self) this.askUntilCaughtUp(gathering, peer);
   }
 
-  private async pursue(gathering: Gathering, peer: PeerId): Promise<void> {
-    const { maps, links, membership, clock } = this.parts;
+  private askUntilCaughtUp(gathering: Gathering, peer: PeerId): void {
+    const { maps, links, membership } = this.parts;
     const { range, caughtUp, errors } = gathering;
-    for (let tries = 0; rangeOfVersion(maps.current, range) && !mayCutOver(range, caughtUp); tries++) {
-      try {
-        const isCaughtUp = await links.ask(peer, catchUpCall, versionOf(range));
-        errors.delete(peer);
-        if (isCaughtUp) return this.count(gathering, peer);
-      } catch (error) {
+    const task: BackgroundTask = new BackgroundTask(this.parts, "ask a peer to catch up", async () => {
+      if (!rangeOfVersion(maps.current, range) || mayCutOver(range, caughtUp)) return;
+      const isCaughtUp = await links.ask(peer, catchUpCall, versionOf(range)).catch((error: unknown) => {
         errors.set(peer, `Could not ask ${membership.address(peer)} to catch up: ${messageOf(error)}`);
-      }
-      await sleep(clock, retryDelay(errors.has(peer) ? tries : 0));
-    }
+        throw error;
+      });
+      errors.delete(peer);
+      return isCaughtUp ? this.count(gathering, peer) : task.wake(retryDelay(0));
+    });
+    task.wake();
   }
 
   private count({ range, caughtUp }: Gathering, peer: PeerId): void {
+    invariant(range.next?.includes(peer) === true, "only the new list to count towards a cutover");
     caughtUp.push(peer);
-    if (mayCutOver(range, caughtUp)) this.ledger.caughtUp(range);
+    if (mayCutOver(range, caughtUp)) this.reporter.caughtUp(range);
   }
 }

@@ -1,5 +1,4 @@
-import { retryDelay } from "../base/background-task.js";
-import { sleep } from "../base/clock.js";
+import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import { type ClusterMap, holdersOf, memberById, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
@@ -8,21 +7,21 @@ import { dialLink } from "../transport/handshake.js";
 import type { Endpoint } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
 
-/** The rest may be destroyed and never answer, and one voter that has the map hands it on to any that come back. */
+/** The other voters may have been destroyed, so after this long one is enough: it passes the map to any that return. */
 const WAIT_FOR_MAJORITY_MS = 30_000;
 
 /**
  * Resolves once a majority of the other voters store a map without this peer. Until then, they may need its vote to
  * learn what was decided. One that has stored such a map says so by refusing this peer's links.
  */
-export async function awaitRelease(parts: Pick<Parts, "self" | "clock" | "maps" | "links">): Promise<void> {
+export function awaitRelease(parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "links">): Promise<void> {
   const { self, maps, links, clock } = parts;
   const knowing = new Set<PeerId>();
   links.onEvent((event) => {
     if (event.type === "refused" && event.error.code === "removed") knowing.add(event.peer);
   });
   const began = clock.elapsed();
-  for (let tries = 0; ; tries++) {
+  return BackgroundTask.untilDone(parts, "exit", async () => {
     const map = maps.current;
     const rest = votersOf(map).filter((voter) => voter !== self);
     const unsure = rest.filter((voter) => !knowing.has(voter));
@@ -32,8 +31,8 @@ export async function awaitRelease(parts: Pick<Parts, "self" | "clock" | "maps" 
       if (!map.removed.includes(self)) links.connect(voter);
       else links.call(voter, offerMapCall, map, { reply: () => knowing.add(voter), fail: () => {} });
     }
-    await sleep(clock, retryDelay(tries));
-  }
+    throw new Error("too few voters have stored the map without this peer");
+  });
 }
 
 /**

@@ -9,21 +9,21 @@ import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from ".
 import { beginPlan, isEmptyPlan, type Plan, plan } from "../ring/planner.js";
 import { cancelMoves } from "../ring/range-edits.js";
 import { blocksRequests } from "./evidence.js";
-import type { Gauged } from "./gauge.js";
 import { planLoadBalancing } from "./load-balancing.js";
+import type { LoadSample } from "./load-sample.js";
 
 /** How long a newcomer may be dead or stuck before its moves are cancelled. A restart within it loses no progress. */
 export const PATIENCE_MS = 30_000;
 /** How long one that was stuck while alive is given nothing, before it is tried again. */
-const BENCH_MS = 30_000;
+const EXCLUSION_MS = 30_000;
 const WATCH_EVERY_MS = 2000;
 /** A driver may be alive and unable to act, so two more check its work, each this much later than the last. */
-const DEPUTY_DELAY_MS = 3000;
+const BACKUP_DELAY_MS = 3000;
 const DRIVERS = 3;
 /** Lets peers that join together share one plan. */
 const GATHER_MS = 10;
 
-/** The driver, then its deputies, as this peer sees it. Disagreement costs time alone: each step is an agreed epoch. */
+/** The driver, then its backups, as this peer sees it. Each step is an agreed epoch, so two drivers are safe. */
 export function driversOf({ maps, membership }: Pick<Parts, "maps" | "membership">): PeerId[] {
   return votersOf(maps.current)
     .filter((peer) => membership.liveness(peer) !== "dead")
@@ -35,7 +35,7 @@ export class Driver {
   private readonly task: BackgroundTask;
   /** Since when each newcomer has been dead or stuck. */
   private troubled = new Map<PeerId, number>();
-  private readonly benchedUntil = new Map<PeerId, number>();
+  private readonly excludedUntil = new Map<PeerId, number>();
 
   constructor(
     private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "links">,
@@ -47,23 +47,23 @@ export class Driver {
 
   follow(): void {
     const rank = driversOf(this.parts).indexOf(this.parts.self);
-    if (rank >= 0) this.task.wake(GATHER_MS + rank * DEPUTY_DELAY_MS);
+    if (rank >= 0) this.task.wake(GATHER_MS + rank * BACKUP_DELAY_MS);
   }
 
   /** The planner's moves, less any that would stop requests while some peers are down. */
   plan(map: ClusterMap): Plan {
     const now = this.parts.clock.elapsed();
-    const isOut = (peer: PeerId): boolean => !this.isUp(peer) || now < (this.benchedUntil.get(peer) ?? now);
+    const isOut = (peer: PeerId): boolean => !this.isUp(peer) || now < (this.excludedUntil.get(peer) ?? now);
     const planned = plan(map, new Set(map.members.map(({ id }) => id).filter(isOut)));
     const moves = planned.moves.filter(({ from, to }) => !blocksRequests(from, to, this.isUp));
     return { ...planned, moves, splits: moves.length === 0 && planned.moves.length > 0 ? [] : planned.splits };
   }
 
   /** What would take load off overloaded peers, if the data is where it should be and every peer has reported. */
-  relief(map: ClusterMap, { hits, isComplete }: Gauged): Plan | undefined {
+  planByLoad(map: ClusterMap, { hits, isComplete }: LoadSample): Plan | undefined {
     const isSteady = map.members.every(({ state }) => state === "active") && rangesOf(map).every(({ next }) => !next);
-    const relief = isComplete && isSteady ? planLoadBalancing(map, hits) : undefined;
-    return relief && isEmptyPlan(this.plan(map)) ? relief : undefined;
+    const byLoad = isComplete && isSteady ? planLoadBalancing(map, hits) : undefined;
+    return byLoad && isEmptyPlan(this.plan(map)) ? byLoad : undefined;
   }
 
   /** Why these moves do not begin by themselves, if they do not. */
@@ -88,14 +88,14 @@ export class Driver {
       return this.holdOn(map, planned) ? undefined : beginPlan(map, planned);
     });
     void this.watchNewcomers();
-    for (const [peer, until] of this.benchedUntil) if (until <= clock.elapsed()) this.benchedUntil.delete(peer);
-    if (this.benchedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.task.wake(WATCH_EVERY_MS);
+    for (const [peer, until] of this.excludedUntil) if (until <= clock.elapsed()) this.excludedUntil.delete(peer);
+    if (this.excludedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.task.wake(WATCH_EVERY_MS);
   }
 
   private cancelHopeless(map: ClusterMap): ClusterMap | undefined {
     const now = this.parts.clock.elapsed();
     const givenUp = [...this.troubled].filter(([, since]) => now - since >= PATIENCE_MS).map(([peer]) => peer);
-    for (const peer of givenUp.filter(this.isUp)) this.benchedUntil.set(peer, now + BENCH_MS);
+    for (const peer of givenUp.filter(this.isUp)) this.excludedUntil.set(peer, now + EXCLUSION_MS);
     const hopeless = rangesOf(map).filter(
       (range) =>
         range.next &&

@@ -32,8 +32,8 @@ export function sourcesNeeded(map: ClusterMap, range: Range): number {
 }
 
 /**
- * Every newcomer, or one could say "not found" for a key that it has yet to copy. A majority, or a read could meet
- * only replicas that stayed on and had missed a write.
+ * Every newcomer must have caught up, or one could answer "not found" for a key that it has yet to copy. So must a
+ * majority of the new list, or a read could reach only replicas that stayed on and had missed a write.
  */
 export function mayCutOver(range: Range, caughtUp: readonly PeerId[]): boolean {
   const { next = [] } = range;

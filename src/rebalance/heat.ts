@@ -10,7 +10,7 @@ import {
 } from "../ring/cluster-map.js";
 import { Layout, listOf, type Piece } from "../ring/layout.js";
 import { isMeasured } from "../ring/range-weight.js";
-import type { Hit } from "./gauge.js";
+import type { Hit } from "./load-sample.js";
 
 /** A peer is overloaded above this many times its fair part. */
 const OVERLOAD = 1.15;

@@ -4,7 +4,6 @@ import type { HotReport, HotSpot } from "../protocol/hot-report.js";
 import { type ClusterMap, memberById, type PeerId, rangeAt, type Table } from "../ring/cluster-map.js";
 import { type KeyParts, keyAtBoundary } from "../ring/keys.js";
 import { HASH_SPACE, hashOf, type Position, tableIdOf } from "../ring/position.js";
-import type { Gauged, Hit } from "./gauge.js";
 import {
   groupBy,
   heatOf,
@@ -16,6 +15,7 @@ import {
   rateOf,
   type TableHeat,
 } from "./heat.js";
+import type { Hit, LoadSample } from "./load-sample.js";
 
 const MAX_RANGES = 10;
 const MAX_KEYS = 3;
@@ -29,7 +29,7 @@ interface Suspect {
   readonly hits: readonly Hit[];
 }
 
-export function reportHot(map: ClusterMap, { hits, seconds, isComplete }: Gauged): HotReport {
+export function reportHot(map: ClusterMap, { hits, seconds, isComplete }: LoadSample): HotReport {
   const heat = heatOf(map, hits);
   const addressOf = (id: PeerId): string => memberById(map, id)?.address ?? id;
   const isStrained = (id: PeerId): boolean => heat.peers.has(id) && isOverloaded(heat.peers.get(id) as PeerHeat);

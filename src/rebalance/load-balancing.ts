@@ -5,7 +5,6 @@ import type { Plan } from "../ring/planner.js";
 import { isEmpty, type Span } from "../ring/position.js";
 import { isMeasured, weigh } from "../ring/range-weight.js";
 import { MAX_SPLIT_RANGES } from "../ring/resizing.js";
-import type { Hit } from "./gauge.js";
 import {
   costAt,
   type Heat,
@@ -18,10 +17,11 @@ import {
   type RangeHeat,
   type TableHeat,
 } from "./heat.js";
+import type { Hit } from "./load-sample.js";
 import { Profile, type SampledInterval } from "./sampled-intervals.js";
 
-/** Relief goes on well below the point at which it begins, so that it does not soon begin again. */
-const RELIEVED = 1.04;
+/** Load balancing goes on well below the point at which it begins, so that it does not soon begin again. */
+const TARGET_STRAIN = 1.04;
 /** The least worth a move, as a part of a peer's fair load. */
 const LEAST_STEP = 0.05;
 /** A step of the whole gap between two peers would only swap their places, and the next would swap them back. */
@@ -29,7 +29,7 @@ const MOST_OF_GAP = 0.75;
 /** Between steps that are about as good, the one with fewer cuts wins. */
 const CUT_PENALTY = 0.02;
 const MAX_STEPS = 24;
-/** A range keeps its mark at a lower density than earns one, and at half the rate. */
+/** So that its mark does not flap, a hot range keeps it at a lower density than earned it, and at half the rate. */
 const STILL_DENSE = 1.25;
 
 /** A range, or a part that this plan cuts from it. */
@@ -53,7 +53,7 @@ export function planLoadBalancing(map: ClusterMap, hits: readonly Hit[]): Plan |
   if (givers.size === 0) return undefined;
   let parts = heat.tables.flatMap((table) => table.ranges.map((source) => partOf(table, source)));
   for (let steps = 0; steps < MAX_STEPS; ) {
-    const [giver] = lowest(givers, ([, peer]) => (strain(peer) > RELIEVED ? -strain(peer) : Infinity)) ?? [];
+    const [giver] = lowest(givers, ([, peer]) => (strain(peer) > TARGET_STRAIN ? -strain(peer) : Infinity)) ?? [];
     if (giver === undefined) break;
     const step = lowest(
       parts.flatMap((part) => (part.list.includes(giver) ? (bestStep(heat, part, giver) ?? []) : [])),
@@ -80,7 +80,7 @@ export function planLoadBalancing(map: ClusterMap, hits: readonly Hit[]): Plan |
   };
 }
 
-/** The ranges that keep a mark as hot. Ordinary traffic must not, or the planner would never have them back. */
+/** The ranges that stay marked hot. The planner leaves those alone, so ordinary traffic must not keep a mark alive. */
 export function warmRanges(map: ClusterMap, hits: readonly Hit[]): Span[] {
   const heat = heatOf(map, hits);
   return heat.tables.flatMap((table) =>
@@ -104,7 +104,7 @@ function partOf(table: TableHeat, source: RangeHeat): Part {
   return { start, end, ...profile.whole, table, source, profile, list: replicas };
 }
 
-/** The stretch of this part that best evens out the giver and the idlest peer that may take its place. */
+/** The interval of this part that best evens out the giver and the idlest peer that may take its place. */
 function bestStep(heat: Heat, part: Part, giverId: PeerId): Step | undefined {
   const { table, profile } = part;
   const handing = handOver(heat, part, giverId);
@@ -119,15 +119,15 @@ function bestStep(heat: Heat, part: Part, giverId: PeerId): Step | undefined {
   const byHashes = maySplit && !isMeasured(table.table);
   if (!byHashes && !isWorthMoving(table, part.source)) return undefined;
   let best: Step | undefined;
-  for (const stretch of maySplit ? profile.intervalsNear(ideal, part) : [{ from: part.from, to: part.to }]) {
-    const rate = profile.rateOf(stretch);
+  for (const interval of maySplit ? profile.intervalsNear(ideal, part) : [{ from: part.from, to: part.to }]) {
+    const rate = profile.rateOf(interval);
     if (rate < least || rate > MOST_OF_GAP * gap) continue;
-    const cuts = Number(stretch.from > part.from) + Number(stretch.to < part.to);
+    const cuts = Number(interval.from > part.from) + Number(interval.to < part.to);
     const gain = Math.min(rate, ideal ** 2 / rate) * cost * (1 - CUT_PENALTY * cuts);
-    if (gain <= (best?.gain ?? 0) || !(maySplit ? profile.willLast(stretch) : profile.isSteady(stretch))) continue;
-    const span = maySplit ? profile.spanOf(stretch, part) : part;
+    if (gain <= (best?.gain ?? 0) || !(maySplit ? profile.willLast(interval) : profile.isSteady(interval))) continue;
+    const span = maySplit ? profile.spanOf(interval, part) : part;
     if (byHashes && !isDense(table, rate, weigh(span))) continue;
-    best = { from: part, moved: { ...part, ...span, ...stretch, list }, gain };
+    best = { from: part, moved: { ...part, ...span, ...interval, list }, gain };
   }
   return best;
 }

@@ -7,6 +7,8 @@ import { cutOver, type Dropped, forgetFormer, type RangeVersion, versionKey } fr
 import { driversOf } from "./driver.js";
 import { rangeOfVersion, versionOf } from "./evidence.js";
 
+type Needs = Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "links">;
+
 /**
  * Gets this peer's finished steps into the map. They go by way of the driver, so that the steps of many peers share
  * an epoch. That is only a saving: a peer that cannot reach the driver proposes its own.
@@ -20,7 +22,7 @@ export class MoveReporter {
   private last: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "links">,
+    private readonly parts: Needs,
     private readonly agreement: Agreement,
   ) {
     this.task = new BackgroundTask(parts, "record a move in the cluster map", () => this.submit());

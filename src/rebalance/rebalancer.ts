@@ -12,29 +12,29 @@ import { splitByHand } from "../ring/hand-split.js";
 import { beginPlan, isEmptyPlan, isSettled, type Plan } from "../ring/planner.js";
 import type { Position, Span } from "../ring/position.js";
 import { addressOf } from "./admission.js";
-import { appraise, piecesOf, progressOf } from "./appraisal.js";
 import { Copier } from "./catch-up.js";
 import { Cleaner } from "./clean-up.js";
 import { Cutovers } from "./cutover.js";
 import { awaitRelease } from "./departure.js";
 import { Driver } from "./driver.js";
-import { gauge, serveGauge } from "./gauge.js";
+import { estimatePlan, piecesOf, progressOf } from "./estimates.js";
 import { heatOf } from "./heat.js";
 import { History, outcomeOf } from "./history.js";
 import { keepHostsRecorded } from "./hosts.js";
 import { reportHot } from "./hot-spots.js";
 import { LoadTracker } from "./load.js";
+import { sampleLoad, serveLoadSample } from "./load-sample.js";
 import { MoveReporter } from "./move-reporter.js";
 import { Resizer } from "./resizer.js";
 import { type Survey, survey } from "./survey.js";
-import { serveTestimony } from "./testimony.js";
+import { serveClusterView } from "./survivors.js";
 import { Throttle } from "./throttle.js";
 
 /** One peer's part in every change of owners. Each part acts on what the map says, whenever it or liveness changes. */
 export class Rebalancer {
   readonly load: LoadTracker;
   private readonly driver: Driver;
-  private readonly ledger: MoveReporter;
+  private readonly reporter: MoveReporter;
   private readonly copier: Copier;
   private readonly cutovers: Cutovers;
   private readonly cleaner: Cleaner;
@@ -49,10 +49,10 @@ export class Rebalancer {
     this.load = new LoadTracker(parts.clock);
     parts.store.spareTime.isBusy = () => this.load.isBusy;
     const throttle = new Throttle(parts);
-    this.ledger = new MoveReporter(parts, agreement);
+    this.reporter = new MoveReporter(parts, agreement);
     this.copier = new Copier(parts, throttle);
-    this.cutovers = new Cutovers(parts, this.copier, this.ledger);
-    this.cleaner = new Cleaner(parts, throttle, this.ledger);
+    this.cutovers = new Cutovers(parts, this.copier, this.reporter);
+    this.cleaner = new Cleaner(parts, throttle, this.reporter);
     this.history = new History(parts, this.load, this.copier);
     this.driver = new Driver(parts, agreement, () => this.report());
   }
@@ -61,8 +61,8 @@ export class Rebalancer {
     const { maps, membership, handlers } = this.parts;
     handlers.serve(moveReportCall, () => this.report());
     handlers.serve(surveyCall, (spans) => this.findings(spans));
-    serveTestimony(this.parts);
-    serveGauge(this.parts);
+    serveClusterView(this.parts);
+    serveLoadSample(this.parts);
     keepHostsRecorded(this.parts, this.agreement);
     new Resizer(this.parts, this.agreement, this.driver).start();
     maps.onChange((_, previous) => this.follow(previous));
@@ -74,7 +74,7 @@ export class Rebalancer {
   }
 
   report(): MoveReport {
-    const { copier, cutovers, cleaner, ledger } = this;
+    const { copier, cutovers, cleaner, reporter } = this;
     const { errors } = cutovers;
     return {
       epoch: this.parts.maps.current.epoch,
@@ -84,7 +84,7 @@ export class Rebalancer {
       copiedItems: copier.items,
       stuck: copier.stuck,
       unheard: [...errors.keys()],
-      lastError: copier.lastError ?? [...errors.values()][0] ?? cleaner.error ?? ledger.error,
+      lastError: copier.lastError ?? [...errors.values()][0] ?? cleaner.error ?? reporter.error,
     };
   }
 
@@ -95,32 +95,32 @@ export class Rebalancer {
   }
 
   async plan(): Promise<RebalancePlan> {
-    const gauged = await gauge(this.parts);
+    const sampled = await sampleLoad(this.parts);
     const map = this.located();
-    const planned = this.driver.relief(map, gauged) ?? this.driver.plan(map);
+    const planned = this.driver.planByLoad(map, sampled) ?? this.driver.plan(map);
     const found = await this.survey(piecesOf(map, planned));
-    return { ...appraise(map, planned, found, gauged.hits), waitsFor: this.holdOn(map, planned) };
+    return { ...estimatePlan(map, planned, found, sampled.hits), waitsFor: this.holdOn(map, planned) };
   }
 
   /** Begins the plan that was shown for this epoch. */
   async apply(epoch: number): Promise<void> {
-    const gauged = await gauge(this.parts);
+    const sampled = await sampleLoad(this.parts);
     await this.agreement.change((map) => {
       if (map.rebalance.paused) {
         throw new RingletError("invalid", 'Rebalancing is paused: run "ringlet rebalance resume" first');
       }
-      return beginPlan(map, { ...(this.driver.relief(map, gauged) ?? this.driver.plan(map)), epoch });
+      return beginPlan(map, { ...(this.driver.planByLoad(map, sampled) ?? this.driver.plan(map)), epoch });
     });
   }
 
   async hot(): Promise<HotReport> {
-    const gauged = await gauge(this.parts);
-    return reportHot(this.located(), gauged);
+    const sampled = await sampleLoad(this.parts);
+    return reportHot(this.located(), sampled);
   }
 
   /** The new range moves only when a move that evens things out could begin by itself. */
   async split(at: Position): Promise<void> {
-    const { hits } = await gauge(this.parts);
+    const { hits } = await sampleLoad(this.parts);
     await this.agreement.change((map) => {
       const { peers } = heatOf(map, hits);
       const busyness = (peer: PeerId): number => peers.get(peer)?.load ?? Infinity;

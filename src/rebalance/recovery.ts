@@ -19,7 +19,7 @@ import { majority } from "../ring/quorum.js";
 import { scaleOf } from "../ring/range-weight.js";
 import { damagedIndexes, lossesWithout, rebuildIndex, recoverMap } from "../ring/recovery-edits.js";
 import { addressOf } from "./admission.js";
-import { gatherTestimony } from "./testimony.js";
+import { pollSurvivors } from "./survivors.js";
 
 /** The lost may have decided epochs that no survivor saw. A client that knows one of those must still take ours. */
 const EPOCH_LEAP = 10_000;
@@ -28,7 +28,7 @@ const EPOCH_LEAP = 10_000;
 export async function previewRecovery(
   parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
 ): Promise<Recovery> {
-  const { map, living } = await gatherTestimony(parts);
+  const { map, living } = await pollSurvivors(parts);
   return describe(parts, map, living);
 }
 
@@ -40,7 +40,7 @@ export async function recover(
   agreed: readonly PeerId[],
 ): Promise<void> {
   const { self, maps, links } = parts;
-  const { map, living } = await gatherTestimony(parts);
+  const { map, living } = await pollSurvivors(parts);
   const { lost, hasMajority } = describe(parts, map, living);
   const lostIds = lost.map(({ id }) => id);
   const pending = agreed.filter((id) => !map.removed.includes(id));
@@ -69,7 +69,7 @@ export async function recover(
     await agreement.change((latest) => recovered(latest, survivorsIn(latest)));
     return;
   }
-  // No vote is possible. The map depends on the testimony alone, so two operators at once make the same one.
+  // No vote is possible. The map depends on the survivors' answers alone, so two operators at once make the same one.
   for (const id of damaged) rebuilt = rebuildIndex(rebuilt, id, living) ?? rebuilt;
   await maps.adopt(rebuilt);
   await Promise.allSettled(living.filter((id) => id !== self).map((id) => links.ask(id, offerMapCall, rebuilt)));

@@ -9,8 +9,8 @@ import type { Position } from "../ring/position.js";
 import { withHot } from "../ring/range-edits.js";
 import { planResizing, resize } from "../ring/resizing.js";
 import { type Driver, driversOf } from "./driver.js";
-import { type Gauged, gauge } from "./gauge.js";
 import { warmRanges } from "./load-balancing.js";
+import { type LoadSample, type SampleNeeds, sampleLoad } from "./load-sample.js";
 
 export const RESIZE_EVERY_MS = 10_000;
 /** After a split, the halves are measured soon: they may need splitting again, and their recorded sizes are guesses. */
@@ -25,7 +25,7 @@ export class Resizer {
   private warmAt = new Map<Position, number>();
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: SampleNeeds & Pick<Parts, "clock" | "log">,
     private readonly agreement: Agreement,
     private readonly driver: Driver,
   ) {
@@ -41,19 +41,19 @@ export class Resizer {
     this.task.wake(RESIZE_EVERY_MS);
     if (driversOf(parts)[0] !== parts.self) return this.warmAt.clear();
     if (!isResting(parts.maps.current)) return;
-    const gauged = await gauge(parts, { sizes: true });
-    const cooled = this.cooled(parts.maps.current, gauged);
+    const sampled = await sampleLoad(parts, { sizes: true });
+    const cooled = this.cooled(parts.maps.current, sampled);
     await changeIfDue(parts, agreement, (map) => {
       if (!isResting(map)) return undefined;
-      const relief = this.driver.relief(map, gauged);
-      if (relief && !this.driver.holdOn(map, relief)) return beginPlan(map, relief);
-      const resizing = planResizing(map, gauged.sizeOf);
+      const byLoad = this.driver.planByLoad(map, sampled);
+      if (byLoad && !this.driver.holdOn(map, byLoad)) return beginPlan(map, byLoad);
+      const resizing = planResizing(map, sampled.sizeOf);
       if (resizing.splits.length > 0) this.task.wake(AFTER_SPLIT_MS);
       return withTables(map, withHot((resize(map, resizing) ?? map).tables, cooled, false));
     });
   }
 
-  private cooled(map: ClusterMap, { hits, isComplete }: Gauged): Position[] {
+  private cooled(map: ClusterMap, { hits, isComplete }: LoadSample): Position[] {
     const now = this.parts.clock.elapsed();
     const hot = rangesOf(map).filter((range) => range.hot);
     const warm = new Set(hot.length > 0 && isComplete ? warmRanges(map, hits) : hot);
@@ -64,7 +64,7 @@ export class Resizer {
   }
 }
 
-/** The moves under way may have more to follow, for which the planner has cut ranges that a merge would join again. */
+/** The planner may have split ranges for moves still to come. A merge would undo that, so resizing waits. */
 function isResting(map: ClusterMap): boolean {
   return !map.rebalance.paused && rangesOf(map).every(({ next }) => !next);
 }

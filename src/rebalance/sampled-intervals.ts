@@ -1,7 +1,7 @@
 // Where a range's requests divide.
 import { hashOf, type Position, positionAtHash, type Span, tableIdOf } from "../ring/position.js";
-import type { Hit } from "./gauge.js";
 import { groupBy, inOrder } from "./heat.js";
+import type { Hit } from "./load-sample.js";
 
 /** Requests are steady if each half of the window saw at least this part of them. */
 const STEADY = 0.3;
@@ -12,7 +12,7 @@ export interface SampledInterval {
   readonly to: number;
 }
 
-/** One range's sampled positions in order, with running totals that give any stretch's rate at once. */
+/** One range's sampled positions in order, with running totals that give any interval's rate at once. */
 export class Profile {
   private readonly positions: Position[] = [];
   private readonly before = [0];
@@ -42,7 +42,7 @@ export class Profile {
     return (this.before[to] as number) - (this.before[from] as number);
   }
 
-  /** From each start, the stretches whose rates lie nearest to this one, below and above. */
+  /** From each start, the intervals whose rates lie nearest to this one, below and above. */
   *intervalsNear(rate: number, within: SampledInterval): Generator<SampledInterval> {
     for (let { from } = within, to = from + 1; from < within.to; from++) {
       while (to < within.to && (to <= from || this.rateOf({ from, to }) < rate)) to++;
@@ -51,21 +51,21 @@ export class Profile {
     }
   }
 
-  isSteady(stretch: SampledInterval): boolean {
-    const late = (this.lateBefore[stretch.to] as number) - (this.lateBefore[stretch.from] as number);
-    const part = late / this.rateOf(stretch);
+  isSteady(interval: SampledInterval): boolean {
+    const late = (this.lateBefore[interval.to] as number) - (this.lateBefore[interval.from] as number);
+    const part = late / this.rateOf(interval);
     return part >= STEADY && part <= 1 - STEADY;
   }
 
   /** Whether requests will go on landing in it. Those of appends or a long scan have moved on before a split is made. */
-  willLast(stretch: SampledInterval): boolean {
-    const { from, to } = stretch;
+  willLast(interval: SampledInterval): boolean {
+    const { from, to } = interval;
     const middle = (from + to) >> 1;
-    if (middle === from || (this.beginsHash(from) && this.beginsHash(to))) return this.isSteady(stretch);
+    if (middle === from || (this.beginsHash(from) && this.beginsHash(to))) return this.isSteady(interval);
     return this.isSteady({ from, to: middle }) && this.isSteady({ from: middle, to });
   }
 
-  /** As few hashes as hold the stretch, so that little data moves with it. */
+  /** As few hashes as hold the interval, so that little data moves with it. */
   spanOf({ from, to }: SampledInterval, within: Span): Span {
     const [first, last] = [this.positions[from], this.positions[to - 1]] as [Position, Position];
     const id = tableIdOf(first);

@@ -5,12 +5,14 @@ import type { PeerId } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import type { Call } from "../transport/call.js";
 
+export type SurveyNeeds = Pick<Parts, "self" | "maps" | "membership" | "links">;
+
 export type Size = v.InferOutput<typeof sizeSchema>;
 /** By the peers that answered. */
 export type Survey = ReadonlyMap<PeerId, Findings>;
 
 export function survey(
-  parts: Pick<Parts, "self" | "maps" | "membership" | "links">,
+  parts: SurveyNeeds,
   ranges: readonly Span[],
   ownFindings: (spans: readonly Span[]) => Findings,
 ): Promise<Survey> {
@@ -20,7 +22,7 @@ export function survey(
 
 /** This peer's own answer, and those of the other members that give one. */
 export async function askLiving<Request, Reply>(
-  { self, maps, membership, links }: Pick<Parts, "self" | "maps" | "membership" | "links">,
+  { self, maps, membership, links }: SurveyNeeds,
   call: Call<Request, Reply>,
   request: Request,
   own: Reply,

@@ -3,10 +3,10 @@ import type { Parts } from "../forwarding/parts.js";
 import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
 import { rangesHeldBy } from "./fingerprints.js";
-import { Round } from "./round.js";
+import { Round, type RoundNeeds } from "./round.js";
 
 const TICK_MS = 200;
-/** Between rounds that nothing asked for. They find what no peer noticed. */
+/** Between periodic rounds, which find the differences that no peer noticed. */
 const PERIOD_MS = 10_000;
 /** The longest wait before a round that is owed. */
 const MAX_OWED_WAIT_MS = 2000;
@@ -33,7 +33,7 @@ export class AntiEntropy {
   private failures = 0;
   private readonly task: BackgroundTask;
 
-  constructor(private readonly parts: Parts & { readonly hints: Hints }) {
+  constructor(private readonly parts: RoundNeeds & Pick<Parts, "log"> & { readonly hints: Hints }) {
     this.task = new BackgroundTask(parts, "run anti-entropy", async () => {
       await this.runIfDue();
       this.task.wake(TICK_MS);
@@ -94,7 +94,7 @@ export class AntiEntropy {
     this.periodicAt = clock.elapsed() + Math.max(PERIOD_MS, restMs);
   }
 
-  /** The first frame from a thawed peer ends its stall, long before it has worked through the writes that waited. */
+  /** A stall ends at the peer's first frame, before it has applied the waiting writes. So a long one owes a round. */
   private noteStalls(): void {
     const stalled = this.partners.filter((peer) => this.parts.links.isStalled(peer));
     if (stalled.some((peer) => this.stalled.includes(peer))) this.doubts++;

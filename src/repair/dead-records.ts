@@ -1,4 +1,4 @@
-// Finding deleted and expired records by the store's sums, without reading the segments that have none.
+// Finding deleted and expired records by the store's range digests, without reading the Merkle leaves that have none.
 import { nextTurn } from "../base/clock.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -8,15 +8,13 @@ import { pageOf } from "../storage/paging.js";
 import type { Summary } from "../storage/range-digest.js";
 import { piecesOf } from "./pages.js";
 
-/** A summary reads the segments in which something has expired, so one turn of the event loop gets only this many. */
+type Needs = Pick<Parts, "store" | "clock">;
+
+/** A summary reads the leaves in which something has expired, so one turn of the event loop gets only this many. */
 const SLICE_ITEMS = 4 * MAX_PAGE_ITEMS;
 const SMALLEST_SLICE_ITEMS = 256;
 
-export async function* summariesOf(
-  parts: Pick<Parts, "clock" | "store">,
-  span: Span,
-  now: number,
-): AsyncGenerator<[Span, Summary]> {
+export async function* summariesOf(parts: Needs, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
   await parts.store.counted;
   for (const slice of slicesOf(parts, span, SLICE_ITEMS)) {
     yield [slice, parts.store.summarize(slice, now)];
@@ -25,11 +23,7 @@ export async function* summariesOf(
 }
 
 /** Pages that include every record that is dead at `now`. */
-export async function* pagesWithDead(
-  parts: Pick<Parts, "clock" | "store">,
-  span: Span,
-  now: number,
-): AsyncGenerator<readonly StoredItem[]> {
+export async function* pagesWithDead(parts: Needs, span: Span, now: number): AsyncGenerator<readonly StoredItem[]> {
   for await (const [slice, { dead }] of summariesOf(parts, span, now)) {
     for (const piece of dead > 0 ? slicesOf(parts, slice, SMALLEST_SLICE_ITEMS) : []) {
       if (parts.store.summarize(piece, now).dead === 0) continue;
@@ -42,7 +36,7 @@ export async function* pagesWithDead(
   }
 }
 
-function slicesOf({ store }: Pick<Parts, "store">, span: Span, items: number): Span[] {
+function slicesOf({ store }: Needs, span: Span, items: number): Span[] {
   const { count } = store.totals(span);
   return count === 0 ? [] : piecesOf(span, store.divide(span, Math.ceil(count / items)));
 }

@@ -3,9 +3,9 @@ import type { Parts } from "../forwarding/parts.js";
 import { hintSpan } from "../model/key-space.js";
 import { liveUntil } from "../model/record.js";
 import {
+  convergeCall,
   type EvidenceRequest,
   fenceCall,
-  levelCall,
   type RangeName,
   type Survey,
   surveyCall,
@@ -15,7 +15,7 @@ import { type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { pagesWithDead, summariesOf } from "./dead-records.js";
 import { isAtRest } from "./purge-level.js";
-import { Round } from "./round.js";
+import { Round, type RoundNeeds } from "./round.js";
 
 /** In one purge, so that expiring them does not hold it up. The rest wait for the next. */
 const MAX_STRONG_EXPIRIES = 50_000;
@@ -23,7 +23,7 @@ const MAX_STRONG_EXPIRIES = 50_000;
 /** One member's answers to the peer that drives a purge. */
 export class Evidence {
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: RoundNeeds & Pick<Parts, "handlers">,
     private readonly owner: Owner,
   ) {}
 
@@ -31,7 +31,7 @@ export class Evidence {
     const { handlers } = this.parts;
     handlers.serve(surveyCall, (expiredBy) => this.survey(expiredBy));
     handlers.serve(fenceCall, (request) => this.fence(request));
-    handlers.serve(levelCall, (request) => this.level(request));
+    handlers.serve(convergeCall, (request) => this.converge(request));
   }
 
   async survey(expiredBy: number): Promise<Survey> {
@@ -39,18 +39,18 @@ export class Evidence {
     const ranges: Survey["ranges"] = [];
     for (const range of rangesOf(parts.maps.current)) {
       if (range.replicas[0] !== parts.self || !isAtRest(range)) continue;
-      const sums = { ...nameOf(range), count: 0, dead: 0, highestDeadTime: 0 };
+      const totals = { ...nameOf(range), count: 0, dead: 0, highestDeadTime: 0 };
       for await (const [, { count, dead, highestDeadTime }] of summariesOf(parts, range, expiredBy)) {
-        sums.count += count;
-        sums.dead += dead;
-        sums.highestDeadTime = Math.max(sums.highestDeadTime, highestDeadTime);
+        totals.count += count;
+        totals.dead += dead;
+        totals.highestDeadTime = Math.max(totals.highestDeadTime, highestDeadTime);
       }
-      if (sums.dead > 0) ranges.push(sums);
+      if (totals.dead > 0) ranges.push(totals);
     }
     return { now: Math.max(0, Math.floor(parts.clock.now())), ranges };
   }
 
-  /** Any copy rules a range out, however late its stamp: it may have an old version as a sibling. */
+  /** The ranges with no stand-in's copy here. Even a recent copy may revive a deleted version, as its sibling. */
   async fence(request: EvidenceRequest): Promise<RangeName[]> {
     const { store } = this.parts;
     const ranges = await this.rangesNamed(request);
@@ -58,11 +58,11 @@ export class Evidence {
     return ranges.filter((range) => store.totals(hintSpan("standIn", range)).count === 0).map(nameOf);
   }
 
-  async level(request: EvidenceRequest): Promise<RangeName[]> {
+  async converge(request: EvidenceRequest): Promise<RangeName[]> {
     const { parts } = this;
     let ranges = (await this.rangesNamed(request)).filter((range) => range.replicas[0] === parts.self);
-    // Until the first round reaches it, a replica can still copy a deleted version, as the sibling of a new write,
-    // to a stand-in. The second spreads that write, whose key then keeps its tombstone everywhere.
+    // Until the first round brings it the tombstone, a replica can send a stand-in a new write with the deleted version
+    // as its sibling. The second round spreads that write, and a record with a live version keeps its tombstone.
     for (let rounds = 0; rounds < 2; rounds++) {
       const { failures } = await new Round(parts, ranges).run();
       ranges = ranges.filter((range) => !failures.has(range));

@@ -4,11 +4,13 @@ import { fingerprintsCall } from "../protocol/reconcile.js";
 import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { addDigests } from "../storage/range-digest.js";
 
+type Needs = Pick<Parts, "self" | "maps" | "store" | "links">;
+
 export function rangesHeldBy(map: ClusterMap, ...peers: PeerId[]): Range[] {
   return rangesOf(map).filter(({ replicas }) => peers.every((peer) => replicas.includes(peer)));
 }
 
-export function serveFingerprints(parts: Pick<Parts, "self" | "handlers" | "maps" | "store">): void {
+export function serveFingerprints(parts: Needs & Pick<Parts, "handlers">): void {
   const { handlers, maps, store, self } = parts;
   handlers.serve(fingerprintsCall, async ({ epoch, fingerprint }, { peer }) => {
     await store.counted;
@@ -29,11 +31,7 @@ export function serveFingerprints(parts: Pick<Parts, "self" | "handlers" | "maps
  * Those of the ranges that the peer is not known to hold exactly as this one does, under the same generation.
  * It is asked over the link that carries writes, so all that were sent before have arrived.
  */
-export async function differingRanges(
-  parts: Pick<Parts, "self" | "maps" | "store" | "links">,
-  peer: PeerId,
-  ranges: readonly Range[],
-): Promise<Range[]> {
+export async function differingRanges(parts: Needs, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
   const { maps, store, links, self } = parts;
   await store.counted;
   const map = maps.current;
@@ -51,6 +49,6 @@ export async function differingRanges(
   });
 }
 
-function fingerprintOf({ store }: Pick<Parts, "store">, ranges: readonly Range[]): number {
+function fingerprintOf({ store }: Needs, ranges: readonly Range[]): number {
   return ranges.reduce((sum, range) => addDigests(sum, store.totals(range).fingerprint), 0);
 }

@@ -1,5 +1,6 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
+import { invariant } from "../base/errors.js";
 import { MAX_PAGE_BYTES } from "../base/limits.js";
 import { MAP_WAIT_MS } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -12,15 +13,17 @@ import type { Span } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { pageOf } from "../storage/paging.js";
 import { STALLED } from "../transport/links.js";
-import { changeEach, mergePage, rangeOf } from "./pages.js";
+import { changeEach, mergePage, type PageNeeds, rangeOf } from "./pages.js";
+
+type Needs = PageNeeds & Pick<Parts, "log" | "handlers" | "bulk" | "reach"> & { readonly hints: Hints };
 
 const TICK_MS = 200;
 const RETRY_MS = 1200;
 
-/** Hands hints to the current holders of their ranges. While those are away, it reads nothing. */
+/** Hands hints to the current holders of their ranges. While too few are reachable, the hints are not even read. */
 export class HintDelivery {
   constructor(
-    private readonly parts: Parts & { readonly hints: Hints },
+    private readonly parts: Needs,
     private readonly oweRound: () => void,
   ) {}
 
@@ -63,7 +66,7 @@ export class HintDelivery {
     const { store, hints, self } = parts;
     const holders = holdersOf(range);
     const targets = holders.filter((peer) => peer === self || parts.reach.readiness(peer) < STALLED);
-    // A former replica hands over all that it has anyway, or in a strong table must hand over nothing.
+    // A former replica's hints are dropped unsent: its clean-up pushes the whole range, or in a strong table must not.
     const isMoot = kind === "missed" && !holders.includes(self);
     if (!isMoot && !suffices(kind, table, range, targets)) return;
     const { start, end } = hintSpan(kind, range);
@@ -94,11 +97,15 @@ export class HintDelivery {
     }
   }
 
-  /** Resolves once every target has the items on disk. They must have been read in this turn. */
+  /** Resolves once every target has the items on disk. Read them in this turn, or a purge may come between. */
   private async send(range: Range, targets: readonly PeerId[], items: readonly StoredItem[]): Promise<void> {
     const { parts } = this;
     const delivery = { span: range, generation: range.generation, items };
     rangeOf(parts, delivery);
+    invariant(
+      targets.every((peer) => holdersOf(range).includes(peer)),
+      "hints to go only to a range's holders",
+    );
     const isToAll = holdersOf(range).every((peer) => peer === parts.self || targets.includes(peer));
     const call = isToAll ? deliverCall : deliverToSomeCall;
     await Promise.all(

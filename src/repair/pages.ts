@@ -10,6 +10,8 @@ import { contains, type Position, type Span } from "../ring/position.js";
 import { pageOf, type StoredPage } from "../storage/paging.js";
 import { mayPurge } from "./purge-level.js";
 
+export type PageNeeds = Pick<Parts, "self" | "clock" | "maps" | "store">;
+
 const BACKOFF_MS = 20;
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
@@ -22,7 +24,7 @@ export function rangeOf(parts: Pick<Parts, "maps">, { span, generation }: Scope)
 }
 
 /** Resolves once this peer has stored the generation, and has on disk all that it accepted under earlier ones. */
-export async function drain(parts: Pick<Parts, "maps" | "store">, scope: Scope): Promise<void> {
+export async function drain(parts: PageNeeds, scope: Scope): Promise<void> {
   await parts.maps.reach(scope.generation, MAP_WAIT_MS);
   rangeOf(parts, scope);
   await parts.store.sync();
@@ -30,9 +32,9 @@ export async function drain(parts: Pick<Parts, "maps" | "store">, scope: Scope):
 
 /**
  * A page without the records that the range has purged, which are dropped on the way. Were they sent, replicas that
- * have not swept yet would keep giving them back to those that have.
+ * have not dropped them yet would keep giving them back to those that have.
  */
-export function readUnpurged(parts: Pick<Parts, "maps" | "store">, scope: Scope, limit?: number): StoredPage {
+export function readUnpurged(parts: PageNeeds, scope: Scope, limit?: number): StoredPage {
   const { purged } = rangeOf(parts, scope);
   const page = pageOf(parts.store, scope.span, limit);
   if (!purged) return page;
@@ -61,10 +63,7 @@ export function bytesOf(items: readonly StoredItem[]): number {
 }
 
 /** Resolves once the items are merged and on disk. */
-export async function mergePage(
-  parts: Pick<Parts, "self" | "clock" | "maps" | "store">,
-  delivery: Delivery,
-): Promise<void> {
+export async function mergePage(parts: PageNeeds, delivery: Delivery): Promise<void> {
   const { span, items } = delivery;
   if (!items.every(({ position }) => contains(span, position))) {
     throw new RingletError("invalid", "A repair sent a record from outside its span");
@@ -81,7 +80,7 @@ export async function mergePage(
  * `begin` runs in the same turn as the changes that follow it, and again after each rest.
  */
 export async function changeEach<Item>(
-  { store, clock }: Pick<Parts, "clock" | "store">,
+  { store, clock }: Pick<Parts, "store" | "clock">,
   items: readonly Item[],
   begin: () => (item: Item) => void,
 ): Promise<void> {

@@ -14,7 +14,7 @@ export function mayPurge(record: RecordBytes, { time, expiredBy }: PurgeLevel): 
   return isDeadBy(record, expiredBy) && highestTimeOf(record) <= time;
 }
 
-/** A newcomer or a former replica is outside the evidence, and may hold what a tombstone deleted. */
+/** A purge converges only the replicas. A newcomer or a former replica could later revive what a tombstone deleted. */
 export function isAtRest(range: Range): boolean {
   return !range.next && range.former.length === 0;
 }

@@ -3,9 +3,9 @@ import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { highestCredibleTime } from "../model/stamp.js";
 import {
+  convergeCall,
   type EvidenceRequest,
   fenceCall,
-  levelCall,
   type RangeName,
   type Survey,
   surveyCall,
@@ -18,32 +18,32 @@ import { LoneClock } from "./lone-clock.js";
 import { isAtRest, type Marking, raiseMarks, recordPurge } from "./purge-level.js";
 
 const SURVEY_MS = 10_000;
-/** Each purge makes the requests in flight retry, twice. */
+/** A purge changes generations twice, and each change makes the requests in flight retry. So purges are spaced out. */
 const REST_AFTER_PURGE_MS = 20_000;
 /** A range with fewer dead records than both of these waits for `LAZY_MS`, or for a purge of others. */
 const WORTHWHILE_COUNT = 1000;
 const WORTHWHILE_SHARE = 0.01;
 const LAZY_MS = 300_000;
 
-interface Sighting extends Marking {
+interface Candidate extends Marking {
   readonly isWorthwhile: boolean;
   /** When the range was first seen to have dead records. */
   readonly since: number;
 }
 
-/** The members whose word a purge needs, lowest id first. */
-export function witnessesOf(map: ClusterMap): PeerId[] {
+/** The members that must answer for a purge, lowest id first. */
+export function purgeMembersOf(map: ClusterMap): PeerId[] {
   return map.members.flatMap(({ id, state }) => (state === "removed" ? [] : id)).sort();
 }
 
 /**
  * Drives purges, on the member with the lowest id: a purge needs every member, so nobody has to take over from it.
- * Time decides only when to look for evidence.
+ * Timers only decide when to try. Safety rests on the members' answers.
  */
 export class Purge {
   /** A wall time that every member's clock had reached at the latest survey. */
   private expiredBy = 0;
-  private sightings = new Map<string, Sighting>();
+  private candidates = new Map<string, Candidate>();
   /** From the end of the latest run, whether it failed or not, to the next survey. */
   private restMs = SURVEY_MS;
   private readonly loneClock: LoneClock;
@@ -65,25 +65,25 @@ export class Purge {
   private async purgeIfDue(): Promise<void> {
     const { clock, maps, membership, self, store } = this.parts;
     this.restMs = SURVEY_MS;
-    const witnesses = witnessesOf(maps.current);
-    if (witnesses[0] !== self || witnesses.some((peer) => membership.liveness(peer) !== "alive")) return;
+    const members = purgeMembersOf(maps.current);
+    if (members[0] !== self || members.some((peer) => membership.liveness(peer) !== "alive")) return;
     const began = clock.elapsed();
-    const due = await this.survey(witnesses);
+    const due = await this.survey(members);
     this.restMs = Math.max(due.length > 0 ? REST_AFTER_PURGE_MS : SURVEY_MS, store.spareTime.report("purge", began));
     if (due.length > 0) await this.purge(due);
   }
 
   /** Gives marks from the survey before this one, so that no write which is still being retried falls below them. */
-  private async survey(witnesses: readonly PeerId[]): Promise<Marking[]> {
-    const surveys = await this.askAll(witnesses, surveyCall, this.expiredBy, (now) => this.own.survey(now));
+  private async survey(members: readonly PeerId[]): Promise<Marking[]> {
+    const surveys = await this.askAll(members, surveyCall, this.expiredBy, (now) => this.own.survey(now));
     const clocks = surveys.map(({ now }) => now);
-    if (witnesses.length === 1) clocks.push(Math.max(0, Math.floor(await this.loneClock.read())));
+    if (members.length === 1) clocks.push(Math.max(0, Math.floor(await this.loneClock.read())));
     // One fast clock must not be enough to erase an item.
     this.expiredBy = Math.min(...clocks);
     const now = this.parts.clock.elapsed();
-    const earlier = this.sightings;
-    const sighted = surveys.flatMap(({ ranges }) => ranges);
-    const sight = (range: Survey["ranges"][number]): Sighting => ({
+    const earlier = this.candidates;
+    const reported = surveys.flatMap(({ ranges }) => ranges);
+    const candidateOf = (range: Survey["ranges"][number]): Candidate => ({
       start: range.start,
       generation: range.generation,
       // Every later write to the range must be stamped above its mark, so one bad record must not put that out of reach.
@@ -91,27 +91,27 @@ export class Purge {
       isWorthwhile: range.dead >= Math.min(WORTHWHILE_COUNT, range.count * WORTHWHILE_SHARE),
       since: earlier.get(versionKey(range))?.since ?? now,
     });
-    this.sightings = new Map(sighted.map((range) => [versionKey(range), sight(range)]));
-    const seenTwice = sighted.flatMap((range) => earlier.get(versionKey(range)) ?? []);
+    this.candidates = new Map(reported.map((range) => [versionKey(range), candidateOf(range)]));
+    const seenTwice = reported.flatMap((range) => earlier.get(versionKey(range)) ?? []);
     return seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= LAZY_MS) ? seenTwice : [];
   }
 
   private async purge(markings: readonly Marking[]): Promise<void> {
     const { agreement, own, expiredBy } = this;
     const map = await agreement.change((current) => raiseMarks(current, markings));
-    const witnesses = witnessesOf(map);
+    const members = purgeMembersOf(map);
     const starts = new Set(markings.map(({ start }) => start));
     const marked = rangesOf(map).filter((range) => starts.has(range.start) && isAtRest(range));
     let ranges: readonly RangeName[] = marked.map(({ start, generation }) => ({ start, generation }));
 
     const request = (): EvidenceRequest => ({ epoch: map.epoch, expiredBy, ranges });
 
-    // The order matters. A hint that was delivered after the replicas were levelled would reach only some of them.
-    for (const vouched of await this.askAll(witnesses, fenceCall, request(), (asked) => own.fence(asked))) {
-      const keys = new Set(vouched.map(versionKey));
+    // The order matters. A hint that was delivered after the replicas had converged would reach only some of them.
+    for (const confirmed of await this.askAll(members, fenceCall, request(), (asked) => own.fence(asked))) {
+      const keys = new Set(confirmed.map(versionKey));
       ranges = ranges.filter((range) => keys.has(versionKey(range)));
     }
-    const proven = (await this.askAll(witnesses, levelCall, request(), (asked) => own.level(asked))).flat();
+    const proven = (await this.askAll(members, convergeCall, request(), (asked) => own.converge(asked))).flat();
     await agreement.change((current) => recordPurge(current, proven, expiredBy));
     this.parts.log.debug({ ranges: proven.length }, "Purged deleted and expired items");
   }

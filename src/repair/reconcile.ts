@@ -17,7 +17,9 @@ import {
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Position, Span } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
-import { bytesOf, drain, mergePage, piecesOf, rangeOf, readUnpurged } from "./pages.js";
+import { bytesOf, drain, mergePage, type PageNeeds, piecesOf, rangeOf, readUnpurged } from "./pages.js";
+
+export type ReconcileNeeds = PageNeeds & Pick<Parts, "bulk">;
 
 export interface ReconcileOptions extends Scope {
   readonly peer: PeerId;
@@ -44,7 +46,7 @@ interface Difference {
 }
 
 const FAN_OUT = 16;
-/** Up to this many digests cost less than another comparison. */
+/** For a span this small, sending a digest of each record costs less than dividing it again. */
 const FEW_ITEMS = 48;
 /** Differences worked on at once, which bounds the pages in memory. */
 const LANES = 8;
@@ -57,15 +59,12 @@ const DENSE_ITEMS = 16 * MAX_PAGE_ITEMS;
  * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
  * is passed once, so live writes cannot keep it going. Rejects with `stale-map` if either side leaves the generation.
  */
-export function reconcile(
-  parts: Pick<Parts, "self" | "clock" | "maps" | "store" | "bulk">,
-  options: ReconcileOptions,
-): Promise<Reconciled> {
+export function reconcile(parts: ReconcileNeeds, options: ReconcileOptions): Promise<Reconciled> {
   return new Reconciliation(parts, options).run();
 }
 
 /** The answering side keeps no state, so a caller that vanishes leaves nothing behind. */
-export function serveReconcile(parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store">): void {
+export function serveReconcile(parts: PageNeeds & Pick<Parts, "handlers">): void {
   parts.handlers.serve(compareCall, async (comparison) => {
     await drain(parts, comparison);
     rangeOf(parts, comparison);
@@ -81,7 +80,7 @@ export function serveReconcile(parts: Pick<Parts, "self" | "clock" | "handlers" 
   });
 }
 
-function answer(parts: Pick<Parts, "maps" | "store">, offer: Offer): Answer {
+function answer(parts: PageNeeds, offer: Offer): Answer {
   const { items, covered } = readUnpurged(parts, offer, offer.limit);
   const unmatched = new Map(offer.digests.map((digest, index) => [digest, index]));
   const notOffered = items.filter((item) => unmatched.size === 0 || !unmatched.delete(digestOfItem(item)));
@@ -94,7 +93,7 @@ class Reconciliation {
   private readonly pushes: boolean;
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "maps" | "store" | "bulk">,
+    private readonly parts: ReconcileNeeds,
     private readonly options: ReconcileOptions,
   ) {
     this.pulls = options.direction !== "push";

@@ -10,7 +10,7 @@ import { AntiEntropy } from "./anti-entropy.js";
 import { Evidence } from "./evidence.js";
 import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
 import { HintDelivery } from "./hint-delivery.js";
-import { Purge, witnessesOf } from "./purge.js";
+import { Purge, purgeMembersOf } from "./purge.js";
 import { Round } from "./round.js";
 import { TombstoneCollector } from "./tombstone-collector.js";
 
@@ -50,7 +50,7 @@ export class Repair {
     const { self, maps, store, membership } = this.parts;
     const { isCaughtUp, failure } = this.antiEntropy;
     const unpurged = maps.current.tables.reduce((sum, { id }) => sum + store.summarize(tableSpan(id)).dead, 0);
-    const absent = witnessesOf(maps.current).filter((peer) => membership.liveness(peer) === "dead");
+    const absent = purgeMembersOf(maps.current).filter((peer) => membership.liveness(peer) === "dead");
     return {
       peer: self,
       hints: store.totals(HINT_SPAN).count,
@@ -62,7 +62,7 @@ export class Repair {
     };
   }
 
-  /** With a segment boundary at every token, the sums of a range and of its hints cost no scan. */
+  /** With a Merkle leaf boundary at every token, the digests of a range and of its hints cost no scan. */
   private align(map: ClusterMap): void {
     const spans = rangesOf(map).flatMap((range) => [range, hintSpan("missed", range), hintSpan("standIn", range)]);
     this.parts.store.align([HINT_SPAN, ...spans].flatMap(({ start, end }) => [start, end]));

@@ -1,10 +1,12 @@
 // One round of anti-entropy: after it, every replica of a range has all that any of them had when it began.
-import { hasCode, RingletError, toRingletError } from "../base/errors.js";
+import { hasCode, invariant, RingletError, toRingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { differingRanges } from "./fingerprints.js";
-import { reconcile } from "./reconcile.js";
+import { type ReconcileNeeds, reconcile } from "./reconcile.js";
+
+export type RoundNeeds = ReconcileNeeds & Pick<Parts, "random" | "links" | "membership" | "reach">;
 
 /** Ranges reconciled at once. */
 const LANES = 2;
@@ -20,12 +22,13 @@ export class Round {
   readonly failures = new Map<Range, RingletError>();
   private readonly shared = new Map<PeerId, Range[]>();
 
-  /** This peer must be a replica of each range. A move's newcomers are left to the move, which is throttled. */
+  /** A round skips a move's newcomers: copying to them here would bypass the move's throttle. */
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: RoundNeeds,
     ranges: readonly Range[],
   ) {
     for (const range of ranges) {
+      invariant(range.replicas.includes(parts.self), "a round to cover only this peer's ranges");
       for (const peer of range.replicas.filter((replica) => replica !== parts.self)) {
         const list = this.shared.get(peer) ?? [];
         this.shared.set(peer, list);
@@ -85,6 +88,6 @@ export class Round {
   }
 }
 
-function unreachable({ membership }: Pick<Parts, "membership">, peer: PeerId): RingletError {
+function unreachable({ membership }: RoundNeeds, peer: PeerId): RingletError {
   return new RingletError("unavailable", `${membership.address(peer) ?? peer} cannot be reached`);
 }

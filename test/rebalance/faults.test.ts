@@ -169,7 +169,7 @@ test("a replacement waits for the one survivor that has a write", async () => {
 
 test("evidence from before a cancel cuts nothing over", async () => {
   const { sim, operator } = await filled(6, THREE);
-  const { ledger } = sim.machine("a").peer.member.rebalancer as never as { ledger };
+  const { reporter } = sim.machine("a").peer.member.rebalancer as never as { reporter };
   await operator.mode("manual");
   await operator.limit("1B/s");
   await sim.run(sim.add("d").started);
@@ -180,7 +180,7 @@ test("evidence from before a cancel cuts nothing over", async () => {
   await operator.apply((await operator.plan()).epoch);
   const again = moving(sim).filter((range) => before.some(({ start }) => start === range.start));
   expect(again).not.toEqual([]);
-  await sim.run(ledger.propose({ caughtUp: before, dropped: [] }));
+  await sim.run(reporter.propose({ caughtUp: before, dropped: [] }));
   expect(moving(sim)).toEqual(
     expect.arrayContaining(again.filter((range) => sim.parts("a").store.totals(range).count)),
   );

@@ -199,7 +199,7 @@ async function halfPurged(seed: number) {
   return { sim, db, slow };
 }
 
-test("a replica that has not swept gives no tombstones back, and sweeps after a restart", async () => {
+test("a replica that has not collected gives no tombstones back, and collects after a restart", async () => {
   const { sim } = await halfPurged(27);
   for (let waited = 0; waited < 15_000; waited += 50) {
     await sim.advance(50);
@@ -213,7 +213,7 @@ test("a replica that has not swept gives no tombstones back, and sweeps after a 
   expect(wire.bytes).toBeLessThan(6000);
 });
 
-test("a write from a slow clock is raised above the mark, or the replica that has not swept would erase it", async () => {
+test("a write from a slow clock is raised above the mark, or the replica that has not collected would erase it", async () => {
   const { sim, db, slow } = await halfPurged(28);
   const { process } = sim.machine("c");
   process.freeze();
@@ -222,7 +222,7 @@ test("a write from a slow clock is raised above the mark, or the replica that ha
   expect((await db.get("key-1", { r: 3 }))?.value).toBe("again");
 });
 
-test("a tombstone that a read gives back to swept replicas goes again", async () => {
+test("a tombstone that a read gives back to replicas that dropped it goes again", async () => {
   const { sim, db } = await halfPurged(29);
   expect(await db.get("key-1", { r: 3 })).toBeUndefined();
   await sim.advance(10);

@@ -28,7 +28,7 @@ async function pair(seed: number, storeLimits: SimOptions["storeLimits"] = { lea
 test.each([1, 2, 3, 4, 5, 6, 7, 8, 9])("the receiver ends with the merge of both, seed %i", async (seed) => {
   const { sim, a, b, place, record, timesOn, run } = await pair(seed);
   const direction = (["pull", "push", "both"] as const)[seed % 3];
-  // Stretches that are equal, nearly equal, on one side alone, sparse on one side, and all different.
+  // Spans that are equal, nearly equal, on one side alone, sparse on one side, and all different.
   const odds = [0, 0.002, 0.03, 0.5, 0.99, 1];
   for (let index = 0; index < 6000; ) {
     const [lacksA, lacksB, differs] = [0, 1, 2].map(() => odds[randomBelow(sim.random, 9) % 6]);

@@ -65,8 +65,8 @@ export function meterScans(sim: Sim) {
   for (const name of sim.running()) {
     const { synced } = sim.parts(name).store as unknown as { synced: { visitLeaf(...args: unknown[]): boolean } };
     const visit = synced.visitLeaf.bind(synced);
-    synced.visitLeaf = (segment, span, reverse, visitor) =>
-      visit(segment, span, reverse, (...item: unknown[]) => {
+    synced.visitLeaf = (leaf, span, reverse, visitor) =>
+      visit(leaf, span, reverse, (...item: unknown[]) => {
         scans.records++;
         return (visitor as (...item: unknown[]) => boolean)(...item);
       });

@@ -40,7 +40,7 @@ test.each([...SEEDS.map((seed) => [seed, {}]), [50, { strong: true }], [51, { or
   60_000,
 );
 
-test("in manual mode relief waits in the plan, and once the load has gone its ranges merge again", async () => {
+test("in manual mode load balancing waits in the plan, and once the load has gone its ranges merge again", async () => {
   const { sim, db, big, callers } = await threeTenants(7);
   const operator = (await sim.run(sim.connect("human", sim.running()))).cluster;
   await sim.run(operator.mode("manual"));

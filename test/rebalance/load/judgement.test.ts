@@ -29,13 +29,13 @@ function hitsOn(map, rate, keyAt) {
 const spotsOf = (map, hits) => reportHot(map, { hits, seconds: 20, isComplete: true }).spots;
 const worst = (map, hits) => Math.max(...[...heatOf(map, hits).peers.values()].map(({ load, fair }) => load / fair));
 
-/** Relieves and rebalances in turn, on a fresh sample each time, and counts the plans. */
-function relieve(start, sample) {
+/** Balances by load and by data in turn, on a fresh sample each time, and counts the plans. */
+function balanceLoad(start, sample) {
   let [map, plans] = [start, 0];
   for (let look = 0; look < 15; look++) {
-    const relief = planLoadBalancing(map, sample(map));
-    if (!relief) continue;
-    map = settle(beginPlan(map, relief), 2);
+    const byLoad = planLoadBalancing(map, sample(map));
+    if (!byLoad) continue;
+    map = settle(beginPlan(map, byLoad), 2);
     plans++;
   }
   return { map, plans };
@@ -48,7 +48,7 @@ test.each([
 ])("even load moves nothing and shows no hot spot: %s", (_, peers, replicas) => {
   const map = mapWith({ replicas }, peers);
   const sample = () => hitsOn(map, 50_000, () => `k${below(1e6)}`);
-  expect(relieve(map, sample).plans).toBe(0);
+  expect(balanceLoad(map, sample).plans).toBe(0);
   expect(spotsOf(map, sample())).toEqual([]);
 });
 
@@ -73,7 +73,7 @@ test("a hot item is named with its limit, and is not passed from peer to peer", 
   expect(spotsOf(start, sample(start))).toMatchObject([
     { kind: "item", key: "star", rate: expect.closeTo(1000), advice: expect.stringMatching(/No ring divides/) },
   ]);
-  expect(relieve(start, sample).plans).toBe(0);
+  expect(balanceLoad(start, sample).plans).toBe(0);
 });
 
 test.each([
@@ -89,7 +89,7 @@ test("a hot range of an ordered table is told from a tenant, and divides", () =>
   const start = mapWith({ ordered: true, splitAt: ["g", "n", "t"] });
   const sample = (map) => hitsOn(map, 800, () => `h${below(1000)}`);
   expect(spotsOf(start, sample(start))).toMatchObject([{ kind: "range", remedy: "split" }]);
-  const { map, plans } = relieve(start, sample);
+  const { map, plans } = balanceLoad(start, sample);
   expect(plans).toBeLessThanOrEqual(2);
   expect(worst(map, sample(map))).toBeLessThan(1.15);
 });
@@ -98,11 +98,11 @@ test.each([
   [{}, 6],
   [{ replicas: 3 }, 8],
   [{ replicas: 3, strong: true }, 3],
-])("a hot tenant among many is relieved, and the data stays even: %j on %i peers", (options, count) => {
+])("a hot tenant among many is spread out, and the data stays even: %j on %i peers", (options, count) => {
   const start = mapWith({ sort: "number", ...options }, upTo(count).map(String));
   const sample = (map) => hitsOn(map, 5000, (i) => [i % 2 ? "big" : `k${below(1e6)}`, below(1000)]);
   expect(worst(start, sample(start))).toBeGreaterThan(1.2);
-  const { map, plans } = relieve(start, sample);
+  const { map, plans } = balanceLoad(start, sample);
   expect(plans).toBeLessThanOrEqual(3);
   expect(worst(map, sample(map))).toBeLessThan(1.17);
   expect(fullest(map, tableNamed(map, "t"))).toBeLessThanOrEqual(1.02);
@@ -126,7 +126,7 @@ test("the sample stays small at any rate, and sees every step of a caller's loop
   expect(sample.draws(Infinity)).toEqual([]);
 });
 
-test("a hot spot is relieved without putting two copies on one host", () => {
+test("a hot spot is spread out without putting two copies on one host", () => {
   const map = mapWith(
     { replicas: 3 },
     upTo(9).map((i) => ({ ...peer(i), address: `host-${i % 3}:${7100 + i}` })),

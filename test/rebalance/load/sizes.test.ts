@@ -58,7 +58,7 @@ test("a tenant that holds most of a hashed table spreads by size", async () => {
   expect((await listed(sim, app.query("big"))).map(({ sort }) => sort)).toEqual(upTo(1500));
 }, 60_000);
 
-test("balancing by size and relieving by load come to rest together", async () => {
+test("balancing by size and by load come to rest together", async () => {
   const { sim, table, app } = await withTable(4, { ordered: true, replicas: 1, splitSize: "64MiB" });
   await table.putMany(upTo(2000).map((i) => [keyOf(i), VALUE]));
   await sim.advance(90_000);

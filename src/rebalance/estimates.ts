@@ -8,8 +8,8 @@ import { beginPlan, isEmptyPlan, type Plan } from "../ring/planner.js";
 import { cutOver, withSplits } from "../ring/range-edits.js";
 import { scaleOf } from "../ring/range-weight.js";
 import { imbalance } from "./balance.js";
-import type { Hit } from "./gauge.js";
 import { groupByRange, rateOf } from "./heat.js";
+import type { Hit } from "./load-sample.js";
 import { type Size, type Survey, sizeAt } from "./survey.js";
 
 /** What one peer is taken to copy in a second when nothing holds it back: so many small items, or so many bytes. */
@@ -25,12 +25,12 @@ interface Piece extends Size {
   readonly after: readonly PeerId[];
 }
 
-/** The map's ranges as the plan would cut them. `appraise` needs a survey of these. */
+/** The map's ranges as the plan would cut them. `estimatePlan` needs a survey of these. */
 export function piecesOf(map: ClusterMap, planned: Plan): Range[] {
   return withSplits(map.tables, planned.splits, map.epoch).flatMap(({ ring }) => ring);
 }
 
-export function appraise(
+export function estimatePlan(
   map: ClusterMap,
   planned: Plan,
   found: Survey,

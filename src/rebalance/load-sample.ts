@@ -1,11 +1,13 @@
 import type { Parts } from "../forwarding/parts.js";
 import { SAMPLE_WINDOW_MS } from "../forwarding/request-sample.js";
-import { gaugeCall, type Question, type Reading } from "../protocol/surveys.js";
+import { loadSampleCall, type Question, type Reading } from "../protocol/surveys.js";
 import { type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { versionKey } from "../ring/range-edits.js";
 import type { RangeSize } from "../ring/resizing.js";
-import { askLiving } from "./survey.js";
+import { askLiving, type SurveyNeeds } from "./survey.js";
+
+export type SampleNeeds = SurveyNeeds & Pick<Parts, "store" | "meter">;
 
 /** Shared among the peers, so that judging a large cluster takes no longer than judging a small one. */
 const MAX_DRAWS = 8192;
@@ -19,7 +21,7 @@ export interface Hit {
   readonly isLate: boolean;
 }
 
-export interface Gauged {
+export interface LoadSample {
   readonly hits: readonly Hit[];
   readonly seconds: number;
   /** Whether every member answered. If not, the rates are too low. */
@@ -27,17 +29,14 @@ export interface Gauged {
   sizeOf(range: Range): RangeSize | undefined;
 }
 
-export function serveGauge(parts: Pick<Parts, "self" | "handlers" | "maps" | "membership" | "store" | "meter">): void {
-  parts.handlers.serve(gaugeCall, (question) => read(parts, question));
+export function serveLoadSample(parts: SampleNeeds & Pick<Parts, "handlers">): void {
+  parts.handlers.serve(loadSampleCall, (question) => read(parts, question));
 }
 
-export async function gauge(
-  parts: Pick<Parts, "self" | "maps" | "membership" | "store" | "links" | "meter">,
-  { sizes = false } = {},
-): Promise<Gauged> {
+export async function sampleLoad(parts: SampleNeeds, { sizes = false } = {}): Promise<LoadSample> {
   const members = parts.maps.current.members.filter(({ state }) => state !== "removed");
   const question = { draws: MAX_DRAWS / members.length, sizes };
-  const answers = await askLiving(parts, gaugeCall, question, await read(parts, question));
+  const answers = await askLiving(parts, loadSampleCall, question, await read(parts, question));
   const readings = [...answers.values()];
   const draws = readings.flatMap((reading) => reading.draws);
   // Traffic that has only just begun would look lighter than it is over the whole window.
@@ -55,10 +54,7 @@ export async function gauge(
   };
 }
 
-async function read(
-  { self, maps, membership, store, meter }: Pick<Parts, "self" | "maps" | "membership" | "store" | "meter">,
-  question: Question,
-): Promise<Reading> {
+async function read({ self, maps, membership, store, meter }: SampleNeeds, question: Question): Promise<Reading> {
   if (question.sizes) await store.counted;
   // One replica reports each range. In this order that is the driver wherever it can be, so fewer sizes travel.
   const alive = votersOf(maps.current).filter((peer) => membership.liveness(peer) === "alive");

@@ -1,24 +1,24 @@
 import { sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import { type Testimony, testifyCall } from "../protocol/moves.js";
+import { type ClusterView, clusterViewCall } from "../protocol/moves.js";
 import type { PeerId } from "../ring/cluster-map.js";
+
+type Needs = Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">;
 
 /** How long a silent member may take to be declared dead. With one more call, it fits in an operator's 10 s. */
 const VERDICT_WAIT_MS = 6000;
 const RETRY_MS = 100;
 
-export function serveTestimony(parts: Pick<Parts, "handlers" | "maps" | "membership">): void {
-  parts.handlers.serve(testifyCall, () => testify(parts));
+export function serveClusterView(parts: Needs & Pick<Parts, "handlers">): void {
+  parts.handlers.serve(clusterViewCall, () => ownView(parts));
 }
 
 /**
  * The latest map that any survivor has. A member is lost only if none of them can see it, so one that has only just
  * died is waited for until all of them know.
  */
-export async function gatherTestimony(
-  parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
-): Promise<Testimony> {
+export async function pollSurvivors(parts: Needs): Promise<ClusterView> {
   const { clock } = parts;
   for (const deadline = clock.elapsed() + VERDICT_WAIT_MS; ; await sleep(clock, RETRY_MS)) {
     try {
@@ -29,19 +29,19 @@ export async function gatherTestimony(
   }
 }
 
-function testify({ maps, membership }: Pick<Parts, "maps" | "membership">): Testimony {
+function ownView({ maps, membership }: Needs): ClusterView {
   const map = maps.current;
   return { map, living: map.members.map(({ id }) => id).filter((id) => membership.liveness(id) !== "dead") };
 }
 
-async function askAll(parts: Pick<Parts, "self" | "maps" | "membership" | "links">): Promise<Testimony> {
+async function askAll(parts: Needs): Promise<ClusterView> {
   const { self, maps, links, membership } = parts;
-  const heard = new Map([[self, testify(parts)]]);
+  const heard = new Map([[self, ownView(parts)]]);
   for (const { map, living } of heard.values()) {
     await maps.adopt(map);
     const ask = async (id: PeerId): Promise<void> => {
       try {
-        heard.set(id, await links.ask(id, testifyCall, undefined));
+        heard.set(id, await links.ask(id, clusterViewCall, undefined));
       } catch (error) {
         const who = `${membership.address(id) ?? id} is not known to be dead, and did not answer`;
         throw new RingletError("unavailable", `${who}: try again in a few seconds. ${messageOf(error)}`);
