@@ -2,11 +2,12 @@ import type { Clock } from "../base/clock.js";
 
 /** One probe leaves each round. Shorter finds failures sooner; longer costs an idle peer less. */
 export const ROUND_MS = 250;
-const MAX_STRAIN = 3;
+const MAX_HEALTH_SCORE = 3;
 
 /** What a peer knows of its own health, which keeps it from blaming others for its own slowness. */
 export class Awareness {
-  private strain = 0;
+  /** As in Lifeguard, 0 is healthy. */
+  private healthScore = 0;
   private rounds = 0;
   private roundBeganAt = 0;
 
@@ -17,17 +18,16 @@ export class Awareness {
     return this.rounds * ROUND_MS + Math.min(this.clock.elapsed() - this.roundBeganAt, ROUND_MS);
   }
 
-  /** How long to wait for an answer: Lifeguard's local health multiplier. */
-  patienceMs(): number {
-    return ROUND_MS * (1 + this.strain);
+  probeTimeoutMs(): number {
+    return ROUND_MS * (1 + this.healthScore);
   }
 
   worsen(): void {
-    this.strain = Math.min(this.strain + 1, MAX_STRAIN);
+    this.healthScore = Math.min(this.healthScore + 1, MAX_HEALTH_SCORE);
   }
 
   improve(): void {
-    this.strain = Math.max(this.strain - 1, 0);
+    this.healthScore = Math.max(this.healthScore - 1, 0);
   }
 
   /** Calls `action` once a round, with the round's number and what `now()` was when it began. */

@@ -1,5 +1,5 @@
 import { type Clock, sleep } from "../base/clock.js";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invariant, messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { fetchMapCall, offerMapCall } from "../protocol/gossip.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
@@ -119,6 +119,7 @@ export class CurrentMap {
       for (const check of this.waiting) check();
       throw failure;
     }
+    invariant(this.current === previous, "maps to be stored one at a time");
     this.current = map;
     if (this.latest.epoch <= map.epoch) this.unstored = undefined;
     for (const listener of this.listeners) {

@@ -83,7 +83,7 @@ export class Membership {
     this.swim.setMembers(new Map(present.map(({ id, address }) => [id, this.options.known.get(id) ?? address])));
   }
 
-  /** Closing a link from this side is no evidence against the other. */
+  /** A closed link counts against its peer, so the event is ignored when this side is the one that closes it. */
   private disconnect(peer: PeerId): void {
     this.disconnecting = true;
     this.options.links.drop(peer, "it answers no pings");

@@ -4,7 +4,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { type Awareness, ROUND_MS } from "./awareness.js";
 import type { Roster } from "./roster.js";
 
-const HELPERS = 3;
+const INDIRECT_PROBES = 3;
 /** Past this, a probe is not started: the target waits for its turn. */
 const MAX_PROBES = 64;
 /** Short of a round, so that the nack arrives before the asker gives up. */
@@ -39,7 +39,7 @@ interface ProbeContext {
   failed(peer: PeerId): void;
 }
 
-/** SWIM's failure detector: a ping, then pings through helpers, then a verdict. */
+/** SWIM's failure detector: a direct ping, then indirect ones through helpers, then suspicion. */
 export class Probes {
   private readonly running = new Map<PeerId, Probe>();
   private readonly troubles = new Map<PeerId, Trouble>();
@@ -71,9 +71,9 @@ export class Probes {
 
   /** Moves on every probe that has waited long enough. */
   advance(now: number): void {
-    const patienceMs = this.context.awareness.patienceMs();
+    const timeoutMs = this.context.awareness.probeTimeoutMs();
     for (const [target, probe] of this.running) {
-      if (now - probe.since < patienceMs) continue;
+      if (now - probe.since < timeoutMs) continue;
       if (probe.helpers) this.fail(target, probe);
       else this.askHelpers(target, probe, now);
     }
@@ -158,7 +158,8 @@ export class Probes {
   private askHelpers(target: PeerId, probe: Probe, now: number): void {
     const { roster, send } = this.context;
     probe.since = now;
-    probe.helpers = roster.sample(HELPERS, (id) => id !== target && roster.isAlive(id) && !this.troubles.get(id)?.cut);
+    const canHelp = (id: PeerId): boolean => id !== target && roster.isAlive(id) && !this.troubles.get(id)?.cut;
+    probe.helpers = roster.sample(INDIRECT_PROBES, canHelp);
     for (const helper of probe.helpers) send(helper, { type: "ping-request", target });
     this.failIfGone(target, probe);
   }

@@ -1,4 +1,5 @@
 import type { Clock } from "../base/clock.js";
+import { invariant } from "../base/errors.js";
 import { type Random, randomBelow } from "../base/random.js";
 import type { Message, Rumour, Signal } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
@@ -14,12 +15,12 @@ const FAN_OUT = 4;
 /** Past this, news waits for the next round. */
 const MAX_FAN_OUTS_PER_ROUND = 4;
 /** How many peers are probed on starting, so that they hear of the start and would notice a hang-up. */
-const GREETINGS = 8;
+const PROBES_AT_START = 8;
 /** About how many of those who hear of a suspicion check it for themselves. */
 const CONFIRMERS = 8;
 /** One dead or cut-off peer is tried again this often. */
 const RETRY_ROUNDS = 4;
-/** A full exchange grows with the cluster, so it comes once in this many rounds or in one for each member. */
+/** A full exchange (push-pull) grows with the cluster, so the rounds between two are this or the number of members. */
 const MIN_EXCHANGE_ROUNDS = 40;
 
 export interface Self {
@@ -75,8 +76,8 @@ export class Swim {
 
   start(): void {
     this.awareness.everyRound(this.random() * ROUND_MS, (round, now) => this.runRound(round, now));
-    // The first round is a short one, so it does not count against these.
-    for (const peer of this.roster.sample(GREETINGS, () => true)) this.probes.begin(peer, ROUND_MS);
+    // The first round is cut short at random. Timing these probes from its end keeps them from failing early.
+    for (const peer of this.roster.sample(PROBES_AT_START, () => true)) this.probes.begin(peer, ROUND_MS);
   }
 
   /** The addresses count only for peers that are new here. */
@@ -193,7 +194,7 @@ export class Swim {
     if (refutation === this.self) return;
     this.self = refutation;
     if (heard.liveness === "suspect") this.awareness.worsen();
-    // Whoever was taken for dead has been missing the news.
+    // Nobody sends rumours to the dead, so a peer that was taken for dead has missed some.
     if (heard.liveness === "dead") this.wantsExchange = true;
     this.mill.add(refutation);
     this.spreadNews();
@@ -202,17 +203,19 @@ export class Swim {
   private update(held: Rumour, belief: Rumour): void {
     if (belief === held) return;
     const { id, liveness } = belief;
-    const reborn = belief.incarnation > held.incarnation;
+    const isNewIncarnation = belief.incarnation > held.incarnation;
+    invariant(belief.incarnation >= held.incarnation, "an incarnation never to fall");
+    invariant(isNewIncarnation || held.liveness !== "dead", "only a new incarnation to revive a dead peer");
     this.roster.beliefs.set(id, belief);
     if (liveness !== "suspect") this.suspects.delete(id);
-    else if (reborn || held.liveness !== "suspect") this.suspects.set(id, this.awareness.now());
+    else if (isNewIncarnation || held.liveness !== "suspect") this.suspects.set(id, this.awareness.now());
     if (liveness === "dead") this.dead.add(id);
     else this.dead.delete(id);
     // A probe of the earlier incarnation, perhaps at another address, says nothing of this one.
-    if (reborn) this.probes.cancel(id);
+    if (isNewIncarnation) this.probes.cancel(id);
 
     const differs = liveness !== held.liveness || belief.address !== held.address;
-    // Were it news that a peer is just as the map said, starting a cluster would cost n rumours a peer.
+    // Every peer starts alive at its address in the map. Spreading that would cost n rumours a peer and tell nothing.
     const expected = !differs && liveness === "alive" && belief.incarnation === 1;
     if (!expected) {
       this.mill.add(belief);

@@ -1,6 +1,7 @@
 // Which of its callers' requests a process works on now, which wait, and which are refused.
 import { Reader } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
+import { invariant } from "../base/errors.js";
 import { Holdings } from "../base/holdings.js";
 import { Queue } from "../base/queue.js";
 
@@ -30,7 +31,7 @@ const READER_POLL_MS = 10;
 
 /** A link, as admission control sees it. */
 export interface Source {
-  /** A member's requests were let in by the peer that forwards them. Two full peers would wait on each other. */
+  /** What a member forwards was admitted there. It skips the total, or two full peers would wait on each other. */
   readonly isMember: boolean;
   /** Bytes that wait for the other side to read. */
   readonly unreadBytes: number;
@@ -56,6 +57,7 @@ class Load {
   add(calls: number, bytes: number): void {
     this.calls += calls;
     this.bytes += bytes;
+    invariant(this.calls >= 0, "no more requests to end than began");
   }
 
   isBelow(limit: { calls: number; bytes: number }): boolean {
@@ -83,7 +85,7 @@ export class AdmissionControl {
   private readonly running = new Load();
   private readonly waiting = new Load();
   /** The lanes with requests waiting, the next to be served first. */
-  private readonly rota = new Set<Lane>();
+  private readonly roundRobin = new Set<Lane>();
   private readonly slowReaders = new Set<Lane>();
   private readonly unread = new Holdings<Lane>(MAX_UNREAD_BYTES, ({ source }) =>
     source.close("it does not read its replies"),
@@ -117,7 +119,7 @@ export class AdmissionControl {
     const bytes = sibling ? 0 : frame.length;
     lane.waiting.add(1, bytes);
     this.waiting.add(1, bytes);
-    this.rota.add(lane);
+    this.roundRobin.add(lane);
     this.serveSoon();
   }
 
@@ -127,7 +129,7 @@ export class AdmissionControl {
     if (!lane.source.isMember) this.running.add(calls, bytes);
     // Some work goes on after its handler has returned, where the turn's clock does not see it.
     if (bytes > 0) this.turnCalls += Math.floor(bytes / BYTES_PER_CALL);
-    if (calls < 0 && this.rota.size > 0) this.serveSoon();
+    if (calls < 0 && this.roundRobin.size > 0) this.serveSoon();
   }
 
   /** Keeps an eye on a client's link until it has read what it was sent. */
@@ -138,7 +140,7 @@ export class AdmissionControl {
 
   forget(lane: Lane): void {
     while (lane.queue.length > 0) this.takeFrom(lane);
-    this.rota.delete(lane);
+    this.roundRobin.delete(lane);
     this.slowReaders.delete(lane);
     this.unread.release(lane);
   }
@@ -179,7 +181,7 @@ export class AdmissionControl {
   private serve(): void {
     const now = this.clock.elapsed();
     // A lane that is served goes to the back, where this loop meets it again.
-    for (const lane of this.rota) {
+    for (const lane of this.roundRobin) {
       if (lane.isHeldBack) lane.heldBackAt = now;
       while (now - Math.max(lane.queue.first?.since ?? now, lane.heldBackAt) > MAX_WAIT_MS) {
         lane.source.shed(this.takeFrom(lane).id);
@@ -194,14 +196,14 @@ export class AdmissionControl {
         const { code, id, body } = this.takeFrom(lane);
         lane.source.start(code, id, body);
       }
-      if (this.turnCalls > spent || lane.queue.length === 0) this.rota.delete(lane);
-      if (lane.queue.length > 0) this.rota.add(lane);
+      if (this.turnCalls > spent || lane.queue.length === 0) this.roundRobin.delete(lane);
+      if (lane.queue.length > 0) this.roundRobin.add(lane);
       if (this.turnCalls >= TURN.calls) {
         this.serveSoon();
         return;
       }
     }
-    if (this.rota.size > 0) this.pollSoon();
+    if (this.roundRobin.size > 0) this.pollSoon();
   }
 
   private takeFrom(lane: Lane): Waiting {
@@ -227,7 +229,7 @@ export class AdmissionControl {
         }
       }
       if (this.slowReaders.size > 0) this.pollSoon();
-      if (this.rota.size > 0) this.serveSoon();
+      if (this.roundRobin.size > 0) this.serveSoon();
     });
   }
 }

@@ -1,6 +1,6 @@
 import { Reader } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invariant, messageOf, RingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { BUSY, BUSY_BYTES } from "./answering.js";
 import type { Call, Waiter } from "./call.js";
@@ -33,9 +33,9 @@ interface CallingLink {
 
 const TIMEOUT_TICK_MS = 25;
 export const CALL_TIMEOUT_MS = 5000;
-/** With this many calls at a member that still answers, they are slow because they are many. Hedges would add to them. */
+/** Past this many calls at a member that still answers, load is the cause, and hedges would add to it. So they wait. */
 const CROWDED_CALLS = 128;
-const CROWDED_PATIENCE = 4;
+const CROWDED_SLOW_FACTOR = 4;
 
 /** The half of a link that waits for answers to this side's calls, and judges them slow or timed out. */
 export class Calling {
@@ -90,6 +90,7 @@ export class Calling {
     this.ticker?.cancel();
     const lost = new RingletError("outcome-unknown", `Lost the connection to ${this.link.describe()}: ${reason}`);
     for (const { id } of this.pending.list()) this.pending.take(id)?.waiter.fail(lost, this.link.peer);
+    invariant(this.pending.size === 0, "a closed link to leave no call waiting");
   }
 
   /** Ages calls by ticks and not by the clock, so that a pause of this process is not blamed on the other side. */
@@ -101,7 +102,7 @@ export class Calling {
     this.silentMs = isCarrying ? 0 : this.silentMs + TIMEOUT_TICK_MS;
     // In a standing queue even the quickest answer has waited, so the estimate may fall but not rise.
     if (!isCrowded && !isCarrying) roundTrip.tick(TIMEOUT_TICK_MS);
-    const patience = this.toMember && isCrowded ? CROWDED_PATIENCE : 1;
+    const slowFactor = this.toMember && isCrowded ? CROWDED_SLOW_FACTOR : 1;
     const onwardMs = this.onwardMs();
     const waiting = this.pending.list();
     // While this side has stopped reading, it could not hear an answer.
@@ -124,7 +125,7 @@ export class Calling {
         const travelMs = roundTrip.ms + (call.onwardTrips ?? 0) * onwardMs;
         if (waitedMs < call.slowMs + travelMs) continue;
         if (this.silentMs >= call.slowMs + travelMs) link.stalled = true;
-        else if (waitedMs < call.slowMs * patience + travelMs) continue;
+        else if (waitedMs < call.slowMs * slowFactor + travelMs) continue;
         pending.wasSlow = true;
         waiter.slow?.(link.peer);
       }

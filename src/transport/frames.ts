@@ -3,16 +3,16 @@ import * as v from "valibot";
 import { ERROR_CODES } from "../base/errors.js";
 import { type Call, nothing, packed } from "./call.js";
 
-/** The codes that are no call. */
+/** Every other code is a call. */
 export const REPLY = 0;
 export const FAILURE = 1;
 /** The id of a call that wants no answer. */
 export const NO_REPLY = 0;
 
-/** From a side that is stopping. The other makes no call after its reply, which so marks the end of them. */
+/** From a side that is stopping. The other makes no call after replying, so the reply marks the end of its calls. */
 export const goAwayCall: Call<void, void> = {
   code: 255,
-  name: "last-orders",
+  name: "go-away",
   audience: "client",
   request: nothing,
   reply: nothing,

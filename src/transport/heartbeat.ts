@@ -22,7 +22,7 @@ export class Heartbeat {
   /** How many times the other side has been heard. */
   beats = 0;
   private quietMs = 0;
-  private patienceMs = MIN_PATIENCE_MS;
+  private pongTimeoutMs = MIN_PATIENCE_MS;
   private ping: { readonly sentBefore: number; readonly bytesPerMs: number; waitedMs: number } | undefined;
   /** `sentBytes` when the link was last idle, until a ping has gone. */
   private sentWhenIdle: number | undefined;
@@ -40,7 +40,7 @@ export class Heartbeat {
     this.beats++;
     this.quietMs = 0;
     if (!this.ping) return;
-    this.patienceMs = Math.min(Math.max(2 * this.ping.waitedMs, MIN_PATIENCE_MS), MAX_PATIENCE_MS);
+    this.pongTimeoutMs = Math.min(Math.max(2 * this.ping.waitedMs, MIN_PATIENCE_MS), MAX_PATIENCE_MS);
     this.ping = undefined;
   }
 
@@ -68,6 +68,6 @@ export class Heartbeat {
     }
     ping.waitedMs += ms;
     const queuedMs = Math.max(ping.sentBefore - arrivedBytes, 0) / ping.bytesPerMs;
-    return ping.waitedMs >= this.patienceMs + roundTripMs + queuedMs;
+    return ping.waitedMs >= this.pongTimeoutMs + roundTripMs + queuedMs;
   }
 }

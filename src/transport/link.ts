@@ -1,6 +1,6 @@
 import { Reader, Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
-import { RingletError } from "../base/errors.js";
+import { invariant, RingletError } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { Answering, STOPPING } from "./answering.js";
@@ -260,6 +260,7 @@ export class Link {
       this.unparsedBytes -= frame.end;
       this.inbox.shift();
     }
+    invariant(this.unparsedBytes === 0, "an empty inbox to hold no bytes");
     if (this.isPaused) this.socket.resume?.();
     this.isPaused = false;
   }

@@ -1,4 +1,4 @@
-import { RingletError, toRingletError } from "../base/errors.js";
+import { defined, RingletError, toRingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Call } from "./call.js";
 import { dialLink } from "./handshake.js";
@@ -137,7 +137,7 @@ export class Links {
     if (link) {
       const { roundTrip, tickedAt } = link.calling;
       const isFar = roundTrip.ms >= DISTANCE_STEP_MS && this.local.clock.elapsed() - tickedAt < DISTANCE_KEPT_MS;
-      // A far peer's calls are not slow, so no hedge would get round it. It ranks between IDLE and DIALLING.
+      // A call is allowed its round trip, so no hedge gets round a far peer. It ranks below near ones instead.
       if (isFar) return DIALLING - 1 / (1 + Math.floor(roundTrip.ms / DISTANCE_STEP_MS));
       return link.isGathering ? BATCHING : IDLE;
     }
@@ -232,7 +232,7 @@ export class Links {
     slow.cancel();
     this.slowDials.delete(peer);
     if (!(outcome instanceof RingletError)) this.adopt(outcome, this.local.identity().id);
-    const stranded = route.queue ?? [];
+    const stranded = defined(route.queue, "one dial at a time to a peer");
     route.queue = undefined;
     if (route.links.length > 0) return;
     const error = outcome instanceof RingletError ? outcome : new RingletError("unavailable", `${address} hung up`);

@@ -5,8 +5,7 @@ import { hostOf, isLoopback } from "../base/address.js";
 import { Holdings } from "../base/holdings.js";
 import { realTimers } from "../base/timers.js";
 import { explainDialError, refusalIn } from "./dial-failure.js";
-import type { Role } from "./network.js";
-import { CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
+import { CHANNELS, type Channel, type Network, type Role, type Socket, type SocketEvents } from "./network.js";
 
 const PATH_PREFIX = "/v1/ws/";
 /** A client's frame closes at 128 KiB plus one request. */

@@ -110,6 +110,7 @@ export class SimNetwork {
         abandoned = true;
         reject(new Mishap("Opening handshake has timed out"));
       });
+      const oneWayMs = this.latencyMs(process.name, address);
       const arrive = () => {
         const listener = this.listeners.get(address);
         const name = listener?.process.name ?? address;
@@ -133,11 +134,11 @@ export class SimNetwork {
             near.other = far;
             far.other = near;
             listener.accept(far, channel);
-            process.run(() => resolve(near));
+            this.scheduler.after(oneWayMs, () => process.run(() => resolve(near)));
           });
         }
       };
-      this.scheduler.after(2 * this.latencyMs(process.name, address), arrive);
+      this.scheduler.after(oneWayMs, arrive);
     });
   }
 }

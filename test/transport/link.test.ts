@@ -180,7 +180,7 @@ describe("a client with calls unanswered", () => {
   });
 });
 
-describe("a client that is given last orders", () => {
+describe("a client that is sent a go-away", () => {
   function clientLink(backlogBytes) {
     const scheduler = new Scheduler();
     const socket = { backlogBytes, send() {}, close() {}, listen: (events) => Object.assign(socket, { events }) };

@@ -49,7 +49,7 @@ const CLIENT_CALLS = {
   hot: 149,
   "latest-epoch": 171,
   readiness: 172,
-  "last-orders": 255,
+  "go-away": 255,
 };
 
 const basic = (password) => ({ authorization: `Basic ${btoa(`anyone:${password}`)}` });
