@@ -1,8 +1,20 @@
-import { type ClusterMap, holdersOf, isStaying, type Member, type Range, rangesOf, type Table } from "./cluster-map.js";
+import { invariant } from "../base/errors.js";
+import {
+  type ClusterMap,
+  holdersOf,
+  isStaying,
+  type Member,
+  type Range,
+  rangeAt,
+  rangesOf,
+  type Table,
+} from "./cluster-map.js";
+import { levelOf } from "./features.js";
 
 /** The map of the next epoch. Every edit ends here, so that members' states always follow from the rings. */
 export function nextMap(map: ClusterMap, change: Partial<ClusterMap>): ClusterMap {
   const next = { ...map, ...change, epoch: map.epoch + 1 };
+  checkStep(map, next);
   if (next.members.every(({ state }) => state === "active")) return next;
   const ranges = rangesOf(next);
   const replicas = new Set(ranges.flatMap((range) => range.replicas));
@@ -12,6 +24,32 @@ export function nextMap(map: ClusterMap, change: Partial<ClusterMap>): ClusterMa
     .map((member): Member => (member.state === "joining" && replicas.has(member.id) ? activated(member) : member));
   const gone = next.members.filter(({ id, state }) => state === "removed" || (state === "leaving" && !named.has(id)));
   return { ...next, members, removed: [...new Set([...next.removed, ...gone.map(({ id }) => id)])] };
+}
+
+/** What every edit must keep true. `map-schema.ts` checks what can be told from one map alone. */
+function checkStep(map: ClusterMap, next: ClusterMap): void {
+  invariant(levelOf(next) >= levelOf(map), "the feature level never to fall");
+  const removed = new Set(next.removed);
+  invariant(
+    map.removed.every((id) => removed.has(id)),
+    "a removed peer to stay removed",
+  );
+  for (const { id, ring } of next.tables) {
+    const before = map.tables.find((table) => table.id === id);
+    if (!before || before.ring === ring) continue;
+    for (const range of ring) {
+      const old = rangeAt(before, range.start);
+      // Replicas refuse a stale request only by its generation. Under the old one, it could count the wrong quorum.
+      invariant(isRoutedAlike(old, range) || range.generation === next.epoch, "new routing to get a new generation");
+      invariant(range.mark >= old.mark, "a range's mark never to fall");
+    }
+  }
+}
+
+function isRoutedAlike(a: Range, b: Range): boolean {
+  return (
+    a.start === b.start && a.end === b.end && sameItems(a.replicas, b.replicas) && sameItems(a.next ?? [], b.next ?? [])
+  );
 }
 
 export function activated(member: Member): Member {
