@@ -39,7 +39,10 @@ export function serveChange<Request>(
 
 const CONFIRM_TIMEOUT_MS = 2000;
 
-/** Callers share the next confirmation to begin, so that requests for a missing table cannot crowd out changes. */
+/**
+ * Each request for a missing table asks a majority whether the map is the latest, and waits in the same queue as
+ * changes. So callers share the next confirmation to begin, or many such requests would crowd the changes out.
+ */
 function serveLatestEpoch({ handlers }: Pick<Parts, "handlers">, agreement: Agreement): void {
   let last: Promise<unknown> = Promise.resolve();
   let next: Promise<number> | undefined;

@@ -40,7 +40,7 @@ export interface MemberOptions extends Dialler {
   readonly self: PeerId;
   readonly address: string;
   readonly seeds: readonly string[];
-  /** Leads to this very peer. */
+  /** A network whose sockets lead to this peer itself, for its own requests. */
   readonly loopback: Network;
   readonly pid: number;
   readonly random: Random;
@@ -138,7 +138,8 @@ export class Member {
         for (const links of Object.values(this.channels)) links.drop(id, "its release is too old");
       }
     });
-    // Knowing that a replica is gone before a write begins lets a refusal say that it did not happen.
+    // A write that was sent and not answered has an unknown outcome. Redialling a closed link shows whether the
+    // peer is gone, so that a later write can be refused before it is sent.
     parts.links.onEvent(({ type, peer }) => {
       if (type === "closed") parts.clock.after(RECONNECT_MS, () => parts.links.connect(peer));
     });

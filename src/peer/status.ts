@@ -116,9 +116,9 @@ function describe(
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
   const voters = votersOf(map);
-  // A minority cannot know that the rest have begun nothing.
+  // A majority may have begun moves that a minority has not heard of, so a minority never reports being settled.
   const hasMajority = voters.filter((id) => reports.has(id)).length >= majority(voters.length);
-  // An absent member is usually the cause of the rest.
+  // An absent member usually causes the other problems, so it is listed first.
   const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
   const problems = absentFirst.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
   for (const { address, state, level = Infinity } of members) {

@@ -9,15 +9,15 @@ import { REPLICA_SLOW_MS } from "./replicas.js";
 
 /** What an origin asks of one replica, for all the reads in a frame. */
 export interface CopiesRequest {
-  /** Of the map that routed them. It stands for each range's generation, and for each table's `r`. */
+  /** Of the map that routed them. One epoch fixes every generation and every table's `r`, so those are not sent. */
   readonly epoch: number;
-  /** Of these, the record is wanted. */
+  /** Positions whose records the replica should send. */
   readonly wanted: readonly Position[];
-  /** Of these, its digest is enough. */
+  /** Positions for which a digest is enough, as another replica sends the record. */
   readonly checked: readonly Position[];
 }
 
-/** The reply stays bytes, for `writeCopy` and `readCopies`, since the store only lends each record. */
+/** The store may reuse a record's memory at its next read, so the replica encodes as it goes, with `writeCopy`. */
 export const copiesCall: Call<CopiesRequest, Buffer> = {
   code: 9,
   name: "copies",
@@ -41,7 +41,7 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
 
 /** In place of a digest: the read needs a coordinator. */
 export const DECLINED = -1;
-/** Larger records go through coordinators, whose replies admission control weighs one by one. So a reply has about 512 KiB at most. */
+/** Bounds a reply at about 512 KiB. Larger records go through coordinators, where admission control weighs each one. */
 export const MAX_DIRECT_RECORD_BYTES = 4096;
 
 export interface Copies {
@@ -49,7 +49,7 @@ export interface Copies {
   readonly now: number;
   /** For the wanted positions and then the checked ones. Those past its end are declined. */
   readonly digests: readonly number[];
-  /** Beside the digests. */
+  /** In the same order as the digests. */
   readonly records: readonly (RecordBytes | undefined)[];
 }
 

@@ -3,7 +3,7 @@ import type { ClusterMap } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 
-/** The first accuser and two confirmations. More would add nothing but gossip. */
+/** Two confirmations already shorten a suspicion as far as it goes, so more accusers would only lengthen messages. */
 export const MAX_ACCUSERS = 3;
 
 export const LIVENESSES = ["alive", "suspect", "dead"] as const;

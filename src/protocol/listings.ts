@@ -10,7 +10,7 @@ import { type Call, type Codec, packed } from "../transport/call.js";
 import type { ItemRequest } from "./items.js";
 import { COORDINATOR_TRIPS } from "./items.js";
 
-/** For the start, or the end, of [position, end), which lies within one range. */
+/** Asks for the first records of [position, end), or in reverse the last. The span lies within one range. */
 export interface PageRequest extends ItemRequest {
   readonly end: Position;
   readonly reverse: boolean;
@@ -21,7 +21,7 @@ export interface PageRequest extends ItemRequest {
 }
 
 export interface PageReply {
-  /** The part of the span of which the page is all. It is never empty, though the page may be. */
+  /** The part of the span that the page lists completely. It is never empty, so a listing always advances. */
   readonly covered: Span;
   /** The time by which expiry was judged. */
   readonly now: number;
@@ -52,7 +52,7 @@ const pageRequestCodec: Codec<PageRequest> = {
   read(reader) {
     const { start: position, end } = readSpan(reader);
     const [hops, quorum, mode, limit] = [reader.u8(), reader.u8() || undefined, reader.u8(), reader.u32() || 1];
-    // Stand-ins cannot know what else there is, so a listing is never sloppy.
+    // A stand-in holds only stray writes and would list too little, so a listing is never sloppy.
     return {
       position,
       end,

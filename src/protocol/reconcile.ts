@@ -132,5 +132,5 @@ export const fingerprintsCall: Call<v.InferOutput<typeof requestSchema>, v.Infer
   reply: packed(replySchema),
 };
 
-/** As `deliver`, when some replica is left out: the receiver then owes a round. */
+/** As `deliver`, when some replica does not get the items. The receiver then owes a round of anti-entropy. */
 export const deliverToSomeCall = { ...deliverCall, code: 64, name: "deliver-to-some" };

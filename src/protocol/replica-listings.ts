@@ -11,7 +11,7 @@ export interface Comparison extends Routed {
   readonly fingerprint: number;
 }
 
-/** What a replica holds, when that is not what the coordinator holds. */
+/** A replica's digests of a page, sent only if they differ from the coordinator's. */
 export interface Digests {
   readonly covered: Span;
   readonly digests: ReadonlyMap<Position, number>;

@@ -4,7 +4,7 @@ import type { Position } from "../ring/position.js";
 import type { Call, Codec } from "../transport/call.js";
 import { nothing } from "../transport/call.js";
 
-/** Every request to a replica names the generation that it was routed by. */
+/** A request names the generation that routed it, so that a replica can refuse one that counts an outdated quorum. */
 export interface Routed {
   readonly position: Position;
   readonly generation: number;

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { type Audience, type Call, packed } from "../transport/call.js";
 import { type Topology, topologyCodec } from "./topology.js";
 
-/** A call that may change the map. Its reply lets the caller use the change at once. It is for operators unless opened up. */
+/** A call that may change the map. It is answered with the new map, so that the caller can use the change at once. */
 export function changeCall<Request>(
   code: number,
   name: string,

@@ -1,4 +1,5 @@
-// Evening out load. Nothing moves while every holder is inside the band, which is what makes a plan come to rest.
+// Evens out how much of a table each peer holds. A peer is balanced anywhere in a band around its target, from FLOOR to
+// CEILING. An exact target could never be met with whole ranges, and data would move for ever.
 import { crowding, fullness, type Holder, type Layout, lowest, type Piece } from "./layout.js";
 
 const CEILING = 1.0195;
@@ -15,7 +16,7 @@ interface Hop {
  * Brings every holder into the band, halving a piece when none is small enough. A step may take a holder past its target
  * by the fraction `overshoot`, which is inside the band: so each step shrinks what lies outside, and the steps end.
  */
-export function levelBySplitting(layout: Layout, overshoot: number): void {
+export function balanceBySplitting(layout: Layout, overshoot: number): void {
   const stuck = new Set<Holder>();
   for (let progressed = false; ; ) {
     const worst = lowest(layout.holders, (holder) => (stuck.has(holder) ? Infinity : urgency(holder)));
@@ -23,13 +24,14 @@ export function levelBySplitting(layout: Layout, overshoot: number): void {
       if (!progressed || stuck.size === 0) return;
       stuck.clear();
       progressed = false;
-    } else if (relieve(layout, worst, overshoot, true) || relieve(layout, worst, overshoot, false)) progressed = true;
+    } else if (shiftWeight(layout, worst, overshoot, true) || shiftWeight(layout, worst, overshoot, false))
+      progressed = true;
     else stuck.add(worst);
   }
 }
 
 /** Moves whole pieces for as long as one lowers the sum of the squared errors. `slack` widens the band. */
-export function levelWhole(layout: Layout, slack = 0): void {
+export function balanceWhole(layout: Layout, slack = 0): void {
   while (moveOneWhole(layout, slack));
 }
 
@@ -60,7 +62,7 @@ function urgency(holder: Holder): number {
 }
 
 /** Passes one piece's weight along a path between this holder and one on the other side of its target. */
-function relieve(layout: Layout, holder: Holder, overshoot: number, freeOnly: boolean): boolean {
+function shiftWeight(layout: Layout, holder: Holder, overshoot: number, freeOnly: boolean): boolean {
   const path = findPath(layout, holder, freeOnly);
   const [source, sink] = [path[0]?.giver, path.at(-1)?.taker];
   if (!source || !sink) return false;
@@ -89,7 +91,7 @@ function takeAtMost(layout: Layout, pieces: Piece[], hop: Hop, limit: number): P
   return piece;
 }
 
-/** A holder in the middle of a path passes on just what it got. */
+/** A holder in the middle of a path must pass on just what it got, or the step would unbalance it. */
 function takeExactly(layout: Layout, pieces: Piece[], hop: Hop, amount: number): Piece | undefined {
   const piece = choose(pieces, hop, ({ weight }) => (weight >= amount ? weight : 2 - weight));
   if (piece && piece.weight > amount) layout.cut(piece, amount);

@@ -21,9 +21,9 @@ export interface Member {
   readonly state: MemberState;
 }
 
-/** The positions that one virtual token closes: `end` is the token. */
+/** The positions between two neighbouring tokens of a ring, and the peers that hold them. */
 export interface Range extends Span {
-  /** The epoch at which requests routed by an earlier entry stopped being valid. */
+  /** A fencing token: the epoch at which its bounds, lists, mark or purge level last changed. */
   readonly generation: number;
   /** The preference list. */
   readonly replicas: readonly PeerId[];
@@ -31,13 +31,13 @@ export interface Range extends Span {
   readonly next?: readonly PeerId[];
   /** Peers that may still hold a copy and have yet to drop it. */
   readonly former: readonly PeerId[];
-  /** A client's write whose stamp time is at or below this must be raised: tombstones that old may be purged. */
+  /** Tombstones up to this stamp time may be purged, so a write that old could revive a key. It needs a new stamp. */
   readonly mark: number;
   /** Absent until the range's first purge. */
   readonly purged?: PurgeLevel;
-  /** Its size when last recorded. Only in a table whose hashes do not tell how its data lies. */
+  /** Its size when last recorded. Only in a measured table, whose data is not spread evenly over the hashes. */
   readonly bytes?: number;
-  /** It was placed for its requests, so it neither merges nor moves to even out data. */
+  /** Load balancing placed it. Merging it, or moving it to even out data, would undo that, so neither happens. */
   readonly hot?: true;
 }
 

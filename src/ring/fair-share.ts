@@ -1,5 +1,5 @@
-// What each peer should hold of a table, in copies of the whole: the targets sum to the length of a list.
-
+// What each peer should hold of a table, by weighted max-min fairness. The unit is one copy of the whole table, so the
+// shares sum to the number of replicas.
 import { type CopyLimits, type Domains, groupedBy } from "./failure-domains.js";
 
 interface Claim extends Domains {
@@ -8,39 +8,39 @@ interface Claim extends Domains {
   readonly pinned?: number;
 }
 
-interface Vessel {
+interface Share {
   readonly weight: number;
   most: number;
-  level: number;
+  amount: number;
 }
 
 /** Shares by weight, as far as a peer can hold only one copy, and a host and a zone only their limits. */
 export function fairShares(claims: readonly Claim[], length: number, limits: CopyLimits): number[] {
-  const vessels = claims.map((claim) => ({ ...claim, most: 1, level: claim.pinned ?? 0 }));
-  const fill = (group: typeof vessels, total: number): Vessel[] => {
+  const shares = claims.map((claim) => ({ ...claim, most: 1, amount: claim.pinned ?? 0 }));
+  const fill = (group: typeof shares, total: number): Share[] => {
     const open = group.filter(({ pinned }) => pinned === undefined);
-    pour(
+    divide(
       open,
       group.reduce((left, { pinned = 0 }) => left - pinned, total),
     );
     return open;
   };
   for (const domain of ["host", "zone"] as const) {
-    for (const group of groupedBy(domain, vessels)) {
-      if (group.length > limits[domain]) for (const vessel of fill(group, limits[domain])) vessel.most = vessel.level;
+    for (const group of groupedBy(domain, shares)) {
+      if (group.length > limits[domain]) for (const share of fill(group, limits[domain])) share.most = share.amount;
     }
   }
-  fill(vessels, length);
-  return vessels.map(({ level }) => level);
+  fill(shares, length);
+  return shares.map(({ amount }) => amount);
 }
 
-/** Divides by weight. Those that brim first go first, so that what they cannot take passes to the rest. */
-function pour(vessels: readonly Vessel[], total: number): void {
+/** Divides by weight. Those that fill soonest go first, so that what they cannot take passes to the rest. */
+function divide(shares: readonly Share[], total: number): void {
   let left = Math.max(0, total);
-  let weight = vessels.reduce((sum, vessel) => sum + vessel.weight, 0);
-  for (const vessel of vessels.toSorted((a, b) => a.most / a.weight - b.most / b.weight)) {
-    vessel.level = Math.min(vessel.most, (left * vessel.weight) / weight);
-    left -= vessel.level;
-    weight -= vessel.weight;
+  let weight = shares.reduce((sum, share) => sum + share.weight, 0);
+  for (const share of shares.toSorted((a, b) => a.most / a.weight - b.most / b.weight)) {
+    share.amount = Math.min(share.most, (left * share.weight) / weight);
+    left -= share.amount;
+    weight -= share.weight;
   }
 }

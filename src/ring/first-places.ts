@@ -6,20 +6,20 @@ export interface Ranking {
   list: readonly PeerId[];
 }
 
-/** A new order costs a generation, so first places change hands only across a gap this wide, in fair shares. */
+/** Reordering a list makes requests under way retry, so it is done only for a gap of this fraction of a fair share. */
 const TOLERATED_GAP = 0.05;
 
-/** Reorders lists so that each holder is first in its share of them. No data moves. */
+/** A range's first replica does the most work, so this reorders lists until each peer is first in its share of them. */
 export function spreadFirstPlaces(layout: Layout, rankings: readonly Ranking[]): void {
-  const tallies = new Map(layout.holders.map(({ id, target }) => [id, { due: target / layout.length, held: 0 }]));
+  const firsts = new Map(layout.holders.map(({ id, target }) => [id, { due: target / layout.length, held: 0 }]));
   const count = ({ list, weight }: Ranking, sign: number): void => {
-    const tally = tallies.get(list[0] as PeerId);
-    if (tally) tally.held += sign * weight;
+    const first = firsts.get(list[0] as PeerId);
+    if (first) first.held += sign * weight;
   };
   /** The holder's fullness, halfway through gaining this weight. */
   const fullnessWith = (id: PeerId, weight: number): number => {
-    const tally = tallies.get(id);
-    return tally ? (tally.held + weight / 2) / tally.due : Infinity;
+    const first = firsts.get(id);
+    return first ? (first.held + weight / 2) / first.due : Infinity;
   };
   for (const ranking of rankings) count(ranking, 1);
   // Each swap lowers the sum of the squared errors, so the passes end.

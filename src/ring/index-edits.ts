@@ -12,7 +12,7 @@ export interface IndexRequest {
   readonly global?: Index["global"];
 }
 
-/** Every write to the table works out the entries of each. */
+/** Every write to a table works out its entries in each index, so their number is bounded. */
 const MAX_INDEXES = 32;
 
 export const indexRequestSchema = v.strictObject(

@@ -10,7 +10,7 @@ export interface Holder extends Domains {
   readonly id: PeerId;
   readonly index: number;
   readonly weight: number;
-  /** It is left out for now: it keeps what it has and gets nothing. */
+  /** It cannot copy for now, as when it is down, so it keeps what it has and gets nothing. */
   readonly pinned: boolean;
   readonly pieces: Set<Piece>;
   /** By index, the weight that it holds together with each other holder. */

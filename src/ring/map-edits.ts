@@ -20,7 +20,7 @@ import { alteredOptions, checkTableName, optionsFor, type TableRequest, unmetOpt
 
 export type Applicant = Omit<Member, "state" | "host">;
 
-/** Further apart, the lightest peer's share would need ever finer ranges. */
+/** Weights are bounded, since the lighter a peer is, the more ranges it takes to cut out its share. */
 const MIN_WEIGHT = 0.01;
 const MAX_WEIGHT = 1000;
 

@@ -40,7 +40,7 @@ export function leaveMember(map: ClusterMap, id: PeerId): ClusterMap | undefined
   if (map.removed.includes(id)) return undefined;
   const { state } = memberOf(map, id);
   if (state === "leaving") return undefined;
-  // It is no range's replica yet, and as a leaver it would gain a vote.
+  // A joiner has no vote, and as a leaver it would gain one. It is no range's replica yet, so it can go at once.
   if (state === "joining") return nextMap(map, without(map, [id]));
   const others = map.members.filter((member) => member.id !== id && isStaying(member));
   if (!others.some((member) => member.state === "active")) {
@@ -91,7 +91,10 @@ export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applic
   return nextMap(map, { ...draft, tables: withMoves(draft, draft.tables, moves) });
 }
 
-/** Judged by majorities whatever the table's `w`: with `w` at 1, no peer could ever be removed. */
+/**
+ * Refuses if an acknowledged write may be on removed peers alone. With `w` at 1 that holds of every peer, and none
+ * could ever be removed, so writes are taken to have reached a majority.
+ */
 function checkRemovable(map: ClusterMap, id: PeerId): void {
   memberOf(map, id);
   for (const { name, ring } of map.tables) {

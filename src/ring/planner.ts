@@ -30,7 +30,7 @@ export interface Plan {
   readonly admitted: readonly PeerId[];
   /** Whether a join, a leave, a removal or a replica count calls for it. If not, it merely evens things out. */
   readonly needed: boolean;
-  /** In a plan that relieves busy peers: the starts of the ranges that are to stay where it leaves them. */
+  /** In a plan of load balancing: the starts of the ranges to mark as hot, so that this planner leaves them alone. */
   readonly hot?: readonly Position[];
 }
 
@@ -142,7 +142,7 @@ function placementsOf(layout: Layout, options: TableOptions, leavers: ReadonlySe
       const old = listOf(piece.range);
       // A leaver keeps a copy that nobody can take over, or its leaving would cost the range a replica.
       const peers = [...piece.holders.map(({ id }) => id), ...old.filter((id) => leavers.has(id))];
-      // Weightless, a hot range keeps the first place that its requests called for.
+      // Load balancing chose a hot range's first replica. With no weight, `spreadFirstPlaces` does not undo that.
       const weight = piece.range.hot ? 0 : piece.weight;
       return { piece, weight, list: inOrderOf(old, peers.slice(0, options.replicas)) };
     });

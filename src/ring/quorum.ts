@@ -9,7 +9,7 @@ export function quorumSize(list: readonly PeerId[], asked: number | undefined): 
   return asked === undefined ? majority(list.length) : Math.min(asked, list.length);
 }
 
-/** On how few of the range's replicas an acknowledged write may be. */
+/** The fewest of the range's replicas that are sure to hold an acknowledged write. */
 export function fewestCopies(range: Range, w: number | undefined): number {
   return isPooling(range) ? 1 : quorumSize(range.replicas, w);
 }

@@ -12,7 +12,7 @@ import {
 import { editRanges, editRings, sameItems, withTables } from "./next-map.js";
 import type { Position, Span } from "./position.js";
 
-/** A range as it was when evidence about it was gathered. A `Range` is one. */
+/** Names a range at one generation, so that a report about it cannot be applied to a later state. */
 export interface RangeVersion extends Span {
   readonly generation: number;
 }
@@ -27,7 +27,10 @@ export interface Move extends Span {
   readonly to: readonly PeerId[];
 }
 
-/** Hands these ranges to their next lists. Evidence from another generation may predate a cancel, so it is void. */
+/**
+ * Hands these ranges to their next lists. A move may have been cancelled and begun again since a newcomer reported
+ * catching up, and the newcomer would lack the writes in between. So a report from another generation is ignored.
+ */
 export function cutOver(map: ClusterMap, caughtUp: readonly RangeVersion[]): ClusterMap | undefined {
   const isCaughtUp = matcher(caughtUp);
   const edit = (range: Range): Range => (range.next && isCaughtUp(range) ? ended(map, range, range.next) : range);
@@ -41,7 +44,10 @@ export function cancelMoves(map: ClusterMap, ranges?: readonly RangeVersion[]): 
   return withTables(map, editRanges(map.tables, edit));
 }
 
-/** Keeps the generation, as routing is unchanged. A peer that regained the range since did so under a later one. */
+/**
+ * Stops listing former replicas that have dropped their copies. Routing is unchanged, so the generation stays. A peer
+ * that has held the range again did so under a later generation, so its old report does not hide its new copy.
+ */
 export function forgetFormer(map: ClusterMap, dropped: readonly Dropped[]): ClusterMap | undefined {
   const evidence = new Set(dropped.map((drop) => `${drop.peer} ${versionKey(drop)}`));
   const edit = (range: Range): Range => {
@@ -60,7 +66,7 @@ export function canMerge(left: Range, right: Range): boolean {
   return !left.next && !right.next && samePeers(left.replicas, right.replicas);
 }
 
-/** Pooling is never called off, as a majority of its list could then miss a write. */
+/** While a range is pooling, one replica may alone have a write. A majority could miss it, so that move is kept. */
 export function cancelled(map: ClusterMap, range: Range): Range {
   return range.next && !isPooling(range) ? ended(map, range, range.replicas) : range;
 }
@@ -75,7 +81,7 @@ export function withSplits(tables: readonly Table[], at: readonly Position[], ge
         if (cut > range.start) starts.push(cut);
       }
       if (starts.length === 1) return range;
-      // A guess, until the parts are measured.
+      // Only replicas know how the bytes divide, so the parts count as equal until they are measured.
       const part = range.bytes === undefined ? range : { ...range, bytes: Math.round(range.bytes / starts.length) };
       return starts.map((start, index) => ({ ...part, start, end: starts[index + 1] ?? range.end, generation }));
     });
@@ -89,7 +95,8 @@ export function withMerges(tables: readonly Table[], at: readonly Position[], ge
     for (const right of ring) {
       const left = merged.at(-1);
       if (left && boundaries.has(right.start) && canMerge(left, right)) {
-        // The lower mark would let in a write that a purge then erases, and a forgotten former copy could revive a key.
+        // Either half may have purged tombstones up to its mark, so only the higher mark is safe for both. A former
+        // replica of either half still has a copy, which could revive a deleted key if it were forgotten.
         const mark = Math.max(left.mark, right.mark);
         const former = [...new Set([...left.former, ...right.former])];
         const size = left.bytes === undefined ? {} : { bytes: left.bytes + (right.bytes ?? 0) };
@@ -136,7 +143,7 @@ export function ended(map: ClusterMap, range: Range, replicas: readonly PeerId[]
   return { ...rest, generation: map.epoch + 1, replicas, former };
 }
 
-/** The higher level would erase tombstones that some replica of the other half has never had. */
+/** A purge level is proven only for its own half. The higher could erase a tombstone that is still needed. */
 function bothPurged({ purged: a }: Range, { purged: b }: Range): Pick<Range, "purged"> {
   if (!a) return {};
   return { purged: { time: Math.min(a.time, b?.time ?? 0), expiredBy: Math.min(a.expiredBy, b?.expiredBy ?? 0) } };
@@ -147,7 +154,7 @@ function matcher(versions: readonly RangeVersion[]): (range: Range) => boolean {
   return (range) => keys.has(versionKey(range));
 }
 
-/** The end is not needed: a range whose end changes gets a new generation. */
+/** A range whose end changes gets a new generation, so the start and the generation identify it. */
 export function versionKey({ start, generation }: Pick<RangeVersion, "start" | "generation">): string {
   return `${generation} ${start}`;
 }

@@ -28,9 +28,11 @@ export function anchorsOf({ ring, options }: Ring): Set<Position> {
 export function scaleOf(table: Ring): (range: Range) => number {
   if (!isMeasured(table)) return weigh;
   const anchors = anchorsOf(table);
-  const crumb = grainOf(table) / 4;
-  // Ranges that were asked for spread out while still empty. Other crumbs weigh nothing, and are gathered up.
-  const sizeOf = ({ start, bytes = 0 }: Range): number => (bytes > crumb ? bytes : anchors.has(start) ? crumb : 0);
+  const negligible = grainOf(table) / 4;
+  // Data is expected in `splitAt` ranges, so they get a small weight and spread out while still empty. Any other nearly
+  // empty range weighs nothing, and is merged away.
+  const sizeOf = ({ start, bytes = 0 }: Range): number =>
+    bytes > negligible ? bytes : anchors.has(start) ? negligible : 0;
   const total = table.ring.reduce((sum, range) => sum + sizeOf(range), 0);
   return (range) => sizeOf(range) / total;
 }

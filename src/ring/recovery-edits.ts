@@ -32,14 +32,15 @@ export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): Clust
   const tables = editRanges(draft.tables, (range) => {
     const { replicas } = range;
     const needed = isPooling(range) ? replicas.length : majority(replicas.length);
-    // The quorums of a shorter list could miss the one survivor that has a write, so this takes a move.
+    // A range that keeps its quorum is mended by a move. Just shortening its list would make smaller quorums, which
+    // could miss the one survivor that has a write.
     if (replicas.filter(isAlive).length >= needed) return range;
     // A write that every surviving replica missed may be on a newcomer, or on a peer that has yet to drop the range.
     const heirs = keepersOf(range).filter(isAlive);
     if (heirs.length > 1) return { ...ended(draft, range, heirs), next: heirs };
     return ended(draft, range, [heirs[0] ?? defined(alive[turn++ % alive.length], "a survivor").id]);
   });
-  // Someone must stay and vote.
+  // With no active member nobody would stay to hold ranges and vote, so the survivors then all become active.
   const hasVoter = alive.some(({ state }) => state === "active");
   const members = draft.members.map((member) => (hasVoter || !isAlive(member.id) ? member : activated(member)));
   return nextMap(map, { ...draft, members, tables });

@@ -1,7 +1,8 @@
 // A partitioning strategy is a policy for when to split. All three share the lists' rules and the moves.
+
+import { balanceBySplitting, balanceWhole, FLOOR } from "./balancing.js";
 import type { Member, PeerId, TableOptions } from "./cluster-map.js";
 import { fullness, Layout, lowest } from "./layout.js";
-import { FLOOR, levelBySplitting, levelWhole } from "./levelling.js";
 import { anchorsOf, isMeasured, type Ring } from "./range-weight.js";
 import { mendLists } from "./vacancies.js";
 
@@ -26,7 +27,7 @@ export function heaviestRange({ ranges }: TableOptions, peers: number): number {
 /** The balanced layout nearest to this ring. */
 export function arrange(table: Ring, members: readonly Member[], leftOut: ReadonlySet<PeerId>): Layout {
   const layout = balance(table, () => new Layout(table, members, leftOut));
-  gatherCrumbs(layout, table);
+  gatherWeightless(layout, table);
   return layout;
 }
 
@@ -38,12 +39,15 @@ function balance(table: Ring, draft: () => Layout): Layout {
   const layout = draft();
   if (options.partitioning === "per-peer") splitHeaviest(layout, options.ranges * layout.holders.length);
   mendLists(layout);
-  levelWhole(layout, measured ? MEASURED_SLACK : 0);
+  balanceWhole(layout, measured ? MEASURED_SLACK : 0);
   return layout;
 }
 
-/** A weightless range follows the one before it. They can then merge, or every past hot spot would leave tokens. */
-function gatherCrumbs(layout: Layout, table: Ring): void {
+/**
+ * Only neighbours with the same replicas can merge, so a weightless range moves to those of the range before it.
+ * Otherwise every past hot spot would leave its tokens in the ring for good.
+ */
+function gatherWeightless(layout: Layout, table: Ring): void {
   if (layout.pieces.every(({ weight }) => weight > 0)) return;
   const anchors = anchorsOf(table);
   const pieces = layout.pieces.toSorted((a, b) => (a.start < b.start ? -1 : 1));
@@ -68,7 +72,7 @@ function arrangeDynamic(draft: () => Layout, options: TableOptions): Layout {
     );
     mendLists(layout);
     const unavoidable = layout.copied || wanted;
-    levelBySplitting(layout, overshoot);
+    balanceBySplitting(layout, overshoot);
     if (layout.copied <= unavoidable * TOLERATED_COPYING) return layout;
     tried.push(layout);
   }

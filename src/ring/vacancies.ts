@@ -21,11 +21,11 @@ function trim(layout: Layout, piece: Piece): void {
     const { holders } = piece;
     const crowdedIn = (domain: keyof Domains): Holder[] =>
       holders.filter((holder) => countIn(domain, holders, holder) > layout.limits[domain]);
-    // A copy that leaves a crowded host relieves its zone too.
+    // A host lies within one zone, so dropping a copy from a crowded host may mend its zone too.
     const onCrowdedHosts = crowdedIn("host");
     const crowded = onCrowdedHosts.length > 0 ? onCrowdedHosts : crowdedIn("zone");
     if (crowded.length === 0 && holders.length <= layout.length) return;
-    // A pinned holder goes before a live one: the list that remains must be able to make a quorum.
+    // A pinned holder may be down. It goes before a live one, so that the list that remains can make a quorum.
     const surplus = lowest(crowded.length > 0 ? crowded : holders, (holder) =>
       holder.pinned ? -Infinity : -fullness(holder),
     );
