@@ -5,7 +5,7 @@ import type { Key } from "../ring/keys.js";
 import { type Item, itemOf } from "./items.js";
 import { aboutKey, copyKey, nameOf } from "./keys.js";
 import { GET_OPTIONS, type GetOptions, type PutOptions, takeOptions, ttlMsOf } from "./options.js";
-import { readItem, writeItem } from "./requests.js";
+import { readItem, writeItem } from "./session/dispatch.js";
 import type { WriteResult } from "./session/quorum-operations.js";
 import type { Session } from "./session/session.js";
 import { decodeValue, encodeValue } from "./values.js";

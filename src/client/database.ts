@@ -13,7 +13,7 @@ import { describeRing, describeTable, type Location, locate, type RangeInfo, typ
 import { copyKey } from "./keys.js";
 import { Operator } from "./operator.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
-import { fetchTable } from "./session/dispatch.js";
+import { fetchTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
 

@@ -6,7 +6,7 @@ import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
 import { tableNamed } from "../ring/cluster-map.js";
 import { type IndexRequest, indexOn, parseIndexRequest } from "../ring/index-edits.js";
 import { checkOptions } from "./options.js";
-import { fetchTable, findTable } from "./session/dispatch.js";
+import { fetchTable, findTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 
 export interface IndexOptions extends IndexRequest {

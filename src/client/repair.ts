@@ -1,7 +1,7 @@
 import { sleep } from "../base/clock.js";
 import { randomId } from "../base/random.js";
 import { type PeerRepair, repairCall } from "../protocol/repair.js";
-import { findTable } from "./session/dispatch.js";
+import { findTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 
 export interface RepairProgress {

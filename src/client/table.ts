@@ -36,8 +36,8 @@ import {
   UPDATE_OPTIONS,
   type UpdateOptions,
 } from "./options.js";
-import { readItem, writeItem } from "./requests.js";
-import { dispatch, findTable } from "./session/dispatch.js";
+import { dispatch, readItem, writeItem } from "./session/dispatch.js";
+import { findTable } from "./session/find-table.js";
 import type { Reading, WriteResult } from "./session/quorum-operations.js";
 import type { Session } from "./session/session.js";
 import { StrongChange } from "./session/strong-operations.js";

@@ -28,7 +28,8 @@ export function onItem<Request extends Addressed, Reply>(
     }
     const { copiedBytes } = store;
     serve(table, rangeAt(table, request.position), request, caller);
-    // A request of a few bytes may have taken a megabyte from the store, and thousands may follow it in one frame.
+    // A request of a few bytes may read a megabyte, and one frame may hold thousands. Admission control must count those
+    // bytes, or the replies could exhaust memory.
     caller.holds?.(store.copiedBytes - copiedBytes);
   };
   handlers.on(call, (request, caller, link) => {
@@ -39,7 +40,7 @@ export function onItem<Request extends Addressed, Reply>(
         .then(
           () => route(request, caller),
           (error: unknown) => {
-            // A peer that forwarded the request has other replicas to try.
+            // This peer could not store the sender's map. A forwarding peer has other replicas to try, but a client may not.
             if (request.hops > 0 || maps.latest.epoch < link.remoteEpoch) throw error;
             return forwardByLatest(parts, call, request, caller);
           },

@@ -1,6 +1,6 @@
 import { RingletError } from "../base/errors.js";
+import { readOperation } from "../client/session/dispatch.js";
 import { Read, type Reading, Write } from "../client/session/quorum-operations.js";
-import { readOperation } from "../client/session/reads.js";
 import type { Session } from "../client/session/session.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type Content, TOMBSTONE } from "../model/content.js";

@@ -2,8 +2,8 @@
 
 import { type Condition, documentOf, lowestMatch, termAtStartOf } from "../../model/indexed-values.js";
 import { contains, type Position, TABLE_ID_BYTES, tablePrefix } from "../../ring/position.js";
+import { readOperation } from "../session/dispatch.js";
 import type { Reading } from "../session/quorum-operations.js";
-import { readOperation } from "../session/reads.js";
 import type { Found, Query } from "./candidates.js";
 import { bytesOf, MAX_PAGE_BYTES, type Row } from "./listing.js";
 import { dropped } from "./pages.js";

@@ -78,7 +78,8 @@ export class DirectReads {
 
   private nextOf(list: readonly PeerId[], chosen: readonly PeerId[], rotates: boolean): PeerId | undefined {
     for (const peer of list) if (!chosen.includes(peer) && this.batches.has(peer)) return peer;
-    // In the list's order, a hot item's last replica would be idle. But a lone replica had best be the one that writes go to.
+    // Always starting at the first replica would leave a hot item's last one idle, so the start is random. But a read of one
+    // replica starts at the first, which writes go to, and so is the likeliest to be up to date.
     const first = rotates ? randomBelow(this.random, list.length) : 0;
     const peer = readiest([...list.slice(first), ...list.slice(0, first)], chosen, this.links);
     return peer !== undefined && this.links.linkTo(peer)?.stalled === false ? peer : undefined;
@@ -140,7 +141,7 @@ class Batch implements CopiesRequest, Waiter<Buffer> {
 
   fail(error: RingletError, from: PeerId): void {
     for (const comparison of [...this.wanting, ...this.checking]) {
-      // Only a coordinator's refusal is final. This one may be about another key, or from a release that lacks the call.
+      // A batch may be refused over another key, or by a release that lacks the call. So a coordinator decides each read.
       if (isTransient(error)) comparison.fail(error, from);
       else comparison.take(DECLINED, from);
     }

@@ -1,8 +1,14 @@
-import { isTransient, RingletError, toRingletError } from "../../base/errors.js";
-import { latestEpochCall } from "../../protocol/topology.js";
-import { type Table, tableNamed } from "../../ring/cluster-map.js";
-import { isUnknownCall } from "../../transport/handlers.js";
+// Turns a request for one item into the operation that suits its table. Its arguments have been checked and copied.
+
+import type { Content } from "../../model/content.js";
+import type { Table } from "../../ring/cluster-map.js";
+import { type Key, positionIn } from "../../ring/keys.js";
+import type { Position } from "../../ring/position.js";
+import { checkSuits, type PutOptions, type ReadOptions, ttlMsOf } from "../options.js";
+import { findTable, isDropped } from "./find-table.js";
+import { type Consistency, Read, type Reading, Write, type WriteResult } from "./quorum-operations.js";
 import type { Session } from "./session.js";
+import { StrongChange, StrongRead } from "./strong-operations.js";
 
 export interface Runnable<Result> {
   /** `restart` gives the result in its place if the table turns out to have been dropped. */
@@ -27,39 +33,46 @@ export function dispatch<Result>(session: Session, name: string, plan: Plan<Resu
   return session.track(() => findTable(session, name).then(again));
 }
 
-/** A request that is refused here reaches no peer, so nothing else would show that its table was remade to suit it. */
-export async function isDropped(session: Session, { id }: Table): Promise<boolean> {
-  await session.track(() => session.refreshAnew()).catch(() => {});
-  return !session.map.tables.some((table) => table.id === id);
-}
-
-export async function findTable(session: Session, name: string): Promise<Table> {
-  return knows(session, name) ? tableNamed(session.map, name) : fetchTable(session, name);
-}
-
-/** The table as a map fetched just now has it. */
-export function fetchTable(session: Session, name: string): Promise<Table> {
-  return session.track(async () => {
-    await session.refreshAnew();
-    // One peer's map may be out of date, so only a majority can say that a table does not exist.
-    if (!knows(session, name)) await reachLatestMap(session, name);
-    return tableNamed(session.map, name);
+export function readItem<Result>(
+  session: Session,
+  name: string,
+  key: Key,
+  options: ReadOptions,
+  present: (reading: Reading) => Result,
+): Promise<Result> {
+  return dispatch(session, name, (table) => {
+    checkSuits(table, options);
+    const consistency = { quorum: options.r, sloppy: options.sloppy };
+    return readOperation(session, table, positionIn(table, key), consistency, present);
   });
 }
 
-function knows({ map }: Session, name: string): boolean {
-  return map.tables.some((table) => table.name === name && table.indexOf === undefined);
+export function writeItem(
+  session: Session,
+  name: string,
+  key: Key,
+  content: Content,
+  options: PutOptions,
+): Promise<WriteResult> {
+  const { w: quorum, sloppy, after, ifVersion, ifAbsent, idempotencyKey } = options;
+  const ttlMs = ttlMsOf(options.ttl);
+  return dispatch(session, name, (table) => {
+    checkSuits(table, options);
+    const position = positionIn(table, key);
+    if (!table.options.strong) return new Write(session, position, { content, quorum, sloppy, after, ttlMs });
+    const intent = { effect: content, ttlMs, ifVersion, ifAbsent, idempotencyKey };
+    return new StrongChange(session, position, intent, (_, version) => ({ version }));
+  });
 }
 
-async function reachLatestMap(session: Session, name: string): Promise<void> {
-  const cannotTell = (cause: string): RingletError =>
-    new RingletError("unavailable", `Cannot tell whether there is a table ${JSON.stringify(name)}. ${cause}`);
-  const epoch = await session.view(latestEpochCall).catch((thrown: unknown) => {
-    // During a rolling upgrade, a peer of release 0.1.0 can offer only its own map.
-    if (isUnknownCall(thrown)) return 0;
-    const error = toRingletError(thrown);
-    throw isTransient(error) ? cannotTell(error.message) : error;
-  });
-  if (session.map.epoch < epoch) await session.refreshAnew();
-  if (session.map.epoch < epoch && !knows(session, name)) throw cannotTell("The peer's map is out of date: try again");
+export function readOperation<Result>(
+  session: Session,
+  { options }: Table,
+  position: Position,
+  consistency: Consistency,
+  present: (reading: Reading) => Result,
+): Runnable<Result> {
+  return options.strong
+    ? new StrongRead(session, position, present)
+    : new Read(session, position, consistency, present);
 }

@@ -154,7 +154,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     const { session, trouble } = this;
     trouble?.deadline.cancel();
     trouble?.backoff?.cancel();
-    if (trouble?.backoff) session.pacer.rest(-1);
+    if (trouble?.backoff) session.pacer.countBackoff(-1);
     this.onEnd();
     session.pacer.leave(this, !(failure instanceof RingletError && isTransient(failure)));
     session.end();
@@ -186,13 +186,13 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     if (trouble.backoff) return;
     trouble.backoff = clock.after(trouble.backoffMs * (0.5 + options.random()), () => {
       trouble.backoff = undefined;
-      pacer.rest(-1);
+      pacer.countBackoff(-1);
       const limitMs = trouble.lastError?.code === "overloaded" ? MAX_BUSY_BACKOFF_MS : MAX_BACKOFF_MS;
       trouble.backoffMs = Math.min(trouble.backoffMs * 2, limitMs);
       if (then === "afresh") this.again();
       else this.attempt();
     });
-    pacer.rest(1);
+    pacer.countBackoff(1);
   }
 
   private troubled(): Trouble {

@@ -7,18 +7,19 @@ const MIB = 1024 * 1024;
 const MAX_WINDOW = 2048;
 const MIN_WINDOW = 32;
 const SUCCESSES_PER_PLACE = 32;
-/** The refusals of one window arrive together, and count once. */
+/** One overload refuses many requests at once. Halving for each would collapse the window, so it halves at most this often. */
 const SHRINK_EVERY_MS = 100;
 const MAX_RUNNING_BYTES = 8 * MIB;
-/** Requests that rest between attempts give up their places, so that one range's outage blocks no other. */
-const MAX_RESTING = 8192;
-const MAX_RESTING_WHEN_SLOWED = 128;
+/** Requests in backoff give up their places, so that one range's outage blocks no other. */
+const MAX_IN_BACKOFF = 8192;
+const MAX_IN_BACKOFF_WHEN_SLOWED = 128;
 /** Past either of these, a new request is refused. */
 const MAX_WAITING = 100_000;
 const MAX_WAITING_BYTES = 512 * MIB;
 /**
- * A slow request is also tried elsewhere. With more than this many under way at a peer that still answers, they may be
- * their own cause, so then only this many are, and one more for every ten that are served.
+ * A slow request is hedged: also sent to another peer. With more than this many requests under way, the client's own
+ * load may be why they are slow, and hedges would add to it. So then hedges come from a budget of this size, which
+ * regains one for every ten requests served.
  */
 const FREE_HEDGES = 64;
 const HEDGES_PER_SUCCESS = 0.1;
@@ -47,7 +48,7 @@ export class Pacer {
   private running = 0;
   private runningWrites = 0;
   private runningBytes = 0;
-  private resting = 0;
+  private inBackoff = 0;
   private readonly queue = new Queue<Paced>();
   private waitingBytes = 0;
   private isStarting = false;
@@ -69,7 +70,7 @@ export class Pacer {
     return this.runningWrites / this.running;
   }
 
-  /** It rejects a moment later, once its caller is listening. Node's tracking of one that is born rejected is costly. */
+  /** Node tracks a promise that is rejected before it has a handler, which is costly. So this one rejects a tick later. */
   refusal(): Promise<never> {
     return new Promise((_, reject) => void Promise.resolve(FULL).then(reject));
   }
@@ -106,12 +107,12 @@ export class Pacer {
     this.window = Math.max(this.window / 2, MIN_WINDOW);
   }
 
-  rest(change: 1 | -1): void {
-    this.resting += change;
+  countBackoff(change: 1 | -1): void {
+    this.inBackoff += change;
     if (change > 0) this.startWaiting();
   }
 
-  /** If not, it calls `askAgain` shortly. */
+  /** Whether the budget allows a hedge now. If not, it calls `askAgain` shortly. */
   mayHedge(askAgain: () => void): boolean {
     if (this.running <= FREE_HEDGES) return true;
     if (this.hedges >= 1) {
@@ -128,7 +129,7 @@ export class Pacer {
 
   private hasRoom(): boolean {
     const places =
-      this.window + Math.min(this.resting, this.window < MAX_WINDOW ? MAX_RESTING_WHEN_SLOWED : MAX_RESTING);
+      this.window + Math.min(this.inBackoff, this.window < MAX_WINDOW ? MAX_IN_BACKOFF_WHEN_SLOWED : MAX_IN_BACKOFF);
     return this.running < places && this.runningBytes < MAX_RUNNING_BYTES;
   }
 

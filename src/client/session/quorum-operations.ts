@@ -25,7 +25,10 @@ export interface Reading {
   readonly basis: GetReply["basis"];
 }
 
-/** With more, coordinators are faster: reads then share the frames that writes need anyway, and replicas often differ. */
+/**
+ * The share of writes below which reads go straight to the replicas. Above it a coordinator is faster, since reads then
+ * share frames with writes, and since replicas often differ, which makes a direct read start again.
+ */
 const FEW_WRITES = 1 / 32;
 
 /** Its first attempt may ask the replicas themselves. Any other goes to a coordinator. */
@@ -100,10 +103,11 @@ export interface WriteResult {
   readonly sloppy?: true;
 }
 
+/** A quorum put or delete. Every attempt carries the same stamp, so a retry that is stored twice is still one write. */
 export class Write extends Operation<PutReply, WriteResult> {
   private stamp: Stamp | undefined;
   private after: Context | undefined;
-  /** Who had reported when the stamp was last raised. */
+  /** Whether a quorum or only a sloppy set of peers had answered, when the stamp was last raised. */
   private raisedOn: PutReply["basis"] | undefined;
 
   constructor(
@@ -127,15 +131,16 @@ export class Write extends Operation<PutReply, WriteResult> {
     this.stamp ??= this.session.stamper.next(Math.max(range.mark, after ? highestTimeIn(after) : 0));
     const { stamp } = this;
     const { quorum, sloppy, ttlMs, content } = intent;
-    // "Stored" about an earlier stamp says nothing of this one.
+    // The stamp may be raised while this attempt is in flight, and its reply must not then acknowledge the new one.
     const waiter = this.waiterWhile(() => this.stamp === stamp);
     this.session.links.call(peer, putCall, { position, hops: 0, quorum, sloppy, stamp, after, ttlMs, content }, waiter);
   }
 
   protected handle({ outcome, basis, raiseAbove, version }: PutReply): void {
-    // Once a whole quorum has reported, whatever overtakes the raised stamp began before this write ended.
-    // Raising again would let writers chase each other for ever. A sloppy report may have missed an earlier write,
-    // so a raise on that does not use up the one that a quorum asks for.
+    // "Overtaken" means that a replica holds a higher stamp, which would hide this write, so the stamp is raised above it.
+    // A quorum has seen every write that ended before this one began. So after one raise on a quorum's answer, any higher
+    // stamp is of a concurrent write, which may win: raising again would let writers chase each other for ever.
+    // A sloppy answer may have missed an earlier write, so after a raise on that, a quorum may still ask for one.
     const mayRaise = this.raisedOn === undefined || (this.raisedOn !== "quorum" && basis === "quorum");
     if (outcome === "stored" || (outcome === "overtaken" && !mayRaise)) {
       const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
@@ -146,7 +151,7 @@ export class Write extends Operation<PutReply, WriteResult> {
     if (outcome === "overtaken") {
       this.raisedOn = basis;
       this.inDoubt = true;
-      // The first attempt may live on where the floor has not reached. The second must replace it, not join it.
+      // Some replica may keep the first attempt. The second comes after it, or the two would show as a conflict.
       this.after = version;
     }
     this.stamp = this.session.stamper.next(raiseAbove);

@@ -21,13 +21,13 @@ export interface SessionOptions {
   readonly seeds: readonly string[];
   /** Whether to dial peers other than the seeds. */
   readonly direct: boolean;
-  /** It may make only one request, which costs less than a spare connection. */
+  /** The client may make just one request, so it dials no spare connections until its second. */
   readonly mayBeBrief?: boolean;
   readonly timeoutMs: number;
   readonly retryMs: number;
 }
 
-/** A peer that hangs up or cannot be dialled may have moved or left. Asking more often than this would add nothing. */
+/** A peer that hangs up or cannot be dialled may have moved or left, so the map is fetched, but at most this often. */
 const MIN_RELOCATE_MS = 500;
 
 /** A client's knowledge of one cluster, and its links to the peers. */
@@ -98,7 +98,7 @@ export class Session {
     return this.topology.map;
   }
 
-  /** The time through which owners may forget this client's changes. */
+  /** An owner remembers each change to spot its retries. None stamped up to this time is awaited, so it may forget those. */
   settledThrough(): number {
     return (this.unsettled.values().next().value ?? 1) - 1;
   }

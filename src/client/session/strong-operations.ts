@@ -120,7 +120,7 @@ function versionToken({ map }: Session, time: number, position: Position): strin
   return encodeVersion({ floor: { time, origin: 0 }, vector: NO_ENTRIES, dots: NO_ENTRIES }, position, map.cluster);
 }
 
-/** From 2^52 up, clear of origins' ids. */
+/** Origins' ids are below 2^52, so a hash from there up cannot be taken for one. */
 function hashOfKey(key: string): number {
   return 2 ** 52 + Number(createHash("sha256").update(key, "utf16le").digest().readBigUInt64BE() >> 12n);
 }

@@ -2,7 +2,7 @@ import { doubtful, isTransient, RingletError, toRingletError } from "../../base/
 import { relayable } from "../../forwarding/failover.js";
 import { diskFailing, Forward } from "../../forwarding/forward.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
-import { onItem, type Serve } from "../../forwarding/on-item.js";
+import { type ItemParts, onItem, type Serve } from "../../forwarding/on-item.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
 import { pageCall } from "../../protocol/listings.js";
@@ -10,14 +10,13 @@ import { holdersOf, tableAt } from "../../ring/cluster-map.js";
 import type { Call } from "../../transport/call.js";
 import type { Waiter } from "../../transport/link.js";
 import { servePageComparisons } from "../listing/page-round.js";
-import { isSloppy, QuorumCoordinator } from "./coordinator.js";
+import { type CoordinatorParts, isSloppy, QuorumCoordinator } from "./coordinator.js";
 import { serveCopies } from "./copies.js";
-import type { ReadParts } from "./read-round.js";
 import { serveReplica } from "./replica.js";
 import { orElse, serveStandIn } from "./sloppy.js";
 
 /** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
-export function serveQuorumTables(parts: Parts & ReadParts): void {
+export function serveQuorumTables(parts: CoordinatorParts & ItemParts): void {
   const coordinator = new QuorumCoordinator(parts);
   serveReplica(parts);
   serveStandIn(parts);
@@ -41,12 +40,13 @@ function hereOrForward<Request extends ItemRequest, Reply>(
     }
     const holders = holdersOf(range);
     const isHolder = holders.includes(parts.self);
-    // A replica on a failing disk leaves the work to the others while there are any.
+    // A replica whose disk is failing may not be able to store, so it hands a client's request to another if there is one.
     const isUnfit = parts.store.failure !== undefined && request.hops === 0 && holders.length > 1;
     if (isHolder && !isUnfit) {
       coordinate(table, range, request, parts.meter.watch(request.position, caller));
       return;
     }
+    // If no holder answers a sloppy request, this peer coordinates it. A holder may still have taken it.
     const standIn = (): Promise<Reply> => {
       const { mayHaveHappened } = forward;
       return new Promise<Reply>((reply, fail) => {

@@ -18,6 +18,8 @@ import { Owner } from "./owner.js";
 /** How long an owner may be silent before the next replica takes over. A busy owner must not be taken for dead. */
 const TAKEOVER_AFTER_MS = 450;
 
+type RouterParts = ReadParts & Pick<Parts, "log" | "handlers" | "membership" | "meter">;
+
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
   readonly owner: Owner;
@@ -25,7 +27,7 @@ export class StrongRouter {
   /** Peers that stayed silent for the whole of `TAKEOVER_AFTER_MS`. */
   readonly silent = new Set<PeerId>();
 
-  constructor(private readonly parts: Parts & ReadParts) {
+  constructor(private readonly parts: RouterParts) {
     this.acceptor = new RangeAcceptor(parts);
     this.owner = new Owner(parts, this.acceptor);
   }
