@@ -3,7 +3,7 @@ import type { Database } from "../client/database.js";
 import type { RebalanceProgress } from "../protocol/rebalance-reports.js";
 import type { ClusterFlags } from "./flags.js";
 import { HOLDS, progressLines, showOutcome } from "./move-displays.js";
-import { Progress } from "./progress.js";
+import { withProgress } from "./progress.js";
 import { print, printJson } from "./terminal.js";
 
 export interface FollowFlags extends ClusterFlags {
@@ -15,16 +15,13 @@ const POLL_MS = 150;
 /** Shows the moves until they are done or wait for the operator. The cluster goes on whether or not anyone watches. */
 export async function follow(db: Database, { wait, json }: FollowFlags): Promise<RebalanceProgress> {
   let progress = await db.cluster.progress();
-  const display = new Progress();
-  try {
+  await withProgress(async (show) => {
     while (wait && !(await isOver(db, progress))) {
-      display.show(progressLines(progress));
+      show(...progressLines(progress));
       await sleep(POLL_MS);
       progress = await db.cluster.progress();
     }
-  } finally {
-    display.clear();
-  }
+  });
   if (json) printJson(progress);
   else showState(progress);
   return progress;

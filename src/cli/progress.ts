@@ -36,7 +36,7 @@ export class Progress {
   }
 }
 
-export function withProgress<T>(work: (show: (line: string) => void) => Promise<T>): Promise<T> {
+export function withProgress<T>(work: (show: (...lines: string[]) => void) => Promise<T>): Promise<T> {
   const display = new Progress();
-  return work((line) => display.show([line])).finally(() => display.clear());
+  return work((...lines) => display.show(lines)).finally(() => display.clear());
 }

@@ -5,7 +5,7 @@ import type { IndexRequest } from "../../ring/index-edits.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
 import { type ClusterFlags, clusterCommand, tableOption, yesOption } from "../flags.js";
-import { bar, Progress } from "../progress.js";
+import { bar, withProgress } from "../progress.js";
 import { counted, note, percent, print, printJson, printTable } from "../terminal.js";
 
 interface IndexFlags extends ClusterFlags {
@@ -56,11 +56,12 @@ export function showIndexes(indexes: readonly IndexStatus[]): void {
 
 async function create(field: string, flags: CreateFlags): Promise<void> {
   const { type, global, wait } = flags;
-  const display = new Progress();
-  const onProgress = (fraction: number): void => display.show([`Indexing ${field} ${bar(fraction, 1)}`]);
   await withCluster(flags, async (db) => {
     const table = db.table(flags.table);
-    await table.createIndex(field, { type, global, wait, onProgress }).finally(() => display.clear());
+    await withProgress((show) => {
+      const onProgress = (fraction: number): void => show(`Indexing ${field} ${bar(fraction, 1)}`);
+      return table.createIndex(field, { type, global, wait, onProgress });
+    });
     await report(db, [await table.describeIndex(field)], flags);
   });
 }

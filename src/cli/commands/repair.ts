@@ -4,7 +4,7 @@ import type { RepairProgress } from "../../client/repair.js";
 import { withCluster } from "../connection.js";
 import { type ClusterFlags, clusterCommand } from "../flags.js";
 import { amount } from "../move-displays.js";
-import { bar, Progress } from "../progress.js";
+import { bar, withProgress } from "../progress.js";
 import { counted, print, printJson } from "../terminal.js";
 
 export function addRepairCommand(program: Command): void {
@@ -14,14 +14,11 @@ export function addRepairCommand(program: Command): void {
 }
 
 async function repair(flags: ClusterFlags & { table?: string }): Promise<void> {
-  const display = new Progress();
-  const onProgress = ({ compared, comparisons, bytes, items }: RepairProgress): void =>
-    display.show([
-      `${bar(compared, comparisons)}  ${compared} of ${comparisons} compared, sent ${amount(bytes, items)}`,
-    ]);
-  const result = await withCluster(flags, (db) => db.repair({ table: flags.table, onProgress })).finally(() =>
-    display.clear(),
-  );
+  const result = await withProgress((show) => {
+    const onProgress = ({ compared, comparisons, bytes, items }: RepairProgress): void =>
+      show(`${bar(compared, comparisons)}  ${compared} of ${comparisons} compared, sent ${amount(bytes, items)}`);
+    return withCluster(flags, (db) => db.repair({ table: flags.table, onProgress }));
+  });
   const { compared, bytes, items, problems } = result;
   if (flags.json) printJson(result);
   else print(`Made ${counted(compared, "comparison")} between replicas, and sent ${amount(bytes, items)}.`);

@@ -53,14 +53,14 @@ export function addTableCommands(program: Command): void {
 
 async function create(name: string, flags: TableFlags): Promise<void> {
   const created = await withCluster(flags, async (db) => {
-    await db.createTable(name, requestOf(flags));
+    await db.createTable(name, withoutClusterFlags(flags));
     return db.describeTable(name);
   });
   show(created, flags);
 }
 
 async function alter(name: string, flags: TableFlags): Promise<void> {
-  const request = requestOf(flags);
+  const request = withoutClusterFlags(flags);
   if (Object.keys(request).length === 0) {
     throw invalid("Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy or --split-size");
   }
@@ -96,10 +96,6 @@ async function drop(name: string, flags: ClusterFlags & ConfirmFlags): Promise<v
   });
   if (flags.json) printJson({ dropped: name });
   else print(`Dropped table "${name}".`);
-}
-
-function requestOf(flags: TableFlags): TableRequest {
-  return withoutClusterFlags(flags);
 }
 
 function kindOf({ strong, sloppy }: TableInfo): string {

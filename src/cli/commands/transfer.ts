@@ -2,17 +2,11 @@ import { type Command, Option } from "commander";
 import { clusterCommand, notEmpty, tableOption } from "../flags.js";
 import { addBackupCommands } from "./backup.js";
 
-const actions = (): Promise<typeof import("../transfer.js")> => import("../transfer.js");
-
-function formatOption(): Option {
-  return new Option("--format <format>", "default: by the file's name").choices(["jsonl", "csv"]);
-}
-
 export function addTransferCommands(program: Command): void {
   program.commandsGroup("Data in and out:");
   clusterCommand(program, "import <file>", 'load CSV or JSON Lines; "-" is standard input')
     .addOption(tableOption())
-    .addOption(formatOption())
+    .addOption(new Option("--format <format>", "default: by the file's name").choices(["jsonl", "csv"]))
     .option("--key <column>", 'the column or field with the key (CSV default: "key" or "id")', notEmpty)
     .option("--sort <column>", "the one with the sort key", notEmpty)
     .option(
@@ -31,7 +25,7 @@ export function addTransferCommands(program: Command): void {
     .option("--null <text>", "the cell that means no value, such as NA")
     .addOption(new Option("--decimal <mark>", "what begins a number's fraction").choices(["point", "comma"]))
     .option("--row-names <name>", "a name for a first column that has none, as pandas and R write", notEmpty)
-    .action(async (file, flags) => (await actions()).importFile(file, flags));
+    .action(async (file, flags) => (await import("../transfer.js")).importFile(file, flags));
   clusterCommand(program, "export", "write a table's items to standard output")
     .addOption(tableOption())
     .addOption(new Option("--format <format>", "csv is for spreadsheets").choices(["jsonl", "csv"]).default("jsonl"))
