@@ -11,7 +11,7 @@ import { fileURLToPath } from "node:url";
 import { hasCode } from "../src/base/errors.js";
 import { connect } from "../src/index.js";
 import { HINT_SPAN } from "../src/model/key-space.js";
-import { encodePlain } from "../src/model/record.js";
+import { encodeOverwrite } from "../src/model/record.js";
 import { positionOf, tableSpan } from "../src/ring/position.js";
 import type { PeerOptions } from "../src/server/peer-options.js";
 import { launchPeer } from "../src/server/start-peer.js";
@@ -45,7 +45,7 @@ async function servePeer(options: PeerOptions): Promise<void> {
   process.on("disconnect", () => process.exit());
   const { store, address, serving } = await launchPeer(options);
   await serving;
-  const record = encodePlain({ time: 1, origin: 1 }, { kind: "text", expiresAt: 0, bytes: Buffer.from(VALUE) });
+  const record = encodeOverwrite({ time: 1, origin: 1 }, { kind: "text", expiresAt: 0, bytes: Buffer.from(VALUE) });
   const answer = async ([from, to]: [number, number]): Promise<void> => {
     for (let at = from; at < to; ) {
       try {

@@ -3,13 +3,13 @@ import { NO_BYTES } from "../base/bytes.js";
 import { type Content, NEVER } from "../model/content.js";
 import { documentOf, elementsOf, termOf } from "../model/indexed-values.js";
 import { globalPrefix, leftOutSpan, localPrefix, OUTBOX_PREFIX } from "../model/key-space.js";
-import { contentsOf, encodePlain, type RecordBytes } from "../model/record.js";
+import { contentsOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
 import type { Index } from "../ring/cluster-map.js";
 import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
 import type { Derived } from "../storage/store.js";
 
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
-const MARKER = encodePlain({ time: 1, origin: 0 }, NO_VALUE);
+const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);
 
 /** An item's entries are written in one step. A value of 1 MiB could otherwise give 250 MiB of them, and stall a peer. */
 const MAX_ELEMENTS = 10_000;

@@ -7,7 +7,7 @@ import { type Content, TOMBSTONE } from "../model/content.js";
 import { documentOf, termAtStartOf } from "../model/indexed-values.js";
 import { globalPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
-import { encodePlain, highestTimeOf, liveUntil } from "../model/record.js";
+import { encodeOverwrite, highestTimeOf, liveUntil } from "../model/record.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
 import { type Position, PREFIX_BYTES, TABLE_ID_BYTES, tablePrefix } from "../ring/position.js";
@@ -45,7 +45,7 @@ export class Outbox {
   /** No two are alike, so a note that was renewed while it was being handled is not dropped. */
   newNotes(): Notes {
     const stamp = { time: Math.max(0, Math.floor(this.parts.clock.now())), origin: ++this.noted };
-    return { gained: encodePlain(stamp, NO_VALUE), lost: encodePlain(stamp, TOMBSTONE) };
+    return { gained: encodeOverwrite(stamp, NO_VALUE), lost: encodeOverwrite(stamp, TOMBSTONE) };
   }
 
   lagMs(indexId: number): number {

@@ -25,7 +25,7 @@ const KIND_AT = 17;
 const EXPIRY_AT = 18;
 const OVERWRITE_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
 
-export function encodePlain(stamp: Stamp, content: Content): RecordBytes {
+export function encodeOverwrite(stamp: Stamp, content: Content): RecordBytes {
   const writer = new Writer(OVERWRITE_HEADER_BYTES + content.bytes.length).u8(OVERWRITE);
   writeStamp(writer, stamp);
   writeContent(writer, content);
@@ -35,7 +35,7 @@ export function encodePlain(stamp: Stamp, content: Content): RecordBytes {
 export function encodeSet({ context, versions }: VersionSet): RecordBytes {
   const [first] = versions;
   const hasDots = context.vector.length + context.dots.length > 0;
-  if (first && !first.dot && !hasDots && versions.length === 1) return encodePlain(first.stamp, first.content);
+  if (first && !first.dot && !hasDots && versions.length === 1) return encodeOverwrite(first.stamp, first.content);
   const writer = new Writer(versions.reduce((sum, { content }) => sum + content.bytes.length + 64, 128)).u8(
     VERSION_SET,
   );

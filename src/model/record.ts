@@ -4,7 +4,7 @@ import { OVERWRITE, OverwriteFormat, VersionSetFormat } from "./quorum-formats.j
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import { STRONG, StrongFormat } from "./strong-format.js";
 
-export { decodeSet, encodePlain, encodeSet } from "./quorum-formats.js";
+export { decodeSet, encodeOverwrite, encodeSet } from "./quorum-formats.js";
 export { decodeStrong, encodeStrong } from "./strong-format.js";
 export type { RecordBytes };
 

@@ -2,7 +2,7 @@ import { RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import { TOMBSTONE } from "../model/content.js";
 import { HINT_PREFIXES, HINT_SPAN } from "../model/key-space.js";
-import { encodePlain, highestTimeOf } from "../model/record.js";
+import { encodeOverwrite, highestTimeOf } from "../model/record.js";
 import type { ReplicaWrite } from "../protocol/replicas.js";
 import { memberById } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
@@ -31,7 +31,7 @@ export class Hints {
     this.misses++;
     const place = HINT_PREFIXES.missed + position;
     // A later miss changes the hint, so the delivery of an earlier one does not drop it.
-    const hint = encodePlain({ time: highestTimeOf(record), origin: 0 }, TOMBSTONE);
+    const hint = encodeOverwrite({ time: highestTimeOf(record), origin: 0 }, TOMBSTONE);
     try {
       if (this.reserve(place.length + hint.length, this.limitBytes)) this.parts.store.apply(place, hint);
     } catch (error) {

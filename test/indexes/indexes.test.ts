@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { TOMBSTONE } from "../../src/model/content.js";
-import { encodePlain } from "../../src/model/record.js";
+import { encodeOverwrite } from "../../src/model/record.js";
 import { TICKS_PER_MS } from "../../src/model/stamp.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
@@ -109,7 +109,10 @@ test("a global entry that was deleted while its item had expired comes back with
   for (const name of sim.running()) {
     const { store, clock } = sim.parts(name);
     const [{ position }] = store.scan(entriesOf(sim), { limit: 1 });
-    store.apply(position, encodePlain({ time: TICKS_PER_MS * (Math.floor(clock.now()) - 100), origin: 1 }, TOMBSTONE));
+    store.apply(
+      position,
+      encodeOverwrite({ time: TICKS_PER_MS * (Math.floor(clock.now()) - 100), origin: 1 }, TOMBSTONE),
+    );
   }
   await sim.poll(() => sim.running().every((name) => liveEntries(sim, name) === 0));
   await sim.run(shop.put("guitar", { colour: "red" }));

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Reader, Writer } from "../../src/base/bytes.js";
 import { KINDS } from "../../src/model/content.js";
-import { decodeStrong, encodePlain, encodeStrong, mergeRecords } from "../../src/model/record.js";
+import { decodeStrong, encodeOverwrite, encodeStrong, mergeRecords } from "../../src/model/record.js";
 import { OUTCOMES } from "../../src/model/strong-record.js";
 import { decodeVersion, encodeVersion } from "../../src/model/version-token.js";
 import { copiesCall } from "../../src/protocol/copies.js";
@@ -24,7 +24,7 @@ const bytes = fc.uint8Array({ maxLength: 300, size: "max" }).map((array) => Buff
 const content = record({ kind: fc.constantFrom(...KINDS), expiresAt: whole, bytes });
 const entries = fc.array(record({ actor: whole, counter: whole, time: whole }), { maxLength: 3 });
 const context = record({ floor: stamp, vector: entries, dots: entries });
-const plain = fc.tuple(stamp, content).map(([at, value]) => encodePlain(at, value));
+const plain = fc.tuple(stamp, content).map(([at, value]) => encodeOverwrite(at, value));
 const addressed = { position, hops: fc.nat(255) };
 const item = { ...addressed, quorum: maybe(fc.integer({ min: 1, max: 255 })), sloppy: maybe(fc.boolean()) };
 const basis = fc.constantFrom("quorum", "sloppy", "stand-ins");

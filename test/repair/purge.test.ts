@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { RingletError } from "../../src/base/errors.js";
-import { encodePlain } from "../../src/model/record.js";
+import { encodeOverwrite } from "../../src/model/record.js";
 import { deliverCall } from "../../src/protocol/reconcile.js";
 import { replicaWriteCall } from "../../src/protocol/replicas.js";
 import { holdersOf, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
@@ -157,7 +157,10 @@ test("a write that a replica takes just before it gets the tombstone is everywhe
     obstruct(sim, name, (call, peer) => {
       const { mark } = rangeOfKey(sim, "cart");
       if (call === "deliver" && peer === last && !late) {
-        late = encodePlain({ time: mark + 1, origin: 1 }, { kind: "text", expiresAt: 0, bytes: Buffer.from("pears") });
+        late = encodeOverwrite(
+          { time: mark + 1, origin: 1 },
+          { kind: "text", expiresAt: 0, bytes: Buffer.from("pears") },
+        );
         sim.parts(last).store.apply(sim.position("cart"), late);
       }
       return call === "compare" && (name !== first || mark === 0);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { randomBelow } from "../../src/base/random.js";
 import { TOMBSTONE } from "../../src/model/content.js";
-import { encodePlain } from "../../src/model/record.js";
+import { encodeOverwrite } from "../../src/model/record.js";
 import { type ReconcileOptions, reconcile } from "../../src/repair/reconcile.js";
 import { contains } from "../../src/ring/position.js";
 import { splitRanges } from "../ring/single-edits.js";
@@ -17,7 +17,7 @@ async function pair(seed: number, storeLimits: SimOptions["storeLimits"] = { lea
   const range = rangeOfKey(sim, "cart");
   const place = (index: number) => range.start + String(index).padStart(6, "0");
   const record = (time: number, bytes = 20) =>
-    encodePlain({ time, origin: 1 }, { kind: "binary", expiresAt: 0, bytes: Buffer.alloc(bytes) });
+    encodeOverwrite({ time, origin: 1 }, { kind: "binary", expiresAt: 0, bytes: Buffer.alloc(bytes) });
   const timesOn = ({ store }: typeof a) =>
     new Map(store.scan(range, { limit: 1e9 }).map((item) => [item.position, item.record.readDoubleBE(1)]));
   const run = (direction: ReconcileOptions["direction"], onBytes?: ReconcileOptions["onBytes"]) =>
@@ -104,7 +104,7 @@ test.each(["pull", "push"] as const)("a %s stops when the range gets a new gener
 test("a page that was read under one generation is not merged under the next", async () => {
   const { sim, a, b, range, place, run } = await pair(14);
   expect(contains(range, place(1))).toBe(true);
-  b.store.apply(place(1), encodePlain({ time: 1, origin: 1 }, TOMBSTONE));
+  b.store.apply(place(1), encodeOverwrite({ time: 1, origin: 1 }, TOMBSTONE));
   const { agreement } = sim.machine("a").peer?.member ?? expect.unreachable();
   const ask = a.bulk.ask.bind(a.bulk);
   a.bulk.ask = async (peer, call, request) => {

@@ -2,7 +2,7 @@ import { RingletError } from "../../src/base/errors.js";
 import type { Database } from "../../src/client/database.js";
 import type { Session } from "../../src/client/session/session.js";
 import { HINT_SPAN } from "../../src/model/key-space.js";
-import { encodePlain } from "../../src/model/record.js";
+import { encodeOverwrite } from "../../src/model/record.js";
 import type { Scope } from "../../src/protocol/reconcile.js";
 import { holdersOf, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { positionOf, tableSpan } from "../../src/ring/position.js";
@@ -87,7 +87,7 @@ export function obstruct(sim: Sim, name: string, refuses: (call: string, peer: s
 /** Writes straight into stores, so that no peer knows of any difference. */
 export async function plant(sim: Sim, names: string[], keys: string[], time: number, valueBytes = 100) {
   const content = { kind: "text", expiresAt: 0, bytes: Buffer.alloc(valueBytes, time) } as const;
-  const record = encodePlain({ time, origin: 1 }, content);
+  const record = encodeOverwrite({ time, origin: 1 }, content);
   const { id } = tableNamed(sim.map(), "default");
   for (const { store } of names.map((name) => sim.parts(name))) {
     for (const key of keys) store.apply(positionOf(id, key), record);

@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 import { silentLog } from "../../src/base/log.js";
 import { seededRandom } from "../../src/base/random.js";
 import { NEVER } from "../../src/model/content.js";
-import { encodePlain } from "../../src/model/record.js";
+import { encodeOverwrite } from "../../src/model/record.js";
 import { Store } from "../../src/storage/store.js";
 import { MAX_POSITION_BYTES } from "../../src/storage/synced-items.js";
 import { SimDisk } from "../sim/disk.js";
@@ -15,7 +15,8 @@ export const EVERYTHING = { start: "", end: "\xff".repeat(MAX_POSITION_BYTES + 1
 export const SMALL_LIMITS = { flushBytes: 800, sliceItems: 6, leafItems: 4, zerosAhead: 2048 };
 
 export const text = (value, expiresAt = NEVER) => ({ kind: "text", expiresAt, bytes: Buffer.from(value) });
-export const plain = (time, value = "v", expiresAt = NEVER) => encodePlain({ time, origin: 1 }, text(value, expiresAt));
+export const plain = (time, value = "v", expiresAt = NEVER) =>
+  encodeOverwrite({ time, origin: 1 }, text(value, expiresAt));
 export const positionsIn = (store) => store.scan(EVERYTHING, { limit: Infinity }).map(({ position }) => position);
 
 export function temporaryDirectory() {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomBelow } from "../../src/base/random.js";
 import { TOMBSTONE } from "../../src/model/content.js";
-import { digestOf, encodePlain, highestTimeOf, liveUntil } from "../../src/model/record.js";
+import { digestOf, encodeOverwrite, highestTimeOf, liveUntil } from "../../src/model/record.js";
 import { contains } from "../../src/ring/position.js";
 import { EVERYTHING, plain } from "./fixtures.js";
 
@@ -17,7 +17,7 @@ export function randomSpan(random) {
 
 /** Its time names it, as a stamp does. */
 export function randomRecord(random, time) {
-  if (random() < 0.2) return encodePlain({ time, origin: 1 }, TOMBSTONE);
+  if (random() < 0.2) return encodeOverwrite({ time, origin: 1 }, TOMBSTONE);
   return plain(
     time,
     "x".repeat(randomBelow(random, random() < 0.02 ? 9000 : 40)),

@@ -1,4 +1,4 @@
-import { decodeStrong, encodePlain, type RecordBytes } from "../../model/record.js";
+import { decodeStrong, encodeOverwrite, type RecordBytes } from "../../model/record.js";
 import { compareBallots } from "../../model/strong-record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
@@ -41,5 +41,5 @@ export async function listStrongPage(
 }
 
 function asPlain({ version, content }: StrongReading): RecordBytes {
-  return encodePlain({ time: version, origin: 0 }, content);
+  return encodeOverwrite({ time: version, origin: 0 }, content);
 }

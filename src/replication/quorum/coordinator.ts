@@ -2,7 +2,7 @@ import { type RingletError, toRingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import type { Content } from "../../model/content.js";
-import { encodePlain, type RecordBytes } from "../../model/record.js";
+import { encodeOverwrite, type RecordBytes } from "../../model/record.js";
 import { compareStamps } from "../../model/stamp.js";
 import type { Basis, GetReply, ItemRequest, PutReply, PutRequest, WriteRequest } from "../../protocol/items.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
@@ -89,7 +89,7 @@ export class QuorumCoordinator {
     validateExpiry(content);
 
     const dotted = after && this.afterWrites.apply(table, range, request, after, content);
-    const write = { position, generation: range.generation, record: dotted?.record ?? encodePlain(stamp, content) };
+    const write = { position, generation: range.generation, record: dotted?.record ?? encodeOverwrite(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);
     const waiter = canBeSloppy ? orSloppy(parts, { table, range, quorum }, write, verdict) : verdict;
     if (canBeStrict) new WriteRound(parts, range, quorum, write, waiter).start();
