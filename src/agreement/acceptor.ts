@@ -1,11 +1,10 @@
 import { invariant, messageOf, RingletError } from "../base/errors.js";
+import { AGREEMENT_MS } from "../base/timings.js";
 import type { CurrentMap } from "../gossip/current-map.js";
 import { type Motion, outranks, type Pledge, pledgeSchema, type Vote } from "../protocol/votes.js";
 import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
 import { pack, unpack } from "../transport/call.js";
 
-/** How long a voter that is behind may take to fetch the map that makes it one. */
-const CATCH_UP_MS = 1000;
 /** Past this, a motion fails as `overloaded`. */
 const MAX_WAITING_MOTIONS = 256;
 
@@ -38,7 +37,7 @@ export class Acceptor {
     this.waiting++;
     try {
       if (motion.type === "peek") return await this.consider(motion);
-      await this.options.maps.reach(motion.epoch - 1, CATCH_UP_MS);
+      await this.options.maps.reach(motion.epoch - 1, AGREEMENT_MS.catchUp);
       // One at a time, or a second motion would be judged by a pledge that the first is about to replace.
       const vote = this.last.then(() => this.consider(motion));
       this.last = vote.catch(() => {});

@@ -2,6 +2,7 @@ import { type Clock, sleep, type Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomId } from "../base/random.js";
+import { AGREEMENT_MS } from "../base/timings.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import { type Motion, type Vote, voteCall } from "../protocol/votes.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
@@ -11,15 +12,8 @@ import { Acceptor, type AcceptorOptions } from "./acceptor.js";
 import { draft, type Edit, fateOf } from "./change.js";
 import { type Outcome, Proposer } from "./proposer.js";
 
-const DEFAULT_TIMEOUT_MS = 10_000;
 /** Past this, a change fails as `overloaded`. */
 const MAX_WAITING_CHANGES = 256;
-const FIRST_BACKOFF_MS = 10;
-const MAX_BACKOFF_MS = 320;
-/** A majority is given up on after this long, which outlasts the redial backoff to a peer that has just come back. */
-const NO_MAJORITY_MS = 1500;
-/** A map that was accepted and not announced is finished after between one and two of these. */
-const ABANDONED_MS = 1000;
 
 interface AgreementOptions extends AcceptorOptions {
   readonly links: Links;
@@ -61,7 +55,7 @@ export class Agreement {
    * one is current here and on every member that answers promptly. The edit takes effect at most once, and not at
    * all after any failure but `outcome-unknown`.
    */
-  change(edit: Edit, { timeoutMs = DEFAULT_TIMEOUT_MS }: { timeoutMs?: number } = {}): Promise<ClusterMap> {
+  change(edit: Edit, { timeoutMs = AGREEMENT_MS.change }: { timeoutMs?: number } = {}): Promise<ClusterMap> {
     if (this.waiting >= MAX_WAITING_CHANGES) {
       return Promise.reject(new RingletError("overloaded", "Too many changes to the cluster are waiting: try again"));
     }
@@ -86,7 +80,7 @@ export class Agreement {
 
   private async pursue(change: Change): Promise<{ map: ClusterMap; announced: Promise<unknown> }> {
     const { maps, clock, random } = this.options;
-    let backoffMs = FIRST_BACKOFF_MS;
+    let backoffMs = AGREEMENT_MS.firstBackoff;
     let noMajoritySince: number | undefined;
     let announced: Promise<unknown> | undefined;
     while (!change.expired) {
@@ -118,13 +112,13 @@ export class Agreement {
       if (outcome.type === "no-majority" && maps.current === base) {
         noMajoritySince ??= clock.elapsed();
         // A timeout is not an abort: a map in doubt is pursued for as long as the caller waits.
-        if (!change.inDoubt && clock.elapsed() - noMajoritySince >= NO_MAJORITY_MS) {
+        if (!change.inDoubt && clock.elapsed() - noMajoritySince >= AGREEMENT_MS.noMajority) {
           throw failure(change, outcome.reason);
         }
       } else noMajoritySince = undefined;
       if (maps.current === base) {
         await sleep(clock, backoffMs * (0.5 + random()));
-        backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS);
+        backoffMs = Math.min(2 * backoffMs, AGREEMENT_MS.maxBackoff);
       }
     }
     throw failure(change, "its time ran out");
@@ -160,7 +154,7 @@ export class Agreement {
     if (this.finisher || !this.acceptor.undecided) return;
     const { clock, random, maps, log } = this.options;
     const base = maps.current;
-    this.finisher = clock.after(ABANDONED_MS * (1 + random()), async () => {
+    this.finisher = clock.after(AGREEMENT_MS.abandoned * (1 + random()), async () => {
       const { undecided } = this.acceptor;
       try {
         if (undecided && maps.current === base) await this.learn(await this.proposer.attempt(base, () => undecided));

@@ -1,9 +1,7 @@
 import type { Clock, Timer } from "./clock.js";
 import { hasCode, invariant, messageOf } from "./errors.js";
 import type { Log } from "./log.js";
-
-const FIRST_RETRY_MS = 25;
-const MAX_RETRY_MS = 2000;
+import { REPAIR_MS } from "./timings.js";
 
 interface Services {
   readonly clock: Clock;
@@ -11,7 +9,7 @@ interface Services {
 }
 
 export function retryDelay(failures: number): number {
-  return Math.min(FIRST_RETRY_MS * 2 ** failures, MAX_RETRY_MS);
+  return Math.min(REPAIR_MS.firstRetry * 2 ** failures, REPAIR_MS.maxRetry);
 }
 
 /**

@@ -1,5 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { invalid, RingletError } from "../base/errors.js";
+import { CLIENT_MS } from "../base/timings.js";
 import type { IndexStatus } from "../protocol/status.js";
 import { statusCall } from "../protocol/status.js";
 import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
@@ -16,9 +17,6 @@ export interface IndexOptions extends IndexRequest {
   readonly onProgress?: ((fraction: number) => void) | undefined;
 }
 
-const FIRST_POLL_MS = 20;
-const LAST_POLL_MS = 500;
-
 export async function createIndex(
   session: Session,
   table: string,
@@ -29,7 +27,7 @@ export async function createIndex(
   if (typeof field !== "string") throw invalid('An index needs a field, such as "colour"');
   const { wait = true, onProgress, ...request } = options;
   session.learn(await session.ask(createIndexCall, { table, field, options: parseIndexRequest(request) }));
-  for (let pollMs = FIRST_POLL_MS; wait; pollMs = Math.min(pollMs * 2, LAST_POLL_MS)) {
+  for (let pollMs = CLIENT_MS.firstIndexPoll; wait; pollMs = Math.min(pollMs * 2, CLIENT_MS.maxIndexPoll)) {
     const { built } = indexOn(tableNamed(session.map, table), field);
     onProgress?.(built ? 1 : (await describeIndex(session, table, field)).progress);
     if (built) return;

@@ -1,5 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { randomId } from "../base/random.js";
+import { CLIENT_MS } from "../base/timings.js";
 import { type PeerRepair, repairCall } from "../protocol/repair.js";
 import { findTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
@@ -22,8 +23,6 @@ export interface RepairOptions {
   readonly onProgress?: ((progress: RepairProgress) => void) | undefined;
 }
 
-const POLL_MS = 100;
-
 /** Runs a round of anti-entropy on every peer now, and resolves with the totals. */
 export function forceRepair(session: Session, { table, onProgress }: RepairOptions = {}): Promise<RepairProgress> {
   const request = { id: randomId(session.options.random), table };
@@ -34,7 +33,7 @@ export function forceRepair(session: Session, { table, onProgress }: RepairOptio
       const progress = totalsOf(peers);
       onProgress?.(progress);
       if (peers.every(({ done }) => done)) return progress;
-      await sleep(session.clock, POLL_MS);
+      await sleep(session.clock, CLIENT_MS.repairPoll);
     }
   });
 }

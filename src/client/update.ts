@@ -1,5 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { doubtful, hasCode, invalid, RingletError, toRingletError } from "../base/errors.js";
+import { CLIENT_MS } from "../base/timings.js";
 import { KEEP_EXPIRY } from "../protocol/strong-items.js";
 import { type Key, positionIn } from "../ring/keys.js";
 import { dateOf, type Item, latestExpiry } from "./items.js";
@@ -20,9 +21,6 @@ export interface Update<V> {
   readonly options: UpdateOptions<V>;
 }
 
-/** A `change` may be waiting for a later update of its own key. So after this long, the next one goes ahead. */
-const MAX_CHANGE_TURN_MS = 1000;
-const MAX_BACKOFF_MS = 64;
 /** Each race that is lost was won by another writer, so a crowd gets through however long that takes. */
 const MIN_ATTEMPTS = 250;
 
@@ -34,7 +32,7 @@ export function runUpdate<V>(update: Update<V>): Promise<Item<V>> {
   const { session, name, key, change } = update;
   return session.updates.take(nameOf([name, nameOf(key)]), (giveWay) => {
     const changeInTurn = async (value: V | undefined): Promise<V> => {
-      const timer = session.clock.after(MAX_CHANGE_TURN_MS, giveWay);
+      const timer = session.clock.after(CLIENT_MS.maxUpdateTurn, giveWay);
       try {
         return await change(value);
       } finally {
@@ -120,7 +118,7 @@ async function updateStrongly<V>(update: Update<V>): Promise<Item<V>> {
         `Other writers changed ${nameOf(key)} first, ${attempts} times in a row`,
       );
     }
-    await sleep(clock, Math.min(2 ** (attempts - 1), MAX_BACKOFF_MS) * random());
+    await sleep(clock, Math.min(2 ** (attempts - 1), CLIENT_MS.maxUpdateBackoff) * random());
   }
 }
 

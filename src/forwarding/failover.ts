@@ -1,7 +1,6 @@
 import { doubtful, invariant, isTransient, RingletError, toRingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Call } from "../transport/call.js";
-import type { Waiter } from "../transport/link.js";
+import type { Call, Waiter } from "../transport/call.js";
 
 /**
  * Sends one request to one peer after another until one answers: to the next when an attempt fails, and as a hedge when

@@ -1,8 +1,8 @@
 import { RingletError, toRingletError } from "../base/errors.js";
-import { type Addressed, ITEM_SLOW_MS } from "../protocol/items.js";
+import { SLOW_MS } from "../base/timings.js";
+import type { Addressed } from "../protocol/items.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Call } from "../transport/call.js";
-import type { Waiter } from "../transport/link.js";
+import type { Call, Waiter } from "../transport/call.js";
 import { readiest } from "../transport/links.js";
 import { Failover, relayable } from "./failover.js";
 import type { Parts } from "./parts.js";
@@ -29,7 +29,7 @@ export class Forward<Request extends Addressed, Reply> extends Failover<Reply, R
     /** The error for when there is nobody to try. */
     protected readonly whyNot: () => RingletError,
     // The origin may have no other peer to turn to, so this peer hedges before the origin would.
-    slowMs = ITEM_SLOW_MS / 2,
+    slowMs = SLOW_MS.item / 2,
   ) {
     super();
     this.call = { ...call, slowMs };

@@ -1,12 +1,9 @@
 import { RingletError, toRingletError } from "../base/errors.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Routed } from "../protocol/replicas.js";
 import { type Range, rangeAt, tableAt } from "../ring/cluster-map.js";
-import type { Call } from "../transport/call.js";
-import type { Waiter } from "../transport/link.js";
+import type { Call, Waiter } from "../transport/call.js";
 import type { Parts } from "./parts.js";
-
-/** How long a request may wait for the map that it was routed by. */
-export const MAP_WAIT_MS = 1000;
 
 export const STALE_MAP = new RingletError("stale-map", "The key's range changed while the request was under way");
 
@@ -32,7 +29,7 @@ export function onRouted<Request extends Routed, Reply>(
     else if (request.generation <= parts.maps.current.epoch) caller.fail(STALE_MAP);
     else {
       parts.maps
-        .reach(request.generation, MAP_WAIT_MS)
+        .reach(request.generation, TIMEOUT_MS.mapWait)
         .then(() => answer(request, caller))
         .catch((error: unknown) => caller.fail(toRingletError(error)));
     }

@@ -1,7 +1,7 @@
 import type { Clock } from "../base/clock.js";
 import { randomBelow, seededRandom } from "../base/random.js";
 import type { Position } from "../ring/position.js";
-import type { Waiter } from "../transport/link.js";
+import type { Waiter } from "../transport/call.js";
 import { RequestSample } from "./request-sample.js";
 
 /** One request in about this many is timed, which keeps the cost of measuring off the rest. */

@@ -1,10 +1,10 @@
 import { RingletError, toRingletError } from "../base/errors.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Addressed } from "../protocol/items.js";
 import { type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
-import type { Call } from "../transport/call.js";
-import type { Waiter } from "../transport/link.js";
+import type { Call, Waiter } from "../transport/call.js";
 import type { ForwardParts } from "./forward.js";
-import { MAP_WAIT_MS, STALE_MAP } from "./generation.js";
+import { STALE_MAP } from "./generation.js";
 import type { Parts } from "./parts.js";
 import { forwardByLatest } from "./unstored-map.js";
 
@@ -36,7 +36,7 @@ export function onItem<Request extends Addressed, Reply>(
     if (link.remoteEpoch <= maps.current.epoch) route(request, caller);
     else {
       maps
-        .reach(link.remoteEpoch, MAP_WAIT_MS)
+        .reach(link.remoteEpoch, TIMEOUT_MS.mapWait)
         .then(
           () => route(request, caller),
           (error: unknown) => {

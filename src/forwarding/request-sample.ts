@@ -1,9 +1,8 @@
 import type { Clock } from "../base/clock.js";
 import type { Random } from "../base/random.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Position } from "../ring/position.js";
 
-/** How far back the sample reaches. */
-export const SAMPLE_WINDOW_MS = 20_000;
 /** Below this rate every request is kept. Above it they are drawn ever more rarely, so the cost stays the same. */
 const DRAWS_PER_SECOND = 256;
 /** Past this, the oldest draws go early. Only the start of a burst comes near it. */
@@ -44,7 +43,7 @@ export class RequestSample {
   /** About `most` draws at most, which together still stand for all the requests. */
   draws(most: number): Draw[] {
     const now = this.clock.elapsed();
-    const all = [...this.kept, ...this.recent].filter(({ at }) => now - at < SAMPLE_WINDOW_MS);
+    const all = [...this.kept, ...this.recent].filter(({ at }) => now - at < REBALANCE_MS.sampleWindow);
     const chosen = all.filter(() => this.random() * all.length < most);
     const scale = requestsIn(all) / requestsIn(chosen);
     return chosen.map(({ position, requests, at }) => ({ position, requests: requests * scale, ageMs: now - at }));
@@ -65,7 +64,9 @@ export class RequestSample {
     for (const { position } of this.recent) counts.set(position, (counts.get(position) ?? 0) + 1);
     const hot = [...counts.keys()].filter((position) => (counts.get(position) as number) >= HOT_DRAWS);
     this.hotItems = hot.length > 0 ? new Set(hot) : undefined;
-    this.kept = [...this.kept.filter(({ at }) => now - at < SAMPLE_WINDOW_MS), ...this.recent].slice(-MAX_DRAWS);
+    this.kept = [...this.kept.filter(({ at }) => now - at < REBALANCE_MS.sampleWindow), ...this.recent].slice(
+      -MAX_DRAWS,
+    );
     this.recent = [];
     this.recentSince = now;
     this.meanGap = Math.max(1, meanGap);

@@ -1,8 +1,7 @@
 import { offerMapCall } from "../protocol/gossip.js";
 import type { Addressed } from "../protocol/items.js";
 import { type PeerId, rangeAt, tableAt } from "../ring/cluster-map.js";
-import type { Call } from "../transport/call.js";
-import type { Waiter } from "../transport/link.js";
+import type { Call, Waiter } from "../transport/call.js";
 import { Forward, type ForwardParts } from "./forward.js";
 import { STALE_MAP } from "./generation.js";
 import type { Parts } from "./parts.js";

@@ -1,10 +1,8 @@
 import { sleep } from "../base/clock.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Session } from "../client/session/session.js";
 import { readinessCall } from "../protocol/status.js";
 import { isUnknownCall } from "../transport/handlers.js";
-
-/** Short of the second that Kubernetes gives a probe. */
-const PATIENCE_MS = 800;
 
 /** A gateway is ready while any peer says that it is. Probes need no token, so they share a check that is under way. */
 export function readinessThrough(session: Session): () => Promise<string | undefined> {
@@ -32,7 +30,7 @@ async function whyNoPeerIsReady(session: Session): Promise<string | undefined> {
     () => true,
     () => false,
   );
-  if (await Promise.race([anyReady, sleep(session.options.clock, PATIENCE_MS)])) return undefined;
+  if (await Promise.race([anyReady, sleep(session.options.clock, TIMEOUT_MS.readiness)])) return undefined;
   if (hasAnswer) return "No peer that this gateway reaches is ready";
   return session.refusal() ? "The peers refuse this gateway's credentials" : "This gateway reaches no peer";
 }

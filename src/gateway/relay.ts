@@ -1,4 +1,5 @@
 import { RingletError } from "../base/errors.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Runnable } from "../client/session/dispatch.js";
 import { Operation } from "../client/session/operation.js";
 import { Get } from "../client/session/quorum-operations.js";
@@ -15,8 +16,6 @@ import { answerWith, Handlers, type Registration } from "../transport/handlers.j
 
 const STALE_MAP = new RingletError("stale-map", "The gateway and its caller have different maps");
 const staleMap = (): Promise<never> => Promise.reject(STALE_MAP);
-/** Longer than any caller waits, so that the caller's own limit is the one that counts. */
-const OPAQUE_TIMEOUT_MS = 20_000;
 
 const opaque: Codec<Buffer> = { write: (writer, bytes) => writer.rest(bytes), read: (reader) => reader.rest() };
 
@@ -116,7 +115,7 @@ function passThrough(session: Session, code: number): Registration {
     audience: "client",
     request: opaque,
     reply: opaque,
-    timeoutMs: OPAQUE_TIMEOUT_MS,
+    timeoutMs: TIMEOUT_MS.relay,
   } as const;
   return {
     call,

@@ -1,7 +1,6 @@
 import type { Clock } from "../base/clock.js";
+import { GOSSIP_MS } from "../base/timings.js";
 
-/** One probe leaves each round. Shorter finds failures sooner; longer costs an idle peer less. */
-export const ROUND_MS = 250;
 const MAX_HEALTH_SCORE = 3;
 
 /** What a peer knows of its own health, which keeps it from blaming others for its own slowness. */
@@ -15,11 +14,11 @@ export class Awareness {
 
   /** Time that this peer has been there to see: a pause of any length counts as one round. */
   now(): number {
-    return this.rounds * ROUND_MS + Math.min(this.clock.elapsed() - this.roundBeganAt, ROUND_MS);
+    return this.rounds * GOSSIP_MS.round + Math.min(this.clock.elapsed() - this.roundBeganAt, GOSSIP_MS.round);
   }
 
   probeTimeoutMs(): number {
-    return ROUND_MS * (1 + this.healthScore);
+    return GOSSIP_MS.round * (1 + this.healthScore);
   }
 
   worsen(): void {
@@ -33,11 +32,11 @@ export class Awareness {
   /** Calls `action` once a round, with the round's number and what `now()` was when it began. */
   everyRound(firstDelayMs: number, action: (round: number, now: number) => void): void {
     const begin = (): void => {
-      if (this.clock.elapsed() - this.roundBeganAt > 2 * ROUND_MS) this.worsen();
+      if (this.clock.elapsed() - this.roundBeganAt > 2 * GOSSIP_MS.round) this.worsen();
       this.roundBeganAt = this.clock.elapsed();
       this.rounds++;
-      wait(ROUND_MS);
-      action(this.rounds, this.rounds * ROUND_MS);
+      wait(GOSSIP_MS.round);
+      action(this.rounds, this.rounds * GOSSIP_MS.round);
     };
     // After a pause, timers fire before sockets are read. Judging then would overlook answers that have arrived.
     const wait = (delayMs: number): void => void this.clock.after(delayMs, () => this.clock.soon(begin));

@@ -1,15 +1,11 @@
 import { type Clock, sleep } from "../base/clock.js";
 import { invariant, messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { GOSSIP_MS, SLOW_MS } from "../base/timings.js";
 import { fetchMapCall, offerMapCall } from "../protocol/gossip.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import type { Handlers } from "../transport/handlers.js";
 import type { Link } from "../transport/link.js";
-
-/** After this long, a fetch no longer holds up one from another peer. */
-const SLOW_FETCH_MS = 100;
-/** Every frame shows the later epoch again, so without a rest a full disk would be tried as fast as frames come. */
-const REST_AFTER_FAILURE_MS = 500;
 
 interface CurrentMapOptions {
   /** Already stored. */
@@ -113,7 +109,7 @@ export class CurrentMap {
     } catch (error) {
       const message = `Cannot store epoch ${map.epoch} of the cluster map: ${messageOf(error)}`;
       log.error({ epoch: map.epoch }, message);
-      this.holdUntil(sleep(clock, REST_AFTER_FAILURE_MS));
+      this.holdUntil(sleep(clock, GOSSIP_MS.saveRetry));
       const failure = new RingletError("unavailable", message, { cause: error });
       if (map.epoch >= this.latest.epoch) this.unstored = { map, error: failure };
       for (const check of this.waiting) check();
@@ -156,7 +152,7 @@ export class CurrentMap {
         this.asked.delete(link);
         this.fetchNext();
       });
-    await Promise.race([done, sleep(clock, SLOW_FETCH_MS + link.calling.roundTrip.ms)]);
+    await Promise.race([done, sleep(clock, SLOW_MS.mapFetch + link.calling.roundTrip.ms)]);
   }
 
   private holdUntil(over: Promise<void>): void {

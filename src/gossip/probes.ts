@@ -1,16 +1,17 @@
 import type { Clock } from "../base/clock.js";
+import { GOSSIP_MS } from "../base/timings.js";
 import type { Rumour, Signal } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { type Awareness, ROUND_MS } from "./awareness.js";
+import type { Awareness } from "./awareness.js";
 import type { Roster } from "./roster.js";
 
 const INDIRECT_PROBES = 3;
 /** Past this, a probe is not started: the target waits for its turn. */
 const MAX_PROBES = 64;
 /** Short of a round, so that the nack arrives before the asker gives up. */
-const NACK_AFTER_MS = 0.6 * ROUND_MS;
+const NACK_AFTER_MS = 0.6 * GOSSIP_MS.round;
 /** How long a helper goes on waiting for an ack to pass on. */
-const RELAY_MS = 4 * ROUND_MS;
+const RELAY_MS = 4 * GOSSIP_MS.round;
 /** After this many unanswered pings the connection is replaced: TCP can take minutes to notice that a path is back. */
 const PINGS_PER_CONNECTION = 8;
 

@@ -1,11 +1,8 @@
+import { GOSSIP_MS } from "../base/timings.js";
 import { MAX_ACCUSERS } from "../protocol/gossip.js";
 
-/** Shorter finds a frozen peer sooner; longer lets a stalled one refute. */
-const CONFIRMED_MS = 800;
 /** A lone accuser may itself be the one in trouble. */
 const UNCONFIRMED_FACTOR = 4;
-/** A stalled process keeps its sockets, so one that hung up and refuses to connect needs little benefit of the doubt. */
-const GONE_MS = 250;
 
 export interface Evidence {
   readonly accusers: number;
@@ -20,8 +17,8 @@ export interface Evidence {
 export function suspicionTimeoutMs({ accusers, witnesses, clusterSize, gone }: Evidence): number {
   // A refutation takes longer to cross a larger cluster.
   const scale = Math.max(1, Math.log10(clusterSize));
-  if (gone) return GONE_MS * scale;
+  if (gone) return GOSSIP_MS.goneSuspicion * scale;
   const expected = Math.min(MAX_ACCUSERS, witnesses + 1);
   const confirmed = accusers >= expected ? 1 : Math.log(Math.max(1, accusers)) / Math.log(expected);
-  return CONFIRMED_MS * scale * (UNCONFIRMED_FACTOR - (UNCONFIRMED_FACTOR - 1) * confirmed);
+  return GOSSIP_MS.suspicion * scale * (UNCONFIRMED_FACTOR - (UNCONFIRMED_FACTOR - 1) * confirmed);
 }

@@ -1,9 +1,10 @@
 import type { Clock } from "../base/clock.js";
 import { invariant } from "../base/errors.js";
 import { type Random, randomBelow } from "../base/random.js";
+import { GOSSIP_MS } from "../base/timings.js";
 import type { Message, Rumour, Signal } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { Awareness, ROUND_MS } from "./awareness.js";
+import { Awareness } from "./awareness.js";
 import { Probes } from "./probes.js";
 import { Roster } from "./roster.js";
 import { accusedBy, believe, refute, withLiveness } from "./rumour.js";
@@ -75,9 +76,9 @@ export class Swim {
   }
 
   start(): void {
-    this.awareness.everyRound(this.random() * ROUND_MS, (round, now) => this.runRound(round, now));
+    this.awareness.everyRound(this.random() * GOSSIP_MS.round, (round, now) => this.runRound(round, now));
     // The first round is cut short at random. Timing these probes from its end keeps them from failing early.
-    for (const peer of this.roster.sample(PROBES_AT_START, () => true)) this.probes.begin(peer, ROUND_MS);
+    for (const peer of this.roster.sample(PROBES_AT_START, () => true)) this.probes.begin(peer, GOSSIP_MS.round);
   }
 
   /** The addresses count only for peers that are new here. */

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { nextTurn, sleep } from "../base/clock.js";
 import { invariant } from "../base/errors.js";
+import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
@@ -12,8 +13,6 @@ import { entriesFor, type Notes } from "./entries.js";
 const STATE = "backfill";
 const stateSchema = v.array(v.tuple([v.number(), v.string()]));
 const PAGE_ITEMS = 256;
-/** A restart repeats at most this much of the work. */
-const SAVE_MS = 2000;
 
 /** Indexes the items that this peer held before an index existed. `apply` has kept up with the rest since. */
 export class Backfill {
@@ -55,7 +54,7 @@ export class Backfill {
       });
       invariant(covered.end > (this.reached.get(index.id) ?? start), "each page of a backfill to advance");
       this.reached.set(index.id, covered.end);
-      if (covered.end >= end || clock.elapsed() - savedAt >= SAVE_MS) {
+      if (covered.end >= end || clock.elapsed() - savedAt >= REPAIR_MS.saveBackfill) {
         savedAt = clock.elapsed();
         await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
       }

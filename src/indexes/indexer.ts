@@ -1,5 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { BackgroundTask } from "../base/background-task.js";
+import { REPAIR_MS } from "../base/timings.js";
 import type { Session } from "../client/session/session.js";
 import type { Parts } from "../forwarding/parts.js";
 import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
@@ -14,9 +15,6 @@ import { entriesFor } from "./entries.js";
 import { Outbox } from "./outbox.js";
 
 type Needs = Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "store" | "links">;
-
-const TICK_MS = 100;
-const RETRY_MS = 500;
 
 /** Keeps this peer's part of every index: entries for new writes, for old items, and their delivery. */
 export class Indexer {
@@ -33,7 +31,7 @@ export class Indexer {
     origin: () => Promise<Session>,
   ) {
     const dropLeftovers = (): Promise<void> => this.dropLeftovers();
-    this.cleanUp = new BackgroundTask(parts, "free a dropped index", dropLeftovers, () => RETRY_MS);
+    this.cleanUp = new BackgroundTask(parts, "free a dropped index", dropLeftovers, () => REPAIR_MS.indexRetry);
     const outbox = new Outbox(parts, origin);
     this.outbox = outbox;
     this.backfill = new Backfill(parts, () => outbox.newNotes());
@@ -78,12 +76,17 @@ export class Indexer {
       if (this.updating.has(id) || (built && !global && this.isComplete(id))) continue;
       this.updating.add(id);
       const work = async (): Promise<void> => {
-        if (await this.update(id)) return task.wake(TICK_MS);
+        if (await this.update(id)) return task.wake(REPAIR_MS.indexTick);
         this.updating.delete(id);
         this.ready.delete(id);
         this.cleanUp.wake();
       };
-      const task: BackgroundTask = new BackgroundTask(this.parts, `update the index on ${field}`, work, () => RETRY_MS);
+      const task: BackgroundTask = new BackgroundTask(
+        this.parts,
+        `update the index on ${field}`,
+        work,
+        () => REPAIR_MS.indexRetry,
+      );
       task.wake();
     }
     this.cleanUp.wake();

@@ -1,6 +1,7 @@
 import { nextTurn } from "../base/clock.js";
 import { isTransient, RingletError, toRingletError } from "../base/errors.js";
-import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
+import { TIMEOUT_MS } from "../base/timings.js";
+import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import {
   type Condition,
@@ -42,11 +43,11 @@ export function serveSearches(parts: Needs, isComplete: (indexId: number) => boo
     throw new RingletError("unavailable", "A replica is still building this index");
   };
   parts.handlers.serve(localSearchCall, async (search, link) => {
-    await parts.maps.reach(link.remoteEpoch, MAP_WAIT_MS);
+    await parts.maps.reach(link.remoteEpoch, TIMEOUT_MS.mapWait);
     return searchHere(search);
   });
   parts.handlers.serve(searchCall, async (search, link) => {
-    await parts.maps.reach(link.remoteEpoch, MAP_WAIT_MS);
+    await parts.maps.reach(link.remoteEpoch, TIMEOUT_MS.mapWait);
     return scatter(parts, search, searchHere);
   });
 }

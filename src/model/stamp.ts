@@ -2,6 +2,7 @@ import type { Reader, Writer } from "../base/bytes.js";
 import type { Clock } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
 import { type Random, randomNumericId } from "../base/random.js";
+import { REPLICATION_MS } from "../base/timings.js";
 
 /** Names one write and orders it among others. Retries keep it. */
 export interface Stamp {
@@ -14,8 +15,6 @@ export const TICKS_PER_MS = 1024;
 export const NO_STAMP: Stamp = { time: 0, origin: 0 };
 
 const CENTURY_MS = 100 * 365 * 86_400_000;
-/** How far an origin's clock may lag a peer's and still overtake a stamp at that peer's limit. */
-const LEEWAY_MS = 500;
 
 /**
  * No later write could outrank a stamp near 2^53, so its key would freeze, and so would its range once a purge took that
@@ -57,7 +56,7 @@ export class Stamper {
   /** The clock never goes back, so following a time that peers refuse would fail all later writes. It throws instead. */
   next(aboveTime: number): Stamp {
     const now = this.clock.now();
-    if (aboveTime > highestCredibleTime(now + LEEWAY_MS)) {
+    if (aboveTime > highestCredibleTime(now + REPLICATION_MS.stampLeeway)) {
       throw new RingletError("invalid", "The version is over 100 years ahead of this machine's clock");
     }
     this.time = Math.max(this.time + 1, aboveTime + 1, Math.floor(now) * TICKS_PER_MS);

@@ -1,5 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
+import { AGREEMENT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import {
   alterTableCall,
@@ -37,8 +38,6 @@ export function serveChange<Request>(
   });
 }
 
-const CONFIRM_TIMEOUT_MS = 2000;
-
 /**
  * Each request for a missing table asks a majority whether the map is the latest, and waits in the same queue as
  * changes. So callers share the next confirmation to begin, or many such requests would crowd the changes out.
@@ -49,7 +48,7 @@ function serveLatestEpoch({ handlers }: Pick<Parts, "handlers">, agreement: Agre
   const confirm = async (): Promise<number> => {
     next = undefined;
     try {
-      return (await agreement.change(() => undefined, { timeoutMs: CONFIRM_TIMEOUT_MS })).epoch;
+      return (await agreement.change(() => undefined, { timeoutMs: AGREEMENT_MS.confirm })).epoch;
     } catch (cause) {
       const message = 'This peer cannot confirm its map with a majority: see "ringlet status"';
       throw new RingletError("unavailable", message, { cause });

@@ -1,6 +1,6 @@
 import { messageOf, RingletError } from "../base/errors.js";
 import { type Founded, foundCall, initCall } from "../protocol/joining.js";
-import type { Identity } from "../transport/link.js";
+import type { Identity } from "../transport/handlers.js";
 import { type Dialler, visit } from "./joining.js";
 
 /**

@@ -1,16 +1,13 @@
 import { sleep } from "../base/clock.js";
 import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { GOSSIP_MS } from "../base/timings.js";
 import { type Candidate, joinCall } from "../protocol/joining.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint, Link } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
-
-const RETRY_MS = 100;
-/** How long a peer looks for a cluster before it takes the addresses to be wrong. */
-const UNANSWERED_LIMIT_MS = 10_000;
 
 /** The means to open a one-off link, outside the pools of links between members. */
 export interface Dialler {
@@ -75,7 +72,7 @@ export async function joinCluster(
       const outcome = await visit(dialler, { address }, askToJoin).catch(toRingletError);
       if (!(outcome instanceof RingletError)) return outcome;
       if (!isTransient(outcome)) throw outcome;
-      if (clock.elapsed() - answeredAt > UNANSWERED_LIMIT_MS && address === seeds.at(-1)) {
+      if (clock.elapsed() - answeredAt > GOSSIP_MS.joinLimit && address === seeds.at(-1)) {
         throw new RingletError(
           "unavailable",
           `No peer answers at ${seeds.join(", ")}: check --join. ${outcome.message}`,
@@ -84,6 +81,6 @@ export async function joinCluster(
       if (!reported.has(outcome.message)) dialler.log.info({}, `Waiting to join. ${outcome.message}`);
       if (reported.size < seeds.length * 4) reported.add(outcome.message);
     }
-    await sleep(clock, RETRY_MS);
+    await sleep(clock, GOSSIP_MS.joinRetry);
   }
 }

@@ -4,6 +4,7 @@ import { messageOf, RingletError } from "../base/errors.js";
 import { Histogram } from "../base/histogram.js";
 import type { Random } from "../base/random.js";
 import { RELEASE } from "../base/release.js";
+import { GOSSIP_MS, TIMEOUT_MS } from "../base/timings.js";
 import { Session } from "../client/session/session.js";
 import { Meter } from "../forwarding/meter.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -50,9 +51,6 @@ export interface MemberOptions extends Dialler {
   readonly lastSeen: ReadonlyMap<PeerId, string>;
   readonly hintLimitBytes: number;
 }
-
-const RECONNECT_MS = 10;
-const REDIAL_MS = 1000;
 
 /** The parts of a peer that exist only once it has a map. */
 export class Member {
@@ -141,7 +139,7 @@ export class Member {
     // A write that was sent and not answered has an unknown outcome. Redialling a closed link shows whether the
     // peer is gone, so that a later write can be refused before it is sent.
     parts.links.onEvent(({ type, peer }) => {
-      if (type === "closed") parts.clock.after(RECONNECT_MS, () => parts.links.connect(peer));
+      if (type === "closed") parts.clock.after(GOSSIP_MS.reconnect, () => parts.links.connect(peer));
     });
     parts.membership.start();
     this.rebalancer.start();
@@ -166,7 +164,7 @@ export class Member {
       network,
       seeds: [address],
       direct: false,
-      timeoutMs: 2000,
+      timeoutMs: TIMEOUT_MS.ownRequest,
       retryMs: 50,
     }).catch((error: unknown) => {
       this.session = undefined;
@@ -182,7 +180,7 @@ export class Member {
     const { endpoint, network, seeds } = this.options;
     const { self, maps, membership, clock } = this.parts;
     const { gossip } = this.channels;
-    for (let waitMs = 50; seeds.length > 0; waitMs = Math.min(waitMs * 2, REDIAL_MS)) {
+    for (let waitMs = 50; seeds.length > 0; waitMs = Math.min(waitMs * 2, GOSSIP_MS.redial)) {
       await sleep(clock, waitMs);
       const ids = maps.current.members.map(({ id }) => id);
       const found = ids.filter((id) => id === self || !gossip.failureOf(id)).map((id) => membership.address(id));
@@ -215,6 +213,6 @@ export class Member {
         log.debug({}, `Could not save the members' addresses: ${messageOf(error)}`);
       });
     }
-    clock.after(REDIAL_MS, () => this.keepInTouch(current));
+    clock.after(GOSSIP_MS.redial, () => this.keepInTouch(current));
   }
 }

@@ -2,13 +2,14 @@ import { ERROR_CODES } from "../base/errors.js";
 import { BOUNDS_MS, type Histogram } from "../base/histogram.js";
 import { counter, gauge, type Metric, type Sample } from "../base/metric.js";
 import { RELEASE } from "../base/release.js";
+import { REPAIR_MS } from "../base/timings.js";
 import { copiesCall } from "../protocol/copies.js";
 import type { Report } from "../protocol/status.js";
 import { holdersOf } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import type { Member } from "./member.js";
 import { whyNotReady } from "./readiness.js";
-import { MAX_INDEX_LAG_MS, ownReport, problemsOf } from "./status.js";
+import { ownReport, problemsOf } from "./status.js";
 
 /** What one peer knows without asking any other, so that a scrape of every peer costs no more than a scrape of each. */
 export async function peerMetrics(member: Member): Promise<Metric[]> {
@@ -34,7 +35,7 @@ function membershipMetrics({ parts }: Member, report: Report): Metric[] {
   const isHealthy =
     isSettled(maps.current) &&
     maps.current.tables.every(({ indexes }) => indexes.every(({ built }) => built)) &&
-    report.indexes.every(({ lagMs }) => lagMs <= MAX_INDEX_LAG_MS) &&
+    report.indexes.every(({ lagMs }) => lagMs <= REPAIR_MS.maxIndexLag) &&
     whyNotReady(parts) === undefined &&
     livenesses.every((liveness) => liveness === "alive") &&
     problemsOf({ address: self, liveness: "alive", state: "active" }, report, String).length === 0;

@@ -1,6 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
-import { MAP_WAIT_MS } from "../forwarding/generation.js";
+import { REPAIR_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type PeerRepair, type RepairRequest, repairCall, repairHereCall } from "../protocol/repair.js";
 import { purgeMembersOf } from "../repair/purge.js";
@@ -12,7 +12,6 @@ import { type PeerId, tableNamed } from "../ring/cluster-map.js";
 const MAX_REPAIRS = 16;
 /** A round that a change of the map interrupts is run again. */
 const MAX_ROUNDS = 5;
-const RETRY_MS = 200;
 
 interface Job {
   /** The one under way is last. */
@@ -36,7 +35,7 @@ export function serveRepairAdmin(
       await round.run();
       const wasInterrupted = [...round.failures.values()].some(({ code }) => code === "stale-map");
       if (!wasInterrupted || job.rounds.length === MAX_ROUNDS) break;
-      await sleep(clock, RETRY_MS);
+      await sleep(clock, REPAIR_MS.orderRetry);
     }
     job.done = true;
   };
@@ -60,7 +59,7 @@ export function serveRepairAdmin(
   handlers.serve(repairHereCall, here);
   handlers.serve(repairCall, async (request, link) => {
     // By an older map than the caller's, a new table would be missing.
-    await maps.reach(link.remoteEpoch, MAP_WAIT_MS);
+    await maps.reach(link.remoteEpoch, TIMEOUT_MS.mapWait);
     const own = here(request);
     const ask = async (peer: PeerId): Promise<PeerRepair> => {
       if (peer === self) return own;

@@ -1,3 +1,4 @@
+import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import type { Indexer } from "../indexes/indexer.js";
@@ -23,9 +24,6 @@ import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { tooOld } from "./feature-level.js";
 import { whyNotReady } from "./readiness.js";
-
-/** What a healthy cluster promises of a global index. */
-export const MAX_INDEX_LAG_MS = 1000;
 
 interface Reporters {
   readonly rebalancer: Rebalancer;
@@ -133,7 +131,7 @@ function describe(
   const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
   const building = indexes.filter(({ built }) => !built);
   problems.push(...building.map(({ table, field }) => `The index on ${field} of ${table} is being built`));
-  for (const { table, field, lagMs } of indexes.filter((index) => index.built && index.lagMs > MAX_INDEX_LAG_MS)) {
+  for (const { table, field, lagMs } of indexes.filter((index) => index.built && index.lagMs > REPAIR_MS.maxIndexLag)) {
     problems.push(`The index on ${field} of ${table} is ${Math.round(lagMs / 1000)} s behind`);
   }
   return {

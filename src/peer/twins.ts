@@ -1,14 +1,12 @@
 import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
+import { GOSSIP_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { locateCall } from "../protocol/joining.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Dialler, visit } from "./joining.js";
 
-/** A frozen or distant member must not hold up a restart for longer than this. */
-const BOOT_WAIT_MS = 300;
 const MEMBERS_ASKED = 5;
-const RECHECK_MS = 2000;
 
 export function serveLocate({ handlers, membership }: Pick<Parts, "handlers" | "membership">): void {
   handlers.serve(locateCall, (_, link) => ({ address: membership.address(link.peer) }));
@@ -37,8 +35,8 @@ export async function checkForTwin(
       const remote = await visit(dialler, { address }, (link) => link.remote).catch(() => undefined);
       if (remote && remote.id === self.id && remote.boot !== self.boot) refuse(twinError(self.id, address));
       // Silence, unlike a refusal, may be a frozen twin that will thaw.
-      if (remote || clock.elapsed() - startedAt < RECHECK_MS) return;
-      await sleep(clock, RECHECK_MS);
+      if (remote || clock.elapsed() - startedAt < GOSSIP_MS.twinRecheck) return;
+      await sleep(clock, GOSSIP_MS.twinRecheck);
     }
   };
   const askMember = async ([id, address]: [PeerId, string]): Promise<void> => {
@@ -51,7 +49,7 @@ export async function checkForTwin(
 
   const others = [...lastSeen].filter(([id]) => id !== self.id).slice(0, MEMBERS_ASKED);
   const checks = [check(lastSeen.get(self.id ?? "")), ...others.map(askMember)];
-  await Promise.race([Promise.all(checks), sleep(clock, BOOT_WAIT_MS)]);
+  await Promise.race([Promise.all(checks), sleep(clock, GOSSIP_MS.twinWait)]);
 }
 
 function twinError(id: PeerId | undefined, address: string): RingletError {

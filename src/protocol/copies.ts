@@ -1,11 +1,11 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
+import { SLOW_MS } from "../base/timings.js";
 import type { RecordBytes } from "../model/record.js";
 import { checkPosition, type Position } from "../ring/position.js";
 import { BYTES_PER_CALL } from "../transport/admission-control.js";
 import type { Call } from "../transport/call.js";
 import { FULL_CLIENT_BATCH } from "../transport/link.js";
-import { REPLICA_SLOW_MS } from "./replicas.js";
 
 /** What an origin asks of one replica, for all the reads in a frame. */
 export interface CopiesRequest {
@@ -23,7 +23,7 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
   name: "copies",
   onlyReads: true,
   audience: "client",
-  slowMs: REPLICA_SLOW_MS,
+  slowMs: SLOW_MS.replica,
   bytesOf: ({ wanted, checked }) => (wanted.length + checked.length) * BYTES_PER_CALL,
   request: {
     write(writer, { epoch, wanted, checked }) {

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { type Call, nothing, packed } from "../transport/call.js";
@@ -74,6 +75,6 @@ export const offerMapCall: Call<ClusterMap, void> = {
   audience: "member",
   request: packed(clusterMapSchema),
   reply: nothing,
-  slowMs: 400,
-  timeoutMs: 2000,
+  slowMs: SLOW_MS.mapOffer,
+  timeoutMs: TIMEOUT_MS.vote,
 };

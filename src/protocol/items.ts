@@ -1,5 +1,6 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
+import { SLOW_MS } from "../base/timings.js";
 import { type Content, readContent, writeContent } from "../model/content.js";
 import { type Context, readContext, writeContext } from "../model/context.js";
 import type { RecordBytes } from "../model/record.js";
@@ -55,8 +56,6 @@ export interface PutReply {
   readonly version: Context | undefined;
 }
 
-/** Long enough for a coordinator to get round a slow replica by itself. */
-export const ITEM_SLOW_MS = 200;
 /** Forwarding to a replica, its round, and one more to hedge or repair. */
 export const COORDINATOR_TRIPS = 3;
 /** Forwarding to the owner, and its rounds to claim the range, learn the key and store it. */
@@ -67,7 +66,7 @@ export const getCall: Call<ItemRequest, GetReply> = {
   name: "get",
   onlyReads: true,
   audience: "client",
-  slowMs: ITEM_SLOW_MS,
+  slowMs: SLOW_MS.item,
   onwardTrips: COORDINATOR_TRIPS,
   request: { write: writeItemRequest, read: readItemRequest },
   reply: {
@@ -87,7 +86,7 @@ export const putCall: Call<PutRequest, PutReply> = {
   code: 3,
   name: "put",
   audience: "client",
-  slowMs: ITEM_SLOW_MS,
+  slowMs: SLOW_MS.item,
   onwardTrips: COORDINATOR_TRIPS,
   storedNothing: ({ outcome }) => outcome === "below-mark",
   request: {
@@ -159,8 +158,7 @@ export const addConflictsCall: Call<WriteRequest, PutReply> = {
   ...putCall,
   code: 15,
   name: "add-conflicts",
-  // A second attempt doubles the values that are held, and a large record is slow without any fault.
-  slowMs: 2000,
+  slowMs: SLOW_MS.conflicts,
   request: {
     write(writer, { others = [], ...put }) {
       writer.u32(others.length);

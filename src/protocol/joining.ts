@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { type Call, nothing, packed } from "../transport/call.js";
@@ -15,7 +16,7 @@ export const initCall: Call<void, Founded> = {
   code: 101,
   name: "init",
   audience: "admin",
-  timeoutMs: 15_000,
+  timeoutMs: TIMEOUT_MS.mapChange,
   request: nothing,
   reply: foundedCodec,
 };
@@ -36,7 +37,7 @@ export const joinCall: Call<Candidate, ClusterMap> = {
   code: 100,
   name: "join",
   audience: "join",
-  timeoutMs: 20_000,
+  timeoutMs: TIMEOUT_MS.join,
   request: packed(candidateSchema),
   reply: packed(clusterMapSchema),
 };

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { MAX_PAGE_BYTES, MAX_PAGE_ITEMS } from "../base/limits.js";
+import { SLOW_MS } from "../base/timings.js";
 import type { Condition } from "../model/indexed-values.js";
 import type { StoredItem } from "../model/record.js";
 import type { PeerId } from "../ring/cluster-map.js";
@@ -71,7 +72,7 @@ export const pageCall: Call<PageRequest, PageReply> = {
   name: "page",
   onlyReads: true,
   audience: "client",
-  slowMs: 400,
+  slowMs: SLOW_MS.page,
   onwardTrips: COORDINATOR_TRIPS,
   request: pageRequestCodec,
   reply: {
@@ -154,7 +155,7 @@ export const searchCall: Call<Search, Candidates> = {
   bytesOf: ({ limit }) => pagesFor(limit) * MAX_PAGE_BYTES,
   onlyReads: true,
   audience: "client",
-  slowMs: 1000,
+  slowMs: SLOW_MS.search,
   onwardTrips: COORDINATOR_TRIPS,
   request: packed<Search>(searchSchema),
   reply: packed<Candidates>(

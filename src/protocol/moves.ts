@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { clusterMapSchema, peerIdSchema } from "../ring/map-schema.js";
 import type { Dropped, RangeVersion } from "../ring/range-edits.js";
@@ -27,10 +28,7 @@ export type MoveReport = v.InferOutput<typeof moveReportSchema>;
 
 const version = { start: v.string(), end: v.string(), generation: v.number() };
 
-/** Well inside the call's timeout, so that a long copy is told from a lost reply. */
-export const CATCH_UP_WAIT_MS = 2000;
-
-/** Has a peer of the new list catch up. The reply is whether it has, after `CATCH_UP_WAIT_MS` at most. */
+/** Has a peer of the new list catch up. The reply is whether it has, after `REBALANCE_MS.catchUpWait` at most. */
 export const catchUpCall: Call<RangeVersion, boolean> = {
   code: 80,
   name: "catch-up",
@@ -50,7 +48,7 @@ export const finishedCall: Call<Finished, void> = {
   code: 81,
   name: "finished",
   audience: "member",
-  timeoutMs: 3000,
+  timeoutMs: TIMEOUT_MS.longPoll,
   request: packed(
     v.object({ caughtUp: v.array(v.object(version)), dropped: v.array(v.object({ ...version, peer: peerIdSchema })) }),
   ),
@@ -61,7 +59,7 @@ export const moveReportCall: Call<void, MoveReport> = {
   code: 82,
   name: "move-report",
   audience: "member",
-  timeoutMs: 1000,
+  timeoutMs: TIMEOUT_MS.poll,
   request: nothing,
   reply: packed(moveReportSchema),
 };
@@ -71,7 +69,7 @@ export const busyCall: Call<void, boolean> = {
   code: 83,
   name: "busy",
   audience: "member",
-  timeoutMs: 1000,
+  timeoutMs: TIMEOUT_MS.poll,
   request: nothing,
   reply: packed(v.boolean()),
 };
@@ -80,7 +78,7 @@ export const hostCall: Call<void, string> = {
   code: 89,
   name: "host",
   audience: "member",
-  timeoutMs: 1000,
+  timeoutMs: TIMEOUT_MS.poll,
   request: nothing,
   reply: packed(v.string()),
 };
@@ -95,7 +93,7 @@ export const clusterViewCall: Call<void, ClusterView> = {
   code: 85,
   name: "testify",
   audience: "member",
-  timeoutMs: 3000,
+  timeoutMs: TIMEOUT_MS.longPoll,
   request: nothing,
   reply: packed<ClusterView>(v.object({ map: clusterMapSchema, living: v.array(v.string()) })),
 };

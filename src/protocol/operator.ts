@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import { bytesSchema, peerIdSchema } from "../ring/map-schema.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { type HotReport, hotSchema } from "./hot-report.js";
@@ -34,5 +35,5 @@ export const hotCall: Call<void, HotReport> = { ...viewCall(149, "hot", hotSchem
 export const splitCall = changeCall(150, "split", bytesSchema);
 
 function viewCall<Reply>(code: number, name: string, schema: v.GenericSchema<unknown, Reply>): Call<void, Reply> {
-  return { code, name, audience: "admin", timeoutMs: 10_000, request: nothing, reply: packed(schema) };
+  return { code, name, audience: "admin", timeoutMs: TIMEOUT_MS.view, request: nothing, reply: packed(schema) };
 }

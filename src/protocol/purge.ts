@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Position } from "../ring/position.js";
 import { type Call, packed } from "../transport/call.js";
 
@@ -27,7 +28,7 @@ export const surveyCall: Call<number, Survey> = {
   code: 65,
   name: "purge-survey",
   audience: "member",
-  timeoutMs: 60_000,
+  timeoutMs: TIMEOUT_MS.purgeSurvey,
   request: packed(whole),
   reply: packed(surveySchema),
 };
@@ -45,7 +46,12 @@ export const fenceCall: EvidenceCall = {
 };
 
 /** Every replica has all that any of them had. */
-export const convergeCall: EvidenceCall = { ...fenceCall, code: 67, name: "purge-level", timeoutMs: 120_000 };
+export const convergeCall: EvidenceCall = {
+  ...fenceCall,
+  code: 67,
+  name: "purge-level",
+  timeoutMs: TIMEOUT_MS.purgeLevel,
+};
 
 /** A range as evidence names it. One whose end changes gets a new generation. */
 export interface RangeName {

@@ -1,11 +1,11 @@
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { StoredItem } from "../model/record.js";
 import { checkRecord } from "../model/record.js";
 import type { Position, Span } from "../ring/position.js";
 import { type Call, nothing, packed } from "../transport/call.js";
-import { REPLICA_TIMEOUT_MS } from "./replicas.js";
 
 /** Part or all of one range, with the generation that the sender knows it by. */
 export interface Scope {
@@ -44,8 +44,7 @@ export interface Delivery extends Scope {
   readonly items: readonly StoredItem[];
 }
 
-/** Long enough for a few pages on a slow link. */
-const betweenReplicas = { audience: "member", timeoutMs: 15_000 } as const;
+const betweenReplicas = { audience: "member", timeoutMs: TIMEOUT_MS.reconcile } as const;
 
 export const compareCall: Call<Comparison, Tally[]> = {
   code: 60,
@@ -127,7 +126,7 @@ export const fingerprintsCall: Call<v.InferOutput<typeof requestSchema>, v.Infer
   code: 63,
   name: "fingerprints",
   audience: "member",
-  timeoutMs: REPLICA_TIMEOUT_MS,
+  timeoutMs: TIMEOUT_MS.replica,
   request: packed(requestSchema),
   reply: packed(replySchema),
 };

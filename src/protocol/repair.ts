@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import { type Call, packed } from "../transport/call.js";
 
 /** The first request with an id starts a repair, and each later one asks how far it is. */
@@ -51,7 +52,7 @@ export const repairHereCall: Call<RepairRequest, PeerRepair> = {
   code: 131,
   name: "repair-here",
   audience: "member",
-  timeoutMs: 3000,
+  timeoutMs: TIMEOUT_MS.longPoll,
   request: packed(repairRequestSchema),
   reply: packed(peerRepairSchema),
 };

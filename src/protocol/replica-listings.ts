@@ -1,9 +1,10 @@
 import * as v from "valibot";
+import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { Position, Span } from "../ring/position.js";
 import type { Call } from "../transport/call.js";
 import { nothing, packed } from "../transport/call.js";
 import { type Candidates, readSpan, type Search, searchSchema, writeSpan } from "./listings.js";
-import { REPLICA_TIMEOUT_MS, type Routed } from "./replicas.js";
+import type { Routed } from "./replicas.js";
 
 export interface Comparison extends Routed {
   readonly end: Position;
@@ -21,8 +22,8 @@ export const comparePageCall: Call<Comparison, Digests | undefined> = {
   code: 25,
   name: "compare-page",
   audience: "member",
-  slowMs: 100,
-  timeoutMs: REPLICA_TIMEOUT_MS,
+  slowMs: SLOW_MS.replicaPage,
+  timeoutMs: TIMEOUT_MS.replica,
   request: {
     write: (writer, { position, end, generation, reverse, fingerprint }) =>
       writer.latin1(position).latin1(end).u32(generation).u8(Number(reverse)).f64(fingerprint),
@@ -58,8 +59,8 @@ export const localSearchCall: Call<LocalSearch, Found> = {
   code: 26,
   name: "local-search",
   audience: "member",
-  slowMs: 200,
-  timeoutMs: REPLICA_TIMEOUT_MS,
+  slowMs: SLOW_MS.replicaSearch,
+  timeoutMs: TIMEOUT_MS.replica,
   request: packed<LocalSearch>(
     v.object({
       ...searchSchema.entries,
@@ -75,7 +76,7 @@ export const readyIndexesCall: Call<void, number[]> = {
   code: 75,
   name: "ready-indexes",
   audience: "member",
-  timeoutMs: 1000,
+  timeoutMs: TIMEOUT_MS.poll,
   request: nothing,
   reply: packed(v.array(v.number())),
 };

@@ -1,3 +1,4 @@
+import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { checkRecord, type RecordBytes } from "../model/record.js";
 import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
 import type { Position } from "../ring/position.js";
@@ -29,10 +30,7 @@ export interface Beyond {
   readonly highest: Stamp;
 }
 
-export const REPLICA_SLOW_MS = 50;
-/** Below a client's timeout, so that the coordinator's explanation is what the client hears. */
-export const REPLICA_TIMEOUT_MS = 3000;
-const toReplica = { audience: "member", slowMs: REPLICA_SLOW_MS, timeoutMs: REPLICA_TIMEOUT_MS } as const;
+const toReplica = { audience: "member", slowMs: SLOW_MS.replica, timeoutMs: TIMEOUT_MS.replica } as const;
 
 const READ_TAGS = [AGREES, ABSENT, "record"] as const;
 
@@ -85,8 +83,8 @@ export const wallTimeCall: Call<void, number> = {
   code: 27,
   name: "wall-time",
   audience: "member",
-  slowMs: REPLICA_SLOW_MS,
-  timeoutMs: REPLICA_TIMEOUT_MS,
+  slowMs: SLOW_MS.replica,
+  timeoutMs: TIMEOUT_MS.replica,
   request: nothing,
   reply: { write: (writer, now) => writer.f64(now), read: (reader) => reader.f64() },
 };

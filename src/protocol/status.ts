@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 import { moveReportSchema } from "./moves.js";
 import { repairReportSchema } from "./repair.js";
@@ -104,8 +105,8 @@ export const reportCall: Call<void, Report> = {
   code: 125,
   name: "report",
   audience: "member",
-  timeoutMs: 1000,
-  slowMs: 500,
+  timeoutMs: TIMEOUT_MS.poll,
+  slowMs: SLOW_MS.report,
   request: nothing,
   reply: packed(reportSchema),
 };
@@ -115,7 +116,7 @@ export const readinessCall: Call<void, { readonly whyNot?: string | undefined }>
   code: 172,
   name: "readiness",
   audience: "client",
-  timeoutMs: 1000,
+  timeoutMs: TIMEOUT_MS.poll,
   request: nothing,
   reply: packed(v.object({ whyNot: v.optional(v.string()) })),
 };

@@ -1,9 +1,10 @@
+import { SLOW_MS } from "../base/timings.js";
 import { type Content, readContent, writeContent } from "../model/content.js";
 import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
 import { type Result, readResult, writeResult } from "../model/strong-record.js";
 import { checkPosition } from "../ring/position.js";
 import type { Call } from "../transport/call.js";
-import { type Addressed, ITEM_SLOW_MS, OWNER_TRIPS } from "./items.js";
+import { type Addressed, OWNER_TRIPS } from "./items.js";
 
 export interface StrongReading {
   readonly version: number;
@@ -42,7 +43,7 @@ export const strongGetCall: Call<Addressed, StrongReading> = {
   name: "strong-get",
   onlyReads: true,
   audience: "client",
-  slowMs: ITEM_SLOW_MS,
+  slowMs: SLOW_MS.item,
   onwardTrips: OWNER_TRIPS,
   request: {
     write: (writer, { position, hops }) => writer.latin1(position).u8(hops),
@@ -58,7 +59,7 @@ export const changeItemCall: Call<Change, ChangeReply> = {
   code: 5,
   name: "strong-change",
   audience: "client",
-  slowMs: ITEM_SLOW_MS,
+  slowMs: SLOW_MS.item,
   onwardTrips: OWNER_TRIPS,
   storedNothing: ({ outcome }) => outcome === "forgotten",
   request: {

@@ -1,7 +1,8 @@
+import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { checkRecord, type RecordBytes } from "../model/record.js";
 import { type Ballot, readBallot, writeBallot } from "../model/strong-record.js";
 import type { Call } from "../transport/call.js";
-import { REPLICA_SLOW_MS, REPLICA_TIMEOUT_MS, type Routed } from "./replicas.js";
+import type { Routed } from "./replicas.js";
 
 const STEPS = ["claim", "confirm", "learn", "store"] as const;
 
@@ -30,8 +31,8 @@ export const fencedCall: Call<Fenced, FencedReply> = {
   name: "fenced",
   bytesOf: ({ record }) => record?.length ?? 0,
   audience: "member",
-  slowMs: REPLICA_SLOW_MS,
-  timeoutMs: REPLICA_TIMEOUT_MS,
+  slowMs: SLOW_MS.replica,
+  timeoutMs: TIMEOUT_MS.replica,
   request: {
     write(writer, { position, step, ballot, digest, record }) {
       writeBallot(writer.latin1(position).u8(STEPS.indexOf(step)), ballot).f64(digest);

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import { bytesSchema, spanSchema } from "../ring/map-schema.js";
 import type { Span } from "../ring/position.js";
 import { type Call, packed } from "../transport/call.js";
@@ -33,7 +34,7 @@ export const surveyCall: Call<readonly Span[], Findings> = {
   code: 84,
   name: "survey",
   audience: "member",
-  timeoutMs: 2000,
+  timeoutMs: TIMEOUT_MS.survey,
   request: packed<readonly Span[]>(v.array(spanSchema)),
   reply: packed(findingsSchema),
 };
@@ -50,7 +51,7 @@ export const loadSampleCall: Call<Question, Reading> = {
   code: 86,
   name: "gauge",
   audience: "member",
-  timeoutMs: 2000,
+  timeoutMs: TIMEOUT_MS.survey,
   request: packed(questionSchema),
   reply: packed(readingSchema),
 };

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import { type Audience, type Call, packed } from "../transport/call.js";
 import { type Topology, topologyCodec } from "./topology.js";
 
@@ -9,7 +10,7 @@ export function changeCall<Request>(
   schema: v.GenericSchema<unknown, Request>,
   audience: Audience = "admin",
 ): Call<Request, Topology> {
-  return { code, name, audience, timeoutMs: 15_000, request: packed(schema), reply: topologyCodec };
+  return { code, name, audience, timeoutMs: TIMEOUT_MS.mapChange, request: packed(schema), reply: topologyCodec };
 }
 
 /** The peer checks the options, so that every way in gives the same messages. */

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { SLOW_MS } from "../base/timings.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { type Call, nothing, packed } from "../transport/call.js";
@@ -18,7 +19,7 @@ export const topologyCall: Call<void, Topology> = {
   name: "topology",
   onlyReads: true,
   audience: "client",
-  slowMs: 200,
+  slowMs: SLOW_MS.topology,
   request: nothing,
   reply: topologyCodec,
 };

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { TIMEOUT_MS } from "../base/timings.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import { type Call, packed } from "../transport/call.js";
 
@@ -37,7 +38,7 @@ export const voteCall: Call<Motion, Vote> = {
   audience: "member",
   request: packed(motionSchema),
   reply: packed(voteSchema),
-  timeoutMs: 2000,
+  timeoutMs: TIMEOUT_MS.vote,
 };
 
 export function outranks(a: Ballot, b: Ballot): boolean {

@@ -2,8 +2,9 @@ import { BackgroundTask } from "../base/background-task.js";
 import { sleep } from "../base/clock.js";
 import { hasCode, invariant, messageOf, RingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { CATCH_UP_WAIT_MS, catchUpCall } from "../protocol/moves.js";
+import { catchUpCall } from "../protocol/moves.js";
 import { type ReconcileNeeds, reconcile } from "../repair/reconcile.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
@@ -47,10 +48,10 @@ export class Copier {
   ) {
     const { self, handlers, maps, clock } = parts;
     handlers.serve(catchUpCall, async (version) => {
-      await maps.reach(version.generation, CATCH_UP_WAIT_MS);
+      await maps.reach(version.generation, REBALANCE_MS.catchUpWait);
       const range = rangeOfVersion(maps.current, version);
       if (!range?.next?.includes(self)) return false;
-      return Promise.race([this.caughtUp(range), sleep(clock, CATCH_UP_WAIT_MS).then(() => false)]);
+      return Promise.race([this.caughtUp(range), sleep(clock, REBALANCE_MS.catchUpWait).then(() => false)]);
     });
   }
 

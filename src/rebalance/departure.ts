@@ -1,4 +1,5 @@
 import { BackgroundTask } from "../base/background-task.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import { type ClusterMap, holdersOf, memberById, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
@@ -6,9 +7,6 @@ import { majority } from "../ring/quorum.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint } from "../transport/link.js";
 import type { Network } from "../transport/network.js";
-
-/** The other voters may have been destroyed, so after this long one is enough: it passes the map to any that return. */
-const WAIT_FOR_MAJORITY_MS = 30_000;
 
 /**
  * Resolves once a majority of the other voters store a map without this peer. Until then, they may need its vote to
@@ -26,7 +24,7 @@ export function awaitRelease(parts: Pick<Parts, "self" | "clock" | "log" | "maps
     const rest = votersOf(map).filter((voter) => voter !== self);
     const unsure = rest.filter((voter) => !knowing.has(voter));
     if (rest.length - unsure.length >= majority(rest.length)) return;
-    if (unsure.length < rest.length && clock.elapsed() - began > WAIT_FOR_MAJORITY_MS) return;
+    if (unsure.length < rest.length && clock.elapsed() - began > REBALANCE_MS.leaveWait) return;
     for (const voter of unsure) {
       if (!map.removed.includes(self)) links.connect(voter);
       else links.call(voter, offerMapCall, map, { reply: () => knowing.add(voter), fail: () => {} });

@@ -1,6 +1,7 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { MoveReport } from "../protocol/moves.js";
 import { moveReportCall } from "../protocol/moves.js";
@@ -12,16 +13,7 @@ import { blocksRequests } from "./evidence.js";
 import { planLoadBalancing } from "./load-balancing.js";
 import type { LoadSample } from "./load-sample.js";
 
-/** How long a newcomer may be dead or stuck before its moves are cancelled. A restart within it loses no progress. */
-export const PATIENCE_MS = 30_000;
-/** How long one that was stuck while alive is given nothing, before it is tried again. */
-const EXCLUSION_MS = 30_000;
-const WATCH_EVERY_MS = 2000;
-/** A driver may be alive and unable to act, so two more check its work, each this much later than the last. */
-const BACKUP_DELAY_MS = 3000;
 const DRIVERS = 3;
-/** Lets peers that join together share one plan. */
-const GATHER_MS = 10;
 
 /** The driver, then its backups, as this peer sees it. Each step is an agreed epoch, so two drivers are safe. */
 export function driversOf({ maps, membership }: Pick<Parts, "maps" | "membership">): PeerId[] {
@@ -47,7 +39,7 @@ export class Driver {
 
   follow(): void {
     const rank = driversOf(this.parts).indexOf(this.parts.self);
-    if (rank >= 0) this.task.wake(GATHER_MS + rank * BACKUP_DELAY_MS);
+    if (rank >= 0) this.task.wake(REBALANCE_MS.gather + rank * REBALANCE_MS.backupDelay);
   }
 
   /** The planner's moves, less any that would stop requests while some peers are down. */
@@ -89,13 +81,14 @@ export class Driver {
     });
     void this.watchNewcomers();
     for (const [peer, until] of this.excludedUntil) if (until <= clock.elapsed()) this.excludedUntil.delete(peer);
-    if (this.excludedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next)) this.task.wake(WATCH_EVERY_MS);
+    if (this.excludedUntil.size > 0 || rangesOf(maps.current).some(({ next }) => next))
+      this.task.wake(REBALANCE_MS.watch);
   }
 
   private cancelHopeless(map: ClusterMap): ClusterMap | undefined {
     const now = this.parts.clock.elapsed();
-    const givenUp = [...this.troubled].filter(([, since]) => now - since >= PATIENCE_MS).map(([peer]) => peer);
-    for (const peer of givenUp.filter(this.isUp)) this.excludedUntil.set(peer, now + EXCLUSION_MS);
+    const givenUp = [...this.troubled].filter(([, since]) => now - since >= REBALANCE_MS.giveUp).map(([peer]) => peer);
+    for (const peer of givenUp.filter(this.isUp)) this.excludedUntil.set(peer, now + REBALANCE_MS.exclusion);
     const hopeless = rangesOf(map).filter(
       (range) =>
         range.next &&

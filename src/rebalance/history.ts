@@ -1,3 +1,4 @@
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { RebalanceOutcome } from "../protocol/rebalance-reports.js";
 import type { Run } from "../protocol/surveys.js";
@@ -7,9 +8,6 @@ import { imbalance } from "./balance.js";
 import type { Copier } from "./catch-up.js";
 import { noLatencies, p99, sumLatencies } from "./latencies.js";
 import type { LoadTracker } from "./load.js";
-
-/** Until the cluster has settled, moves that begin this soon after others ended are a further stage of one rebalance. */
-const SAME_RUN_MS = 30_000;
 
 /** What the latest rebalance gained and cost. It is kept in memory: a peer that restarts forgets its part. */
 export class History {
@@ -44,7 +42,7 @@ export class History {
     const map = parts.maps.current;
     const now = parts.clock.elapsed();
     if (rangesOf(map).some(({ next }) => next)) {
-      if (!this.begun || (this.ended && (this.hasSettled || now - this.endedAt > SAME_RUN_MS))) {
+      if (!this.begun || (this.ended && (this.hasSettled || now - this.endedAt > REBALANCE_MS.sameRun))) {
         const latencies = { resting: load.recentLatencies(), during: noLatencies() };
         this.begun = { fromEpoch: map.epoch, imbalanceBefore: imbalance(map), ...latencies };
         [this.beganAt, copier.bytes, copier.items] = [now, 0, 0];

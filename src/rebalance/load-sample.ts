@@ -1,5 +1,5 @@
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { SAMPLE_WINDOW_MS } from "../forwarding/request-sample.js";
 import { loadSampleCall, type Question, type Reading } from "../protocol/surveys.js";
 import { type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
@@ -46,7 +46,7 @@ export async function sampleLoad(parts: SampleNeeds, { sizes = false } = {}): Pr
     hits: draws.map(([position, requests, ageMs]) => ({
       position,
       rate: requests / seconds,
-      isLate: ageMs < SAMPLE_WINDOW_MS / 2,
+      isLate: ageMs < REBALANCE_MS.sampleWindow / 2,
     })),
     seconds,
     isComplete: members.every(({ id }) => answers.has(id)),

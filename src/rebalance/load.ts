@@ -1,10 +1,6 @@
 import type { Clock } from "../base/clock.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import { addLatency, type Latencies, noLatencies, sumLatencies } from "./latencies.js";
-
-/** Latency is judged on the window under way and the one before it. */
-const WINDOW_MS = 30_000;
-/** A peer is busy while its samples come closer together than this: above 64 requests a second. */
-const BUSY_GAP_MS = 250;
 
 interface Window {
   readonly since: number;
@@ -29,7 +25,7 @@ export class LoadTracker {
     const now = this.turn();
     addLatency(this.current.latencies, latencyMs);
     if (this.recording) addLatency(this.recording, latencyMs);
-    if (now - this.sampledAt < BUSY_GAP_MS) this.busyUntil = now + 2 * BUSY_GAP_MS;
+    if (now - this.sampledAt < REBALANCE_MS.busyGap) this.busyUntil = now + 2 * REBALANCE_MS.busyGap;
     this.sampledAt = now;
   }
 
@@ -46,8 +42,8 @@ export class LoadTracker {
   private turn(): number {
     const now = this.clock.elapsed();
     const age = now - this.current.since;
-    if (age >= WINDOW_MS) {
-      this.previous = age < 2 * WINDOW_MS ? this.current : windowFrom(now);
+    if (age >= REBALANCE_MS.latencyWindow) {
+      this.previous = age < 2 * REBALANCE_MS.latencyWindow ? this.current : windowFrom(now);
       this.current = windowFrom(now);
     }
     return now;

@@ -1,6 +1,7 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
 import { withTables } from "../ring/next-map.js";
@@ -11,12 +12,6 @@ import { planResizing, resize } from "../ring/resizing.js";
 import { type Driver, driversOf } from "./driver.js";
 import { warmRanges } from "./load-balancing.js";
 import { type LoadSample, type SampleNeeds, sampleLoad } from "./load-sample.js";
-
-export const RESIZE_EVERY_MS = 10_000;
-/** After a split, the halves are measured soon: they may need splitting again, and their recorded sizes are guesses. */
-const AFTER_SPLIT_MS = 1000;
-/** How long a hot range must be quiet before it may merge. Load that comes in waves then moves no data. */
-export const COOLING_MS = 600_000;
 
 /** On the driver, fits the ranges to what they hold and to the requests that they take. */
 export class Resizer {
@@ -33,12 +28,12 @@ export class Resizer {
   }
 
   start(): void {
-    this.task.wake(RESIZE_EVERY_MS);
+    this.task.wake(REBALANCE_MS.resize);
   }
 
   private async look(): Promise<void> {
     const { parts, agreement } = this;
-    this.task.wake(RESIZE_EVERY_MS);
+    this.task.wake(REBALANCE_MS.resize);
     if (driversOf(parts)[0] !== parts.self) return this.warmAt.clear();
     if (!isResting(parts.maps.current)) return;
     const sampled = await sampleLoad(parts, { sizes: true });
@@ -48,7 +43,7 @@ export class Resizer {
       const byLoad = this.driver.planByLoad(map, sampled);
       if (byLoad && !this.driver.holdOn(map, byLoad)) return beginPlan(map, byLoad);
       const resizing = planResizing(map, sampled.sizeOf);
-      if (resizing.splits.length > 0) this.task.wake(AFTER_SPLIT_MS);
+      if (resizing.splits.length > 0) this.task.wake(REBALANCE_MS.afterSplit);
       return withTables(map, withHot((resize(map, resizing) ?? map).tables, cooled, false));
     });
   }
@@ -60,7 +55,7 @@ export class Resizer {
     this.warmAt = new Map(
       hot.map((range) => [range.start, warm.has(range) ? now : (this.warmAt.get(range.start) ?? now)]),
     );
-    return [...this.warmAt].filter(([, since]) => now - since >= COOLING_MS).map(([start]) => start);
+    return [...this.warmAt].filter(([, since]) => now - since >= REBALANCE_MS.cooling).map(([start]) => start);
   }
 }
 

@@ -1,14 +1,11 @@
 import { sleep } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type ClusterView, clusterViewCall } from "../protocol/moves.js";
 import type { PeerId } from "../ring/cluster-map.js";
 
 type Needs = Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">;
-
-/** How long a silent member may take to be declared dead. With one more call, it fits in an operator's 10 s. */
-const VERDICT_WAIT_MS = 6000;
-const RETRY_MS = 100;
 
 export function serveClusterView(parts: Needs & Pick<Parts, "handlers">): void {
   parts.handlers.serve(clusterViewCall, () => ownView(parts));
@@ -20,7 +17,7 @@ export function serveClusterView(parts: Needs & Pick<Parts, "handlers">): void {
  */
 export async function pollSurvivors(parts: Needs): Promise<ClusterView> {
   const { clock } = parts;
-  for (const deadline = clock.elapsed() + VERDICT_WAIT_MS; ; await sleep(clock, RETRY_MS)) {
+  for (const deadline = clock.elapsed() + REBALANCE_MS.verdictWait; ; await sleep(clock, REBALANCE_MS.verdictPoll)) {
     try {
       return await askAll(parts);
     } catch (error) {

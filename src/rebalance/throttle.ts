@@ -1,14 +1,11 @@
 import { sleep } from "../base/clock.js";
+import { REBALANCE_MS } from "../base/timings.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { busyCall } from "../protocol/moves.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { RangeVersion } from "../ring/range-edits.js";
 import { rangeOfVersion } from "./evidence.js";
-
-const ASK_BUSY_EVERY_MS = 250;
-/** How soon a waiting copy notices a new limit, a resume or a cancel. */
-const RECHECK_MS = 200;
 
 /** Paces all of one peer's copying, by the operator's limit and by the requests that it would delay. */
 export class Throttle {
@@ -37,7 +34,7 @@ export class Throttle {
       for (;;) {
         const waitMs = Math.max(this.repay(), restUntil - clock.elapsed());
         if (waitMs < 1) break;
-        await sleep(clock, Math.min(waitMs, RECHECK_MS));
+        await sleep(clock, Math.min(waitMs, REBALANCE_MS.recheck));
         if (!rangeOfVersion(maps.current, range)) throw STALE_MAP;
       }
       resumedAt = clock.elapsed();
@@ -57,7 +54,7 @@ export class Throttle {
   private isBusy(peer: PeerId): boolean {
     const { clock, links } = this.parts;
     const known = this.others.get(peer) ?? { askedAt: Number.NEGATIVE_INFINITY, isBusy: true };
-    if (clock.elapsed() - known.askedAt >= ASK_BUSY_EVERY_MS) {
+    if (clock.elapsed() - known.askedAt >= REBALANCE_MS.askBusy) {
       known.askedAt = clock.elapsed();
       this.others.set(peer, known);
       const reply = (isBusy: boolean): void => {

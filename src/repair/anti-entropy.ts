@@ -1,15 +1,10 @@
 import { BackgroundTask } from "../base/background-task.js";
+import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
 import { rangesHeldBy } from "./fingerprints.js";
 import { Round, type RoundNeeds } from "./round.js";
-
-const TICK_MS = 200;
-/** Between periodic rounds, which find the differences that no peer noticed. */
-const PERIOD_MS = 10_000;
-/** The longest wait before a round that is owed. */
-const MAX_OWED_WAIT_MS = 2000;
 
 /**
  * Decides when to run a round, and knows whether one is owed. A write that a replica lacks was seen to fail by its
@@ -36,7 +31,7 @@ export class AntiEntropy {
   constructor(private readonly parts: RoundNeeds & Pick<Parts, "log"> & { readonly hints: Hints }) {
     this.task = new BackgroundTask(parts, "run anti-entropy", async () => {
       await this.runIfDue();
-      this.task.wake(TICK_MS);
+      this.task.wake(REPAIR_MS.tick);
     });
   }
 
@@ -90,8 +85,9 @@ export class AntiEntropy {
     this.failures = failure ? this.failures + 1 : 0;
     // A round loads the partners too, which may be busy while this peer is idle. So it is always followed by a rest.
     const restMs = store.spareTime.report(isOwed ? "repair" : "periodicRepair", began);
-    this.owedAt = clock.elapsed() + Math.min(MAX_OWED_WAIT_MS, (isOwed ? restMs : 0) + this.failures * TICK_MS);
-    this.periodicAt = clock.elapsed() + Math.max(PERIOD_MS, restMs);
+    this.owedAt =
+      clock.elapsed() + Math.min(REPAIR_MS.maxOwedWait, (isOwed ? restMs : 0) + this.failures * REPAIR_MS.tick);
+    this.periodicAt = clock.elapsed() + Math.max(REPAIR_MS.period, restMs);
   }
 
   /** A stall ends at the peer's first frame, before it has applied the waiting writes. So a long one owes a round. */

@@ -1,4 +1,5 @@
-import { MAP_WAIT_MS, rangeOfGeneration } from "../forwarding/generation.js";
+import { TIMEOUT_MS } from "../base/timings.js";
+import { rangeOfGeneration } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { hintSpan } from "../model/key-space.js";
 import { liveUntil } from "../model/record.js";
@@ -72,7 +73,7 @@ export class Evidence {
   }
 
   private async rangesNamed({ epoch, ranges }: EvidenceRequest): Promise<Range[]> {
-    await this.parts.maps.reach(epoch, MAP_WAIT_MS);
+    await this.parts.maps.reach(epoch, TIMEOUT_MS.mapWait);
     const found = ranges.map(({ start, generation }) => rangeOfGeneration(this.parts, { position: start, generation }));
     return found.flatMap((range) => (range && isAtRest(range) ? range : []));
   }

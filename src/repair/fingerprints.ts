@@ -1,4 +1,4 @@
-import { MAP_WAIT_MS } from "../forwarding/generation.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { fingerprintsCall } from "../protocol/reconcile.js";
 import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
@@ -14,7 +14,7 @@ export function serveFingerprints(parts: Needs & Pick<Parts, "handlers">): void 
   const { handlers, maps, store, self } = parts;
   handlers.serve(fingerprintsCall, async ({ epoch, fingerprint }, { peer }) => {
     await store.counted;
-    await maps.reach(epoch, MAP_WAIT_MS);
+    await maps.reach(epoch, TIMEOUT_MS.mapWait);
     const map = maps.current;
     await store.sync();
     const shared = rangesHeldBy(map, self, peer);

@@ -2,7 +2,7 @@ import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
 import { invariant } from "../base/errors.js";
 import { MAX_PAGE_BYTES } from "../base/limits.js";
-import { MAP_WAIT_MS } from "../forwarding/generation.js";
+import { REPAIR_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
@@ -17,9 +17,6 @@ import { changeEach, mergePage, type PageNeeds, rangeOf } from "./pages.js";
 
 type Needs = PageNeeds & Pick<Parts, "log" | "handlers" | "bulk" | "reach"> & { readonly hints: Hints };
 
-const TICK_MS = 200;
-const RETRY_MS = 1200;
-
 /** Hands hints to the current holders of their ranges. While too few are reachable, the hints are not even read. */
 export class HintDelivery {
   constructor(
@@ -30,16 +27,16 @@ export class HintDelivery {
   start(): void {
     const { parts } = this;
     parts.handlers.serve(deliverToSomeCall, async (delivery) => {
-      await parts.maps.reach(delivery.generation, MAP_WAIT_MS);
+      await parts.maps.reach(delivery.generation, TIMEOUT_MS.mapWait);
       await mergePage(parts, delivery);
       this.oweRound();
     });
     const deliver = async (): Promise<void> => {
       if (parts.store.totals(HINT_SPAN).count > 0) await this.deliverAll();
-      task.wake(TICK_MS);
+      task.wake(REPAIR_MS.hintTick);
     };
-    const task = new BackgroundTask(parts, "deliver every hint", deliver, () => RETRY_MS);
-    task.wake(TICK_MS);
+    const task = new BackgroundTask(parts, "deliver every hint", deliver, () => REPAIR_MS.hintRetry);
+    task.wake(REPAIR_MS.hintTick);
   }
 
   /** Tries every range, and then throws the last failure. */

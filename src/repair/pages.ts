@@ -1,7 +1,9 @@
 // Reading and merging records a page at a time, under one generation.
+
 import { sleep } from "../base/clock.js";
 import { hasCode, RingletError } from "../base/errors.js";
-import { MAP_WAIT_MS, rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
+import { REPAIR_MS, TIMEOUT_MS } from "../base/timings.js";
+import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { StoredItem } from "../model/record.js";
 import type { Delivery, Scope } from "../protocol/reconcile.js";
@@ -12,7 +14,6 @@ import { mayPurge } from "./purge-level.js";
 
 export type PageNeeds = Pick<Parts, "self" | "clock" | "maps" | "store">;
 
-const BACKOFF_MS = 20;
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
 
@@ -25,7 +26,7 @@ export function rangeOf(parts: Pick<Parts, "maps">, { span, generation }: Scope)
 
 /** Resolves once this peer has stored the generation, and has on disk all that it accepted under earlier ones. */
 export async function drain(parts: PageNeeds, scope: Scope): Promise<void> {
-  await parts.maps.reach(scope.generation, MAP_WAIT_MS);
+  await parts.maps.reach(scope.generation, TIMEOUT_MS.mapWait);
   rangeOf(parts, scope);
   await parts.store.sync();
 }
@@ -85,7 +86,7 @@ export async function changeEach<Item>(
   begin: () => (item: Item) => void,
 ): Promise<void> {
   for (let done = 0, backoffs = 0; done < items.length; backoffs++) {
-    if (backoffs > 0) await sleep(clock, BACKOFF_MS);
+    if (backoffs > 0) await sleep(clock, REPAIR_MS.pageBackoff);
     const change = begin();
     try {
       for (; done < items.length; done++) change(items[done] as Item);

@@ -1,5 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { BackgroundTask } from "../base/background-task.js";
+import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { highestCredibleTime } from "../model/stamp.js";
 import {
@@ -17,13 +18,9 @@ import type { Evidence } from "./evidence.js";
 import { LoneClock } from "./lone-clock.js";
 import { isAtRest, type Marking, raiseMarks, recordPurge } from "./purge-level.js";
 
-const SURVEY_MS = 10_000;
-/** A purge changes generations twice, and each change makes the requests in flight retry. So purges are spaced out. */
-const REST_AFTER_PURGE_MS = 20_000;
-/** A range with fewer dead records than both of these waits for `LAZY_MS`, or for a purge of others. */
+/** A range with fewer dead records than both of these waits for `REPAIR_MS.lazyPurge`, or for a purge of others. */
 const WORTHWHILE_COUNT = 1000;
 const WORTHWHILE_SHARE = 0.01;
-const LAZY_MS = 300_000;
 
 interface Candidate extends Marking {
   readonly isWorthwhile: boolean;
@@ -45,7 +42,7 @@ export class Purge {
   private expiredBy = 0;
   private candidates = new Map<string, Candidate>();
   /** From the end of the latest run, whether it failed or not, to the next survey. */
-  private restMs = SURVEY_MS;
+  private restMs = REPAIR_MS.purgeSurvey;
   private readonly loneClock: LoneClock;
 
   constructor(
@@ -59,17 +56,20 @@ export class Purge {
   start(): void {
     const run = (): Promise<void> => this.purgeIfDue().then(() => task.wake(this.restMs));
     const task: BackgroundTask = new BackgroundTask(this.parts, "purge", run, () => this.restMs);
-    task.wake(SURVEY_MS / 10);
+    task.wake(REPAIR_MS.purgeSurvey / 10);
   }
 
   private async purgeIfDue(): Promise<void> {
     const { clock, maps, membership, self, store } = this.parts;
-    this.restMs = SURVEY_MS;
+    this.restMs = REPAIR_MS.purgeSurvey;
     const members = purgeMembersOf(maps.current);
     if (members[0] !== self || members.some((peer) => membership.liveness(peer) !== "alive")) return;
     const began = clock.elapsed();
     const due = await this.survey(members);
-    this.restMs = Math.max(due.length > 0 ? REST_AFTER_PURGE_MS : SURVEY_MS, store.spareTime.report("purge", began));
+    this.restMs = Math.max(
+      due.length > 0 ? REPAIR_MS.purgeRest : REPAIR_MS.purgeSurvey,
+      store.spareTime.report("purge", began),
+    );
     if (due.length > 0) await this.purge(due);
   }
 
@@ -93,7 +93,9 @@ export class Purge {
     });
     this.candidates = new Map(reported.map((range) => [versionKey(range), candidateOf(range)]));
     const seenTwice = reported.flatMap((range) => earlier.get(versionKey(range)) ?? []);
-    return seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= LAZY_MS) ? seenTwice : [];
+    return seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= REPAIR_MS.lazyPurge)
+      ? seenTwice
+      : [];
   }
 
   private async purge(markings: readonly Marking[]): Promise<void> {

@@ -1,7 +1,7 @@
 import { nextTurn } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
-import { MAP_WAIT_MS } from "../forwarding/generation.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { StoredItem } from "../model/record.js";
 import { digestOf } from "../model/record.js";
@@ -75,7 +75,7 @@ export function serveReconcile(parts: PageNeeds & Pick<Parts, "handlers">): void
     return answer(parts, offer);
   });
   parts.handlers.serve(deliverCall, async (delivery) => {
-    await parts.maps.reach(delivery.generation, MAP_WAIT_MS);
+    await parts.maps.reach(delivery.generation, TIMEOUT_MS.mapWait);
     await mergePage(parts, delivery);
   });
 }

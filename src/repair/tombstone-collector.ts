@@ -1,11 +1,10 @@
 import { BackgroundTask } from "../base/background-task.js";
+import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { holdersOf, type PurgeLevel, type Range, rangesOf } from "../ring/cluster-map.js";
 import { pagesWithDead } from "./dead-records.js";
 import { changeEach, dropIfPurged, rangeOf } from "./pages.js";
 import { mayPurge } from "./purge-level.js";
-
-const RETRY_MS = 1000;
 
 /** Drops this peer's records that the map says are purged. It remembers nothing on disk, so each boot looks again. */
 export class TombstoneCollector {
@@ -18,7 +17,7 @@ export class TombstoneCollector {
     const collectAll = async (): Promise<void> => {
       for (const range of this.due()) await this.collect(range);
     };
-    const task = new BackgroundTask(this.parts, "drop purged records", collectAll, () => RETRY_MS);
+    const task = new BackgroundTask(this.parts, "drop purged records", collectAll, () => REPAIR_MS.collectRetry);
     this.parts.maps.onChange(() => task.wake());
     task.wake();
   }

@@ -3,7 +3,7 @@ import type { Parts } from "../forwarding/parts.js";
 import { Tally } from "../forwarding/tally.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { shortList } from "../ring/quorum.js";
-import type { Waiter } from "../transport/link.js";
+import type { Waiter } from "../transport/call.js";
 import { readiest } from "../transport/links.js";
 
 /** Asks the fewest other replicas that make a read quorum with this one, and one more for each that lags. */

@@ -1,4 +1,5 @@
 import { RingletError } from "../base/errors.js";
+import { REPLICATION_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { TOMBSTONE } from "../model/content.js";
 import { HINT_PREFIXES, HINT_SPAN } from "../model/key-space.js";
@@ -10,7 +11,6 @@ import type { Position } from "../ring/position.js";
 export const DEFAULT_HINT_LIMIT_BYTES = 256 * 1024 * 1024;
 /** Past this, a peer stops standing in, and says so. */
 const STAND_IN_LIMIT_BYTES = 4 * 1024 * 1024 * 1024;
-const RECOUNT_MS = 1000;
 
 /** Writes that this peer keeps for replicas that could not take them. */
 export class Hints {
@@ -66,7 +66,7 @@ export class Hints {
 
   private reserve(wanted: number, limitBytes: number): boolean {
     const now = this.parts.clock.elapsed();
-    if (now - this.countedAt >= RECOUNT_MS) {
+    if (now - this.countedAt >= REPLICATION_MS.recountHints) {
       this.countedAt = now;
       this.bytes = this.parts.store.totals(HINT_SPAN).bytes;
     }

@@ -1,16 +1,14 @@
 // A ttl begins when a majority of the replicas' clocks say "no later than now", and ends when a majority say that it
 // has passed. Two majorities share a replica, so one clock has run for the whole ttl, however wrongly any is set.
 
+import { REPLICATION_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Reach } from "../forwarding/reach.js";
 import { wallTimeCall } from "../protocol/replicas.js";
 import { holdersOf, type PeerId, type Range } from "../ring/cluster-map.js";
 import { isQuorum, majority, quorumSize } from "../ring/quorum.js";
-import type { Waiter } from "../transport/link.js";
+import type { Waiter } from "../transport/call.js";
 import { STALLED } from "../transport/links.js";
-
-/** For this long a reading is carried forward on this peer's monotonic clock, so most writes need no round for it. */
-const KEEP_READING_MS = 1000;
 
 /** With three replicas that all answer, both are the middle clock, give or take a round trip. */
 export interface AgreedTime {
@@ -36,7 +34,7 @@ export class ReplicaClocks {
 
   /** The time, if the last second's readings are enough to tell it. `quorum` is a majority unless given. */
   known(range: Range, quorum?: number): AgreedTime | undefined {
-    const since = this.parts.clock.elapsed() - KEEP_READING_MS;
+    const since = this.parts.clock.elapsed() - REPLICATION_MS.keepClockReading;
     const readings = this.others(range).map((peer) => this.readings.get(peer));
     const isRecent = (reading: Reading | undefined): reading is Reading => reading?.isSince(since) === true;
     return readings.every(isRecent) ? this.agree(range, quorum, readings) : undefined;
@@ -44,7 +42,7 @@ export class ReplicaClocks {
 
   /** As `known`, asking the replicas if it must. */
   recent(range: Range, quorum?: number): Promise<AgreedTime> {
-    return this.read(range, quorum, this.parts.clock.elapsed() - KEEP_READING_MS);
+    return this.read(range, quorum, this.parts.clock.elapsed() - REPLICATION_MS.keepClockReading);
   }
 
   /** By readings made after this call. An item is hidden or erased by these alone, as a fast clock may be put right. */

@@ -1,9 +1,11 @@
 // Which of its callers' requests a process works on now, which wait, and which are refused.
+
 import { Reader } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { invariant } from "../base/errors.js";
 import { Holdings } from "../base/holdings.js";
 import { Queue } from "../base/queue.js";
+import { LINK_MS } from "../base/timings.js";
 
 const MIB = 1024 * 1024;
 /** For all clients together, and for one link. Past these, a request waits: more at once would only slow each of them. */
@@ -14,8 +16,6 @@ const MAX_WAITING = { calls: 16_384, bytes: 64 * MIB };
 const MAX_WAITING_ON_LINK = { calls: 2048, bytes: 16 * MIB };
 /** Any link may have this much waiting, so that a flood on others cannot shut it out. */
 const ALWAYS_WAITING = { calls: 16, bytes: 16 * 1024 };
-/** A request that has waited this long for other callers' work is refused, while its caller can still go elsewhere. */
-const MAX_WAIT_MS = 1000;
 /** Past this much of its replies unread, a link's requests wait for its reader. */
 export const MAX_UNREAD_ON_LINK_BYTES = 8 * MIB;
 /** Past this, for all clients together, the one that has gone longest without reading is disconnected. */
@@ -27,7 +27,6 @@ const CALLS_PER_VISIT = 16;
 /** A request counts as one more for each so many bytes. */
 export const BYTES_PER_CALL = 8 * 1024;
 const CALLS_BETWEEN_CLOCK_READS = 8;
-const READER_POLL_MS = 10;
 
 /** A link, as admission control sees it. */
 export interface Source {
@@ -183,7 +182,7 @@ export class AdmissionControl {
     // A lane that is served goes to the back, where this loop meets it again.
     for (const lane of this.roundRobin) {
       if (lane.isHeldBack) lane.heldBackAt = now;
-      while (now - Math.max(lane.queue.first?.since ?? now, lane.heldBackAt) > MAX_WAIT_MS) {
+      while (now - Math.max(lane.queue.first?.since ?? now, lane.heldBackAt) > LINK_MS.maxQueued) {
         lane.source.shed(this.takeFrom(lane).id);
       }
       const spent = this.turnCalls;
@@ -216,7 +215,7 @@ export class AdmissionControl {
   }
 
   private pollSoon(): void {
-    this.poller ??= this.clock.after(READER_POLL_MS, () => {
+    this.poller ??= this.clock.after(LINK_MS.readerPoll, () => {
       this.poller = undefined;
       for (const lane of this.slowReaders) {
         const { source } = lane;

@@ -1,6 +1,7 @@
 import type { Reader } from "../base/bytes.js";
 import { type Clock, sleep } from "../base/clock.js";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
+import { LINK_MS } from "../base/timings.js";
 import { AdmissionControl, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./admission-control.js";
 import { type Audience, type Call, type Codec, pack, type Waiter } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
@@ -12,7 +13,6 @@ import { audiencesOf, notAllowed } from "./roles.js";
 const MAX_OVERSHOOT_BYTES = 64 * 1024 * 1024;
 /** Less than this unread is not worth watching. */
 const NOTABLE_UNREAD_BYTES = 16 * 1024;
-const DRAIN_POLL_MS = 5;
 
 /** Made and encoded once, and short on the wire: a refusal must cost far less than the request that it turns away. */
 export const BUSY = new RingletError("overloaded", "The peer has too many requests: send fewer at once, or add peers");
@@ -105,7 +105,7 @@ export class Answering implements Source {
   /** Refuses new calls as `unavailable`, and resolves once none is unanswered or the link closes. */
   async drain(): Promise<void> {
     this.isDraining = true;
-    while (this.link.open && this.unanswered > 0) await sleep(this.local.clock, DRAIN_POLL_MS);
+    while (this.link.open && this.unanswered > 0) await sleep(this.local.clock, LINK_MS.drainPoll);
   }
 
   answer<Reply>(id: number, call: Call<unknown, Reply>, reply: Reply): void {

@@ -1,6 +1,7 @@
 import { Reader } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { invariant, messageOf, RingletError } from "../base/errors.js";
+import { LINK_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { BUSY, BUSY_BYTES } from "./answering.js";
 import type { Call, Waiter } from "./call.js";
@@ -31,8 +32,6 @@ interface CallingLink {
   close(reason: string): void;
 }
 
-const TIMEOUT_TICK_MS = 25;
-export const CALL_TIMEOUT_MS = 5000;
 /** Past this many calls at a member that still answers, load is the cause, and hedges would add to it. So they wait. */
 const CROWDED_CALLS = 128;
 const CROWDED_SLOW_FACTOR = 4;
@@ -58,13 +57,13 @@ export class Calling {
     private readonly toMember: boolean,
     handshakeMs: number,
   ) {
-    this.roundTrip = new RoundTrip(handshakeMs - (handshakeMs % TIMEOUT_TICK_MS));
+    this.roundTrip = new RoundTrip(handshakeMs - (handshakeMs % LINK_MS.tick));
     this.tickedAt = clock.elapsed();
   }
 
   add<Request, Reply>(id: number, call: Call<Request, Reply>, waiter: Waiter<Reply>, sentBefore: number): void {
     this.pending.add({ id, call, waiter, sentBefore, ageMs: 0, wasSlow: false } as Pending);
-    this.ticker ??= this.clock.after(TIMEOUT_TICK_MS, () => this.tick());
+    this.ticker ??= this.clock.after(LINK_MS.tick, () => this.tick());
   }
 
   settle(id: number, code: number, body: Reader): void {
@@ -99,27 +98,26 @@ export class Calling {
     const isCarrying = link.wasCarrying();
     const isCrowded = this.pending.size > CROWDED_CALLS;
     this.tickedAt = this.clock.elapsed();
-    this.silentMs = isCarrying ? 0 : this.silentMs + TIMEOUT_TICK_MS;
+    this.silentMs = isCarrying ? 0 : this.silentMs + LINK_MS.tick;
     // In a standing queue even the quickest answer has waited, so the estimate may fall but not rise.
-    if (!isCrowded && !isCarrying) roundTrip.tick(TIMEOUT_TICK_MS);
+    if (!isCrowded && !isCarrying) roundTrip.tick(LINK_MS.tick);
     const slowFactor = this.toMember && isCrowded ? CROWDED_SLOW_FACTOR : 1;
     const onwardMs = this.onwardMs();
     const waiting = this.pending.list();
     // While this side has stopped reading, it could not hear an answer.
     if (isCarrying || link.isPaused) link.heartbeat.heard();
-    else if (waiting[0] && link.heartbeat.tick(TIMEOUT_TICK_MS, waiting[0].sentBefore, roundTrip.ms))
-      this.onSilence?.();
+    else if (waiting[0] && link.heartbeat.tick(LINK_MS.tick, waiting[0].sentBefore, roundTrip.ms)) this.onSilence?.();
     for (const pending of waiting) {
       const { id, call, waiter } = pending;
       if (!link.open) break;
       // Waiting in line behind large values is not slowness. Asking elsewhere would only fetch them twice.
       if (isCarrying && id > this.latestAnswered) break;
-      const timeoutMs = call.timeoutMs ?? CALL_TIMEOUT_MS;
+      const timeoutMs = call.timeoutMs ?? TIMEOUT_MS.call;
       // A call may be made just before a tick, so its first does not count.
       const waitedMs = pending.ageMs;
-      pending.ageMs += TIMEOUT_TICK_MS;
+      pending.ageMs += LINK_MS.tick;
       if (waitedMs >= timeoutMs) {
-        if (this.silentMs >= Math.max(timeoutMs, CALL_TIMEOUT_MS)) link.close(`silent for ${timeoutMs} ms`);
+        if (this.silentMs >= Math.max(timeoutMs, TIMEOUT_MS.call)) link.close(`silent for ${timeoutMs} ms`);
         else this.giveUp(id, `No reply from ${link.describe()} to ${call.name} in ${timeoutMs} ms`);
       } else if (call.slowMs !== undefined && !pending.wasSlow) {
         const travelMs = roundTrip.ms + (call.onwardTrips ?? 0) * onwardMs;
@@ -131,7 +129,7 @@ export class Calling {
       }
     }
     const busy = link.open && this.pending.size > 0;
-    this.ticker = busy ? this.clock.after(TIMEOUT_TICK_MS, () => this.tick()) : undefined;
+    this.ticker = busy ? this.clock.after(LINK_MS.tick, () => this.tick()) : undefined;
     if (!busy) this.silentMs = 0;
   }
 

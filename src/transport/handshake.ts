@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import type { Clock } from "../base/clock.js";
 import { hasCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import { TIMEOUT_MS } from "../base/timings.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { pack, unpack } from "./call.js";
 import { failureSchema } from "./frames.js";
@@ -10,7 +11,6 @@ import type { Channel, Network, Socket } from "./network.js";
 
 /** The protocol versions that this release speaks. Two sides use the highest that they share. */
 const PROTOCOLS = [1];
-const HANDSHAKE_TIMEOUT_MS = 3000;
 /** What a dialler says of itself is kept for as long as its link. */
 const MAX_HELLO_BYTES = 4096;
 
@@ -42,7 +42,7 @@ export async function dialLink(local: Endpoint, network: Network, to: Destinatio
   let socket: Socket | undefined;
   try {
     const began = local.clock.elapsed();
-    socket = await network.dial(to.address, to.channel, HANDSHAKE_TIMEOUT_MS);
+    socket = await network.dial(to.address, to.channel, TIMEOUT_MS.handshake);
     return await greet(local, socket, to, local.clock.elapsed() - began);
   } catch (error) {
     socket?.close();
@@ -132,7 +132,7 @@ function onFirstFrame<T>(clock: Clock, socket: Socket, handle: (frame: Buffer, w
       }
     };
     const fail = (reason: string): void => finish(() => reject(new RingletError("unavailable", reason)));
-    const timer = clock.after(HANDSHAKE_TIMEOUT_MS, () => fail(`no handshake in ${HANDSHAKE_TIMEOUT_MS} ms`));
+    const timer = clock.after(TIMEOUT_MS.handshake, () => fail(`no handshake in ${TIMEOUT_MS.handshake} ms`));
     socket.listen({ frame: (frame) => finish(() => resolve(handle(frame, clock.elapsed() - began))), closed: fail });
   });
 }

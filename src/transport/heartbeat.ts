@@ -1,10 +1,6 @@
+import { LINK_MS } from "../base/timings.js";
 import type { Socket } from "./network.js";
 
-/** With calls waiting and nothing heard for this long, the other side is pinged. */
-const PING_AFTER_MS = 75;
-/** How long an answer may take: twice as long as the last one did, within these bounds. */
-const MIN_PATIENCE_MS = 150;
-const MAX_PATIENCE_MS = 1000;
 /** A ping waits in line behind what was sent before it, which is reckoned to travel no faster than this. */
 const SLOW_BYTES_PER_MS = 100;
 /** The same when a ping was answered since the link was last idle, which makes a slow upload the likelier cause. */
@@ -22,7 +18,7 @@ export class Heartbeat {
   /** How many times the other side has been heard. */
   beats = 0;
   private quietMs = 0;
-  private pongTimeoutMs = MIN_PATIENCE_MS;
+  private pongTimeoutMs = LINK_MS.minPong;
   private ping: { readonly sentBefore: number; readonly bytesPerMs: number; waitedMs: number } | undefined;
   /** `sentBytes` when the link was last idle, until a ping has gone. */
   private sentWhenIdle: number | undefined;
@@ -40,7 +36,7 @@ export class Heartbeat {
     this.beats++;
     this.quietMs = 0;
     if (!this.ping) return;
-    this.pongTimeoutMs = Math.min(Math.max(2 * this.ping.waitedMs, MIN_PATIENCE_MS), MAX_PATIENCE_MS);
+    this.pongTimeoutMs = Math.min(Math.max(2 * this.ping.waitedMs, LINK_MS.minPong), LINK_MS.maxPong);
     this.ping = undefined;
   }
 
@@ -63,7 +59,7 @@ export class Heartbeat {
     const { ping } = this;
     this.quietMs += ms;
     if (!ping) {
-      if (this.quietMs >= PING_AFTER_MS + roundTripMs) this.probe();
+      if (this.quietMs >= LINK_MS.pingAfter + roundTripMs) this.probe();
       return false;
     }
     ping.waitedMs += ms;

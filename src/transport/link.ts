@@ -2,16 +2,15 @@ import { Reader, Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { invariant, RingletError } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
+import { LINK_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { Answering, STOPPING } from "./answering.js";
 import type { Call, Codec, Waiter } from "./call.js";
-import { CALL_TIMEOUT_MS, Calling } from "./calling.js";
+import { Calling } from "./calling.js";
 import { FAILURE, goAwayCall, isWhole, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers, Identity } from "./handlers.js";
 import { Heartbeat } from "./heartbeat.js";
 import type { Channel, Socket } from "./network.js";
-
-export type { Identity, Waiter };
 
 /** What a link needs of the process that holds it. */
 export interface Endpoint {
@@ -35,11 +34,10 @@ const FULL_FRAME_BYTES = 128 * 1024;
 /** If all of a turn's requests went as one, each process would wait idle while the next one worked on them. */
 export const FULL_CLIENT_BATCH = 128;
 /**
- * Behind this many unanswered calls, a client's next frame waits for their answers, but no longer than `MAX_HOLD_MS`.
+ * Behind this many unanswered calls, a client's next frame waits for their answers, for `LINK_MS.maxHold` at most.
  * Each frame costs the cluster six messages and three syncs, so a steady trickle of small ones would saturate it.
  */
 const HOLD_BEHIND_CALLS = 4;
-const MAX_HOLD_MS = 2;
 /** Past either of these, a new call fails as `overloaded`. */
 const MAX_PENDING_CALLS = 32_768;
 const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
@@ -221,7 +219,7 @@ export class Link {
   private readonly endTurn = (): void => {
     this.flushDue = false;
     if ((this.frame || this.unsealed) && this.awaitsTurn) {
-      this.hold ??= this.local.clock.after(MAX_HOLD_MS, () => this.flush());
+      this.hold ??= this.local.clock.after(LINK_MS.maxHold, () => this.flush());
     } else this.flush();
     this.answering.endTurn();
     if (this.socket.backlogBytes > MAX_UNREAD_BYTES) this.close("it does not read its replies");
@@ -322,7 +320,7 @@ export class Link {
     this.goAwaysTaken++;
     this.stalled = true;
     // Nothing more is sent, so if the other side's close were lost, nothing would show that it has gone.
-    this.closingTime ??= this.local.clock.after(CALL_TIMEOUT_MS, () => this.close("it has stopped"));
+    this.closingTime ??= this.local.clock.after(TIMEOUT_MS.call, () => this.close("it has stopped"));
     this.append(REPLY, id, goAwayCall.reply, undefined);
   }
 }

@@ -1,8 +1,9 @@
 import { defined, RingletError, toRingletError } from "../base/errors.js";
+import { LINK_MS, SLOW_MS } from "../base/timings.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Call } from "./call.js";
+import type { Call, Waiter } from "./call.js";
 import { dialLink } from "./handshake.js";
-import type { Endpoint, Link, Waiter } from "./link.js";
+import type { Endpoint, Link } from "./link.js";
 import type { Channel, Network } from "./network.js";
 
 /** `closed`: the last link to the peer ended. `refused`: a dial failed. */
@@ -60,20 +61,11 @@ interface Route {
   retestAt: number;
 }
 
-const FIRST_BACKOFF_MS = 25;
-const MAX_BACKOFF_MS = 1000;
 /** Past either of these, a call to a peer that is being dialled fails as `overloaded`. */
 const MAX_QUEUED_CALLS = 32_768;
 const MAX_QUEUED_BYTES = 64 * 1024 * 1024;
-/** After this long a dial's waiters hear `slow`, as a frozen peer accepts the connection and never answers. */
-const SLOW_DIAL_MS = 100;
 /** TCP, TLS, the WebSocket upgrade and the handshake. */
 const DIAL_TRIPS = 4;
-/** Peers whose round trips differ by less than this count as equally near. */
-const DISTANCE_STEP_MS = 50;
-/** A peer that is passed over as far gives no new measurements, so after this long it is tried again. */
-const DISTANCE_KEPT_MS = 10_000;
-const RETEST_MS = 500;
 const DEAD = "it went silent, though another connection works";
 
 /** One channel's links to every peer: dialled on demand, with backoff, and used whichever side dialled. */
@@ -136,9 +128,10 @@ export class Links {
     if (link?.stalled) return STALLED;
     if (link) {
       const { roundTrip, tickedAt } = link.calling;
-      const isFar = roundTrip.ms >= DISTANCE_STEP_MS && this.local.clock.elapsed() - tickedAt < DISTANCE_KEPT_MS;
+      const isFar =
+        roundTrip.ms >= LINK_MS.distanceStep && this.local.clock.elapsed() - tickedAt < LINK_MS.keepDistance;
       // A call is allowed its round trip, so no hedge gets round a far peer. It ranks below near ones instead.
-      if (isFar) return DIALLING - 1 / (1 + Math.floor(roundTrip.ms / DISTANCE_STEP_MS));
+      if (isFar) return DIALLING - 1 / (1 + Math.floor(roundTrip.ms / LINK_MS.distanceStep));
       return link.isGathering ? BATCHING : IDLE;
     }
     if (this.dialsAhead || this.failureOf(peer)) this.connect(peer);
@@ -170,7 +163,7 @@ export class Links {
     if (dialler <= peer && dialler <= (this.local.identity().id ?? dialler)) route.links.unshift(link);
     else route.links.push(link);
     route.failure = undefined;
-    route.backoffMs = FIRST_BACKOFF_MS;
+    route.backoffMs = LINK_MS.firstBackoff;
     route.redialAt = 0;
     link.calling.onSilence = this.watchOver(link, route);
     link.calling.onwardMs = () => this.farthestMs();
@@ -222,7 +215,7 @@ export class Links {
 
   private async dial(peer: PeerId, route: Route, address: string): Promise<void> {
     const { clock } = this.local;
-    const slow = clock.after(SLOW_DIAL_MS + DIAL_TRIPS * this.farthestMs(), () => {
+    const slow = clock.after(SLOW_MS.dial + DIAL_TRIPS * this.farthestMs(), () => {
       this.slowDials.add(peer);
       for (const { waiter } of [...(route.queue ?? [])]) waiter?.slow?.(peer);
     });
@@ -239,7 +232,7 @@ export class Links {
     // Whatever one peer holds against this side, a request can still succeed at another.
     route.failure = new RingletError("unavailable", error.message, { cause: error });
     route.redialAt = clock.elapsed() + route.backoffMs;
-    route.backoffMs = Math.min(route.backoffMs * 2, MAX_BACKOFF_MS);
+    route.backoffMs = Math.min(route.backoffMs * 2, LINK_MS.maxBackoff);
     for (const { waiter } of stranded) waiter?.fail(route.failure, peer);
     this.emit({ type: "refused", peer, error });
   }
@@ -273,7 +266,7 @@ export class Links {
     const to = { address, channel: this.channel, id: peer };
     // If the dial fails, the peer is out of reach, and the calls on its links time out as usual.
     const fresh = await dialLink(this.local, this.network, to).catch(() => undefined);
-    route.retestAt = fresh ? 0 : this.local.clock.elapsed() + RETEST_MS;
+    route.retestAt = fresh ? 0 : this.local.clock.elapsed() + LINK_MS.retest;
     const dead = before.filter(({ link, beats }) => link.heartbeat.beats === beats).map(({ link }) => link);
     if (!fresh) return;
     if (dead.length === 0) return fresh.close("the link in use still works");
@@ -292,7 +285,7 @@ export class Links {
         queuedBytes: 0,
         failure: undefined,
         dialled: undefined,
-        backoffMs: FIRST_BACKOFF_MS,
+        backoffMs: LINK_MS.firstBackoff,
         redialAt: 0,
         retestAt: 0,
       };

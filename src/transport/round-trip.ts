@@ -1,9 +1,7 @@
-/** Shorter follows a path that has become slower sooner. Longer is harder for a spell of queueing to inflate. */
-const ROUND_TRIP_WINDOW_MS = 1000;
+import { LINK_MS } from "../base/timings.js";
+
 /** A few calls may all be long polls, which say nothing of the path. */
 const MIN_SAMPLES = 8;
-/** No path on Earth is longer, so more than this is a peer in trouble. */
-const MAX_ROUND_TRIP_MS = 400;
 
 /**
  * A link's round trip: the quickest answer of this window and the last. Queueing and pauses only ever add to an answer's
@@ -16,7 +14,7 @@ export class RoundTrip {
   private samples = 0;
 
   constructor(handshakeMs: number) {
-    this.ms = Math.min(handshakeMs, MAX_ROUND_TRIP_MS);
+    this.ms = Math.min(handshakeMs, LINK_MS.maxRoundTrip);
   }
 
   sample(ms: number): void {
@@ -30,8 +28,8 @@ export class RoundTrip {
   tick(ms: number): void {
     if (this.samples === 0) return;
     this.windowAgeMs += ms;
-    if (this.windowAgeMs < ROUND_TRIP_WINDOW_MS || this.samples < MIN_SAMPLES) return;
-    this.ms = Math.min(this.windowMinMs, MAX_ROUND_TRIP_MS);
+    if (this.windowAgeMs < LINK_MS.roundTripWindow || this.samples < MIN_SAMPLES) return;
+    this.ms = Math.min(this.windowMinMs, LINK_MS.maxRoundTrip);
     this.windowMinMs = Number.POSITIVE_INFINITY;
     this.windowAgeMs = 0;
     this.samples = 0;

@@ -4,6 +4,7 @@ import { WebSocket, WebSocketServer } from "ws";
 import { hostOf, isLoopback } from "../base/address.js";
 import { Holdings } from "../base/holdings.js";
 import { realTimers } from "../base/timers.js";
+import { LINK_MS } from "../base/timings.js";
 import { explainDialError, refusalIn } from "./dial-failure.js";
 import { CHANNELS, type Channel, type Network, type Role, type Socket, type SocketEvents } from "./network.js";
 
@@ -12,8 +13,6 @@ const PATH_PREFIX = "/v1/ws/";
 const MAX_REQUEST_FRAME_BYTES = 4 * 1024 * 1024;
 /** One record may hold hundreds of conflicting values of 1 MiB. */
 const MAX_FRAME_BYTES = 512 * 1024 * 1024;
-/** How long a closing socket may wait for a side that does not answer. */
-const CLOSE_GRACE_MS = 250;
 
 /** Past this much in clients' unfinished frames, the connection whose frame began first is closed. */
 const MAX_UNFINISHED_BYTES = 128 * 1024 * 1024;
@@ -96,7 +95,7 @@ class WebSocketStream implements Socket {
 
 function closeSoon(socket: WebSocket): void {
   socket.close();
-  realTimers.after(CLOSE_GRACE_MS, () => socket.terminate(), false);
+  realTimers.after(LINK_MS.closeGrace, () => socket.terminate(), false);
 }
 
 export interface Credentials {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { seededRandom } from "../../src/base/random.js";
-import { ROUND_MS } from "../../src/gossip/awareness.js";
+import { GOSSIP_MS } from "../../src/base/timings.js";
 import { Swim } from "../../src/gossip/swim.js";
 import { Scheduler, SimProcess } from "../sim/scheduler.js";
 
@@ -44,7 +44,7 @@ async function measure(size: number) {
   const roundsUntil = async (condition: () => boolean) => {
     const start = scheduler.time;
     await scheduler.until(condition, 20_000);
-    return (scheduler.time - start) / ROUND_MS;
+    return (scheduler.time - start) / GOSSIP_MS.round;
   };
   for (const { swim } of peers.values()) swim.start();
   await scheduler.advance(1000);

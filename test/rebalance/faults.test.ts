@@ -1,9 +1,9 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
+import { REBALANCE_MS } from "../../src/base/timings.js";
 import { catchUpCall, finishedCall } from "../../src/protocol/moves.js";
 import { deliverCall, offerCall } from "../../src/protocol/reconcile.js";
 import { voteCall } from "../../src/protocol/votes.js";
 import { COPY_SLOTS, Copier } from "../../src/rebalance/catch-up.js";
-import { PATIENCE_MS } from "../../src/rebalance/driver.js";
 import { rangesOf, votersOf } from "../../src/ring/cluster-map.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { intercept, REPLY } from "../sim/frames.js";
@@ -67,7 +67,7 @@ describe.each(Object.entries({ driver: "a", source: "b", newcomer: "d" }))("the 
     await sim.until(STEPS[step](sim));
     sim.crash(victim);
     await sim.advance(3000);
-    await sim.poll(() => moving(sim).length === 0, PATIENCE_MS + 10_000);
+    await sim.poll(() => moving(sim).length === 0, REBALANCE_MS.giveUp + 10_000);
     if (victim !== "d") expect(memberOf(sim, "d").state).toBe("active");
     expect(await missing(db, keys)).toEqual([]);
     sim.restart(victim);
@@ -223,7 +223,7 @@ test("a joiner that cannot write is given up on, and is taken back when it can",
   await sim.run(sim.add("d").started);
   sim.machine("d").disk.full = true;
   await sim.until(() => moving(sim).length > 0);
-  await sim.poll(() => moving(sim).length === 0, PATIENCE_MS + 10_000);
+  await sim.poll(() => moving(sim).length === 0, REBALANCE_MS.giveUp + 10_000);
   expect(memberOf(sim, "d").state).toBe("joining");
   sim.machine("d").disk.full = false;
   await sim.settle();
@@ -237,7 +237,7 @@ test("one joiner's full disk does not keep another out", async () => {
   for (const name of ["b", "c"]) await sim.run(sim.add(name).started);
   sim.machine("c").disk.full = true;
   await operator.resume();
-  await sim.poll(() => memberOf(sim, "b").state === "active", PATIENCE_MS + 10_000);
+  await sim.poll(() => memberOf(sim, "b").state === "active", REBALANCE_MS.giveUp + 10_000);
   await sim.poll(() => itemsOn(sim, "b") === 50, 1000);
 });
 

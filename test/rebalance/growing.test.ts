@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { REBALANCE_MS } from "../../src/base/timings.js";
 import { offerMapCall } from "../../src/protocol/gossip.js";
 import { finishedCall } from "../../src/protocol/moves.js";
-import { RESIZE_EVERY_MS } from "../../src/rebalance/resizer.js";
 import { rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { shares } from "../../src/ring/planner.js";
 import { Sim, simulate } from "../sim/cluster.js";
@@ -24,10 +24,10 @@ test("five empty peers settle in a fraction of a second, and then leave the map 
   const sim = await simulate({ seed: 1, peers: FIVE });
   expect(sim.scheduler.time).toBeLessThan(500);
   for (const share of shares(sim.map()).values()) expect(share * 5).toBeLessThan(1.02);
-  await sim.advance(2 * RESIZE_EVERY_MS);
+  await sim.advance(2 * REBALANCE_MS.resize);
   const { epoch } = sim.map();
   const reports = intercept(sim, { call: finishedCall }, "deliver");
-  await sim.advance(3 * RESIZE_EVERY_MS);
+  await sim.advance(3 * REBALANCE_MS.resize);
   expect([sim.map().epoch, reports.hits.length]).toEqual([epoch, 0]);
 });
 
@@ -161,7 +161,7 @@ test("a heavier peer takes a larger share of the items", async () => {
 test("a dynamic table splits as it grows, and merges once it has shrunk", async () => {
   const { sim, db } = await filled(10, THREE, 0);
   const table = await db.createTable("sized", { splitSize: "1MiB" });
-  await sim.advance(2 * RESIZE_EVERY_MS);
+  await sim.advance(2 * REBALANCE_MS.resize);
   const ring = () => tableNamed(sim.map(), "sized").ring;
   const fewest = ring().length;
   const keys = keysOf(fewest * 24);

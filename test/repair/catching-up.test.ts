@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { REBALANCE_MS } from "../../src/base/timings.js";
 import { forceRepair } from "../../src/client/repair.js";
-import { SAMPLE_WINDOW_MS } from "../../src/forwarding/request-sample.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
 import { simulate } from "../sim/cluster.js";
 import {
@@ -111,7 +111,7 @@ test("an idle cluster that is in step scans nothing and says little", async () =
   await db.putMany(numbered(3000));
   await untilHealthy(sim, db);
   // Until then, the peers still report the load of those writes.
-  await sim.advance(SAMPLE_WINDOW_MS);
+  await sim.advance(REBALANCE_MS.sampleWindow);
   const [scans, wire] = [meterScans(sim), meterWire(sim)];
   const { epoch } = sim.map();
   await sim.advance(60_000);

@@ -13,7 +13,8 @@ import type { GetReply } from "../../protocol/items.js";
 import { type ClusterMap, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum, quorumSize, shortList } from "../../ring/quorum.js";
-import type { Link, Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
+import type { Link } from "../../transport/link.js";
 import { type Links, readiest } from "../../transport/links.js";
 
 /** What an unreadable reply counts as. */

@@ -1,18 +1,13 @@
 import type { Timer } from "../../base/clock.js";
 import { isTransient, RingletError } from "../../base/errors.js";
+import { CLIENT_MS } from "../../base/timings.js";
 import { Failover } from "../../forwarding/failover.js";
 import { holdersOf, type PeerId, type Range, rangeAt, type Table, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 import { readiest, STALLED } from "../../transport/links.js";
 import type { Paced } from "./pacer.js";
 import type { Session } from "./session.js";
-
-const FIRST_BACKOFF_MS = 2;
-const MAX_BACKOFF_MS = 100;
-/** Every attempt adds to the load of a peer that says `overloaded`, so the backoff after that is longer. */
-const FIRST_BUSY_BACKOFF_MS = 20;
-const MAX_BUSY_BACKOFF_MS = 500;
 
 /** What an operation needs only once an attempt has failed or lagged. */
 interface Trouble {
@@ -101,7 +96,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     else trouble.firstFailureAt ??= this.session.clock.elapsed();
     if (error.code === "overloaded") {
       this.session.pacer.slowDown();
-      trouble.backoffMs = Math.max(trouble.backoffMs, FIRST_BUSY_BACKOFF_MS);
+      trouble.backoffMs = Math.max(trouble.backoffMs, CLIENT_MS.firstBusyBackoff);
       this.backOff(this.needsOwner ? "afresh" : "elsewhere");
     } else if (!trouble.backoff) this.attempt();
   }
@@ -187,7 +182,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     trouble.backoff = clock.after(trouble.backoffMs * (0.5 + options.random()), () => {
       trouble.backoff = undefined;
       pacer.countBackoff(-1);
-      const limitMs = trouble.lastError?.code === "overloaded" ? MAX_BUSY_BACKOFF_MS : MAX_BACKOFF_MS;
+      const limitMs = trouble.lastError?.code === "overloaded" ? CLIENT_MS.maxBusyBackoff : CLIENT_MS.maxBackoff;
       trouble.backoffMs = Math.min(trouble.backoffMs * 2, limitMs);
       if (then === "afresh") this.again();
       else this.attempt();
@@ -205,7 +200,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
       firstFailureAt: undefined,
       lastError: undefined,
       backoff: undefined,
-      backoffMs: FIRST_BACKOFF_MS,
+      backoffMs: CLIENT_MS.firstBackoff,
     };
     return this.trouble;
   }

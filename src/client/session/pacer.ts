@@ -1,14 +1,13 @@
 import type { Clock, Timer } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
 import { Queue } from "../../base/queue.js";
+import { CLIENT_MS } from "../../base/timings.js";
 
 const MIB = 1024 * 1024;
 /** Requests under way. The window halves when a peer says `overloaded`, and creeps back with each success. */
 const MAX_WINDOW = 2048;
 const MIN_WINDOW = 32;
 const SUCCESSES_PER_PLACE = 32;
-/** One overload refuses many requests at once. Halving for each would collapse the window, so it halves at most this often. */
-const SHRINK_EVERY_MS = 100;
 const MAX_RUNNING_BYTES = 8 * MIB;
 /** Requests in backoff give up their places, so that one range's outage blocks no other. */
 const MAX_IN_BACKOFF = 8192;
@@ -23,7 +22,6 @@ const MAX_WAITING_BYTES = 512 * MIB;
  */
 const FREE_HEDGES = 64;
 const HEDGES_PER_SUCCESS = 0.1;
-const HEDGE_RETRY_MS = 25;
 
 /** Shared, since making an error costs more than the rest of a refusal. */
 const FULL = new RingletError(
@@ -102,7 +100,7 @@ export class Pacer {
 
   slowDown(): void {
     const now = this.clock.elapsed();
-    if (now - this.shrunkAt < SHRINK_EVERY_MS) return;
+    if (now - this.shrunkAt < CLIENT_MS.shrinkWindow) return;
     this.shrunkAt = now;
     this.window = Math.max(this.window / 2, MIN_WINDOW);
   }
@@ -120,7 +118,7 @@ export class Pacer {
       return true;
     }
     this.postponed.push(askAgain);
-    this.hedgeTimer ??= this.clock.after(HEDGE_RETRY_MS, () => {
+    this.hedgeTimer ??= this.clock.after(CLIENT_MS.hedgeRetry, () => {
       this.hedgeTimer = undefined;
       for (const ask of this.postponed.splice(0)) ask();
     });

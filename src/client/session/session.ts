@@ -1,6 +1,7 @@
 import { type Clock, StoppableClock } from "../../base/clock.js";
 import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../../base/errors.js";
 import type { Random } from "../../base/random.js";
+import { CLIENT_MS } from "../../base/timings.js";
 import { Stamper } from "../../model/stamp.js";
 import { type Topology, topologyCall } from "../../protocol/topology.js";
 import type { ClusterMap, PeerId } from "../../ring/cluster-map.js";
@@ -26,9 +27,6 @@ export interface SessionOptions {
   readonly timeoutMs: number;
   readonly retryMs: number;
 }
-
-/** A peer that hangs up or cannot be dialled may have moved or left, so the map is fetched, but at most this often. */
-const MIN_RELOCATE_MS = 500;
 
 /** A client's knowledge of one cluster, and its links to the peers. */
 export class Session {
@@ -73,7 +71,7 @@ export class Session {
     this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
     if (this.direct) this.directReads = new DirectReads(this.links, options.random);
     this.links.onEvent(({ type }) => {
-      if (type === "opened" || this.clock.elapsed() - this.relocatedAt < MIN_RELOCATE_MS) return;
+      if (type === "opened" || this.clock.elapsed() - this.relocatedAt < CLIENT_MS.relocate) return;
       this.relocatedAt = this.clock.elapsed();
       this.refreshSoon();
     });

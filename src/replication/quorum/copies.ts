@@ -1,3 +1,4 @@
+import { REPLICATION_MS } from "../../base/timings.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired } from "../../model/record.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, startCopies, writeCopy } from "../../protocol/copies.js";
@@ -5,8 +6,6 @@ import { getCall } from "../../protocol/items.js";
 import { type ClusterMap, holdersOf, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 
-/** Lookups that go to a slow disk would otherwise hold up gossip. */
-const MAX_CALL_MS = 10;
 const LOOKUPS_BETWEEN_CLOCK_READS = 16;
 const MAX_EXPECTED_BYTES = 64 * 1024;
 
@@ -19,7 +18,7 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: CopyP
   handlers.on(copiesCall, ({ epoch, wanted, checked }, caller) => {
     const map = maps.current;
     const now = clock.now();
-    const until = clock.elapsed() + MAX_CALL_MS;
+    const until = clock.elapsed() + REPLICATION_MS.maxCopiesCall;
     const copies = startCopies(
       now,
       Math.min(wanted.length * bytesEach, MAX_EXPECTED_BYTES) + 16 * (checked.length + 16),

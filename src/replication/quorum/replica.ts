@@ -14,7 +14,7 @@ import {
 } from "../../protocol/replicas.js";
 import { holdersOf } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 
 export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "handlers">): void {
   onRouted(parts, replicaReadCall, (request, caller, range) => {

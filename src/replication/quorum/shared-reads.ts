@@ -4,7 +4,7 @@ import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { GetReply } from "../../protocol/items.js";
 import type { Range, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 import { type ReadParts, ReadRound } from "./read-round.js";
 
 type Caller = Waiter<GetReply, void>;

@@ -1,5 +1,6 @@
 import type { Timer } from "../../base/clock.js";
 import { RingletError, toRingletError } from "../../base/errors.js";
+import { REPLICATION_MS } from "../../base/timings.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { Tally } from "../../forwarding/tally.js";
@@ -17,14 +18,10 @@ import {
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { quorumSize } from "../../ring/quorum.js";
-import type { Call } from "../../transport/call.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Call, Waiter } from "../../transport/call.js";
 import { STALLED } from "../../transport/links.js";
 import { readAgainst, storeDurably } from "./replica.js";
 import { joinBeyond, type WriteParts } from "./write-round.js";
-
-/** How long a sloppy request waits for a peer that is already slow. */
-const PATIENCE_MS = 100;
 
 export function serveStandIn(parts: WriteParts & Pick<Parts, "handlers">): void {
   onRouted(parts, standInReadCall, (request, caller) =>
@@ -60,7 +57,7 @@ export function orElse<Reply>(
     reply: (reply) => settle() && caller.reply(reply),
     fail: giveUp,
     slow: () => {
-      patience ??= clock.after(PATIENCE_MS, giveUp);
+      patience ??= clock.after(REPLICATION_MS.sloppyWait, giveUp);
     },
   };
 }
@@ -166,7 +163,7 @@ function gather<Request, Reply>(
         finishIfEnough();
       },
       slow() {
-        patience ??= parts.clock.after(PATIENCE_MS, finish);
+        patience ??= parts.clock.after(REPLICATION_MS.sloppyWait, finish);
       },
     };
     for (const peer of peers)

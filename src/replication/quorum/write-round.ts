@@ -5,7 +5,7 @@ import { Tally } from "../../forwarding/tally.js";
 import { laterStamp } from "../../model/stamp.js";
 import { type Beyond, type ReplicaWrite, replicaWriteCall } from "../../protocol/replicas.js";
 import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 import type { Hints } from "../hints.js";
 import { storeDurably } from "./replica.js";
 

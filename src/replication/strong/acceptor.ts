@@ -10,7 +10,7 @@ import { type Fenced, type FencedReply, fencedCall } from "../../protocol/strong
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import { isEmpty, type Position, remainderOf } from "../../ring/position.js";
 import { pageOf } from "../../storage/paging.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 
 /** The CASPaxos acceptor on each replica: it promises to refuse lower ballots, and keeps the promise across a crash. */
 export class RangeAcceptor {

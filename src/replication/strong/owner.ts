@@ -6,7 +6,7 @@ import { absentState, compareBallots, type KeyState } from "../../model/strong-r
 import type { Change, ChangeReply, StrongReading } from "../../protocol/strong-items.js";
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 import type { ReadParts } from "../quorum/read-round.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";

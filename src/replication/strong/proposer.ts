@@ -8,7 +8,7 @@ import { type Fenced, type FencedReply, fencedCall } from "../../protocol/strong
 import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
-import type { Waiter } from "../../transport/link.js";
+import type { Waiter } from "../../transport/call.js";
 import type { WriteParts } from "../quorum/write-round.js";
 import type { RangeAcceptor } from "./acceptor.js";
 

@@ -1,4 +1,5 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
+import { SLOW_MS } from "../../base/timings.js";
 import { diskFailing, Forward, type ForwardParts, MAX_HOPS } from "../../forwarding/forward.js";
 import { onItem } from "../../forwarding/on-item.js";
 import type { Parts } from "../../forwarding/parts.js";
@@ -6,17 +7,13 @@ import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
 import { changeItemCall, strongGetCall } from "../../protocol/strong-items.js";
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
-import type { Call } from "../../transport/call.js";
+import type { Call, Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
-import type { Waiter } from "../../transport/link.js";
 import { listStrongPage } from "../listing/strong-page.js";
 import type { ReadParts } from "../quorum/read-round.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
-
-/** How long an owner may be silent before the next replica takes over. A busy owner must not be taken for dead. */
-const TAKEOVER_AFTER_MS = 450;
 
 type RouterParts = ReadParts & Pick<Parts, "log" | "handlers" | "membership" | "meter">;
 
@@ -24,7 +21,7 @@ type RouterParts = ReadParts & Pick<Parts, "log" | "handlers" | "membership" | "
 export class StrongRouter {
   readonly owner: Owner;
   private readonly acceptor: RangeAcceptor;
-  /** Peers that stayed silent for the whole of `TAKEOVER_AFTER_MS`. */
+  /** Peers that stayed silent for the whole of `SLOW_MS.takeover`. */
   readonly silent = new Set<PeerId>();
 
   constructor(private readonly parts: RouterParts) {
@@ -109,7 +106,7 @@ class ForwardToOwner<Request extends Addressed, Reply> extends Forward<Request, 
     caller: Waiter<Reply, void>,
     private readonly serveHere: (waiter: Waiter<Reply, void>) => void,
   ) {
-    super(parts, holdersOf(range), call, request, caller, () => router.whyNot(range), TAKEOVER_AFTER_MS);
+    super(parts, holdersOf(range), call, request, caller, () => router.whyNot(range), SLOW_MS.takeover);
   }
 
   override reply(reply: Reply, from: PeerId): void {

@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import { RingletError } from "../../base/errors.js";
+import { REPLICATION_MS } from "../../base/timings.js";
 import { type Content, contentLiveUntil, NEVER, TOMBSTONE } from "../../model/content.js";
 import type { KeyState, Receipt, Result } from "../../model/strong-record.js";
 import {
@@ -11,9 +12,6 @@ import {
 } from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
 
-/** Well past a client's deadline, so that a retry finds its receipt. */
-const KEEP_RECEIPT_MS = 60_000;
-const KEEP_IDEMPOTENCY_MS = 5 * 60_000;
 /** Past this, the oldest receipts are forgotten. */
 export const MAX_RECEIPTS = 2048;
 /** Past this, a new idempotency key is refused as `overloaded`: forgetting one early would break its promise. */
@@ -81,7 +79,7 @@ export class KeyStateMachine {
       time: stamp.time,
       settledThrough: idempotency ? 0 : Math.min(settledThrough, stamp.time - 1),
       request,
-      keepUntil: this.agreed.start + (idempotency ? KEEP_IDEMPOTENCY_MS : KEEP_RECEIPT_MS),
+      keepUntil: this.agreed.start + (idempotency ? REPLICATION_MS.keepIdempotency : REPLICATION_MS.keepReceipt),
     };
     this.receipts.push(receipt);
     return receipt;

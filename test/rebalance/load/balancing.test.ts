@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { seededRandom } from "../../../src/base/random.js";
-import { COOLING_MS } from "../../../src/rebalance/resizer.js";
+import { REBALANCE_MS } from "../../../src/base/timings.js";
 import { weigh } from "../../../src/ring/range-weight.js";
 import { listed, ratesOver, ringOf, steadily, upTo, withTable } from "./stories.js";
 
@@ -62,7 +62,7 @@ test("in manual mode load balancing waits in the plan, and once the load has gon
 
   callers.stop();
   await sim.run(operator.mode("auto"));
-  await sim.advance(COOLING_MS + 90_000);
+  await sim.advance(REBALANCE_MS.cooling + 90_000);
   expect(ringOf(sim).filter((range) => range.hot || weigh(range) === 0)).toEqual([]);
   expect(ringOf(sim).length).toBeLessThanOrEqual(before.length + 3);
 }, 60_000);

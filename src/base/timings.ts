@@ -1,0 +1,151 @@
+// The durations of the protocols, in milliseconds. A link adds its round trips to the slow ones: see `Calling`.
+
+/** When a caller also asks elsewhere. Shorter hides a slow peer sooner, and repeats more work. */
+export const SLOW_MS = {
+  replica: 50, // A hedge to one more replica. Above a healthy disk's sync.
+  item: 200, // Failover. Long enough for a coordinator to get round a slow replica by itself.
+  takeover: 450, // The next replica becomes the owner. Less, and a busy machine causes duels.
+  conflicts: 2000, // A second attempt doubles the values held, and a large record is slow without any fault.
+  replicaPage: 100, // A page reads many records, so it is allowed more than one item.
+  page: 400, // Lets the coordinator get round a replica's slow page first.
+  replicaSearch: 200, // A search reads an index as well as the records.
+  search: 1000, // Lets the coordinator get round slow searches first.
+  topology: 200, // Any peer has the map, and requests may be waiting for it.
+  mapOffer: 400, // A proposer stops waiting for a member to store a decided map.
+  mapFetch: 100, // A fetch no longer holds up one from another peer.
+  report: 500, // One silent peer must not hold up `status`.
+  dial: 100, // A frozen peer accepts the connection and never answers.
+};
+
+/** When a caller gives up. Shorter reports a failure sooner, and leaves more slow successes in doubt. */
+export const TIMEOUT_MS = {
+  call: 5000, // For a call that names none. Half of a client's default, which leaves time for a retry.
+  handshake: 3000, // Outlasts a lost SYN, which is sent again after a second.
+  replica: 3000, // Below a client's, so that the coordinator's explanation is what the client hears.
+  mapWait: 1000, // A request waits this long for the map that it was routed by.
+  poll: 1000, // For a peer's state, which its caller can do without or ask for again.
+  survey: 2000, // For the sizes and load of ranges. A missed one waits for the next.
+  vote: 2000, // For a vote or a map, which may have to be synced before the answer.
+  longPoll: 3000, // For calls that wait for progress or for a map before they answer.
+  reconcile: 15_000, // Long enough for a few pages on a slow link.
+  view: 10_000, // For an operator's view, which may ask every member.
+  mapChange: 15_000, // Outlasts `AGREEMENT_MS.change`, so that the proposer's explanation arrives.
+  join: 20_000, // A change of the map, and the checks before it.
+  ownRequest: 2000, // For a peer's own requests, such as index writes, which background tasks retry.
+  relay: 20_000, // A gateway outwaits any caller, so that the caller's own limit is the one that counts.
+  readiness: 800, // Short of the second that Kubernetes gives a gateway's probe.
+  purgeSurvey: 60_000, // It may read whole ranges.
+  purgeLevel: 120_000, // It may reconcile whole ranges.
+};
+
+export const LINK_MS = {
+  tick: 25, // The grain of slowness, timeouts and round trips. Finer wakes a busy link more often.
+  roundTripWindow: 1000, // Shorter follows a slower path sooner; longer is harder for queueing to inflate.
+  maxRoundTrip: 400, // More than this is taken for a peer in trouble, not for distance.
+  distanceStep: 50, // Peers within one step count as equally near, so that jitter does not split batches.
+  keepDistance: 10_000, // A far peer that is passed over gives no measurements, so it is then tried again.
+  maxHold: 2, // The latency that a client's frame may pay to gather more requests.
+  pingAfter: 75, // Of silence with calls waiting. Shorter finds a dead connection sooner, with more pings.
+  minPong: 150, // A pong may take twice as long as the last, and at least this. Less redials busy peers.
+  maxPong: 1000, // Or one long pause would hide the next dead connection.
+  retest: 500, // Between failed dials to replace a silent link.
+  firstBackoff: 25, // After a failed dial. It doubles.
+  maxBackoff: 1000, // Longer dials a dead peer less, and finds it back later.
+  closeGrace: 250, // A closing socket waits this long for a side that does not answer.
+  drainPoll: 5, // The most that polling adds to a drain.
+  readerPoll: 10, // How soon a client that has caught up with its replies is served again.
+  maxQueued: 1000, // A request that has waited this long is refused, while its caller can still go elsewhere.
+};
+
+export const GOSSIP_MS = {
+  round: 250, // One probe leaves each round. Shorter finds failures sooner; longer costs an idle peer less.
+  suspicion: 800, // Once confirmed. Shorter finds a frozen peer sooner; longer lets a stalled one refute.
+  goneSuspicion: 250, // A stalled process keeps its sockets, so one that hung up and refuses dials needs less.
+  saveRetry: 500, // Every frame shows the later epoch, so a full disk would be tried as fast as frames come.
+  reconnect: 10, // After a link closes, so that the next request finds a new one.
+  redial: 1000, // Longer dials absent members and seeds less, and finds them back later.
+  joinRetry: 100, // Shorter starts a cluster sooner, with more refused dials.
+  joinLimit: 10_000, // With no answer for this long, the seeds' addresses are taken to be wrong.
+  twinWait: 300, // A frozen or distant member must not hold up a restart for longer.
+  twinRecheck: 2000, // An address that is silent for this long may hold a frozen twin, and is asked again.
+};
+
+export const AGREEMENT_MS = {
+  change: 10_000, // A change of the map gives up. Longer outlasts more duels, while an operator waits.
+  confirm: 2000, // The same for confirming the latest epoch, while a request waits.
+  firstBackoff: 10, // After a lost ballot. It doubles, until one proposer has time to finish.
+  maxBackoff: 320, // Longer parts more rivals, and leaves the map idle for longer.
+  noMajority: 1500, // Outlasts the redial backoff to a voter that has just come back.
+  abandoned: 1000, // A map that was accepted and not announced is finished after one to two of these.
+  catchUp: 1000, // A voter that is behind may take this long to fetch the map that makes it one.
+};
+
+export const REPLICATION_MS = {
+  sloppyWait: 100, // For a peer that is already slow. Shorter turns to stand-ins more often.
+  maxCopiesCall: 10, // Lookups that go to a slow disk would otherwise hold up gossip.
+  recountHints: 1000, // Shorter holds hints closer to their limit, with more counting.
+  keepReceipt: 60_000, // Well past a client's deadline, so that a retry finds its receipt.
+  keepIdempotency: 5 * 60_000, // Longer covers later retries, and makes records larger.
+  keepClockReading: 1000, // It is carried forward for this long, so that most writes need no round for it.
+  stampLeeway: 500, // How far an origin's clock may lag a peer's and still overtake a stamp at its limit.
+};
+
+/** Repair, purges and indexes. Shorter mends sooner, and takes more time from requests. */
+export const REPAIR_MS = {
+  tick: 200, // Between checks for an anti-entropy round that is due.
+  period: 10_000, // Between rounds that nothing asked for. They find what no peer noticed.
+  maxOwedWait: 2000, // Before a round that is owed.
+  pageBackoff: 20, // Lets an overloaded store make room for the rest of a page.
+  orderRetry: 200, // Before an operator's repair starts again, after a new map interrupted it.
+  hintTick: 200, // Between checks for hints that can be delivered.
+  hintRetry: 1200, // After a delivery fails.
+  purgeSurvey: 10_000, // Between counts of dead records.
+  purgeRest: 20_000, // A purge changes generations twice, and each change makes the requests in flight retry.
+  lazyPurge: 300_000, // A range with few dead records waits this long, to share a purge with others.
+  collectRetry: 1000, // After tombstone collection fails.
+  maxClockLeap: 3_600_000, // A lone peer doubts a longer leap of its clock, which would purge live items.
+  believeLeap: 3_600_000, // A leap that has stood for this long is believed.
+  saveClock: 600_000, // Between saves of the time that a leap is measured from.
+  indexTick: 100, // Between checks for changes to index.
+  indexRetry: 500, // After work on an index fails.
+  saveBackfill: 2000, // A restart repeats at most this much of an index's build.
+  maxIndexLag: 1000, // What a healthy cluster promises of a global index.
+  firstRetry: 25, // After a background task with no delay of its own fails. It doubles.
+  maxRetry: 2000, // Where that doubling stops.
+};
+
+export const REBALANCE_MS = {
+  gather: 10, // Lets peers that join together share one plan.
+  backupDelay: 3000, // A driver may be alive and unable to act, so two more check, each this much later.
+  watch: 2000, // Between checks for stuck moves.
+  giveUp: 30_000, // A dead or stuck newcomer's moves are cancelled. A restart within it loses no progress.
+  exclusion: 30_000, // One that was stuck while alive is given nothing for this long.
+  catchUpWait: 2000, // Well inside its call's timeout, so that a long copy is told from a lost reply.
+  verdictWait: 6000, // For a silent member to be declared dead. With one more call, it fits an operator's 10 s.
+  verdictPoll: 100, // The most that polling adds to that wait.
+  leaveWait: 30_000, // Other voters may be destroyed, and one that has the map hands it to any that return.
+  sameRun: 30_000, // In an unsettled cluster, moves that begin this soon after others count as one rebalance.
+  resize: 10_000, // Shorter splits a hot range sooner, with more surveys.
+  afterSplit: 1000, // The halves may need splitting again, and their recorded sizes are guesses.
+  cooling: 600_000, // A hot range must be quiet this long to merge, so that waves of load move no data.
+  sampleWindow: 20_000, // Of requests. Longer overlooks bursts, and finds a hot spot later.
+  latencyWindow: 30_000, // Latency is judged on the window under way and the one before it.
+  busyGap: 250, // A peer is busy while its samples come closer than this: above 64 requests a second.
+  askBusy: 250, // How soon a copy yields to another peer's requests.
+  recheck: 200, // How soon a waiting copy notices a new limit, a resume or a cancel.
+};
+
+export const CLIENT_MS = {
+  firstBackoff: 2, // Before a retry. It is short because a new map often mends the failure, and it doubles.
+  maxBackoff: 100, // Longer spares a failing cluster, and notices its recovery later.
+  firstBusyBackoff: 20, // After `overloaded`, when every further attempt adds to the cause.
+  maxBusyBackoff: 500, // Where that doubling stops.
+  shrinkWindow: 100, // The refusals of one window arrive together, and count once.
+  hedgeRetry: 25, // Between checks for room to send the hedges that were held back.
+  relocate: 500, // A peer that hangs up may have moved. Asking more often than this would add nothing.
+  maxUpdateTurn: 1000, // A `change` may be waiting for a later update of its own key, which then goes ahead.
+  maxUpdateBackoff: 64, // After a lost race. Longer parts more rivals, and leaves the key idle for longer.
+  repairPoll: 100, // The most that polling adds to a repair.
+  firstIndexPoll: 20, // A small index is built at once. It doubles.
+  maxIndexPoll: 500, // The most that polling adds to a long build.
+};
