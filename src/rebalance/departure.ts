@@ -1,4 +1,5 @@
 import { BackgroundTask } from "../base/background-task.js";
+import { RingletError } from "../base/errors.js";
 import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { offerMapCall } from "../protocol/gossip.js";
@@ -29,7 +30,7 @@ export function awaitRelease(parts: Pick<Parts, "self" | "clock" | "log" | "maps
       if (!map.removed.includes(self)) links.connect(voter);
       else links.call(voter, offerMapCall, map, { reply: () => knowing.add(voter), fail: () => {} });
     }
-    throw new Error("too few voters have stored the map without this peer");
+    throw new RingletError("unavailable", "too few voters have stored the map without this peer");
   });
 }
 
