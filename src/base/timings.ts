@@ -123,7 +123,7 @@ export const REBALANCE_MS = {
   catchUpWait: 2000, // Well inside its call's timeout, so that a long copy is told from a lost reply.
   verdictWait: 6000, // For a silent member to be declared dead. With one more call, it fits an operator's 10 s.
   verdictPoll: 100, // The most that polling adds to that wait.
-  leaveWait: 30_000, // Other voters may be destroyed, and one that has the map hands it to any that return.
+  leaveWait: 30_000, // Other voters may be destroyed, so then one is enough: it passes the map to any that return.
   sameRun: 30_000, // In an unsettled cluster, moves that begin this soon after others count as one rebalance.
   resize: 10_000, // Shorter splits a hot range sooner, with more surveys.
   afterSplit: 1000, // The halves may need splitting again, and their recorded sizes are guesses.
@@ -138,11 +138,11 @@ export const REBALANCE_MS = {
 export const CLIENT_MS = {
   firstBackoff: 2, // Before a retry. It is short because a new map often mends the failure, and it doubles.
   maxBackoff: 100, // Longer spares a failing cluster, and notices its recovery later.
-  firstBusyBackoff: 20, // After `overloaded`, when every further attempt adds to the cause.
+  firstBusyBackoff: 20, // Every attempt adds to the load of a peer that says `overloaded`, so this is longer.
   maxBusyBackoff: 500, // Where that doubling stops.
-  shrinkWindow: 100, // The refusals of one window arrive together, and count once.
+  shrinkWindow: 100, // One overload refuses many requests at once, and halving for each would collapse the window.
   hedgeRetry: 25, // Between checks for room to send the hedges that were held back.
-  relocate: 500, // A peer that hangs up may have moved. Asking more often than this would add nothing.
+  relocate: 500, // A peer that hangs up may have moved or left, so the map is fetched, but at most this often.
   maxUpdateTurn: 1000, // A `change` may be waiting for a later update of its own key, which then goes ahead.
   maxUpdateBackoff: 64, // After a lost race. Longer parts more rivals, and leaves the key idle for longer.
   repairPoll: 100, // The most that polling adds to a repair.
