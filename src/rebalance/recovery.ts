@@ -49,7 +49,7 @@ export async function recover(
   }
   if (lost.length === 0) return;
   // Pooling needs a feature level that the lost may have held back, and there may be no majority to raise it first.
-  // So it rises in the same step, to what the survivors said in the handshakes for their testimony.
+  // So it rises in the same step, to what the survivors said in their handshakes when they were polled.
   const recovered = (from: ClusterMap, survivors: readonly PeerId[]): ClusterMap | undefined => {
     const next = recoverMap(from, survivors);
     if (!next) return undefined;
