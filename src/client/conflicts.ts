@@ -1,8 +1,7 @@
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import type { Content } from "../model/content.js";
 import { EMPTY_CONTEXT } from "../model/context.js";
-import type { PutReply } from "../protocol/items.js";
-import { addConflictsCall, MAX_CONFLICTS_A_CALL, type WriteRequest } from "../protocol/items.js";
+import { addConflictsCall, MAX_CONFLICTS_A_CALL, type PutReply, type WriteRequest } from "../protocol/items.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Key, positionIn } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";

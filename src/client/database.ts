@@ -1,7 +1,6 @@
 import type { HotReport } from "../protocol/hot-report.js";
 import { hotCall, splitCall } from "../protocol/operator.js";
-import type { Status } from "../protocol/status.js";
-import { statusCall } from "../protocol/status.js";
+import { type Status, statusCall } from "../protocol/status.js";
 import { alterTableCall, createTableCall, dropTableCall } from "../protocol/tables.js";
 import type { Topology } from "../protocol/topology.js";
 import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";

@@ -1,8 +1,7 @@
 import { sleep } from "../base/clock.js";
 import { invalid, RingletError } from "../base/errors.js";
 import { CLIENT_MS } from "../base/timings.js";
-import type { IndexStatus } from "../protocol/status.js";
-import { statusCall } from "../protocol/status.js";
+import { type IndexStatus, statusCall } from "../protocol/status.js";
 import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
 import { tableNamed } from "../ring/cluster-map.js";
 import { type IndexRequest, indexOn, parseIndexRequest } from "../ring/index-edits.js";

@@ -1,8 +1,7 @@
 import type { Clock } from "../base/clock.js";
 import type { Log } from "../base/log.js";
 import type { Random } from "../base/random.js";
-import type { Liveness } from "../protocol/gossip.js";
-import { gossipCall, type Rumour } from "../protocol/gossip.js";
+import { gossipCall, type Liveness, type Rumour } from "../protocol/gossip.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import type { Handlers } from "../transport/handlers.js";
 import type { LinkEvent, Links } from "../transport/links.js";

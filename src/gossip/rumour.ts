@@ -1,5 +1,4 @@
-import type { Liveness, Rumour } from "../protocol/gossip.js";
-import { MAX_ACCUSERS } from "../protocol/gossip.js";
+import { type Liveness, MAX_ACCUSERS, type Rumour } from "../protocol/gossip.js";
 
 export function withLiveness({ id, incarnation, address, release }: Rumour, liveness: Liveness): Rumour {
   return { id, incarnation, liveness, address, release };

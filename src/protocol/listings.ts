@@ -8,8 +8,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { bytesSchema, spanSchema } from "../ring/map-schema.js";
 import type { Position, Span } from "../ring/position.js";
 import { type Call, type Codec, packed } from "../transport/call.js";
-import type { ItemRequest } from "./items.js";
-import { COORDINATOR_TRIPS } from "./items.js";
+import { COORDINATOR_TRIPS, type ItemRequest } from "./items.js";
 
 /** Asks for the first records of [position, end), or in reverse the last. The span lies within one range. */
 export interface PageRequest extends ItemRequest {

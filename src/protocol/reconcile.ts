@@ -2,8 +2,7 @@ import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { TIMEOUT_MS } from "../base/timings.js";
-import type { StoredItem } from "../model/record.js";
-import { checkRecord } from "../model/record.js";
+import { checkRecord, type StoredItem } from "../model/record.js";
 import type { Position, Span } from "../ring/position.js";
 import { type Call, nothing, packed } from "../transport/call.js";
 

@@ -1,8 +1,7 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { Position, Span } from "../ring/position.js";
-import type { Call } from "../transport/call.js";
-import { nothing, packed } from "../transport/call.js";
+import { type Call, nothing, packed } from "../transport/call.js";
 import { type Candidates, readSpan, type Search, searchSchema, writeSpan } from "./listings.js";
 import type { Routed } from "./replicas.js";
 

@@ -2,8 +2,7 @@ import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { checkRecord, type RecordBytes } from "../model/record.js";
 import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
 import type { Position } from "../ring/position.js";
-import type { Call, Codec } from "../transport/call.js";
-import { nothing } from "../transport/call.js";
+import { type Call, type Codec, nothing } from "../transport/call.js";
 
 /** A request names the generation that routed it, so that a replica can refuse one that counts an outdated quorum. */
 export interface Routed {

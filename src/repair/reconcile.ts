@@ -3,8 +3,7 @@ import { RingletError } from "../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { StoredItem } from "../model/record.js";
-import { digestOf } from "../model/record.js";
+import { digestOf, type StoredItem } from "../model/record.js";
 import {
   type Answer,
   compareCall,

@@ -2,8 +2,7 @@
 import type { RingletError } from "../../base/errors.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
-import type { StoredItem } from "../../model/record.js";
-import { digestOf, hasExpired, liveUntil, type RecordBytes } from "../../model/record.js";
+import { digestOf, hasExpired, liveUntil, type RecordBytes, type StoredItem } from "../../model/record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import { type Comparison, comparePageCall, type Digests } from "../../protocol/replica-listings.js";
 import type { PeerId, Range } from "../../ring/cluster-map.js";
