@@ -12,13 +12,13 @@ export interface Scope {
   readonly generation: number;
 }
 
-export interface Tally {
+export interface Summary {
   readonly fingerprint: number;
   readonly count: number;
 }
 
 export interface Comparison extends Scope {
-  /** Ascending positions inside the span. The reply has a tally for each piece that they cut it into. */
+  /** Ascending positions inside the span. The reply has a summary for each piece that they cut it into. */
   readonly cuts: readonly Position[];
 }
 
@@ -45,7 +45,7 @@ export interface Delivery extends Scope {
 
 const betweenReplicas = { audience: "member", timeoutMs: TIMEOUT_MS.reconcile } as const;
 
-export const compareCall: Call<Comparison, Tally[]> = {
+export const compareCall: Call<Comparison, Summary[]> = {
   code: 60,
   name: "compare",
   ...betweenReplicas,
@@ -54,7 +54,8 @@ export const compareCall: Call<Comparison, Tally[]> = {
     read: (reader) => ({ ...readScope(reader), cuts: reader.list(() => reader.latin1()) }),
   },
   reply: {
-    write: (writer, tallies) => writeList(writer, tallies, (tally) => writer.f64(tally.fingerprint).u32(tally.count)),
+    write: (writer, summaries) =>
+      writeList(writer, summaries, (summary) => writer.f64(summary.fingerprint).u32(summary.count)),
     read: (reader) => reader.list(() => ({ fingerprint: reader.f64(), count: reader.u32() })),
   },
 };

@@ -11,7 +11,7 @@ import {
   type Offer,
   offerCall,
   type Scope,
-  type Tally,
+  type Summary,
 } from "../protocol/reconcile.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Position, Span } from "../ring/position.js";
@@ -147,12 +147,12 @@ class Reconciliation {
 
   private async compare(span: Span, cuts: readonly Position[]): Promise<Difference[]> {
     const { parts, options } = this;
-    const tallies = await parts.bulk.ask(options.peer, compareCall, { ...this.scope(span), cuts });
-    if (tallies.length !== cuts.length + 1) throw new RingletError("invalid", "A comparison's reply is incomplete");
+    const summaries = await parts.bulk.ask(options.peer, compareCall, { ...this.scope(span), cuts });
+    if (summaries.length !== cuts.length + 1) throw new RingletError("invalid", "A comparison's reply is incomplete");
     rangeOf(parts, options);
     return piecesOf(span, cuts).flatMap((piece, at) => {
       const ours = parts.store.totals(piece);
-      const theirs = tallies[at] as Tally;
+      const theirs = summaries[at] as Summary;
       const hasSource = (this.pushes && ours.count > 0) || (this.pulls && theirs.count > 0);
       const differs = ours.fingerprint !== theirs.fingerprint || ours.count !== theirs.count;
       return hasSource && differs ? { span: piece, ours: ours.count, theirs: theirs.count } : [];
