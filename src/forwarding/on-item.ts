@@ -1,14 +1,14 @@
 import { RingletError, toRingletError } from "../base/errors.js";
 import { TIMEOUT_MS } from "../base/timings.js";
+import { offerMapCall } from "../protocol/gossip.js";
 import type { Addressed } from "../protocol/items.js";
-import { type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
+import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import type { Call, Waiter } from "../transport/call.js";
-import type { ForwardParts } from "./forward.js";
+import { Forward, type ForwardParts } from "./forward.js";
 import { STALE_MAP } from "./generation.js";
 import type { Parts } from "./parts.js";
-import { forwardByLatest } from "./unstored-map.js";
 
-export type ItemParts = ForwardParts & Pick<Parts, "maps" | "handlers" | "store">;
+type ItemParts = ForwardParts & Pick<Parts, "maps" | "handlers" | "store">;
 
 export type Serve<Request, Reply> = (table: Table, range: Range, request: Request, caller: Waiter<Reply, void>) => void;
 
@@ -48,4 +48,24 @@ export function onItem<Request extends Addressed, Reply>(
         .catch((error: unknown) => caller.fail(toRingletError(error)));
     }
   });
+}
+
+/** For a peer whose disk would not take the map that a request was routed by: it hands the request to one that has it. */
+async function forwardByLatest<Request extends Addressed, Reply>(
+  parts: ItemParts,
+  call: Call<Request, Reply>,
+  request: Request,
+  caller: Waiter<Reply, void>,
+): Promise<void> {
+  const { self, maps, links, reach } = parts;
+  const { latest: map, failure = STALE_MAP } = maps;
+  const table = tableAt(map, request.position);
+  if (!table) throw STALE_MAP;
+  const others = reach.reachableHolders(rangeAt(table, request.position)).filter((peer) => peer !== self);
+  // This peer's frames carry its stored epoch, so a receiver that lagged too would not wait for the later map, and
+  // would apply the table's old options. So only peers that have shown that map's epoch are asked.
+  const hasMap = (peer: PeerId): boolean => (links.linkTo(peer)?.remoteEpoch ?? 0) >= map.epoch;
+  const offer = (peer: PeerId): Promise<void> => links.ask(peer, offerMapCall, map);
+  if (!others.some(hasMap)) await Promise.any(others.map(offer)).catch(() => {});
+  new Forward(parts, others.filter(hasMap), call, request, caller, () => failure).start();
 }

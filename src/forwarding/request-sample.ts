@@ -64,9 +64,8 @@ export class RequestSample {
     for (const { position } of this.recent) counts.set(position, (counts.get(position) ?? 0) + 1);
     const hot = [...counts.keys()].filter((position) => (counts.get(position) as number) >= HOT_DRAWS);
     this.hotItems = hot.length > 0 ? new Set(hot) : undefined;
-    this.kept = [...this.kept.filter(({ at }) => now - at < REBALANCE_MS.sampleWindow), ...this.recent].slice(
-      -MAX_DRAWS,
-    );
+    const current = this.kept.filter(({ at }) => now - at < REBALANCE_MS.sampleWindow);
+    this.kept = [...current, ...this.recent].slice(-MAX_DRAWS);
     this.recent = [];
     this.recentSince = now;
     this.meanGap = Math.max(1, meanGap);

@@ -1,20 +1,21 @@
 import type { RingletError } from "../base/errors.js";
-import type { Parts } from "../forwarding/parts.js";
 import { Tally } from "../forwarding/tally.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { shortList } from "../ring/quorum.js";
 import type { Waiter } from "../transport/call.js";
 import { readiest } from "../transport/links.js";
+import type { ReplicationParts } from "./parts.js";
 
 /** Asks the fewest other replicas that make a read quorum with this one, and one more for each that lags. */
-export abstract class HedgedRound<Reply> extends Tally implements Waiter<Reply> {
+export abstract class HedgedRound<Reply, Result> extends Tally implements Waiter<Reply> {
   private readonly asked: PeerId[];
   private finished = false;
 
   constructor(
-    protected readonly parts: Pick<Parts, "self" | "reach">,
+    protected readonly parts: ReplicationParts,
     range: Range,
     r: number | undefined,
+    protected readonly caller: Waiter<Result, void>,
   ) {
     super(range, r, [parts.self]);
     this.asked = [parts.self];
@@ -24,8 +25,6 @@ export abstract class HedgedRound<Reply> extends Tally implements Waiter<Reply> 
   protected abstract ask(peer: PeerId): void;
   protected abstract take(reply: Reply, from: PeerId): void;
   protected abstract onQuorum(): void;
-  protected abstract onFailure(error: RingletError): void;
-  protected onSlow(): void {}
 
   start(): void {
     if (!this.finishIfWon()) this.askEnough();
@@ -46,7 +45,7 @@ export abstract class HedgedRound<Reply> extends Tally implements Waiter<Reply> 
   slow(from: PeerId): void {
     this.count(from, "slow");
     this.askEnough();
-    if (!this.finished) this.onSlow();
+    if (!this.finished) this.caller.slow?.();
   }
 
   private finishIfWon(): boolean {
@@ -68,7 +67,7 @@ export abstract class HedgedRound<Reply> extends Tally implements Waiter<Reply> 
         if (asked.length > agreed.length + this.failed.length) return;
         this.finished = true;
         const isTelling = error && error.code !== "outcome-unknown" && error.code !== "unavailable";
-        this.onFailure(isTelling ? error : parts.reach.noQuorum(range, quorum, agreed));
+        this.caller.fail(isTelling ? error : parts.reach.noQuorum(range, quorum, agreed));
       } else {
         asked.push(next);
         this.ask(next);

@@ -1,5 +1,5 @@
 // One page of one range. Replicas compare fingerprints, and each key on which they differ is read as a get would read it.
-import type { RingletError } from "../../base/errors.js";
+
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired, liveUntil, type RecordBytes, type StoredItem } from "../../model/record.js";
@@ -9,16 +9,13 @@ import type { PeerId, Range } from "../../ring/cluster-map.js";
 import { contains, overlapOf, type Position, successor } from "../../ring/position.js";
 import { pageOf, type StoredPage } from "../../storage/paging.js";
 import { fingerprintOf } from "../../storage/range-digest.js";
+import type { Waiter } from "../../transport/call.js";
 import { HedgedRound } from "../hedged-round.js";
-import type { ReplicaClocks } from "../replica-clocks.js";
+import type { ReplicationParts } from "../parts.js";
 
 /** A read may bring a value of 1 MiB, so this bounds the memory that a page takes. */
 const READS_AT_ONCE = 64;
 const MAX_READ_BYTES = 4 * 1024 * 1024;
-
-export interface PageParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "reach"> {
-  readonly clocks: ReplicaClocks;
-}
 
 export function servePageComparisons(parts: Pick<Parts, "maps" | "store" | "handlers">): void {
   onRouted(parts, comparePageCall, ({ position, end, reverse, fingerprint }, caller) => {
@@ -45,7 +42,7 @@ interface PageRules {
 }
 
 export async function listPage(
-  parts: PageParts,
+  parts: ReplicationParts,
   range: Range,
   { position, end, reverse, withDeleted, limit }: PageRequest,
   rules: PageRules,
@@ -53,8 +50,9 @@ export async function listPage(
   if (end > range.end || !rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
   const own = pageOf(parts.store, { start: position, end }, limit, reverse);
   const unsafe = rules.isUnsafe ? own.items.filter(rules.isUnsafe) : [];
-  const round = new ComparisonRound(parts, range, rules.quorum, own, reverse);
-  const { peers, differing } = await round.run();
+  const { peers, differing } = await new Promise<Compared>((reply, fail) =>
+    new ComparisonRound(parts, range, rules.quorum, own, reverse, { reply, fail }).start(),
+  );
 
   let covered = differing.reduce((common, other) => overlapOf(common, other.covered), own.covered);
   const doubtful = new Set(unsafe.map((item) => item.position));
@@ -98,30 +96,21 @@ interface Compared {
   readonly differing: readonly Digests[];
 }
 
-class ComparisonRound extends HedgedRound<Digests | undefined> {
+class ComparisonRound extends HedgedRound<Digests | undefined, Compared> {
   private readonly comparison: Comparison;
   private readonly differing: Digests[] = [];
-  private resolve!: (compared: Compared) => void;
-  protected onFailure = (_error: RingletError): void => {};
 
   constructor(
-    protected override readonly parts: PageParts,
+    parts: ReplicationParts,
     range: Range,
     quorum: number | undefined,
     { covered, items }: StoredPage,
     reverse: boolean,
+    caller: Waiter<Compared, void>,
   ) {
-    super(parts, range, quorum);
+    super(parts, range, quorum, caller);
     const fingerprint = fingerprintOf(items);
     this.comparison = { position: covered.start, end: covered.end, generation: range.generation, reverse, fingerprint };
-  }
-
-  run(): Promise<Compared> {
-    return new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.onFailure = reject;
-      this.start();
-    });
   }
 
   protected ask(peer: PeerId): void {
@@ -133,6 +122,6 @@ class ComparisonRound extends HedgedRound<Digests | undefined> {
   }
 
   protected onQuorum(): void {
-    this.resolve({ peers: this.agreed, differing: this.differing });
+    this.caller.reply({ peers: this.agreed, differing: this.differing });
   }
 }

@@ -3,17 +3,17 @@ import { compareBallots } from "../../model/strong-record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
 import type { Range } from "../../ring/cluster-map.js";
-import type { Position } from "../../ring/position.js";
+import type { ReplicationParts } from "../parts.js";
 import type { Owner } from "../strong/owner.js";
 import { isDue } from "../strong/state-machine.js";
-import { listPage, type PageParts } from "./page-round.js";
+import { listPage } from "./page-round.js";
 
 /**
  * A page in which each item is as a linearizable read would give it. Replicas that agree do not prove that a record
  * was chosen, so it is shown only if it is of this ballot, or every replica has promised this ballot and holds it.
  */
 export async function listStrongPage(
-  parts: PageParts,
+  parts: ReplicationParts,
   owner: Owner,
   range: Range,
   request: PageRequest,
@@ -29,7 +29,7 @@ export async function listStrongPage(
       return !isChosen || owner.isBusyWith(position) || isDue(state, now);
     },
     show: (record) => asPlain(decodeStrong(record, "skip").state),
-    read: (position: Position) =>
+    read: (position) =>
       new Promise<StrongReading>((reply, fail) =>
         owner.submit(position, { change: undefined, caller: { reply, fail } }),
       ).then(asPlain),

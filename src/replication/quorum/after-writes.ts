@@ -1,7 +1,6 @@
 import { RingletError } from "../../base/errors.js";
 import { MAX_CONFLICTS, MAX_LOADED_CONFLICTS } from "../../base/limits.js";
 import { type Random, randomNumericId } from "../../base/random.js";
-import type { Parts } from "../../forwarding/parts.js";
 import type { Content } from "../../model/content.js";
 import { type Context, type Dot, highestTimeIn } from "../../model/context.js";
 import { decodeSet, encodeSet, type RecordBytes } from "../../model/record.js";
@@ -9,7 +8,7 @@ import type { Stamp } from "../../model/stamp.js";
 import { EMPTY_SET, type VersionSet, writeAfter } from "../../model/version-set.js";
 import type { WriteRequest } from "../../protocol/items.js";
 import type { Range, Table } from "../../ring/cluster-map.js";
-import type { Hints } from "../hints.js";
+import type { ReplicationParts } from "../parts.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { ownPlace } from "./sloppy.js";
 
@@ -30,7 +29,7 @@ export class AfterWrites {
   private readonly asReplica: Actor;
   private readonly asStandIn: Actor;
 
-  constructor(private readonly parts: Pick<Parts, "self" | "clock" | "random" | "store"> & { readonly hints: Hints }) {
+  constructor(private readonly parts: ReplicationParts) {
     this.asReplica = new Actor(parts.random);
     this.asStandIn = new Actor(parts.random);
   }

@@ -1,6 +1,5 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
-import type { Parts } from "../../forwarding/parts.js";
 import type { Content } from "../../model/content.js";
 import { encodeOverwrite, type RecordBytes } from "../../model/record.js";
 import { compareStamps } from "../../model/stamp.js";
@@ -13,22 +12,23 @@ import { isQuorum } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import { listPage } from "../listing/page-round.js";
+import type { ReplicationParts } from "../parts.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { AfterWrites, type Dotted } from "./after-writes.js";
-import { type ReadParts, ReadRound } from "./read-round.js";
+import { ReadRound } from "./read-round.js";
 import { SharedReads } from "./shared-reads.js";
 import { orElse, orSloppy, sloppyRead } from "./sloppy.js";
 import { WriteRound } from "./write-round.js";
 
-export type CoordinatorParts = ReadParts & Pick<Parts, "random" | "meter">;
+type PutCaller = Waiter<PutReply, void>;
 
 /** Runs a quorum table's reads and writes from this peer: as a replica or, for a sloppy request, as a stand-in. */
 export class QuorumCoordinator {
   private readonly afterWrites: AfterWrites;
   private readonly sharedReads: SharedReads;
 
-  constructor(private readonly parts: CoordinatorParts) {
+  constructor(private readonly parts: ReplicationParts) {
     this.afterWrites = new AfterWrites(parts);
     this.sharedReads = new SharedReads(parts);
   }
@@ -58,18 +58,12 @@ export class QuorumCoordinator {
     answerWith(listPage(parts, range, request, { quorum, read, now: parts.clock.now() }), caller);
   }
 
-  put(table: Table, range: Range, request: WriteRequest, caller: Waiter<PutReply, void>): void {
+  put(table: Table, range: Range, request: WriteRequest, caller: PutCaller): void {
     if (request.ttlMs === 0) this.store(table, range, request, request.content, caller);
     else this.putExpiring(table, range, request, caller);
   }
 
-  private store(
-    table: Table,
-    range: Range,
-    request: WriteRequest,
-    content: Content,
-    caller: Waiter<PutReply, void>,
-  ): void {
+  private store(table: Table, range: Range, request: WriteRequest, content: Content, caller: PutCaller): void {
     const { parts } = this;
     const { position, stamp, after } = request;
     validateWrite(table, request, parts.clock.now());
@@ -100,7 +94,7 @@ export class QuorumCoordinator {
   }
 
   /** A ttl counts from the time by the replicas' clocks, which may first have to be asked. */
-  private putExpiring(table: Table, range: Range, request: WriteRequest, caller: Waiter<PutReply, void>): void {
+  private putExpiring(table: Table, range: Range, request: WriteRequest, caller: PutCaller): void {
     const { parts } = this;
     const { position, content, ttlMs } = request;
     const quorum = isSloppy(table, request) ? 1 : (request.quorum ?? table.options.w);
@@ -130,7 +124,7 @@ class Verdict implements Waiter<Beyond | undefined, void> {
   constructor(
     private readonly request: PutRequest,
     private readonly dotted: Dotted | undefined,
-    private readonly caller: Waiter<PutReply, void>,
+    private readonly caller: PutCaller,
   ) {}
 
   reply(beyond: Beyond | undefined): void {

@@ -1,28 +1,24 @@
 import { REPLICATION_MS } from "../../base/timings.js";
-import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired } from "../../model/record.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, startCopies, writeCopy } from "../../protocol/copies.js";
 import { getCall } from "../../protocol/items.js";
 import { type ClusterMap, holdersOf, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
+import type { ReplicationParts } from "../parts.js";
 
 const LOOKUPS_BETWEEN_CLOCK_READS = 16;
 const MAX_EXPECTED_BYTES = 64 * 1024;
 
-type CopyParts = Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "meter">;
-
 /** Serves reads that skip the coordinator. What takes more than a lookup is declined, and goes to a coordinator. */
-export function serveCopies({ handlers, maps, store, clock, self, meter }: CopyParts): void {
+export function serveCopies({ handlers, maps, store, clock, self, meter }: ReplicationParts): void {
   const gets = handlers.find(getCall.code);
   let bytesEach = 0;
   handlers.on(copiesCall, ({ epoch, wanted, checked }, caller) => {
     const map = maps.current;
     const now = clock.now();
     const until = clock.elapsed() + REPLICATION_MS.maxCopiesCall;
-    const copies = startCopies(
-      now,
-      Math.min(wanted.length * bytesEach, MAX_EXPECTED_BYTES) + 16 * (checked.length + 16),
-    );
+    const recordBytes = Math.min(wanted.length * bytesEach, MAX_EXPECTED_BYTES);
+    const copies = startCopies(now, recordBytes + 16 * (checked.length + 16));
     // Under any other map, this peer could count towards a quorum that a move has replaced. On a failing disk, it lags.
     const positions = epoch === map.epoch && store.failure === undefined ? wanted.concat(checked) : [];
     store.prefetch(positions);

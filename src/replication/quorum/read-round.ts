@@ -7,15 +7,11 @@ import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import { HedgedRound } from "../hedged-round.js";
-import type { ReplicaClocks } from "../replica-clocks.js";
-import { type WriteParts, WriteRound } from "./write-round.js";
-
-export interface ReadParts extends WriteParts {
-  readonly clocks: ReplicaClocks;
-}
+import type { ReplicationParts } from "../parts.js";
+import { WriteRound } from "./write-round.js";
 
 /** Reads one key here and from a quorum, and repairs the replicas that differ. */
-export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead {
+export class ReadRound extends HedgedRound<ReplicaRecord, GetReply> implements ReplicaRead {
   readonly generation: number;
   readonly digest: number;
   private readonly own: RecordBytes | undefined;
@@ -23,14 +19,14 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
   private differing: Map<PeerId, RecordBytes | undefined> | undefined;
 
   constructor(
-    protected override readonly parts: ReadParts,
+    parts: ReplicationParts,
     private readonly table: Table,
     range: Range,
     r: number | undefined,
     readonly position: Position,
-    private readonly caller: Waiter<GetReply, void>,
+    caller: Waiter<GetReply, void>,
   ) {
-    super(parts, range, r);
+    super(parts, range, r, caller);
     this.generation = range.generation;
     this.own = parts.store.get(position);
     this.digest = digestOf(this.own);
@@ -51,20 +47,11 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
     else this.answer(this.own);
   }
 
-  protected onFailure(error: RingletError): void {
-    this.caller.fail(error);
-  }
-
-  protected override onSlow(): void {
-    this.caller.slow?.();
-  }
-
   /** Read repair. If it answered before storing the merge, a later read of two other replicas could go back in time. */
   private repair(differing: Map<PeerId, RecordBytes | undefined>): void {
     const { parts, range, position, generation, own } = this;
-    let merged = own;
-    for (const record of differing.values()) if (record) merged = mergeRecords(merged, record);
-    const record = merged;
+    let record = own;
+    for (const other of differing.values()) if (other) record = mergeRecords(record, other);
     if (!record) {
       this.answer(undefined);
       return;
@@ -83,12 +70,9 @@ export class ReadRound extends HedgedRound<ReplicaRecord> implements ReplicaRead
     const { parts, caller } = this;
     const now = parts.clock.now();
     if (!record || !hasExpired(record, now)) caller.reply({ basis: "quorum", now, record });
-    else
-      answerWith(
-        parts.clocks
-          .expiredBy(this.range, this.quorum)
-          .then((agreed): GetReply => ({ basis: "quorum", now: agreed, record })),
-        caller,
-      );
+    else {
+      const judgedAt = (agreed: number): GetReply => ({ basis: "quorum", now: agreed, record });
+      answerWith(parts.clocks.expiredBy(this.range, this.quorum).then(judgedAt), caller);
+    }
   }
 }

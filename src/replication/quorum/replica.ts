@@ -7,7 +7,6 @@ import {
   ABSENT,
   AGREES,
   type Beyond,
-  type ReplicaRead,
   type ReplicaRecord,
   replicaReadCall,
   replicaWriteCall,
@@ -17,8 +16,8 @@ import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
 
 export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "handlers">): void {
-  onRouted(parts, replicaReadCall, (request, caller, range) => {
-    if (holdersOf(range).includes(parts.self)) caller.reply(readAgainst(parts, request.position, request));
+  onRouted(parts, replicaReadCall, ({ position, digest }, caller, range) => {
+    if (holdersOf(range).includes(parts.self)) caller.reply(readAgainst(parts, position, digest));
     else caller.fail(STALE_MAP);
   });
   onRouted(parts, replicaWriteCall, ({ position, record }, caller, range) => {
@@ -28,11 +27,7 @@ export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "han
 }
 
 /** The result is valid only until the next call to the store. */
-export function readAgainst(
-  { store }: Pick<Parts, "store">,
-  position: Position,
-  { digest }: ReplicaRead,
-): ReplicaRecord {
+export function readAgainst({ store }: Pick<Parts, "store">, position: Position, digest: number): ReplicaRecord {
   const record = store.peek(position);
   return digestOf(record) === digest ? AGREES : (record ?? ABSENT);
 }

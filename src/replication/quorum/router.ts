@@ -2,20 +2,20 @@ import { doubtful, isTransient, RingletError, toRingletError } from "../../base/
 import { relayable } from "../../forwarding/failover.js";
 import { diskFailing, Forward } from "../../forwarding/forward.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
-import { type ItemParts, onItem, type Serve } from "../../forwarding/on-item.js";
-import type { Parts } from "../../forwarding/parts.js";
+import { onItem, type Serve } from "../../forwarding/on-item.js";
 import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
 import { pageCall } from "../../protocol/listings.js";
 import { holdersOf, tableAt } from "../../ring/cluster-map.js";
 import type { Call, Waiter } from "../../transport/call.js";
 import { servePageComparisons } from "../listing/page-round.js";
-import { type CoordinatorParts, isSloppy, QuorumCoordinator } from "./coordinator.js";
+import type { ReplicationParts } from "../parts.js";
+import { isSloppy, QuorumCoordinator } from "./coordinator.js";
 import { serveCopies } from "./copies.js";
 import { serveReplica } from "./replica.js";
 import { orElse, serveStandIn } from "./sloppy.js";
 
 /** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
-export function serveQuorumTables(parts: CoordinatorParts & ItemParts): void {
+export function serveQuorumTables(parts: ReplicationParts): void {
   const coordinator = new QuorumCoordinator(parts);
   serveReplica(parts);
   serveStandIn(parts);
@@ -29,7 +29,7 @@ export function serveQuorumTables(parts: CoordinatorParts & ItemParts): void {
 }
 
 function hereOrForward<Request extends ItemRequest, Reply>(
-  parts: Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "reach" | "meter">,
+  parts: ReplicationParts,
   call: Call<Request, Reply>,
   coordinate: Serve<Request, Reply>,
 ): Serve<Request, Reply> {

@@ -5,7 +5,8 @@ import type { GetReply } from "../../protocol/items.js";
 import type { Range, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
-import { type ReadParts, ReadRound } from "./read-round.js";
+import type { ReplicationParts } from "../parts.js";
+import { ReadRound } from "./read-round.js";
 
 type Caller = Waiter<GetReply, void>;
 
@@ -16,7 +17,7 @@ export class SharedReads {
   /** Picks the replica to ask. In strict turns, two hot items that alternate would each always get the same one. */
   private readonly random = seededRandom(0);
 
-  constructor(private readonly parts: ReadParts) {}
+  constructor(private readonly parts: ReplicationParts) {}
 
   read(table: Table, range: Range, quorum: number | undefined, position: Position, caller: Caller): void {
     const key = `${range.generation} ${quorum} ${position}`;

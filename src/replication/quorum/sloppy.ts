@@ -2,7 +2,6 @@ import type { Timer } from "../../base/clock.js";
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
-import type { Parts } from "../../forwarding/parts.js";
 import { Tally } from "../../forwarding/tally.js";
 import { HINT_PREFIXES } from "../../model/key-space.js";
 import { mergeRecords } from "../../model/record.js";
@@ -19,13 +18,15 @@ import { holdersOf, type PeerId, type Range, type Table } from "../../ring/clust
 import type { Position } from "../../ring/position.js";
 import { quorumSize } from "../../ring/quorum.js";
 import type { Call, Waiter } from "../../transport/call.js";
+import { answerWith } from "../../transport/handlers.js";
 import { STALLED } from "../../transport/links.js";
+import type { ReplicationParts } from "../parts.js";
 import { readAgainst, storeDurably } from "./replica.js";
-import { joinBeyond, type WriteParts } from "./write-round.js";
+import { joinBeyond } from "./write-round.js";
 
-export function serveStandIn(parts: WriteParts & Pick<Parts, "handlers">): void {
+export function serveStandIn(parts: ReplicationParts): void {
   onRouted(parts, standInReadCall, (request, caller) =>
-    caller.reply(readAgainst(parts, HINT_PREFIXES.standIn + request.position, request)),
+    caller.reply(readAgainst(parts, HINT_PREFIXES.standIn + request.position, request.digest)),
   );
   onRouted(parts, standInWriteCall, (write, caller) =>
     storeDurably(parts, parts.hints.standInPlace(write), write.record, caller, undefined),
@@ -34,7 +35,7 @@ export function serveStandIn(parts: WriteParts & Pick<Parts, "handlers">): void 
 
 /** Waits on a real quorum, and turns to `fallBack` if that fails or stays slow. */
 export function orElse<Reply>(
-  { clock }: Pick<Parts, "clock">,
+  { clock }: ReplicationParts,
   caller: Waiter<Reply, void>,
   fallBack: () => Promise<Reply>,
 ): Waiter<Reply, void> {
@@ -47,11 +48,7 @@ export function orElse<Reply>(
     return isFirst;
   };
   const giveUp = (): void => {
-    if (!settle()) return;
-    fallBack().then(
-      (reply) => caller.reply(reply),
-      (error: unknown) => caller.fail(toRingletError(error)),
-    );
+    if (settle()) answerWith(fallBack(), caller);
   };
   return {
     reply: (reply) => settle() && caller.reply(reply),
@@ -73,7 +70,7 @@ export function ownPlace(self: PeerId, range: Range, position: Position): Positi
   return holdersOf(range).includes(self) ? position : HINT_PREFIXES.standIn + position;
 }
 
-export async function sloppyRead(parts: WriteParts, target: SloppyTarget, position: Position): Promise<GetReply> {
+export async function sloppyRead(parts: ReplicationParts, target: SloppyTarget, position: Position): Promise<GetReply> {
   const { range } = target;
   const request = { position, generation: range.generation, digest: 0 };
   if (!rangeOfGeneration(parts, request)) throw STALE_MAP;
@@ -87,7 +84,7 @@ export async function sloppyRead(parts: WriteParts, target: SloppyTarget, positi
 
 /** Waits on a real write quorum, and failing that makes a sloppy write, which it notes in the caller's `basis`. */
 export function orSloppy(
-  parts: WriteParts,
+  parts: ReplicationParts,
   target: SloppyTarget,
   write: ReplicaWrite,
   caller: Waiter<Beyond | undefined, void> & { basis: Basis },
@@ -111,7 +108,7 @@ export function orSloppy(
 }
 
 /** The other peers that a sloppy request uses: the first responsive ones round the ring, up to the replica count. */
-function firstReachable({ self, reach, maps }: WriteParts, { table, range }: SloppyTarget): PeerId[] {
+function firstReachable({ self, reach, maps }: ReplicationParts, { table, range }: SloppyTarget): PeerId[] {
   const { ring } = table;
   const wanted = holdersOf(range).length - 1;
   // A stand-in that is about to leave would take its copy with it.
@@ -129,7 +126,7 @@ function firstReachable({ self, reach, maps }: WriteParts, { table, range }: Slo
 
 /** Resolves with the replies so far once there are enough, or no more can be expected soon. */
 function gather<Request, Reply>(
-  parts: WriteParts,
+  parts: ReplicationParts,
   target: SloppyTarget,
   ofReplica: Call<Request, Reply>,
   ofStandIn: Call<Request, Reply>,

@@ -1,17 +1,12 @@
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
-import type { Parts } from "../../forwarding/parts.js";
 import { Tally } from "../../forwarding/tally.js";
 import { laterStamp } from "../../model/stamp.js";
 import { type Beyond, type ReplicaWrite, replicaWriteCall } from "../../protocol/replicas.js";
 import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Waiter } from "../../transport/call.js";
-import type { Hints } from "../hints.js";
+import type { ReplicationParts } from "../parts.js";
 import { storeDurably } from "./replica.js";
-
-export interface WriteParts extends Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "reach"> {
-  readonly hints: Hints;
-}
 
 export function joinBeyond(a: Beyond | undefined, b: Beyond | undefined): Beyond | undefined {
   return a && b ? { floor: laterStamp(a.floor, b.floor), highest: laterStamp(a.highest, b.highest) } : (a ?? b);
@@ -24,7 +19,7 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
 
   /** `holding` is the peers known to have the record already. */
   constructor(
-    private readonly parts: WriteParts,
+    private readonly parts: ReplicationParts,
     range: Range,
     w: number | undefined,
     private readonly write: ReplicaWrite,

@@ -7,7 +7,7 @@ import type { Change, ChangeReply, StrongReading } from "../../protocol/strong-i
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
-import type { ReadParts } from "../quorum/read-round.js";
+import type { ReplicationParts } from "../parts.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";
 import { RangeProposer } from "./proposer.js";
@@ -37,7 +37,7 @@ export class Owner {
   private readonly claims = new Map<Position, Claim>();
 
   constructor(
-    private readonly parts: ReadParts,
+    private readonly parts: ReplicationParts,
     private readonly acceptor: RangeAcceptor,
   ) {
     parts.maps.onChange((map) => {

@@ -9,7 +9,7 @@ import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
-import type { WriteParts } from "../quorum/write-round.js";
+import type { ReplicationParts } from "../parts.js";
 import type { RangeAcceptor } from "./acceptor.js";
 
 const OUTRANKED = new RingletError("stale-map", "Another peer has taken over the key's range");
@@ -35,7 +35,7 @@ export class RangeProposer {
   private confirming: Promise<void> | undefined;
 
   constructor(
-    private readonly parts: WriteParts,
+    private readonly parts: ReplicationParts,
     private readonly acceptor: RangeAcceptor,
     readonly range: Range,
     readonly ballot: Ballot,
@@ -130,7 +130,7 @@ class FencedRound extends Tally implements Waiter<FencedReply> {
   private notify: (() => void) | undefined;
 
   constructor(
-    private readonly parts: WriteParts,
+    private readonly parts: ReplicationParts,
     private readonly proposer: RangeProposer,
     private readonly request: Fenced,
     reachable: readonly PeerId[],

@@ -2,7 +2,6 @@ import { type RingletError, toRingletError } from "../../base/errors.js";
 import { SLOW_MS } from "../../base/timings.js";
 import { diskFailing, Forward, type ForwardParts, MAX_HOPS } from "../../forwarding/forward.js";
 import { onItem } from "../../forwarding/on-item.js";
-import type { Parts } from "../../forwarding/parts.js";
 import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
 import { changeItemCall, strongGetCall } from "../../protocol/strong-items.js";
@@ -10,12 +9,10 @@ import { holdersOf, type PeerId, type Range, type Table } from "../../ring/clust
 import type { Call, Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import { listStrongPage } from "../listing/strong-page.js";
-import type { ReadParts } from "../quorum/read-round.js";
+import type { ReplicationParts } from "../parts.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
-
-type RouterParts = ReadParts & Pick<Parts, "log" | "handlers" | "membership" | "meter">;
 
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
@@ -24,7 +21,7 @@ export class StrongRouter {
   /** Peers that stayed silent for the whole of `SLOW_MS.takeover`. */
   readonly silent = new Set<PeerId>();
 
-  constructor(private readonly parts: RouterParts) {
+  constructor(private readonly parts: ReplicationParts) {
     this.acceptor = new RangeAcceptor(parts);
     this.owner = new Owner(parts, this.acceptor);
   }

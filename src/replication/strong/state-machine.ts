@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { RingletError } from "../../base/errors.js";
+import { invalid, RingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { type Content, contentLiveUntil, NEVER, TOMBSTONE } from "../../model/content.js";
 import type { KeyState, Receipt, Result } from "../../model/strong-record.js";
@@ -51,8 +51,7 @@ export class KeyStateMachine {
   /** Throws, changing nothing, if the operation is refused. */
   apply(change: Change): ChangeReply {
     const { stamp, idempotency, settledThrough } = change;
-    if (stamp.time > MAX_TIME || change.ttlMs > 2 ** 48)
-      throw new RingletError("invalid", "The stamp or ttl is too high");
+    if (stamp.time > MAX_TIME || change.ttlMs > 2 ** 48) throw invalid("The stamp or ttl is too high");
     const caller = idempotency || stamp.origin;
     const request = idempotency && fingerprint(change);
     let forgotten = this.before.forgotten;
@@ -146,5 +145,5 @@ function fingerprint({ expected, ttlMs, effect }: Change): number {
 
 function checkSame(receipt: Receipt, request: number): Receipt {
   if (receipt.request === request) return receipt;
-  throw new RingletError("invalid", "This idempotency key was already used on this item for a different request");
+  throw invalid("This idempotency key was already used on this item for a different request");
 }
