@@ -30,6 +30,21 @@ buildSync({
   logLevel: "warning",
 });
 
+// Node spends longer on compiling a short command than on running it, and the time grows with the source. So the item
+// commands get one minified file with nothing else in it, in CommonJS, which spares them the loader of ES modules.
+buildSync({
+  entryPoints: ["src/cli/item-program.ts"],
+  outfile: "dist/cli/item-program.cjs",
+  bundle: true,
+  minify: true,
+  format: "cjs",
+  platform: "node",
+  target: "node20",
+  // ws would search every folder above this one for a native add-on that only speeds up large frames.
+  define: { "process.env.WS_NO_BUFFER_UTIL": "true", "process.env.WS_NO_UTF_8_VALIDATE": "true" },
+  logLevel: "warning",
+});
+
 // The dashboard is one file, so that it needs one route and its policy can name its script and style by their hashes.
 const minified = (entry) =>
   buildSync({ entryPoints: [`src/dashboard/${entry}`], bundle: true, minify: true, format: "esm", write: false })

@@ -1,8 +1,6 @@
 import { type Command, Option } from "commander";
 import { clusterCommand, integer, notEmpty, replicaCount, sortOption, tableOption } from "../flags.js";
-import type { GetFlags, PutFlags } from "../items.js";
-
-const items = (): Promise<typeof import("../items.js")> => import("../items.js");
+import { get, increment, put, remove } from "../items.js";
 
 export function addItemCommands(program: Command): void {
   program.commandsGroup("Read and write:");
@@ -22,20 +20,16 @@ export function addItemCommands(program: Command): void {
     .addOption(new Option("--type <kind>", "(default: as it looks)").choices(["json", "text", "binary"]))
     .option("--ttl <duration>", "expire it after this long, such as 30m")
     .option("--if-absent", "strong tables: only if the key has no value")
-    .action(async (key: string, value: string | undefined, flags: PutFlags) => (await items()).put(key, value, flags));
+    .action(put);
 
-  withQuorums(itemCommand("get <key>", "print a value, byte for byte")).action(async (key: string, flags: GetFlags) =>
-    (await items()).get(key, flags),
-  );
+  withQuorums(itemCommand("get <key>", "print a value, byte for byte")).action(get);
 
-  writeCommand("delete <key>", "delete a key, whether or not it exists").action(async (key: string, flags: PutFlags) =>
-    (await items()).remove(key, flags),
-  );
+  writeCommand("delete <key>", "delete a key, whether or not it exists").action(remove);
 
   itemCommand("increment <key>", "strong tables: add to a number, and print the result")
     .argument("[by]", "a whole number, which may be negative", integer, 1)
     .option("--ttl <duration>", "expire it after this long (default: it keeps its expiry)")
-    .action(async (key: string, by: number, flags: PutFlags) => (await items()).increment(key, by, flags));
+    .action(increment);
 }
 
 function versionOption(flag: string, description: string): Option {

@@ -1,8 +1,6 @@
 import type { Command } from "commander";
 import { clusterCommand, notEmpty, replicaCount, tableOption, wholeNumber } from "../flags.js";
-import type { ListFlags } from "../listings.js";
-
-const list = async (flags: ListFlags): Promise<void> => (await import("../listings.js")).list(flags);
+import { type ListFlags, list } from "../listings.js";
 
 export function addListingCommands(program: Command): void {
   program.commandsGroup("List and search:");
