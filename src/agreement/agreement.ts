@@ -78,6 +78,13 @@ export class Agreement {
     });
   }
 
+  /** Agreeing that there is nothing to do would cost a round of messages, so the edit is first tried here. */
+  async changeIfDue(edit: Edit): Promise<void> {
+    const base = this.options.maps.current;
+    const edited = edit(base);
+    if (edited) await this.change((map) => (map === base ? edited : edit(map)));
+  }
+
   private async pursue(change: Change): Promise<{ map: ClusterMap; announced: Promise<unknown> }> {
     const { maps, clock, random } = this.options;
     let backoffMs = AGREEMENT_MS.firstBackoff;

@@ -1,5 +1,4 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
@@ -7,13 +6,11 @@ import { driversOf } from "../rebalance/driver.js";
 import { levelOf } from "../ring/features.js";
 import { nextMap } from "../ring/next-map.js";
 
-type Services = Pick<Parts, "self" | "clock" | "log" | "maps" | "membership">;
-
 /** Raises the map's level as soon as every member has said that it can run a higher one. */
-export function keepLevelRaised(parts: Services, agreement: Agreement, levels: Levels): void {
+export function keepLevelRaised(parts: Parts, agreement: Agreement, levels: Levels): void {
   const task = new BackgroundTask(parts, "raise the feature level", async () => {
     if (!driversOf(parts).includes(parts.self)) return;
-    await changeIfDue(parts, agreement, (map) => {
+    await agreement.changeIfDue((map) => {
       const level = levels.reachable(map);
       return level > levelOf(map) ? nextMap(map, { level }) : undefined;
     });

@@ -1,13 +1,27 @@
 import { sleep } from "../base/clock.js";
-import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
+import { hasCode, invalid, isTransient, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { GOSSIP_MS } from "../base/timings.js";
+import { offerMapCall } from "../protocol/gossip.js";
 import { type Candidate, joinCall } from "../protocol/joining.js";
-import type { ClusterMap } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import { dialLink } from "../transport/handshake.js";
 import type { Endpoint, Link } from "../transport/link.js";
-import type { Network } from "../transport/network.js";
+import type { Channel, Network } from "../transport/network.js";
+
+export interface PeerSettings {
+  /** Where others reach it. */
+  readonly address: string;
+  readonly join: readonly string[];
+  /** Whether a new directory with no `join` founds a cluster. If not, it waits for `init`. */
+  readonly foundsAlone: boolean;
+  readonly zone?: string | undefined;
+  readonly weight?: number | undefined;
+  /** The dead member whose ranges this peer takes: its address, an id prefix, or "auto" for the one at this address. */
+  readonly replace?: string | undefined;
+  readonly hintLimitBytes?: number | undefined;
+}
 
 /** The means to open a one-off link, outside the pools of links between members. */
 export interface Dialler {
@@ -16,13 +30,14 @@ export interface Dialler {
   readonly log: Log;
 }
 
-/** Opens a link on the `join` channel for as long as `use` needs it. */
+/** Opens a link for as long as `use` needs it. */
 export async function visit<T>(
   { endpoint, network }: Pick<Dialler, "endpoint" | "network">,
   to: { address: string; id?: string },
   use: (link: Link) => T | Promise<T>,
+  channel: Channel = "join",
 ): Promise<T> {
-  const link = await dialLink(endpoint, network, { ...to, channel: "join" });
+  const link = await dialLink(endpoint, network, { ...to, channel });
   try {
     return await use(link);
   } finally {
@@ -38,8 +53,7 @@ export function serveJoins(
     // A member that nobody can dial would be given ranges that it could never take.
     await visit(dialler, candidate, () => {}).catch((error: unknown) => {
       if (hasCode(error, "removed")) throw new RingletError("unavailable", "The peer that was asked has been removed");
-      throw new RingletError(
-        "invalid",
+      throw invalid(
         `The cluster cannot reach this peer at its advertised address ${candidate.address}: check --advertise. ` +
           messageOf(error),
       );
@@ -83,4 +97,18 @@ export async function joinCluster(
     }
     await sleep(clock, GOSSIP_MS.joinRetry);
   }
+}
+
+/**
+ * For a peer that boots with a map that no longer lists it. It may have died as the only one to know that map, and
+ * the others cannot decide that epoch again without its vote.
+ */
+export async function announceDeparture(
+  dialler: Dialler,
+  map: ClusterMap,
+  seen: ReadonlyMap<PeerId, string>,
+): Promise<void> {
+  const offer = ([id, address]: [PeerId, string]): Promise<void> =>
+    visit(dialler, { id, address }, (link) => link.ask(offerMapCall, map), "bulk");
+  await Promise.allSettled([...seen].filter(([id]) => votersOf(map).includes(id)).map(offer));
 }

@@ -1,7 +1,8 @@
 import { Agreement } from "../agreement/agreement.js";
-import { sleep } from "../base/clock.js";
-import { messageOf, RingletError } from "../base/errors.js";
+import { type Clock, sleep } from "../base/clock.js";
+import { invalid, messageOf } from "../base/errors.js";
 import { Histogram } from "../base/histogram.js";
+import type { Log } from "../base/log.js";
 import type { Random } from "../base/random.js";
 import { RELEASE } from "../base/release.js";
 import { GOSSIP_MS, TIMEOUT_MS } from "../base/timings.js";
@@ -14,11 +15,12 @@ import type { Levels } from "../gossip/levels.js";
 import { Membership } from "../gossip/membership.js";
 import { Indexer } from "../indexes/indexer.js";
 import { serveSearches } from "../indexes/search.js";
+import { locateCall } from "../protocol/joining.js";
 import { admitCandidate } from "../rebalance/admission.js";
 import { Rebalancer } from "../rebalance/rebalancer.js";
 import { serveReconcile } from "../repair/reconcile.js";
 import { Repair } from "../repair/repair.js";
-import { Hints } from "../replication/hints.js";
+import { DEFAULT_HINT_LIMIT_BYTES, Hints } from "../replication/hints.js";
 import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
 import { StrongRouter } from "../replication/strong/router.js";
@@ -27,29 +29,34 @@ import { levelOf } from "../ring/features.js";
 import type { Store } from "../storage/store.js";
 import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
-import type { Network } from "../transport/network.js";
+import type { Channel, Network } from "../transport/network.js";
 import { serveTables } from "./administration.js";
 import { keepLevelRaised, tooOld } from "./feature-level.js";
-import { type Dialler, serveJoins } from "./joining.js";
+import { type Dialler, type PeerSettings, serveJoins } from "./joining.js";
 import { serveOperator } from "./operator.js";
 import { serveRepairAdmin } from "./repair-admin.js";
 import { ACCEPTOR_STATE, savedAddresses, savedMap } from "./saved-state.js";
 import { serveStatus } from "./status.js";
-import { serveLocate } from "./twins.js";
 
-export interface MemberOptions extends Dialler {
+/** The world that a peer runs in, real or simulated. The peer closes the store when it stops. */
+export interface World {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly network: Network;
+  readonly store: Store;
+  readonly log: Log;
+  readonly pid: number;
+  /** The highest feature level that the peer can run. A simulation lowers it to stand for an older release. */
+  readonly level?: number | undefined;
+}
+
+interface MemberOptions extends Omit<World, "clock">, PeerSettings, Dialler {
   readonly self: PeerId;
-  readonly address: string;
-  readonly seeds: readonly string[];
   /** A network whose sockets lead to this peer itself, for its own requests. */
   readonly loopback: Network;
-  readonly pid: number;
-  readonly random: Random;
-  readonly store: Store;
   readonly map: ClusterMap;
   readonly levels: Levels;
   readonly lastSeen: ReadonlyMap<PeerId, string>;
-  readonly hintLimitBytes: number;
 }
 
 /** The parts of a peer that exist only once it has a map. */
@@ -69,12 +76,9 @@ export class Member {
   constructor(private readonly options: MemberOptions) {
     const { endpoint, network, self, address, random, store, log } = options;
     const { clock, handlers } = endpoint;
-    const addressOf = (peer: PeerId): string | undefined => membership.address(peer);
-    this.channels = {
-      gossip: new Links(endpoint, network, "gossip", addressOf),
-      data: new Links(endpoint, network, "data", addressOf),
-      bulk: new Links(endpoint, network, "bulk", addressOf),
-    };
+    const linksOn = (channel: Channel): Links =>
+      new Links(endpoint, network, channel, (peer) => membership.address(peer));
+    this.channels = { gossip: linksOn("gossip"), data: linksOn("data"), bulk: linksOn("bulk") };
     const { gossip, data: links, bulk } = this.channels;
     const common = { clock, random, log, handlers };
     const maps = new CurrentMap({ ...common, initial: options.map, save: (map) => savedMap.write(store, map) });
@@ -91,7 +95,7 @@ export class Member {
       ...parts,
       reach,
       clocks: new ReplicaClocks(parts, reach),
-      hints: new Hints(parts, options.hintLimitBytes),
+      hints: new Hints(parts, options.hintLimitBytes ?? DEFAULT_HINT_LIMIT_BYTES),
       meter: new Meter(clock),
     };
     this.strong = new StrongRouter(this.parts);
@@ -121,12 +125,12 @@ export class Member {
     serveOperator(parts, agreement, this.rebalancer, options.levels);
     serveJoins(options, (candidate, level) =>
       agreement.change((map) => {
-        if (level < levelOf(map)) throw new RingletError("invalid", tooOld(candidate.address, level, levelOf(map)));
+        if (level < levelOf(map)) throw invalid(tooOld(candidate.address, level, levelOf(map)));
         return admitCandidate(parts, map, candidate);
       }),
     );
     keepLevelRaised(parts, agreement, options.levels);
-    serveLocate(parts);
+    parts.handlers.serve(locateCall, (_, link) => ({ address: parts.membership.address(link.peer) }));
     parts.maps.onChange((map, previous) => {
       for (const peer of map.removed.filter((id) => !previous.removed.includes(id))) {
         for (const links of Object.values(this.channels)) links.drop(peer, "it was removed");
@@ -177,7 +181,7 @@ export class Member {
 
   /** When every member has a new address, the saved ones lead nowhere, and only the seeds can bring them together. */
   private async searchSeeds(): Promise<void> {
-    const { endpoint, network, seeds } = this.options;
+    const { endpoint, network, join: seeds } = this.options;
     const { self, maps, membership, clock } = this.parts;
     const { gossip } = this.channels;
     for (let waitMs = 50; seeds.length > 0; waitMs = Math.min(waitMs * 2, GOSSIP_MS.redial)) {

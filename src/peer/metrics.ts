@@ -5,7 +5,7 @@ import { RELEASE } from "../base/release.js";
 import { REPAIR_MS } from "../base/timings.js";
 import { copiesCall } from "../protocol/copies.js";
 import type { Report } from "../protocol/status.js";
-import { holdersOf } from "../ring/cluster-map.js";
+import { holdersOf, presentMembers } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import type { Member } from "./member.js";
 import { whyNotReady } from "./readiness.js";
@@ -27,7 +27,7 @@ function membershipMetrics({ parts }: Member, report: Report): Metric[] {
   const { self, maps, membership } = parts;
   const { cluster, members } = maps.current;
   const zone = members.find(({ id }) => id === self)?.zone ?? "";
-  const livenesses = members.filter(({ state }) => state !== "removed").map(({ id }) => membership.liveness(id));
+  const livenesses = presentMembers(maps.current).map(({ id }) => membership.liveness(id));
   const byLiveness = ["alive", "suspect", "dead"].map((liveness) => ({
     labels: { liveness },
     value: livenesses.filter((found) => found === liveness).length,

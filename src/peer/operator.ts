@@ -20,16 +20,12 @@ import { previewRecovery, recover } from "../rebalance/recovery.js";
 import { pollSurvivors } from "../rebalance/survivors.js";
 import { setRebalance } from "../ring/map-edits.js";
 import { checkPosition } from "../ring/position.js";
-import { serveChange, topologyOf } from "./administration.js";
+import { changeServer, topologyOf } from "./administration.js";
 
-export function serveOperator(
-  parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "membership" | "links">,
-  agreement: Agreement,
-  rebalancer: Rebalancer,
-  levels: Levels,
-): void {
+export function serveOperator(parts: Parts, agreement: Agreement, rebalancer: Rebalancer, levels: Levels): void {
+  const serveChange = changeServer(parts, agreement);
   const { handlers } = parts;
-  serveChange(parts, agreement, leaveCall, (map, id) => orderLeave(parts, map, id));
+  serveChange(leaveCall, (map, id) => orderLeave(parts, map, id));
   handlers.serve(removeCall, async (id) => {
     // Deaths that gossip has yet to declare decide the answer. A member that stays in doubt need not stop a removal.
     await pollSurvivors(parts).catch(() => {});
@@ -37,8 +33,8 @@ export function serveOperator(
     await agreement.change((map) => orderRemoval(parts, map, id));
     return topologyOf(parts);
   });
-  serveChange(parts, agreement, cancelCall, orderCancel);
-  serveChange(parts, agreement, steerCall, setRebalance);
+  serveChange(cancelCall, orderCancel);
+  serveChange(steerCall, setRebalance);
   handlers.serve(planCall, () => rebalancer.plan());
   handlers.serve(progressCall, () => rebalancer.progress());
   handlers.serve(applyCall, (epoch) => rebalancer.apply(epoch).then(() => topologyOf(parts)));

@@ -1,51 +1,23 @@
-import { type Clock, StoppableClock } from "../base/clock.js";
-import { RingletError, toRingletError } from "../base/errors.js";
-import type { Log } from "../base/log.js";
-import { type Random, randomClusterId, randomId } from "../base/random.js";
+import { StoppableClock } from "../base/clock.js";
+import { invalid, RingletError, toRingletError } from "../base/errors.js";
+import { randomClusterId, randomId } from "../base/random.js";
 import { Levels } from "../gossip/levels.js";
 import type { Candidate, Founded } from "../protocol/joining.js";
-import { announceDeparture, hasLeftInOrder } from "../rebalance/departure.js";
-import { DEFAULT_HINT_LIMIT_BYTES } from "../replication/hints.js";
+import { hasLeftInOrder } from "../rebalance/departure.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { LATEST_LEVEL, levelOf } from "../ring/features.js";
 import { foundMap } from "../ring/map-edits.js";
-import type { Store } from "../storage/store.js";
 import { Handlers, type Identity } from "../transport/handlers.js";
 import { acceptLink } from "../transport/handshake.js";
 import type { Endpoint, Link } from "../transport/link.js";
 import { loopbackNetwork } from "../transport/loopback.js";
-import type { Channel, Network, Socket } from "../transport/network.js";
+import type { Channel, Socket } from "../transport/network.js";
 import { tooOld } from "./feature-level.js";
 import { serveInit } from "./founding.js";
-import { type Dialler, joinCluster } from "./joining.js";
-import { Member } from "./member.js";
+import { announceDeparture, type Dialler, joinCluster, type PeerSettings } from "./joining.js";
+import { Member, type World } from "./member.js";
 import { savedAddresses, savedIdentity, savedMap } from "./saved-state.js";
 import { checkForTwin } from "./twins.js";
-
-/** The world that a peer runs in, real or simulated. The peer closes the store when it stops. */
-export interface World {
-  readonly clock: Clock;
-  readonly random: Random;
-  readonly network: Network;
-  readonly store: Store;
-  readonly log: Log;
-  readonly pid: number;
-  /** The highest feature level that the peer can run. A simulation lowers it to stand for an older release. */
-  readonly level?: number | undefined;
-}
-
-export interface PeerSettings {
-  /** Where others reach it. */
-  readonly address: string;
-  readonly join: readonly string[];
-  /** Whether a new directory with no `join` founds a cluster. If not, it waits for `init`. */
-  readonly foundsAlone: boolean;
-  readonly zone?: string | undefined;
-  readonly weight?: number | undefined;
-  /** The dead member whose ranges this peer takes: its address, an id prefix, or "auto" for the one at this address. */
-  readonly replace?: string | undefined;
-  readonly hintLimitBytes?: number | undefined;
-}
 
 /** One peer's life: it finds its identity, founds, joins or resumes, serves, and stops. */
 export class Peer {
@@ -92,7 +64,7 @@ export class Peer {
         resolve(reason);
       };
     }).then((reason) => this.shutDown(reason));
-    serveInit(this.dialler, settings.address, settings.join, () => this.found());
+    serveInit(this.dialler, settings, () => this.found());
   }
 
   /** Resolves when it serves. Call it once sockets reach `accept`, as a join begins with the cluster dialling back. */
@@ -126,44 +98,29 @@ export class Peer {
   }
 
   private async boot(): Promise<void> {
-    const { store, random, pid } = this.world;
-    const { address, join: seeds, hintLimitBytes = DEFAULT_HINT_LIMIT_BYTES } = this.settings;
+    const { world, settings, dialler, levels } = this;
+    const { address } = settings;
     const isResuming = this.map !== undefined;
     const map = this.map ?? (await this.enterCluster());
-    const level = levelOf(this.dialler.endpoint.identity());
-    if (level < levelOf(map)) throw new RingletError("invalid", tooOld(address, level, levelOf(map)));
+    const level = levelOf(dialler.endpoint.identity());
+    if (level < levelOf(map)) throw invalid(tooOld(address, level, levelOf(map)));
     const lastSeen = new Map([
       ...map.members.map((m) => [m.id, m.address] as const),
-      ...(savedAddresses.read(store) ?? []),
+      ...(savedAddresses.read(world.store) ?? []),
     ]);
     if (map.removed.includes(this.id)) {
-      await announceDeparture(this.dialler, map, lastSeen);
+      await announceDeparture(dialler, map, lastSeen);
       throw removedError(this.id);
     }
-    if (isResuming) await checkForTwin(this.dialler, address, lastSeen, this.stop);
+    if (isResuming) await checkForTwin(dialler, address, lastSeen, this.stop);
     if (this.stopping) return;
-    const options = {
-      ...this.dialler,
-      self: this.id,
-      address,
-      seeds,
-      pid,
-      random,
-      store,
-      map,
-      lastSeen,
-      hintLimitBytes,
-    };
-    const member = new Member({
-      ...options,
-      levels: this.levels,
-      loopback: loopbackNetwork((socket, channel) => this.accept(socket, channel)),
-    });
+    const loopback = loopbackNetwork((socket, channel) => this.accept(socket, channel));
+    const member = new Member({ ...settings, ...world, ...dialler, self: this.id, map, lastSeen, levels, loopback });
     const depart = (last: ClusterMap, error: RingletError): void => {
       const hasLeft = hasLeftInOrder(last, this.id, member.rebalancer.report().dropping);
       void member.rebalancer.mayExit().then(() => {
         if (hasLeft && !this.stopping)
-          this.world.log.info({}, "This peer has left the cluster, which needs none of its data");
+          world.log.info({}, "This peer has left the cluster, which needs none of its data");
         this.stop(hasLeft ? undefined : error);
       });
     };
@@ -179,15 +136,14 @@ export class Peer {
     });
     this.member = member;
     member.start();
-    this.dialler.endpoint.handlers.complete = true;
+    dialler.endpoint.handlers.complete = true;
   }
 
   private async enterCluster(): Promise<ClusterMap> {
     const { store } = this.world;
     const { join, foundsAlone } = this.settings;
     if (join.length === 0 && savedIdentity.read(store)?.joining) {
-      throw new RingletError(
-        "invalid",
+      throw invalid(
         "This directory began to join a cluster and did not finish: start it with --join again, or empty it",
       );
     }
@@ -208,10 +164,9 @@ export class Peer {
 
   private found(): Promise<Founded> {
     const found = async (): Promise<Founded> => {
-      if (this.map) throw new RingletError("invalid", `This peer is already in cluster ${this.map.cluster}`);
-      const { cluster } = await this.keep(
-        foundMap(randomClusterId(this.world.random), this.candidate(), this.world.level),
-      );
+      if (this.map) throw invalid(`This peer is already in cluster ${this.map.cluster}`);
+      const { random, level } = this.world;
+      const { cluster } = await this.keep(foundMap(randomClusterId(random), this.candidate(), level));
       this.onFounded();
       return { cluster, founder: this.settings.address };
     };
@@ -248,7 +203,7 @@ export class Peer {
     if (levelOf(remote) >= levelOf(this.map)) return;
     const message = tooOld(`Peer ${remote.id}`, levelOf(remote), levelOf(this.map));
     if (isNews) this.world.log.warn({}, message);
-    throw new RingletError("invalid", message);
+    throw invalid(message);
   }
 
   private async shutDown(reason: RingletError | undefined): Promise<RingletError | undefined> {

@@ -6,10 +6,7 @@ import { majority } from "../ring/quorum.js";
  * Why a load balancer should send its requests elsewhere, from what this peer already knows. A range that has lost its
  * quorum does not count while a majority is up: no peer could serve it, and taking them all out would fail every key.
  */
-export function whyNotReady(
-  parts: Pick<Parts, "self" | "maps" | "membership" | "store" | "reach">,
-): string | undefined {
-  const { self, maps, membership, reach, store } = parts;
+export function whyNotReady({ self, maps, membership, reach, store }: Parts): string | undefined {
   if (maps.latest.removed.includes(self)) return "This peer is no longer a member of the cluster";
   if (store.failure !== undefined || maps.failure) return "This peer cannot write to its disk";
   const voters = votersOf(maps.current);

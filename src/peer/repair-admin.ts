@@ -20,10 +20,7 @@ interface Job {
 }
 
 /** Lets a client force a round of anti-entropy on every peer, and watch it through any of them. */
-export function serveRepairAdmin(
-  parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "membership" | "links">,
-  repair: Repair,
-): void {
+export function serveRepairAdmin(parts: Parts, repair: Repair): void {
   const { self, handlers, maps, membership, links, clock } = parts;
   const jobs = new Map<string, Job>();
   const addressOf = (peer: PeerId): string => membership.address(peer) ?? peer;

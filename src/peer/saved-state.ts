@@ -1,11 +1,11 @@
 import * as v from "valibot";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invalid, messageOf } from "../base/errors.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import type { Store } from "../storage/store.js";
 import { pack, unpack } from "../transport/call.js";
 
 /** One of the small values that a peer keeps beside its items. */
-export interface Saved<T> {
+interface Saved<T> {
   read(store: Store): T | undefined;
   write(store: Store, value: T): Promise<void>;
 }
@@ -17,7 +17,7 @@ function saved<T>(name: string, schema: v.GenericSchema<unknown, T>): Saved<T> {
       try {
         return bytes && unpack(schema, bytes);
       } catch (error) {
-        throw new RingletError("invalid", `The data directory's ${name} is damaged: ${messageOf(error)}`);
+        throw invalid(`The data directory's ${name} is damaged: ${messageOf(error)}`);
       }
     },
     write: (store, value) => store.writeState(name, Buffer.from(pack(value))),

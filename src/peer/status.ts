@@ -2,8 +2,8 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import type { Indexer } from "../indexes/indexer.js";
-import type { IndexReport } from "../protocol/status.js";
 import {
+  type IndexReport,
   type IndexStatus,
   type MemberStatus,
   type Report,
@@ -13,9 +13,7 @@ import {
   statusCall,
 } from "../protocol/status.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
-import { moveProblems } from "../rebalance/report.js";
 import type { Repair } from "../repair/repair.js";
-import { repairProblems } from "../repair/report.js";
 import { availabilityOf } from "../ring/availability.js";
 import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
@@ -38,10 +36,8 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
   parts.handlers.serve(statusCall, async () => describe(parts, pid, levels, await gatherReports(parts, await own())));
 }
 
-export async function ownReport(
-  { maps, store, clock, membership }: Pick<Parts, "clock" | "maps" | "membership" | "store">,
-  { rebalancer, repair, indexer }: Reporters,
-): Promise<Report> {
+export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: Reporters): Promise<Report> {
+  const { maps, store, clock, membership } = parts;
   await store.counted;
   const summaries = maps.current.tables.map(({ id, indexOf }) => ({
     ...store.summarize(tableSpan(id), clock.now()),
@@ -59,28 +55,20 @@ export async function ownReport(
   };
 }
 
-async function gatherReports(
-  parts: Pick<Parts, "self" | "maps" | "membership" | "links">,
-  own: Report,
-): Promise<Map<PeerId, Report>> {
-  const { self, maps, membership, links } = parts;
+async function gatherReports({ self, maps, membership, links }: Parts, own: Report): Promise<Map<PeerId, Report>> {
   const reports = new Map([[self, own]]);
   const asked = maps.current.members.filter(({ id }) => id !== self && membership.liveness(id) === "alive");
   const ask = ({ id }: { id: PeerId }): Promise<unknown> =>
     new Promise((done) => {
-      const giveUp = (): void => done(undefined);
-      links.call(id, reportCall, undefined, {
-        reply: (report) => done(reports.set(id, report)),
-        fail: giveUp,
-        slow: giveUp,
-      });
+      const reply = (report: Report): void => done(reports.set(id, report));
+      links.call(id, reportCall, undefined, { reply, fail: done, slow: done });
     });
   await Promise.all(asked.map(ask));
   return reports;
 }
 
 function describe(
-  { self, maps, membership }: Pick<Parts, "self" | "maps" | "membership">,
+  { self, maps, membership }: Parts,
   pid: number,
   levels: Levels,
   reports: Map<PeerId, Report>,
@@ -89,10 +77,7 @@ function describe(
   const shareOf = shares(map);
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
   const serving = [...reports].filter(([, { diskError }]) => diskError === undefined);
-  const { failing, neededFor } = availabilityOf(
-    map,
-    new Map(serving.map(([id, { unreachable }]) => [id, unreachable])),
-  );
+  const { failing, neededFor } = availabilityOf(map, new Map(serving.map(([id, report]) => [id, report.unreachable])));
   const members = map.members.map(
     ({ id, address, state, zone, weight }): MemberStatus => ({
       id,
@@ -190,7 +175,21 @@ export function problemsOf(
   if (!report) return [`${address} did not answer`];
   const problems = report.unreachable.map((other) => `The link from ${address} to ${addressOf(other)} is down`);
   if (report.diskError) problems.push(`${address} cannot write to its disk: ${report.diskError}`);
-  problems.push(...moveProblems(report.moves).map((problem) => `${address} ${problem}`));
-  problems.push(...repairProblems(report.repair, addressOf));
+  if (report.moves.lastError !== undefined)
+    problems.push(`${address} has trouble moving ranges. ${report.moves.lastError}`);
+  return [...problems, ...repairProblems(report.repair, addressOf)];
+}
+
+/** Why this report rules out `healthy`. A sentence that is not about the reporting peer is the same from all. */
+function repairProblems(report: Report["repair"], addressOf: (id: string) => string): string[] {
+  const { hints, caughtUp, failure, purgeWaitsFor } = report;
+  const address = addressOf(report.peer);
+  const problems: string[] = [];
+  if (hints > 0) problems.push(`${address} has ${hints} ${hints === 1 ? "hint" : "hints"} to deliver`);
+  if (!caughtUp)
+    problems.push(`${address} is not yet in step with its fellow replicas${failure ? `: ${failure}` : ""}`);
+  for (const peer of purgeWaitsFor) {
+    problems.push(`${addressOf(peer)} holds up the purge of deleted items: bring it back, or remove it`);
+  }
   return problems;
 }

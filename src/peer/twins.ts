@@ -1,16 +1,11 @@
 import { sleep } from "../base/clock.js";
-import { hasCode, RingletError } from "../base/errors.js";
+import { hasCode, invalid, type RingletError } from "../base/errors.js";
 import { GOSSIP_MS } from "../base/timings.js";
-import type { Parts } from "../forwarding/parts.js";
 import { locateCall } from "../protocol/joining.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Dialler, visit } from "./joining.js";
 
 const MEMBERS_ASKED = 5;
-
-export function serveLocate({ handlers, membership }: Pick<Parts, "handlers" | "membership">): void {
-  handlers.serve(locateCall, (_, link) => ({ address: membership.address(link.peer) }));
-}
 
 /**
  * Two processes with one id, as from a copied directory, would vote twice and each miss the other's writes.
@@ -53,8 +48,7 @@ export async function checkForTwin(
 }
 
 function twinError(id: PeerId | undefined, address: string): RingletError {
-  return new RingletError(
-    "invalid",
+  return invalid(
     `This directory is a copy of peer ${id}, which is running at ${address}: ` +
       "to add a peer, start it on an empty directory with --join",
   );

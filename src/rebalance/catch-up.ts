@@ -5,7 +5,8 @@ import { shuffled } from "../base/random.js";
 import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { catchUpCall } from "../protocol/moves.js";
-import { type ReconcileNeeds, reconcile } from "../repair/reconcile.js";
+import { scopeOf } from "../repair/pages.js";
+import { reconcile } from "../repair/reconcile.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
@@ -43,7 +44,7 @@ export class Copier {
   private readonly running = new Set<Job>();
 
   constructor(
-    private readonly parts: ReconcileNeeds & Pick<Parts, "log" | "random" | "handlers" | "membership">,
+    private readonly parts: Parts,
     private readonly throttle: Throttle,
   ) {
     const { self, handlers, maps, clock } = parts;
@@ -184,14 +185,7 @@ export class Copier {
     };
     try {
       const isGentle = (): boolean => this.throttle.mustYield(peer);
-      await reconcile(this.parts, {
-        peer,
-        span: range,
-        generation: range.generation,
-        direction: "pull",
-        onBytes,
-        isGentle,
-      });
+      await reconcile(this.parts, { ...scopeOf(range), peer, direction: "pull", onBytes, isGentle });
     } catch (error) {
       if (hasCode(error, "stale-map")) throw error;
       throw new RingletError("unavailable", `Could not copy from ${membership.address(peer)}: ${messageOf(error)}`);

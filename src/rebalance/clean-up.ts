@@ -4,7 +4,8 @@ import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { HINT_PREFIXES } from "../model/key-space.js";
 import { busyCall } from "../protocol/moves.js";
-import { GENTLE_PAGE_ITEMS, type ReconcileNeeds, reconcile } from "../repair/reconcile.js";
+import { scopeOf } from "../repair/pages.js";
+import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
 import type { Hints } from "../replication/hints.js";
 import {
   type ClusterMap,
@@ -21,8 +22,6 @@ import { rangeOfVersion, sourcesOf } from "./evidence.js";
 import type { MoveReporter } from "./move-reporter.js";
 import type { Throttle } from "./throttle.js";
 
-type Needs = ReconcileNeeds & Pick<Parts, "log" | "links" | "membership"> & { readonly hints: Hints };
-
 const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };
 
 /** Frees what this peer no longer owns. It works from the map alone, so a restart changes nothing. */
@@ -32,7 +31,7 @@ export class Cleaner {
   private readonly tables: BackgroundTask;
 
   constructor(
-    private readonly parts: Needs,
+    private readonly parts: Parts & { readonly hints: Hints },
     private readonly throttle: Throttle,
     private readonly reporter: MoveReporter,
   ) {
@@ -102,14 +101,7 @@ export class Cleaner {
       if (tableAt(maps.current, range.start)?.options.strong) return links.ask(peer, busyCall, undefined);
       const onBytes = this.throttle.pacer(peer, range);
       const isGentle = (): boolean => this.throttle.mustYield(peer);
-      return reconcile(this.parts, {
-        peer,
-        span: range,
-        generation: range.generation,
-        direction: "push",
-        onBytes,
-        isGentle,
-      });
+      return reconcile(this.parts, { ...scopeOf(range), peer, direction: "push", onBytes, isGentle });
     };
     // Side by side, as every write since the cutover is one more difference to go through.
     const outcomes = await Promise.allSettled(

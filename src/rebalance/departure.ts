@@ -5,9 +5,6 @@ import type { Parts } from "../forwarding/parts.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import { type ClusterMap, holdersOf, memberById, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { majority } from "../ring/quorum.js";
-import { dialLink } from "../transport/handshake.js";
-import type { Endpoint } from "../transport/link.js";
-import type { Network } from "../transport/network.js";
 
 /**
  * Resolves once a majority of the other voters store a map without this peer. Until then, they may need its vote to
@@ -32,23 +29,6 @@ export function awaitRelease(parts: Pick<Parts, "self" | "clock" | "log" | "maps
     }
     throw new RingletError("unavailable", "too few voters have stored the map without this peer");
   });
-}
-
-/**
- * For a peer that boots with a map that no longer lists it. It may have died as the only one to know that map, and
- * the others cannot decide that epoch again without its vote.
- */
-export async function announceDeparture(
-  { endpoint, network }: { readonly endpoint: Endpoint; readonly network: Network },
-  map: ClusterMap,
-  addresses: ReadonlyMap<PeerId, string>,
-): Promise<void> {
-  const offer = async ([id, address]: [PeerId, string]): Promise<void> => {
-    const link = await dialLink(endpoint, network, { id, address, channel: "bulk" });
-    await link.ask(offerMapCall, map).finally(() => link.close("done"));
-  };
-  const voters = votersOf(map);
-  await Promise.allSettled([...addresses].filter(([id]) => voters.includes(id)).map(offer));
 }
 
 /**

@@ -1,5 +1,4 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
 import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -73,8 +72,8 @@ export class Driver {
   private async drive(): Promise<void> {
     const { self, maps, clock } = this.parts;
     if (!driversOf(this.parts).includes(self)) return this.troubled.clear();
-    await changeIfDue(this.parts, this.agreement, (map) => this.cancelHopeless(map));
-    await changeIfDue(this.parts, this.agreement, (map) => {
+    await this.agreement.changeIfDue((map) => this.cancelHopeless(map));
+    await this.agreement.changeIfDue((map) => {
       const planned = this.plan(map);
       return this.holdOn(map, planned) ? undefined : beginPlan(map, planned);
     });

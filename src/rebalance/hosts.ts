@@ -1,5 +1,4 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { hostCall } from "../protocol/moves.js";
@@ -32,7 +31,7 @@ export function keepHostsRecorded(parts: Services, agreement: Agreement): void {
       id === self ? own() : await links.ask(id, hostCall, undefined),
     ];
     const hosts = new Map(await Promise.all(asked.map(ask)));
-    await changeIfDue(parts, agreement, (map) => withHosts(map, hosts));
+    await agreement.changeIfDue((map) => withHosts(map, hosts));
   });
   handlers.serve(hostCall, own);
   maps.onChange(() => task.wake());

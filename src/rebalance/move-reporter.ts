@@ -1,4 +1,5 @@
 import type { Agreement } from "../agreement/agreement.js";
+import { batched } from "../agreement/change.js";
 import { BackgroundTask } from "../base/background-task.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type Finished, finishedCall } from "../protocol/moves.js";
@@ -6,8 +7,6 @@ import type { ClusterMap } from "../ring/cluster-map.js";
 import { cutOver, type Dropped, forgetFormer, type RangeVersion, versionKey } from "../ring/range-edits.js";
 import { driversOf } from "./driver.js";
 import { rangeOfVersion, versionOf } from "./evidence.js";
-
-type Needs = Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "links">;
 
 /**
  * Gets this peer's finished steps into the map. They go by way of the driver, so that the steps of many peers share
@@ -17,16 +16,15 @@ export class MoveReporter {
   private readonly caughtUpRanges = new Map<string, RangeVersion>();
   private readonly droppedRanges = new Map<string, Dropped>();
   private readonly task: BackgroundTask;
-  /** The change that is waiting its turn, which later steps may still join. */
-  private open: { readonly steps: Finished[]; readonly agreed: Promise<void> } | undefined;
-  private last: Promise<unknown> = Promise.resolve();
+  private readonly propose: (finished: Finished) => Promise<void>;
 
   constructor(
-    private readonly parts: Needs,
-    private readonly agreement: Agreement,
+    private readonly parts: Parts,
+    agreement: Agreement,
   ) {
+    this.propose = batched(async (steps) => void (await agreement.change((map) => withSteps(map, steps))));
     this.task = new BackgroundTask(parts, "record a move in the cluster map", () => this.submit());
-    parts.handlers.serve(finishedCall, (finished) => this.propose(finished));
+    parts.handlers.serve(finishedCall, this.propose);
   }
 
   get error(): string | undefined {
@@ -61,20 +59,6 @@ export class MoveReporter {
     else await links.ask(driver, finishedCall, finished).catch(() => this.propose(finished));
     // They are forgotten only once this peer's own map shows them.
     this.task.wake(maps.current === map ? 100 : 0);
-  }
-
-  private propose(finished: Finished): Promise<void> {
-    if (!this.open) {
-      const steps: Finished[] = [];
-      const agreed = this.last.then(async () => {
-        this.open = undefined;
-        await this.agreement.change((map) => withSteps(map, steps));
-      });
-      this.open = { steps, agreed };
-      this.last = agreed.catch(() => {});
-    }
-    this.open.steps.push(finished);
-    return this.open.agreed;
   }
 }
 

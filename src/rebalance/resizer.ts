@@ -1,5 +1,4 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { changeIfDue } from "../agreement/change-if-due.js";
 import { BackgroundTask } from "../base/background-task.js";
 import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -38,7 +37,7 @@ export class Resizer {
     if (!isResting(parts.maps.current)) return;
     const sampled = await sampleLoad(parts, { sizes: true });
     const cooled = this.cooled(parts.maps.current, sampled);
-    await changeIfDue(parts, agreement, (map) => {
+    await agreement.changeIfDue((map) => {
       if (!isResting(map)) return undefined;
       const byLoad = this.driver.planByLoad(map, sampled);
       if (byLoad && !this.driver.holdOn(map, byLoad)) return beginPlan(map, byLoad);

@@ -4,7 +4,7 @@ import type { Parts } from "../forwarding/parts.js";
 import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
 import { rangesHeldBy } from "./fingerprints.js";
-import { Round, type RoundNeeds } from "./round.js";
+import { Round } from "./round.js";
 
 /**
  * Decides when to run a round, and knows whether one is owed. A write that a replica lacks was seen to fail by its
@@ -26,14 +26,8 @@ export class AntiEntropy {
   private owedAt = 0;
   private periodicAt = 0;
   private failures = 0;
-  private readonly task: BackgroundTask;
 
-  constructor(private readonly parts: RoundNeeds & Pick<Parts, "log"> & { readonly hints: Hints }) {
-    this.task = new BackgroundTask(parts, "run anti-entropy", async () => {
-      await this.runIfDue();
-      this.task.wake(REPAIR_MS.tick);
-    });
-  }
+  constructor(private readonly parts: Parts & { readonly hints: Hints }) {}
 
   /** A stalled link may hold writes that have neither arrived nor failed. */
   get isCaughtUp(): boolean {
@@ -56,7 +50,10 @@ export class AntiEntropy {
     links.onEvent(({ type, peer }) => {
       this.hasNews ||= type === "opened" && this.partners.includes(peer) && !this.isCaughtUp;
     });
-    this.task.wake();
+    const task: BackgroundTask = new BackgroundTask(this.parts, "run anti-entropy", () =>
+      this.runIfDue().then(() => task.wake(REPAIR_MS.tick)),
+    );
+    task.wake();
   }
 
   owe(): void {

@@ -16,7 +16,7 @@ import { type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { pagesWithDead, summariesOf } from "./dead-records.js";
 import { isAtRest } from "./purge-level.js";
-import { Round, type RoundNeeds } from "./round.js";
+import { Round } from "./round.js";
 
 /** In one purge, so that expiring them does not hold it up. The rest wait for the next. */
 const MAX_STRONG_EXPIRIES = 50_000;
@@ -24,12 +24,10 @@ const MAX_STRONG_EXPIRIES = 50_000;
 /** One member's answers to the peer that drives a purge. */
 export class Evidence {
   constructor(
-    private readonly parts: RoundNeeds & Pick<Parts, "handlers">,
+    private readonly parts: Parts,
     private readonly owner: Owner,
-  ) {}
-
-  serve(): void {
-    const { handlers } = this.parts;
+  ) {
+    const { handlers } = parts;
     handlers.serve(surveyCall, (expiredBy) => this.survey(expiredBy));
     handlers.serve(fenceCall, (request) => this.fence(request));
     handlers.serve(convergeCall, (request) => this.converge(request));

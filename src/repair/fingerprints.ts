@@ -2,15 +2,14 @@ import { TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { fingerprintsCall } from "../protocol/reconcile.js";
 import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import { versionKey } from "../ring/range-edits.js";
 import { addDigests } from "../storage/range-digest.js";
-
-type Needs = Pick<Parts, "self" | "maps" | "store" | "links">;
 
 export function rangesHeldBy(map: ClusterMap, ...peers: PeerId[]): Range[] {
   return rangesOf(map).filter(({ replicas }) => peers.every((peer) => replicas.includes(peer)));
 }
 
-export function serveFingerprints(parts: Needs & Pick<Parts, "handlers">): void {
+export function serveFingerprints(parts: Parts): void {
   const { handlers, maps, store, self } = parts;
   handlers.serve(fingerprintsCall, async ({ epoch, fingerprint }, { peer }) => {
     await store.counted;
@@ -31,7 +30,7 @@ export function serveFingerprints(parts: Needs & Pick<Parts, "handlers">): void 
  * Those of the ranges that the peer is not known to hold exactly as this one does, under the same generation.
  * It is asked over the link that carries writes, so all that were sent before have arrived.
  */
-export async function differingRanges(parts: Needs, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
+export async function differingRanges(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
   const { maps, store, links, self } = parts;
   await store.counted;
   const map = maps.current;
@@ -39,16 +38,14 @@ export async function differingRanges(parts: Needs, peer: PeerId, ranges: readon
   const shared = rangesHeldBy(map, self, peer);
   const request = { epoch: map.epoch, fingerprint: fingerprintOf(parts, shared) };
   const theirs = await links.ask(peer, fingerprintsCall, request);
-  const inStep = theirs
-    ? theirs.map(([start, generation, fingerprint]) => `${generation} ${fingerprint} ${start}`)
-    : shared.map(({ start, generation }) => `${generation} ${start}`);
-  const keys = new Set(inStep);
-  return ranges.filter((range) => {
-    const fingerprint = theirs ? ` ${fingerprintOf(parts, [range])}` : "";
-    return !keys.has(`${range.generation}${fingerprint} ${range.start}`);
-  });
+  const inStep = new Map(theirs?.map(([start, generation, sum]) => [versionKey({ start, generation }), sum]));
+  const versions = new Set(shared.map(versionKey));
+  // No list means that the peer has all the shared ranges exactly as they were here.
+  return ranges.filter((range) =>
+    theirs ? inStep.get(versionKey(range)) !== fingerprintOf(parts, [range]) : !versions.has(versionKey(range)),
+  );
 }
 
-function fingerprintOf({ store }: Needs, ranges: readonly Range[]): number {
+function fingerprintOf({ store }: Parts, ranges: readonly Range[]): number {
   return ranges.reduce((sum, range) => addDigests(sum, store.totals(range).fingerprint), 0);
 }

@@ -13,102 +13,97 @@ import type { Span } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { pageOf } from "../storage/paging.js";
 import { STALLED } from "../transport/links.js";
-import { changeEach, mergePage, type PageNeeds, rangeOf } from "./pages.js";
+import { changeEach, mergePage, rangeOf, scopeOf } from "./pages.js";
 
-type Needs = PageNeeds & Pick<Parts, "log" | "handlers" | "bulk" | "reach"> & { readonly hints: Hints };
+type Needs = Parts & { readonly hints: Hints };
 
 /** Hands hints to the current holders of their ranges. While too few are reachable, the hints are not even read. */
-export class HintDelivery {
-  constructor(
-    private readonly parts: Needs,
-    private readonly oweRound: () => void,
-  ) {}
-
-  start(): void {
-    const { parts } = this;
-    parts.handlers.serve(deliverToSomeCall, async (delivery) => {
-      await parts.maps.reach(delivery.generation, TIMEOUT_MS.mapWait);
-      await mergePage(parts, delivery);
-      this.oweRound();
-    });
-    const deliver = async (): Promise<void> => {
-      if (parts.store.totals(HINT_SPAN).count > 0) await this.deliverAll();
-      task.wake(REPAIR_MS.hintTick);
-    };
-    const task = new BackgroundTask(parts, "deliver every hint", deliver, () => REPAIR_MS.hintRetry);
+export function keepHintsDelivered(parts: Needs, oweRound: () => void): void {
+  parts.handlers.serve(deliverToSomeCall, async (delivery) => {
+    await parts.maps.reach(delivery.generation, TIMEOUT_MS.mapWait);
+    await mergePage(parts, delivery);
+    oweRound();
+  });
+  const deliver = async (): Promise<void> => {
+    if (parts.store.totals(HINT_SPAN).count > 0) await deliverAll(parts);
     task.wake(REPAIR_MS.hintTick);
-  }
+  };
+  const task = new BackgroundTask(parts, "deliver every hint", deliver, () => REPAIR_MS.hintRetry);
+  task.wake(REPAIR_MS.hintTick);
+}
 
-  /** Tries every range, and then throws the last failure. */
-  private async deliverAll(): Promise<void> {
-    const { maps, store } = this.parts;
-    const map = maps.current;
-    let failure: unknown;
-    for (const kind of ["standIn", "missed"] as const) {
-      const has = (span: Span): boolean => store.totals(hintSpan(kind, span)).count > 0;
-      for (const span of droppedSpans(map).filter(has)) await store.dropSpan(hintSpan(kind, span));
-      for (const table of map.tables) {
-        for (const range of table.ring.filter(has)) {
-          await this.deliverRange(kind, table, range).catch((error: unknown) => {
-            failure = error;
-          });
-        }
+/** Tries every range, and then throws the last failure. */
+async function deliverAll(parts: Needs): Promise<void> {
+  const { maps, store } = parts;
+  const map = maps.current;
+  let failure: unknown;
+  for (const kind of ["standIn", "missed"] as const) {
+    const has = (span: Span): boolean => store.totals(hintSpan(kind, span)).count > 0;
+    for (const span of droppedSpans(map).filter(has)) await store.dropSpan(hintSpan(kind, span));
+    for (const table of map.tables) {
+      for (const range of table.ring.filter(has)) {
+        await deliverRange(parts, kind, table, range).catch((error: unknown) => {
+          failure = error;
+        });
       }
     }
-    if (failure) throw failure;
   }
+  if (failure) throw failure;
+}
 
-  private async deliverRange(kind: HintKind, table: Table, range: Range): Promise<void> {
-    const { parts } = this;
-    const { store, hints, self } = parts;
-    const holders = holdersOf(range);
-    const targets = holders.filter((peer) => peer === self || parts.reach.readiness(peer) < STALLED);
-    // A former replica's hints are dropped unsent: its clean-up pushes the whole range, or in a strong table must not.
-    const isMoot = kind === "missed" && !holders.includes(self);
-    if (!isMoot && !suffices(kind, table, range, targets)) return;
-    const { start, end } = hintSpan(kind, range);
-    for (let from = start; from < end; await nextTurn(parts.clock)) {
-      const page = pageOf(store, { start: from, end });
-      from = page.covered.end;
-      if (kind === "standIn") await this.send(range, targets, page.items.map(withoutPrefix));
-      else if (!isMoot) await this.sendCurrent(range, page.items.map(withoutPrefix));
-      // A write that was merged into a hint since the page was read has not been delivered.
-      await changeEach(parts, page.items, () => ({ position, record }) => {
-        if (store.latest(position)?.equals(record)) hints.drop(position);
-      });
+async function deliverRange(parts: Needs, kind: HintKind, table: Table, range: Range): Promise<void> {
+  const { store, hints, self } = parts;
+  const holders = holdersOf(range);
+  const targets = holders.filter((peer) => peer === self || parts.reach.readiness(peer) < STALLED);
+  // A former replica's hints are dropped unsent: its clean-up pushes the whole range, or in a strong table must not.
+  const isMoot = kind === "missed" && !holders.includes(self);
+  if (!isMoot && !suffices(kind, table, range, targets)) return;
+  const { start, end } = hintSpan(kind, range);
+  for (let from = start; from < end; await nextTurn(parts.clock)) {
+    const page = pageOf(store, { start: from, end });
+    from = page.covered.end;
+    if (kind === "standIn") await send(parts, range, targets, page.items.map(withoutPrefix));
+    else if (!isMoot) await sendCurrent(parts, range, page.items.map(withoutPrefix));
+    // A write that was merged into a hint since the page was read has not been delivered.
+    await changeEach(parts, page.items, () => ({ position, record }) => {
+      if (store.latest(position)?.equals(record)) hints.drop(position);
+    });
+  }
+}
+
+async function sendCurrent(parts: Needs, range: Range, keys: readonly StoredItem[]): Promise<void> {
+  const { store, self } = parts;
+  const others = holdersOf(range).filter((peer) => peer !== self);
+  for (let at = 0; at < keys.length; ) {
+    const items: StoredItem[] = [];
+    for (let bytes = 0; at < keys.length && bytes < MAX_PAGE_BYTES; at++) {
+      const { position } = keys[at] as StoredItem;
+      const record = store.get(position);
+      if (record) items.push({ position, record });
+      bytes += record?.length ?? 0;
     }
+    await send(parts, range, others, items);
   }
+}
 
-  private async sendCurrent(range: Range, keys: readonly StoredItem[]): Promise<void> {
-    const { store, self } = this.parts;
-    const others = holdersOf(range).filter((peer) => peer !== self);
-    for (let at = 0; at < keys.length; ) {
-      const items: StoredItem[] = [];
-      for (let bytes = 0; at < keys.length && bytes < MAX_PAGE_BYTES; at++) {
-        const { position } = keys[at] as StoredItem;
-        const record = store.get(position);
-        if (record) items.push({ position, record });
-        bytes += record?.length ?? 0;
-      }
-      await this.send(range, others, items);
-    }
-  }
-
-  /** Resolves once every target has the items on disk. Read them in this turn, or a purge may come between. */
-  private async send(range: Range, targets: readonly PeerId[], items: readonly StoredItem[]): Promise<void> {
-    const { parts } = this;
-    const delivery = { span: range, generation: range.generation, items };
-    rangeOf(parts, delivery);
-    invariant(
-      targets.every((peer) => holdersOf(range).includes(peer)),
-      "hints to go only to a range's holders",
-    );
-    const isToAll = holdersOf(range).every((peer) => peer === parts.self || targets.includes(peer));
-    const call = isToAll ? deliverCall : deliverToSomeCall;
-    await Promise.all(
-      targets.map((peer) => (peer === parts.self ? mergePage(parts, delivery) : parts.bulk.ask(peer, call, delivery))),
-    );
-  }
+/** Resolves once every target has the items on disk. Read them in this turn, or a purge may come between. */
+async function send(
+  parts: Needs,
+  range: Range,
+  targets: readonly PeerId[],
+  items: readonly StoredItem[],
+): Promise<void> {
+  const delivery = { ...scopeOf(range), items };
+  rangeOf(parts, delivery);
+  invariant(
+    targets.every((peer) => holdersOf(range).includes(peer)),
+    "hints to go only to a range's holders",
+  );
+  const isToAll = holdersOf(range).every((peer) => peer === parts.self || targets.includes(peer));
+  const call = isToAll ? deliverCall : deliverToSomeCall;
+  await Promise.all(
+    targets.map((peer) => (peer === parts.self ? mergePage(parts, delivery) : parts.bulk.ask(peer, call, delivery))),
+  );
 }
 
 /** A hint does not say who missed the write, so it waits for all. A stand-in's copy is safe on any write quorum. */

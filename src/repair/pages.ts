@@ -1,11 +1,10 @@
 // Reading and merging records a page at a time, under one generation.
 
 import { sleep } from "../base/clock.js";
-import { hasCode, RingletError } from "../base/errors.js";
+import { hasCode, invalid, RingletError } from "../base/errors.js";
 import { REPAIR_MS, TIMEOUT_MS } from "../base/timings.js";
 import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import type { StoredItem } from "../model/record.js";
 import type { Delivery, Scope } from "../protocol/reconcile.js";
 import { holdersOf, type PurgeLevel, type Range } from "../ring/cluster-map.js";
 import { contains, type Position, type Span } from "../ring/position.js";
@@ -16,6 +15,10 @@ export type PageNeeds = Pick<Parts, "self" | "clock" | "maps" | "store">;
 
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
+
+export function scopeOf(range: Range): Scope {
+  return { span: range, generation: range.generation };
+}
 
 /** Throws `stale-map` unless the current map has the span inside one range of this generation. */
 export function rangeOf(parts: Pick<Parts, "maps">, { span, generation }: Scope): Range {
@@ -59,15 +62,11 @@ export function piecesOf({ start, end }: Span, cuts: readonly Position[]): Span[
   return [start, ...cuts].map((from, at) => ({ start: from, end: cuts[at] ?? end }));
 }
 
-export function bytesOf(items: readonly StoredItem[]): number {
-  return items.reduce((sum, { position, record }) => sum + position.length + record.length, 0);
-}
-
 /** Resolves once the items are merged and on disk. */
 export async function mergePage(parts: PageNeeds, delivery: Delivery): Promise<void> {
   const { span, items } = delivery;
   if (!items.every(({ position }) => contains(span, position))) {
-    throw new RingletError("invalid", "A repair sent a record from outside its span");
+    throw invalid("A repair sent a record from outside its span");
   }
   await changeEach(parts, items, () => {
     // Records that were read under an earlier generation could revive a key that has been purged since.

@@ -46,7 +46,7 @@ export class Purge {
   private readonly loneClock: LoneClock;
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "store" | "bulk">,
+    private readonly parts: Parts,
     private readonly agreement: Agreement,
     private readonly own: Evidence,
   ) {
@@ -66,10 +66,8 @@ export class Purge {
     if (members[0] !== self || members.some((peer) => membership.liveness(peer) !== "alive")) return;
     const began = clock.elapsed();
     const due = await this.survey(members);
-    this.restMs = Math.max(
-      due.length > 0 ? REPAIR_MS.purgeRest : REPAIR_MS.purgeSurvey,
-      store.spareTime.report("purge", began),
-    );
+    const leastMs = due.length > 0 ? REPAIR_MS.purgeRest : REPAIR_MS.purgeSurvey;
+    this.restMs = Math.max(leastMs, store.spareTime.report("purge", began));
     if (due.length > 0) await this.purge(due);
   }
 
@@ -93,9 +91,8 @@ export class Purge {
     });
     this.candidates = new Map(reported.map((range) => [versionKey(range), candidateOf(range)]));
     const seenTwice = reported.flatMap((range) => earlier.get(versionKey(range)) ?? []);
-    return seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= REPAIR_MS.lazyPurge)
-      ? seenTwice
-      : [];
+    const isDue = seenTwice.some(({ isWorthwhile, since }) => isWorthwhile || now - since >= REPAIR_MS.lazyPurge);
+    return isDue ? seenTwice : [];
   }
 
   private async purge(markings: readonly Marking[]): Promise<void> {

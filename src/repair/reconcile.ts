@@ -1,5 +1,5 @@
 import { nextTurn } from "../base/clock.js";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -16,9 +16,7 @@ import {
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Position, Span } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
-import { bytesOf, drain, mergePage, type PageNeeds, piecesOf, rangeOf, readUnpurged } from "./pages.js";
-
-export type ReconcileNeeds = PageNeeds & Pick<Parts, "bulk">;
+import { drain, mergePage, type PageNeeds, piecesOf, rangeOf, readUnpurged } from "./pages.js";
 
 export interface ReconcileOptions extends Scope {
   readonly peer: PeerId;
@@ -27,14 +25,6 @@ export interface ReconcileOptions extends Scope {
   readonly onBytes?: ((bytes: number, items: number) => Promise<void> | void) | undefined;
   /** While this holds, the work is done in small steps, one at a time, and `onBytes` is awaited after each. */
   readonly isGentle?: (() => boolean) | undefined;
-}
-
-interface Reconciled {
-  /** Records received and sent. */
-  pulled: number;
-  pushed: number;
-  /** Of their positions and records. */
-  bytes: number;
 }
 
 /** A span whose two copies differ. */
@@ -58,12 +48,12 @@ const DENSE_ITEMS = 16 * MAX_PAGE_ITEMS;
  * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
  * is passed once, so live writes cannot keep it going. Rejects with `stale-map` if either side leaves the generation.
  */
-export function reconcile(parts: ReconcileNeeds, options: ReconcileOptions): Promise<Reconciled> {
+export function reconcile(parts: Parts, options: ReconcileOptions): Promise<void> {
   return new Reconciliation(parts, options).run();
 }
 
 /** The answering side keeps no state, so a caller that vanishes leaves nothing behind. */
-export function serveReconcile(parts: PageNeeds & Pick<Parts, "handlers">): void {
+export function serveReconcile(parts: Parts): void {
   parts.handlers.serve(compareCall, async (comparison) => {
     await drain(parts, comparison);
     rangeOf(parts, comparison);
@@ -87,19 +77,18 @@ function answer(parts: PageNeeds, offer: Offer): Answer {
 }
 
 class Reconciliation {
-  private readonly result: Reconciled = { pulled: 0, pushed: 0, bytes: 0 };
   private readonly pulls: boolean;
   private readonly pushes: boolean;
 
   constructor(
-    private readonly parts: ReconcileNeeds,
+    private readonly parts: Parts,
     private readonly options: ReconcileOptions,
   ) {
     this.pulls = options.direction !== "push";
     this.pushes = options.direction !== "pull";
   }
 
-  async run(): Promise<Reconciled> {
+  async run(): Promise<void> {
     await drain(this.parts, this.options);
     const stack = await this.compare(this.options.span, []);
     while (stack.length > 0) {
@@ -111,7 +100,6 @@ class Reconciliation {
         stack.push(...outcome.value);
       }
     }
-    return this.result;
   }
 
   private get isGentle(): boolean {
@@ -148,7 +136,7 @@ class Reconciliation {
   private async compare(span: Span, cuts: readonly Position[]): Promise<Difference[]> {
     const { parts, options } = this;
     const summaries = await parts.bulk.ask(options.peer, compareCall, { ...this.scope(span), cuts });
-    if (summaries.length !== cuts.length + 1) throw new RingletError("invalid", "A comparison's reply is incomplete");
+    if (summaries.length !== cuts.length + 1) throw invalid("A comparison's reply is incomplete");
     rangeOf(parts, options);
     return piecesOf(span, cuts).flatMap((piece, at) => {
       const ours = parts.store.totals(piece);
@@ -172,8 +160,7 @@ class Reconciliation {
       }
       const offer = { ...scope, digests: page.items.map(digestOfItem), wantsItems: this.pulls, limit: most };
       const { until, unknown, items } = await parts.bulk.ask(options.peer, offerCall, offer);
-      if (until <= start || until > page.covered.end)
-        throw new RingletError("invalid", "A reply left the span asked for");
+      if (until <= start || until > page.covered.end) throw invalid("A reply left the span asked for");
       await this.pull(scope, items);
       const covered = page.items.filter(({ position }) => position < until);
       const lacking = unknown.flatMap((index) => covered[index] ?? []);
@@ -188,21 +175,13 @@ class Reconciliation {
   private async pull(scope: Scope, items: readonly StoredItem[]): Promise<void> {
     if (items.length === 0) return;
     await mergePage(this.parts, { ...scope, items });
-    this.result.pulled += items.length;
-    await this.count(items);
+    await this.options.onBytes?.(bytesOf(items), items.length);
   }
 
   private async push(scope: Scope, items: readonly StoredItem[]): Promise<void> {
     if (items.length === 0) return;
     await this.parts.bulk.ask(this.options.peer, deliverCall, { ...this.scope(scope.span), items });
-    this.result.pushed += items.length;
-    await this.count(items);
-  }
-
-  private async count(items: readonly StoredItem[]): Promise<void> {
-    const bytes = bytesOf(items);
-    this.result.bytes += bytes;
-    await this.options.onBytes?.(bytes, items.length);
+    await this.options.onBytes?.(bytesOf(items), items.length);
   }
 
   /** Throws if this peer has left the generation. */
@@ -213,4 +192,8 @@ class Reconciliation {
 
 function digestOfItem({ position, record }: StoredItem): number {
   return digestOf(record, position);
+}
+
+function bytesOf(items: readonly StoredItem[]): number {
+  return items.reduce((sum, { position, record }) => sum + position.length + record.length, 0);
 }

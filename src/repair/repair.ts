@@ -9,7 +9,7 @@ import { tableSpan } from "../ring/position.js";
 import { AntiEntropy } from "./anti-entropy.js";
 import { Evidence } from "./evidence.js";
 import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
-import { HintDelivery } from "./hint-delivery.js";
+import { keepHintsDelivered } from "./hint-delivery.js";
 import { Purge, purgeMembersOf } from "./purge.js";
 import { Round } from "./round.js";
 import { TombstoneCollector } from "./tombstone-collector.js";
@@ -32,11 +32,9 @@ export class Repair {
     parts.maps.onChange((map) => this.align(map));
     serveFingerprints(parts);
     antiEntropy.start();
-    new HintDelivery(parts, () => antiEntropy.owe()).start();
+    keepHintsDelivered(parts, () => antiEntropy.owe());
     new TombstoneCollector(parts).start();
-    const evidence = new Evidence(parts, this.owner);
-    evidence.serve();
-    new Purge(parts, this.agreement, evidence).start();
+    new Purge(parts, this.agreement, new Evidence(parts, this.owner)).start();
   }
 
   /** A round over this peer's ranges, or those of one table, for the caller to run and watch. */

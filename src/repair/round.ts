@@ -1,12 +1,12 @@
 // One round of anti-entropy: after it, every replica of a range has all that any of them had when it began.
+
 import { hasCode, invariant, RingletError, toRingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { differingRanges } from "./fingerprints.js";
-import { type ReconcileNeeds, reconcile } from "./reconcile.js";
-
-export type RoundNeeds = ReconcileNeeds & Pick<Parts, "random" | "links" | "membership" | "reach">;
+import { scopeOf } from "./pages.js";
+import { reconcile } from "./reconcile.js";
 
 /** Ranges reconciled at once. */
 const LANES = 2;
@@ -24,15 +24,13 @@ export class Round {
 
   /** A round skips a move's newcomers: copying to them here would bypass the move's throttle. */
   constructor(
-    private readonly parts: RoundNeeds,
+    private readonly parts: Parts,
     ranges: readonly Range[],
   ) {
     for (const range of ranges) {
       invariant(range.replicas.includes(parts.self), "a round to cover only this peer's ranges");
       for (const peer of range.replicas.filter((replica) => replica !== parts.self)) {
-        const list = this.shared.get(peer) ?? [];
-        this.shared.set(peer, list);
-        list.push(range);
+        if (!this.shared.get(peer)?.push(range)) this.shared.set(peer, [range]);
         this.comparisons++;
       }
     }
@@ -40,19 +38,16 @@ export class Round {
 
   /** Never rejects. */
   async run(): Promise<this> {
-    const visited: [PeerId, Range[]][] = [];
-    /** For each range, the turn of the last of its replicas to be visited. */
-    const lastTurn = new Map<Range, number>();
-    for (const [peer, ranges] of shuffled(this.parts.random, this.shared)) {
+    const visits = shuffled(this.parts.random, this.shared);
+    for (const [peer, ranges] of visits) {
       const before = this.compared;
       await this.visit(peer, ranges, "both", () => this.compared++);
       this.compared = before + ranges.length;
-      for (const range of ranges) lastTurn.set(range, visited.length);
-      visited.push([peer, ranges]);
     }
     // Those visited earlier may lack what the later ones had.
-    for (const [turn, [peer, ranges]] of visited.entries()) {
-      const behind = ranges.filter((range) => (lastTurn.get(range) ?? 0) > turn);
+    for (const [turn, [peer, ranges]] of visits.entries()) {
+      const later = new Set(visits.slice(turn + 1).map(([other]) => other));
+      const behind = ranges.filter(({ replicas }) => replicas.some((replica) => later.has(replica)));
       if (behind.length > 0) await this.visit(peer, behind, "push", () => {});
     }
     return this;
@@ -70,7 +65,7 @@ export class Round {
     const work = async (queue: Range[]): Promise<void> => {
       for (let range = queue.pop(); range; range = queue.pop()) {
         try {
-          await reconcile(parts, { peer, span: range, generation: range.generation, direction, onBytes });
+          await reconcile(parts, { ...scopeOf(range), peer, direction, onBytes });
           onDone();
         } catch (error) {
           fail(hasCode(error, "stale-map") ? [range] : [range, ...queue.splice(0)], error);
@@ -78,7 +73,8 @@ export class Round {
       }
     };
     try {
-      if (!parts.reach.has(peer)) throw unreachable(parts, peer);
+      const name = parts.membership.address(peer) ?? peer;
+      if (!parts.reach.has(peer)) throw new RingletError("unavailable", `${name} cannot be reached`);
       // When a peer returns, all its partners start at once. In different orders they share the work, not repeat it.
       const queue = shuffled(parts.random, await differingRanges(parts, peer, ranges));
       await Promise.all(Array.from({ length: LANES }, () => work(queue)));
@@ -86,8 +82,4 @@ export class Round {
       fail(ranges, error);
     }
   }
-}
-
-function unreachable({ membership }: RoundNeeds, peer: PeerId): RingletError {
-  return new RingletError("unavailable", `${membership.address(peer) ?? peer} cannot be reached`);
 }

@@ -3,7 +3,7 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { holdersOf, type PurgeLevel, type Range, rangesOf } from "../ring/cluster-map.js";
 import { pagesWithDead } from "./dead-records.js";
-import { changeEach, dropIfPurged, rangeOf } from "./pages.js";
+import { changeEach, dropIfPurged, rangeOf, scopeOf } from "./pages.js";
 import { mayPurge } from "./purge-level.js";
 
 /** Drops this peer's records that the map says are purged. It remembers nothing on disk, so each boot looks again. */
@@ -35,7 +35,7 @@ export class TombstoneCollector {
     for await (const page of pagesWithDead(parts, range, purged.expiredBy)) {
       const doomed = page.filter(({ record }) => mayPurge(record, purged));
       await changeEach(parts, doomed, () => {
-        rangeOf(parts, { span: range, generation: range.generation });
+        rangeOf(parts, scopeOf(range));
         return ({ position }) => dropIfPurged(parts, position, purged);
       });
     }

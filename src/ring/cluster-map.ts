@@ -176,6 +176,11 @@ export function memberById(map: ClusterMap, id: PeerId): Member | undefined {
   return map.members.find((member) => member.id === id);
 }
 
+/** The members that have not been removed. */
+export function presentMembers(map: ClusterMap): Member[] {
+  return map.members.filter(({ state }) => state !== "removed");
+}
+
 /** The members that decide the next epoch. */
 export function votersOf(map: ClusterMap): PeerId[] {
   return map.members.filter(({ state }) => state === "active" || state === "leaving").map(({ id }) => id);

@@ -71,7 +71,11 @@ test.each(["pull", "push"] as const)("a %s of large values goes in small pages t
   }
   sim.machine(sim.nameOf(receiver.self)).disk.latencyMs = () => 20;
   const pages: number[] = [];
-  const { bytes } = await run(way, (_bytes, items) => void pages.push(items));
+  let bytes = 0;
+  await run(way, (pageBytes, items) => {
+    bytes += pageBytes;
+    pages.push(items);
+  });
   expect(pages).toEqual(Array(12).fill(1));
   expect(receiver.store.totals(range)).toEqual({ ...source.store.totals(range), bytes });
 });
