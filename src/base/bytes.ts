@@ -57,6 +57,13 @@ export class Writer {
     return this;
   }
 
+  /** A count, then that many items. */
+  list<T>(items: readonly T[], writeItem: (writer: Writer, item: T) => void): this {
+    this.u32(items.length);
+    for (const item of items) writeItem(this, item);
+    return this;
+  }
+
   patchU32(at: number, value: number): void {
     const { buffer } = this;
     buffer[at] = value >>> 24;

@@ -53,9 +53,7 @@ export function highestTimeIn({ floor, vector, dots }: Context): number {
 }
 
 export function writeContext(writer: Writer, { floor, vector, dots }: Context): void {
-  writeStamp(writer, floor);
-  writeEntries(writer, vector);
-  writeEntries(writer, dots);
+  writeStamp(writer, floor).list(vector, writeEntry).list(dots, writeEntry);
 }
 
 export function readContext(reader: Reader): Context {
@@ -82,9 +80,8 @@ function highestOf(a: readonly Entry[], b: readonly Entry[], alike: (a: Entry, b
   return folded;
 }
 
-function writeEntries(writer: Writer, entries: readonly Entry[]): void {
-  writer.u32(entries.length);
-  for (const { actor, counter, time } of entries) writer.f64(actor).f64(counter).f64(time);
+function writeEntry(writer: Writer, { actor, counter, time }: Entry): void {
+  writer.f64(actor).f64(counter).f64(time);
 }
 
 function readEntry(reader: Reader): Entry {

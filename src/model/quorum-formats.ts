@@ -27,8 +27,7 @@ const OVERWRITE_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
 
 export function encodeOverwrite(stamp: Stamp, content: Content): RecordBytes {
   const writer = new Writer(OVERWRITE_HEADER_BYTES + content.bytes.length).u8(OVERWRITE);
-  writeStamp(writer, stamp);
-  writeContent(writer, content);
+  writeContent(writeStamp(writer, stamp), content);
   return writer.finish();
 }
 
@@ -36,10 +35,8 @@ export function encodeSet({ context, versions }: VersionSet): RecordBytes {
   const [first] = versions;
   const hasDots = context.vector.length + context.dots.length > 0;
   if (first && !first.dot && !hasDots && versions.length === 1) return encodeOverwrite(first.stamp, first.content);
-  const writer = new Writer(versions.reduce((sum, { content }) => sum + content.bytes.length + 64, 128)).u8(
-    VERSION_SET,
-  );
-  writeContext(writer, context);
+  const writer = new Writer(versions.reduce((sum, { content }) => sum + content.bytes.length + 64, 128));
+  writeContext(writer.u8(VERSION_SET), context);
   writer.u32(versions.length);
   for (const { stamp, dot, content } of versions) {
     writeStamp(writer, stamp);

@@ -33,8 +33,8 @@ export function laterStamp(a: Stamp, b: Stamp): Stamp {
   return compareStamps(a, b) < 0 ? b : a;
 }
 
-export function writeStamp(writer: Writer, stamp: Stamp): void {
-  writer.f64(stamp.time).f64(stamp.origin);
+export function writeStamp(writer: Writer, stamp: Stamp): Writer {
+  return writer.f64(stamp.time).f64(stamp.origin);
 }
 
 export function readStamp(reader: Reader): Stamp {

@@ -1,21 +1,41 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
-import { type Content, contentLiveUntil, expiresBy } from "./content.js";
+import { type Content, contentLiveUntil, expiresBy, readContent, writeContent } from "./content.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
-import { compareBallots, readStrongRecord, type StrongRecord, writeStrongRecord } from "./strong-record.js";
+import {
+  compareBallots,
+  readBallot,
+  readReceipt,
+  type StrongRecord,
+  writeBallot,
+  writeReceipt,
+} from "./strong-record.js";
 
 /** A strong table's record: format (u8), ballot, sequence, three times, content, count (u32), then the receipts. */
 export const STRONG = 3;
 const PEER_LENGTH_AT = 13;
 
-export function encodeStrong(record: StrongRecord): RecordBytes {
-  const { content, receipts } = record.state;
-  return writeStrongRecord(new Writer(96 + content.bytes.length + 65 * receipts.length).u8(STRONG), record).finish();
+export function encodeStrong({ ballot, sequence, state }: StrongRecord): RecordBytes {
+  const writer = new Writer(96 + state.content.bytes.length + 65 * state.receipts.length).u8(STRONG);
+  writeBallot(writer, ballot).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
+  writeContent(writer, state.content);
+  return writer.list(state.receipts, writeReceipt).finish();
 }
 
+/** With "skip" the receipts are left unread, since most callers need only the ballot or the content. */
 export function decodeStrong(record: RecordBytes, receipts: "read" | "skip"): StrongRecord {
   if (record[0] !== STRONG) throw new RingletError("invalid", "Malformed record: it is not of a strong table");
-  return readStrongRecord(new Reader(record, 1), receipts);
+  const reader = new Reader(record, 1);
+  const ballot = readBallot(reader);
+  const sequence = reader.whole();
+  const state = {
+    time: reader.whole(),
+    version: reader.whole(),
+    forgotten: reader.whole(),
+    content: readContent(reader),
+    receipts: receipts === "read" ? reader.list(readReceipt) : [],
+  };
+  return { ballot, sequence, state };
 }
 
 export class StrongFormat implements RecordFormat {

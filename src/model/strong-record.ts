@@ -1,6 +1,6 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { type Content, readContent, TOMBSTONE, writeContent } from "./content.js";
+import { type Content, TOMBSTONE } from "./content.js";
 
 /** A Paxos ballot: the right to order a range's writes. A later generation outranks every ballot of an earlier one. */
 export interface Ballot {
@@ -79,32 +79,12 @@ export function readResult(reader: Reader): Result {
   return { outcome: reader.oneOf(OUTCOMES), version: reader.whole(), number: reader.f64(), expiresAt: reader.whole() };
 }
 
-export function writeStrongRecord(writer: Writer, { ballot, sequence, state }: StrongRecord): Writer {
-  writeBallot(writer, ballot).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
-  writeContent(writer, state.content);
-  writer.u32(state.receipts.length);
-  for (const receipt of state.receipts) {
-    const { caller, time, settledThrough, request, keepUntil } = receipt;
-    writeResult(writer, receipt).f64(caller).f64(time).f64(settledThrough).f64(request).f64(keepUntil);
-  }
-  return writer;
+export function writeReceipt(writer: Writer, receipt: Receipt): void {
+  const { caller, time, settledThrough, request, keepUntil } = receipt;
+  writeResult(writer, receipt).f64(caller).f64(time).f64(settledThrough).f64(request).f64(keepUntil);
 }
 
-/** With "skip" the receipts are left unread, since most callers need only the ballot or the content. */
-export function readStrongRecord(reader: Reader, receipts: "read" | "skip"): StrongRecord {
-  const ballot = readBallot(reader);
-  const sequence = reader.whole();
-  const state = {
-    time: reader.whole(),
-    version: reader.whole(),
-    forgotten: reader.whole(),
-    content: readContent(reader),
-    receipts: receipts === "read" ? reader.list(readReceipt) : [],
-  };
-  return { ballot, sequence, state };
-}
-
-function readReceipt(reader: Reader): Receipt {
+export function readReceipt(reader: Reader): Receipt {
   const { outcome, version, number, expiresAt } = readResult(reader);
   return {
     outcome,

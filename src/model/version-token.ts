@@ -1,5 +1,5 @@
 import { Reader, Writer } from "../base/bytes.js";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import type { Position } from "../ring/position.js";
 import { type Context, NO_ENTRIES, readContext, writeContext } from "./context.js";
 import { readStamp, writeStamp } from "./stamp.js";
@@ -32,13 +32,9 @@ export function encodeVersion(context: Context, position: Position, cluster: str
 export function decodeVersion(version: string, position: Position, cluster: string): Context {
   const bytes = Buffer.from(version, "base64url");
   const end = bytes.length - CHECK_BYTES;
-  if (
-    end < 1 ||
-    bytes.readInt32BE(end) !== checkOf(bytes, position, cluster) ||
-    bytes.toString("base64url") !== version
-  ) {
-    throw new RingletError(
-      "invalid",
+  const isOwn = end >= 1 && bytes.readInt32BE(end) === checkOf(bytes, position, cluster);
+  if (!isOwn || bytes.toString("base64url") !== version) {
+    throw invalid(
       "That is not a version of this key: pass one that its own get or put returned, in this table and cluster",
     );
   }

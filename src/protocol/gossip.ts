@@ -1,8 +1,7 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
-import type { ClusterMap } from "../ring/cluster-map.js";
-import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { clusterMapSchema, whole } from "../ring/map-schema.js";
+import { defineCall, nothing } from "../transport/call.js";
 
 /** Two confirmations already shorten a suspicion as far as it goes, so more accusers would only lengthen messages. */
 export const MAX_ACCUSERS = 3;
@@ -15,7 +14,7 @@ export type Liveness = (typeof LIVENESSES)[number];
 const rumourSchema = v.object({
   id: v.string(),
   /** Raised only by the peer itself, to refute what it hears. 0 until something has been heard from it. */
-  incarnation: v.pipe(v.number(), v.safeInteger(), v.minValue(0)),
+  incarnation: whole,
   liveness: v.picklist(LIVENESSES),
   address: v.string(),
   release: v.optional(v.string()),
@@ -52,29 +51,12 @@ export type Rumour = Readonly<v.InferOutput<typeof rumourSchema>>;
 export type Signal = v.InferOutput<typeof signalSchema>;
 export type Message = v.InferOutput<typeof messageSchema>;
 
-export const gossipCall: Call<Message, void> = {
-  code: 40,
-  name: "gossip",
-  audience: "member",
-  request: packed(messageSchema),
-  reply: nothing,
-};
+export const gossipCall = defineCall(40, "gossip", "member", messageSchema, nothing);
 
-export const fetchMapCall: Call<void, ClusterMap> = {
-  code: 41,
-  name: "fetch-map",
-  audience: "member",
-  request: nothing,
-  reply: packed(clusterMapSchema),
-};
+export const fetchMapCall = defineCall(41, "fetch-map", "member", nothing, clusterMapSchema);
 
 /** Answered once the receiver has stored this map or a later one. */
-export const offerMapCall: Call<ClusterMap, void> = {
-  code: 42,
-  name: "offer-map",
-  audience: "member",
-  request: packed(clusterMapSchema),
-  reply: nothing,
+export const offerMapCall = {
+  ...defineCall(42, "offer-map", "member", clusterMapSchema, nothing, TIMEOUT_MS.vote),
   slowMs: SLOW_MS.mapOffer,
-  timeoutMs: TIMEOUT_MS.vote,
 };

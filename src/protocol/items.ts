@@ -92,8 +92,7 @@ export const putCall: Call<PutRequest, PutReply> = {
   request: {
     write(writer, request) {
       writeItemRequest(writer, request);
-      writeStamp(writer, request.stamp);
-      writeContent(writer.f64(request.ttlMs), request.content);
+      writeContent(writeStamp(writer, request.stamp).f64(request.ttlMs), request.content);
       if (request.after) writeContext(writer, request.after);
     },
     read(reader) {
@@ -161,11 +160,7 @@ export const addConflictsCall: Call<WriteRequest, PutReply> = {
   slowMs: SLOW_MS.conflicts,
   request: {
     write(writer, { others = [], ...put }) {
-      writer.u32(others.length);
-      for (const { stamp, content } of others) {
-        writeStamp(writer, stamp);
-        writeContent(writer, content);
-      }
+      writer.list(others, (_, { stamp, content }) => writeContent(writeStamp(writer, stamp), content));
       putCall.request.write(writer, put);
     },
     read(reader) {

@@ -1,26 +1,13 @@
 import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
-import type { ClusterMap } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { type Call, defineCall, nothing } from "../transport/call.js";
 
-const foundedCodec = packed(v.object({ cluster: v.string(), founder: v.string() }));
+/** `founder` is the address of the peer that founded it. */
+const foundedSchema = v.object({ cluster: v.string(), founder: v.string() });
+export type Founded = v.InferOutput<typeof foundedSchema>;
 
-export interface Founded {
-  readonly cluster: string;
-  /** The address of the peer that founded it. */
-  readonly founder: string;
-}
-
-export const initCall: Call<void, Founded> = {
-  code: 101,
-  name: "init",
-  audience: "admin",
-  timeoutMs: TIMEOUT_MS.mapChange,
-  request: nothing,
-  reply: foundedCodec,
-};
-
+export const initCall = defineCall(101, "init", "admin", nothing, foundedSchema, TIMEOUT_MS.mapChange);
 export const foundCall: Call<void, Founded> = { ...initCall, code: 102, name: "found", audience: "join" };
 
 const candidateSchema = v.object({
@@ -33,19 +20,5 @@ const candidateSchema = v.object({
 
 export type Candidate = v.InferOutput<typeof candidateSchema>;
 
-export const joinCall: Call<Candidate, ClusterMap> = {
-  code: 100,
-  name: "join",
-  audience: "join",
-  timeoutMs: TIMEOUT_MS.join,
-  request: packed(candidateSchema),
-  reply: packed(clusterMapSchema),
-};
-
-export const locateCall: Call<void, { address?: string | undefined }> = {
-  code: 103,
-  name: "locate",
-  audience: "join",
-  request: nothing,
-  reply: packed(v.object({ address: v.optional(v.string()) })),
-};
+export const joinCall = defineCall(100, "join", "join", candidateSchema, clusterMapSchema, TIMEOUT_MS.join);
+export const locateCall = defineCall(103, "locate", "join", nothing, v.object({ address: v.optional(v.string()) }));

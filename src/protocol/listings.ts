@@ -5,9 +5,9 @@ import { SLOW_MS } from "../base/timings.js";
 import type { Condition } from "../model/indexed-values.js";
 import type { StoredItem } from "../model/record.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { bytesSchema, spanSchema } from "../ring/map-schema.js";
+import { bytesSchema, count, spanSchema, whole } from "../ring/map-schema.js";
 import type { Position, Span } from "../ring/position.js";
-import { type Call, type Codec, packed } from "../transport/call.js";
+import { type Call, type Codec, defineCall } from "../transport/call.js";
 import { COORDINATOR_TRIPS, type ItemRequest } from "./items.js";
 
 /** Asks for the first records of [position, end), or in reverse the last. The span lies within one range. */
@@ -38,6 +38,10 @@ export function readSpan(reader: Reader): Span {
   return { start: reader.latin1(), end: reader.latin1() };
 }
 
+export function writeItems(writer: Writer, items: readonly StoredItem[]): void {
+  writer.list(items, (_, { position, record }) => writer.latin1(position).bytes(record));
+}
+
 const REVERSE = 1;
 const WITH_DELETED = 2;
 
@@ -52,17 +56,9 @@ const pageRequestCodec: Codec<PageRequest> = {
   read(reader) {
     const { start: position, end } = readSpan(reader);
     const [hops, quorum, mode, limit] = [reader.u8(), reader.u8() || undefined, reader.u8(), reader.u32() || 1];
+    const [reverse, withDeleted] = [mode === REVERSE, mode === WITH_DELETED];
     // A stand-in holds only stray writes and would list too little, so a listing is never sloppy.
-    return {
-      position,
-      end,
-      hops,
-      quorum,
-      sloppy: false,
-      reverse: mode === REVERSE,
-      withDeleted: mode === WITH_DELETED,
-      limit,
-    };
+    return { position, end, hops, quorum, sloppy: false, reverse, withDeleted, limit };
   },
 };
 
@@ -76,10 +72,9 @@ export const pageCall: Call<PageRequest, PageReply> = {
   request: pageRequestCodec,
   reply: {
     write(writer, { covered, now, peers, items }) {
-      writeSpan(writer, covered).f64(now).u32(peers.length);
-      for (const peer of peers) writer.latin1(peer);
-      writer.u32(items.length);
-      for (const { position, record } of items) writer.latin1(position).bytes(record);
+      writeSpan(writer, covered).f64(now);
+      writer.list(peers, (_, peer) => writer.latin1(peer));
+      writeItems(writer, items);
     },
     read: (reader) => ({
       covered: readSpan(reader),
@@ -92,78 +87,54 @@ export const pageCall: Call<PageRequest, PageReply> = {
 
 export const strongPageCall: Call<PageRequest, PageReply> = { ...pageCall, code: 7, name: "strong-page" };
 
-/** A search of local indexes. */
-export interface Search {
-  readonly table: number;
-  readonly conditions: readonly Condition[];
-  /** Which condition's index is walked. If absent, the peer picks the local one with the fewest entries to walk. */
-  readonly driver?: number | undefined;
-  /** The entry to start from. */
-  readonly from: string;
-  /** Only items in these spans, if given. */
-  readonly within?: readonly Span[] | undefined;
-  readonly quorum?: number | undefined;
-  readonly limit: number;
-}
-
-export interface Candidates {
-  readonly driver: number;
-  /** In order. Each is a term and then an item. */
-  readonly entries: readonly string[];
-  /** Where the next search starts. Absent when there is no more. */
-  readonly next?: string | undefined;
-  readonly ranges: number;
-  readonly peers: readonly PeerId[];
-}
-
 export const MAX_CONDITIONS = 32;
 /** A replica takes a search's entries in one turn of the event loop. */
 export const MAX_SEARCH_ENTRIES = 16_384;
-const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
-const count = v.pipe(whole, v.minValue(1));
 
 /** How many pages of its index a replica may walk for a search of this many entries. */
 export function pagesFor(limit: number): number {
   return Math.ceil(Math.min(limit, MAX_SEARCH_ENTRIES) / MAX_PAGE_ITEMS);
 }
 
+const conditionSchema: v.GenericSchema<unknown, Condition> = v.object({
+  index: whole,
+  field: v.string(),
+  type: v.picklist(["string", "number"]),
+  from: bytesSchema,
+  to: bytesSchema,
+});
+
+/** A search of local indexes. */
 export const searchSchema = v.object({
   table: whole,
-  conditions: v.pipe(
-    v.array(
-      v.object({
-        index: whole,
-        field: v.string(),
-        type: v.picklist(["string", "number"]),
-        from: bytesSchema,
-        to: bytesSchema,
-      }),
-    ),
-    v.maxLength(MAX_CONDITIONS),
-  ),
+  conditions: v.pipe(v.array(conditionSchema), v.maxLength(MAX_CONDITIONS), v.readonly()),
+  /** Which condition's index is walked. If absent, the peer picks the local one with the fewest entries to walk. */
   driver: v.optional(whole),
+  /** The entry to start from. */
   from: bytesSchema,
-  within: v.optional(v.pipe(v.array(spanSchema), v.maxLength(256))),
+  /** Only items in these spans, if given. */
+  within: v.optional(v.pipe(v.array(spanSchema), v.maxLength(256), v.readonly())),
   quorum: v.optional(count),
   limit: count,
 });
 
+export const candidatesSchema = v.object({
+  driver: whole,
+  /** In order. Each is a term and then an item. */
+  entries: v.array(v.string()),
+  /** Where the next search starts. Absent when there is no more. */
+  next: v.optional(v.string()),
+  ranges: whole,
+  peers: v.array(v.string()),
+});
+
+export type Search = v.InferOutput<typeof searchSchema>;
+export type Candidates = v.InferOutput<typeof candidatesSchema>;
+
 export const searchCall: Call<Search, Candidates> = {
-  code: 8,
-  name: "search",
+  ...defineCall(8, "search", "client", searchSchema, candidatesSchema),
   bytesOf: ({ limit }) => pagesFor(limit) * MAX_PAGE_BYTES,
   onlyReads: true,
-  audience: "client",
   slowMs: SLOW_MS.search,
   onwardTrips: COORDINATOR_TRIPS,
-  request: packed<Search>(searchSchema),
-  reply: packed<Candidates>(
-    v.object({
-      driver: whole,
-      entries: v.array(v.string()),
-      next: v.optional(v.string()),
-      ranges: whole,
-      peers: v.array(v.string()),
-    }),
-  ),
 };

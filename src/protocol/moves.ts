@@ -1,9 +1,8 @@
 import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { clusterMapSchema, peerIdSchema } from "../ring/map-schema.js";
 import type { Dropped, RangeVersion } from "../ring/range-edits.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { defineCall, nothing } from "../transport/call.js";
 
 /** One peer's part in the moves under way. */
 export const moveReportSchema = v.object({
@@ -29,13 +28,7 @@ export type MoveReport = v.InferOutput<typeof moveReportSchema>;
 const version = { start: v.string(), end: v.string(), generation: v.number() };
 
 /** Has a peer of the new list catch up. The reply is whether it has, after `REBALANCE_MS.catchUpWait` at most. */
-export const catchUpCall: Call<RangeVersion, boolean> = {
-  code: 80,
-  name: "catch-up",
-  audience: "member",
-  request: packed(v.object(version)),
-  reply: packed(v.boolean()),
-};
+export const catchUpCall = defineCall<RangeVersion, boolean>(80, "catch-up", "member", v.object(version), v.boolean());
 
 /** Steps that are done, and that the map has yet to show. */
 export interface Finished {
@@ -43,57 +36,23 @@ export interface Finished {
   readonly dropped: readonly Dropped[];
 }
 
-/** Answered once the map shows them. */
-export const finishedCall: Call<Finished, void> = {
-  code: 81,
-  name: "finished",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.longPoll,
-  request: packed(
-    v.object({ caughtUp: v.array(v.object(version)), dropped: v.array(v.object({ ...version, peer: peerIdSchema })) }),
-  ),
-  reply: nothing,
-};
+const finishedSchema: v.GenericSchema<unknown, Finished> = v.object({
+  caughtUp: v.array(v.object(version)),
+  dropped: v.array(v.object({ ...version, peer: peerIdSchema })),
+});
 
-export const moveReportCall: Call<void, MoveReport> = {
-  code: 82,
-  name: "move-report",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.poll,
-  request: nothing,
-  reply: packed(moveReportSchema),
-};
+/** Answered once the map shows them. */
+export const finishedCall = defineCall(81, "finished", "member", finishedSchema, nothing, TIMEOUT_MS.longPoll);
+
+export const moveReportCall = defineCall(82, "move-report", "member", nothing, moveReportSchema, TIMEOUT_MS.poll);
 
 /** Whether the peer has requests that copying should make way for. */
-export const busyCall: Call<void, boolean> = {
-  code: 83,
-  name: "busy",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.poll,
-  request: nothing,
-  reply: packed(v.boolean()),
-};
+export const busyCall = defineCall(83, "busy", "member", nothing, v.boolean(), TIMEOUT_MS.poll);
 
-export const hostCall: Call<void, string> = {
-  code: 89,
-  name: "host",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.poll,
-  request: nothing,
-  reply: packed(v.string()),
-};
+export const hostCall = defineCall(89, "host", "member", nothing, v.string(), TIMEOUT_MS.poll);
 
-export interface ClusterView {
-  readonly map: ClusterMap;
-  /** The members that it does not believe dead. */
-  readonly living: readonly PeerId[];
-}
+/** `living` is the members that the peer does not believe dead. */
+const viewSchema = v.object({ map: clusterMapSchema, living: v.array(v.string()) });
+export type ClusterView = v.InferOutput<typeof viewSchema>;
 
-export const clusterViewCall: Call<void, ClusterView> = {
-  code: 85,
-  name: "testify",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.longPoll,
-  request: nothing,
-  reply: packed<ClusterView>(v.object({ map: clusterMapSchema, living: v.array(v.string()) })),
-};
+export const clusterViewCall = defineCall(85, "testify", "member", nothing, viewSchema, TIMEOUT_MS.longPoll);

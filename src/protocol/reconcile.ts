@@ -4,7 +4,8 @@ import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { TIMEOUT_MS } from "../base/timings.js";
 import { checkRecord, type StoredItem } from "../model/record.js";
 import type { Position, Span } from "../ring/position.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { type Call, defineCall, nothing } from "../transport/call.js";
+import { readSpan, writeItems, writeSpan } from "./listings.js";
 
 /** Part or all of one range, with the generation that the sender knows it by. */
 export interface Scope {
@@ -50,12 +51,12 @@ export const compareCall: Call<Comparison, Summary[]> = {
   name: "compare",
   ...betweenReplicas,
   request: {
-    write: (writer, request) => writeList(writeScope(writer, request), request.cuts, (cut) => writer.latin1(cut)),
+    write: (writer, request) => writeScope(writer, request).list(request.cuts, (_, cut) => writer.latin1(cut)),
     read: (reader) => ({ ...readScope(reader), cuts: reader.list(() => reader.latin1()) }),
   },
   reply: {
     write: (writer, summaries) =>
-      writeList(writer, summaries, (summary) => writer.f64(summary.fingerprint).u32(summary.count)),
+      writer.list(summaries, (_, { fingerprint, count }) => writer.f64(fingerprint).u32(count)),
     read: (reader) => reader.list(() => ({ fingerprint: reader.f64(), count: reader.u32() })),
   },
 };
@@ -67,7 +68,7 @@ export const offerCall: Call<Offer, Answer> = {
   request: {
     write(writer, offer) {
       writeScope(writer, offer).u8(Number(offer.wantsItems)).u32(offer.limit);
-      writeList(writer, offer.digests, (digest) => writer.f64(digest));
+      writer.list(offer.digests, (_, digest) => writer.f64(digest));
     },
     read: (reader) => ({
       ...readScope(reader),
@@ -78,7 +79,7 @@ export const offerCall: Call<Offer, Answer> = {
   },
   reply: {
     write(writer, { until, unknown, items }) {
-      writeList(writer.latin1(until), unknown, (index) => writer.u32(index));
+      writer.latin1(until).list(unknown, (_, index) => writer.u32(index));
       writeItems(writer, items);
     },
     read: (reader) => ({ until: reader.latin1(), unknown: reader.list(() => reader.u32()), items: readItems(reader) }),
@@ -98,38 +99,29 @@ export const deliverCall: Call<Delivery, void> = {
 };
 
 function writeScope(writer: Writer, { span, generation }: Scope): Writer {
-  return writer.latin1(span.start).latin1(span.end).u32(generation);
+  return writeSpan(writer, span).u32(generation);
 }
 
 function readScope(reader: Reader): Scope {
-  return { span: { start: reader.latin1(), end: reader.latin1() }, generation: reader.u32() };
-}
-
-function writeItems(writer: Writer, items: readonly StoredItem[]): void {
-  writeList(writer, items, ({ position, record }) => writer.latin1(position).bytes(record));
+  return { span: readSpan(reader), generation: reader.u32() };
 }
 
 function readItems(reader: Reader): StoredItem[] {
   return reader.list(() => ({ position: reader.latin1(), record: checkRecord(reader.bytes()) }));
 }
 
-function writeList<T>(writer: Writer, items: readonly T[], writeItem: (item: T) => void): void {
-  writer.u32(items.length);
-  for (const item of items) writeItem(item);
-}
-
 const requestSchema = v.object({ epoch: v.number(), fingerprint: v.number() });
 /** Null if the two are in step. Otherwise each shared range's start, generation and fingerprint. */
 const replySchema = v.nullable(v.array(v.tuple([v.string(), v.number(), v.number()])));
 
-export const fingerprintsCall: Call<v.InferOutput<typeof requestSchema>, v.InferOutput<typeof replySchema>> = {
-  code: 63,
-  name: "fingerprints",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.replica,
-  request: packed(requestSchema),
-  reply: packed(replySchema),
-};
+export const fingerprintsCall = defineCall(
+  63,
+  "fingerprints",
+  "member",
+  requestSchema,
+  replySchema,
+  TIMEOUT_MS.replica,
+);
 
 /** As `deliver`, when some replica does not get the items. The receiver then owes a round of anti-entropy. */
 export const deliverToSomeCall = { ...deliverCall, code: 64, name: "deliver-to-some" };

@@ -1,11 +1,11 @@
 import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
-import { type Call, packed } from "../transport/call.js";
+import { defineCall } from "../transport/call.js";
 
 /** The first request with an id starts a repair, and each later one asks how far it is. */
-export const repairRequestSchema = v.object({ id: v.pipe(v.string(), v.maxLength(64)), table: v.optional(v.string()) });
+const requestSchema = v.object({ id: v.pipe(v.string(), v.maxLength(64)), table: v.optional(v.string()) });
 
-export const peerRepairSchema = v.object({
+const partSchema = v.object({
   address: v.string(),
   done: v.boolean(),
   /** One comparison is of one range with one other replica. */
@@ -18,16 +18,10 @@ export const peerRepairSchema = v.object({
   problem: v.optional(v.string()),
 });
 
-export type RepairRequest = v.InferOutput<typeof repairRequestSchema>;
-export type PeerRepair = v.InferOutput<typeof peerRepairSchema>;
+export type RepairRequest = v.InferOutput<typeof requestSchema>;
+export type PeerRepair = v.InferOutput<typeof partSchema>;
 
-export const repairCall: Call<RepairRequest, PeerRepair[]> = {
-  code: 130,
-  name: "repair",
-  audience: "admin",
-  request: packed(repairRequestSchema),
-  reply: packed(v.array(peerRepairSchema)),
-};
+export const repairCall = defineCall(130, "repair", "admin", requestSchema, v.array(partSchema));
 
 export const repairReportSchema = v.object({
   /** Keys with a hint that this peer has yet to deliver. */
@@ -48,11 +42,4 @@ export const repairReportSchema = v.object({
 
 export type RepairReport = v.InferOutput<typeof repairReportSchema>;
 
-export const repairHereCall: Call<RepairRequest, PeerRepair> = {
-  code: 131,
-  name: "repair-here",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.longPoll,
-  request: packed(repairRequestSchema),
-  reply: packed(peerRepairSchema),
-};
+export const repairHereCall = defineCall(131, "repair-here", "member", requestSchema, partSchema, TIMEOUT_MS.longPoll);

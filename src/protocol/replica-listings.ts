@@ -1,8 +1,8 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { Position, Span } from "../ring/position.js";
-import { type Call, nothing, packed } from "../transport/call.js";
-import { type Candidates, readSpan, type Search, searchSchema, writeSpan } from "./listings.js";
+import { type Call, defineCall, nothing } from "../transport/call.js";
+import { candidatesSchema, readSpan, searchSchema, writeSpan } from "./listings.js";
 import type { Routed } from "./replicas.js";
 
 export interface Comparison extends Routed {
@@ -47,35 +47,27 @@ export const comparePageCall: Call<Comparison, Digests | undefined> = {
   },
 };
 
-export interface LocalSearch extends Search {
-  readonly driver: number;
-  readonly ranges: readonly Routed[];
-}
+const localSearchSchema = v.object({
+  ...searchSchema.entries,
+  driver: v.number(),
+  ranges: v.array(v.object({ position: v.string(), generation: v.number() })),
+});
+const foundSchema = v.pick(candidatesSchema, ["entries", "next"]);
 
-export type Found = Pick<Candidates, "entries" | "next">;
+export type LocalSearch = v.InferOutput<typeof localSearchSchema>;
+export type Found = v.InferOutput<typeof foundSchema>;
 
-export const localSearchCall: Call<LocalSearch, Found> = {
-  code: 26,
-  name: "local-search",
-  audience: "member",
+export const localSearchCall = {
+  ...defineCall(26, "local-search", "member", localSearchSchema, foundSchema, TIMEOUT_MS.replica),
   slowMs: SLOW_MS.replicaSearch,
-  timeoutMs: TIMEOUT_MS.replica,
-  request: packed<LocalSearch>(
-    v.object({
-      ...searchSchema.entries,
-      driver: v.number(),
-      ranges: v.array(v.object({ position: v.string(), generation: v.number() })),
-    }),
-  ),
-  reply: packed<Found>(v.object({ entries: v.array(v.string()), next: v.optional(v.string()) })),
 };
 
 /** The indexes that a peer has done its part of building. */
-export const readyIndexesCall: Call<void, number[]> = {
-  code: 75,
-  name: "ready-indexes",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.poll,
-  request: nothing,
-  reply: packed(v.array(v.number())),
-};
+export const readyIndexesCall = defineCall(
+  75,
+  "ready-indexes",
+  "member",
+  nothing,
+  v.array(v.number()),
+  TIMEOUT_MS.poll,
+);

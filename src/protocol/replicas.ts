@@ -2,7 +2,7 @@ import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { checkRecord, type RecordBytes } from "../model/record.js";
 import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
 import type { Position } from "../ring/position.js";
-import { type Call, type Codec, nothing } from "../transport/call.js";
+import { type Call, nothing } from "../transport/call.js";
 
 /** A request names the generation that routed it, so that a replica can refuse one that counts an outdated quorum. */
 export interface Routed {
@@ -29,7 +29,7 @@ export interface Beyond {
   readonly highest: Stamp;
 }
 
-const toReplica = { audience: "member", slowMs: SLOW_MS.replica, timeoutMs: TIMEOUT_MS.replica } as const;
+export const toReplica = { audience: "member", slowMs: SLOW_MS.replica, timeoutMs: TIMEOUT_MS.replica } as const;
 
 const READ_TAGS = [AGREES, ABSENT, "record"] as const;
 
@@ -54,23 +54,17 @@ export const replicaReadCall: Call<ReplicaRead, ReplicaRecord> = {
   },
 };
 
-const replicaWriteCodec: Codec<ReplicaWrite> = {
-  write: (writer, { position, generation, record }) => writer.latin1(position).u32(generation).rest(record),
-  read: (reader) => ({ position: reader.latin1(), generation: reader.u32(), record: checkRecord(reader.rest()) }),
-};
-
 export const replicaWriteCall: Call<ReplicaWrite, Beyond | undefined> = {
   code: 21,
   name: "replica-write",
   bytesOf: ({ record }) => record.length,
   ...toReplica,
-  request: replicaWriteCodec,
+  request: {
+    write: (writer, { position, generation, record }) => writer.latin1(position).u32(generation).rest(record),
+    read: (reader) => ({ position: reader.latin1(), generation: reader.u32(), record: checkRecord(reader.rest()) }),
+  },
   reply: {
-    write(writer, beyond) {
-      if (!beyond) return;
-      writeStamp(writer, beyond.floor);
-      writeStamp(writer, beyond.highest);
-    },
+    write: (writer, beyond) => beyond && writeStamp(writeStamp(writer, beyond.floor), beyond.highest),
     read: (reader) => (reader.remaining > 0 ? { floor: readStamp(reader), highest: readStamp(reader) } : undefined),
   },
 };
@@ -81,9 +75,7 @@ export const standInWriteCall = { ...replicaWriteCall, code: 23, name: "stand-in
 export const wallTimeCall: Call<void, number> = {
   code: 27,
   name: "wall-time",
-  audience: "member",
-  slowMs: SLOW_MS.replica,
-  timeoutMs: TIMEOUT_MS.replica,
+  ...toReplica,
   request: nothing,
   reply: { write: (writer, now) => writer.f64(now), read: (reader) => reader.f64() },
 };

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { defineCall, nothing } from "../transport/call.js";
 import { moveReportSchema } from "./moves.js";
 import { repairReportSchema } from "./repair.js";
 
@@ -101,30 +101,13 @@ export type Status = v.InferOutput<typeof statusSchema>;
 export type IndexStatus = v.InferOutput<typeof indexSchema>;
 export type MemberStatus = v.InferOutput<typeof memberSchema>;
 
-export const reportCall: Call<void, Report> = {
-  code: 125,
-  name: "report",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.poll,
+export const reportCall = {
+  ...defineCall(125, "report", "member", nothing, reportSchema, TIMEOUT_MS.poll),
   slowMs: SLOW_MS.report,
-  request: nothing,
-  reply: packed(reportSchema),
 };
 
+const readinessSchema = v.object({ whyNot: v.optional(v.string()) });
 /** How a gateway learns whether a peer is ready. */
-export const readinessCall: Call<void, { readonly whyNot?: string | undefined }> = {
-  code: 172,
-  name: "readiness",
-  audience: "client",
-  timeoutMs: TIMEOUT_MS.poll,
-  request: nothing,
-  reply: packed(v.object({ whyNot: v.optional(v.string()) })),
-};
+export const readinessCall = defineCall(172, "readiness", "client", nothing, readinessSchema, TIMEOUT_MS.poll);
 
-export const statusCall: Call<void, Status> = {
-  code: 121,
-  name: "status",
-  audience: "client",
-  request: nothing,
-  reply: packed(statusSchema),
-};
+export const statusCall = defineCall(121, "status", "client", nothing, statusSchema);

@@ -1,8 +1,7 @@
-import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { checkRecord, type RecordBytes } from "../model/record.js";
 import { type Ballot, readBallot, writeBallot } from "../model/strong-record.js";
 import type { Call } from "../transport/call.js";
-import type { Routed } from "./replicas.js";
+import { type Routed, toReplica } from "./replicas.js";
 
 const STEPS = ["claim", "confirm", "learn", "store"] as const;
 
@@ -30,9 +29,7 @@ export const fencedCall: Call<Fenced, FencedReply> = {
   code: 24,
   name: "fenced",
   bytesOf: ({ record }) => record?.length ?? 0,
-  audience: "member",
-  slowMs: SLOW_MS.replica,
-  timeoutMs: TIMEOUT_MS.replica,
+  ...toReplica,
   request: {
     write(writer, { position, step, ballot, digest, record }) {
       writeBallot(writer.latin1(position).u8(STEPS.indexOf(step)), ballot).f64(digest);

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
 import { bytesSchema, spanSchema } from "../ring/map-schema.js";
 import type { Span } from "../ring/position.js";
-import { type Call, packed } from "../transport/call.js";
+import { defineCall } from "../transport/call.js";
 import { moveReportSchema } from "./moves.js";
 
 /** One rebalance as one peer saw it. */
@@ -30,14 +30,8 @@ const findingsSchema = v.object({
 });
 export type Findings = v.InferOutput<typeof findingsSchema>;
 
-export const surveyCall: Call<readonly Span[], Findings> = {
-  code: 84,
-  name: "survey",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.survey,
-  request: packed<readonly Span[]>(v.array(spanSchema)),
-  reply: packed(findingsSchema),
-};
+const spansSchema: v.GenericSchema<unknown, readonly Span[]> = v.array(spanSchema);
+export const surveyCall = defineCall(84, "survey", "member", spansSchema, findingsSchema, TIMEOUT_MS.survey);
 
 const questionSchema = v.object({ draws: v.number(), sizes: v.boolean() });
 const readingSchema = v.object({
@@ -47,11 +41,4 @@ const readingSchema = v.object({
 export type Question = v.InferOutput<typeof questionSchema>;
 export type Reading = v.InferOutput<typeof readingSchema>;
 
-export const loadSampleCall: Call<Question, Reading> = {
-  code: 86,
-  name: "gauge",
-  audience: "member",
-  timeoutMs: TIMEOUT_MS.survey,
-  request: packed(questionSchema),
-  reply: packed(readingSchema),
-};
+export const loadSampleCall = defineCall(86, "gauge", "member", questionSchema, readingSchema, TIMEOUT_MS.survey);

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
-import { type Audience, type Call, packed } from "../transport/call.js";
+import { type Audience, type Call, defineCall } from "../transport/call.js";
 import { type Topology, topologyCodec } from "./topology.js";
 
 /** A call that may change the map. It is answered with the new map, so that the caller can use the change at once. */
@@ -10,7 +10,7 @@ export function changeCall<Request>(
   schema: v.GenericSchema<unknown, Request>,
   audience: Audience = "admin",
 ): Call<Request, Topology> {
-  return { code, name, audience, timeoutMs: TIMEOUT_MS.mapChange, request: packed(schema), reply: topologyCodec };
+  return defineCall(code, name, audience, schema, topologyCodec, TIMEOUT_MS.mapChange);
 }
 
 /** The peer checks the options, so that every way in gives the same messages. */
@@ -20,15 +20,8 @@ export const createTableCall = changeCall(122, "create-table", tableChange, "cli
 export const alterTableCall = changeCall(123, "alter-table", tableChange);
 /** Names the id too, so that a repeat can never drop a later table of the same name. */
 export const dropTableCall = changeCall(124, "drop-table", v.object({ name: v.string(), id: v.number() }));
-export const createIndexCall = changeCall(
-  126,
-  "create-index",
-  v.object({ table: v.string(), field: v.string(), options: v.unknown() }),
-  "client",
-);
+const indexChange = v.object({ table: v.string(), field: v.string(), options: v.unknown() });
+export const createIndexCall = changeCall(126, "create-index", indexChange, "client");
 export const dropIndexCall = changeCall(127, "drop-index", v.number());
-export const swapTablesCall = changeCall(
-  128,
-  "swap-tables",
-  v.array(v.object({ staged: v.number(), name: v.string(), replaces: v.optional(v.number()) })),
-);
+const swap = v.object({ staged: v.number(), name: v.string(), replaces: v.optional(v.number()) });
+export const swapTablesCall = changeCall(128, "swap-tables", v.array(swap));

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { SLOW_MS } from "../base/timings.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, nothing, packed } from "../transport/call.js";
+import { type Call, defineCall, nothing, packed } from "../transport/call.js";
 
 /** All that a client needs to go straight to a key's owners. */
 export interface Topology {
@@ -15,20 +15,10 @@ export const topologyCodec = packed<Topology>(
 );
 
 export const topologyCall: Call<void, Topology> = {
-  code: 120,
-  name: "topology",
+  ...defineCall(120, "topology", "client", nothing, topologyCodec),
   onlyReads: true,
-  audience: "client",
   slowMs: SLOW_MS.topology,
-  request: nothing,
-  reply: topologyCodec,
 };
 
 /** The epoch of the latest map, once a majority of the voters has confirmed that there is no later one. */
-export const latestEpochCall: Call<void, number> = {
-  code: 171,
-  name: "latest-epoch",
-  audience: "client",
-  request: nothing,
-  reply: packed(v.number()),
-};
+export const latestEpochCall = defineCall(171, "latest-epoch", "client", nothing, v.number());

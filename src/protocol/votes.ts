@@ -1,9 +1,8 @@
 import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
-import { clusterMapSchema } from "../ring/map-schema.js";
-import { type Call, packed } from "../transport/call.js";
+import { clusterMapSchema, whole } from "../ring/map-schema.js";
+import { defineCall } from "../transport/call.js";
 
-const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const ballotSchema = v.object({ round: whole, proposer: v.string() });
 const proposalSchema = v.object({ ballot: ballotSchema, map: clusterMapSchema });
 
@@ -32,14 +31,7 @@ export type Pledge = v.InferOutput<typeof pledgeSchema>;
 export type Motion = v.InferOutput<typeof motionSchema>;
 export type Vote = v.InferOutput<typeof voteSchema>;
 
-export const voteCall: Call<Motion, Vote> = {
-  code: 43,
-  name: "vote",
-  audience: "member",
-  request: packed(motionSchema),
-  reply: packed(voteSchema),
-  timeoutMs: TIMEOUT_MS.vote,
-};
+export const voteCall = defineCall(43, "vote", "member", motionSchema, voteSchema, TIMEOUT_MS.vote);
 
 export function outranks(a: Ballot, b: Ballot): boolean {
   return a.round > b.round || (a.round === b.round && a.proposer > b.proposer);

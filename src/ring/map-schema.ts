@@ -2,8 +2,8 @@ import * as v from "valibot";
 import { type ClusterMap, holdersOf, PARTITIONINGS, rangesOf, type Table, type TableOptions } from "./cluster-map.js";
 import { type Span, tableSpan } from "./position.js";
 
-const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
-const count = v.pipe(whole, v.minValue(1));
+export const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+export const count = v.pipe(whole, v.minValue(1));
 export const bytesSchema = v.pipe(v.string(), v.regex(/^[^\u0100-\uffff]*$/, "A position has one byte a character"));
 
 const position = bytesSchema;

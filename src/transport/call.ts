@@ -1,7 +1,7 @@
 import { Packr } from "msgpackr/pack";
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
-import { messageOf, RingletError } from "../base/errors.js";
+import { invalid, messageOf, type RingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { checkPlainPack } from "./plain-pack.js";
 
@@ -67,14 +67,14 @@ export function unpack<T>(schema: v.GenericSchema<unknown, T>, bytes: Uint8Array
     checkPlainPack(bytes);
     decoded = packr.unpack(bytes);
   } catch (error) {
-    throw new RingletError("invalid", `Malformed MessagePack: ${messageOf(error).slice(0, 100)}`);
+    throw invalid(`Malformed MessagePack: ${messageOf(error).slice(0, 100)}`);
   }
   const result = v.safeParse(schema, decoded, { abortEarly: true });
   if (result.success) return result.output;
   const [issue] = result.issues;
   // The path and the message quote the input, which may be megabytes long.
   const where = `${v.getDotPath(issue) ?? "its root"}: ${issue.message}`.slice(0, 300);
-  throw new RingletError("invalid", `Malformed message at ${where}`);
+  throw invalid(`Malformed message at ${where}`);
 }
 
 /** MessagePack checked against a schema: for every message that is not sent once an item. */
@@ -83,4 +83,20 @@ export function packed<T>(schema: v.GenericSchema<unknown, T>): Codec<T> {
     write: (writer, value) => writer.rest(pack(value)),
     read: (reader) => unpack(schema, reader.rest()),
   };
+}
+
+/** A schema stands for its `packed` codec. */
+type Layout<T> = Codec<T> | v.GenericSchema<unknown, T>;
+
+/** A call with no more to say of itself than this. Spread the result to add the other fields. */
+export function defineCall<Request, Reply>(
+  code: number,
+  name: string,
+  audience: Audience,
+  request: Layout<Request>,
+  reply: Layout<Reply>,
+  timeoutMs?: number,
+): Call<Request, Reply> {
+  const codecOf = <T>(layout: Layout<T>): Codec<T> => ("read" in layout ? layout : packed(layout));
+  return { code, name, audience, request: codecOf(request), reply: codecOf(reply), timeoutMs };
 }

@@ -1,7 +1,7 @@
 // A frame is the sender's epoch (u32), then for each message its code (u8), id (u32), length (u32) and body.
 import * as v from "valibot";
 import { ERROR_CODES } from "../base/errors.js";
-import { type Call, nothing, packed } from "./call.js";
+import { defineCall, nothing, packed } from "./call.js";
 
 /** Every other code is a call. */
 export const REPLY = 0;
@@ -10,13 +10,7 @@ export const FAILURE = 1;
 export const NO_REPLY = 0;
 
 /** From a side that is stopping. The other makes no call after replying, so the reply marks the end of its calls. */
-export const goAwayCall: Call<void, void> = {
-  code: 255,
-  name: "go-away",
-  audience: "client",
-  request: nothing,
-  reply: nothing,
-};
+export const goAwayCall = defineCall(255, "go-away", "client", nothing, nothing);
 
 export const failureSchema = v.object({ code: v.picklist(ERROR_CODES), message: v.string() });
 export const failureCodec = packed(failureSchema);
