@@ -28,18 +28,22 @@ const CALLS_PER_VISIT = 16;
 export const BYTES_PER_CALL = 8 * 1024;
 const CALLS_BETWEEN_CLOCK_READS = 8;
 
-/** A link, as admission control sees it. */
+export interface SourceLink {
+  /** Bytes that have arrived and are not yet looked at. */
+  readonly unparsedBytes: number;
+  readOn(): void;
+  close(reason: string): void;
+}
+
+/** The answering half of a link, as admission control sees it. */
 export interface Source {
   /** What a member forwards was admitted there. It skips the total, or two full peers would wait on each other. */
   readonly isMember: boolean;
   /** Bytes that wait for the other side to read. */
   readonly unreadBytes: number;
-  /** Bytes that have arrived and are not yet looked at. */
-  readonly unparsedBytes: number;
+  readonly link: SourceLink;
   start(code: number, id: number, body: Reader): void;
   shed(id: number): void;
-  readOn(): void;
-  close(reason: string): void;
 }
 
 interface Waiting {
@@ -87,7 +91,7 @@ export class AdmissionControl {
   private readonly roundRobin = new Set<Lane>();
   private readonly slowReaders = new Set<Lane>();
   private readonly unread = new Holdings<Lane>(MAX_UNREAD_BYTES, ({ source }) =>
-    source.close("it does not read its replies"),
+    source.link.close("it does not read its replies"),
   );
   /** With large ones counted as many. */
   private turnCalls = 0;
@@ -219,8 +223,8 @@ export class AdmissionControl {
       this.poller = undefined;
       for (const lane of this.slowReaders) {
         const { source } = lane;
-        source.readOn();
-        const bytes = source.unreadBytes + source.unparsedBytes;
+        source.link.readOn();
+        const bytes = source.unreadBytes + source.link.unparsedBytes;
         if (bytes > 0 && this.slowReaders.has(lane)) this.unread.set(lane, bytes);
         else {
           this.slowReaders.delete(lane);

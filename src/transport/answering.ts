@@ -2,7 +2,7 @@ import type { Reader } from "../base/bytes.js";
 import { type Clock, sleep } from "../base/clock.js";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
 import { LINK_MS } from "../base/timings.js";
-import { AdmissionControl, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source } from "./admission-control.js";
+import { AdmissionControl, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source, type SourceLink } from "./admission-control.js";
 import { type Audience, type Call, type Codec, pack, type Waiter } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers, Inbound } from "./handlers.js";
@@ -20,13 +20,11 @@ export const BUSY_BYTES = Buffer.from(pack({ code: BUSY.code, message: "Busy" })
 export const STOPPING = new RingletError("unavailable", "The peer or gateway that was asked is stopping");
 const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), read: () => undefined };
 
-interface AnsweringLink extends Inbound {
+interface AnsweringLink extends Inbound, SourceLink {
   readonly channel: Channel;
   readonly open: boolean;
-  readonly unparsedBytes: number;
   append<T>(code: number, id: number, codec: Codec<T>, body: T): number;
   onClose(listener: () => void): void;
-  readOn(): void;
 }
 
 /** One for each process, which all of its links share. */
@@ -46,7 +44,7 @@ export class Answering implements Source {
 
   constructor(
     private readonly local: { readonly clock: Clock; readonly handlers: Handlers },
-    private readonly link: AnsweringLink,
+    readonly link: AnsweringLink,
     private readonly socket: Socket,
   ) {
     this.audiences = audiencesOf(link.channel, socket.role);
@@ -58,10 +56,6 @@ export class Answering implements Source {
 
   get unreadBytes(): number {
     return this.socket.backlogBytes;
-  }
-
-  get unparsedBytes(): number {
-    return this.link.unparsedBytes;
   }
 
   /** Whether to read no more calls for now. A member's link is always read: awaited replies may be behind the next. */
@@ -85,14 +79,6 @@ export class Answering implements Source {
   shed(id: number): void {
     this.countError(BUSY.code);
     this.respond(FAILURE, id, busyCodec, undefined);
-  }
-
-  readOn(): void {
-    this.link.readOn();
-  }
-
-  close(reason: string): void {
-    this.link.close(reason);
   }
 
   endTurn(): void {

@@ -1,18 +1,20 @@
+import * as v from "valibot";
 import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Audience, Call, Waiter } from "./call.js";
 
 /** Who is at one end of a link. A client has no id, and a peer that has not joined yet has no cluster. */
-export interface Identity {
-  readonly cluster?: string;
-  readonly id?: PeerId;
+export const identitySchema = v.object({
+  cluster: v.optional(v.string()),
+  id: v.optional(v.string()),
   /** Random for each run of a peer, which tells two processes with one id apart. */
-  readonly boot?: string;
+  boot: v.optional(v.string()),
   /** The highest feature level that a peer can run. */
-  readonly level?: number;
+  level: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1))),
   /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
-  readonly gateway?: boolean;
-}
+  gateway: v.optional(v.boolean()),
+});
+export type Identity = Readonly<v.InferOutput<typeof identitySchema>>;
 
 /** What a handler sees of the link that a call came on. */
 export interface Inbound {

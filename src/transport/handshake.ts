@@ -5,7 +5,7 @@ import { TIMEOUT_MS } from "../base/timings.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { pack, unpack } from "./call.js";
 import { failureSchema } from "./frames.js";
-import type { Identity } from "./handlers.js";
+import { type Identity, identitySchema } from "./handlers.js";
 import { type Endpoint, Link } from "./link.js";
 import type { Channel, Network, Socket } from "./network.js";
 
@@ -14,13 +14,6 @@ const PROTOCOLS = [1];
 /** What a dialler says of itself is kept for as long as its link. */
 const MAX_HELLO_BYTES = 4096;
 
-const identitySchema = v.object({
-  cluster: v.optional(v.string()),
-  id: v.optional(v.string()),
-  boot: v.optional(v.string()),
-  level: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1))),
-  gateway: v.optional(v.boolean()),
-});
 const helloSchema = v.object({ protocols: v.array(v.number()), from: identitySchema, to: v.optional(v.string()) });
 const welcomeSchema = v.union([
   v.object({ protocol: v.picklist(PROTOCOLS), from: identitySchema }),
@@ -52,12 +45,8 @@ export async function dialLink(local: Endpoint, network: Network, to: Destinatio
   }
 }
 
-function greet(
-  local: Endpoint,
-  socket: Socket,
-  { address, channel, id: to }: Destination,
-  dialMs: number,
-): Promise<Link> {
+function greet(local: Endpoint, socket: Socket, destination: Destination, dialMs: number): Promise<Link> {
+  const { address, channel, id: to } = destination;
   const linked = onFirstFrame(local.clock, socket, (frame, waitedMs) => {
     const welcome = unpack(welcomeSchema, frame);
     if ("error" in welcome) throw new RingletError(welcome.error.code, welcome.error.message);

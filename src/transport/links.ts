@@ -45,20 +45,20 @@ interface Queued {
   readonly waiter: Waiter<never> | undefined;
 }
 
-interface Route {
+class Route {
   /** Open links, the one in use first. */
-  links: Link[];
+  links: Link[] = [];
   /** Present while a dial is under way. */
-  queue: Queued[] | undefined;
-  /** Why the latest dial failed, until a link opens. */
-  failure: RingletError | undefined;
+  queue: Queued[] | undefined = undefined;
   /** Of the large requests in the queue. */
-  queuedBytes: number;
-  dialled: string | undefined;
-  backoffMs: number;
-  redialAt: number;
+  queuedBytes = 0;
+  /** Why the latest dial failed, until a link opens. */
+  failure: RingletError | undefined = undefined;
+  dialled: string | undefined = undefined;
+  backoffMs = LINK_MS.firstBackoff;
+  redialAt = 0;
   /** When a link that has gone silent may next be put to the test of a new one. */
-  retestAt: number;
+  retestAt = 0;
 }
 
 /** Past either of these, a call to a peer that is being dialled fails as `overloaded`. */
@@ -219,9 +219,7 @@ export class Links {
       this.slowDials.add(peer);
       for (const { waiter } of [...(route.queue ?? [])]) waiter?.slow?.(peer);
     });
-    const outcome = await dialLink(this.local, this.network, { address, channel: this.channel, id: peer }).catch(
-      toRingletError,
-    );
+    const outcome = await this.dialAt(peer, address).catch(toRingletError);
     slow.cancel();
     this.slowDials.delete(peer);
     if (!(outcome instanceof RingletError)) this.adopt(outcome, this.local.identity().id);
@@ -263,9 +261,8 @@ export class Links {
     if (address === undefined) return;
     const before = route.links.map((link) => ({ link, beats: link.heartbeat.beats }));
     route.retestAt = Number.POSITIVE_INFINITY;
-    const to = { address, channel: this.channel, id: peer };
     // If the dial fails, the peer is out of reach, and the calls on its links time out as usual.
-    const fresh = await dialLink(this.local, this.network, to).catch(() => undefined);
+    const fresh = await this.dialAt(peer, address).catch(() => undefined);
     route.retestAt = fresh ? 0 : this.local.clock.elapsed() + LINK_MS.retest;
     const dead = before.filter(({ link, beats }) => link.heartbeat.beats === beats).map(({ link }) => link);
     if (!fresh) return;
@@ -276,22 +273,13 @@ export class Links {
     for (const link of dead) link.close(DEAD);
   }
 
+  private dialAt(id: PeerId, address: string): Promise<Link> {
+    return dialLink(this.local, this.network, { address, channel: this.channel, id });
+  }
+
   private routeTo(peer: PeerId): Route {
-    let route = this.routes.get(peer);
-    if (!route) {
-      route = {
-        links: [],
-        queue: undefined,
-        queuedBytes: 0,
-        failure: undefined,
-        dialled: undefined,
-        backoffMs: LINK_MS.firstBackoff,
-        redialAt: 0,
-        retestAt: 0,
-      };
-      this.routes.set(peer, route);
-    }
-    return route;
+    if (!this.routes.has(peer)) this.routes.set(peer, new Route());
+    return this.routes.get(peer) as Route;
   }
 
   private emit(event: LinkEvent): void {
