@@ -1,5 +1,5 @@
 import { isIPv4 } from "node:net";
-import { RingletError } from "./errors.js";
+import { invalid } from "./errors.js";
 
 export const DEFAULT_PORT = 7100;
 
@@ -8,10 +8,7 @@ export function parseAddress(text: string): string {
   const match = /^(?<host>[\w.-]+|\[[\da-f:.]+\])(?::(?<port>\d{1,5}))?$/i.exec(String(text).trim());
   const port = Number(match?.groups?.port ?? DEFAULT_PORT);
   if (match && port >= 1 && port <= 65_535) return `${match.groups?.host?.toLowerCase()}:${port}`;
-  throw new RingletError(
-    "invalid",
-    `${JSON.stringify(text)} is not an address: write host:port, such as 127.0.0.1:7100`,
-  );
+  throw invalid(`${JSON.stringify(text)} is not an address: write host:port, such as 127.0.0.1:7100`);
 }
 
 /** A list, or one string with commas. */

@@ -30,6 +30,9 @@ export class RingletError extends Error {
   }
 }
 
+/** A failure that came after some of the work took effect. Its code tells only why the rest did not. */
+export class PartlyDone extends RingletError {}
+
 /** Bad input, or wrong usage. */
 export function invalid(message: string): RingletError {
   return new RingletError("invalid", message);
@@ -57,11 +60,9 @@ export function isTransient({ code }: RingletError): boolean {
 
 /** Once any attempt may have been accepted, no other failure may claim that the write did not happen. */
 export function doubtful(error: RingletError): RingletError {
-  return error.code === "outcome-unknown"
-    ? error
-    : new RingletError("outcome-unknown", `An earlier attempt may have taken effect. ${error.message}`, {
-        cause: error,
-      });
+  if (error.code === "outcome-unknown") return error;
+  const message = `An earlier attempt may have taken effect. ${error.message}`;
+  return new RingletError("outcome-unknown", message, { cause: error });
 }
 
 /** For what Ringlet's own code guarantees. Outside bytes must never reach one of these. */

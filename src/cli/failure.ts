@@ -1,6 +1,5 @@
 import { CommanderError } from "commander";
-import { type ErrorCode, messageOf, RingletError } from "../base/errors.js";
-import { PartlyDone } from "../base/partly-done.js";
+import { type ErrorCode, messageOf, PartlyDone, RingletError } from "../base/errors.js";
 import { note } from "./terminal.js";
 
 const EXIT_ABSENT = 1;

@@ -22,11 +22,12 @@ const MAX_SKEW_S = 300;
 const ORDER_PATIENCE_MS = 60_000;
 const ORDER_RETRY_MS = 200;
 
-const named = (peers: readonly TestPeer[]): string =>
-  `peer${peers.length > 1 ? "s" : ""} ${peers
-    .map(({ index }) => index)
-    .sort((a, b) => a - b)
-    .join(", ")}`;
+const isRunning = ({ state }: TestPeer): boolean => state !== "down";
+
+function named(peers: readonly TestPeer[]): string {
+  const indexes = peers.map(({ index }) => index).sort((a, b) => a - b);
+  return `peer${peers.length > 1 ? "s" : ""} ${indexes.join(", ")}`;
+}
 
 /** Chooses each fault's victims. The same seed chooses the same ones. */
 export class Faults {
@@ -53,10 +54,7 @@ export class Faults {
       case "kill":
         return this.kill(`kill -9 ${named([victim])}`, [victim]);
       case "kill-all":
-        return this.kill(
-          "kill -9 every peer at once",
-          cluster.peers.filter(({ state }) => state !== "down"),
-        );
+        return this.kill("kill -9 every peer at once", cluster.peers.filter(isRunning));
       case "restart":
         return {
           description: `stop ${named([victim])} cleanly and start it again`,
@@ -161,20 +159,17 @@ export class Faults {
       });
       this.members.push(await cluster.addPeer({ replace: victim.id }));
     };
-    return {
-      description: `kill -9 ${named([victim])} for good, and replace it with peer ${cluster.peers.length}`,
-      run,
-    };
+    const description = `kill -9 ${named([victim])} for good, and replace it with peer ${cluster.peers.length}`;
+    return { description, run };
   }
 }
 
 /** An order may meet a cluster that is still getting over the last fault. */
-async function persistently(order: () => Promise<unknown>): Promise<void> {
+async function persistently<T>(order: () => Promise<T>): Promise<T> {
   const deadline = systemClock.elapsed() + ORDER_PATIENCE_MS;
   for (;;) {
     try {
-      await order();
-      return;
+      return await order();
     } catch (error) {
       if (!(error instanceof RingletError && isTransient(error)) || systemClock.elapsed() > deadline) throw error;
       await sleep(systemClock, ORDER_RETRY_MS);

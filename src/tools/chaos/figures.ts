@@ -28,14 +28,9 @@ export interface FaultFigures extends Figures {
 export function figuresOf(operations: readonly Pick<Operation, "start" | "end" | "outcome">[]): Figures {
   const latencies = Float64Array.from(operations.filter(wasAnswered), ({ start, end }) => end - start).sort();
   const quantile = (share: number): number | undefined => latencies[Math.ceil(share * latencies.length) - 1];
-  const availability = operations.length > 0 ? latencies.length / operations.length : undefined;
-  return {
-    operations: operations.length,
-    availability,
-    p50Ms: quantile(0.5),
-    p99Ms: quantile(0.99),
-    maxMs: quantile(1),
-  };
+  const { length } = operations;
+  const availability = length > 0 ? latencies.length / length : undefined;
+  return { operations: length, availability, p50Ms: quantile(0.5), p99Ms: quantile(0.99), maxMs: quantile(1) };
 }
 
 /** An operation counts towards the first fault that it overlapped. */
@@ -44,10 +39,8 @@ export function figuresByFault(
   episodes: readonly Episode[],
   tables: readonly string[],
 ): FaultFigures[] {
-  const groups = new Map<FaultKind | "none", Operation[]>([
-    ["none", []],
-    ...episodes.map(({ kind }): [FaultKind, Operation[]] => [kind, []]),
-  ]);
+  const groups = new Map<FaultKind | "none", Operation[]>([["none", []]]);
+  for (const { kind } of episodes) groups.set(kind, []);
   for (const op of history) {
     const episode = episodes.find(({ start, end }) => op.start <= end && op.end >= start);
     if (!op.final) groups.get(episode?.kind ?? "none")?.push(op);

@@ -69,32 +69,22 @@ export class ItemCalls {
   /** `expected` is `null` for absence. */
   private put(caller: Caller, target: Target, ttlMs?: number, expected?: Seen | null): Promise<unknown> {
     const value = this.uniqueText();
-    const action: Action = {
-      type: "put",
-      value,
-      ttlMs,
-      ...(expected !== undefined && { expect: expected?.value ?? null }),
-    };
+    const expectation = expected !== undefined && { expect: expected?.value ?? null };
+    const action: Action = { type: "put", value, ttlMs, ...expectation };
     const condition = expected === null ? { ifAbsent: true } : expected && { ifVersion: expected.version };
     return this.recorder.record(caller, target, action, async (table) => {
-      const { version } = await table.put(keyOf(target), documentOf(value, target.round), {
-        ...ttlOption(ttlMs),
-        ...condition,
-      });
+      const options = { ...ttlOption(ttlMs), ...condition };
+      const { version } = await table.put(keyOf(target), documentOf(value, target.round), options);
       if (target.model === "linearizable") this.seen.set(describePlace(target), { value, version });
-      return undefined;
     });
   }
 
   private delete(caller: Caller, target: Target, expected?: Seen): Promise<unknown> {
     const action: Action = { type: "delete", ...(expected && { expect: expected.value }) };
     const options = expected ? { ifVersion: expected.version } : {};
-    return this.recorder.record(
-      caller,
-      target,
-      action,
-      async (table) => void (await table.delete(keyOf(target), options)),
-    );
+    return this.recorder.record(caller, target, action, async (table) => {
+      await table.delete(keyOf(target), options);
+    });
   }
 
   /** One with an idempotency key is repeated if it fails, and sometimes as if its answer had been lost. */
@@ -114,7 +104,6 @@ export class ItemCalls {
     const element = this.uniqueText();
     return this.recorder.record(caller, target, { type: "add", element }, async (carts) => {
       await carts.update<string[]>(keyOf(target), (cart) => union([cart ?? [], [element]]), { merge: union });
-      return undefined;
     });
   }
 

@@ -53,12 +53,7 @@ export function renderReport(result: ChaosResult): string {
     { name: "median", colour: COLOURS.good, values: figures.map((f) => f.p50Ms) },
     { name: "p99", colour: COLOURS.tail, values: figures.map((f) => f.p99Ms) },
   ];
-  const timeline = episodes.map(({ kind, description, start, end }) => [
-    seconds(start),
-    seconds(end),
-    kind,
-    description,
-  ]);
+  const timeline = episodes.map((fault) => [seconds(fault.start), seconds(fault.end), fault.kind, fault.description]);
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -135,13 +135,8 @@ class Run {
     const clients = await Promise.all(
       hosts.map((beside) => cluster.connect({ ...PATIENCE, beside, direct: beside.index !== 1 })),
     );
-    const workload = new Workload({
-      clock,
-      random: seededRandom(seed + 2),
-      tables,
-      pauseMs: PAUSE_MS,
-      listingShare: LISTING_SHARE,
-    });
+    const random = seededRandom(seed + 2);
+    const workload = new Workload({ clock, random, tables, pauseMs: PAUSE_MS, listingShare: LISTING_SHARE });
     for (const db of clients) {
       for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
     }

@@ -1,5 +1,4 @@
 import { type Random, randomBelow } from "../../base/random.js";
-import type { SortKey } from "../../ring/keys.js";
 import type { Model, Place } from "./history.js";
 import { type TableKind, WORKLOAD_TABLES } from "./tables.js";
 
@@ -53,9 +52,7 @@ export class Targets {
     const { sort } = WORKLOAD_TABLES[table];
     return USES[table].map((use, at) => {
       const round = Math.floor((turns[sort ? 0 : at] ?? 0) / (use === "cart" ? TURNS_PER_SET : TURNS_PER_KEY));
-      const place: { key: string; sort?: SortKey | undefined } = sort
-        ? { key: `row-${round}`, sort: SORT_KEYS[sort][at] }
-        : { key: `${use}-${at}-${round}` };
+      const place = sort ? { key: `row-${round}`, sort: SORT_KEYS[sort][at] } : { key: `${use}-${at}-${round}` };
       return { table, ...place, model: modelOf(table, use), use, round };
     });
   }

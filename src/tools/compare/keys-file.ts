@@ -1,7 +1,7 @@
 // The keys to compare on: a user's file, or made-up ones.
 import { invalid, RingletError } from "../../base/errors.js";
 import { checkKeyBytes } from "../../base/limits.js";
-import { atLine, type Bytes, type Line, linesOf } from "../transfer/text.js";
+import { atLine, type Bytes, type Line, linesOf, onLine } from "../transfer/text.js";
 import { rowsOfTable, splitter, unquoted, type Written } from "./keys-table.js";
 
 /** All are held in memory, and a sample this large says as much as the whole. */
@@ -108,10 +108,6 @@ function countOf({ line, count = "1", separator }: Written): number {
 }
 
 function checkKey(key: string, line: number): string {
-  try {
-    checkKeyBytes(Buffer.byteLength(key));
-  } catch (error) {
-    throw atLine(line, error);
-  }
+  onLine(line, () => checkKeyBytes(Buffer.byteLength(key)));
   return key;
 }

@@ -16,18 +16,14 @@ export interface Answer {
   readonly error?: { readonly code: ErrorCode; readonly message: string };
 }
 
+type Launched = Pick<LaunchedPeer, "id" | "listensAt">;
+
 let launched: LaunchedPeer | undefined;
 let skewMs = 0;
 const peer = (): LaunchedPeer => defined(launched, "a launched peer");
 
 const orders = {
-  async launch({
-    index,
-    options,
-  }: {
-    index: number;
-    options: PeerOptions;
-  }): Promise<{ id: string; listensAt: string }> {
+  async launch({ index, options }: { index: number; options: PeerOptions }): Promise<Launched> {
     const log = { ...silentLog, error: (fields: object, message: string): void => console.error(message, fields) };
     launched = await launchPeer({ ...options, log }, { clock: skewedClock(() => skewMs), network: networkAt(index) });
     void launched.stopped.then((reason) => {

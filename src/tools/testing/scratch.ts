@@ -27,12 +27,7 @@ export class Scratch {
 
   fork(file: string, args: string[], env = process.env): ChildProcess {
     if (this.closed) throw new Error("This cluster was closed");
-    const child = fork(file, args, {
-      env,
-      detached: true,
-      execArgv: [],
-      stdio: ["ignore", "ignore", "pipe", "ipc"],
-    });
+    const child = fork(file, args, { env, detached: true, execArgv: [], stdio: ["ignore", "ignore", "pipe", "ipc"] });
     this.children.add(child);
     this.tellJanitor();
     child.once("exit", () => {

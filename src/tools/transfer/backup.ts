@@ -38,9 +38,8 @@ export async function backUp(
     hash.update(text);
     return write(text);
   };
-  await append(
-    `${JSON.stringify({ ringlet: "backup", format: BACKUP_FORMAT, release: RELEASE, began: new Date() })}\n`,
-  );
+  const header = { ringlet: "backup", format: BACKUP_FORMAT, release: RELEASE, began: new Date() };
+  await append(`${JSON.stringify(header)}\n`);
   let items = 0;
   for (const table of tables) {
     await append(`${JSON.stringify(definitionOf(table))}\n`);

@@ -9,7 +9,7 @@ import type { ToKey } from "./csv-options.js";
 import type { Row as CsvRow } from "./csv-rows.js";
 import { type Entry, entryOfLine } from "./json-lines.js";
 import { idOf, type NumberedEntry } from "./loader.js";
-import { atLine } from "./text.js";
+import { onLine } from "./text.js";
 
 /**
  * A spreadsheet runs a cell that begins with one of these, or with their full-width forms.
@@ -56,14 +56,10 @@ export async function* exportedEntries(
   const entries: NumberedEntry[] = [];
   for await (const rows of batches) {
     for (const { line, cells } of rows.filter((row) => row.cells.some((cell) => cell !== ""))) {
-      try {
-        const { key, contents } = entryOfCells(cells, width, toKey);
-        const last = entries.at(-1);
-        if (!last || idOf(last.key) !== idOf(key)) entries.push({ line, key, contents });
-        else entries[entries.length - 1] = { ...last, contents: [...last.contents, ...contents] };
-      } catch (error) {
-        throw atLine(line, error);
-      }
+      const { key, contents } = onLine(line, () => entryOfCells(cells, width, toKey));
+      const last = entries.at(-1);
+      if (!last || idOf(last.key) !== idOf(key)) entries.push({ line, key, contents });
+      else entries[entries.length - 1] = { ...last, contents: [...last.contents, ...contents] };
     }
     yield entries.splice(0, entries.length - 1);
   }
@@ -71,9 +67,7 @@ export async function* exportedEntries(
 }
 
 function entryOfCells(cells: readonly string[], width: number, toKey: ToKey): Entry {
-  if (cells.length !== width) {
-    throw invalid(`The row has ${cells.length} of the header's ${width} columns`);
-  }
+  if (cells.length !== width) throw invalid(`The row has ${cells.length} of the header's ${width} columns`);
   const texts = cells.map((cell) => (cell.startsWith("'") && FORMULA.test(cell) ? cell.slice(1) : cell));
   const [kind, value, expiresAt] = texts.splice(-3);
   const [key = "", sort] = texts;

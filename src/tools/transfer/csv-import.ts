@@ -6,7 +6,7 @@ import { type CsvOptions, type Notes, noteOnce, type ToKey } from "./csv-options
 import { type Dialect, type Row, rowsOf } from "./csv-rows.js";
 import { type Entry, encodeJson } from "./json-lines.js";
 import type { NumberedEntry } from "./loader.js";
-import { atLine, type Bytes, textOf } from "./text.js";
+import { atLine, type Bytes, onLine, textOf } from "./text.js";
 
 /** The header must begin within this much of the file, which also shows whether its quotes are text. */
 const HEAD_LENGTH = 64 * 1024;
@@ -43,29 +43,18 @@ export async function* csvEntries(
   const sample = head.slice(header.offset, head.length < HEAD_LENGTH ? undefined : head.lastIndexOf("\n", HEAD_LENGTH));
   const quoting = options.quoting ?? (hasOnlyStrayQuotes(sample, header) ? "none" : undefined);
   if (quoting !== options.quoting) {
-    notes.set(
-      "quotes",
-      "The file has stray quotes, so all were kept as text. If some enclose cells, add --quoting csv",
-    );
+    const fix = "If some enclose cells, add --quoting csv";
+    notes.set("quotes", `The file has stray quotes, so all were kept as text. ${fix}`);
   }
   const dialect = { ...header, keyAt, quoting };
-  let line = header.line;
   let count = 0;
-  const atThisLine = <T>(read: () => T): T => {
-    try {
-      return read();
-    } catch (error) {
-      throw atLine(line, error);
-    }
-  };
-  const toEntry = atThisLine(() => rowReader(dialect, options, toKey, notes));
+  const toEntry = onLine(header.line, () => rowReader(dialect, options, toKey, notes));
   const isData = (row: Row): boolean => row.cells.some((cell) => cell.trim() !== "") && !isFooter(row, count, notes);
   for await (const rows of rowsOf(fromHeader(), dialect, notes)) {
     const entries: NumberedEntry[] = [];
     for (const row of rows) {
-      line = row.line;
       if (!isData(row)) continue;
-      entries.push({ line, ...atThisLine(() => toEntry(row)) });
+      entries.push({ line: row.line, ...onLine(row.line, () => toEntry(row)) });
       count++;
     }
     yield entries;
@@ -76,10 +65,8 @@ function isFooter({ line, cells, quoted }: Row, rowsAbove: number, notes: Notes)
   const stated = cells.length === 1 && !quoted[0] ? FOOTER.exec(cells[0] as string)?.[1] : undefined;
   if (stated === undefined) return false;
   if (Number(stated) !== rowsAbove) {
-    throw atLine(
-      line,
-      `This footer counts ${stated} rows, and ${rowsAbove} came before it: write the file with psql --csv`,
-    );
+    const fix = "write the file with psql --csv";
+    throw atLine(line, `This footer counts ${stated} rows, and ${rowsAbove} came before it: ${fix}`);
   }
   noteOnce(notes, "footer", line, "The count of rows was left out");
   return true;

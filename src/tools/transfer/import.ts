@@ -1,5 +1,4 @@
-import { invalid, RingletError, toRingletError } from "../../base/errors.js";
-import { PartlyDone } from "../../base/partly-done.js";
+import { invalid, PartlyDone, RingletError, toRingletError } from "../../base/errors.js";
 import type { Database } from "../../client/database.js";
 import type { TableInfo } from "../../client/descriptions.js";
 import { type Key, parseSortKey } from "../../ring/keys.js";
@@ -8,7 +7,7 @@ import type { CsvOptions, Notes } from "./csv-options.js";
 import { type Entry, entryOfDocument, entryOfLine } from "./json-lines.js";
 import { idOf, Loader, type NumberedEntry } from "./loader.js";
 import { SeenKeys } from "./seen-keys.js";
-import { atLine, type Bytes, linesOf } from "./text.js";
+import { atLine, type Bytes, linesOf, onLine } from "./text.js";
 
 export type Format = "csv" | "jsonl";
 
@@ -64,10 +63,8 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
   } catch (error) {
     await loader.finish().catch(() => {});
     const { code, message } = toRingletError(error);
-    throw new (loader.mayHaveChanged ? PartlyDone : RingletError)(
-      code,
-      `${message}. Rows stored so far: ${loader.written}`,
-    );
+    const Failure = loader.mayHaveChanged ? PartlyDone : RingletError;
+    throw new Failure(code, `${message}. Rows stored so far: ${loader.written}`);
   }
   return { rows: loader.written, duplicates, firstDuplicates, isCountPartial: seen.isFull, notes: [...notes.values()] };
 }
@@ -96,12 +93,6 @@ function entriesOf(
 
 async function* jsonEntries(input: Bytes, entryOf: (text: string) => Entry): AsyncGenerator<NumberedEntry[]> {
   for await (const lines of linesOf(input)) {
-    yield lines.map(({ line, text }) => {
-      try {
-        return { line, ...entryOf(text) };
-      } catch (error) {
-        throw atLine(line, error);
-      }
-    });
+    yield lines.map(({ line, text }) => ({ line, ...onLine(line, () => entryOf(text)) }));
   }
 }

@@ -10,6 +10,7 @@ import { childSources, memberSources } from "../../http/json-source.js";
 import { type Content, NEVER } from "../../model/content.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { type Key, keyAt, parseNumber } from "../../ring/keys.js";
+import type { ToKey } from "./csv-options.js";
 
 /** One key and what to store under it. Several contents are a conflict. */
 export interface Entry {
@@ -72,30 +73,20 @@ export function entryOfLine(text: string): Entry {
   const stray = conflicts && Object.keys(contentFields).find((name) => sources.has(name));
   if (stray) throw invalid(`With "conflicts", "${stray}" belongs inside each of them`);
   const parts = conflicts && childSources(sources.get("conflicts") as string).map(memberSources);
-  return {
-    key:
-      sort === undefined
-        ? key
-        : [key, typeof sort === "string" ? sort : parseNumber(sources.get("sort") ?? "", "sort")],
-    contents: conflicts?.map((each, at) => contentOf(each, parts?.[at]?.get("value"))) ?? [
-      contentOf(content, sources.get("value")),
-    ],
-  };
+  const exactSort = typeof sort === "number" ? parseNumber(sources.get("sort") ?? "", "sort") : sort;
+  const contents = conflicts
+    ? conflicts.map((each, at) => contentOf(each, parts?.[at]?.get("value")))
+    : [contentOf(content, sources.get("value"))];
+  return { key: exactSort === undefined ? key : [key, exactSort], contents };
 }
 
 /** How mongoexport writes an object id or a whole number. */
 const MONGO_ID = /^\{\s*"\$(?:oid|numberLong|numberInt)"\s*:\s*("[-\w]+")\s*\}$/;
 
 /** Any JSON object as a value, byte for byte, under the key and sort key that two of its fields hold. */
-export function entryOfDocument(
-  text: string,
-  fields: { key: string; sort?: string | undefined },
-  toKey: (key: string, sort?: string) => Key,
-): Entry {
+export function entryOfDocument(text: string, fields: { key: string; sort?: string | undefined }, toKey: ToKey): Entry {
   const document = parseRow(text);
-  if (typeof document !== "object" || document === null) {
-    throw invalid("Each line must be one JSON object");
-  }
+  if (typeof document !== "object" || document === null) throw invalid("Each line must be one JSON object");
   const sources = memberSources(text);
   const textOf = (field: string): string => {
     const whole = sources.get(field) ?? "";

@@ -15,10 +15,8 @@ export async function* textOf(input: Bytes): AsyncGenerator<string> {
     } catch {
       // The first bytes may end a character that the chunk before began.
       const lossy = new TextDecoder().decode(chunk).replace(/^\ufffd{1,3}/, line > 1 ? "" : "$&");
-      throw atLine(
-        line + countLines(lossy.split("\ufffd", 1)[0] ?? ""),
-        'This is not UTF-8: save the file as "CSV UTF-8" or UTF-8 text',
-      );
+      const badLine = line + countLines(lossy.split("\ufffd", 1)[0] ?? "");
+      throw atLine(badLine, 'This is not UTF-8: save the file as "CSV UTF-8" or UTF-8 text');
     }
   };
   for await (const chunk of input) {
@@ -52,6 +50,15 @@ export async function* linesOf(input: Bytes): AsyncGenerator<Line[]> {
 
 export function atLine(line: number, cause: unknown): RingletError {
   return new RingletError(cause instanceof RingletError ? cause.code : "invalid", `Line ${line}: ${messageOf(cause)}`);
+}
+
+/** Names the line in whatever `read` throws. */
+export function onLine<T>(line: number, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw atLine(line, error);
+  }
 }
 
 function countLines(text: string): number {
