@@ -2,7 +2,7 @@ import { Session } from "node:inspector";
 import { performance } from "node:perf_hooks";
 import { getHeapStatistics, setFlagsFromString } from "node:v8";
 
-/** A load that comes back after a collection starts slowly, so a short lull must not count. */
+/** A load that comes back after a collection starts slowly, so a short idle period must not count. */
 const IDLE_MS = 30_000;
 const CHECKS = 10;
 /** Gossip and anti-entropy alone stay under this share of the time. */
