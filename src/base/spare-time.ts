@@ -8,6 +8,10 @@ import type { Clock } from "./clock.js";
 export const JOBS = {
   /** A flush that is ahead of the writes. One that lags does not ask for a rest. */
   flush: { share: 1 / 9, maxRestMs: 25 },
+  /** A compaction that is keeping up. One that lags, or replaces a damaged file, does not ask for a rest. */
+  compaction: { share: 1 / 2, maxRestMs: 10 },
+  /** Reading every block to check it. */
+  scrub: { share: 1 / 100, maxRestMs: 200 },
   /** Copying a range or dropping it. */
   move: { share: 1 / 6, maxRestMs: 500 },
   /** A round of anti-entropy after some replica may have missed a write. */

@@ -6,7 +6,7 @@ import { globalPrefix, leftOutSpan, localPrefix, OUTBOX_PREFIX } from "../model/
 import { contentsOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
 import type { Index } from "../ring/cluster-map.js";
 import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
-import type { Derived } from "../storage/store.js";
+import type { Derived } from "../storage/records.js";
 
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);

@@ -47,5 +47,5 @@ export async function differingRanges(parts: Parts, peer: PeerId, ranges: readon
 }
 
 function fingerprintOf({ store }: Parts, ranges: readonly Range[]): number {
-  return ranges.reduce((sum, range) => addDigests(sum, store.totals(range).fingerprint), 0);
+  return ranges.reduce((sum, range) => addDigests(sum, store.digest(range).fingerprint), 0);
 }

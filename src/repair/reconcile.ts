@@ -57,7 +57,7 @@ export function serveReconcile(parts: Parts): void {
   parts.handlers.serve(compareCall, async (comparison) => {
     await drain(parts, comparison);
     rangeOf(parts, comparison);
-    return piecesOf(comparison.span, comparison.cuts).map((piece) => parts.store.totals(piece));
+    return piecesOf(comparison.span, comparison.cuts).map((piece) => parts.store.digest(piece));
   });
   parts.handlers.serve(offerCall, async (offer) => {
     await drain(parts, offer);
@@ -139,7 +139,7 @@ class Reconciliation {
     if (summaries.length !== cuts.length + 1) throw invalid("A comparison's reply is incomplete");
     rangeOf(parts, options);
     return piecesOf(span, cuts).flatMap((piece, at) => {
-      const ours = parts.store.totals(piece);
+      const ours = parts.store.digest(piece);
       const theirs = summaries[at] as Summary;
       const hasSource = (this.pushes && ours.count > 0) || (this.pulls && theirs.count > 0);
       const differs = ours.fingerprint !== theirs.fingerprint || ours.count !== theirs.count;

@@ -1,21 +1,29 @@
-/** Up to this, a block comes from the allocator's heap as any other. */
-export const MAX_SMALL_BLOCK_BYTES = 512 * 1024;
-/** glibc hands a freed block of over 32 MiB back to the system. A smaller one may stay a hole in its heap for good. */
-const MIN_LARGE_BLOCK_BYTES = 33 * 1024 * 1024;
+// A block is the unit that is read and checked: its CRC-32 (u32), the length of its entries (u32), and those entries.
+// The CRC covers the rest of the block. It is seeded with the file's salt and the block's offset, so that good bytes
+// in the wrong place fail it too.
+import { crc32 } from "node:zlib";
+import { type Bytes, endOfEntry } from "./entry.js";
 
-/** V8 starts to collect its whole heap once buffers have grown by 64 MiB. */
-const PROMPTING_BYTES = 65 * 1024 * 1024;
+export const BLOCK_HEADER_BYTES = 8;
 
-/** At least this many zeros. Pages that are never used cost nothing. */
-export function blockOf(bytes: number): ArrayBuffer {
-  return new ArrayBuffer(bytes <= MAX_SMALL_BLOCK_BYTES ? bytes : Math.max(bytes, MIN_LARGE_BLOCK_BYTES));
+/** Fills in the header of the block in [at, end). `seed` is the salt plus the offset in the file. */
+export function sealBlock({ buffer, view }: Bytes, at: number, end: number, seed: number): void {
+  view.setUint32(at + 4, end - at - BLOCK_HEADER_BYTES);
+  view.setUint32(at, crc32(buffer.subarray(at + 4, end), seed >>> 0));
 }
 
-/** Starts a full garbage collection, which runs beside requests. Node's own ways to ask for one stop them until it ends. */
-export function promptCollection(): void {
-  try {
-    blockOf(PROMPTING_BYTES);
-  } catch {
-    // V8 collects before it refuses.
-  }
+export function isSound({ buffer, view }: Bytes, at: number, end: number, seed: number): boolean {
+  return end <= buffer.length && view.getUint32(at) === crc32(buffer.subarray(at + 4, end), seed >>> 0);
+}
+
+/** Where the block says that it ends. */
+export function endOfBlock({ view }: Bytes, at: number): number {
+  return at + BLOCK_HEADER_BYTES + view.getUint32(at + 4);
+}
+
+/** Adds the offsets of a sound block's entries to a list. */
+export function listEntries(bytes: Bytes, at: number, starts: number[]): number[] {
+  const end = endOfBlock(bytes, at);
+  for (let start = at + BLOCK_HEADER_BYTES; start < end; start = endOfEntry(bytes.view, start)) starts.push(start);
+  return starts;
 }

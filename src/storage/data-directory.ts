@@ -1,26 +1,21 @@
 import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { crc32 } from "node:zlib";
-import { Writer } from "../base/bytes.js";
 import { messageOf, RingletError } from "../base/errors.js";
-import type { Disk } from "./disk.js";
 import { makeDirectory, replaceFile, syncDirectory } from "./durable-file.js";
 import { tryLockFile } from "./file-lock.js";
-import { JournalDirectory } from "./journal-directory.js";
-import type { LmdbBase } from "./lmdb-base.js";
+import type { Files } from "./files.js";
+import { RealFiles } from "./real-files.js";
 
-const FORMAT = 1;
+const FORMAT = 2;
 export const FORMAT_FILE = "ringlet-format";
 const LOCK_FILE = "ringlet.lock";
+const STORE_FOLDER = "store";
 /** Besides the lock, what systems put into an empty volume or folder. */
 const NOT_FOREIGN = [LOCK_FILE, "lost+found", "System Volume Information", "$RECYCLE.BIN", "desktop.ini"];
-const SEAL_BYTES = 8;
 
-/** Creates the directory if need be, and holds it until the disk is closed or the process dies. */
-export async function openDataDirectory(path: string): Promise<Disk> {
+/** Creates the directory if need be, and holds it until the files are closed or the process dies. */
+export async function openDataDirectory(path: string): Promise<Files> {
   const directory = resolve(path);
-  // Not at the top, since a program that imports the library but runs no peer must need no native module.
-  const { LmdbBase } = await import("./lmdb-base.js");
   let lock: number | undefined;
   try {
     checkFormat(directory);
@@ -33,7 +28,10 @@ export async function openDataDirectory(path: string): Promise<Disk> {
       );
     }
     if (checkFormat(directory) === "new") await replaceFile(join(directory, FORMAT_FILE), `${FORMAT}\n`);
-    return await openLocked(directory, lock, (basePath) => new LmdbBase(basePath));
+    await makeDirectory(join(directory, STORE_FOLDER));
+    // A killed peer may have left names that can be read now but that a power cut would take back.
+    await syncDirectory(directory);
+    return new RealFiles(join(directory, STORE_FOLDER), lock);
   } catch (error) {
     if (lock !== undefined) closeSync(lock);
     if (error instanceof RingletError) throw error;
@@ -43,59 +41,6 @@ export async function openDataDirectory(path: string): Promise<Disk> {
       { cause: error },
     );
   }
-}
-
-async function openLocked(directory: string, lock: number, openBase: (path: string) => LmdbBase): Promise<Disk> {
-  const basePath = join(directory, "base");
-  const journalPath = join(directory, "journal");
-  const statePath = join(directory, "state");
-  for (const path of [basePath, journalPath, statePath]) await makeDirectory(path);
-  const base = openBase(basePath);
-  const journals = new JournalDirectory(journalPath);
-  try {
-    // A killed peer may have left names that can be read now but that a power cut would take back.
-    for (const path of [directory, basePath, statePath]) await syncDirectory(path);
-  } catch (error) {
-    await base.close();
-    throw error;
-  }
-  const stateFile = (name: string): string => join(statePath, encodeURIComponent(name));
-  return {
-    base,
-    journals,
-    readState(name) {
-      try {
-        return unsealed(stateFile(name));
-      } catch (error) {
-        // Any other error, taken for absence, would give a peer a new identity or let it vote twice.
-        if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
-        throw error;
-      }
-    },
-    writeState: (name, bytes) => replaceFile(stateFile(name), sealed(bytes)),
-    async close() {
-      try {
-        await Promise.all([journals.close(), base.close()]);
-      } finally {
-        closeSync(lock);
-      }
-    },
-  };
-}
-
-/** One changed bit in a map or a vote would still decode, and the peer would act on what nobody agreed. */
-function sealed(bytes: Buffer): Buffer {
-  return new Writer().u32(bytes.length).u32(crc32(bytes)).rest(bytes).finish();
-}
-
-function unsealed(path: string): Buffer {
-  const file = readFileSync(path);
-  const bytes = file.subarray(SEAL_BYTES);
-  if (sealed(bytes).equals(file)) return bytes;
-  throw new RingletError(
-    "invalid",
-    `${path} is damaged. Move the data directory aside, start a new peer and remove the old one from the cluster`,
-  );
 }
 
 function checkFormat(directory: string): "new" | "current" {

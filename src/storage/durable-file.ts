@@ -32,12 +32,12 @@ export async function makeDirectory(path: string): Promise<void> {
 export async function replaceFile(path: string, bytes: Buffer | string): Promise<void> {
   const draft = join(dirname(path), `.${basename(path)}.draft`);
   await writeFile(draft, bytes, { mode: PRIVATE_FILE, flush: true });
-  if (process.platform === "win32") return renameOnWindows(draft, path);
-  await rename(draft, path);
+  await renameFile(draft, path);
   await syncDirectory(dirname(path));
 }
 
-async function renameOnWindows(from: string, to: string): Promise<void> {
+export async function renameFile(from: string, to: string): Promise<void> {
+  if (process.platform !== "win32") return rename(from, to);
   for (let attempt = 1; ; attempt++) {
     try {
       await rename(from, to);

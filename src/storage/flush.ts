@@ -1,176 +1,79 @@
+import { crc32 } from "node:zlib";
 import { BackgroundTask } from "../base/background-task.js";
-import { NO_BYTES, Reader, Writer } from "../base/bytes.js";
-import { type Clock, StoppableClock, sleep } from "../base/clock.js";
 import { messageOf } from "../base/errors.js";
-import type { Log } from "../base/log.js";
-import type { SpareTime } from "../base/spare-time.js";
-import type { Position } from "../ring/position.js";
-import type { Base, Disk, TableChanges } from "./disk.js";
-import { type Pace, paceOf } from "./flush-pace.js";
-import type { MerkleLeaf } from "./merkle-leaf.js";
-import { LEAF_PREFIX, type SyncedItems } from "./synced-items.js";
+import { type Background, pacer } from "./background.js";
+import { nameOf, writeWhole } from "./files.js";
+import { FileMerger } from "./merge-files.js";
+import { encodeLeaves } from "./merkle-leaves.js";
+import type { Sealed } from "./tree.js";
 
-const CHECKPOINT_KEY = "checkpoint";
 const RETRY_MS = 1000;
-/** A record counts towards a slice as one more item for each this many bytes. */
-const BYTES_PER_ITEM = 4096;
+/** A flush rests between slices until the next memtable is this full. */
+const URGENT_FILL = 0.25;
 
-/** How much of the journal the base has. */
-export interface Checkpoint {
-  /** The first file that it may lack anything of. */
-  readonly file: number;
-  /** It has all that this file holds below this position. */
-  readonly flushedTo: Position;
-}
-
-/** `undefined` before the first flush. */
-export function readCheckpoint(base: Base): Checkpoint | undefined {
-  const bytes = base.meta.peek(CHECKPOINT_KEY);
-  const reader = bytes && new Reader(bytes);
-  return reader && { file: reader.whole(), flushedTo: reader.rest().toString("latin1") };
-}
-
-function encodeCheckpoint({ file, flushedTo }: Checkpoint): Buffer {
-  return new Writer().f64(file).rest(Buffer.from(flushedTo, "latin1")).finish();
-}
-
-/** One commit: whole leaves, each with its digest, so that the base's digest always describe the base's items. */
-interface Slice {
-  readonly leaves: MerkleLeaf[];
-  readonly items: TableChanges;
-  readonly meta: TableChanges;
-  /** Where the next slice starts, unless this is the last. */
-  readonly next: Position | undefined;
-}
-
-/** Moves the sealed memtable to the base in one ordered flush, a slice at a time, and then deletes its journal file. */
+/** Writes the sealed memtable as one sorted file for each partition, and then gives up its journal. */
 export class Flusher {
   failure: string | undefined;
-  private readonly clock: StoppableClock;
-  /** The latest call to the disk, which must end before the disk is closed. */
-  private writing: Promise<void> | undefined;
-  private isFlushing = false;
-  private stopped = false;
+  readonly task: BackgroundTask;
 
   constructor(
-    private readonly disk: Disk,
-    private readonly synced: SyncedItems,
-    clock: Clock,
-    private readonly log: Log,
-    private readonly spareTime: SpareTime,
-    private readonly sliceItems: number,
-    /** The active memtable's weight, as a part of that at which it is sealed. */
-    private readonly fill: () => number,
+    private readonly parts: Background,
     private readonly onFlushed: () => void,
   ) {
-    this.clock = new StoppableClock(clock);
+    this.task = new BackgroundTask(
+      parts,
+      "flush",
+      () => this.run(),
+      () => RETRY_MS,
+    );
   }
 
-  startIfDue(): void {
-    const { memtables, isCounted } = this.synced;
-    if (this.isFlushing || this.stopped || !memtables.sealed || !isCounted) return;
-    const first = this.cut("");
-    this.isFlushing = true;
-    void this.flush(first);
-  }
-
-  async stop(): Promise<void> {
-    this.stopped = true;
-    this.clock.stop();
-    await this.writing?.catch(() => {});
-  }
-
-  private async flush(first: Slice): Promise<void> {
-    const { clock, log, spareTime } = this;
-    const { memtables } = this.synced;
-    for (let slice = first, began = clock.elapsed(); ; ) {
-      // Cutting a slice marks its leaves as if it were in the base, so a retry must commit the very same one.
-      const commit = (): Promise<void> => (this.writing = this.commit(slice));
-      await BackgroundTask.untilDone({ clock, log }, "flush", commit, () => RETRY_MS);
-      if (this.stopped) return;
-      if (slice.next === undefined) break;
-      if (this.paceAt(slice.next).rests) await sleep(clock, spareTime.report("flush", began));
-      began = clock.elapsed();
-      slice = this.cut(slice.next);
-    }
-    // The checkpoint has passed this file, so if it stays, it is ignored and the next start removes it.
-    this.writing = this.disk.journals.remove(memtables.active.file - 1).catch((error: unknown) => {
-      log.warn({ error: messageOf(error) }, "Cannot remove a flushed journal file");
-    });
-    await this.writing;
-    memtables.release();
-    this.isFlushing = false;
-    this.onFlushed();
-  }
-
-  private async commit(slice: Slice): Promise<void> {
+  private async run(): Promise<void> {
+    const { tree, catalog, log, limits } = this.parts;
+    const { sealed, version } = tree;
+    if (!sealed) return;
     try {
-      await this.disk.base.commit(slice.items, slice.meta);
+      if (version.memtables.includes(sealed.memtable)) {
+        // It names the new journal file, whose loss would otherwise go unnoticed.
+        await catalog.save();
+        // Each file slows every read, so writes wait for compaction, which wakes this task again.
+        if (version.partitions.some(({ files }) => files.length >= limits.maxDepth)) return;
+        await this.write(sealed);
+      }
+      await catalog.save();
     } catch (error) {
-      if (!this.failure)
-        this.log.error({ error: messageOf(error) }, "Cannot flush to disk; the journal keeps the writes");
+      if (!this.failure) log.error({ error: messageOf(error) }, "Cannot flush to disk; the journal keeps the writes");
       this.failure = messageOf(error);
       throw error;
     }
-    if (this.failure) this.log.info({}, "Flushing to disk works again");
-    this.failure = undefined;
-    for (const leaf of slice.leaves) leaf.endFlush();
+    if (this.failure) log.info({}, "Flushing to disk works again");
+    this.failure = tree.sealed = undefined;
+    this.onFlushed();
   }
 
-  private paceAt(position: Position): Pace {
-    const { leaves } = this.synced;
-    return paceOf(this.fill(), leaves.indexOf(position) / leaves.length);
-  }
+  private async write(sealed: Sealed): Promise<void> {
+    const { tree, catalog, limits } = this.parts;
+    const pause = pacer(this.parts, "flush", () => tree.fill >= URGENT_FILL);
+    const merger = new FileMerger(catalog, tree, { fileBytes: Infinity, sliceBytes: limits.sliceBytes, pause });
+    const leaves = await encodeLeaves(sealed.leaves, pause);
+    const digests = { number: ++catalog.lastNumber, crc: crc32(leaves) };
+    const name = nameOf("digests", digests.number);
+    const files = await merger
+      .complete(async () => {
+        for (const { start, end, files } of tree.version.partitions) {
+          await merger.add({ start, end, memtable: sealed.memtable, files: [], isBottom: files.length === 0 });
+          await merger.endFile();
+        }
+        await writeWhole(catalog.files, name, leaves);
+      })
+      .catch((error: unknown) => catalog.remove([name]).then(() => Promise.reject(error)));
 
-  private cut(from: Position): Slice {
-    const { synced } = this;
-    const { leaves: all, memtables } = synced;
-    const leaves: MerkleLeaf[] = [];
-    const items: TableChanges = [];
-    const meta: TableChanges = [];
-    let index = all.indexOf(from);
-    if (synced.mayJoinPrevious(all.at(index))) index--;
-    // A new leaf's items are still counted in an earlier entry, which must be rewritten with it.
-    while (!all.at(index).stored) index--;
-    const size = this.sliceItems * this.paceAt(from).slices;
-    for (let room = size; index < all.length && (room > 0 || all.at(index).start <= from); index++) {
-      const leaf = all.at(index);
-      const following = all.after(index);
-      const joins = synced.mayJoinPrevious(leaf) && leaves.length > 0;
-      if (!leaf.changed && !joins && !(following && synced.mayJoinPrevious(following))) continue;
-      room -= 1 + this.collect(leaf, items);
-      if (joins) {
-        all.at(index - 1).absorb(memtables, leaf);
-        meta.push([LEAF_PREFIX + leaf.start, undefined]);
-        all.remove(index--);
-      } else leaves.push(leaf);
+    // All in one turn, so that no manifest has the files without their digests, or either of them beside the journal.
+    tree.installFlush(sealed, files);
+    if (catalog.digests) catalog.retire(nameOf("digests", catalog.digests.number));
+    catalog.digests = digests;
+    for (const file of tree.journals.keys()) {
+      if (file < sealed.nextJournal && tree.journals.delete(file)) catalog.retire(nameOf("journal", file));
     }
-    for (const leaf of leaves) {
-      meta.push([LEAF_PREFIX + leaf.start, leaf.digest.encode()]);
-      leaf.beginFlush(memtables);
-    }
-    const next = all.after(index - 1);
-    const { file } = memtables.active;
-    meta.push([
-      CHECKPOINT_KEY,
-      encodeCheckpoint(next ? { file: file - 1, flushedTo: next.start } : { file, flushedTo: "" }),
-    ]);
-    if (next && !next.stored) {
-      // The entry that covered what follows has just been narrowed.
-      meta.push([LEAF_PREFIX + next.start, NO_BYTES]);
-      next.stored = true;
-    }
-    return { leaves, items, meta, next: next?.start };
-  }
-
-  /** Returns how much of a slice it took. */
-  private collect(leaf: MerkleLeaf, items: TableChanges): number {
-    let taken = 0;
-    for (const position of leaf.dirtyPositions(this.synced.memtables)) {
-      const record = this.synced.memtables.get(position);
-      if (record !== undefined) items.push([position, record ?? undefined]);
-      taken += 1 + (record?.length ?? 0) / BYTES_PER_ITEM;
-    }
-    return taken;
   }
 }

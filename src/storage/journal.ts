@@ -4,11 +4,11 @@ import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import type { RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
-import type { JournalFiles } from "./disk.js";
-import { finishFrame, recordAt, startFrame, writeEntry } from "./frame.js";
-import { ENTRY_WEIGHT } from "./memtable.js";
-import { shareOf } from "./range-digest.js";
-import type { Change } from "./synced-items.js";
+import { ENTRY_HEADER_BYTES, type Lookup, writeEntry } from "./entry.js";
+import { ENTRY_WEIGHT } from "./entry-table.js";
+import { type Change, finishFrame, startFrame } from "./frame.js";
+import type { JournalFile } from "./journal-file.js";
+import { shareOf, writeShare } from "./range-digest.js";
 
 const RETRY_MS = 500;
 const MIN_FRAME_BYTES = 512;
@@ -26,6 +26,10 @@ export function diskFailure(cause: string, code: "unavailable" | "outcome-unknow
   return new RingletError(code, `This peer cannot write to its disk (${cause}): free some space or mend the disk`);
 }
 
+export function closedError(): RingletError {
+  return new RingletError("unavailable", "This peer has stopped");
+}
+
 /** The writes that share one sync. */
 class Batch {
   readonly frame: Writer;
@@ -41,21 +45,25 @@ class Batch {
     return this.frame.length + this.changes.length * ENTRY_WEIGHT;
   }
 
-  get(position: Position): RecordBytes | null | undefined {
-    const place = this.places.get(position);
-    return place === undefined ? undefined : recordAt(this.frame.finish(), place);
+  get(position: Position): Lookup {
+    const at = this.places.get(position);
+    if (at === undefined) return undefined;
+    const frame = this.frame.finish();
+    const start = at + ENTRY_HEADER_BYTES + position.length;
+    const length = frame.readUInt32BE(start - 4);
+    return length === 0 ? null : frame.subarray(start, start + length);
   }
 }
 
 interface JournalOptions {
-  readonly files: JournalFiles;
+  readonly files: JournalFile;
   readonly clock: Clock;
   readonly log: Log;
   readonly file: number;
   readonly offset: number;
   readonly zerosAhead: number;
   /** Runs before any waiter hears of the frame. */
-  onSynced(file: number, frame: Buffer, changes: readonly Change[]): void;
+  onSynced(file: number, end: number, frame: Buffer, changes: readonly Change[]): void;
 }
 
 /** Group commit: one batch is on its way to the disk while the next fills. */
@@ -69,7 +77,7 @@ export class Journal {
   private filling: Batch | undefined;
   private writing: Batch | undefined;
   private lastFrameBytes = 0;
-  /** Zeros may be all that the disk has no room for. */
+  /** A nearly full disk may have room for frames but not for the zeros ahead, so after one failure the file gets none. */
   private hasFileFailed = false;
   private isRotationDue = false;
   private isClosing = false;
@@ -86,7 +94,7 @@ export class Journal {
   }
 
   /** `null` for a drop, `undefined` if no write to this key is waiting. */
-  unsynced(position: Position): RecordBytes | null | undefined {
+  unsynced(position: Position): Lookup {
     const record = this.filling?.get(position);
     return record === undefined ? this.writing?.get(position) : record;
   }
@@ -96,14 +104,21 @@ export class Journal {
     const after = record && shareOf(position, record);
     const before = held && shareOf(position, held);
     const batch = this.batch();
-    const place = writeEntry(batch.frame, position, record);
-    batch.places.set(position, place);
-    batch.changes.push({ position, place, before, after });
+    const at = batch.frame.length;
+    writeShare(writeEntry(batch.frame, position, record), before);
+    batch.places.set(position, at);
+    batch.changes.push({ position, at, before, after });
+  }
+
+  /** The batches that are not synced yet, oldest first. */
+  get pending(): { frame: Buffer; changes: readonly Change[] }[] {
+    return [this.writing, this.filling].flatMap((batch) => (batch ? { ...batch, frame: batch.frame.finish() } : []));
   }
 
   whenDurable(waiter: Waiter): void {
     const batch = this.filling ?? this.writing;
-    if (batch) batch.waiters.push(waiter);
+    if (this.isClosing) waiter.lost(closedError());
+    else if (batch) batch.waiters.push(waiter);
     else if (this.failure) waiter.lost(diskFailure(this.failure, "outcome-unknown"));
     else waiter.durable();
   }
@@ -119,10 +134,9 @@ export class Journal {
   async close(): Promise<void> {
     this.isClosing = true;
     this.retry?.cancel();
-    await this.drain();
-    // With an empty frame behind it, damage to the last write cannot pass for a torn one.
-    if (!this.failure) this.batch();
-    await this.drain();
+    this.write();
+    const last = this.filling ?? this.writing;
+    if (last) await new Promise((resolve) => last.waiters.push({ durable: () => resolve(undefined), lost: resolve }));
     await this.repairing;
     // If the zeros stay, the next start cuts them off.
     if (!this.failure && this.hasZerosAhead) await this.erase().catch(() => {});
@@ -130,11 +144,6 @@ export class Journal {
 
   private get hasZerosAhead(): boolean {
     return this.size > this.offset;
-  }
-
-  private drain(): Promise<unknown> {
-    this.write();
-    return new Promise((resolve) => this.whenDurable({ durable: () => resolve(undefined), lost: resolve }));
   }
 
   private batch(): Batch {
@@ -186,7 +195,7 @@ export class Journal {
   private acknowledge(batch: Batch, frame: Buffer): void {
     this.offset += frame.length;
     this.writing = undefined;
-    this.options.onSynced(this.file, frame, batch.changes);
+    this.options.onSynced(this.file, this.offset, frame, batch.changes);
     if (this.isClosing) this.write();
     else if (this.filling) this.options.clock.soon(this.write);
     for (const waiter of batch.waiters) waiter.durable();

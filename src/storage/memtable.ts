@@ -1,103 +1,49 @@
-import type { RecordBytes } from "../model/record.js";
-import type { Position } from "../ring/position.js";
-import { blockOf, MAX_SMALL_BLOCK_BYTES } from "./block.js";
-import type { EntryIndex } from "./entry-index.js";
-import { positionAt, positionFieldBytes, recordAt } from "./frame.js";
+import type { Bounds, Page, Pages } from "./cursor.js";
+import { EntryOrder } from "./entry-order.js";
+import { type EntryTable, slotHash } from "./entry-table.js";
 
-/** What an entry costs beyond its bytes: some memory, and above all time in a restart. */
-export const ENTRY_WEIGHT = 32;
-const GROWTH = 8;
+/** Most scans are short, so a first page is too, and each next one is twice as long. */
+const FIRST_PAGE_ENTRIES = 4;
+const MAX_PAGE_ENTRIES = 256;
 
-/** Where an entry starts: its offset in all the frames that this run has held. A later entry has a higher one, and none has 0. */
-export type Address = number;
-
-/** The memory that a memtable starts with. */
-export interface Room {
-  readonly bytes: Buffer;
-  readonly index: EntryIndex;
-  /** It is large, and an earlier memtable has filled it, so it takes memory however little it holds. */
-  readonly isCostly?: boolean;
-}
-
-/** One journal file in memory. It keeps offsets into one buffer, as an object for each write costs more than the disk. */
+/** Synced writes that no sorted file has yet: by key for lookups, and in order for scans and the flush. */
 export class Memtable {
-  weight = 0;
-  readonly index: EntryIndex;
-  readonly hasCostlyRoom: boolean;
-  private bytes: Buffer;
-  private length = 0;
-  private frameStart = 0;
+  /** A snapshot shares its bytes, so they must be left to the garbage collector. */
+  isShared = false;
 
   constructor(
-    readonly file: number,
-    /** Not made from `file`, which grows for the life of the store and would carry addresses past 2^53. */
-    readonly origin: Address,
-    private readonly maxBytes: number,
-    { bytes, index, isCostly = false }: Room,
-  ) {
-    this.bytes = bytes;
-    this.index = index;
-    this.hasCostlyRoom = isCostly;
+    readonly entries: EntryTable,
+    private readonly order = new EntryOrder(),
+  ) {}
+
+  /** Shows the entry at this offset of `entries`. */
+  show(at: number): void {
+    if (this.entries.show(at)) this.order.insert(this.entries.bytes.view, at);
   }
 
-  /** Above every entry so far. */
-  get end(): Address {
-    return this.origin + this.length;
+  /** What it holds now, whatever it is given later. */
+  fork(): Memtable {
+    this.isShared = true;
+    return new Memtable(this.entries.fork(), this.order.copy());
   }
 
-  /** Whether it takes much memory. */
-  get isCostly(): boolean {
-    return this.hasCostlyRoom || this.length > MAX_SMALL_BLOCK_BYTES;
-  }
-
-  /** Before a replay: keeps the file's own bytes, so that its frames need no second buffer. */
-  adopt(frames: Buffer): void {
-    this.bytes = frames;
-  }
-
-  addFrame(frame: Buffer): void {
-    this.frameStart = this.length;
-    this.length += frame.length;
-    this.weight += frame.length;
-    if (this.length > this.bytes.length) {
-      // Once it is large it takes all the room that it may need, as another copy would stall requests.
-      const room = Math.min(this.length * GROWTH, MAX_SMALL_BLOCK_BYTES);
-      const grown = Buffer.from(blockOf(this.length <= room ? room : this.length + this.maxBytes));
-      this.bytes.copy(grown, 0, 0, this.frameStart);
-      this.bytes = grown;
-    }
-    this.bytes.set(frame, this.frameStart);
-  }
-
-  /** Of an entry in the last frame added. */
-  addressOf(position: Position, placeInFrame: number): Address {
-    return this.origin + this.frameStart + placeInFrame - positionFieldBytes(position);
-  }
-
-  /** Shows an entry. Returns the address of the one in this memtable that it replaces, or 0. */
-  reveal(position: Position, address: Address): Address {
-    const { origin } = this;
-    const replaced = this.index.set(this.bytes, position, address - origin);
-    this.weight += ENTRY_WEIGHT;
-    return replaced && origin + replaced;
-  }
-
-  get(position: Position, hash: number): RecordBytes | null | undefined {
-    const start = this.index.get(this.bytes, position, hash);
-    return start === 0 ? undefined : recordAt(this.bytes, start + positionFieldBytes(position));
-  }
-
-  prefetch(hashes: readonly number[]): void {
-    this.index.prefetch(this.bytes, hashes);
-  }
-
-  positionAt(address: Address): Position {
-    return positionAt(this.bytes, address - this.origin);
-  }
-
-  /** Ends the memtable. */
-  vacate(): Room {
-    this.index.clear();
-    return { bytes: this.bytes, index: this.index, isCostly: this.isCostly };
+  /** Valid until it is given another entry. */
+  pages({ from, reverse }: Bounds): Pages {
+    const { entries, order } = this;
+    const { bytes } = entries;
+    const place = order.seek(bytes.view, from.view);
+    let size = FIRST_PAGE_ENTRIES;
+    const next = (): Page | undefined => {
+      const starts: number[] = [];
+      while (starts.length < size) {
+        // The order has each key's first entry, since finding its place again would slow every overwrite.
+        const first = order.step(place, reverse);
+        if (first === 0) break;
+        starts.push(entries.find(bytes.view, first, slotHash(bytes.view, first)));
+      }
+      size = Math.min(size * 2, MAX_PAGE_ENTRIES);
+      return starts.length > 0 ? { bytes, starts } : undefined;
+    };
+    return { next };
   }
 }

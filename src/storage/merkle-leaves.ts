@@ -1,22 +1,47 @@
+import { NO_BYTES, Reader, Writer } from "../base/bytes.js";
 import { type Position, wordAt } from "../ring/position.js";
-import type { MerkleLeaf } from "./merkle-leaf.js";
+import { RangeDigest } from "./range-digest.js";
 
-/** Merkle leaves in order. */
+const ENCODED_AT_ONCE = 4096;
+
+/** The items from `start` to the next leaf's start. */
+export interface MerkleLeaf {
+  readonly start: Position;
+  /** Absent after damage, until the items have been counted again. */
+  digest: RangeDigest | undefined;
+  /** The era in which it last changed. */
+  readonly era: number;
+}
+
+/** Merkle leaves in order. The first starts at "". */
 export class MerkleLeaves {
-  private readonly leaves: MerkleLeaf[] = [];
+  /** Goes up with each `freeze`. A leaf of an earlier era may be in a frozen list, so it is copied before it changes. */
+  era = 1;
   /** The `headOf` each start. A search through the strings themselves would miss the cache twice at every step. */
-  private readonly heads: number[] = [];
+  private heads: number[];
+
+  constructor(private leaves: MerkleLeaf[]) {
+    this.heads = leaves.map(({ start }) => headOf(start));
+  }
 
   get length(): number {
     return this.leaves.length;
   }
 
-  at(index: number): MerkleLeaf {
+  at(index: number): Readonly<MerkleLeaf> {
     return this.leaves[index] as MerkleLeaf;
   }
 
-  after(index: number): MerkleLeaf | undefined {
-    return this.leaves[index + 1];
+  edit(index: number): MerkleLeaf {
+    const { start, digest, era } = this.at(index);
+    if (era !== this.era) this.leaves[index] = { start, digest: digest?.copy(), era: this.era };
+    return this.at(index);
+  }
+
+  /** The leaves as they are now, whatever changes later. */
+  freeze(): readonly MerkleLeaf[] {
+    this.era++;
+    return this.leaves.slice();
   }
 
   /** Of the last leaf that starts at or before the position. */
@@ -33,18 +58,38 @@ export class MerkleLeaves {
     return low;
   }
 
-  insert(index: number, leaf: MerkleLeaf): void {
-    this.leaves.splice(index, 0, leaf);
-    this.heads.splice(index, 0, headOf(leaf.start));
+  insert(index: number, start: Position, digest: RangeDigest | undefined): void {
+    this.leaves.splice(index, 0, { start, digest, era: this.era });
+    this.heads.splice(index, 0, headOf(start));
   }
 
-  remove(index: number): void {
-    this.leaves.splice(index, 1);
-    this.heads.splice(index, 1);
+  remove(indexes: ReadonlySet<number>): void {
+    if (indexes.size === 0) return;
+    this.leaves = this.leaves.filter((_, index) => !indexes.has(index));
+    this.heads = this.heads.filter((_, index) => !indexes.has(index));
   }
 }
 
-/** The first eight bytes as a number. Rounding may make two heads equal, but never puts them out of order. */
+/** A digests file: for each leaf, its start (u16 length) and its digest (u32 length, 0 if it has none). */
+export async function encodeLeaves(leaves: readonly MerkleLeaf[], pause: () => Promise<void>): Promise<Buffer> {
+  const writer = new Writer();
+  for (const [index, { start, digest }] of leaves.entries()) {
+    writer.latin1(start).bytes(digest?.encode() ?? NO_BYTES);
+    if ((index + 1) % ENCODED_AT_ONCE === 0) await pause();
+  }
+  return writer.finish();
+}
+
+export function decodeLeaves(bytes: Buffer): MerkleLeaf[] {
+  const leaves: MerkleLeaf[] = [];
+  for (const reader = new Reader(bytes); reader.remaining > 0; ) {
+    const [start, digest] = [reader.latin1(), reader.bytes()];
+    leaves.push({ start, digest: digest.length > 0 ? RangeDigest.decode(digest) : undefined, era: 0 });
+  }
+  return leaves;
+}
+
+/** As an entry's head, from a position. */
 function headOf(position: Position): number {
   return wordAt(position, 0) * 2 ** 32 + wordAt(position, 4);
 }

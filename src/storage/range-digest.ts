@@ -18,7 +18,7 @@ export interface Summary extends Totals {
   readonly highestDeadTime: number;
 }
 
-/** What one item adds to the digest. */
+/** What one item adds to a digest. */
 export interface Share {
   readonly digest: number;
   readonly bytes: number;
@@ -39,6 +39,21 @@ export function shareOf(position: Position, record: RecordBytes): Share {
     liveUntil: until,
     time: until === FOREVER ? 0 : highestTimeOf(record),
   };
+}
+
+/** Its bytes (u32, 0 for no record), its digest (f64), and 0 (u8) if it lives for ever, else 1 and its two times (f64). */
+export function writeShare(writer: Writer, share: Share | undefined): void {
+  writer.u32(share?.bytes ?? 0);
+  if (share?.liveUntil === FOREVER) writer.f64(share.digest).u8(0);
+  else if (share) writer.f64(share.digest).u8(1).f64(share.liveUntil).f64(share.time);
+}
+
+export function readShare(reader: Reader): Share | undefined {
+  const bytes = reader.u32();
+  if (bytes === 0) return undefined;
+  const digest = reader.f64();
+  const ends = reader.u8() !== 0;
+  return { digest, bytes, liveUntil: ends ? reader.f64() : FOREVER, time: ends ? reader.f64() : 0 };
 }
 
 export function fingerprintOf(items: readonly { position: Position; record: RecordBytes }[]): number {
@@ -72,6 +87,13 @@ export class RangeDigest implements Totals {
     const writer = new Writer(FIELDS.length * 8);
     for (const field of FIELDS) writer.f64(this[field]);
     return writer.finish();
+  }
+
+  copy(): RangeDigest {
+    const copy = new RangeDigest();
+    copy.lastExpiry = this.lastExpiry;
+    copy.include(this);
+    return copy;
   }
 
   holdsAt(now: number): boolean {

@@ -1,22 +1,38 @@
 export interface StoreLimits {
-  /** A flush starts at this much in the memtables. More makes flushes cheaper and restarts slower. */
+  /** A flush starts at this much in the memtable. More means less compaction, and slower restarts. */
   readonly flushBytes: number;
   /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */
   readonly memtableBytes: number;
-  /** Items in one commit of a flush or one step of `dropSpan`. More is cheaper, and holds up requests for longer. */
+  /** For the records that were read lately. */
+  readonly cacheBytes: number;
+  /** A lookup reads and checks one block. Smaller is faster, and makes the index in memory larger. */
+  readonly blockBytes: number;
+  /** A partition splits above this. Smaller means shorter compactions, and more files for each flush. */
+  readonly partitionBytes: number;
+  /** Flushes wait for compaction while some partition has this many files. */
+  readonly maxDepth: number;
+  /** What a flush, compaction or scrub gets through in one turn. More is cheaper, and holds up requests for longer. */
+  readonly sliceBytes: number;
+  /** The same for `dropSpan`, in items. */
   readonly sliceItems: number;
-  /** Items in an average leaf. More saves memory, and lengthens the scans at a summary's edges. */
+  /** Items in an average Merkle leaf. More saves memory, and lengthens the scans at a digest's edges. */
   readonly leafItems: number;
   /** A sync costs more if the file has grown. So a small frame that grows it brings this many zeros, for the next to overwrite. */
   readonly zerosAhead: number;
 }
 
-const MIB = 1024 * 1024;
+const KIB = 1024;
+const MIB = 1024 * KIB;
 
 export const DEFAULT_LIMITS: StoreLimits = {
   flushBytes: 64 * MIB,
   memtableBytes: 128 * MIB,
+  cacheBytes: 64 * MIB,
+  blockBytes: 2 * KIB,
+  partitionBytes: 128 * MIB,
+  maxDepth: 24,
+  sliceBytes: 512 * KIB,
   sliceItems: 1024,
   leafItems: 256,
-  zerosAhead: 128 * 1024,
+  zerosAhead: 128 * KIB,
 };

@@ -1,77 +1,66 @@
 import { Buffer } from "node:buffer";
-import { type Clock, nextTurn, sleep } from "../base/clock.js";
+import { type Clock, nextTurn, StoppableClock } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { type Random, systemRandom } from "../base/random.js";
 import { SpareTime } from "../base/spare-time.js";
-import { mergeRecords, type RecordBytes, type StoredItem } from "../model/record.js";
 import { type Position, type Span, successor } from "../ring/position.js";
-import type { Disk } from "./disk.js";
-import { indexHash } from "./entry-index.js";
-import { Flusher } from "./flush.js";
-import { IdleWatch } from "./idle-watch.js";
-import { diskFailure, Journal, type Waiter } from "./journal.js";
+import type { Background } from "./background.js";
+import { Catalog } from "./catalog.js";
+import { Damage } from "./damage.js";
+import type { Files } from "./files.js";
+import { closedError, diskFailure, Journal } from "./journal.js";
+import { JournalFile } from "./journal-file.js";
 import type { Summary, Totals } from "./range-digest.js";
-import { replay } from "./replay.js";
+import { type Engine, Records } from "./records.js";
+import { Recovery } from "./recovery.js";
+import type { Verification } from "./scrub.js";
+import { Snapshot } from "./snapshot.js";
+import { States } from "./states.js";
 import { DEFAULT_LIMITS, type StoreLimits } from "./store-limits.js";
-import { MAX_POSITION_BYTES, type SyncedItems } from "./synced-items.js";
+import { Tree } from "./tree.js";
+import { Upkeep } from "./upkeep.js";
 
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
-const DROP_BACKOFF_MS = 20;
 /** The rest of the memtables is left to requests. A sealed memtable alone may take half, and a drop must not wait for its flush. */
 const DROP_SHARE = 3 / 4;
-const COUNT_STEP_MS = 5;
 
 export interface StoreOptions {
-  readonly disk: Disk;
+  readonly disk: Files;
   readonly clock: Clock;
   readonly log: Log;
+  readonly random?: Random | undefined;
   readonly limits?: Partial<StoreLimits> | undefined;
 }
 
-export interface ScanOptions {
-  readonly limit: number;
-  /** Of positions and records. The first entry may exceed it. */
-  readonly maxBytes?: number | undefined;
-  readonly reverse?: boolean | undefined;
-}
-
-/** One peer's records. Every read but `latest` shows only what a crash cannot take back. */
-export class Store {
+/** One peer's records and states. */
+export class Store extends Records {
   /** Goes up with each `dropSpan`. */
   droppedSpans = 0;
-  /** Goes up by the length of each record that a read hands out. */
-  copiedBytes = 0;
-  /** Gives the entries that change with an item. `isLeaving`: it is dropped here, with its span, and may live on elsewhere. */
-  derive: (
-    position: Position,
-    before: RecordBytes | undefined,
-    after: RecordBytes | undefined,
-    isLeaving: boolean,
-  ) => readonly Derived[] | undefined = () => undefined;
-  /**
-   * Resolves once the digest have caught up with the replayed journal. Sums are right before that too, but asking for
-   * those of a large span then holds up requests.
-   */
-  readonly counted: Promise<void>;
-  /** Paces the flush, and every other background job of this peer. */
+  /** Paces flushes and compactions, and every other background job of this peer. */
   readonly spareTime: SpareTime;
-  private readonly disk: Disk;
-  private readonly clock: Clock;
+  readonly damage: Damage;
+  /** The same records with no guard against lost spans, for the code that mends them. */
+  readonly unguarded: Records;
   private readonly journal: Journal;
-  private readonly flusher: Flusher;
-  private readonly idle: IdleWatch;
-  private readonly states = new Map<string, Buffer | undefined>();
-  private stateWrites: Promise<unknown> = Promise.resolve();
+  private readonly upkeep: Upkeep;
   private closing: Promise<void> | undefined;
 
   /** The store owns the disk from here on, and closes it if it cannot open. */
-  static async open(options: StoreOptions): Promise<Store> {
-    const limits = { ...DEFAULT_LIMITS, ...options.limits };
+  static async open({ disk, clock, log, random = systemRandom, limits: chosen }: StoreOptions): Promise<Store> {
+    const limits = { ...DEFAULT_LIMITS, ...chosen };
     try {
-      const { synced, offset } = await replay(options.disk, options.log, limits);
-      return new Store(options, limits, synced, offset);
+      const tree = new Tree(disk, clock, log, limits);
+      const catalog = new Catalog(disk, tree, random, log, limits.blockBytes);
+      const states = new States(catalog);
+      const journalFile = new JournalFile(disk);
+      const recovery = new Recovery(tree, catalog, states, log);
+      await recovery.read();
+      await recovery.tidy(journalFile);
+      const parts = { tree, catalog, log, limits, clock: new StoppableClock(clock), spareTime: new SpareTime(clock) };
+      return new Store(parts, states, journalFile, clock);
     } catch (error) {
-      await options.disk.close();
+      await disk.close();
       if (error instanceof RingletError) throw error;
       const message = `This peer cannot open its data (${messageOf(error)}): free some space or mend the disk`;
       throw new RingletError("unavailable", message, { cause: error });
@@ -79,118 +68,52 @@ export class Store {
   }
 
   private constructor(
-    { disk, clock, log }: StoreOptions,
-    private readonly limits: StoreLimits,
-    private readonly synced: SyncedItems,
-    offset: number,
+    private readonly parts: Background & { readonly clock: StoppableClock },
+    private readonly states: States,
+    files: JournalFile,
+    clock: Clock,
   ) {
-    this.disk = disk;
-    this.clock = clock;
-    const fill = (): number => this.fill;
-    this.idle = new IdleWatch(clock, synced.memtables, fill, () => this.rotate());
-    this.spareTime = new SpareTime(clock);
-    this.flusher = new Flusher(disk, synced, clock, log, this.spareTime, limits.sliceItems, fill, () =>
-      this.onFlushed(),
-    );
-    this.journal = new Journal({
-      files: disk.journals,
-      clock,
-      log,
-      file: synced.memtables.active.file,
-      offset,
-      zerosAhead: limits.zerosAhead,
-      onSynced: (file, frame, changes) => {
-        synced.memtables.memtableFor(file).addFrame(frame);
-        for (const change of changes) synced.reveal(change);
-        this.flushIfDue();
+    const { tree, log, limits } = parts;
+    const [file, offset] = [...tree.journals].at(-1) as [number, number];
+    const journal = new Journal({
+      ...{ files, clock, log, file, offset, zerosAhead: limits.zerosAhead },
+      onSynced: (file, end, frame, changes) => {
+        if (!tree.journals.has(file)) this.upkeep.seal(file);
+        tree.journals.set(file, end);
+        tree.addFrame(frame, changes);
+        this.upkeep.rotateIfDue();
       },
     });
-    this.counted = this.countReplayed();
+    const engine: Engine = { tree, journal, checkOpen: () => this.checkOpen(), checkRoom: () => this.checkRoom() };
+    super(engine, true);
+    this.journal = journal;
+    this.spareTime = parts.spareTime;
+    this.upkeep = new Upkeep(parts, journal, states);
+    this.damage = new Damage(parts, this.upkeep, () => this.sync());
+    this.unguarded = new Records(engine, false);
+    this.unguarded.derive = (...change) => this.derive(...change);
+    // A flush replaces a damaged journal or digests file.
+    if (tree.findingCount > 0) this.upkeep.flushSoon();
   }
 
-  /** Goes up whenever unsynced writes are rolled back after a disk error. */
+  /** Goes up whenever this peer may have forgotten a write: one rolled back after a disk error, or one lost to damage. */
   get losses(): number {
-    return this.journal.losses;
+    return this.journal.losses + this.parts.tree.losses.count;
   }
 
-  /** The current trouble with the disk. */
+  /** The current trouble with writing to the disk. */
   get failure(): string | undefined {
-    return this.journal.failure ?? this.flusher.failure;
+    return this.journal.failure ?? this.upkeep.flusher.failure;
   }
 
-  get(position: Position): RecordBytes | undefined {
-    const record = this.peek(position);
-    return record && this.copy(record);
+  /** How far the journal is synced. It only rises, unless the directory is damaged or put back in time. */
+  get journalEnd(): readonly [file: number, offset: number] {
+    return [...this.parts.tree.journals].at(-1) as [number, number];
   }
 
-  /** As `get`, with no copy: valid only until the next call to any store, or the next `await`. */
-  peek(position: Position): RecordBytes | undefined {
-    this.checkPosition(position);
-    this.idle.noteRead();
-    return this.synced.peek(position, "read");
-  }
-
-  /**
-   * A hint that these positions are about to be looked up. It changes no result. Looked up one by one, each would wait
-   * on memory by itself; fetching them together makes direct gets about 5% faster.
-   */
-  prefetch(positions: readonly Position[]): void {
-    this.synced.memtables.prefetch(positions.map(indexHash));
-  }
-
-  /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */
-  latest(position: Position): RecordBytes | undefined {
-    const record = this.peekLatest(position);
-    return record && this.copy(record);
-  }
-
-  /** The one write path. Returns the merged record: `record` itself if they are equal, else valid as for `peek`. */
-  apply(position: Position, record: RecordBytes): RecordBytes {
-    const held = this.peekLatest(position);
-    this.checkRoom();
-    const merged = mergeRecords(held, record);
-    if (merged === held) return held.equals(record) ? record : held;
-    this.write(position, held, merged, false);
-    return merged;
-  }
-
-  /** For items that were stored before `derive` knew of an index. Refuses as `apply` does. */
-  addDerived(entries: readonly Derived[]): void {
-    this.checkOpen();
-    this.checkRoom();
-    this.appendDerived(entries);
-  }
-
-  /** Removes a key outright, in order with `apply`, and refuses as it does. */
-  drop(position: Position): void {
-    const held = this.peekLatest(position);
-    this.checkRoom();
-    if (held) this.write(position, held, undefined, false);
-  }
-
-  /**
-   * Calls back, perhaps at once, when everything applied so far is synced. Call it before yielding to the event loop:
-   * of writes from earlier turns, only an unchanged `losses` proves that none was rolled back.
-   */
-  whenDurable(waiter: Waiter): void {
-    if (this.closing) waiter.lost(closedError());
-    else this.journal.whenDurable(waiter);
-  }
-
-  sync(): Promise<void> {
-    return new Promise((durable, lost) => this.whenDurable({ durable, lost }));
-  }
-
-  scan(span: Span, { limit, maxBytes = Number.POSITIVE_INFINITY, reverse = false }: ScanOptions): StoredItem[] {
-    this.checkOpen();
-    const page: StoredItem[] = [];
-    let bytes = 0;
-    this.synced.visit(span, reverse, (position, record) => {
-      bytes += position.length + record.length;
-      if (bytes > maxBytes && page.length > 0) return false;
-      return page.push({ position, record: this.copy(record) }) < limit;
-    });
-    return page;
+  /** Resolves once no digest waits to be counted again. Asking for that of a large span earlier holds up requests. */
+  get counted(): Promise<void> {
+    return this.upkeep.until(() => this.parts.tree.digests.isCounted);
   }
 
   /**
@@ -203,180 +126,103 @@ export class Store {
     beforeSlice?: () => Promise<number | undefined>,
     isDue?: () => boolean,
   ): Promise<void> {
+    const { limits } = this.parts;
+    const hasRoom = (): boolean => this.weight < limits.memtableBytes * DROP_SHARE;
     this.droppedSpans++;
     for (let from = start; ; ) {
-      const limit = (await beforeSlice?.()) ?? this.limits.sliceItems;
+      const limit = (await beforeSlice?.()) ?? limits.sliceItems;
       await this.sync();
-      while (this.weight >= this.limits.memtableBytes * DROP_SHARE) {
-        this.checkOpen();
-        if (this.failure) throw diskFailure(this.failure);
-        await sleep(this.clock, DROP_BACKOFF_MS);
-      }
+      await this.upkeep.until(() => hasRoom() || this.failure !== undefined);
+      if (!hasRoom() && this.failure) throw diskFailure(this.failure);
       // Asked in the same turn as the drops, so that none follows the change that called them off.
       if (isDue && !isDue()) return;
-      const page = this.scan({ start: from, end }, { limit, maxBytes: DROP_SLICE_BYTES });
+      const page = this.unguarded.scan({ start: from, end }, { limit, maxBytes: DROP_SLICE_BYTES });
       if (page.length === 0) {
-        // The base reuses the space only once the drops have reached it.
-        if (from !== start) this.rotate();
+        // Compaction can free the space only once the deletion markers are in a file.
+        if (from !== start) this.upkeep.flushSoon();
         return;
       }
       if (this.journal.failure) throw diskFailure(this.journal.failure);
-      for (const { position } of page) {
-        const held = this.peekLatest(position);
-        if (held) this.write(position, held, undefined, true);
+      for (const { position, record } of page) {
+        const unsynced = this.journal.unsynced(position);
+        if (unsynced !== null) this.write(position, unsynced ?? record, undefined, true);
         from = successor(position);
       }
     }
   }
 
   /** Scans the leaves that the span cuts through, and those in which something has expired since the last call. */
-  summarize(span: Span, now = this.clock.now()): Summary {
+  summarize(span: Span, now = this.parts.clock.now()): Summary {
     this.checkOpen();
-    return this.synced.summarize(span, now);
+    return this.parts.tree.digests.summarize(span, now);
   }
 
-  /** The part of a summary that does not depend on time, so that expiry costs it no scan. */
-  totals(span: Span): Totals {
-    this.checkOpen();
-    return this.synced.totals(span);
-  }
-
-  /** Up to `parts - 1` leaf boundaries that cut the span into pieces of about equal count. */
-  divide(span: Span, parts: number): Position[] {
-    this.checkOpen();
-    return this.synced.divide(span, parts);
+  /** How much is here, lost or not. Expiry costs it no scan. */
+  totals(span: Span): Omit<Totals, "fingerprint"> {
+    return this.unguarded.digest(span);
   }
 
   /** Keeps leaf boundaries at these positions, in place of those last given. */
   align(boundaries: readonly Position[]): void {
     this.checkOpen();
-    this.synced.align(boundaries);
+    this.parts.tree.digests.align(boundaries);
+  }
+
+  /** Holds exactly what was applied before the call, and resolves once all of that is synced. */
+  async snapshot(): Promise<Snapshot> {
+    this.checkOpen();
+    const snapshot = new Snapshot(this.parts.tree, this.journal);
+    try {
+      await this.sync();
+      return snapshot;
+    } catch (error) {
+      snapshot.release();
+      throw error;
+    }
+  }
+
+  /** Reads and checks every file now, as fast as requests allow. */
+  verify(): Promise<Verification> {
+    this.checkOpen();
+    return this.upkeep.scrubber.verify(() => nextTurn(this.parts.clock));
   }
 
   readState(name: string): Buffer | undefined {
     this.checkOpen();
-    if (!this.states.has(name)) this.states.set(name, this.disk.readState(name));
-    const bytes = this.states.get(name);
+    const bytes = this.states.values.get(name);
     return bytes && Buffer.from(bytes);
   }
 
   /** Atomic, and in call order. After an error, a restart may find either value. */
   async writeState(name: string, bytes: Buffer): Promise<void> {
-    // Remembers the old value, since the file shows the new one before it is synced.
-    this.readState(name);
-    const copy = Buffer.from(bytes);
-    const written = this.stateWrites.then(() => this.disk.writeState(name, copy));
-    this.stateWrites = written.catch(() => {});
-    try {
-      await written;
-    } catch (error) {
-      throw diskFailure(messageOf(error));
-    }
-    this.states.set(name, copy);
+    this.checkOpen();
+    await this.states.write(name, bytes);
   }
 
   /** Syncs what was applied. Later calls throw `unavailable`. */
   close(): Promise<void> {
-    this.idle.stop();
-    this.closing ??= Promise.all([this.flusher.stop(), this.journal.close(), this.stateWrites]).then(() =>
-      this.disk.close(),
-    );
+    const { clock, catalog } = this.parts;
+    clock.stop();
+    this.closing ??= Promise.all([this.journal.close(), this.states.drain()])
+      // With the journal's length in the manifest, damage to the last write cannot pass for a torn one.
+      .then(() => catalog.save().catch(() => {}))
+      .then(() => catalog.files.close());
     return this.closing;
-  }
-
-  /** An item and its entries share one frame of the journal, so a crash keeps both or neither. */
-  private write(
-    position: Position,
-    held: RecordBytes | undefined,
-    record: RecordBytes | undefined,
-    isLeaving: boolean,
-  ): void {
-    const derived = this.derive(position, held, record, isLeaving);
-    this.journal.append(position, held, record);
-    if (derived) this.appendDerived(derived);
-  }
-
-  private appendDerived(entries: readonly Derived[]): void {
-    for (const [position, record] of entries) {
-      const held = this.peekLatest(position);
-      if (held || record) this.journal.append(position, held, record);
-    }
-  }
-
-  private copy(record: RecordBytes): RecordBytes {
-    this.copiedBytes += record.length;
-    return Buffer.from(record);
-  }
-
-  private get weight(): number {
-    return this.synced.memtables.weight + this.journal.weight;
-  }
-
-  private peekLatest(position: Position): RecordBytes | undefined {
-    this.checkPosition(position);
-    const record = this.journal.unsynced(position);
-    return record === undefined ? this.synced.peek(position, "write") : (record ?? undefined);
-  }
-
-  private async countReplayed(): Promise<void> {
-    while (!this.synced.isCounted) {
-      await nextTurn(this.clock);
-      if (this.closing) return;
-      // After a reboot every read goes to the disk, and a whole slice would hold up gossip for seconds.
-      const until = this.clock.elapsed() + COUNT_STEP_MS;
-      for (let items = 0; items < this.limits.sliceItems && this.clock.elapsed() < until && !this.synced.isCounted; ) {
-        items += this.synced.countNext();
-      }
-    }
-    this.flushIfDue();
-  }
-
-  private onFlushed(): void {
-    this.idle.noteFlushed();
-    this.flushIfDue();
-  }
-
-  private flushIfDue(): void {
-    this.flusher.startIfDue();
-    if (this.fill >= 1) this.rotate();
-    else this.idle.watchWrites();
-  }
-
-  /** The active memtable is sealed at 1. */
-  private get fill(): number {
-    const { flushBytes, memtableBytes } = this.limits;
-    return this.synced.memtables.active.weight / Math.min(flushBytes, memtableBytes / 2);
-  }
-
-  /** The memtables holds two files at most. */
-  private rotate(): void {
-    const { active, sealed } = this.synced.memtables;
-    if (!sealed && active.file === this.journal.file) this.journal.rotate();
   }
 
   /** Throws if a write would be refused now. */
   checkRoom(): void {
     if (this.journal.failure) throw diskFailure(this.journal.failure);
-    if (this.weight < this.limits.memtableBytes) return;
-    if (this.flusher.failure) throw diskFailure(this.flusher.failure);
+    if (this.weight < this.parts.limits.memtableBytes) return;
+    if (this.failure) throw diskFailure(this.failure);
     throw new RingletError("overloaded", "Writes are arriving faster than this peer's disk takes them: try again soon");
   }
 
-  private checkPosition({ length }: Position): void {
-    this.checkOpen();
-    if (length === 0 || length > MAX_POSITION_BYTES) {
-      throw new RingletError("invalid", `A position has 1 to ${MAX_POSITION_BYTES} bytes, not ${length}`);
-    }
+  private get weight(): number {
+    return this.parts.tree.weight + this.journal.weight;
   }
 
   private checkOpen(): void {
     if (this.closing) throw closedError();
   }
 }
-
-function closedError(): RingletError {
-  return new RingletError("unavailable", "This peer has stopped");
-}
-
-/** A record to write, or `undefined` to drop the key. */
-export type Derived = readonly [Position, RecordBytes | undefined];

@@ -14,6 +14,9 @@ import { Scheduler, SimProcess } from "./scheduler.js";
 
 type StoreLimits = Parameters<typeof Store.open>[0]["limits"];
 
+/** Fills a store before its peer starts. */
+type Prepare = (store: Store) => Promise<unknown>;
+
 export interface SimOptions {
   seed: number;
   /** Names, which are also host names. The first founds the cluster. */
@@ -54,10 +57,10 @@ export class Sim {
   }
 
   /** Starts a new peer that joins the running ones, or founds the cluster if it is the first. */
-  add(name: string, settings: Partial<PeerSettings> = {}, disk = new SimDisk(this.random)) {
+  add(name: string, settings: Partial<PeerSettings> = {}, disk = new SimDisk(this.random), prepare?: Prepare) {
     const join = [...this.machines.values()].map((machine) => machine.settings.address);
     const all = { address: `${name}:7100`, join, foundsAlone: true, ...this.options.settings, ...settings };
-    return this.boot(name, all, disk, 0);
+    return this.boot(name, all, disk, 0, prepare);
   }
 
   /** A power cut: the process dies and its unsynced bytes are lost. */
@@ -198,7 +201,7 @@ export class Sim {
     });
   }
 
-  private boot(name: string, settings: PeerSettings, disk: SimDisk, skewMs: number) {
+  private boot(name: string, settings: PeerSettings, disk: SimDisk, skewMs: number, prepare?: Prepare) {
     const process = new SimProcess(this.scheduler, name);
     process.skewMs = skewMs;
     process.haste = this.options.haste ?? 1;
@@ -206,7 +209,8 @@ export class Sim {
     const log = this.logOf(name);
     const start = async () => {
       const limits = this.options.storeLimits;
-      const store = await Store.open({ disk: disk.mount(process), clock: process, log, limits });
+      const store = await Store.open({ disk: disk.mount(process), clock: process, log, limits, random: this.random });
+      await prepare?.(store);
       const world = { clock: process, random: this.random, network: this.network.of(process), store, log, pid: 0 };
       const peer = new Peer({ ...world, level: this.levels.get(name) }, settings);
       machine.peer = peer;

@@ -1,235 +1,164 @@
-import { type Random, randomBelow } from "../../src/base/random.js";
-import type { Span } from "../../src/ring/position.js";
-import type { Disk, OrderedTable, TableChanges, Visitor } from "../../src/storage/disk.js";
+import type { Random } from "../../src/base/random.js";
+import type { File, Files } from "../../src/storage/files.js";
 import { Mishap, type SimProcess } from "./scheduler.js";
+import { breakIn, SimFile } from "./sim-file.js";
 
-/** Far smaller than a real one, so that even small writes are torn out of order. */
-const SECTOR_BYTES = 32;
+type Names = Map<string, SimFile>;
 
-/** One buffer for every read, as in LMDB, so that code which keeps a borrowed record fails here too. */
-const lent = Buffer.alloc(4096);
-const lend = (value: Buffer) => (value.length > lent.length ? Buffer.from(value) : lent.subarray(0, value.copy(lent)));
+/** Changing a name needs no disk until the directory is synced. */
+const NAME_MS = 0.01;
 
-class SimTable implements OrderedTable {
-  /** Entries read in order so far, for tests of what scans and what does not. */
-  visited = 0;
-  peeked = 0;
+const mishap = (code: string, what: string) => Object.assign(new Mishap(`${code}: ${what}`), { code });
 
-  constructor(
-    private keys: string[] = [],
-    private values = new Map<string, Buffer>(),
-  ) {}
-
-  get size() {
-    return this.keys.length;
-  }
-
-  peek(key: string) {
-    this.peeked++;
-    const value = this.values.get(key);
-    return value && lend(value);
-  }
-
-  visit({ start, end }: Span, reverse: boolean, visitor: Visitor) {
-    const first = this.countBelow(start);
-    const count = this.countBelow(end) - first;
-    for (let step = 0; step < count; step++) {
-      const key = this.keys[first + (reverse ? count - 1 - step : step)];
-      this.visited++;
-      if (!visitor(key, this.peek(key) as Buffer)) return;
-    }
-  }
-
-  change(changes: TableChanges) {
-    for (const [key, value] of changes) {
-      if (value && !this.values.has(key)) this.keys.splice(this.countBelow(key), 0, key);
-      if (value) this.values.set(key, Buffer.from(value));
-      else if (this.values.delete(key)) this.keys.splice(this.countBelow(key), 1);
-    }
-  }
-
-  clone() {
-    return new SimTable([...this.keys], new Map(this.values));
-  }
-
-  private countBelow(key: string) {
-    let low = 0;
-    for (let high = this.keys.length; low < high; ) {
-      const middle = (low + high) >> 1;
-      if (this.keys[middle] < key) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  }
-}
-
-/** Where a write breaks off: as often in its frame as anywhere, though zeros may be most of it. */
-const breakIn = (random: Random, bytes: Buffer) =>
-  randomBelow(random, (random() < 0.5 ? bytes.findLastIndex((byte) => byte !== 0) + 1 : bytes.length) + 1);
-
-class SimFile {
-  /** What a cut that is not synced took away. A power cut may bring it back. */
-  private beforeCut: SimFile | undefined;
-
-  constructor(
-    private buffer = Buffer.alloc(0),
-    public length = 0,
-    private syncedLength = 0,
-    /** Where the write that is not synced began. On the platter, all from there on is still zeros. */
-    private unsyncedFrom: number | undefined = undefined,
-  ) {}
-
-  /** The file itself, for a test to damage. */
-  get bytes() {
-    return this.buffer.subarray(0, this.length);
-  }
-
-  write(offset: number, bytes: Buffer) {
-    if (offset > this.length || !this.isBlank(offset, offset + bytes.length)) {
-      throw new Error(`A journal write at ${offset} is neither at the end, ${this.length}, nor over zeros`);
-    }
-    this.unsyncedFrom ??= offset;
-    this.length = Math.max(this.length, offset + bytes.length);
-    if (this.length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], this.length * 2);
-    bytes.copy(this.buffer, offset);
-  }
-
-  cut(length: number) {
-    this.beforeCut ??= this.clone();
-    this.length = length;
-    this.syncedLength = Math.min(this.syncedLength, length);
-    if (this.unsyncedFrom !== undefined && this.unsyncedFrom >= length) this.unsyncedFrom = undefined;
-  }
-
-  sync() {
-    this.syncedLength = this.length;
-    this.unsyncedFrom = this.beforeCut = undefined;
-  }
-
-  /** Keeps all, none, the start or any sectors of what was not synced. */
-  tear(random: Random) {
-    if (this.beforeCut && random() < 0.5) Object.assign(this, this.beforeCut.clone());
-    this.beforeCut = undefined;
-    const from = this.unsyncedFrom;
-    if (from === undefined) return;
-    const way = randomBelow(random, 4);
-    if (way < 2) {
-      const kept = way === 0 ? from : from + breakIn(random, this.bytes.subarray(from));
-      this.bytes.fill(0, kept);
-      this.length = Math.max(this.syncedLength, kept);
-    }
-    for (let at = from; way === 2 && at < this.length; at += SECTOR_BYTES) {
-      if (random() < 0.5) this.bytes.subarray(at, at + SECTOR_BYTES).fill(0);
-    }
-    this.sync();
-  }
-
-  private isBlank(start: number, end: number) {
-    for (let at = Math.min(end, this.length) - 1; at >= start; at--) if (this.buffer[at] !== 0) return false;
-    return true;
-  }
-
-  clone() {
-    const copy = new SimFile(Buffer.from(this.bytes), this.length, this.syncedLength, this.unsyncedFrom);
-    copy.beforeCut = this.beforeCut;
-    return copy;
-  }
-}
-
-/** One peer's hardware. It outlives the processes that mount it. */
+/** One peer's hardware, on which the real engine runs. It outlives the processes that mount it. */
 export class SimDisk {
   /** Writes fail with ENOSPC. */
   full = false;
   /** The chance that a write or sync fails, whether or not it took effect. */
   errorRate = 0;
-  /** Drawn twice for an operation: until it takes effect, and from then until it is reported. */
+  /** The chance that a read fails, once. */
+  readErrorRate = 0;
+  /** Drawn twice for a write or sync: until it takes effect, and from then until it is reported. */
   latencyMs = () => 0.05 + this.random() * 0.5;
-  items = new SimTable();
-  journals = new Map<number, SimFile>();
-  private meta = new SimTable();
-  states = new Map<string, Buffer>();
-  private lastRemoved: [number, SimFile] | undefined;
+  /** How long a read takes. A synchronous one holds up its process for that long. */
+  readMs = 0;
+  /** The directory as a process sees it. A test may damage, replace or delete what is in it. */
+  files: Names = new Map();
+  /** Of sorted files, for tests of what reads the disk and what does not. */
+  reads = 0;
+  /** Runs just before each change takes effect, for a test that crashes at every one. */
+  beforeChange: (what: string) => void = () => {};
+  /** For each change of a name that is not synced: how to take it back, and how to make it again. */
+  private unsyncedNames: { undo(names: Names): void; redo(names: Names): void }[] = [];
   private mounts = 0;
 
   constructor(private random: Random) {}
 
-  /** A power cut. Killing the process alone leaves unsynced bytes readable, as `kill -9` does. */
+  /** The files of one kind, such as "journal" or "sorted", in the order of their names. */
+  named(kind: string) {
+    return [...this.files].filter(([name]) => name.endsWith(`.${kind}`)).sort(([a], [b]) => (a < b ? -1 : 1));
+  }
+
+  get bytes() {
+    return [...this.files.values()].reduce((sum, { length }) => sum + length, 0);
+  }
+
+  /** A power cut. Killing the process alone leaves unsynced bytes and names readable, as `kill -9` does. */
   crash() {
     this.mounts++;
-    for (const file of this.journals.values()) file.tear(this.random);
-    if (this.lastRemoved && this.random() < 0.5) this.journals.set(...this.lastRemoved);
-    this.lastRemoved = undefined;
+    const changes = this.unsyncedNames.splice(0);
+    for (const { undo } of changes.toReversed()) undo(this.files);
+    for (const { redo } of changes) if (this.random() < 0.5) redo(this.files);
+    for (const file of this.files.values()) file.tear(this.random);
   }
 
   /** A copy of the directory as it is at this instant. */
   clone() {
     const copy = new SimDisk(this.random);
-    copy.items = this.items.clone();
-    copy.meta = this.meta.clone();
-    copy.states = new Map(this.states);
-    copy.journals = new Map([...this.journals].map(([number, file]) => [number, file.clone()]));
+    copy.files = new Map([...this.files].map(([name, file]) => [name, file.clone()]));
     return copy;
   }
 
   /** Whatever an earlier mount had in flight never ends. */
-  mount(process: SimProcess): Disk {
+  mount(process: SimProcess): Files {
     const mount = ++this.mounts;
-    const later = (action: () => void) => process.after(this.latencyMs(), () => mount === this.mounts && action());
-    const atomically = (needsSpace: boolean, effect: () => void) =>
+    let isClosed = false;
+    const later = (delayMs: number, action: () => void) =>
+      process.after(delayMs, () => mount === this.mounts && action());
+    const change = (what: string, effect: () => void) => {
+      this.beforeChange(what);
+      if (mount === this.mounts && process.alive && !isClosed) effect();
+    };
+    const synced = (what: string, effect: () => void) =>
       new Promise<void>((resolve, reject) =>
-        later(() => {
-          const error = this.nextError(needsSpace);
-          if (!error || (!this.full && this.random() < 0.5)) effect();
-          later(() => (error ? reject(error) : resolve()));
+        later(this.latencyMs(), () => {
+          const error = this.nextError(false);
+          if (!error || this.random() < 0.5) change(what, effect);
+          later(this.latencyMs(), () => (error || isClosed ? reject(error ?? mishap("EBADF", what)) : resolve()));
         }),
       );
-    return {
-      base: {
-        items: this.items,
-        meta: this.meta,
-        commit: (items, meta) =>
-          atomically(true, () => {
-            this.items.change(items);
-            this.meta.change(meta);
-          }),
-      },
-      journals: {
-        list: () => [...this.journals.keys()].sort((a, b) => a - b),
-        pathOf: (number) => `${process.name}/${number}.journal`,
-        read: (number) => Buffer.from(this.file(number).bytes),
-        write: (number, offset, bytes, done) =>
-          later(() => {
-            const file = this.file(number);
+    const rename = (what: string, moved: () => SimFile | undefined, from: string | undefined, to: string | undefined) =>
+      new Promise<void>((resolve, reject) =>
+        later(NAME_MS, () => {
+          change(what, () => this.rename(moved(), from, to));
+          later(0, () => (isClosed ? reject(mishap("EBADF", what)) : resolve()));
+        }),
+      );
+    const open = (name: string, file: SimFile): File => {
+      let isOpen = true;
+      const read = (into: Buffer, length: number, offset: number) => {
+        if (!isOpen) throw new Error(`${name} was read after it was closed`);
+        if (name.endsWith(".sorted")) this.reads++;
+        const fails = this.readErrorRate > 0 && this.random() < this.readErrorRate;
+        if (fails || file.hasBadSector(offset, length)) throw mishap("EIO", "i/o error, read");
+        return file.bytes.subarray(offset, offset + length).copy(into);
+      };
+      return {
+        readSync: (into, length, offset) => {
+          process.block(this.readMs);
+          return read(into, length, offset);
+        },
+        read: (into, offset) =>
+          new Promise<void>((resolve) => later(this.readMs, resolve)).then(() => read(into, into.length, offset)),
+        write: (bytes, offset, done) =>
+          later(this.latencyMs(), () => {
             const error = this.nextError(true);
             const isCutShort = error && (this.full || this.random() < 0.5);
-            file.write(offset, isCutShort ? bytes.subarray(0, breakIn(this.random, bytes.subarray(0, -1))) : bytes);
-            later(() => {
-              if (!error) file.sync();
-              done(error);
+            const written = isCutShort ? bytes.subarray(0, breakIn(this.random, bytes.subarray(0, -1))) : bytes;
+            change(`write ${name}`, () => file.write(offset, written));
+            later(this.latencyMs(), () => {
+              if (!error) change(`sync ${name}`, () => file.sync());
+              if (mount === this.mounts && process.alive) done(isClosed ? mishap("EBADF", name) : error);
             });
           }),
-        truncate: (number, length) =>
-          atomically(false, () => this.file(number).cut(length)).then(() => this.file(number).sync()),
-        remove: (number) =>
-          atomically(false, () => {
-            this.lastRemoved = [number, this.file(number)];
-            this.journals.delete(number);
-          }),
+        truncate: (length) => synced(`truncate ${name}`, () => file.cut(length)).then(() => file.sync()),
+        close: async () => {
+          isOpen = false;
+        },
+      };
+    };
+    return {
+      pathOf: (name) => `${process.name}/${name}`,
+      list: () => [...this.files.keys()],
+      freeBytes: () => (this.full ? 0 : 2 ** 40),
+      open: async (name) => {
+        const file = this.files.get(name);
+        return file && { ...open(name, file), size: file.length };
       },
-      readState: (name) => this.states.get(name),
-      writeState: (name, bytes) => atomically(true, () => this.states.set(name, Buffer.from(bytes))),
-      close: async () => {},
+      create: async (name) => {
+        const file = new SimFile();
+        await rename(`create ${name}`, () => file, undefined, name);
+        return open(name, file);
+      },
+      rename: (from, to) => rename(`rename ${from}`, () => this.files.get(from), from, to),
+      remove: (name) => rename(`remove ${name}`, () => undefined, name, undefined),
+      syncNames: () => {
+        const asked = new Set(this.unsyncedNames);
+        return synced("sync names", () => {
+          this.unsyncedNames = this.unsyncedNames.filter((change) => !asked.has(change));
+        });
+      },
+      close: async () => {
+        isClosed = true;
+      },
     };
   }
 
-  private file(number: number) {
-    const file = this.journals.get(number) ?? new SimFile();
-    this.journals.set(number, file);
-    return file;
+  private rename(file: SimFile | undefined, from: string | undefined, to: string | undefined) {
+    const before = [from, to].flatMap((name) => (name ? [[name, this.files.get(name)] as const] : []));
+    const undo = (names: Names) => {
+      for (const [name, held] of before) held ? names.set(name, held) : names.delete(name);
+    };
+    const redo = (names: Names) => {
+      if (from) names.delete(from);
+      if (to && file) names.set(to, file);
+    };
+    redo(this.files);
+    this.unsyncedNames.push({ undo, redo });
   }
 
   private nextError(needsSpace: boolean) {
-    if (needsSpace && this.full) return new Mishap("ENOSPC: no space left on device, write");
-    return this.errorRate > 0 && this.random() < this.errorRate ? new Mishap("EIO: i/o error, write") : undefined;
+    if (needsSpace && this.full) return mishap("ENOSPC", "no space left on device, write");
+    return this.errorRate > 0 && this.random() < this.errorRate ? mishap("EIO", "i/o error, write") : undefined;
   }
 }

@@ -6,7 +6,6 @@ import { createTable, foundMap } from "../../src/ring/map-edits.js";
 import type { TableRequest } from "../../src/ring/table-request.js";
 import type { Store } from "../../src/storage/store.js";
 import { WORKLOAD_INDEXES, WORKLOAD_TABLES } from "../../src/tools/chaos/tables.js";
-import { SimDisk } from "./disk.js";
 import type { Stage } from "./stage.js";
 
 /** Boots the peers from directories that hold a settled map. Joining one by one would take a third of a run's time. */
@@ -37,11 +36,11 @@ export async function found(stage: Stage) {
   }
   watch.sawMap(map);
   const machines = names.map((name, at) => {
-    const disk = new SimDisk(sim.random);
-    const directory = { writeState: (file: string, bytes: Buffer) => disk.states.set(file, bytes) } as unknown as Store;
-    savedIdentity.write(directory, { id: members[at].id, joining: false });
-    savedMap.write(directory, map);
-    return sim.add(name, { address: members[at].address }, disk);
+    const prepare = async (store: Store) => {
+      await savedIdentity.write(store, { id: members[at].id, joining: false });
+      await savedMap.write(store, map);
+    };
+    return sim.add(name, { address: members[at].address }, undefined, prepare);
   });
   await Promise.all(machines.map(({ started }) => started));
   sim.levels.clear();

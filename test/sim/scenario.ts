@@ -54,7 +54,16 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   plot?: (stage: Stage) => Promise<void>;
 }
 
-const SMALL_STORE = { flushBytes: 1000, sliceItems: 6, leafItems: 4, zerosAhead: 2048 };
+const SMALL_STORE = {
+  flushBytes: 1000,
+  cacheBytes: 1000,
+  blockBytes: 256,
+  partitionBytes: 8000,
+  sliceBytes: 2048,
+  sliceItems: 6,
+  leafItems: 4,
+  zerosAhead: 2048,
+};
 
 /** One seed in this many is long. */
 export const LONG_EVERY = 8;

@@ -133,6 +133,11 @@ export class SimProcess implements Clock {
   /** Timers fire on multiples of this, so that those of several callers fall in one turn. */
   grainMs = 0;
   alive = true;
+  /** The longest that one event has held the thread. */
+  longestBlockMs = 0;
+  private blockedUntil = 0;
+  /** Events that came while the thread was held. */
+  private waiting: (() => void)[] = [];
   private held: (() => void)[] | undefined;
   private killListeners: (() => void)[] = [];
 
@@ -146,7 +151,14 @@ export class SimProcess implements Clock {
   }
 
   elapsed() {
-    return this.scheduler.time;
+    return Math.max(this.scheduler.time, this.blockedUntil);
+  }
+
+  /** Holds the thread, as a synchronous read of a slow disk does. */
+  block(durationMs: number) {
+    if (durationMs === 0) return;
+    this.blockedUntil = this.elapsed() + durationMs;
+    this.longestBlockMs = Math.max(this.longestBlockMs, this.blockedUntil - this.scheduler.time);
   }
 
   after(delayMs: number, action: () => void): Timer {
@@ -170,7 +182,20 @@ export class SimProcess implements Clock {
   run(action: () => void) {
     if (!this.alive) return;
     if (this.held) this.held.push(action);
-    else action();
+    else if (this.waiting.length === 0 && this.blockedUntil <= this.scheduler.time) action();
+    else if (this.waiting.push(action) === 1) this.resume();
+  }
+
+  /** Runs the waiting events in order, each once the thread is free. */
+  private resume() {
+    this.scheduler.after(this.blockedUntil - this.scheduler.time, () => {
+      if (!this.alive) return;
+      const action = this.waiting[0];
+      if (this.held) this.held.push(action);
+      else action();
+      this.waiting.shift();
+      if (this.waiting.length > 0) this.resume();
+    });
   }
 
   freeze() {

@@ -6,13 +6,22 @@ import { silentLog } from "../../src/base/log.js";
 import { seededRandom } from "../../src/base/random.js";
 import { NEVER } from "../../src/model/content.js";
 import { encodeOverwrite } from "../../src/model/record.js";
+import { ALL_POSITIONS } from "../../src/storage/entry.js";
 import { Store } from "../../src/storage/store.js";
-import { MAX_POSITION_BYTES } from "../../src/storage/synced-items.js";
 import { SimDisk } from "../sim/disk.js";
 import { Scheduler, SimProcess } from "../sim/scheduler.js";
 
-export const EVERYTHING = { start: "", end: "\xff".repeat(MAX_POSITION_BYTES + 1) };
-export const SMALL_LIMITS = { flushBytes: 800, sliceItems: 6, leafItems: 4, zerosAhead: 2048 };
+export const EVERYTHING = ALL_POSITIONS;
+export const SMALL_LIMITS = {
+  flushBytes: 800,
+  cacheBytes: 800,
+  blockBytes: 200,
+  partitionBytes: 3000,
+  sliceBytes: 512,
+  sliceItems: 6,
+  leafItems: 4,
+  zerosAhead: 2048,
+};
 
 export const text = (value, expiresAt = NEVER) => ({ kind: "text", expiresAt, bytes: Buffer.from(value) });
 export const plain = (time, value = "v", expiresAt = NEVER) =>
@@ -40,7 +49,7 @@ export async function simulatedStore(seed, limits = {}, disk = undefined) {
     async boot() {
       sim.process?.kill();
       sim.process = new SimProcess(scheduler, "a");
-      const options = { disk: sim.disk.mount(sim.process), clock: sim.process, log: sim.log, limits };
+      const options = { disk: sim.disk.mount(sim.process), clock: sim.process, log: sim.log, limits, random };
       sim.store = await scheduler.finish(Store.open(options));
     },
   };

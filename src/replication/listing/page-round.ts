@@ -20,7 +20,7 @@ const MAX_READ_BYTES = 4 * 1024 * 1024;
 export function servePageComparisons(parts: Pick<Parts, "maps" | "store" | "handlers">): void {
   onRouted(parts, comparePageCall, ({ position, end, reverse, fingerprint }, caller) => {
     const span = { start: position, end };
-    if (parts.store.totals(span).fingerprint === fingerprint) caller.reply(undefined);
+    if (parts.store.digest(span).fingerprint === fingerprint) caller.reply(undefined);
     else {
       const { items, covered } = pageOf(parts.store, span, undefined, reverse);
       caller.reply({ covered, digests: digestsOf(items) });

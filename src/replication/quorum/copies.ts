@@ -21,7 +21,6 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: Repli
     const copies = startCopies(now, recordBytes + 16 * (checked.length + 16));
     // Under any other map, this peer could count towards a quorum that a move has replaced. On a failing disk, it lags.
     const positions = epoch === map.epoch && store.failure === undefined ? wanted.concat(checked) : [];
-    store.prefetch(positions);
     let waiter = caller;
     for (let at = 0; at < positions.length; at++) {
       if ((at + 1) % LOOKUPS_BETWEEN_CLOCK_READS === 0 && clock.elapsed() > until) break;

@@ -1,0 +1,134 @@
+import { BackgroundTask } from "../base/background-task.js";
+import { messageOf } from "../base/errors.js";
+import type { Span } from "../ring/position.js";
+import { type Background, pacer } from "./background.js";
+import {
+  type Circumstances,
+  canShrink,
+  isWasteful,
+  type PartitionSize,
+  type Plan,
+  planCompaction,
+  sum,
+  TIER_FILES,
+} from "./compaction-plan.js";
+import { FileMerger, type MergeInput } from "./merge-files.js";
+import type { SortedFile } from "./sorted-file.js";
+import { filesIn, type Partition } from "./version.js";
+
+const RETRY_MS = 1000;
+
+/** Merges sorted files, one plan at a time and beside any flush. */
+export class Compactor {
+  isResting = false;
+  isRunning = false;
+  readonly task: BackgroundTask;
+  private hasFailed = false;
+
+  constructor(
+    private readonly parts: Background,
+    private readonly onCompacted: () => void,
+  ) {
+    this.task = new BackgroundTask(
+      parts,
+      "compact",
+      () => this.run(),
+      () => RETRY_MS,
+    );
+  }
+
+  /** Whether a memtable hides much of what some partition holds. */
+  get needsFlush(): boolean {
+    const [sizes, now] = [this.sizes(), this.circumstances()];
+    return sizes.some((size) => !canShrink(size) && isWasteful(size, sizes.length, now));
+  }
+
+  private async run(): Promise<void> {
+    const plan = planCompaction(this.sizes(), this.circumstances());
+    this.isRunning = plan !== undefined;
+    if (!plan) return;
+    try {
+      await (plan.kind === "tier" ? this.mergeTier(plan) : this.mergeWhole(plan));
+      this.onCompacted();
+      await this.parts.catalog.save();
+    } catch (error) {
+      if (!this.hasFailed) this.parts.log.warn({ error: messageOf(error) }, "Cannot compact; trying again each second");
+      this.hasFailed = true;
+      throw error;
+    }
+    this.hasFailed = false;
+    this.task.wake();
+  }
+
+  private async mergeTier({ partition: index, first, end }: Plan & { kind: "tier" }): Promise<void> {
+    const partition = this.partitions[index] as Partition;
+    const inputs = partition.files.slice(first, end);
+    const outputs = await this.merge([{ ...partition, files: inputs, isBottom: false }], Infinity);
+    // A flush may have put newer files on top meanwhile, but only a compaction changes the partitions.
+    const { files } = this.partitions[index] as Partition;
+    const replaced = files.toSpliced(files.indexOf(inputs[0] as SortedFile), inputs.length, ...outputs);
+    this.install(partition, [{ ...partition, files: replaced }], inputs);
+  }
+
+  /** Each new file becomes the bottom of a partition of its own. */
+  private async mergeWhole({ partition: index, count, fileBytes }: Plan & { kind: "whole" }): Promise<void> {
+    const old = this.partitions.slice(index, index + count);
+    const span = { start: (old[0] as Partition).start, end: (old.at(-1) as Partition).end };
+    const inputs = old.flatMap(({ files }) => files);
+    const outputs = await this.merge(
+      old.map((partition) => ({ ...partition, isBottom: true })),
+      fileBytes,
+    );
+    const current = this.partitions.slice(index, index + count).flatMap(({ files }) => files);
+    const newer = [...new Set(current)].filter((file) => !inputs.includes(file));
+    const partitions = [span.start, ...outputs.slice(1).map(({ info }) => info.start)].map((start, at) => {
+      const piece = { start, end: outputs[at + 1]?.info.start ?? span.end };
+      return { ...piece, files: [...filesIn(piece, newer), ...outputs.slice(at, at + 1)] };
+    });
+    this.install(span, partitions, inputs);
+  }
+
+  private merge(inputs: readonly MergeInput[], fileBytes: number): Promise<readonly SortedFile[]> {
+    const { tree, catalog, limits } = this.parts;
+    const isBehind = ({ files }: Partition): boolean => files.length > 2 * TIER_FILES || files.some(isFlawed);
+    const pause = pacer(this.parts, "compaction", () => this.partitions.some(isBehind));
+    const merger = new FileMerger(catalog, tree, { fileBytes, sliceBytes: limits.sliceBytes, pause });
+    return merger.complete(async () => {
+      for (const input of inputs) await merger.add(input);
+    });
+  }
+
+  private install(span: Span, outputs: Partition[], inputs: readonly SortedFile[]): void {
+    const { tree, catalog } = this.parts;
+    const before = tree.version.files;
+    tree.installCompaction(span, outputs, inputs);
+    const after = tree.version.files;
+    for (const file of before) if (!after.has(file)) catalog.retire(file);
+  }
+
+  private get partitions(): readonly Partition[] {
+    return this.parts.tree.version.partitions;
+  }
+
+  private sizes(): PartitionSize[] {
+    return this.partitions.map((partition) => {
+      const files = partition.files.map((file) => file.bytesIn(partition));
+      return {
+        files,
+        live: this.parts.tree.digests.estimate(partition) ?? sum(files),
+        hasMarkers: partition.files.some(({ info }) => info.hasMarkers),
+        isFlawed: partition.files.some(isFlawed),
+      };
+    });
+  }
+
+  /** A compaction that filled the disk would make the journal fail. */
+  private circumstances(): Circumstances {
+    const { limits, catalog } = this.parts;
+    return { limits, isResting: this.isResting, roomBytes: catalog.files.freeBytes() / 2 };
+  }
+}
+
+function isFlawed(file: SortedFile): boolean {
+  return file.isFlawed;
+}

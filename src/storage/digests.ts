@@ -1,0 +1,215 @@
+import type { RecordBytes } from "../model/record.js";
+import { isEmpty, overlapOf, type Position, type Span } from "../ring/position.js";
+import { END_OF_SPACE, ENTRY_HEADER_BYTES, hashKey, lendKey } from "./entry.js";
+import type { Change } from "./frame.js";
+import { MerkleLeaves } from "./merkle-leaves.js";
+import { RangeDigest, type Summary, shareOf } from "./range-digest.js";
+
+/** Each this many bytes of an item add to its chance of starting a leaf, so that no leaf is slow to scan. */
+const BYTES_PER_CHANCE = 4096;
+const BOUNDARY_SEED = 0x811c9dc5;
+
+/** Returns false to stop. The record is valid only during the call. */
+export type Visitor = (position: Position, record: RecordBytes) => boolean;
+
+/**
+ * The digest of any span, from those of the Merkle leaves in it. Leaves follow each write as it is synced. Added up from
+ * the files instead, a record and the older ones that it hides would all count.
+ */
+export class Digests {
+  leaves = new MerkleLeaves([{ start: "", digest: new RangeDigest(), era: 0 }]);
+  private aligned = new Set<Position>();
+  /** Where leaves are yet to be split, which takes a scan. */
+  private readonly splits = new Set<Position>();
+  /** Every leaf before this is counted. */
+  private uncountedFrom: Position | undefined = "";
+
+  constructor(
+    private readonly visit: (span: Span, visitor: Visitor) => void,
+    private readonly leafItems: number,
+    private readonly onWork: () => void,
+  ) {}
+
+  get isCounted(): boolean {
+    return this.uncountedFrom === undefined;
+  }
+
+  account({ position, before, after }: Change): void {
+    const { digest, start } = this.leaves.edit(this.leaves.indexOf(position));
+    if (before) digest?.remove(before);
+    if (after) digest?.add(after);
+    const hasGrown = after !== undefined && after.bytes > (before?.bytes ?? 0);
+    if (hasGrown && position !== start && this.startsLeaf(position, after.bytes)) this.askForSplit(position);
+  }
+
+  /** For a span whose items have changed with no write. */
+  invalidate({ start, end }: Span): void {
+    const { leaves } = this;
+    const first = leaves.indexOf(start);
+    for (let index = leaves.indexOf(end); index >= first; index--) leaves.edit(index).digest = undefined;
+    if (this.uncountedFrom === undefined || start < this.uncountedFrom) this.uncountedFrom = start;
+    this.onWork();
+  }
+
+  /** Keeps leaf boundaries at these positions, in place of those last given. */
+  align(boundaries: readonly Position[]): void {
+    this.aligned = new Set(boundaries.filter((boundary) => boundary < END_OF_SPACE));
+    for (const at of this.aligned) if (this.leaves.at(this.leaves.indexOf(at)).start !== at) this.askForSplit(at);
+  }
+
+  /** Splits or counts one leaf at each step, until none is left to. */
+  *catchUp(): Generator<void> {
+    while (this.splits.size > 0 || this.uncountedFrom !== undefined) {
+      // A split scans the leaf's lower part, so in rising order no item is scanned twice.
+      for (const position of [...this.splits].sort()) {
+        yield this.split(position);
+        this.splits.delete(position);
+      }
+      if (this.uncountedFrom === undefined) continue;
+      let index = this.leaves.indexOf(this.uncountedFrom);
+      while (index < this.leaves.length && this.leaves.at(index).digest) index++;
+      this.uncountedFrom = index < this.leaves.length ? this.leaves.at(index).start : undefined;
+      if (this.uncountedFrom !== undefined) yield void this.counted(index);
+    }
+  }
+
+  /** Scans the leaves that the span cuts through. Given `now`, also those in which something has expired. */
+  of(span: Span, now?: number): RangeDigest {
+    const all = new RangeDigest();
+    for (const [, digest] of this.pieces(span, now)) all.include(digest);
+    return all;
+  }
+
+  summarize(span: Span, now: number): Summary {
+    const { fingerprint, count, bytes, dead, highestDeadTime } = this.of(span, now);
+    return { fingerprint, count, bytes, live: count - dead, dead, highestDeadTime };
+  }
+
+  divide(span: Span, parts: number): Position[] {
+    const pieces = [...this.pieces(span)].filter(([, { count }]) => count > 0);
+    const total = pieces.reduce((sum, [, { count }]) => sum + count, 0);
+    const boundaries: Position[] = [];
+    let passed = 0;
+    let lastPart = 0;
+    for (const [start, { count }] of pieces) {
+      // A piece goes to the part that its middle falls in.
+      const part = Math.floor(((passed + count / 2) * parts) / total);
+      if (passed > 0 && part > lastPart) boundaries.push(start);
+      lastPart = part;
+      passed += count;
+    }
+    return boundaries;
+  }
+
+  /** About what a span's items would take in a file, with no scan. `undefined` while some of them are not counted. */
+  estimate({ start, end }: Span): number | undefined {
+    let bytes = 0;
+    for (let index = this.leaves.indexOf(start), last = this.leaves.indexOf(end); index <= last; index++) {
+      const { digest } = this.leaves.at(index);
+      if (!digest) return undefined;
+      bytes += digest.bytes + digest.count * ENTRY_HEADER_BYTES;
+    }
+    return bytes;
+  }
+
+  /** A span without the empty leaves at its start, or in reverse at its end. They may be full of deletion markers. */
+  skipEmpty(span: Span, reverse: boolean): Span {
+    const { leaves } = this;
+    const last = leaves.indexOf(reverse ? span.start : span.end);
+    let index = leaves.indexOf(reverse ? span.end : span.start);
+    for (; leaves.at(index).digest?.count === 0; index += reverse ? -1 : 1) {
+      if (index === last) return { start: span.end, end: span.end };
+    }
+    const leaf = this.spanOf(index);
+    return overlapOf(span, reverse ? { start: "", end: leaf.end } : { start: leaf.start, end: END_OF_SPACE });
+  }
+
+  /**
+   * Joins nearly empty neighbours in a span whose files have no deletion markers. A leaf that changed in `unflushedEra`
+   * or later may have markers in a memtable, and stays so that scans can still skip it.
+   */
+  join({ start, end }: Span, unflushedEra: number): void {
+    const { leaves } = this;
+    const joined = new Set<number>();
+    const sizeOf = ({ count, bytes }: RangeDigest): number => count + bytes / BYTES_PER_CHANCE;
+    let into = leaves.indexOf(start);
+    for (let index = into + 1, last = leaves.indexOf(end); index <= last; index++) {
+      const [{ digest: lower }, { digest, era, start }] = [leaves.at(into), leaves.at(index)];
+      const isSmall = lower && digest && sizeOf(lower) + sizeOf(digest) <= this.leafItems / 4;
+      if (isSmall && era < unflushedEra && this.spanOf(index).end <= end && !this.aligned.has(start)) {
+        leaves.edit(into).digest?.include(digest);
+        joined.add(index);
+      } else into = index;
+    }
+    leaves.remove(joined);
+  }
+
+  private *pieces(span: Span, now?: number): Generator<[start: Position, digest: RangeDigest]> {
+    const { leaves } = this;
+    for (let index = leaves.indexOf(span.start); index < leaves.length && leaves.at(index).start < span.end; index++) {
+      let digest = this.counted(index);
+      const leaf = this.spanOf(index);
+      if (digest.count === 0) continue;
+      if (leaf.start < span.start || leaf.end > span.end) digest = this.count(overlapOf(leaf, span), now);
+      else if (now !== undefined && !digest.holdsAt(now)) digest = leaves.edit(index).digest = this.count(leaf, now);
+      yield [leaf.start < span.start ? span.start : leaf.start, digest];
+    }
+  }
+
+  /** A leaf that lacks its digest may be of any size, so it is counted only up to its first natural boundary. */
+  private counted(index: number): RangeDigest {
+    const { digest: known, start } = this.leaves.at(index);
+    if (known) return known;
+    const digest = new RangeDigest();
+    let rest: Position | undefined;
+    this.visit(this.spanOf(index), (position, record) => {
+      if (position !== start && this.startsLeaf(position, position.length + record.length)) rest = position;
+      else digest.add(shareOf(position, record), 0);
+      return rest === undefined;
+    });
+    if (rest !== undefined) this.leaves.insert(index + 1, rest, undefined);
+    this.leaves.edit(index).digest = digest;
+    return digest;
+  }
+
+  private split(position: Position): void {
+    const index = this.leaves.indexOf(position);
+    const { start, digest } = this.leaves.at(index);
+    if (start === position) return;
+    const lower = digest && this.count({ start, end: position }, digest.lastExpiry);
+    // The scan may have found damage, and the leaf has then lost its digest.
+    const leaf = this.leaves.edit(index);
+    const upper = leaf.digest;
+    if (lower) upper?.exclude(lower);
+    leaf.digest = upper && lower;
+    this.leaves.insert(index + 1, position, upper);
+  }
+
+  private count(span: Span, now = 0): RangeDigest {
+    const digest = new RangeDigest();
+    if (isEmpty(span)) return digest;
+    this.visit(span, (position, record) => {
+      digest.add(shareOf(position, record), now);
+      return true;
+    });
+    return digest;
+  }
+
+  private spanOf(index: number): Span {
+    const { leaves } = this;
+    return {
+      start: leaves.at(index).start,
+      end: index + 1 < leaves.length ? leaves.at(index + 1).start : END_OF_SPACE,
+    };
+  }
+
+  private askForSplit(position: Position): void {
+    this.splits.add(position);
+    this.onWork();
+  }
+
+  /** It depends on the item alone, so replicas mostly agree on their boundaries and a comparison rarely scans. */
+  private startsLeaf(position: Position, bytes: number): boolean {
+    return (hashKey(lendKey(position).view, 0, BOUNDARY_SEED) >>> 1) % this.leafItems <= bytes / BYTES_PER_CHANCE;
+  }
+}

@@ -1,0 +1,87 @@
+import { compareKeys, headOf } from "./entry.js";
+
+const CHUNK_KEYS = 128;
+
+/** Pairs of a key's head and its offset, in order. */
+interface Chunk {
+  readonly pairs: Float64Array;
+  count: number;
+}
+
+/** A place in the order: before the key with this index in this chunk. */
+export interface Place {
+  chunk: number;
+  index: number;
+}
+
+/** The keys of one buffer in order, as a B-tree of two levels. Every method is given that buffer's view. */
+export class EntryOrder {
+  private chunks: Chunk[] = [newChunk()];
+  /** The first pair of every chunk but the first, so that the upper level is searched as the lower one is. */
+  private firsts: number[] = [];
+
+  insert(view: DataView, at: number): void {
+    const head = headOf(view, at);
+    const number = countBelow(this.firsts, this.chunks.length - 1, view, view, at, head);
+    const chunk = this.chunks[number] as Chunk;
+    const { pairs } = chunk;
+    const index = countBelow(pairs, chunk.count, view, view, at, head);
+    pairs.copyWithin(2 * index + 2, 2 * index, 2 * chunk.count++);
+    pairs[2 * index] = head;
+    pairs[2 * index + 1] = at;
+    if (chunk.count < CHUNK_KEYS) return;
+    const upper = newChunk();
+    upper.pairs.set(pairs.subarray(CHUNK_KEYS));
+    upper.count = chunk.count = CHUNK_KEYS / 2;
+    this.chunks.splice(number + 1, 0, upper);
+    this.firsts.splice(2 * number, 0, upper.pairs[0] as number, upper.pairs[1] as number);
+  }
+
+  /** The place after every key below this one. */
+  seek(view: DataView, key: DataView): Place {
+    const head = headOf(key, 0);
+    const chunk = countBelow(this.firsts, this.chunks.length - 1, view, key, 0, head);
+    const { pairs, count } = this.chunks[chunk] as Chunk;
+    return { chunk, index: countBelow(pairs, count, view, key, 0, head) };
+  }
+
+  /** Moves the place past one key and returns its offset, or 0 at the end. */
+  step(place: Place, reverse: boolean): number {
+    let chunk = this.chunks[place.chunk];
+    if (chunk && place.index === (reverse ? 0 : chunk.count)) {
+      place.chunk += reverse ? -1 : 1;
+      chunk = this.chunks[place.chunk];
+      place.index = reverse ? (chunk?.count ?? 0) : 0;
+    }
+    return chunk ? (chunk.pairs[2 * (reverse ? --place.index : place.index++) + 1] as number) : 0;
+  }
+
+  copy(): EntryOrder {
+    const copy = new EntryOrder();
+    copy.chunks = this.chunks.map(({ pairs, count }) => ({ pairs: pairs.slice(), count }));
+    copy.firsts = [...this.firsts];
+    return copy;
+  }
+}
+
+function newChunk(): Chunk {
+  return { pairs: new Float64Array(2 * CHUNK_KEYS), count: 0 };
+}
+
+function countBelow(
+  pairs: ArrayLike<number>,
+  count: number,
+  view: DataView,
+  key: DataView,
+  at: number,
+  head: number,
+): number {
+  let low = 0;
+  for (let high = count; low < high; ) {
+    const middle = (low + high) >> 1;
+    const lead = head - (pairs[2 * middle] as number) || compareKeys(key, at, view, pairs[2 * middle + 1] as number);
+    if (lead > 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,129 @@
+// The journal, memtables and sorted files all hold entries of one layout, so an entry is copied and never re-encoded:
+// its key behind a u16 length, then its record behind a u32 length. A length of 0 is a deletion marker.
+// An entry is named by its bytes and the offset `at` which it starts.
+import { Buffer } from "node:buffer";
+import { Writer } from "../base/bytes.js";
+import type { RecordBytes } from "../model/record.js";
+import type { Position } from "../ring/position.js";
+
+export const MAX_POSITION_BYTES = 8192;
+/** Above every position. */
+export const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);
+export const ALL_POSITIONS = { start: "", end: END_OF_SPACE };
+export const ENTRY_HEADER_BYTES = 6;
+
+/** Below this length, a loop in JavaScript beats the call into Node's native code. */
+const SHORT_BYTES = 64;
+
+/** A record, `null` for a deletion marker, or `undefined` if the key is not there and an older place has the answer. */
+export type Lookup = RecordBytes | null | undefined;
+
+/** A buffer, with the view that reads four bytes at a time. */
+export class Bytes {
+  readonly view: DataView;
+
+  constructor(readonly buffer: Buffer) {
+    this.view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+  }
+}
+
+/** A position laid out as the start of an entry at offset 0, to compare with stored ones. */
+export class Key extends Bytes {
+  head = 0;
+
+  static of(position: Position): Key {
+    return new Key(Buffer.allocUnsafe(2 + position.length)).set(position);
+  }
+
+  set(position: Position): this {
+    const { buffer, view } = this;
+    const { length } = position;
+    view.setUint16(0, length);
+    if (length > SHORT_BYTES) buffer.write(position, 2, "latin1");
+    else for (let i = 0; i < length; i++) buffer[2 + i] = position.charCodeAt(i);
+    this.head = headOf(view, 0);
+    return this;
+  }
+}
+
+const sharedKey = new Key(Buffer.alloc(2 + END_OF_SPACE.length));
+
+/** Valid until the next call. */
+export function lendKey(position: Position): Key {
+  return sharedKey.set(position);
+}
+
+export function writeEntry(writer: Writer, position: Position, record: RecordBytes | undefined): Writer {
+  writer.latin1(position);
+  return record ? writer.bytes(record) : writer.u32(0);
+}
+
+export function entryOf(position: Position, record: RecordBytes | undefined): Buffer {
+  return writeEntry(
+    new Writer(ENTRY_HEADER_BYTES + position.length + (record?.length ?? 0)),
+    position,
+    record,
+  ).finish();
+}
+
+export function positionIn({ buffer, view }: Bytes, at: number): Position {
+  return buffer.toString("latin1", at + 2, at + 2 + view.getUint16(at));
+}
+
+/** It aliases the bytes. */
+export function recordIn({ buffer, view }: Bytes, at: number): RecordBytes | null {
+  const start = at + ENTRY_HEADER_BYTES + view.getUint16(at);
+  const length = view.getUint32(start - 4);
+  return length === 0 ? null : buffer.subarray(start, start + length);
+}
+
+export function isMarker(view: DataView, at: number): boolean {
+  return view.getUint32(at + 2 + view.getUint16(at)) === 0;
+}
+
+export function endOfEntry(view: DataView, at: number): number {
+  const start = at + ENTRY_HEADER_BYTES + view.getUint16(at);
+  return start + view.getUint32(start - 4);
+}
+
+export function compareKeys(a: DataView, aAt: number, b: DataView, bAt: number): number {
+  const aLength = a.getUint16(aAt);
+  const bLength = b.getUint16(bAt);
+  const end = 2 + Math.min(aLength, bLength);
+  let i = 2;
+  while (i + 4 <= end && a.getInt32(aAt + i) === b.getInt32(bAt + i)) i += 4;
+  for (; i < end; i++) {
+    const lead = a.getUint8(aAt + i) - b.getUint8(bAt + i);
+    if (lead !== 0) return lead;
+  }
+  return aLength - bLength;
+}
+
+/**
+ * A key's first eight bytes as a number: a table and a hash, which nearly always settle a comparison without a visit to
+ * the key. Rounding may make two heads equal, but never puts them out of order.
+ */
+export function headOf(view: DataView, at: number): number {
+  const length = view.getUint16(at);
+  if (length >= 8) return view.getUint32(at + 2) * 2 ** 32 + view.getUint32(at + 6);
+  let head = 0;
+  for (let i = 0; i < 8; i++) head = head * 256 + (i < length ? view.getUint8(at + 2 + i) : 0);
+  return head;
+}
+
+/** Bloom filters store its results, so it must never change. */
+export function hashKey(view: DataView, at: number, seed: number): number {
+  const end = at + 2 + view.getUint16(at);
+  let hash = seed | 0;
+  let i = at;
+  for (; i + 4 <= end; i += 4) hash = mix(hash ^ view.getInt32(i));
+  let rest = 0;
+  for (; i < end; i++) rest = (rest << 8) | view.getUint8(i);
+  return mix(hash ^ rest);
+}
+
+function mix(bits: number): number {
+  const once = Math.imul(bits, 0x9e3779b1);
+  const twice = Math.imul(once ^ (once >>> 15), 0x85ebca6b);
+  return twice ^ (twice >>> 13);
+}

@@ -1,0 +1,73 @@
+import { Buffer } from "node:buffer";
+import type { Bounds, Page, Pages } from "./cursor.js";
+import { Bytes } from "./entry.js";
+import type { SortedFile } from "./sorted-file.js";
+
+/** Most scans are short, so a first read is too, and each next one is four times as long. */
+const FIRST_READ_BYTES = 2048;
+const MAX_READ_BYTES = 128 * 1024;
+
+/** A sorted file's blocks within some bounds, many to a read. */
+export class FilePages implements Pages {
+  /** The blocks in [first, end) are yet to be read. */
+  private first: number;
+  private end: number;
+  private readBytes = FIRST_READ_BYTES;
+  private ahead: Page | undefined;
+  /** One for the page in use, and one for the page ahead. */
+  private readonly spares: Bytes[] = [];
+
+  constructor(
+    private readonly file: SortedFile,
+    private readonly bounds: Bounds,
+  ) {
+    const { from, to, reverse } = bounds;
+    this.first = Math.max(0, file.index.blockAt(reverse ? to : from));
+    this.end = Math.min(file.index.blocks, file.index.blockAt(reverse ? from : to) + 1);
+  }
+
+  /** Whether `next` would go to the disk. */
+  get needsRead(): boolean {
+    return this.ahead === undefined && this.first < this.end;
+  }
+
+  next(): Page | undefined {
+    const { ahead, file } = this;
+    this.ahead = undefined;
+    if (ahead || this.first >= this.end) return ahead;
+    const [first, end] = this.take(this.readBytes);
+    this.readBytes = Math.min(this.readBytes * 4, MAX_READ_BYTES);
+    const page = file.pageOf(file.readSync(first, end), first, end);
+    if (this.bounds.reverse) page.starts.reverse();
+    return page;
+  }
+
+  /** Reads the next page without holding the thread, over the page before the one in use. Only going forwards. */
+  async readAhead(maxBytes: number): Promise<void> {
+    if (!this.needsRead) return;
+    const { file, spares } = this;
+    const [first, end] = this.take(maxBytes);
+    if (spares.length < 2 && this.first < this.end) spares.push(new Bytes(Buffer.allocUnsafe(maxBytes)));
+    const spare = spares.length === 2 || this.first < this.end ? spares.reverse()[0] : undefined;
+    this.ahead = file.pageOf(await file.read(first, end, spare), first, end);
+  }
+
+  /** As many of the next blocks as fit in this many bytes, and at least one. */
+  private take(maxBytes: number): [first: number, end: number] {
+    const { index } = this.file;
+    const fit = (first: number, end: number): boolean =>
+      first >= this.first && end <= this.end && index.offsetOf(end) - index.offsetOf(first) <= maxBytes;
+    if (this.bounds.reverse) {
+      const { end } = this;
+      let first = end - 1;
+      while (fit(first - 1, end)) first--;
+      this.end = first;
+      return [first, end];
+    }
+    const { first } = this;
+    let end = first + 1;
+    while (fit(first, end + 1)) end++;
+    this.first = end;
+    return [first, end];
+  }
+}

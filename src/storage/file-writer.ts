@@ -1,0 +1,89 @@
+import { Buffer } from "node:buffer";
+import { crc32 } from "node:zlib";
+import { BLOCK_HEADER_BYTES, sealBlock } from "./block.js";
+import { Bytes, endOfEntry, isMarker } from "./entry.js";
+import { type FileIndex, IndexBuilder } from "./file-index.js";
+import { type File, writeAt } from "./files.js";
+import type { FileInfo } from "./sorted-file.js";
+
+/** Below this length, a loop in JavaScript beats the call into Node's native code. */
+const SHORT_BYTES = 256;
+
+/** Is given entries in order, and makes a sorted file of them. */
+export class FileWriter {
+  private readonly builder = new IndexBuilder();
+  private out = new Bytes(Buffer.alloc(0));
+  /** In `out`: where the open block starts, and where its entries end. */
+  private blockAt = 0;
+  private end = BLOCK_HEADER_BYTES;
+  private written = 0;
+  private hasMarkers = false;
+
+  constructor(
+    readonly file: File,
+    readonly number: number,
+    private readonly salt: number,
+    private readonly blockBytes: number,
+  ) {}
+
+  get bytes(): number {
+    return this.written + this.end;
+  }
+
+  get isEmpty(): boolean {
+    return this.bytes === BLOCK_HEADER_BYTES;
+  }
+
+  get unwrittenBytes(): number {
+    return this.blockAt;
+  }
+
+  add({ buffer, view }: Bytes, at: number): void {
+    const length = endOfEntry(view, at) - at;
+    this.hasMarkers ||= isMarker(view, at);
+    if (this.end + length - this.blockAt > this.blockBytes) this.closeBlock();
+    const { end } = this;
+    if (end + length > this.out.buffer.length) {
+      const grown = Buffer.allocUnsafe(Math.max(end + length, 2 * this.out.buffer.length));
+      this.out.buffer.copy(grown);
+      this.out = new Bytes(grown);
+    }
+    const { out } = this;
+    if (length > SHORT_BYTES) buffer.copy(out.buffer, end, at, at + length);
+    else {
+      // An entry is longer than four bytes, so the last copy may overlap the one before.
+      for (let i = 0; i < length - 4; i += 4) out.view.setInt32(end + i, view.getInt32(at + i, true), true);
+      out.view.setInt32(end + length - 4, view.getInt32(at + length - 4, true), true);
+    }
+    this.end = end + length;
+  }
+
+  /** Nothing may be added until this resolves. */
+  async write(): Promise<void> {
+    this.closeBlock();
+    if (this.blockAt > 0) await writeAt(this.file, this.out.buffer.subarray(0, this.blockAt), this.written);
+    this.written += this.blockAt;
+    this.blockAt = 0;
+    this.end = BLOCK_HEADER_BYTES;
+  }
+
+  /** The bytes are synced when this resolves, but the name is not. */
+  async finish(pause: () => Promise<void>): Promise<{ info: FileInfo; index: FileIndex }> {
+    await this.write();
+    const { number, salt, hasMarkers, written: blockBytes } = this;
+    const index = await this.builder.finish(blockBytes, pause);
+    await writeAt(this.file, index.buffer, blockBytes);
+    const span = index.spanOf(0, index.blocks);
+    const [indexBytes, indexCrc] = [index.buffer.length, crc32(index.buffer)];
+    return { info: { ...span, number, salt, blockBytes, indexBytes, indexCrc, hasMarkers }, index };
+  }
+
+  private closeBlock(): void {
+    const { out, blockAt, end } = this;
+    if (end === blockAt + BLOCK_HEADER_BYTES) return;
+    sealBlock(out, blockAt, end, this.salt + this.written + blockAt);
+    this.builder.add(out, blockAt, this.written + blockAt);
+    this.blockAt = end;
+    this.end = end + BLOCK_HEADER_BYTES;
+  }
+}

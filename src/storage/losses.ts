@@ -1,0 +1,54 @@
+import { RingletError } from "../base/errors.js";
+import { isEmpty, overlapOf, type Span } from "../ring/position.js";
+
+/** A span of which this peer may lack writes that it acknowledged. */
+export interface Loss extends Span {
+  readonly cause: string;
+}
+
+/** Past this many, a new loss is widened to meet a neighbour, so that a ruined disk cannot make every request slow. */
+const MAX_LOSSES = 1000;
+
+export class Losses {
+  /** In order, and none touches the next. */
+  spans: readonly Loss[] = [];
+  /** Goes up with every `add`. */
+  count = 0;
+
+  add({ start, end }: Span, cause: string): void {
+    this.count++;
+    const below = this.spans.filter((loss) => loss.end < start);
+    const above = this.spans.filter((loss) => loss.start > end);
+    const met = this.spans.slice(below.length, this.spans.length - above.length);
+    if (met.length === 0 && this.spans.length >= MAX_LOSSES) met.push((below.pop() ?? above.shift()) as Loss);
+    const bounds = [start, end, ...met.flatMap((loss) => [loss.start, loss.end])].sort();
+    this.spans = [...below, { start: bounds[0] as string, end: bounds.at(-1) as string, cause }, ...above];
+  }
+
+  remove({ start, end }: Span): void {
+    this.spans = this.spans
+      .flatMap((loss) => [
+        { ...loss, end: loss.end < start ? loss.end : start },
+        { ...loss, start: loss.start > end ? loss.start : end },
+      ])
+      .filter((loss) => !isEmpty(loss));
+  }
+
+  /** The lost parts of a span. */
+  within(span: Span): Loss[] {
+    return this.spans.map((loss) => ({ ...loss, ...overlapOf(loss, span) })).filter((loss) => !isEmpty(loss));
+  }
+
+  /** Throws if any of the span is lost. */
+  check({ start, end }: Span): void {
+    const loss = this.spans.find((loss) => loss.start < end && start < loss.end);
+    if (loss && start < end) throw lostError(loss.cause);
+  }
+}
+
+export function lostError(cause: string): RingletError {
+  return new RingletError(
+    "unavailable",
+    `This peer's copy of the key is damaged (${cause}), and no other replicas have mended it yet: see "ringlet status"`,
+  );
+}

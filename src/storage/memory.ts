@@ -1,0 +1,23 @@
+import { Buffer } from "node:buffer";
+import { MessageChannel } from "node:worker_threads";
+
+/** Up to this, memory comes from the allocator's heap and is left to the garbage collector. */
+export const MAX_SMALL_BYTES = 512 * 1024;
+/** glibc hands a freed block of over 32 MiB back to the system. A smaller one may stay a hole in its heap for good. */
+const MIN_LARGE_BYTES = 33 * 1024 * 1024;
+
+/** Zeros, in memory of their own. Pages that are never used cost nothing. */
+export function allocate(bytes: number): Buffer {
+  return Buffer.from(new ArrayBuffer(bytes <= MAX_SMALL_BYTES ? bytes : Math.max(bytes, MIN_LARGE_BYTES)), 0, bytes);
+}
+
+/**
+ * Frees a large buffer now, which must have its memory to itself. Only a full garbage collection would otherwise, and an
+ * idle process may never run one. Memory that is sent to a closed port is dropped.
+ */
+export function free({ buffer }: ArrayBufferView): void {
+  if (buffer.byteLength <= MAX_SMALL_BYTES) return;
+  const { port1 } = new MessageChannel();
+  port1.close();
+  port1.postMessage(undefined, [buffer as ArrayBuffer]);
+}

@@ -1,0 +1,151 @@
+import { Buffer } from "node:buffer";
+import { crc32 } from "node:zlib";
+import { BackgroundTask } from "../base/background-task.js";
+import { nextTurn } from "../base/clock.js";
+import { type Background, pacer } from "./background.js";
+import { Bytes } from "./entry.js";
+import { nameOf } from "./files.js";
+import { framesIn } from "./frame.js";
+import { free } from "./memory.js";
+import { salvage, salvageWhole } from "./salvage.js";
+import type { SortedFile } from "./sorted-file.js";
+import type { States } from "./states.js";
+import type { Finding } from "./tree.js";
+
+const FIRST_PASS_MS = 15_000;
+const MIN_REST_MS = 60_000;
+/** The rest between passes, as a multiple of a pass. Reading everything pushes hot blocks out of the page cache. */
+const REST_RATIO = 10;
+const RETRY_MS = 1000;
+
+export interface Verification {
+  readonly bytes: number;
+  readonly findings: readonly Finding[];
+}
+
+/** Reads every file, so that damage is found while the other replicas still have good copies. */
+export class Scrubber {
+  /** Read and checked so far. */
+  bytes = 0;
+  private readonly suspects = new Set<SortedFile>();
+  private readonly rechecking: BackgroundTask;
+
+  constructor(
+    private readonly parts: Background,
+    private readonly states: States,
+    /** Has the journal and the digests written afresh from memory. */
+    private readonly flush: () => void,
+    private readonly onFlaw: () => void,
+  ) {
+    const { clock } = parts;
+    const pass = async (): Promise<void> => {
+      const began = clock.elapsed();
+      await this.verify(pacer(parts, "scrub", () => false));
+      scrubbing.wake(Math.max(MIN_REST_MS, (clock.elapsed() - began) * REST_RATIO));
+    };
+    const scrubbing: BackgroundTask = new BackgroundTask(parts, "scrub", pass, () => FIRST_PASS_MS);
+    scrubbing.wake(FIRST_PASS_MS);
+    const recheck = async (): Promise<void> => {
+      for (const file of this.suspects) {
+        await this.checkSorted(file, () => nextTurn(clock));
+        this.suspects.delete(file);
+      }
+    };
+    this.rechecking = new BackgroundTask(parts, "check a file that could not be read", recheck, () => RETRY_MS);
+  }
+
+  /** Finds out whether a failed read was a bad sector. */
+  suspect(file: SortedFile): void {
+    this.suspects.add(file);
+    this.rechecking.wake();
+  }
+
+  async verify(pause: () => Promise<void>): Promise<Verification> {
+    const { tree, catalog } = this.parts;
+    const [bytes, found] = [this.bytes, tree.findingCount];
+    const report = (copy: string): void => tree.report(copy, "is damaged or missing, and is written again");
+    for (const copy of await catalog.unsoundCopies()) report(copy);
+    if (tree.findingCount > found) await catalog.save();
+    for (const name of this.states.values.keys()) await this.states.mend(name, report);
+    await this.checkDigests();
+    for (const [file, length] of [...tree.journals]) await this.checkJournal(file, length, pause);
+    for (const file of tree.version.files) await this.checkSorted(file, pause);
+    const count = tree.findingCount - found;
+    return { bytes: this.bytes - bytes, findings: count > 0 ? tree.findings.slice(-count) : [] };
+  }
+
+  /** A file that is removed while it is open can still be read, so nothing is lost if it is replaced before a restart. */
+  checkNames(): void {
+    const { tree, catalog } = this.parts;
+    const names = new Set(catalog.files.list());
+    for (const file of tree.version.files) if (!names.has(file.name)) this.condemn(file, "is missing");
+    for (const [file, length] of tree.journals) {
+      if (length > 0 && !names.has(nameOf("journal", file))) this.replaceJournal(file, "is missing");
+    }
+  }
+
+  /** A file that compaction has replaced needs no check, as compaction read all of it. */
+  private async checkSorted(sorted: SortedFile, pause: () => Promise<void>): Promise<void> {
+    const { tree, catalog, limits } = this.parts;
+    const { file, index, info } = sorted;
+    if (!file || !tree.version.files.has(sorted)) return;
+    let spare = Buffer.alloc(0);
+    const read = async (offset: number, length: number): Promise<Buffer> => {
+      if (length > spare.length) spare = Buffer.allocUnsafe(length);
+      await pause();
+      this.bytes += length;
+      return salvage(catalog.files, file, spare.subarray(0, length), offset);
+    };
+    sorted.pins++;
+    try {
+      for (let first = 0, end = 1; first < index.blocks; first = end++) {
+        const offset = index.offsetOf(first);
+        while (end < index.blocks && index.offsetOf(end + 1) - offset <= limits.sliceBytes) end++;
+        sorted.pageOf(new Bytes(await read(offset, index.offsetOf(end) - offset)), first, end);
+      }
+      if (crc32(await read(info.blockBytes, info.indexBytes)) !== info.indexCrc)
+        this.condemn(sorted, "has a damaged index");
+    } finally {
+      sorted.pins--;
+    }
+  }
+
+  private async checkDigests(): Promise<void> {
+    const { tree, catalog } = this.parts;
+    const { digests } = catalog;
+    if (!digests) return;
+    const name = nameOf("digests", digests.number);
+    const bytes = await salvageWhole(catalog.files, name);
+    this.bytes += bytes?.length ?? 0;
+    if (catalog.digests !== digests || (bytes && crc32(bytes) === digests.crc)) return;
+    tree.report(name, "is damaged or missing, and is written again");
+    this.flush();
+  }
+
+  private async checkJournal(file: number, length: number, pause: () => Promise<void>): Promise<void> {
+    const { catalog, limits } = this.parts;
+    const journal = (await salvageWhole(catalog.files, nameOf("journal", file))) ?? Buffer.alloc(0);
+    let end = 0;
+    for (const { offset, bytes } of framesIn(journal.subarray(0, length), file)) {
+      if (offset !== end || !bytes) break;
+      end += bytes.length;
+      if (Math.floor(end / limits.sliceBytes) > Math.floor(offset / limits.sliceBytes)) await pause();
+    }
+    free(journal);
+    this.bytes += end;
+    if (end < length) this.replaceJournal(file, `is damaged at offset ${end}`);
+  }
+
+  private replaceJournal(file: number, problem: string): void {
+    if (!this.parts.tree.journals.has(file)) return;
+    this.parts.tree.report(nameOf("journal", file), `${problem}, and its writes are flushed from memory`);
+    this.flush();
+  }
+
+  private condemn(file: SortedFile, problem: string): void {
+    if (file.isFlawed) return;
+    file.isFlawed = true;
+    this.parts.tree.report(file.name, `${problem}, and is written again`);
+    this.onFlaw();
+  }
+}

@@ -1,0 +1,143 @@
+import { Buffer } from "node:buffer";
+import { messageOf, RingletError } from "../base/errors.js";
+import type { Span } from "../ring/position.js";
+import { BLOCK_HEADER_BYTES, endOfBlock, isSound, listEntries } from "./block.js";
+import type { Page } from "./cursor.js";
+import { Bytes, compareKeys, endOfEntry, type Key, type Lookup, lendKey, recordIn } from "./entry.js";
+import type { FileIndex } from "./file-index.js";
+import { type File, nameOf } from "./files.js";
+import type { ReadTimer } from "./read-timer.js";
+
+/** What the manifest says of a sorted file. Its keys lie in the span. */
+export interface FileInfo extends Span {
+  readonly number: number;
+  readonly salt: number;
+  readonly blockBytes: number;
+  readonly indexBytes: number;
+  readonly indexCrc: number;
+  readonly hasMarkers: boolean;
+}
+
+/** What all of a store's sorted files report to. */
+export interface FileWatcher {
+  readonly timer: ReadTimer;
+  /** Some of the file's entries in this span are gone for good. */
+  onHole(file: SortedFile, span: Span): void;
+  /** A read failed, which may or may not last. */
+  onUnreadable(file: SortedFile): void;
+}
+
+/** For the block of one lookup. */
+const shared = new Bytes(Buffer.alloc(64 * 1024));
+
+/**
+ * An immutable file of entries in order. Every block is checked as it is read. One that fails becomes a hole: it is
+ * reported, and from then on reads as empty, so whoever reads must ask afterwards whether its span is lost.
+ */
+export class SortedFile {
+  /** It is not on disk as it was written, so compaction must replace it. */
+  isFlawed = false;
+  /** Snapshots and scrubs that keep it from being removed. */
+  pins = 0;
+  readonly holes = new Set<number>();
+
+  constructor(
+    readonly info: FileInfo,
+    /** Absent if it was missing at the start. It then has no blocks. */
+    readonly file: File | undefined,
+    readonly index: FileIndex,
+    private readonly watcher: FileWatcher,
+  ) {}
+
+  get name(): string {
+    return nameOf("sorted", this.info.number);
+  }
+
+  /** Of the blocks that a span touches. */
+  bytesIn({ start, end }: Span): number {
+    const { index } = this;
+    const first = Math.max(0, index.blockAt(lendKey(start)));
+    return index.offsetOf(Math.min(index.blocks, index.blockAt(lendKey(end)) + 1)) - index.offsetOf(first);
+  }
+
+  /** The record is valid until the next lookup in any file. */
+  get(key: Key, hash: number): Lookup {
+    const block = this.index.blockFor(key, hash);
+    return block < 0 ? undefined : this.search(this.readSync(block, block + 1, shared), block, key);
+  }
+
+  /** As `get`, without holding the thread. */
+  async fetch(key: Key, hash: number): Promise<Lookup> {
+    const block = this.index.blockFor(key, hash);
+    return block < 0 ? undefined : this.search(await this.read(block, block + 1), block, key);
+  }
+
+  /** Reads the blocks in [first, end), into `spare` if they fit. They are yet to be checked. */
+  readSync(first: number, end: number, spare?: Bytes): Bytes {
+    const { offset, length, bytes } = this.extentOf(first, end, spare);
+    try {
+      const got = this.watcher.timer.read(this.file as File, bytes.buffer, length, offset);
+      if (got < length) bytes.buffer.fill(0, got, length);
+      return bytes;
+    } catch (error) {
+      throw this.unreadable(error);
+    }
+  }
+
+  async read(first: number, end: number, spare?: Bytes): Promise<Bytes> {
+    const { offset, length, bytes } = this.extentOf(first, end, spare);
+    try {
+      bytes.buffer.fill(0, await (this.file as File).read(bytes.buffer.subarray(0, length), offset), length);
+      return bytes;
+    } catch (error) {
+      throw this.unreadable(error);
+    }
+  }
+
+  /** The entries of the sound blocks among those that were read. */
+  pageOf(bytes: Bytes, first: number, end: number): Page & { starts: number[] } {
+    const starts: number[] = [];
+    const origin = this.index.offsetOf(first);
+    for (let block = first; block < end; block++) {
+      const at = this.index.offsetOf(block) - origin;
+      if (this.check(bytes, at, block)) listEntries(bytes, at, starts);
+    }
+    return { bytes, starts };
+  }
+
+  private search(bytes: Bytes, block: number, key: Key): Lookup {
+    if (!this.check(bytes, 0, block)) return undefined;
+    const { view } = bytes;
+    for (let at = BLOCK_HEADER_BYTES, end = endOfBlock(bytes, 0); at < end; at = endOfEntry(view, at)) {
+      const lead = compareKeys(view, at, key.view, 0);
+      if (lead >= 0) return lead === 0 ? recordIn(bytes, at) : undefined;
+    }
+    return undefined;
+  }
+
+  private check(bytes: Bytes, at: number, block: number): boolean {
+    const { index, holes } = this;
+    // A block that failed once might pass later, but writes have been merged and counted without it since.
+    if (this.isFlawed && holes.has(block)) return false;
+    const offset = index.offsetOf(block);
+    if (isSound(bytes, at, at + index.offsetOf(block + 1) - offset, this.info.salt + offset)) return true;
+    this.isFlawed = true;
+    holes.add(block);
+    this.watcher.onHole(this, index.spanOf(block, block + 1));
+    return false;
+  }
+
+  private extentOf(first: number, end: number, spare?: Bytes): { offset: number; length: number; bytes: Bytes } {
+    const offset = this.index.offsetOf(first);
+    const length = this.index.offsetOf(end) - offset;
+    const fits = spare !== undefined && length <= spare.buffer.length;
+    return { offset, length, bytes: fits ? spare : new Bytes(Buffer.allocUnsafe(length)) };
+  }
+
+  private unreadable(cause: unknown): RingletError {
+    this.watcher.onUnreadable(this);
+    return new RingletError("unavailable", `This peer cannot read its file ${this.name} (${messageOf(cause)})`, {
+      cause,
+    });
+  }
+}
