@@ -23,6 +23,7 @@ export class RealFiles implements Files {
   constructor(
     private readonly directory: string,
     private readonly lock?: number,
+    private readonly access: number = constants.O_RDWR,
   ) {}
 
   pathOf(name: string): string {
@@ -78,7 +79,7 @@ export class RealFiles implements Files {
   }
 
   private async openWith(name: string, flags: number): Promise<File> {
-    const handle = await open(this.pathOf(name), constants.O_RDWR | SYNC_ON_WRITE | flags, PRIVATE_FILE);
+    const handle = await open(this.pathOf(name), this.access | SYNC_ON_WRITE | flags, PRIVATE_FILE);
     this.handles.add(handle);
     return {
       readSync: (into, length, offset) => readSync(handle.fd, into, 0, length, offset),

@@ -4,7 +4,7 @@ import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
 import { type Background, pacer } from "./background.js";
 import { Bytes } from "./entry.js";
-import { nameOf } from "./files.js";
+import { type Files, nameOf } from "./files.js";
 import { framesIn } from "./frame.js";
 import { free } from "./memory.js";
 import { salvage, salvageWhole } from "./salvage.js";
@@ -17,6 +17,9 @@ const MIN_REST_MS = 60_000;
 /** The rest between passes, as a multiple of a pass. Reading everything pushes hot blocks out of the page cache. */
 const REST_RATIO = 10;
 const RETRY_MS = 1000;
+
+/** Called between slices, with the bytes that are new since the last call. */
+export type Pause = (bytes: number) => Promise<void>;
 
 export interface Verification {
   readonly bytes: number;
@@ -60,13 +63,14 @@ export class Scrubber {
     this.rechecking.wake();
   }
 
-  async verify(pause: () => Promise<void>): Promise<Verification> {
+  async verify(pause: Pause): Promise<Verification> {
     const { tree, catalog } = this.parts;
     const [bytes, found] = [this.bytes, tree.findingCount];
     const report = (copy: string): void => tree.report(copy, "is damaged or missing, and is written again");
     for (const copy of await catalog.unsoundCopies()) report(copy);
     if (tree.findingCount > found) await catalog.save();
     for (const name of this.states.values.keys()) await this.states.mend(name, report);
+    this.checkNames();
     await this.checkDigests();
     for (const [file, length] of [...tree.journals]) await this.checkJournal(file, length, pause);
     for (const file of tree.version.files) await this.checkSorted(file, pause);
@@ -85,26 +89,17 @@ export class Scrubber {
   }
 
   /** A file that compaction has replaced needs no check, as compaction read all of it. */
-  private async checkSorted(sorted: SortedFile, pause: () => Promise<void>): Promise<void> {
+  private async checkSorted(sorted: SortedFile, pause: Pause): Promise<void> {
     const { tree, catalog, limits } = this.parts;
-    const { file, index, info } = sorted;
-    if (!file || !tree.version.files.has(sorted)) return;
-    let spare = Buffer.alloc(0);
-    const read = async (offset: number, length: number): Promise<Buffer> => {
-      if (length > spare.length) spare = Buffer.allocUnsafe(length);
-      await pause();
-      this.bytes += length;
-      return salvage(catalog.files, file, spare.subarray(0, length), offset);
+    if (!tree.version.files.has(sorted)) return;
+    const step = (bytes: number): Promise<void> => {
+      this.bytes += bytes;
+      return pause(bytes);
     };
     sorted.pins++;
     try {
-      for (let first = 0, end = 1; first < index.blocks; first = end++) {
-        const offset = index.offsetOf(first);
-        while (end < index.blocks && index.offsetOf(end + 1) - offset <= limits.sliceBytes) end++;
-        sorted.pageOf(new Bytes(await read(offset, index.offsetOf(end) - offset)), first, end);
-      }
-      if (crc32(await read(info.blockBytes, info.indexBytes)) !== info.indexCrc)
-        this.condemn(sorted, "has a damaged index");
+      const isIndexSound = await readThrough(catalog.files, sorted, limits.sliceBytes, step);
+      if (!isIndexSound) this.condemn(sorted, "has a damaged index");
     } finally {
       sorted.pins--;
     }
@@ -122,14 +117,16 @@ export class Scrubber {
     this.flush();
   }
 
-  private async checkJournal(file: number, length: number, pause: () => Promise<void>): Promise<void> {
+  private async checkJournal(file: number, length: number, pause: Pause): Promise<void> {
     const { catalog, limits } = this.parts;
     const journal = (await salvageWhole(catalog.files, nameOf("journal", file))) ?? Buffer.alloc(0);
-    let end = 0;
+    let [end, told] = [0, 0];
     for (const { offset, bytes } of framesIn(journal.subarray(0, length), file)) {
       if (offset !== end || !bytes) break;
       end += bytes.length;
-      if (Math.floor(end / limits.sliceBytes) > Math.floor(offset / limits.sliceBytes)) await pause();
+      if (end - told < limits.sliceBytes && end < length) continue;
+      await pause(end - told);
+      told = end;
     }
     free(journal);
     this.bytes += end;
@@ -148,4 +145,27 @@ export class Scrubber {
     this.parts.tree.report(file.name, `${problem}, and is written again`);
     this.onFlaw();
   }
+}
+
+/** Checks every block, and the file reports those that fail. Returns false if its index on disk is damaged. It writes nothing. */
+export async function readThrough(
+  files: Files,
+  sorted: SortedFile,
+  sliceBytes: number,
+  pause: Pause,
+): Promise<boolean> {
+  const { file, index, info } = sorted;
+  if (!file) return true;
+  let spare = Buffer.alloc(0);
+  const read = async (offset: number, length: number): Promise<Buffer> => {
+    if (length > spare.length) spare = Buffer.allocUnsafe(length);
+    await pause(length);
+    return salvage(files, file, spare.subarray(0, length), offset);
+  };
+  for (let first = 0, end = 1; first < index.blocks; first = end++) {
+    const offset = index.offsetOf(first);
+    while (end < index.blocks && index.offsetOf(end + 1) - offset <= sliceBytes) end++;
+    sorted.pageOf(new Bytes(await read(offset, index.offsetOf(end) - offset)), first, end);
+  }
+  return crc32(await read(info.blockBytes, info.indexBytes)) === info.indexCrc;
 }

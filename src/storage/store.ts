@@ -20,6 +20,7 @@ import { States } from "./states.js";
 import { DEFAULT_LIMITS, type StoreLimits } from "./store-limits.js";
 import { Tree } from "./tree.js";
 import { Upkeep } from "./upkeep.js";
+import { type Usage, usageOf } from "./usage.js";
 
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 /** The rest of the memtables is left to requests. A sealed memtable alone may take half, and a drop must not wait for its flush. */
@@ -111,6 +112,10 @@ export class Store extends Records {
     return [...this.parts.tree.journals].at(-1) as [number, number];
   }
 
+  get usage(): Usage & { readonly scrubbedBytes: number } {
+    return { ...usageOf(this.parts.tree), scrubbedBytes: this.upkeep.scrubber.bytes };
+  }
+
   /** Resolves once no digest waits to be counted again. Asking for that of a large span earlier holds up requests. */
   get counted(): Promise<void> {
     return this.upkeep.until(() => this.parts.tree.digests.isCounted);
@@ -182,9 +187,20 @@ export class Store extends Records {
   }
 
   /** Reads and checks every file now, as fast as requests allow. */
-  verify(): Promise<Verification> {
+  verify(onRead?: (bytes: number) => void): Promise<Verification> {
     this.checkOpen();
-    return this.upkeep.scrubber.verify(() => nextTurn(this.parts.clock));
+    return this.upkeep.scrubber.verify((bytes) => {
+      onRead?.(bytes);
+      return nextTurn(this.parts.clock);
+    });
+  }
+
+  /** Resolves once all that was applied before the call is in sorted files. */
+  async flush(): Promise<void> {
+    await this.sync();
+    const [file] = this.journalEnd;
+    this.upkeep.flushSoon();
+    await this.upkeep.until(() => !this.parts.tree.journals.has(file));
   }
 
   readState(name: string): Buffer | undefined {

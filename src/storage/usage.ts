@@ -1,0 +1,16 @@
+import { sum } from "./compaction-plan.js";
+import type { Tree } from "./tree.js";
+
+/** Of the sorted files and journals that are in use. */
+export interface Usage {
+  readonly files: number;
+  readonly bytes: number;
+  /** The most files in any one partition, all of which a lookup may have to ask. */
+  readonly depth: number;
+}
+
+export function usageOf({ version, journals }: Tree): Usage {
+  const sizes = [...[...version.files].map(({ info }) => info.blockBytes + info.indexBytes), ...journals.values()];
+  const depth = version.partitions.reduce((most, { files }) => Math.max(most, files.length), 0);
+  return { files: sizes.length, bytes: sum(sizes), depth };
+}
