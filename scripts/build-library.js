@@ -4,7 +4,7 @@ import { isBuiltin } from "node:module";
 import { build, transform } from "esbuild";
 
 const ENTRY_POINTS = ["src/index.ts", "src/client/index.ts", "src/tools/testing/index.ts"];
-const NATIVE = ["koffi", "lmdb"];
+const NATIVE = ["koffi"];
 
 /** Replaces the imports that would break a user's bundle. */
 const standIns = {

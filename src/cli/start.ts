@@ -32,8 +32,15 @@ export async function start({ logLevel, ...options }: StartFlags): Promise<void>
 }
 
 async function serve(options: PeerOptions, log: Log): Promise<void> {
-  const stop = stopRequested();
-  const peer = await launchPeer({ ...options, log });
+  const stopping = new AbortController();
+  const stop = stopRequested().then(() => stopping.abort());
+  const onProgress = (message: string): void => void tellParent({ type: "progress", message });
+  const peer = await launchPeer({ ...options, log }, { onProgress, signal: stopping.signal }).catch(
+    (error: unknown) => {
+      if (!stopping.signal.aborted) throw error;
+    },
+  );
+  if (!peer) return log.info({}, "Stopped");
   const { id, address } = peer;
   const serveToTheEnd = async (): Promise<"left"> => {
     await peer.serving;

@@ -39,6 +39,9 @@ export interface LaunchedPeer extends RunningPeer {
 export interface Surroundings {
   readonly clock?: Clock;
   readonly network?: Network;
+  /** These two are for a migration of the data directory, which may take minutes. */
+  readonly onProgress?: (message: string) => void;
+  readonly signal?: AbortSignal;
 }
 
 /** Runs a peer in this process. Resolves once it serves. */
@@ -58,10 +61,12 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   const port = await Port.open(checked, security);
   const listensAt = port.address;
   const address = advertise ?? listensAt;
-  const { peer, store } = await openPeer(checked, address, { clock, network }).catch(async (error: unknown) => {
-    await port.close();
-    throw error;
-  });
+  const { peer, store } = await openPeer(checked, address, { ...surroundings, clock, network }).catch(
+    async (error: unknown) => {
+      await port.close();
+      throw error;
+    },
+  );
   const accept = peer.accept.bind(peer);
   port.accept = accept;
   port.whyNotReady = async () => (peer.member ? whyNotReady(peer.member.parts) : "This peer has stopped");
@@ -99,10 +104,10 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
 async function openPeer(
   options: CheckedOptions,
   address: string,
-  { clock, network }: Required<Surroundings>,
+  { clock, network, onProgress, signal }: Surroundings & { clock: Clock; network: Network },
 ): Promise<{ peer: Peer; store: Store }> {
   const { dir, log, join, zone, weight, replace, hintLimit } = options;
-  const store = await Store.open({ disk: await openDataDirectory(dir), clock, log });
+  const store = await Store.open({ disk: await openDataDirectory(dir, { log, onProgress, signal }), clock, log });
   const foundsAlone = exposedHost(options) === undefined;
   const settings = { address, join, foundsAlone, zone, weight, replace, hintLimitBytes: hintLimit };
   try {
@@ -115,5 +120,6 @@ async function openPeer(
 
 /** What `ringlet start` tells the process that forked it. */
 export type PeerNews =
+  | { readonly type: "progress"; readonly message: string }
   | { readonly type: "serving"; readonly id: string; readonly address: string }
   | { readonly type: "ended"; readonly code: ErrorCode; readonly message: string };

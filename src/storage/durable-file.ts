@@ -37,11 +37,16 @@ export async function replaceFile(path: string, bytes: Buffer | string): Promise
 }
 
 export async function renameFile(from: string, to: string): Promise<void> {
+  await renameFolder(from, to);
+  // Syncing the file commits its new name. Without that, a power cut could take back a vote that was already cast.
+  if (process.platform === "win32") await sync(to, "r+");
+}
+
+export async function renameFolder(from: string, to: string): Promise<void> {
   if (process.platform !== "win32") return rename(from, to);
   for (let attempt = 1; ; attempt++) {
     try {
-      await rename(from, to);
-      break;
+      return await rename(from, to);
     } catch (error) {
       // A virus scanner or an indexer opens each new file for a moment, and Windows refuses the rename meanwhile.
       const isHeld = ["EPERM", "EACCES", "EBUSY"].includes((error as NodeJS.ErrnoException).code ?? "");
@@ -49,6 +54,4 @@ export async function renameFile(from: string, to: string): Promise<void> {
       await sleep(systemClock, RENAME_PAUSE_MS);
     }
   }
-  // Syncing the file commits its new name. Without that, a power cut could take back a vote that was already cast.
-  await sync(to, "r+");
 }

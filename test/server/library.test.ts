@@ -175,7 +175,7 @@ test("after close, no socket or timer keeps the process alive", async () => {
   expect(waitedFor).toEqual([]);
 });
 
-test("the client alone loads no native module", async () => {
+test("the client alone loads no native module, and a new peer no LMDB", async () => {
   const { value, byClient, byPeer } = await run(`
     const loaded = () => process.report.getReport().sharedObjects.filter((path) => path.endsWith(".node"));
     const { connect } = await import(${source("client/index.ts")});
@@ -188,5 +188,5 @@ test("the client alone loads no native module", async () => {
     console.log(JSON.stringify({ value, byClient, byPeer: loaded() }));
   `);
   expect({ value, byClient }).toEqual({ value: "safe", byClient: [] });
-  expect(byPeer.join()).toMatch(/lmdb/);
+  expect(byPeer.join()).not.toMatch(/lmdb/);
 });

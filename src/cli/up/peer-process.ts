@@ -3,6 +3,7 @@ import { closeSync, openSync } from "node:fs";
 import { RingletError } from "../../base/errors.js";
 import type { PeerNews } from "../../server/start-peer.js";
 import { shellPath } from "../invocation.js";
+import { note } from "../terminal.js";
 import type { Seat } from "./cluster-folder.js";
 
 /** After this a peer is killed, which loses nothing that it acknowledged. */
@@ -32,6 +33,7 @@ export class PeerProcess {
     let failure: RingletError | undefined;
     this.child.on("message", (news: PeerNews) => {
       if (news.type === "serving") this.id = news.id;
+      else if (news.type === "progress") note(`${seat.name}: ${news.message}`);
       else failure = new RingletError(news.code, news.message);
     });
     this.child.on("error", (error) => {

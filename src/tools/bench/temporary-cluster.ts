@@ -40,7 +40,10 @@ function addressOf(peer: ChildProcess): Promise<string> {
   return new Promise((resolve, reject) => {
     const fail = (why: string): void => reject(new RingletError("unavailable", `A peer did not start: ${why}`));
     peer.stderr?.resume();
-    peer.on("message", (news: PeerNews) => (news.type === "serving" ? resolve(news.address) : fail(news.message)));
+    peer.on("message", (news: PeerNews) => {
+      if (news.type === "serving") resolve(news.address);
+      else if (news.type === "ended") fail(news.message);
+    });
     peer.on("error", ({ message }) => fail(message));
     peer.on("close", (code, signal) => fail(`it ended with ${signal ?? `exit code ${code}`}`));
   });
