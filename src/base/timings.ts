@@ -146,6 +146,7 @@ export const CLIENT_MS = {
   maxUpdateTurn: 1000, // A `change` may be waiting for a later update of its own key, which then goes ahead.
   maxUpdateBackoff: 64, // After a lost race. Longer parts more rivals, and leaves the key idle for longer.
   repairPoll: 100, // The most that polling adds to a repair.
+  verifySilence: 15_000, // A check gives up on a peer that has not answered for this long.
   firstIndexPoll: 20, // A small index is built at once. It doubles.
   maxIndexPoll: 500, // The most that polling adds to a long build.
 };

@@ -3,6 +3,7 @@ import { type ErrorCode, messageOf, PartlyDone, RingletError } from "../base/err
 import { note } from "./terminal.js";
 
 const EXIT_ABSENT = 1;
+export const EXIT_DAMAGED = 1;
 const EXIT_USAGE = 2;
 export const EXIT_OTHER = 3;
 

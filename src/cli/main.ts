@@ -12,6 +12,7 @@ import { addRebalanceCommands } from "./commands/rebalance.js";
 import { addRepairCommand } from "./commands/repair.js";
 import { addTableCommands } from "./commands/tables.js";
 import { addTransferCommands } from "./commands/transfer.js";
+import { addVerifyCommand } from "./commands/verify.js";
 import { runProgram } from "./program.js";
 
 /** Each of these only declares its commands. Heavy modules are imported when one runs, so that all start quickly. */
@@ -28,6 +29,7 @@ runProgram([
   addHotCommands,
   addCompareCommand,
   addRepairCommand,
+  addVerifyCommand,
   addChaosCommand,
   addBenchCommand,
 ]);

@@ -1,3 +1,4 @@
+import type { Verification } from "../protocol/damage.js";
 import type { HotReport } from "../protocol/hot-report.js";
 import { hotCall, splitCall } from "../protocol/operator.js";
 import { type Status, statusCall } from "../protocol/status.js";
@@ -15,6 +16,7 @@ import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.j
 import { fetchTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
+import { type VerifyOptions, verifyCluster } from "./verify.js";
 
 /** A connection to a cluster. Its own `get`, `put` and the rest use the table `default`. */
 export class Database extends Table {
@@ -84,6 +86,11 @@ export class Database extends Table {
   /** Runs a round of anti-entropy on every peer now. The cluster does so by itself too. */
   repair(options?: RepairOptions): Promise<RepairProgress> {
     return forceRepair(this.session, options);
+  }
+
+  /** Has every peer read and check all its files now. Damage is a result, not an error, and is mended unasked. */
+  verify(options?: VerifyOptions): Promise<Verification> {
+    return verifyCluster(this.session, options);
   }
 
   ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {

@@ -1,5 +1,6 @@
 export { type ErrorCode, RingletError } from "../base/errors.js";
 export type { ValueKind } from "../model/content.js";
+export type { DamageReport, PeerVerification, Verification } from "../protocol/damage.js";
 export type { HotReport, HotSpot } from "../protocol/hot-report.js";
 export type { RebalancePlan, RebalanceProgress, Recovery } from "../protocol/rebalance-reports.js";
 export type { IndexStatus, MemberStatus, Status } from "../protocol/status.js";
@@ -20,3 +21,4 @@ export type { DeleteOptions, GetOptions, IncrementOptions, PutOptions, UpdateOpt
 export type { RepairOptions, RepairProgress } from "./repair.js";
 export type { WriteResult } from "./session/quorum-operations.js";
 export type { Table } from "./table.js";
+export type { VerifyOptions } from "./verify.js";

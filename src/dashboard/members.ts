@@ -26,8 +26,13 @@ export function membersView({ members, rates, filter, pinned }: MembersScene): C
   return rows.length > 0 ? rows : [html("tr", [html("td.quiet", ["No member matches"], { colspan: "7" })])];
 }
 
-function urgency({ liveness, state }: MemberStatus): number {
-  return 2 * Number(liveness !== "alive") + Number(state !== "active");
+function urgency(member: MemberStatus): number {
+  return 4 * Number(member.liveness !== "alive") + 2 * Number(!!troubleOf(member)) + Number(member.state !== "active");
+}
+
+function troubleOf({ damage }: MemberStatus): string | undefined {
+  if (damage?.noVote) return "no vote";
+  return damage?.lost.length ? "damaged" : undefined;
 }
 
 function row(member: MemberStatus, rate: number | undefined, isPinned: boolean): HTMLElement {
@@ -39,9 +44,14 @@ function row(member: MemberStatus, rate: number | undefined, isPinned: boolean):
     bytes === undefined ? UNKNOWN : formatSize(bytes),
     rate === undefined || member.liveness === "dead" ? UNKNOWN : whole(rate),
   ];
+  const trouble = troubleOf(member);
   const cells = [
     html("td", [html("button", [peerLabel(member)], { type: "button", title, "aria-pressed": String(isPinned) })]),
-    html("td.state", [livenessPill(member), state !== "active" && pill(state, "busy")]),
+    html("td.state", [
+      livenessPill(member),
+      state !== "active" && pill(state, "busy"),
+      trouble && pill(trouble, "bad"),
+    ]),
     html("td.zone", [zone], { title: zone }),
     ...figures.map((figure) => html("td.number", [figure])),
   ];

@@ -46,6 +46,8 @@ export function draw(state: State): void {
     byId("problems"),
     problems.map((problem) => html("li", [problem])),
   );
+  byId("notices-card").hidden = !status.notices?.length;
+  fill(byId("notices"), status.notices?.map((notice) => html("li", [notice])) ?? []);
   fill(byId("members"), membersView({ members, rates, filter, pinned }));
   fill(byId("moves"), orReason(state.moves, movesView));
   fill(

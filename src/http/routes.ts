@@ -75,6 +75,7 @@ export const ROUTES: readonly Route[] = [
   { path: /^\/v1\/where\/([^/]*)\/(.*)$/, methods: { GET: getWhere } },
   { path: /^\/v1\/moves$/, methods: { GET: json(({ database }) => database.cluster.progress()) } },
   { path: /^\/v1\/hot$/, methods: { GET: json(({ database }) => database.hot()) } },
+  { path: /^\/v1\/verify$/, methods: { POST: json(({ database }) => database.verify()) } },
   {
     path: /^\/v1\/openapi\.json$/,
     methods: { GET: json(async () => (await import("./openapi/description.js")).describeApi(ROUTES)) },

@@ -37,6 +37,7 @@ import { serveOperator } from "./operator.js";
 import { serveRepairAdmin } from "./repair-admin.js";
 import { ACCEPTOR_STATE, savedAddresses, savedMap } from "./saved-state.js";
 import { serveStatus } from "./status.js";
+import { serveVerify } from "./verify.js";
 
 /** The world that a peer runs in, real or simulated. The peer closes the store when it stops. */
 export interface World {
@@ -122,6 +123,7 @@ export class Member {
     serveSearches(parts, (index) => this.indexer.isComplete(index));
     serveReconcile(parts);
     serveRepairAdmin(parts, this.repair);
+    serveVerify(parts);
     serveOperator(parts, agreement, this.rebalancer, options.levels);
     serveJoins(options, (candidate, level) =>
       agreement.change((map) => {

@@ -17,6 +17,7 @@ export async function peerMetrics(member: Member): Promise<Metric[]> {
   return [
     ...membershipMetrics(member, report),
     ...dataMetrics(report),
+    ...storageMetrics(member, report),
     ...moveMetrics(member, report),
     ...indexMetrics(member, report),
     ...requestMetrics(member),
@@ -57,6 +58,20 @@ function dataMetrics({ items, bytes, diskError, repair }: Report): Metric[] {
     gauge("stand_in_copies", "Hints of sloppy writes, which no replica may have", repair.standInCopies),
     gauge("repair_caught_up", "1 if this peer is in step with its fellow replicas", repair.caughtUp),
     gauge("unpurged_items", "Deleted and expired items that still take up space", repair.unpurged),
+  ];
+}
+
+function storageMetrics({ parts: { store } }: Member, { damage }: Report): Metric[] {
+  const { files, bytes, depth, scrubbedBytes } = store.usage;
+  const total = (value = 0): Sample[] => [{ labels: {}, value }];
+  return [
+    gauge("disk_files", "Sorted files and journals in use", files),
+    gauge("disk_bytes", "The size of those files", bytes),
+    gauge("partition_depth", "The most sorted files that one lookup may have to ask", depth),
+    counter("scrubbed_bytes_total", "What this peer has read to check its files", total(scrubbedBytes)),
+    counter("damaged_files_total", "Files that this peer has found damaged", total(damage?.fileCount)),
+    gauge("lost_spans", "Spans of keys that this peer has lost to damage and not yet mended", store.damage.lost.length),
+    gauge("casts_no_vote", "1 while this peer cannot tell what it has promised", damage?.noVote !== undefined),
   ];
 }
 

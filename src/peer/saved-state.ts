@@ -6,7 +6,7 @@ import { pack, unpack } from "../transport/call.js";
 
 /** One of the small values that a peer keeps beside its items. */
 interface Saved<T> {
-  read(store: Store): T | undefined;
+  read(store: Pick<Store, "readState">): T | undefined;
   write(store: Store, value: T): Promise<void>;
 }
 

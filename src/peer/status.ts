@@ -2,6 +2,7 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import type { Indexer } from "../indexes/indexer.js";
+import { isImpaired } from "../protocol/damage.js";
 import {
   type IndexReport,
   type IndexStatus,
@@ -20,8 +21,13 @@ import { levelOf } from "../ring/features.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
+import { damageReport } from "./damage-report.js";
+import { damageNotices, damageProblems } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { whyNotReady } from "./readiness.js";
+
+/** The log has every damaged file, and a status only the latest of each peer. */
+const FILES_NAMED = 5;
 
 interface Reporters {
   readonly rebalancer: Rebalancer;
@@ -43,14 +49,18 @@ export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: R
     ...store.summarize(tableSpan(id), clock.now()),
     ...(indexOf && { live: 0 }),
   }));
+  const damage = damageReport(store.damage, maps.current, FILES_NAMED);
   return {
     epoch: maps.current.epoch,
     items: summaries.reduce((sum, { live }) => sum + live, 0),
     bytes: summaries.reduce((sum, { bytes }) => sum + bytes, 0),
     unreachable: membership.unreachable(),
     diskError: store.failure ?? maps.failure?.message,
+    damage,
+    lostSpans: store.damage.lost.map(({ start, end }) => ({ start, end })),
     moves: rebalancer.report(),
-    repair: repair.report(),
+    // A peer of release 0.1.0 that gives the status knows nothing of damage, and must not call the cluster healthy.
+    repair: { ...repair.report(), ...(isImpaired(damage) && { caughtUp: false }) },
     indexes: indexer.report(),
   };
 }
@@ -76,8 +86,12 @@ function describe(
   const map = maps.current;
   const shareOf = shares(map);
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
-  const serving = [...reports].filter(([, { diskError }]) => diskError === undefined);
-  const { failing, neededFor } = availabilityOf(map, new Map(serving.map(([id, report]) => [id, report.unreachable])));
+  const serving = [...reports].filter(([, { diskError, damage }]) => diskError === undefined && !damage?.noVote);
+  const { failing, neededFor } = availabilityOf(
+    map,
+    new Map(serving.map(([id, report]) => [id, report.unreachable])),
+    new Map(serving.map(([id, report]) => [id, report.lostSpans ?? []])),
+  );
   const members = map.members.map(
     ({ id, address, state, zone, weight }): MemberStatus => ({
       id,
@@ -95,6 +109,7 @@ function describe(
       bytes: reports.get(id)?.bytes,
       moves: reports.get(id)?.moves,
       repair: reports.get(id)?.repair,
+      damage: reports.get(id)?.damage,
     }),
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
@@ -127,6 +142,7 @@ function describe(
     settled: hasMajority && isPlaced && building.length === 0,
     healthy: problems.length === 0,
     problems: [...new Set(problems)],
+    notices: members.flatMap((member) => damageNotices(member.address, member)),
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
     indexes,
@@ -177,7 +193,10 @@ export function problemsOf(
   if (report.diskError) problems.push(`${address} cannot write to its disk: ${report.diskError}`);
   if (report.moves.lastError !== undefined)
     problems.push(`${address} has trouble moving ranges. ${report.moves.lastError}`);
-  return [...problems, ...repairProblems(report.repair, addressOf)];
+  const damaged = damageProblems(address, report);
+  // A damaged peer is out of step because of the damage, which is said already.
+  const repair = damaged.length > 0 ? { ...report.repair, caughtUp: true } : report.repair;
+  return [...damaged, ...problems, ...repairProblems(repair, addressOf)];
 }
 
 /** Why this report rules out `healthy`. A sentence that is not about the reporting peer is the same from all. */

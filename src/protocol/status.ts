@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { defineCall, nothing } from "../transport/call.js";
+import { damageSchema } from "./damage.js";
 import { moveReportSchema } from "./moves.js";
 import { repairReportSchema } from "./repair.js";
 
@@ -29,6 +30,9 @@ export const reportSchema = v.object({
   /** Live peers that it cannot reach directly. */
   unreachable: v.array(v.string()),
   diskError: v.optional(v.string()),
+  /** Release 0.1.0 sends neither. The spans are those that `damage.lost` counts. */
+  damage: v.optional(damageSchema),
+  lostSpans: v.optional(v.array(v.object({ start: v.string(), end: v.string() }))),
   moves: moveReportSchema,
   repair: repairReportSchema,
   indexes: v.array(indexReportSchema),
@@ -57,6 +61,8 @@ const memberSchema = v.object({
   bytes: v.optional(v.number()),
   moves: v.optional(moveReportSchema),
   repair: v.optional(repairReportSchema),
+  /** Since it started. Release 0.1.0 does not say. */
+  damage: v.optional(damageSchema),
 });
 
 const indexSchema = v.object({
@@ -92,6 +98,8 @@ export const statusSchema = v.object({
   healthy: v.boolean(),
   /** Why it is not healthy, a sentence for each reason. */
   problems: v.array(v.string()),
+  /** What is no problem now, and still worth knowing, such as damage that was mended. Release 0.1.0 does not say. */
+  notices: v.optional(v.array(v.string())),
   self: v.object({ id: v.string(), address: v.string(), pid: v.number(), items: v.number() }),
   members: v.array(memberSchema),
   indexes: v.array(indexSchema),

@@ -150,6 +150,7 @@ test("real requests and responses of every operation fit it", async () => {
     "hot",
   ];
   for (const path of [...views, "live", "ready", "openapi.json"]) await send(200, "GET", `/v1/${path}`);
+  await send(200, "POST", "/v1/verify");
   await send(200, "GET", "/metrics");
   await send(200, "GET", "/");
 

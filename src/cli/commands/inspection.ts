@@ -45,7 +45,7 @@ async function status(flags: StatusFlags): Promise<void> {
   if (seen.available === false) process.exitCode = EXIT_OTHER;
 }
 
-function showStatus({ cluster, epoch, level, healthy, problems, self, members, indexes }: Status): void {
+function showStatus({ cluster, epoch, level, healthy, problems, notices, self, members, indexes }: Status): void {
   const health = healthy ? "healthy" : "not healthy";
   print(
     `Cluster ${cluster} is ${health}: ${counted(members.length, "peer")}, epoch ${epoch}, seen from ${self.address}`,
@@ -70,6 +70,7 @@ function showStatus({ cluster, epoch, level, healthy, problems, self, members, i
     const rise = behind.length > 0 ? `. For level ${highest}, upgrade and start ${behind.join(", ")}` : "";
     print("", `Feature level ${level}${rise}`);
   }
+  if (notices?.length) print("", ...notices);
   if (problems.length > 0) print("", ...problems.map((problem) => `! ${problem}`));
 }
 

@@ -6,7 +6,7 @@ import { Stamper } from "../../model/stamp.js";
 import { type Topology, topologyCall } from "../../protocol/topology.js";
 import type { ClusterMap, PeerId } from "../../ring/cluster-map.js";
 import type { Call } from "../../transport/call.js";
-import { Handlers } from "../../transport/handlers.js";
+import { Handlers, isUnknownCall } from "../../transport/handlers.js";
 import { dialLink } from "../../transport/handshake.js";
 import type { Endpoint } from "../../transport/link.js";
 import { Links, readiest } from "../../transport/links.js";
@@ -133,6 +133,11 @@ export class Session {
           return await this.askPeer(peer, call, request);
         } catch (thrown) {
           const error = toRingletError(thrown);
+          // During an upgrade, another peer may know the call.
+          if (isUnknownCall(error)) {
+            failure ??= error;
+            continue;
+          }
           if (!isTransient(error)) throw error;
           // A live peer's refusal names the cause and the way out, which a dead one's silence must not replace.
           const saysLess = failure && error.code !== "outcome-unknown" && this.links.failureOf(peer);

@@ -98,6 +98,11 @@ const MONITORING = {
   "/v1/where/{table}/{key}": view("where", "Where a key lives, or would", ref("Location")),
   "/v1/moves": view("moves", "The moves under way", ref("Moves")),
   "/v1/hot": view("hot", "Load and hot spots", ref("Hot")),
+  "/v1/verify": {
+    post: operation("verify", "Reads every block of every peer, and answers when all have finished", {
+      200: answer("What was found", ref("Verification")),
+    }),
+  },
   "/v1/live": view("live", "The process answers", object({ live: { const: true } }), OPEN),
   "/v1/ready": view("ready", "This peer or gateway can serve", object({ ready: { const: true } }), OPEN),
   "/v1/openapi.json": view("openApi", "This description", { type: "object" }),

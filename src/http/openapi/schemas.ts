@@ -2,6 +2,7 @@
 import { toJsonSchema } from "@valibot/to-json-schema";
 import type { GenericSchema } from "valibot";
 import { PUBLIC_CODES } from "../../base/errors.js";
+import { verificationSchema } from "../../protocol/damage.js";
 import { hotSchema } from "../../protocol/hot-report.js";
 import { progressSchema } from "../../protocol/rebalance-reports.js";
 import { statusSchema } from "../../protocol/status.js";
@@ -103,6 +104,7 @@ export const SCHEMAS: Members = {
   Status: converted(statusSchema),
   Moves: converted(progressSchema),
   Hot: converted(hotSchema),
+  Verification: converted(verificationSchema),
   Peer: object({ id: TEXT, address: TEXT }),
   Range: object(placement, bounds),
   Location: object(

@@ -1,0 +1,23 @@
+import { resolve } from "node:path";
+import { systemClock } from "../base/clock.js";
+import { type Verification, verificationOf } from "../protocol/damage.js";
+import { inspect } from "../storage/inspection.js";
+import { openStoppedDirectory } from "../storage/stopped-directory.js";
+import { damageReport } from "./damage-report.js";
+import { savedMap } from "./saved-state.js";
+
+/** Checks every file of a stopped peer, and changes none. */
+export async function verifyDirectory(
+  path: string,
+  onProgress?: (progress: Pick<Verification, "bytes" | "totalBytes">) => void,
+): Promise<Verification> {
+  const files = await openStoppedDirectory(path);
+  try {
+    const found = await inspect(files, systemClock, (bytes, totalBytes) => onProgress?.({ bytes, totalBytes }));
+    const { bytes } = found;
+    const damage = damageReport(found, savedMap.read(found), Infinity);
+    return verificationOf([{ peer: resolve(path), done: true, bytes, totalBytes: bytes, ...damage }]);
+  } finally {
+    await files.close();
+  }
+}
