@@ -11,12 +11,14 @@ export async function verifyDirectory(
   path: string,
   onProgress?: (progress: Pick<Verification, "bytes" | "totalBytes">) => void,
 ): Promise<Verification> {
-  const files = await openStoppedDirectory(path);
+  const peer = resolve(path);
+  const { files, findings } = await openStoppedDirectory(peer);
   try {
     const found = await inspect(files, systemClock, (bytes, totalBytes) => onProgress?.({ bytes, totalBytes }));
     const { bytes } = found;
     const damage = damageReport(found, savedMap.read(found), Infinity);
-    return verificationOf([{ peer: resolve(path), done: true, bytes, totalBytes: bytes, ...damage }]);
+    const all = { files: [...findings, ...damage.files], fileCount: findings.length + damage.fileCount };
+    return verificationOf([{ peer, done: true, bytes, totalBytes: bytes, ...damage, ...all }]);
   } finally {
     await files.close();
   }

@@ -11,8 +11,8 @@ import { RealFiles } from "./real-files.js";
 
 const FORMAT = 2;
 export const FORMAT_FILE = "ringlet-format";
-const LOCK_FILE = "ringlet.lock";
-const STORE_FOLDER = "store";
+export const LOCK_FILE = "ringlet.lock";
+export const STORE_FOLDER = "store";
 /** A migration writes here, so that a folder named `store` is always whole. */
 const DRAFT_FOLDER = ".store.draft";
 const FORMAT_1_FOLDERS = ["state", "journal", "base"];
@@ -76,7 +76,7 @@ async function prepare(directory: string, finding: Finding, watcher: Watcher): P
 }
 
 /** It changes nothing, and throws if the directory is not for this release to change. */
-function inspect(directory: string): Finding {
+export function inspect(directory: string): Finding {
   const names = existsSync(directory) ? readdirSync(directory) : [];
   const path = join(directory, FORMAT_FILE);
   const text = names.includes(FORMAT_FILE) ? readFileSync(path, "latin1") : undefined;
