@@ -16,6 +16,8 @@ export const JOBS = {
   move: { share: 1 / 6, maxRestMs: 500 },
   /** A round of anti-entropy after some replica may have missed a write. */
   repair: { share: 1 / 3, maxRestMs: 2000 },
+  /** Refilling a lost span. Its keys are a copy short until then, so it gets more than a move. */
+  mend: { share: 1 / 3, maxRestMs: 200 },
   /** A round that only looks for differences which no peer noticed. */
   periodicRepair: { share: 1 / 21, maxRestMs: 60_000 },
   /** Surveying the cluster for records to purge. */

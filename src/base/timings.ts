@@ -110,6 +110,8 @@ export const REPAIR_MS = {
   indexRetry: 500, // After work on an index fails.
   saveBackfill: 2000, // A restart repeats at most this much of an index's build.
   maxIndexLag: 1000, // What a healthy cluster promises of a global index.
+  mendRetry: 500, // The longest wait between attempts at a lost span.
+  acceptWait: 3000, // For accepted spans to serve, before `recover` returns anyway.
   firstRetry: 25, // After a background task with no delay of its own fails. It doubles.
   maxRetry: 2000, // Where that doubling stops.
 };

@@ -5,7 +5,7 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
-import { type Position, tableSpan } from "../ring/position.js";
+import { type Position, type Span, tableSpan } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { pack, unpack } from "../transport/call.js";
 import { entriesFor, type Notes } from "./entries.js";
@@ -18,6 +18,7 @@ const PAGE_ITEMS = 256;
 export class Backfill {
   /** For each index, the position below which this peer's entries are on disk. */
   private readonly reached: Map<number, Position>;
+  private restarts = 0;
 
   constructor(
     private readonly parts: Pick<Parts, "clock" | "maps" | "store">,
@@ -39,6 +40,25 @@ export class Backfill {
     return done / (store.totals({ start, end }).count + 1);
   }
 
+  /** Durably forgets how far these indexes had come. */
+  restart(indexIds: readonly number[]): Promise<void> {
+    this.restarts++;
+    for (const id of indexIds) this.reached.delete(id);
+    return this.save();
+  }
+
+  /** Writes the entries of one page of items, and returns the part of the span that it covered. */
+  async addEntries(indexes: readonly Index[], span: Span): Promise<Span> {
+    // An entry for a stale item does no harm, and a lost span is indexed again before it is served.
+    const records = this.parts.store.unguarded;
+    const { items, covered } = pageOf(records, span, PAGE_ITEMS);
+    await changeEach(this.parts, items, () => ({ position }) => {
+      const change = { position, before: undefined, after: records.latest(position), notes: this.newNotes() };
+      records.addDerived(entriesFor(indexes, change));
+    });
+    return covered;
+  }
+
   /** Returns early if the index is dropped. */
   async run(table: Table, index: Index): Promise<void> {
     const { store, clock } = this.parts;
@@ -47,20 +67,23 @@ export class Backfill {
     await store.sync();
     for (let savedAt = clock.elapsed(); !this.isComplete(table, index.id) && this.exists(index.id); ) {
       const began = clock.elapsed();
-      const { items, covered } = pageOf(store, { start: this.reached.get(index.id) ?? start, end }, PAGE_ITEMS);
-      await changeEach(this.parts, items, () => ({ position }) => {
-        const change = { position, before: undefined, after: store.latest(position), notes: this.newNotes() };
-        store.addDerived(entriesFor([index], change));
-      });
+      const { restarts } = this;
+      const covered = await this.addEntries([index], { start: this.reached.get(index.id) ?? start, end });
+      if (restarts !== this.restarts) continue;
       invariant(covered.end > (this.reached.get(index.id) ?? start), "each page of a backfill to advance");
       this.reached.set(index.id, covered.end);
       if (covered.end >= end || clock.elapsed() - savedAt >= REPAIR_MS.saveBackfill) {
         savedAt = clock.elapsed();
-        await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
+        await this.save();
       }
       const restMs = store.spareTime.isBusy() ? store.spareTime.report("index", began) : 0;
       await (restMs < 1 ? nextTurn(clock) : sleep(clock, restMs));
     }
+  }
+
+  private save(): Promise<void> {
+    const { store } = this.parts;
+    return store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
   }
 
   private exists(indexId: number): boolean {

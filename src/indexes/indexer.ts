@@ -8,7 +8,16 @@ import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
 import { type ClusterMap, type Index, type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
 import { markBuilt } from "../ring/index-edits.js";
-import { behind, gapsBetween, tableSpan } from "../ring/position.js";
+import {
+  behind,
+  gapsBetween,
+  isEmpty,
+  overlapOf,
+  overlaps,
+  remainderOf,
+  type Span,
+  tableSpan,
+} from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { Backfill } from "./backfill.js";
 import { entriesFor } from "./entries.js";
@@ -55,6 +64,27 @@ export class Indexer {
     return found === undefined || this.backfill.isComplete(found.table, indexId);
   }
 
+  /**
+   * Makes the entries right for a lost span, of items or of entries, that is about to be served again. A write derives
+   * entries from the record before it, and in a lost span that may not be the record that the entries were made for.
+   */
+  async reindex(span: Span): Promise<void> {
+    const { maps, store } = this.parts;
+    await store.sync();
+    for (const { id, indexes } of maps.current.tables.filter(({ indexes }) => indexes.length > 0)) {
+      for (let left = overlapOf(span, tableSpan(id)); !isEmpty(left); ) {
+        left = remainderOf(left, await this.backfill.addEntries(indexes, left), false);
+      }
+    }
+    const ids = maps.current.tables.flatMap(({ indexes }) => indexes.map(({ id }) => id));
+    const damaged = ids.filter(
+      (id) => overlaps(span, outboxSpan(id)) || overlaps(span, { start: localPrefix(id), end: leftOutSpan(id).end }),
+    );
+    if (damaged.length === 0) return;
+    for (const id of damaged) this.ready.delete(id);
+    await this.backfill.restart(damaged).finally(() => this.follow());
+  }
+
   report(): IndexReport[] {
     const { store, maps } = this.parts;
     return maps.current.tables.flatMap((table) =>
@@ -76,7 +106,7 @@ export class Indexer {
       if (this.updating.has(id) || (built && !global && this.isComplete(id))) continue;
       this.updating.add(id);
       const work = async (): Promise<void> => {
-        if (await this.update(id)) return task.wake(REPAIR_MS.indexTick);
+        if ((await this.update(id)) || !this.isComplete(id)) return task.wake(REPAIR_MS.indexTick);
         this.updating.delete(id);
         this.ready.delete(id);
         this.cleanUp.wake();
@@ -98,7 +128,9 @@ export class Indexer {
     if (!found) return false;
     const { table, index } = found;
     if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
-    if (!index.global || (await this.outbox.pass(table, index))) this.ready.add(id);
+    const isDelivered = !index.global || (await this.outbox.pass(table, index));
+    // Damage may have restarted the backfill meanwhile.
+    if (isDelivered && this.isComplete(id)) this.ready.add(id);
     if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
     return !index.built || Boolean(index.global);
   }

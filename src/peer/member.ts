@@ -106,8 +106,8 @@ export class Member {
       save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes),
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
-    this.repair = new Repair(this.parts, this.agreement, this.strong.owner);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
+    this.repair = new Repair(this.parts, this.agreement, this.strong.owner, this.indexer);
     this.parts.meter.onLatency = (latencyMs) => {
       this.latencies.add(latencyMs);
       this.rebalancer.load.sample(latencyMs);

@@ -9,7 +9,8 @@ import { scopeOf } from "../repair/pages.js";
 import { reconcile } from "../repair/reconcile.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
-import { rangeOfVersion, sourcesNeeded, sourcesOf } from "./evidence.js";
+import { sourcesNeeded, sourcesOf } from "../ring/sources.js";
+import { rangeOfVersion } from "./evidence.js";
 import type { Throttle } from "./throttle.js";
 
 /** Ranges copied at once, as a newcomer and again as a replica that stays. The rest wait their turn. */

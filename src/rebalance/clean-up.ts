@@ -18,7 +18,8 @@ import {
 } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
-import { rangeOfVersion, sourcesOf } from "./evidence.js";
+import { sourcesOf } from "../ring/sources.js";
+import { rangeOfVersion } from "./evidence.js";
 import type { MoveReporter } from "./move-reporter.js";
 import type { Throttle } from "./throttle.js";
 

@@ -1,6 +1,6 @@
 // What a move must know before each of its steps. All of it is about one range at one generation.
 import { type ClusterMap, newcomersOf, type PeerId, type Range, rangeAt, tableAt } from "../ring/cluster-map.js";
-import { fewestCopies, majority } from "../ring/quorum.js";
+import { majority } from "../ring/quorum.js";
 import type { RangeVersion } from "../ring/range-edits.js";
 
 export type IsUp = (peer: PeerId) => boolean;
@@ -14,21 +14,6 @@ export function rangeOfVersion(map: ClusterMap, { start, generation }: RangeVers
 
 export function versionOf({ start, end, generation }: RangeVersion): RangeVersion {
   return { start, end, generation };
-}
-
-/** The old replicas that can still be asked. */
-export function sourcesOf(map: ClusterMap, range: Range): PeerId[] {
-  return range.replicas.filter((peer) => !map.removed.includes(peer));
-}
-
-/**
- * How many fenced old replicas hold, between them, every acknowledged write that still exists: enough to meet every
- * write quorum. A removed replica does not lower the count, as a write that it acknowledged may be on one survivor.
- */
-export function sourcesNeeded(map: ClusterMap, range: Range): number {
-  const { replicas } = range;
-  const w = Math.min(fewestCopies(range, tableAt(map, range.start)?.options.w), majority(replicas.length));
-  return Math.min(replicas.length - w + 1, sourcesOf(map, range).length);
 }
 
 /**

@@ -3,10 +3,9 @@ import { nextTurn } from "../base/clock.js";
 import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { StoredItem } from "../model/record.js";
-import type { Span } from "../ring/position.js";
+import { piecesOf, type Span } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import type { Summary } from "../storage/range-digest.js";
-import { piecesOf } from "./pages.js";
 
 type Needs = Pick<Parts, "store" | "clock">;
 

@@ -7,11 +7,13 @@ import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Delivery, Scope } from "../protocol/reconcile.js";
 import { holdersOf, type PurgeLevel, type Range } from "../ring/cluster-map.js";
-import { contains, type Position, type Span } from "../ring/position.js";
+import { contains, type Position } from "../ring/position.js";
 import { pageOf, type StoredPage } from "../storage/paging.js";
+import type { Records } from "../storage/records.js";
 import { mayPurge } from "./purge-level.js";
 
-export type PageNeeds = Pick<Parts, "self" | "clock" | "maps" | "store">;
+/** `store` may be `Store.unguarded`. */
+export type PageNeeds = Pick<Parts, "self" | "clock" | "maps"> & { readonly store: Records };
 
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
@@ -53,13 +55,9 @@ export function readUnpurged(parts: PageNeeds, scope: Scope, limit?: number): St
 }
 
 /** Judges the latest record, as a write may have come since the page was read. */
-export function dropIfPurged({ store }: Pick<Parts, "store">, position: Position, purged: PurgeLevel): void {
+export function dropIfPurged({ store }: Pick<PageNeeds, "store">, position: Position, purged: PurgeLevel): void {
   const record = store.latest(position);
   if (record && mayPurge(record, purged)) store.drop(position);
-}
-
-export function piecesOf({ start, end }: Span, cuts: readonly Position[]): Span[] {
-  return [start, ...cuts].map((from, at) => ({ start: from, end: cuts[at] ?? end }));
 }
 
 /** Resolves once the items are merged and on disk. */
@@ -80,7 +78,7 @@ export async function mergePage(parts: PageNeeds, delivery: Delivery): Promise<v
  * `begin` runs in the same turn as the changes that follow it, and again after each rest.
  */
 export async function changeEach<Item>(
-  { store, clock }: Pick<Parts, "store" | "clock">,
+  { store, clock }: Pick<PageNeeds, "store" | "clock">,
   items: readonly Item[],
   begin: () => (item: Item) => void,
 ): Promise<void> {

@@ -14,9 +14,9 @@ import {
   type Summary,
 } from "../protocol/reconcile.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Position, Span } from "../ring/position.js";
+import { type Position, piecesOf, type Span } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
-import { drain, mergePage, type PageNeeds, piecesOf, rangeOf, readUnpurged } from "./pages.js";
+import { drain, mergePage, type PageNeeds, rangeOf, readUnpurged } from "./pages.js";
 
 export interface ReconcileOptions extends Scope {
   readonly peer: PeerId;
@@ -25,7 +25,11 @@ export interface ReconcileOptions extends Scope {
   readonly onBytes?: ((bytes: number, items: number) => Promise<void> | void) | undefined;
   /** While this holds, the work is done in small steps, one at a time, and `onBytes` is awaited after each. */
   readonly isGentle?: (() => boolean) | undefined;
+  /** Gets this peer's records that the other does not hold exactly, and is awaited before the other's are merged. */
+  readonly onUnmatched?: ((items: readonly StoredItem[]) => Promise<void>) | undefined;
 }
+
+type Needs = PageNeeds & Pick<Parts, "bulk">;
 
 /** A span whose two copies differ. */
 interface Difference {
@@ -48,7 +52,7 @@ const DENSE_ITEMS = 16 * MAX_PAGE_ITEMS;
  * Resolves once all that the source had accepted when this began is merged into the receiver, on disk. Each position
  * is passed once, so live writes cannot keep it going. Rejects with `stale-map` if either side leaves the generation.
  */
-export function reconcile(parts: Parts, options: ReconcileOptions): Promise<void> {
+export function reconcile(parts: Needs, options: ReconcileOptions): Promise<void> {
   return new Reconciliation(parts, options).run();
 }
 
@@ -81,7 +85,7 @@ class Reconciliation {
   private readonly pushes: boolean;
 
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: Needs,
     private readonly options: ReconcileOptions,
   ) {
     this.pulls = options.direction !== "push";
@@ -141,7 +145,8 @@ class Reconciliation {
     return piecesOf(span, cuts).flatMap((piece, at) => {
       const ours = parts.store.digest(piece);
       const theirs = summaries[at] as Summary;
-      const hasSource = (this.pushes && ours.count > 0) || (this.pulls && theirs.count > 0);
+      const oursMatter = this.pushes || options.onUnmatched !== undefined;
+      const hasSource = (oursMatter && ours.count > 0) || (this.pulls && theirs.count > 0);
       const differs = ours.fingerprint !== theirs.fingerprint || ours.count !== theirs.count;
       return hasSource && differs ? { span: piece, ours: ours.count, theirs: theirs.count } : [];
     });
@@ -154,16 +159,18 @@ class Reconciliation {
       const page = readUnpurged(parts, this.scope({ start, end: span.end }), Math.min(limit, most));
       const scope = this.scope({ start, end: page.covered.end });
       if (theirs === 0) {
-        await this.push(scope, page.items);
+        await options.onUnmatched?.(page.items);
+        if (this.pushes) await this.push(scope, page.items);
         start = page.covered.end;
         continue;
       }
       const offer = { ...scope, digests: page.items.map(digestOfItem), wantsItems: this.pulls, limit: most };
       const { until, unknown, items } = await parts.bulk.ask(options.peer, offerCall, offer);
       if (until <= start || until > page.covered.end) throw invalid("A reply left the span asked for");
-      await this.pull(scope, items);
       const covered = page.items.filter(({ position }) => position < until);
       const lacking = unknown.flatMap((index) => covered[index] ?? []);
+      if (options.onUnmatched) await options.onUnmatched(lacking);
+      await this.pull(scope, items);
       if (this.pushes) await this.push(scope, lacking);
       if (this.isGentle) await options.onBytes?.(0, 0);
       // Where they have far more than we do, a full page of digests would be offered again and again.

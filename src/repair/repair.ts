@@ -10,20 +10,24 @@ import { AntiEntropy } from "./anti-entropy.js";
 import { Evidence } from "./evidence.js";
 import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
 import { keepHintsDelivered } from "./hint-delivery.js";
+import { Mender, type Reindexer } from "./mender.js";
 import { Purge, purgeMembersOf } from "./purge.js";
 import { Round } from "./round.js";
 import { TombstoneCollector } from "./tombstone-collector.js";
 
-/** All that a peer does to heal its data unasked: hints, anti-entropy and purges. */
+/** All that a peer does to heal its data unasked: hints, anti-entropy, purges and the mending of damage. */
 export class Repair {
+  readonly mender: Mender;
   private readonly antiEntropy: AntiEntropy;
 
   constructor(
     private readonly parts: Parts & { readonly hints: Hints },
     private readonly agreement: Agreement,
     private readonly owner: Owner,
+    indexes: Reindexer,
   ) {
     this.antiEntropy = new AntiEntropy(parts);
+    this.mender = new Mender(parts, agreement, indexes, () => this.antiEntropy.owe());
   }
 
   start(): void {
@@ -32,6 +36,7 @@ export class Repair {
     parts.maps.onChange((map) => this.align(map));
     serveFingerprints(parts);
     antiEntropy.start();
+    this.mender.start();
     keepHintsDelivered(parts, () => antiEntropy.owe());
     new TombstoneCollector(parts).start();
     new Purge(parts, this.agreement, new Evidence(parts, this.owner)).start();

@@ -87,6 +87,27 @@ export function remainderOf(span: Span, covered: Span, reverse: boolean): Span {
   return reverse ? { start: span.start, end: covered.start } : { start: covered.end, end: span.end };
 }
 
+export function piecesOf({ start, end }: Span, cuts: readonly Position[]): Span[] {
+  return [start, ...cuts].map((from, at) => ({ start: from, end: cuts[at] ?? end }));
+}
+
+/** The parts of a span outside the holes, which are in order and do not overlap. */
+export function partsOutside(span: Span, holes: readonly Span[]): Span[] {
+  const gaps = [...holes, { start: span.end }].map(({ start }, at) => ({
+    start: holes[at - 1]?.end ?? "",
+    end: start,
+  }));
+  return gaps.map((gap) => overlapOf(gap, span)).filter((part) => !isEmpty(part));
+}
+
+export function overlaps(a: Span, b: Span): boolean {
+  return !isEmpty(overlapOf(a, b));
+}
+
+export function spanAt(position: Position): Span {
+  return { start: position, end: successor(position) };
+}
+
 export function behind(prefix: string, { start, end }: Span): Span {
   return { start: prefix + start, end: prefix + end };
 }

@@ -57,6 +57,12 @@ export function forgetFormer(map: ClusterMap, dropped: readonly Dropped[]): Clus
   return withTables(map, editRanges(map.tables, edit));
 }
 
+/** A new generation, and nothing else, for the chosen ranges. Replicas then refuse all that was begun before. */
+export function renewRanges(map: ClusterMap, isChosen: (range: Range) => boolean): ClusterMap | undefined {
+  const edit = (range: Range): Range => (isChosen(range) ? { ...range, generation: map.epoch + 1 } : range);
+  return withTables(map, editRanges(map.tables, edit));
+}
+
 /** A former replica must finish dropping the range before it returns, or its clean-up would erase the new copy. */
 export function canBegin(range: Range, to: readonly PeerId[]): boolean {
   return !range.next && !to.some((peer) => range.former.includes(peer));

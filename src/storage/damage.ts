@@ -1,4 +1,4 @@
-import type { Span } from "../ring/position.js";
+import { overlaps, type Span } from "../ring/position.js";
 import type { Background } from "./background.js";
 import { ALL_POSITIONS } from "./entry.js";
 import type { Loss } from "./losses.js";
@@ -37,6 +37,15 @@ export class Damage {
   /** The lost parts of a span. */
   within(span: Span): Loss[] {
     return this.parts.tree.losses.within(span);
+  }
+
+  touches(span: Span): boolean {
+    return this.lost.some((loss) => overlaps(loss, span));
+  }
+
+  /** Throws if any of the span is lost. */
+  check(span: Span): void {
+    this.parts.tree.losses.check(span);
   }
 
   onLoss(listener: () => void): void {

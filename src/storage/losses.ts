@@ -46,9 +46,17 @@ export class Losses {
   }
 }
 
+const DAMAGED = "copy of the key is damaged";
+
 export function lostError(cause: string): RingletError {
   return new RingletError(
     "unavailable",
-    `This peer's copy of the key is damaged (${cause}), and no other replicas have mended it yet: see "ringlet status"`,
+    `This peer's ${DAMAGED} (${cause}), and no other replicas have mended it yet: see "ringlet status". ` +
+      'If too few good copies are left, "ringlet recover" accepts what remains',
   );
+}
+
+/** Whether a lost span was met, on this peer or on the one that answered. */
+export function isLost(error: unknown): error is RingletError {
+  return error instanceof RingletError && error.message.includes(DAMAGED);
 }

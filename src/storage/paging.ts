@@ -1,7 +1,7 @@
 import { MAX_PAGE_BYTES, MAX_PAGE_ITEMS } from "../base/limits.js";
 import type { StoredItem } from "../model/record.js";
 import { remainderOf, type Span, successor } from "../ring/position.js";
-import type { Store } from "./store.js";
+import type { Records } from "./records.js";
 
 export interface StoredPage {
   readonly items: readonly StoredItem[];
@@ -9,7 +9,7 @@ export interface StoredPage {
   readonly covered: Span;
 }
 
-export function pageOf(store: Store, span: Span, limit = MAX_PAGE_ITEMS, reverse = false): StoredPage {
+export function pageOf(store: Records, span: Span, limit = MAX_PAGE_ITEMS, reverse = false): StoredPage {
   const items = store.scan(span, { limit: Math.min(limit, MAX_PAGE_ITEMS), maxBytes: MAX_PAGE_BYTES, reverse });
   const last = items.at(-1)?.position;
   if (last === undefined) return { items, covered: span };

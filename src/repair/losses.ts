@@ -1,0 +1,19 @@
+import type { Parts } from "../forwarding/parts.js";
+import { lossesCall, type PeerLosses } from "../protocol/mending.js";
+import type { PeerId } from "../ring/cluster-map.js";
+import { isUnknownCall } from "../transport/handlers.js";
+
+export function ownLosses({ store: { damage } }: Pick<Parts, "store">): PeerLosses {
+  return { spans: damage.lost.map(({ start, end }) => ({ start, end })), stateLoss: damage.stateLoss };
+}
+
+/** The answer only steers: each peer refuses its lost spans itself. Release 0.1.0 cannot tell that it has lost any. */
+export async function lossesOf(parts: Pick<Parts, "self" | "store" | "links">, peer: PeerId): Promise<PeerLosses> {
+  if (peer === parts.self) return ownLosses(parts);
+  try {
+    return await parts.links.ask(peer, lossesCall, undefined);
+  } catch (error) {
+    if (isUnknownCall(error)) return { spans: [] };
+    throw error;
+  }
+}
