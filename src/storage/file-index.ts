@@ -14,6 +14,8 @@ const HEADER_BYTES = 8;
 const SLOT_BYTES = 16;
 const OFFSET_AT = 8;
 const SEPARATOR_AT = 12;
+/** Hashes are spread evenly, so a few guesses by distance find a block, where each halving would miss the cache. */
+const GUESSES = 6;
 const HASHES_AT_ONCE = 65_536;
 
 export class FileIndex {
@@ -39,15 +41,18 @@ export class FileIndex {
 
   /** The block in whose span this key lies: -1 below the first, and `blocks` above the last. */
   blockAt({ head, view: key }: Key): number {
-    const { view } = this;
+    const { view, blocks } = this;
+    const first = view.getFloat64(slotAt(0));
+    const blocksPerHead = blocks / (view.getFloat64(slotAt(blocks)) - first);
+    let guess = (head - first) * blocksPerHead;
     let low = -1;
-    for (let high = this.blocks; low < high; ) {
-      const middle = (low + high + 1) >> 1;
-      const slot = slotAt(middle);
-      const lead =
-        head - view.getFloat64(slot) || compareKeys(key, 0, this.separators.view, view.getUint32(slot + SEPARATOR_AT));
-      if (lead >= 0) low = middle;
-      else high = middle - 1;
+    for (let high = blocks, guesses = GUESSES; low < high; guesses--) {
+      const probe = guesses > 0 && Number.isFinite(guess) ? clamp(guess, low + 1, high) : (low + high + 1) >> 1;
+      const slot = slotAt(probe);
+      const gap = head - view.getFloat64(slot);
+      if ((gap || compareKeys(key, 0, this.separators.view, view.getUint32(slot + SEPARATOR_AT))) >= 0) low = probe;
+      else high = probe - 1;
+      guess = probe + gap * blocksPerHead;
     }
     return low;
   }
@@ -98,6 +103,10 @@ export class IndexBuilder {
     this.slots.f64(lendKey(separator).head).u32(offsetInFile).u32(this.separators.length);
     this.separators.latin1(separator);
   }
+}
+
+function clamp(guess: number, low: number, high: number): number {
+  return guess < low ? low : guess > high ? high : guess | 0;
 }
 
 function slotAt(block: number): number {

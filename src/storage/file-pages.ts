@@ -3,8 +3,8 @@ import type { Bounds, Page, Pages } from "./cursor.js";
 import { Bytes } from "./entry.js";
 import type { SortedFile } from "./sorted-file.js";
 
-/** Most scans are short, so a first read is too, and each next one is four times as long. */
-const FIRST_READ_BYTES = 2048;
+/** Most scans are short, so a first read is too, and each next one is twice as long. */
+const FIRST_READ_BYTES = 6 * 1024;
 const MAX_READ_BYTES = 128 * 1024;
 
 /** A sorted file's blocks within some bounds, many to a read. */
@@ -36,7 +36,7 @@ export class FilePages implements Pages {
     this.ahead = undefined;
     if (ahead || this.first >= this.end) return ahead;
     const [first, end] = this.take(this.readBytes);
-    this.readBytes = Math.min(this.readBytes * 4, MAX_READ_BYTES);
+    this.readBytes = Math.min(this.readBytes * 2, MAX_READ_BYTES);
     const page = file.pageOf(file.readSync(first, end), first, end);
     if (this.bounds.reverse) page.starts.reverse();
     return page;

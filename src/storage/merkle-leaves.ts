@@ -3,6 +3,7 @@ import { type Position, wordAt } from "../ring/position.js";
 import { RangeDigest } from "./range-digest.js";
 
 const ENCODED_AT_ONCE = 4096;
+const FIRST_ERA = 1;
 
 /** The items from `start` to the next leaf's start. */
 export interface MerkleLeaf {
@@ -16,7 +17,7 @@ export interface MerkleLeaf {
 /** Merkle leaves in order. The first starts at "". */
 export class MerkleLeaves {
   /** Goes up with each `freeze`. A leaf of an earlier era may be in a frozen list, so it is copied before it changes. */
-  era = 1;
+  era = FIRST_ERA;
   /** The `headOf` each start. A search through the strings themselves would miss the cache twice at every step. */
   private heads: number[];
 
@@ -84,7 +85,7 @@ export function decodeLeaves(bytes: Buffer): MerkleLeaf[] {
   const leaves: MerkleLeaf[] = [];
   for (const reader = new Reader(bytes); reader.remaining > 0; ) {
     const [start, digest] = [reader.latin1(), reader.bytes()];
-    leaves.push({ start, digest: digest.length > 0 ? RangeDigest.decode(digest) : undefined, era: 0 });
+    leaves.push({ start, digest: digest.length > 0 ? RangeDigest.decode(digest) : undefined, era: FIRST_ERA });
   }
   return leaves;
 }

@@ -27,7 +27,7 @@ const MIB = 1024 * KIB;
 export const DEFAULT_LIMITS: StoreLimits = {
   flushBytes: 64 * MIB,
   memtableBytes: 128 * MIB,
-  cacheBytes: 64 * MIB,
+  cacheBytes: 32 * MIB,
   blockBytes: 2 * KIB,
   partitionBytes: 128 * MIB,
   maxDepth: 24,
