@@ -5,7 +5,7 @@ import { type Random, randomId } from "../base/random.js";
 import { AGREEMENT_MS } from "../base/timings.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import { type Motion, type Vote, voteCall } from "../protocol/votes.js";
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, presentMembers } from "../ring/cluster-map.js";
 import type { Handlers } from "../transport/handlers.js";
 import { type Links, STALLED } from "../transport/links.js";
 import { Acceptor, type AcceptorOptions } from "./acceptor.js";
@@ -147,9 +147,7 @@ export class Agreement {
         if (links.readiness(peer) >= STALLED) done();
         links.call(peer, offerMapCall, map, { reply: done, fail: done, slow: done });
       });
-    return Promise.all(
-      map.members.filter(({ id, state }) => id !== self && state !== "removed").map(({ id }) => offer(id)),
-    );
+    return Promise.all(presentMembers(map).flatMap(({ id }) => (id === self ? [] : offer(id))));
   }
 
   private vote(motion: Motion): Promise<Vote> {

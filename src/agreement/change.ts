@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import { type ClusterMap, votersOf } from "../ring/cluster-map.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 
@@ -25,8 +25,8 @@ export function draft(base: ClusterMap, edit: Edit, id: string): ClusterMap | Ri
   const changes = [...base.changes, id].slice(-MAX_LISTED_CHANGES);
   // A map that does not parse, or has no voters, could never be followed by another once it was chosen.
   const parsed = v.safeParse(clusterMapSchema, { ...content, cluster: base.cluster, epoch: base.epoch + 1, changes });
-  if (!parsed.success) return new RingletError("invalid", `The change makes a bad map: ${v.summarize(parsed.issues)}`);
-  if (votersOf(parsed.output).length === 0) return new RingletError("invalid", "The change leaves no voting peer");
+  if (!parsed.success) return invalid(`The change makes a bad map: ${v.summarize(parsed.issues)}`);
+  if (votersOf(parsed.output).length === 0) return invalid("The change leaves no voting peer");
   return parsed.output;
 }
 

@@ -1,4 +1,4 @@
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, presentMembers } from "../ring/cluster-map.js";
 import { FIRST_LEVEL, levelOf } from "../ring/features.js";
 
 /** The feature level that each member can run, as it said in its latest handshake with this peer. */
@@ -21,7 +21,6 @@ export class Levels {
 
   /** The map's level, or a higher one if every member has said that it can run it. */
   reachable(map: ClusterMap): number {
-    const members = map.members.filter(({ state }) => state !== "removed");
-    return Math.max(levelOf(map), Math.min(...members.map(({ id }) => this.of(id) ?? FIRST_LEVEL)));
+    return Math.max(levelOf(map), Math.min(...presentMembers(map).map(({ id }) => this.of(id) ?? FIRST_LEVEL)));
   }
 }

@@ -2,7 +2,7 @@ import type { Clock } from "../base/clock.js";
 import type { Log } from "../base/log.js";
 import type { Random } from "../base/random.js";
 import { gossipCall, type Liveness, type Rumour } from "../protocol/gossip.js";
-import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, presentMembers } from "../ring/cluster-map.js";
 import type { Handlers } from "../transport/handlers.js";
 import type { LinkEvent, Links } from "../transport/links.js";
 import type { CurrentMap } from "./current-map.js";
@@ -77,9 +77,9 @@ export class Membership {
     return id === this.options.self.id ? this.options.self : this.beliefs.get(id);
   }
 
-  private follow({ members }: ClusterMap): void {
-    const present = members.filter(({ state }) => state !== "removed");
-    this.swim.setMembers(new Map(present.map(({ id, address }) => [id, this.options.known.get(id) ?? address])));
+  private follow(map: ClusterMap): void {
+    const { known } = this.options;
+    this.swim.setMembers(new Map(presentMembers(map).map(({ id, address }) => [id, known.get(id) ?? address])));
   }
 
   /** A closed link counts against its peer, so the event is ignored when this side is the one that closes it. */

@@ -6,15 +6,15 @@ import type { Parts } from "../forwarding/parts.js";
 import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
-import { type ClusterMap, type Index, type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
-import { markBuilt } from "../ring/index-edits.js";
+import { type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
+import { findIndex, markBuilt } from "../ring/index-edits.js";
 import { behind, gapsBetween, tableSpan } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { Backfill } from "./backfill.js";
 import { entriesFor } from "./entries.js";
 import { Outbox } from "./outbox.js";
 
-type Needs = Pick<Parts, "self" | "clock" | "log" | "handlers" | "maps" | "membership" | "store" | "links">;
+const retryMs = (): number => REPAIR_MS.indexRetry;
 
 /** Keeps this peer's part of every index: entries for new writes, for old items, and their delivery. */
 export class Indexer {
@@ -26,19 +26,17 @@ export class Indexer {
 
   /** From here on every write is indexed, so this must come before the peer takes any. */
   constructor(
-    private readonly parts: Needs,
+    private readonly parts: Parts,
     private readonly agreement: Agreement,
     origin: () => Promise<Session>,
   ) {
-    const dropLeftovers = (): Promise<void> => this.dropLeftovers();
-    this.cleanUp = new BackgroundTask(parts, "free a dropped index", dropLeftovers, () => REPAIR_MS.indexRetry);
-    const outbox = new Outbox(parts, origin);
-    this.outbox = outbox;
-    this.backfill = new Backfill(parts, () => outbox.newNotes());
+    this.cleanUp = new BackgroundTask(parts, "free a dropped index", () => this.dropLeftovers(), retryMs);
+    this.outbox = new Outbox(parts, origin);
+    this.backfill = new Backfill(parts, () => this.outbox.newNotes());
     parts.store.derive = (position, before, after, isLeaving) => {
       const indexes = tableAt(parts.maps.current, position)?.indexes;
       if (!indexes?.length) return undefined;
-      const notes = !isLeaving && indexes.some(({ global }) => global) ? outbox.newNotes() : undefined;
+      const notes = !isLeaving && indexes.some(({ global }) => global) ? this.outbox.newNotes() : undefined;
       return entriesFor(indexes, { position, before, after, notes });
     };
   }
@@ -81,12 +79,7 @@ export class Indexer {
         this.ready.delete(id);
         this.cleanUp.wake();
       };
-      const task: BackgroundTask = new BackgroundTask(
-        this.parts,
-        `update the index on ${field}`,
-        work,
-        () => REPAIR_MS.indexRetry,
-      );
+      const task: BackgroundTask = new BackgroundTask(this.parts, `update the index on ${field}`, work, retryMs);
       task.wake();
     }
     this.cleanUp.wake();
@@ -129,12 +122,4 @@ export class Indexer {
     await store.dropSpan(leftover);
     this.cleanUp.wake();
   }
-}
-
-function findIndex({ tables }: ClusterMap, id: number): { table: Table; index: Index } | undefined {
-  for (const table of tables) {
-    const index = table.indexes.find((candidate) => candidate.id === id);
-    if (index) return { table, index };
-  }
-  return undefined;
 }

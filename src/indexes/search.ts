@@ -1,5 +1,5 @@
 import { nextTurn } from "../base/clock.js";
-import { isTransient, RingletError, toRingletError } from "../base/errors.js";
+import { invalid, isTransient, RingletError, toRingletError } from "../base/errors.js";
 import { TIMEOUT_MS } from "../base/timings.js";
 import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -31,13 +31,11 @@ import { pageOf } from "../storage/paging.js";
 import { readiest } from "../transport/links.js";
 import { documentsIn } from "./entries.js";
 
-type Needs = Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "links" | "reach">;
-
 /** Bytes of items to read and parse in one turn, and for each page of entries, so that other requests are not held up. */
 const MAX_CHECKED_BYTES = 1024 * 1024;
 
 /** `isComplete` says whether this peer has entries for all that it held when an index was created. */
-export function serveSearches(parts: Needs, isComplete: (indexId: number) => boolean): void {
+export function serveSearches(parts: Parts, isComplete: (indexId: number) => boolean): void {
   const searchHere = async (search: LocalSearch): Promise<Found> => {
     if (isComplete(driverOf(search).index)) return walkIndex(parts, search);
     throw new RingletError("unavailable", "A replica is still building this index");
@@ -53,7 +51,7 @@ export function serveSearches(parts: Needs, isComplete: (indexId: number) => boo
 }
 
 async function scatter(
-  parts: Needs,
+  parts: Parts,
   search: Search,
   searchHere: (search: LocalSearch) => Promise<Found>,
 ): Promise<Candidates> {
@@ -64,11 +62,8 @@ async function scatter(
   const lagging = new Set<PeerId>();
   const ask = (peer: PeerId, own: readonly Range[]): Promise<Found | undefined> =>
     new Promise<Found | undefined>((reply, fail) => {
-      const request = {
-        ...search,
-        driver,
-        ranges: own.map(({ start, generation }) => ({ position: start, generation })),
-      };
+      const named = own.map(({ start, generation }) => ({ position: start, generation }));
+      const request = { ...search, driver, ranges: named };
       const slow = (): void => {
         // A peer is passed over once for being slow. If it turns out to be needed, it is waited for.
         if (!lagging.has(peer)) reply(void lagging.add(peer));
@@ -88,20 +83,14 @@ async function scatter(
     const entries = [...new Set(replies.flatMap((reply) => reply.entries))]
       .filter((entry) => !next || entry < next)
       .sort();
-    const peers = [...shares.keys()];
-    return {
-      driver,
-      entries: entries.slice(0, search.limit),
-      next: entries[search.limit] ?? next,
-      ranges: ranges.length,
-      peers,
-    };
+    const page = { entries: entries.slice(0, search.limit), next: entries[search.limit] ?? next };
+    return { driver, ...page, ranges: ranges.length, peers: [...shares.keys()] };
   }
 }
 
 /** A read quorum of every range, from few peers. Every acknowledged write is then in some reply. */
 function shareOut(
-  { self, reach }: Needs,
+  { self, reach }: Parts,
   ranges: readonly Range[],
   quorum: number | undefined,
   failed: ReadonlySet<PeerId>,
@@ -124,7 +113,7 @@ function shareOut(
 }
 
 /** This peer's own entries stand as a sample of all. */
-function narrowest({ store }: Needs, { indexes }: Table, conditions: readonly Condition[]): number {
+function narrowest({ store }: Parts, { indexes }: Table, conditions: readonly Condition[]): number {
   const costs = conditions.map((condition) => {
     const isLocal = indexes.some(({ id, global }) => id === condition.index && !global);
     if (!isLocal) return Number.POSITIVE_INFINITY;
@@ -138,7 +127,7 @@ function narrowest({ store }: Needs, { indexes }: Table, conditions: readonly Co
  * Takes the entries in one turn, so that an item cannot move past the walk. Then checks every condition on this peer's
  * own copy, so that only likely items are read by a quorum.
  */
-async function walkIndex(parts: Needs, search: LocalSearch): Promise<Found> {
+async function walkIndex(parts: Parts, search: LocalSearch): Promise<Found> {
   const { conditions, within, limit } = search;
   const table = tableOf(parts, search);
   const driver = driverOf(search);
@@ -196,17 +185,17 @@ function spanToWalk({ from, within = [], table }: Search, driver: Condition): Sp
   return overlapOf(span, { start: entryAt(bounds[0]), end: entryAt(bounds.at(-1)) });
 }
 
-function tableOf({ maps }: Needs, search: Search): Table {
+function tableOf({ maps }: Parts, search: Search): Table {
   const table = maps.current.tables.find(({ id }) => id === search.table);
   if (!table) throw STALE_MAP;
   if ((search.quorum ?? 0) > table.options.replicas) {
-    throw new RingletError("invalid", `r cannot exceed the table's ${table.options.replicas} replicas`);
+    throw invalid(`r cannot exceed the table's ${table.options.replicas} replicas`);
   }
   return table;
 }
 
 function driverOf({ conditions, driver }: LocalSearch): Condition {
   const condition = conditions[driver];
-  if (!condition) throw new RingletError("invalid", "A search needs a condition on a local index");
+  if (!condition) throw invalid("A search needs a condition on a local index");
   return condition;
 }

@@ -1,33 +1,27 @@
 import { RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
-import { type ClusterMap, type Member, memberById } from "../ring/cluster-map.js";
-import { type Applicant, addMember } from "../ring/map-edits.js";
+import type { Candidate } from "../protocol/joining.js";
+import { type ClusterMap, type Member, memberById, presentMembers } from "../ring/cluster-map.js";
+import { addMember } from "../ring/map-edits.js";
 import { findMember, replaceMember } from "../ring/member-edits.js";
 
 type Gossip = Pick<Parts, "membership">;
 
 /** Adds a peer that asks to join, in place of the dead member that it names, if any. */
-export function admitCandidate(
-  parts: Gossip,
-  map: ClusterMap,
-  candidate: Applicant & { readonly replace?: string | undefined },
-): ClusterMap | undefined {
+export function admitCandidate(parts: Gossip, map: ClusterMap, candidate: Candidate): ClusterMap | undefined {
   const { id, address, replace } = candidate;
   // A request that is repeated after a lost reply finds the dead member gone already.
   if (replace === undefined || memberById(map, id)) return addMember(map, candidate);
-  const dead = replace === "auto" ? memberAt(parts, map, address) : memberNamed(parts, map, replace);
-  if (!dead) return addMember(map, candidate);
+  const isVacant = presentMembers(map).every((member) => addressOf(parts, member) !== address);
+  if (replace === "auto" && isVacant) return addMember(map, candidate);
+  const name = replace === "auto" ? address : replace;
+  const dead = findMember(map, name, (member) => (member.state === "removed" ? "" : addressOf(parts, member)));
   // The candidate answers at that address, so the member cannot: the join is retried until gossip agrees.
   if (addressOf(parts, dead) === address && parts.membership.liveness(dead.id) !== "dead") {
     throw new RingletError("unavailable", `The member that was at ${address} is not yet known to be dead`);
   }
   checkDead(parts, dead);
   return replaceMember(map, dead.id, candidate);
-}
-
-/** By id, id prefix or present address. */
-function memberNamed(parts: Gossip, map: ClusterMap, name: string): Member {
-  return findMember(map, name, (member) => (member.state === "removed" ? "" : addressOf(parts, member)));
 }
 
 export function checkDead(parts: Gossip, member: Member): void {
@@ -43,9 +37,4 @@ export function checkDead(parts: Gossip, member: Member): void {
 
 export function addressOf({ membership }: Gossip, member: Member): string {
   return membership.address(member.id) ?? member.address;
-}
-
-function memberAt(parts: Gossip, map: ClusterMap, address: string): Member | undefined {
-  const isThere = map.members.some((member) => member.state !== "removed" && addressOf(parts, member) === address);
-  return isThere ? memberNamed(parts, map, address) : undefined;
 }

@@ -155,14 +155,8 @@ export class Copier {
     if (job.fenced.size >= needed) return;
     const missing = sourcesOf(maps.current, job.range).filter((peer) => !job.fenced.has(peer));
     const names = missing.map((peer) => membership.address(peer) ?? peer).join(", ");
-    throw (
-      failure ??
-      new SourcesDown(
-        "unavailable",
-        `A range must be copied from ${needed} of its replicas, and there is no answer from ${names}: ` +
-          'start them, or see "ringlet recover" if they are lost',
-      )
-    );
+    const reason = `A range must be copied from ${needed} of its replicas, and there is no answer from ${names}`;
+    throw failure ?? new SourcesDown("unavailable", `${reason}: start them, or see "ringlet recover" if they are lost`);
   }
 
   /** In random order, which spreads the snapshots over the sources. */

@@ -104,9 +104,8 @@ export class Cleaner {
       return reconcile(this.parts, { ...scopeOf(range), peer, direction: "push", onBytes, isGentle });
     };
     // Side by side, as every write since the cutover is one more difference to go through.
-    const outcomes = await Promise.allSettled(
-      receivers.filter((peer) => membership.liveness(peer) !== "dead").map(push),
-    );
+    const living = receivers.filter((peer) => membership.liveness(peer) !== "dead");
+    const outcomes = await Promise.allSettled(living.map(push));
     const failures = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
     if (failures.some((failure) => hasCode(failure, "stale-map"))) throw STALE_MAP;
     const taken = outcomes.length - failures.length;

@@ -4,12 +4,21 @@ import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type MoveReport, moveReportCall } from "../protocol/moves.js";
 import type { Hold } from "../protocol/rebalance-reports.js";
-import { type ClusterMap, newcomersOf, type PeerId, rangesOf, votersOf } from "../ring/cluster-map.js";
+import {
+  type ClusterMap,
+  newcomersOf,
+  type PeerId,
+  presentMembers,
+  type Range,
+  rangesOf,
+  votersOf,
+} from "../ring/cluster-map.js";
 import { beginPlan, isEmptyPlan, type Plan, plan } from "../ring/planner.js";
 import { cancelMoves } from "../ring/range-edits.js";
 import { blocksRequests } from "./evidence.js";
 import { planLoadBalancing } from "./load-balancing.js";
 import type { LoadSample } from "./load-sample.js";
+import { askEach } from "./survey.js";
 
 const DRIVERS = 3;
 
@@ -28,7 +37,7 @@ export class Driver {
   private readonly excludedUntil = new Map<PeerId, number>();
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "membership" | "links">,
+    private readonly parts: Parts,
     private readonly agreement: Agreement,
     private readonly ownReport: () => MoveReport,
   ) {
@@ -61,10 +70,8 @@ export class Driver {
     if (map.rebalance.paused) return "paused";
     if (map.rebalance.mode === "manual") return "manual";
     // Evening out around a peer that is down would move data because of a failure.
-    const isDown = (id: PeerId): boolean => this.parts.membership.liveness(id) !== "alive";
-    return !needed && map.members.some(({ id, state }) => state !== "removed" && isDown(id))
-      ? "member-down"
-      : undefined;
+    const isAnyDown = presentMembers(map).some(({ id }) => this.parts.membership.liveness(id) !== "alive");
+    return !needed && isAnyDown ? "member-down" : undefined;
   }
 
   private readonly isUp = (peer: PeerId): boolean => this.parts.membership.liveness(peer) !== "dead";
@@ -87,33 +94,24 @@ export class Driver {
     const now = this.parts.clock.elapsed();
     const givenUp = [...this.troubled].filter(([, since]) => now - since >= REBALANCE_MS.giveUp).map(([peer]) => peer);
     for (const peer of givenUp.filter(this.isUp)) this.excludedUntil.set(peer, now + REBALANCE_MS.exclusion);
-    const hopeless = rangesOf(map).filter(
-      (range) =>
-        range.next &&
-        (blocksRequests(range.replicas, range.next, this.isUp) ||
-          newcomersOf(range).some((peer) => givenUp.includes(peer))),
-    );
+    const isHopeless = (range: Range, next: readonly PeerId[]): boolean =>
+      blocksRequests(range.replicas, next, this.isUp) || newcomersOf(range).some((peer) => givenUp.includes(peer));
+    const hopeless = rangesOf(map).filter((range) => range.next && isHopeless(range, range.next));
     return hopeless.length > 0 ? cancelMoves(map, hopeless) : undefined;
   }
 
   private async watchNewcomers(): Promise<void> {
-    const { self, maps, links, clock } = this.parts;
+    const { maps, clock } = this.parts;
     const awaited = awaitedFrom(maps.current);
-    const reports = new Map([[self, this.ownReport()]]);
-    const others = [...awaited.keys()].filter((peer) => peer !== self);
-    await Promise.allSettled(
-      others.map(async (peer) => reports.set(peer, await links.ask(peer, moveReportCall, undefined))),
-    );
+    const reports = await askEach(this.parts, [...awaited.keys()], moveReportCall, undefined, this.ownReport());
     const unheard = [...reports.values()].flatMap((report) => report.unheard);
     const stillAwaited = awaitedFrom(maps.current);
-    const isTroubled = (peer: PeerId, generation: number): boolean => {
+    const isTroubled = ([peer, generation]: [PeerId, number]): boolean => {
       const report = reports.get(peer);
       // One whose disk is full cannot store the map, and so knows of no move to be stuck on.
       return !report || report.stuck || report.epoch < generation || unheard.includes(peer);
     };
-    const troubled = [...awaited].filter(
-      ([peer, generation]) => stillAwaited.has(peer) && isTroubled(peer, generation),
-    );
+    const troubled = [...awaited].filter(([peer]) => stillAwaited.has(peer)).filter(isTroubled);
     this.troubled = new Map(troubled.map(([peer]) => [peer, this.troubled.get(peer) ?? clock.elapsed()]));
   }
 }

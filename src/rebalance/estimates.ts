@@ -4,10 +4,9 @@ import { JOBS } from "../base/spare-time.js";
 import type { RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
 import { type ClusterMap, newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { listOf } from "../ring/layout.js";
-import { beginPlan, isEmptyPlan, type Plan } from "../ring/planner.js";
+import { beginPlan, imbalance, isEmptyPlan, type Plan } from "../ring/planner.js";
 import { cutOver, withSplits } from "../ring/range-edits.js";
 import { scaleOf } from "../ring/range-weight.js";
-import { imbalance } from "./balance.js";
 import { groupByRange, rateOf } from "./heat.js";
 import type { Hit } from "./load-sample.js";
 import { type Size, type Survey, sizeAt } from "./survey.js";
@@ -83,20 +82,12 @@ export function estimatePlan(
 export function progressOf(map: ClusterMap, moving: readonly Range[], found: Survey): RebalanceProgress["peers"] {
   return map.members.map(({ id, address, state }) => {
     const arriving = [...moving.entries()].filter(([, range]) => newcomersOf(range).includes(id));
-    const left = arriving.map(([at, { replicas }]) => ({
-      bytes: Math.max(0, sizeAt(found, at, replicas).bytes - sizeAt(found, at, [id]).bytes),
-    }));
+    const leftBytes = arriving
+      .map(([at, { replicas }]) => sizeAt(found, at, replicas).bytes - sizeAt(found, at, [id]).bytes)
+      .reduce((sum, bytes) => sum + Math.max(0, bytes), 0);
     const report = found.get(id)?.report;
     const doneBytes = moving.length > 0 ? (report?.copiedBytes ?? 0) : 0;
-    return {
-      id,
-      address,
-      state,
-      ranges: arriving.length,
-      totalBytes: doneBytes + total(left, "bytes"),
-      doneBytes,
-      report,
-    };
+    return { id, address, state, ranges: arriving.length, totalBytes: doneBytes + leftBytes, doneBytes, report };
   });
 }
 
@@ -106,11 +97,7 @@ function copyingMs(gained: readonly Piece[], limit: number, isBusy: boolean): nu
   return 1000 * Math.max(isBusy ? working / JOBS.move.share : working, limit > 0 ? bytes / limit : 0);
 }
 
-function shareOf(
-  id: PeerId,
-  pieces: readonly Piece[],
-  of: "bytes" | "weight" | "rate",
-): { now: number; after: number } {
+function shareOf(id: PeerId, pieces: Piece[], of: "bytes" | "weight" | "rate"): { now: number; after: number } {
   const share = (when: "now" | "after"): number => {
     const held = pieces.filter((piece) => piece[when].includes(id));
     return total(held, of) / pieces.reduce((sum, piece) => sum + piece[of] * piece[when].length, 0);

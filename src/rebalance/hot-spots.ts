@@ -118,10 +118,8 @@ function remedyFor(map: ClusterMap, suspect: Suspect, isStrained: boolean): Pick
   if (isAppending(hits)) {
     const cause = "Its requests keep moving to new keys at the end, so a split would not divide them.";
     if (kind === "tenant" && !ordered && spread === 1) {
-      return {
-        remedy: "spread",
-        advice: `${cause} Copy it to a table made with --spread ${Math.min(64, map.members.length)}.`,
-      };
+      const advice = `${cause} Copy it to a table made with --spread ${Math.min(64, map.members.length)}.`;
+      return { remedy: "spread", advice };
     }
     const cure = "Use a hashed table, with --spread if one key takes the appends.";
     if (ordered) return { remedy: "change-keys", advice: `${cause} ${cure}` };

@@ -1,13 +1,11 @@
 import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { loadSampleCall, type Question, type Reading } from "../protocol/surveys.js";
-import { type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
+import { presentMembers, type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { versionKey } from "../ring/range-edits.js";
 import type { RangeSize } from "../ring/resizing.js";
-import { askLiving, type SurveyNeeds } from "./survey.js";
-
-export type SampleNeeds = SurveyNeeds & Pick<Parts, "store" | "meter">;
+import { askEach, livingOf } from "./survey.js";
 
 /** Shared among the peers, so that judging a large cluster takes no longer than judging a small one. */
 const MAX_DRAWS = 8192;
@@ -29,14 +27,11 @@ export interface LoadSample {
   sizeOf(range: Range): RangeSize | undefined;
 }
 
-export function serveLoadSample(parts: SampleNeeds & Pick<Parts, "handlers">): void {
-  parts.handlers.serve(loadSampleCall, (question) => read(parts, question));
-}
-
-export async function sampleLoad(parts: SampleNeeds, { sizes = false } = {}): Promise<LoadSample> {
-  const members = parts.maps.current.members.filter(({ state }) => state !== "removed");
+export async function sampleLoad(parts: Parts, { sizes = false } = {}): Promise<LoadSample> {
+  const members = presentMembers(parts.maps.current);
   const question = { draws: MAX_DRAWS / members.length, sizes };
-  const answers = await askLiving(parts, loadSampleCall, question, await read(parts, question));
+  const own = await readLoad(parts, question);
+  const answers = await askEach(parts, livingOf(parts), loadSampleCall, question, own);
   const readings = [...answers.values()];
   const draws = readings.flatMap((reading) => reading.draws);
   // Traffic that has only just begun would look lighter than it is over the whole window.
@@ -54,7 +49,8 @@ export async function sampleLoad(parts: SampleNeeds, { sizes = false } = {}): Pr
   };
 }
 
-async function read({ self, maps, membership, store, meter }: SampleNeeds, question: Question): Promise<Reading> {
+export async function readLoad(parts: Parts, question: Question): Promise<Reading> {
+  const { self, maps, membership, store, meter } = parts;
   if (question.sizes) await store.counted;
   // One replica reports each range. In this order that is the driver wherever it can be, so fewer sizes travel.
   const alive = votersOf(maps.current).filter((peer) => membership.liveness(peer) === "alive");

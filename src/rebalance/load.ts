@@ -2,28 +2,23 @@ import type { Clock } from "../base/clock.js";
 import { REBALANCE_MS } from "../base/timings.js";
 import { addLatency, type Latencies, noLatencies, sumLatencies } from "./latencies.js";
 
-interface Window {
-  readonly since: number;
-  readonly latencies: Latencies;
-}
-
 /** How busy this peer is and how long its requests take, from a sample of them. It sets no timer. */
 export class LoadTracker {
   /** While set, it takes every sample's latency too. */
   recording: Latencies | undefined;
-  private current: Window;
-  private previous: Window;
+  private current = noLatencies();
+  private previous = noLatencies();
+  private currentSince: number;
   private sampledAt = Number.NEGATIVE_INFINITY;
   private busyUntil = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly clock: Clock) {
-    this.current = windowFrom(clock.elapsed());
-    this.previous = windowFrom(clock.elapsed());
+    this.currentSince = clock.elapsed();
   }
 
   sample(latencyMs: number): void {
     const now = this.turn();
-    addLatency(this.current.latencies, latencyMs);
+    addLatency(this.current, latencyMs);
     if (this.recording) addLatency(this.recording, latencyMs);
     if (now - this.sampledAt < REBALANCE_MS.busyGap) this.busyUntil = now + 2 * REBALANCE_MS.busyGap;
     this.sampledAt = now;
@@ -36,20 +31,17 @@ export class LoadTracker {
 
   recentLatencies(): Latencies {
     this.turn();
-    return sumLatencies([this.previous.latencies, this.current.latencies]);
+    return sumLatencies([this.previous, this.current]);
   }
 
   private turn(): number {
     const now = this.clock.elapsed();
-    const age = now - this.current.since;
+    const age = now - this.currentSince;
     if (age >= REBALANCE_MS.latencyWindow) {
-      this.previous = age < 2 * REBALANCE_MS.latencyWindow ? this.current : windowFrom(now);
-      this.current = windowFrom(now);
+      this.previous = age < 2 * REBALANCE_MS.latencyWindow ? this.current : noLatencies();
+      this.current = noLatencies();
+      this.currentSince = now;
     }
     return now;
   }
-}
-
-function windowFrom(since: number): Window {
-  return { since, latencies: noLatencies() };
 }

@@ -1,5 +1,5 @@
 // The operator's orders as edits of the map, with the refusals that need to know who is alive.
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type ClusterMap, memberById, type PeerId, type Range, rangesOf, votersOf } from "../ring/cluster-map.js";
 import { findMember, leaveMember, removeMember } from "../ring/member-edits.js";
@@ -16,8 +16,7 @@ export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterM
   const isDead = (peer: PeerId): boolean => parts.membership.liveness(peer) === "dead";
   const address = addressOf(parts, findMember(map, id));
   if (isDead(id)) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `${address} is dead, so it cannot hand its data over: start it, or give it up with "ringlet remove ${address}"`,
     );
   }
@@ -25,8 +24,7 @@ export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterM
   const needsIt = (range: Range): boolean =>
     keepersOf(range).includes(id) && range.replicas.filter(isDead).length >= fewestCopies(range, undefined);
   if (memberById(map, id)?.state === "joining" && rangesOf(map).some(needsIt)) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `${address} may have the last copy of writes whose replicas are dead: start them, or run "ringlet recover" first`,
     );
   }
@@ -35,8 +33,7 @@ export function orderLeave(parts: Gossip, map: ClusterMap, id: PeerId): ClusterM
   const staying = next.members.filter(({ state }) => state === "active");
   const dead = staying.filter((member) => isDead(member.id));
   if (votersOf(map).includes(id) && staying.length - dead.length < majority(staying.length)) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `Without ${address}, no majority of the peers would be alive: first start or remove ` +
         dead.map((member) => addressOf(parts, member)).join(", "),
     );
@@ -56,10 +53,8 @@ export function orderCancel(map: ClusterMap): ClusterMap | undefined {
   const members = map.members.map((member) => (member.state === "leaving" ? activated(member) : member));
   const cancelled = cancelMoves({ ...map, members });
   if (!cancelled) return isLeaving ? nextMap(map, { members }) : undefined;
-  return {
-    ...cancelled,
-    rebalance: { ...map.rebalance, paused: map.rebalance.paused || map.rebalance.mode === "auto" },
-  };
+  const paused = map.rebalance.paused || map.rebalance.mode === "auto";
+  return { ...cancelled, rebalance: { ...map.rebalance, paused } };
 }
 
 /** Whoever removes a peer when most are dead needs to hear of `recover`, and not just that the vote failed. */

@@ -1,10 +1,10 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { HotReport } from "../protocol/hot-report.js";
-import { type MoveReport, moveReportCall } from "../protocol/moves.js";
+import { clusterViewCall, type MoveReport, moveReportCall } from "../protocol/moves.js";
 import type { Hold, RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
-import { type Findings, surveyCall } from "../protocol/surveys.js";
+import { type Findings, loadSampleCall, surveyCall } from "../protocol/surveys.js";
 import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, memberById, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import { splitByHand } from "../ring/hand-split.js";
@@ -22,11 +22,11 @@ import { History, outcomeOf } from "./history.js";
 import { keepHostsRecorded } from "./hosts.js";
 import { reportHot } from "./hot-spots.js";
 import { LoadTracker } from "./load.js";
-import { sampleLoad, serveLoadSample } from "./load-sample.js";
+import { readLoad, sampleLoad } from "./load-sample.js";
 import { MoveReporter } from "./move-reporter.js";
-import { Resizer } from "./resizer.js";
-import { type Survey, survey } from "./survey.js";
-import { serveClusterView } from "./survivors.js";
+import { keepRangesSized } from "./resizer.js";
+import { askEach, livingOf, type Survey } from "./survey.js";
+import { ownView } from "./survivors.js";
 import { Throttle } from "./throttle.js";
 
 /** One peer's part in every change of owners. Each part acts on what the map says, whenever it or liveness changes. */
@@ -60,10 +60,10 @@ export class Rebalancer {
     const { maps, membership, handlers } = this.parts;
     handlers.serve(moveReportCall, () => this.report());
     handlers.serve(surveyCall, (spans) => this.findings(spans));
-    serveClusterView(this.parts);
-    serveLoadSample(this.parts);
+    handlers.serve(clusterViewCall, () => ownView(this.parts));
+    handlers.serve(loadSampleCall, (question) => readLoad(this.parts, question));
     keepHostsRecorded(this.parts, this.agreement);
-    new Resizer(this.parts, this.agreement, this.driver).start();
+    keepRangesSized(this.parts, this.agreement, this.driver);
     maps.onChange((_, previous) => this.follow(previous));
     membership.onChange(() => {
       this.cutovers.follow();
@@ -106,7 +106,7 @@ export class Rebalancer {
     const sampled = await sampleLoad(this.parts);
     await this.agreement.change((map) => {
       if (map.rebalance.paused) {
-        throw new RingletError("invalid", 'Rebalancing is paused: run "ringlet rebalance resume" first');
+        throw invalid('Rebalancing is paused: run "ringlet rebalance resume" first');
       }
       return beginPlan(map, { ...(this.driver.planByLoad(map, sampled) ?? this.driver.plan(map)), epoch });
     });
@@ -156,8 +156,9 @@ export class Rebalancer {
     return { ...map, members: map.members.map((member) => ({ ...member, address: addressOf(this.parts, member) })) };
   }
 
-  private survey(spans: readonly Span[]): Promise<Survey> {
-    return survey(this.parts, spans, (asked) => this.findings(asked));
+  private survey(ranges: readonly Span[]): Promise<Survey> {
+    const spans = ranges.map(({ start, end }) => ({ start, end }));
+    return askEach(this.parts, livingOf(this.parts), surveyCall, spans, this.findings(spans));
   }
 
   private findings(spans: readonly Span[]): Findings {

@@ -1,5 +1,5 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import { offerMapCall } from "../protocol/gossip.js";
@@ -9,9 +9,11 @@ import {
   isPooling,
   type Member,
   type PeerId,
+  presentMembers,
   type Range,
   rangesOf,
   samePeers,
+  type Table,
   votersOf,
 } from "../ring/cluster-map.js";
 import { checkFeature } from "../ring/features.js";
@@ -25,16 +27,14 @@ import { pollSurvivors } from "./survivors.js";
 const EPOCH_LEAP = 10_000;
 
 /** What giving up every dead member would cost. It changes nothing. */
-export async function previewRecovery(
-  parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
-): Promise<Recovery> {
+export async function previewRecovery(parts: Parts): Promise<Recovery> {
   const { map, living } = await pollSurvivors(parts);
   return describe(parts, map, living);
 }
 
 /** Gives up the dead members, which must be just those that the operator agreed to lose. */
 export async function recover(
-  parts: Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">,
+  parts: Parts,
   agreement: Agreement,
   levels: Levels,
   agreed: readonly PeerId[],
@@ -45,7 +45,7 @@ export async function recover(
   const lostIds = lost.map(({ id }) => id);
   const pending = agreed.filter((id) => !map.removed.includes(id));
   if (!samePeers(lostIds, pending)) {
-    throw new RingletError("invalid", 'The dead members are not the ones that were shown: run "ringlet recover" again');
+    throw invalid('The dead members are not the ones that were shown: run "ringlet recover" again');
   }
   if (lost.length === 0) return;
   // Pooling needs a feature level that the lost may have held back, and there may be no majority to raise it first.
@@ -76,17 +76,11 @@ export async function recover(
 }
 
 function describe(parts: Pick<Parts, "membership">, map: ClusterMap, living: readonly PeerId[]): Recovery {
-  const members = map.members.filter(({ state }) => state !== "removed");
+  const members = presentMembers(map);
   const named = (member: Member): Recovery["lost"][number] => ({ id: member.id, address: addressOf(parts, member) });
-  const weights = new Map(
-    map.tables.flatMap((table) => {
-      const weightOf = scaleOf(table);
-      return table.ring.map((range) => [range, weightOf(range)] as const);
-    }),
-  );
-  const portion = (ranges: readonly Range[]): { ranges: number; share: number } => ({
+  const portion = (table: Table, ranges: readonly Range[]): { ranges: number; share: number } => ({
     ranges: ranges.length,
-    share: ranges.reduce((sum, range) => sum + (weights.get(range) ?? 0), 0),
+    share: ranges.map(scaleOf(table)).reduce((sum, weight) => sum + weight, 0),
   });
   const voters = votersOf(map);
   return {
@@ -97,9 +91,9 @@ function describe(parts: Pick<Parts, "membership">, map: ClusterMap, living: rea
       .filter(({ table }) => table.indexOf === undefined)
       .map(({ table, lost, doubtful, partial }) => ({
         table: table.name,
-        gone: portion(lost),
-        doubtful: portion(doubtful),
-        partial: portion(partial),
+        gone: portion(table, lost),
+        doubtful: portion(table, doubtful),
+        partial: portion(table, partial),
       })),
     rebuilds: damagedIndexes(map, living).map(({ table, index }) => ({ table: table.name, field: index.field })),
   };

@@ -10,52 +10,32 @@ import { withHot } from "../ring/range-edits.js";
 import { planResizing, resize } from "../ring/resizing.js";
 import { type Driver, driversOf } from "./driver.js";
 import { warmRanges } from "./load-balancing.js";
-import { type LoadSample, type SampleNeeds, sampleLoad } from "./load-sample.js";
+import { sampleLoad } from "./load-sample.js";
 
 /** On the driver, fits the ranges to what they hold and to the requests that they take. */
-export class Resizer {
-  private readonly task: BackgroundTask;
+export function keepRangesSized(parts: Parts, agreement: Agreement, driver: Driver): void {
   /** When each hot range, by its start, last had requests. A new driver starts the count again. */
-  private warmAt = new Map<Position, number>();
-
-  constructor(
-    private readonly parts: SampleNeeds & Pick<Parts, "clock" | "log">,
-    private readonly agreement: Agreement,
-    private readonly driver: Driver,
-  ) {
-    this.task = new BackgroundTask(parts, "split or merge ranges", () => this.look());
-  }
-
-  start(): void {
-    this.task.wake(REBALANCE_MS.resize);
-  }
-
-  private async look(): Promise<void> {
-    const { parts, agreement } = this;
-    this.task.wake(REBALANCE_MS.resize);
-    if (driversOf(parts)[0] !== parts.self) return this.warmAt.clear();
+  let warmAt = new Map<Position, number>();
+  const task: BackgroundTask = new BackgroundTask(parts, "split or merge ranges", async () => {
+    task.wake(REBALANCE_MS.resize);
+    if (driversOf(parts)[0] !== parts.self) return warmAt.clear();
     if (!isResting(parts.maps.current)) return;
     const sampled = await sampleLoad(parts, { sizes: true });
-    const cooled = this.cooled(parts.maps.current, sampled);
+    const now = parts.clock.elapsed();
+    const hot = rangesOf(parts.maps.current).filter((range) => range.hot);
+    const warm = new Set(hot.length > 0 && sampled.isComplete ? warmRanges(parts.maps.current, sampled.hits) : hot);
+    warmAt = new Map(hot.map((range) => [range.start, warm.has(range) ? now : (warmAt.get(range.start) ?? now)]));
+    const cooled = [...warmAt].filter(([, since]) => now - since >= REBALANCE_MS.cooling).map(([start]) => start);
     await agreement.changeIfDue((map) => {
       if (!isResting(map)) return undefined;
-      const byLoad = this.driver.planByLoad(map, sampled);
-      if (byLoad && !this.driver.holdOn(map, byLoad)) return beginPlan(map, byLoad);
+      const byLoad = driver.planByLoad(map, sampled);
+      if (byLoad && !driver.holdOn(map, byLoad)) return beginPlan(map, byLoad);
       const resizing = planResizing(map, sampled.sizeOf);
-      if (resizing.splits.length > 0) this.task.wake(REBALANCE_MS.afterSplit);
+      if (resizing.splits.length > 0) task.wake(REBALANCE_MS.afterSplit);
       return withTables(map, withHot((resize(map, resizing) ?? map).tables, cooled, false));
     });
-  }
-
-  private cooled(map: ClusterMap, { hits, isComplete }: LoadSample): Position[] {
-    const now = this.parts.clock.elapsed();
-    const hot = rangesOf(map).filter((range) => range.hot);
-    const warm = new Set(hot.length > 0 && isComplete ? warmRanges(map, hits) : hot);
-    this.warmAt = new Map(
-      hot.map((range) => [range.start, warm.has(range) ? now : (this.warmAt.get(range.start) ?? now)]),
-    );
-    return [...this.warmAt].filter(([, since]) => now - since >= REBALANCE_MS.cooling).map(([start]) => start);
-  }
+  });
+  task.wake(REBALANCE_MS.resize);
 }
 
 /** The planner may have split ranges for moves still to come. A merge would undo that, so resizing waits. */

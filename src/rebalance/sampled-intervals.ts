@@ -1,5 +1,5 @@
 // Where a range's requests divide.
-import { hashOf, type Position, positionAtHash, type Span, tableIdOf } from "../ring/position.js";
+import { hashOf, overlapOf, type Position, positionAtHash, type Span, tableIdOf } from "../ring/position.js";
 import { groupBy, inOrder } from "./heat.js";
 import type { Hit } from "./load-sample.js";
 
@@ -71,7 +71,7 @@ export class Profile {
     const id = tableIdOf(first);
     const start = this.beginsHash(from) ? positionAtHash(id, hashOf(first)) : from > 0 ? first : within.start;
     const end = this.beginsHash(to) ? positionAtHash(id, hashOf(last) + 1) : (this.positions[to] ?? within.end);
-    return { start: start > within.start ? start : within.start, end: end < within.end ? end : within.end };
+    return overlapOf({ start, end }, within);
   }
 
   private beginsHash(index: number): boolean {

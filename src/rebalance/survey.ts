@@ -1,35 +1,27 @@
-import type * as v from "valibot";
 import type { Parts } from "../forwarding/parts.js";
-import { type Findings, type sizeSchema, surveyCall } from "../protocol/surveys.js";
+import type { Findings } from "../protocol/surveys.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import type { Span } from "../ring/position.js";
 import type { Call } from "../transport/call.js";
 
-export type SurveyNeeds = Pick<Parts, "self" | "maps" | "membership" | "links">;
-
-export type Size = v.InferOutput<typeof sizeSchema>;
+export type Size = Findings["sizes"][number];
 /** By the peers that answered. */
 export type Survey = ReadonlyMap<PeerId, Findings>;
 
-export function survey(
-  parts: SurveyNeeds,
-  ranges: readonly Span[],
-  ownFindings: (spans: readonly Span[]) => Findings,
-): Promise<Survey> {
-  const spans = ranges.map(({ start, end }) => ({ start, end }));
-  return askLiving(parts, surveyCall, spans, ownFindings(spans));
+export function livingOf({ maps, membership }: Parts): PeerId[] {
+  return maps.current.members.map(({ id }) => id).filter((id) => membership.liveness(id) !== "dead");
 }
 
-/** This peer's own answer, and those of the other members that give one. */
-export async function askLiving<Request, Reply>(
-  { self, maps, membership, links }: SurveyNeeds,
+/** This peer's own answer, and those of the other peers that give one. */
+export async function askEach<Request, Reply>(
+  { self, links }: Parts,
+  peers: readonly PeerId[],
   call: Call<Request, Reply>,
   request: Request,
   own: Reply,
 ): Promise<Map<PeerId, Reply>> {
   const found = new Map([[self, own]]);
-  const others = maps.current.members.filter(({ id }) => id !== self && membership.liveness(id) !== "dead");
-  await Promise.allSettled(others.map(async ({ id }) => found.set(id, await links.ask(id, call, request))));
+  const others = peers.filter((peer) => peer !== self);
+  await Promise.allSettled(others.map(async (peer) => found.set(peer, await links.ask(peer, call, request))));
   return found;
 }
 

@@ -4,18 +4,13 @@ import { REBALANCE_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type ClusterView, clusterViewCall } from "../protocol/moves.js";
 import type { PeerId } from "../ring/cluster-map.js";
-
-type Needs = Pick<Parts, "self" | "clock" | "maps" | "membership" | "links">;
-
-export function serveClusterView(parts: Needs & Pick<Parts, "handlers">): void {
-  parts.handlers.serve(clusterViewCall, () => ownView(parts));
-}
+import { livingOf } from "./survey.js";
 
 /**
  * The latest map that any survivor has. A member is lost only if none of them can see it, so one that has only just
  * died is waited for until all of them know.
  */
-export async function pollSurvivors(parts: Needs): Promise<ClusterView> {
+export async function pollSurvivors(parts: Parts): Promise<ClusterView> {
   const { clock } = parts;
   for (const deadline = clock.elapsed() + REBALANCE_MS.verdictWait; ; await sleep(clock, REBALANCE_MS.verdictPoll)) {
     try {
@@ -26,12 +21,11 @@ export async function pollSurvivors(parts: Needs): Promise<ClusterView> {
   }
 }
 
-function ownView({ maps, membership }: Needs): ClusterView {
-  const map = maps.current;
-  return { map, living: map.members.map(({ id }) => id).filter((id) => membership.liveness(id) !== "dead") };
+export function ownView(parts: Parts): ClusterView {
+  return { map: parts.maps.current, living: livingOf(parts) };
 }
 
-async function askAll(parts: Needs): Promise<ClusterView> {
+async function askAll(parts: Parts): Promise<ClusterView> {
   const { self, maps, links, membership } = parts;
   const heard = new Map([[self, ownView(parts)]]);
   for (const { map, living } of heard.values()) {

@@ -19,10 +19,8 @@ export function fairShares(claims: readonly Claim[], length: number, limits: Cop
   const shares = claims.map((claim) => ({ ...claim, most: 1, amount: claim.pinned ?? 0 }));
   const fill = (group: typeof shares, total: number): Share[] => {
     const open = group.filter(({ pinned }) => pinned === undefined);
-    divide(
-      open,
-      group.reduce((left, { pinned = 0 }) => left - pinned, total),
-    );
+    const left = group.reduce((rest, { pinned = 0 }) => rest - pinned, total);
+    divide(open, left);
     return open;
   };
   for (const domain of ["host", "zone"] as const) {

@@ -1,6 +1,6 @@
 // A peer that does not know a feature would misread or undo it. So each release can run features up to some level, the
 // map holds a level that every member can run, and a feature is used only once the map has reached it.
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 
 /** That of release 0.1.0, which states no level and drops the field from every map that it handles. */
 export const FIRST_LEVEL = 1;
@@ -43,6 +43,6 @@ export function checkFeature(cluster: Levelled, feature: Feature, members: Membe
   if (hasFeature(cluster, feature)) return;
   const need = `${feature} needs feature level ${FEATURES[feature]}, and the cluster is at ${levelOf(cluster)}`;
   const behind = holdingBack(members, FEATURES[feature]);
-  if (behind.length > 0) throw new RingletError("invalid", `${need}: first upgrade and start ${behind.join(", ")}`);
+  if (behind.length > 0) throw invalid(`${need}: first upgrade and start ${behind.join(", ")}`);
   throw new RingletError("unavailable", `${need}. It rises once a majority can agree: try again`);
 }

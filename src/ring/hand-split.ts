@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import { type ClusterMap, isStaying, type PeerId, type Range, rangeAt, type Table, tableAt } from "./cluster-map.js";
 import { Layout, lowest, type Piece } from "./layout.js";
 import { withTables } from "./next-map.js";
@@ -21,13 +21,12 @@ export function splitByHand(
   if (range.start === at) return undefined;
   const { name, options, ring } = table;
   if (options.partitioning !== "dynamic") {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `${name} has ${options.partitioning} partitioning, which sets its ranges: only a dynamic table splits by hand`,
     );
   }
   if (ring.length >= MAX_SPLIT_RANGES) {
-    throw new RingletError("invalid", `${name} has ${MAX_SPLIT_RANGES} ranges already, which is the limit`);
+    throw invalid(`${name} has ${MAX_SPLIT_RANGES} ranges already, which is the limit`);
   }
   const tables = withHot(withSplits(map.tables, [at], map.epoch + 1), [range.start, at], true);
   const moves = busyness

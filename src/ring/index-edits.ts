@@ -1,5 +1,6 @@
 import * as v from "valibot";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
+import { parseInput } from "../base/parse.js";
 import { type ClusterMap, type Index, type Table, tableNamed } from "./cluster-map.js";
 import { newTable } from "./map-edits.js";
 import { nextMap } from "./next-map.js";
@@ -24,28 +25,21 @@ export const indexRequestSchema = v.strictObject(
 );
 
 export function parseIndexRequest(input: unknown = {}): IndexRequest {
-  const result = v.safeParse(indexRequestSchema, input, { abortEarly: true });
-  if (result.success) return result.output;
-  throw new RingletError("invalid", result.issues[0].message);
+  return parseInput(indexRequestSchema, input);
 }
 
 /** An index that exists need only have the options that are asked for. */
 export function createIndex(map: ClusterMap, name: string, field: string, request: unknown): ClusterMap | undefined {
   const { type, global } = parseIndexRequest(request);
   if (field.length > 200 || !/^[^.=<>\p{Cc}]+(\.[^.=<>\p{Cc}]+)*$/u.test(field) || !field.isWellFormed()) {
-    throw new RingletError(
-      "invalid",
-      'A field is a dotted path such as "maker.name", of up to 200 characters with no =, < or >',
-    );
+    throw invalid('A field is a dotted path such as "maker.name", of up to 200 characters with no =, < or >');
   }
   const table = tableNamed(map, name);
   const existing = table.indexes.find((index) => index.field === field);
   if (existing && (type ?? existing.type) === existing.type && (global ?? existing.global) === existing.global)
     return undefined;
-  if (existing)
-    throw new RingletError("invalid", `${name} already has another kind of index on ${field}: drop it first`);
-  if (table.indexes.length >= MAX_INDEXES)
-    throw new RingletError("invalid", `A table has ${MAX_INDEXES} indexes at most`);
+  if (existing) throw invalid(`${name} already has another kind of index on ${field}: drop it first`);
+  if (table.indexes.length >= MAX_INDEXES) throw invalid(`A table has ${MAX_INDEXES} indexes at most`);
   const index: Index = { id: map.epoch + 1, field, type: type ?? "string", ...(global && { global }), built: false };
   const tables = withIndexes(map, table, [...table.indexes, index]);
   if (!global) return nextMap(map, { tables });
@@ -59,8 +53,16 @@ export function entriesName(table: string, field: string): string {
   return `${table}/${field}`;
 }
 
+export function findIndex({ tables }: ClusterMap, id: number): { table: Table; index: Index } | undefined {
+  for (const table of tables) {
+    const index = table.indexes.find((candidate) => candidate.id === id);
+    if (index) return { table, index };
+  }
+  return undefined;
+}
+
 export function dropIndex(map: ClusterMap, id: number): ClusterMap | undefined {
-  const table = map.tables.find(({ indexes }) => indexes.some((index) => index.id === id));
+  const table = findIndex(map, id)?.table;
   if (!table) return undefined;
   const kept = table.indexes.filter((index) => index.id !== id);
   return nextMap(map, { tables: withIndexes(map, table, kept).filter((other) => other.id !== id) });
@@ -76,8 +78,7 @@ export function markBuilt(map: ClusterMap, ids: readonly number[]): ClusterMap |
 export function indexOn(table: Table, field: string): Index {
   const index = table.indexes.find((candidate) => candidate.field === field);
   if (index) return index;
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     `${table.name} has no index on ${JSON.stringify(field)}: make one with "ringlet index create ${field} ` +
       `--table ${table.name}" (add "--type number" for numbers), or with createIndex`,
   );

@@ -1,5 +1,5 @@
 // How a table lays its keys out as positions.
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { checkKeyBytes, checkSortBytes } from "../base/limits.js";
 import type { Table, TableOptions } from "./cluster-map.js";
 import { ABOVE_TEXT, endedText, numberAt, numberBytes, textBytes, textOf, unshifted } from "./ordered-bytes.js";
@@ -27,12 +27,11 @@ export interface KeyParts {
 export function positionIn(table: Layout, key: Key): Position {
   const { ordered, sort: sortType, spread } = table.options;
   if (!sortType) {
-    if (Array.isArray(key))
-      throw new RingletError("invalid", `The table ${table.name} has no sort key: give a key alone`);
+    if (Array.isArray(key)) throw invalid(`The table ${table.name} has no sort key: give a key alone`);
     return ordered ? startOfKey(table, key as string) : positionOf(table.id, key as string);
   }
   if (!Array.isArray(key) || key.length !== 2) {
-    throw new RingletError("invalid", `The table ${table.name} has a ${sortType} sort key: give one with the key`);
+    throw invalid(`The table ${table.name} has a ${sortType} sort key: give one with the key`);
   }
   const sort = sortBytes(table, key[1]);
   return startOfKey(table, key[0], spread > 1 ? hashBytes(sort) % spread : 0) + sort;
@@ -61,7 +60,7 @@ export function spansOfKey(table: Layout, key: string): Span[] {
 export function sortBytes({ name, options }: Layout, sort: unknown): string {
   if (typeof sort !== options.sort || (typeof sort === "number" && !Number.isFinite(sort))) {
     const found = typeof sort === "number" ? String(sort) : `a ${typeof sort}`;
-    throw new RingletError("invalid", `The sort key of ${name} is a ${options.sort}, and this is ${found}`);
+    throw invalid(`The sort key of ${name} is a ${options.sort}, and this is ${found}`);
   }
   if (typeof sort === "number") return numberBytes(sort);
   const bytes = textBytes(sort as string, "sort key");
@@ -71,7 +70,7 @@ export function sortBytes({ name, options }: Layout, sort: unknown): string {
 
 /** A sort key from a command line or a URL, where everything is text. */
 export function parseSortKey({ name, options }: Layout, text: string): SortKey {
-  if (!options.sort) throw new RingletError("invalid", `The table ${name} has no sort key`);
+  if (!options.sort) throw invalid(`The table ${name} has no sort key`);
   return options.sort === "number" ? parseNumber(text, `The sort key of ${name}`) : text;
 }
 
@@ -80,8 +79,7 @@ export function parseNumber(text: string, what: string): number {
   const number = /^-?\d+(\.\d+)?([eE][+-]?\d+)?$/.test(text) ? Number(text) : Number.NaN;
   if (Number.isFinite(number) && (Number.isSafeInteger(number) || String(number) === text || !/^-?\d+$/.test(text)))
     return number;
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     `${what} must be a number in plain digits, and if whole within ±(2^53 - 1), not ${JSON.stringify(text.slice(0, 40))}`,
   );
 }
@@ -107,7 +105,7 @@ export function checkItemPosition(table: Table, position: Position): void {
   if (table.indexOf !== undefined) return;
   const { key, sort } = keyAt(table, position);
   if (positionIn(table, sort === undefined ? key : [key, sort]) === position) return;
-  throw new RingletError("invalid", `Malformed position: no key of ${table.name} lies there`);
+  throw invalid(`Malformed position: no key of ${table.name} lies there`);
 }
 
 /** Above what follows `startOfKey` in any position. */

@@ -1,7 +1,7 @@
 // An edit takes the map of epoch e and gives the content of epoch e+1, or undefined when there is nothing to do.
 
 import { isDeepStrictEqual } from "node:util";
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import {
   type ClusterMap,
   DEFAULT_TABLE,
@@ -63,14 +63,14 @@ export function createTable(map: ClusterMap, name: string, request: TableRequest
   const remedy = differing.every((option) => ALTERABLE.includes(option))
     ? 'use "ringlet table alter", or another name'
     : "it cannot be altered to match, so use another name";
-  throw new RingletError("invalid", `Table "${name}" already exists and differs in ${differing.join(", ")}: ${remedy}`);
+  throw invalid(`Table "${name}" already exists and differs in ${differing.join(", ")}: ${remedy}`);
 }
 
 /** A new replica count changes no list by itself: the planner's moves do that. */
 export function alterTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
   const altered = tableNamed(map, name);
   const options = alteredOptions(altered.options, request);
-  if (differences(altered.options, options).length === 0) return undefined;
+  if (isDeepStrictEqual(altered.options, options)) return undefined;
   const alter = (table: Table): Table => {
     if (table.indexOf === altered.id) return { ...table, options: { ...table.options, replicas: options.replicas } };
     return table === altered ? { ...table, options } : table;
@@ -86,21 +86,21 @@ export function dropTable(map: ClusterMap, name: string): ClusterMap {
 
 export function checkDroppable(name: string): void {
   if (name !== DEFAULT_TABLE) return;
-  throw new RingletError("invalid", `The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
+  throw invalid(`The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
 }
 
 export function setRebalance(map: ClusterMap, settings: Partial<RebalanceSettings>): ClusterMap | undefined {
   const { mode = map.rebalance.mode, paused = map.rebalance.paused, limit = map.rebalance.limit } = settings;
   if (!Number.isSafeInteger(limit) || limit < 0) {
-    throw new RingletError("invalid", "The limit must be a whole number of bytes a second, or 0 for none");
+    throw invalid("The limit must be a whole number of bytes a second, or 0 for none");
   }
   const rebalance = { mode, paused, limit };
-  return differences(map.rebalance, rebalance).length === 0 ? undefined : nextMap(map, { rebalance });
+  return isDeepStrictEqual(map.rebalance, rebalance) ? undefined : nextMap(map, { rebalance });
 }
 
 function memberFrom({ id, address, zone, weight }: Applicant, state: Member["state"], level?: number): Member {
   if (!(weight >= MIN_WEIGHT && weight <= MAX_WEIGHT)) {
-    throw new RingletError("invalid", `The weight must be from ${MIN_WEIGHT} to ${MAX_WEIGHT}, not ${weight}`);
+    throw invalid(`The weight must be from ${MIN_WEIGHT} to ${MAX_WEIGHT}, not ${weight}`);
   }
   const host = hasFeature({ level }, "Placement by host") ? hostAt(address) : undefined;
   return { id, address, zone, host, weight, state };
@@ -111,8 +111,4 @@ export function newTable(id: number, name: string, options: TableOptions, member
   const active = members.filter(({ state }) => state === "active");
   const hosts = active.length > 0 ? active : members.filter(({ state }) => state === "leaving");
   return { id, name, options, ring: firstRing(id, options, hosts), indexes: [] };
-}
-
-function differences<T extends object>(a: T, b: T): string[] {
-  return Object.keys({ ...a, ...b }).filter((key) => !isDeepStrictEqual(a[key as keyof T], b[key as keyof T]));
 }

@@ -6,12 +6,10 @@ export const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 export const count = v.pipe(whole, v.minValue(1));
 export const bytesSchema = v.pipe(v.string(), v.regex(/^[^\u0100-\uffff]*$/, "A position has one byte a character"));
 
-const position = bytesSchema;
-
 export const peerIdSchema = v.pipe(v.string(), v.nonEmpty(), v.maxLength(64));
 
 export const spanSchema: v.GenericSchema<unknown, Span> = v.pipe(
-  v.object({ start: position, end: position }),
+  v.object({ start: bytesSchema, end: bytesSchema }),
   v.check(({ start, end }) => start < end, "A span must end after it starts"),
 );
 
@@ -37,8 +35,8 @@ const peers = v.pipe(
 const preferenceList = v.pipe(peers, v.nonEmpty("A preference list is empty"));
 
 const range = v.object({
-  start: position,
-  end: position,
+  start: bytesSchema,
+  end: bytesSchema,
   generation: count,
   replicas: preferenceList,
   next: v.optional(preferenceList),

@@ -1,6 +1,6 @@
 // The ways out of a cluster. Whether a peer is alive is gossip's knowledge, so that check is the caller's.
 import { DEFAULT_PORT } from "../base/address.js";
-import { RingletError } from "../base/errors.js";
+import { invalid, type RingletError } from "../base/errors.js";
 import {
   type ClusterMap,
   isStaying,
@@ -32,7 +32,7 @@ export function findMember(
   if (!match) throw noSuchMember(name);
   if (!other) return match;
   const ids = matches.map(({ id }) => id).join(", ");
-  throw new RingletError("invalid", `${JSON.stringify(name)} could mean any of ${ids}: give the whole id`);
+  throw invalid(`${JSON.stringify(name)} could mean any of ${ids}: give the whole id`);
 }
 
 /** Starts a live member's departure. It is gone once its ranges have moved and it has dropped them. */
@@ -44,15 +44,13 @@ export function leaveMember(map: ClusterMap, id: PeerId): ClusterMap | undefined
   if (state === "joining") return nextMap(map, without(map, [id]));
   const others = map.members.filter((member) => member.id !== id && isStaying(member));
   if (!others.some((member) => member.state === "active")) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `Peer ${id} is the last active peer, so its data has nowhere to go: let another finish joining first, or just stop it`,
     );
   }
   const short = map.tables.find(({ options }) => options.replicas > others.length);
   if (short) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `Table "${short.name}" keeps ${short.options.replicas} copies, and only ${others.length} would fit without ${id}: ` +
         `add a peer first, or run "ringlet table alter ${short.name} --replicas ${others.length}"`,
     );
@@ -73,8 +71,7 @@ export function replaceMember(map: ClusterMap, deadId: PeerId, applicant: Applic
   const joined = addMember(map, applicant);
   if (!joined) {
     if (map.removed.includes(deadId)) return undefined;
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `Peer ${applicant.id} is already a member: replace with a peer whose directory is empty, or use "ringlet remove"`,
     );
   }
@@ -103,8 +100,7 @@ function checkRemovable(map: ClusterMap, id: PeerId): void {
       const gone = replicas.filter((peer) => peer === id || map.removed.includes(peer)).length;
       if (gone < fewestCopies(range, undefined)) continue;
       const what = gone === replicas.length ? "has the only copy of part" : "may alone have acknowledged writes";
-      throw new RingletError(
-        "invalid",
+      throw invalid(
         `Peer ${id} ${what} of table "${name}": start it again and use "ringlet leave", ` +
           'or give that data up with "ringlet recover"',
       );
@@ -134,5 +130,5 @@ function memberOf(map: ClusterMap, id: PeerId): Member {
 }
 
 function noSuchMember(name: string): RingletError {
-  return new RingletError("invalid", `No member has the address or id ${JSON.stringify(name)}: see "ringlet status"`);
+  return invalid(`No member has the address or id ${JSON.stringify(name)}: see "ringlet status"`);
 }

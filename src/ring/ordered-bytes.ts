@@ -1,5 +1,5 @@
 // Text and numbers as byte strings, one byte to a character, that compare as the values do.
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 
 /** No UTF-8 has this byte, shifted or not, so a prefix followed by it is above all that begins with the prefix. */
 export const ABOVE_TEXT = "\xff";
@@ -8,9 +8,9 @@ const NOT_ASCII = /[\x80-\uffff]/;
 const scratch = Buffer.alloc(8);
 
 export function textBytes(text: string, what: string): string {
-  if (typeof text !== "string") throw new RingletError("invalid", `The ${what} must be a string, not ${typeof text}`);
+  if (typeof text !== "string") throw invalid(`The ${what} must be a string, not ${typeof text}`);
   if (!text.isWellFormed()) {
-    throw new RingletError("invalid", `The ${what} is not well-formed Unicode: it has a lone surrogate`);
+    throw invalid(`The ${what} is not well-formed Unicode: it has a lone surrogate`);
   }
   return utf8Of(text);
 }

@@ -1,4 +1,4 @@
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import {
   type ClusterMap,
   isStaying,
@@ -66,8 +66,7 @@ export function isEmptyPlan({ splits, moves, admitted }: Plan): boolean {
 /** Makes the plan's splits and begins its moves, in one epoch. */
 export function beginPlan(map: ClusterMap, planned: Plan): ClusterMap | undefined {
   if (planned.epoch !== map.epoch) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       `The plan was made for epoch ${planned.epoch}, and the cluster is at ${map.epoch}: run "ringlet rebalance plan" again`,
     );
   }
@@ -101,6 +100,14 @@ export function shares(map: ClusterMap): Map<PeerId, number> {
     }
   }
   return new Map([...held].map(([id, weight]) => [id, weight / total]));
+}
+
+/** The fullest peer's part of the rings, over its part of the weight. Perfect balance is 1. */
+export function imbalance(map: ClusterMap): number {
+  const held = shares(map);
+  const members = map.members.filter((member) => isStaying(member) || held.get(member.id));
+  const total = members.reduce((sum, { weight }) => sum + weight, 0);
+  return Math.max(...members.map(({ id, weight }) => ((held.get(id) ?? 0) * total) / weight));
 }
 
 /** The ring of a new table. It holds nothing yet, so it starts out balanced with no move. */

@@ -1,5 +1,5 @@
 // Going on without members that are lost for good, and what that costs.
-import { defined, RingletError } from "../base/errors.js";
+import { defined, invalid } from "../base/errors.js";
 import {
   type ClusterMap,
   holdersOf,
@@ -9,7 +9,7 @@ import {
   type Range,
   type Table,
 } from "./cluster-map.js";
-import { createIndex, dropIndex } from "./index-edits.js";
+import { createIndex, dropIndex, findIndex } from "./index-edits.js";
 import { without } from "./member-edits.js";
 import { activated, editRanges, nextMap } from "./next-map.js";
 import { fewestCopies, majority } from "./quorum.js";
@@ -22,7 +22,7 @@ import { ended } from "./range-edits.js";
 export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): ClusterMap | undefined {
   const alive = map.members.filter(({ id, state }) => survivors.includes(id) && state !== "removed");
   if (alive.length === 0) {
-    throw new RingletError("invalid", "No surviving member was found: start the peers that still have their data");
+    throw invalid("No surviving member was found: start the peers that still have their data");
   }
   const isAlive = (peer: PeerId): boolean => alive.some(({ id }) => id === peer);
   const lost = map.members.map(({ id }) => id).filter((id) => !isAlive(id));
@@ -85,8 +85,7 @@ export function damagedIndexes(map: ClusterMap, survivors: readonly PeerId[]): {
 
 /** Replaces a global index with an empty one on these peers, which is then built like any new index. */
 export function rebuildIndex(map: ClusterMap, id: number, survivors: readonly PeerId[]): ClusterMap | undefined {
-  const table = map.tables.find(({ indexes }) => indexes.some((index) => index.id === id));
-  const index = table?.indexes.find((candidate) => candidate.id === id);
+  const { table, index } = findIndex(map, id) ?? {};
   if (!table || !index) return undefined;
   const { tables } = defined(dropIndex(map, id), "a map without the index");
   const members = map.members.filter((member) => survivors.includes(member.id));

@@ -1,6 +1,6 @@
 // A restore loads each table under a hidden name, and then gives all of them their real names in one epoch. Only the
 // name marks a table as staged, since a peer drops any field of the map that its release does not know.
-import { RingletError } from "../base/errors.js";
+import { invalid, RingletError } from "../base/errors.js";
 import type { ClusterMap, Table } from "./cluster-map.js";
 import { entriesName } from "./index-edits.js";
 import { nextMap } from "./next-map.js";
@@ -38,12 +38,11 @@ export function swapTables(map: ClusterMap, swaps: readonly Swap[]): ClusterMap 
 }
 
 function swapped(tables: readonly Table[], { staged, name, replaces }: Swap): readonly Table[] {
-  if (isStaged({ name: checkTableName(name) })) throw new RingletError("invalid", `The name ${name} is reserved`);
+  if (isStaged({ name: checkTableName(name) })) throw invalid(`The name ${name} is reserved`);
   const incoming = tables.find((table) => table.id === staged && isStaged(table));
   if (!incoming) throw new RingletError("no-such-table", `The staged copy of ${name} was dropped`);
   const outgoing = tables.find((table) => table.name === name);
-  if (outgoing && outgoing.id !== replaces)
-    throw new RingletError("invalid", `Another table was named ${name} during the restore`);
+  if (outgoing && outgoing.id !== replaces) throw invalid(`Another table was named ${name} during the restore`);
   const rename = (table: Table): Table => {
     const index = incoming.indexes.find(({ id }) => id === table.id);
     if (index) return { ...table, name: entriesName(name, index.field) };

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
-import { RingletError } from "../base/errors.js";
+import { invalid, type RingletError } from "../base/errors.js";
+import { parseInput } from "../base/parse.js";
 import { parseSize } from "../base/units.js";
 import { PARTITIONINGS, type Partitioning, type TableOptions } from "./cluster-map.js";
 import { positionOf } from "./position.js";
@@ -74,13 +75,10 @@ export const tableRequestSchema = v.strictObject(
 /** Checks all that can be judged without knowing the table. An option that is `undefined` is left out. */
 export function parseTableRequest(input: unknown = {}): TableRequest {
   if (typeof input !== "object" || input === null || Array.isArray(input)) {
-    throw new RingletError("invalid", 'A table\'s options must be an object, such as {"replicas": 3}');
+    throw invalid('A table\'s options must be an object, such as {"replicas": 3}');
   }
-  const result = v.safeParse(tableRequestSchema, input, { abortEarly: true });
-  if (!result.success) throw new RingletError("invalid", result.issues[0].message);
-  const request: TableRequest = Object.fromEntries(
-    Object.entries(result.output).filter(([, value]) => value !== undefined),
-  );
+  const given = Object.entries(parseInput(tableRequestSchema, input)).filter(([, value]) => value !== undefined);
+  const request: TableRequest = Object.fromEntries(given);
   for (const key of request.splitAt ?? []) positionOf(0, key);
   if (request.splitSize !== undefined) splitBytes(request.splitSize);
   checkQuorums(request, request.replicas ?? MAX_REPLICAS);
@@ -89,8 +87,7 @@ export function parseTableRequest(input: unknown = {}): TableRequest {
 
 export function checkTableName(name: unknown): string {
   if (typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,63}$/.test(name)) return name;
-  throw new RingletError(
-    "invalid",
+  throw invalid(
     'A table\'s name has 1 to 64 ASCII letters, digits, "_", "." or "-", and begins with a letter or a digit',
   );
 }
@@ -103,14 +100,14 @@ export function optionsFor(input: TableRequest): TableOptions {
   checkQuorums(request, replicas);
   const { ordered = false, spread = 1 } = request;
   if (spread > 1 && (ordered || !request.sort)) {
-    throw new RingletError("invalid", "spread is for a hashed table with a sort key: give sort, and leave out ordered");
+    throw invalid("spread is for a hashed table with a sort key: give sort, and leave out ordered");
   }
   if (ordered && (partitioning !== "dynamic" || ranges > 1)) {
-    throw new RingletError("invalid", "An ordered table splits as it grows: use splitAt, not partitioning or ranges");
+    throw invalid("An ordered table splits as it grows: use splitAt, not partitioning or ranges");
   }
   const options = { ...request, ordered, spread, strong, replicas, sloppy, partitioning, ranges };
   if (partitioning === "per-peer" && ranges > MAX_RANGES_PER_PEER) {
-    throw new RingletError("invalid", `With per-peer partitioning, ranges is at most ${MAX_RANGES_PER_PEER} a peer`);
+    throw invalid(`With per-peer partitioning, ranges is at most ${MAX_RANGES_PER_PEER} a peer`);
   }
   if (partitioning !== "dynamic") {
     if (splitAt.length > 0 || splitSize !== undefined) throw notDynamic(partitioning);
@@ -145,8 +142,7 @@ export function unmetOptions(options: TableOptions, input: TableRequest): string
 export function alteredOptions(options: TableOptions, input: TableRequest): TableOptions {
   const { splitSize, partitioning, ranges, splitAt, ...request } = parseTableRequest(input);
   if ((partitioning ?? ranges ?? splitAt) !== undefined) {
-    throw new RingletError(
-      "invalid",
+    throw invalid(
       "partitioning, ranges and splitAt are set when a table is created: make a new table and copy the items over",
     );
   }
@@ -154,10 +150,7 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
     (name) => (request[name] ?? options[name]) !== options[name],
   );
   if (fixed) {
-    throw new RingletError(
-      "invalid",
-      `${fixed} is set when a table is created: make a new table and copy the items over`,
-    );
+    throw invalid(`${fixed} is set when a table is created: make a new table and copy the items over`);
   }
   const altered = { ...options, ...request };
   checkQuorums(altered, altered.replicas);
@@ -168,15 +161,12 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
 
 function checkQuorums(request: Pick<TableRequest, "r" | "w" | "sloppy" | "strong">, replicas: number): void {
   if (request.strong && (request.r ?? request.w ?? request.sloppy)) {
-    throw new RingletError("invalid", "A strong table always uses majorities: leave out r, w and sloppy");
+    throw invalid("A strong table always uses majorities: leave out r, w and sloppy");
   }
   const { r = 1, w = 1 } = request;
   const [name, asked] = r > w ? ["r", r] : ["w", w];
   if (asked <= replicas) return;
-  throw new RingletError(
-    "invalid",
-    `${name} is ${asked}, but replicas is ${replicas}: lower ${name} or raise replicas`,
-  );
+  throw invalid(`${name} is ${asked}, but replicas is ${replicas}: lower ${name} or raise replicas`);
 }
 
 function splitKeys(keys: readonly string[]): string[] {
@@ -185,13 +175,12 @@ function splitKeys(keys: readonly string[]): string[] {
 
 function splitBytes(text: string): number {
   const bytes = parseSize(text, "splitSize");
-  if (bytes < MIN_SPLIT_BYTES) throw new RingletError("invalid", "splitSize must be at least 1KiB");
+  if (bytes < MIN_SPLIT_BYTES) throw invalid("splitSize must be at least 1KiB");
   return bytes;
 }
 
 function notDynamic(partitioning: Partitioning): RingletError {
-  return new RingletError(
-    "invalid",
+  return invalid(
     `splitAt and splitSize apply only to dynamic partitioning, and this table's is ${partitioning}: leave them out`,
   );
 }
