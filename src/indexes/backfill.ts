@@ -5,6 +5,7 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
+import { findIndex } from "../ring/index-edits.js";
 import { type Position, tableSpan } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { pack, unpack } from "../transport/call.js";
@@ -41,11 +42,12 @@ export class Backfill {
 
   /** Returns early if the index is dropped. */
   async run(table: Table, index: Index): Promise<void> {
-    const { store, clock } = this.parts;
+    const { store, clock, maps } = this.parts;
+    const exists = (id: number): boolean => findIndex(maps.current, id) !== undefined;
     const { start, end } = tableSpan(table.id);
     // A write that was applied before this peer knew of the index shows in a scan only once it is synced.
     await store.sync();
-    for (let savedAt = clock.elapsed(); !this.isComplete(table, index.id) && this.exists(index.id); ) {
+    for (let savedAt = clock.elapsed(); !this.isComplete(table, index.id) && exists(index.id); ) {
       const began = clock.elapsed();
       const { items, covered } = pageOf(store, { start: this.reached.get(index.id) ?? start, end }, PAGE_ITEMS);
       await changeEach(this.parts, items, () => ({ position }) => {
@@ -56,14 +58,10 @@ export class Backfill {
       this.reached.set(index.id, covered.end);
       if (covered.end >= end || clock.elapsed() - savedAt >= REPAIR_MS.saveBackfill) {
         savedAt = clock.elapsed();
-        await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => this.exists(id)))));
+        await store.writeState(STATE, Buffer.from(pack([...this.reached].filter(([id]) => exists(id)))));
       }
       const restMs = store.spareTime.isBusy() ? store.spareTime.report("index", began) : 0;
       await (restMs < 1 ? nextTurn(clock) : sleep(clock, restMs));
     }
-  }
-
-  private exists(indexId: number): boolean {
-    return this.parts.maps.current.tables.some(({ indexes }) => indexes.some(({ id }) => id === indexId));
   }
 }

@@ -14,17 +14,12 @@ const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);
 /** An item's entries are written in one step. A value of 1 MiB could otherwise give 250 MiB of them, and stall a peer. */
 const MAX_ELEMENTS = 10_000;
 
-export interface Indexed {
-  readonly terms: ReadonlySet<string>;
-  readonly isLeftOut: boolean;
-}
-
 /** The documents of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
 export function documentsIn(record: RecordBytes | undefined): unknown[] {
   return record ? contentsOf(record).map(documentOf) : [];
 }
 
-export function indexedBy(index: Index, documents: readonly unknown[]): Indexed {
+export function indexedBy(index: Index, documents: readonly unknown[]): { terms: Set<string>; isLeftOut: boolean } {
   const terms = new Set<string>();
   let isLeftOut = false;
   for (const document of documents) {

@@ -105,7 +105,7 @@ export class Member {
       save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes),
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
-    this.repair = new Repair(this.parts, this.agreement, this.strong.owner);
+    this.repair = new Repair(this.parts);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
     this.parts.meter.onLatency = (latencyMs) => {
       this.latencies.add(latencyMs);
@@ -147,7 +147,7 @@ export class Member {
     });
     parts.membership.start();
     this.rebalancer.start();
-    this.repair.start();
+    this.repair.start(agreement, this.strong.owner);
     this.indexer.start();
     this.keepInTouch("");
     void this.searchSeeds();

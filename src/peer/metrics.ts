@@ -95,12 +95,11 @@ function requestMetrics({ parts: { handlers }, latencies, strong }: Member): Met
   const requests = calls.map(([call, value]) => ({ labels: { call }, value }));
   // Every code is present from the start, or a rate would miss its first errors.
   const errors = ERROR_CODES.map((code) => ({ labels: { code }, value: handlers.errors.get(code) ?? 0 }));
+  const terms = [{ labels: {}, value: strong.owner.claimsWon }];
   return [
     counter("requests_total", "Requests from clients, those made for HTTP included", requests),
     counter("request_errors_total", "Those requests that this peer answered with an error", errors),
-    counter("terms_won_total", "Terms that this peer has won over ranges of strong tables", [
-      { labels: {}, value: strong.owner.claimsWon },
-    ]),
+    counter("terms_won_total", "Terms that this peer has won over ranges of strong tables", terms),
     latencyMetric(latencies),
   ];
 }

@@ -104,10 +104,8 @@ export class Peer {
     const map = this.map ?? (await this.enterCluster());
     const level = levelOf(dialler.endpoint.identity());
     if (level < levelOf(map)) throw invalid(tooOld(address, level, levelOf(map)));
-    const lastSeen = new Map([
-      ...map.members.map((m) => [m.id, m.address] as const),
-      ...(savedAddresses.read(world.store) ?? []),
-    ]);
+    const lastSeen = new Map(map.members.map((member) => [member.id, member.address]));
+    for (const [id, seenAt] of savedAddresses.read(world.store) ?? []) lastSeen.set(id, seenAt);
     if (map.removed.includes(this.id)) {
       await announceDeparture(dialler, map, lastSeen);
       throw removedError(this.id);

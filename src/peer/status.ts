@@ -78,25 +78,23 @@ function describe(
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
   const serving = [...reports].filter(([, { diskError }]) => diskError === undefined);
   const { failing, neededFor } = availabilityOf(map, new Map(serving.map(([id, report]) => [id, report.unreachable])));
-  const members = map.members.map(
-    ({ id, address, state, zone, weight }): MemberStatus => ({
-      id,
-      address: membership.address(id) ?? address,
-      liveness: membership.liveness(id),
-      state,
-      zone,
-      weight,
-      share: shareOf.get(id) ?? 0,
-      release: membership.release(id),
-      level: levels.of(id),
-      stoppable: !neededFor.has(id),
-      neededFor: neededFor.get(id),
-      items: reports.get(id)?.items,
-      bytes: reports.get(id)?.bytes,
-      moves: reports.get(id)?.moves,
-      repair: reports.get(id)?.repair,
-    }),
-  );
+  const members: MemberStatus[] = map.members.map(({ id, address, state, zone, weight }) => ({
+    id,
+    address: membership.address(id) ?? address,
+    liveness: membership.liveness(id),
+    state,
+    zone,
+    weight,
+    share: shareOf.get(id) ?? 0,
+    release: membership.release(id),
+    level: levels.of(id),
+    stoppable: !neededFor.has(id),
+    neededFor: neededFor.get(id),
+    items: reports.get(id)?.items,
+    bytes: reports.get(id)?.bytes,
+    moves: reports.get(id)?.moves,
+    repair: reports.get(id)?.repair,
+  }));
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
   const voters = votersOf(map);
   // A majority may have begun moves that a minority has not heard of, so a minority never reports being settled.

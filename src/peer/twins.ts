@@ -28,7 +28,10 @@ export async function checkForTwin(
     for (;;) {
       const startedAt = clock.elapsed();
       const remote = await visit(dialler, { address }, (link) => link.remote).catch(() => undefined);
-      if (remote && remote.id === self.id && remote.boot !== self.boot) refuse(twinError(self.id, address));
+      if (remote && remote.id === self.id && remote.boot !== self.boot) {
+        const problem = `This directory is a copy of peer ${self.id}, which is running at ${address}`;
+        refuse(invalid(`${problem}: to add a peer, start it on an empty directory with --join`));
+      }
       // Silence, unlike a refusal, may be a frozen twin that will thaw.
       if (remote || clock.elapsed() - startedAt < GOSSIP_MS.twinRecheck) return;
       await sleep(clock, GOSSIP_MS.twinRecheck);
@@ -45,11 +48,4 @@ export async function checkForTwin(
   const others = [...lastSeen].filter(([id]) => id !== self.id).slice(0, MEMBERS_ASKED);
   const checks = [check(lastSeen.get(self.id ?? "")), ...others.map(askMember)];
   await Promise.race([Promise.all(checks), sleep(clock, GOSSIP_MS.twinWait)]);
-}
-
-function twinError(id: PeerId | undefined, address: string): RingletError {
-  return invalid(
-    `This directory is a copy of peer ${id}, which is running at ${address}: ` +
-      "to add a peer, start it on an empty directory with --join",
-  );
 }

@@ -2,7 +2,7 @@ import { BackgroundTask } from "../base/background-task.js";
 import { hasCode, invariant, messageOf, RingletError } from "../base/errors.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
-import { HINT_PREFIXES } from "../model/key-space.js";
+import { hintSpan } from "../model/key-space.js";
 import { busyCall } from "../protocol/moves.js";
 import { scopeOf } from "../repair/pages.js";
 import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
@@ -16,13 +16,10 @@ import {
   rangesOf,
   tableAt,
 } from "../ring/cluster-map.js";
-import type { Span } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { rangeOfVersion, sourcesOf } from "./evidence.js";
 import type { MoveReporter } from "./move-reporter.js";
 import type { Throttle } from "./throttle.js";
-
-const STAND_IN_SPAN: Span = { start: HINT_PREFIXES.standIn, end: `${HINT_PREFIXES.standIn}\xff` };
 
 /** Frees what this peer no longer owns. It works from the map alone, so a restart changes nothing. */
 export class Cleaner {
@@ -83,7 +80,7 @@ export class Cleaner {
       if (!isDue()) throw STALE_MAP;
     }
     // A leaver is gone once its last range is, and the writes that it stands in for would go with it.
-    if (!hints.mayStandIn && store.totals(STAND_IN_SPAN).count > 0) {
+    if (!hints.mayStandIn && store.totals(hintSpan("standIn", { start: "", end: "\xff" })).count > 0) {
       throw new RingletError("unavailable", "It still holds writes for replicas that it cannot reach: start them");
     }
     this.reporter.dropped(range);

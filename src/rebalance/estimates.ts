@@ -39,16 +39,14 @@ export function estimatePlan(
   const ranges = rangesOf(begun);
   const weights = begun.tables.flatMap((table) => table.ring.map(scaleOf(table)));
   const byRange = groupByRange(begun, hits);
-  const pieces = piecesOf(map, planned).map(
-    (range, at): Piece => ({
-      ...sizeAt(found, at, range.replicas),
-      weight: weights[at] as number,
-      rate: rateOf(byRange.get(ranges[at]) ?? []),
-      now: range.replicas,
-      soon: listOf(range),
-      after: listOf(ranges[at] as Range),
-    }),
-  );
+  const pieces: Piece[] = piecesOf(map, planned).map((range, at) => ({
+    ...sizeAt(found, at, range.replicas),
+    weight: weights[at] as number,
+    rate: rateOf(byRange.get(ranges[at]) ?? []),
+    now: range.replicas,
+    soon: listOf(range),
+    after: listOf(ranges[at] as Range),
+  }));
   const gainedBy = (id: PeerId): Piece[] =>
     pieces.filter(({ soon, after }) => after.includes(id) && !soon.includes(id));
   const lostBy = (id: PeerId): Piece[] => pieces.filter(({ soon, after }) => soon.includes(id) && !after.includes(id));

@@ -3,7 +3,7 @@ import { type ClusterMap, newcomersOf, type PeerId, type Range, rangeAt, tableAt
 import { fewestCopies, majority } from "../ring/quorum.js";
 import type { RangeVersion } from "../ring/range-edits.js";
 
-export type IsUp = (peer: PeerId) => boolean;
+type IsUp = (peer: PeerId) => boolean;
 
 /** The range, if the map still has it at this generation. */
 export function rangeOfVersion(map: ClusterMap, { start, generation }: RangeVersion): Range | undefined {

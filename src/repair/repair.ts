@@ -18,15 +18,11 @@ import { TombstoneCollector } from "./tombstone-collector.js";
 export class Repair {
   private readonly antiEntropy: AntiEntropy;
 
-  constructor(
-    private readonly parts: Parts & { readonly hints: Hints },
-    private readonly agreement: Agreement,
-    private readonly owner: Owner,
-  ) {
+  constructor(private readonly parts: Parts & { readonly hints: Hints }) {
     this.antiEntropy = new AntiEntropy(parts);
   }
 
-  start(): void {
+  start(agreement: Agreement, owner: Owner): void {
     const { parts, antiEntropy } = this;
     this.align(parts.maps.current);
     parts.maps.onChange((map) => this.align(map));
@@ -34,7 +30,7 @@ export class Repair {
     antiEntropy.start();
     keepHintsDelivered(parts, () => antiEntropy.owe());
     new TombstoneCollector(parts).start();
-    new Purge(parts, this.agreement, new Evidence(parts, this.owner)).start();
+    new Purge(parts, agreement, new Evidence(parts, owner)).start();
   }
 
   /** A round over this peer's ranges, or those of one table, for the caller to run and watch. */
