@@ -10,19 +10,18 @@ export function byId<Found extends Element = HTMLElement>(id: string): Found {
 
 /** `name` is a tag and its classes, such as "td.number". An attribute that begins with `--` is a CSS variable. */
 export function html(name: string, children: readonly Child[] = [], attributes: Attributes = {}): HTMLElement {
-  const [tag = "", ...classes] = name.split(".");
-  const element = dressed(document.createElement(tag), classes, attributes);
+  const element = make<HTMLElement>("http://www.w3.org/1999/xhtml", name, attributes);
   element.append(...present(children));
   return element;
 }
 
 export function svg(name: string, attributes: Attributes): SVGElement {
-  const [tag = "", ...classes] = name.split(".");
-  return dressed(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, attributes);
+  return make("http://www.w3.org/2000/svg", name, attributes);
 }
 
 /** Changes only what differs, so that a refresh takes away neither the focus nor a selection of text. */
-export function fill(parent: Element, children: readonly Child[]): void {
+export function fill(target: Element | string, children: readonly Child[]): void {
+  const parent = typeof target === "string" ? byId(target) : target;
   const wanted = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
   const existing = [...parent.childNodes];
   for (const extra of existing.slice(wanted.length)) extra.remove();
@@ -60,11 +59,9 @@ function present(children: readonly Child[]): (Node | string)[] {
   return children.filter((child) => child !== false && child !== undefined);
 }
 
-function dressed<Made extends HTMLElement | SVGElement>(
-  element: Made,
-  classes: string[],
-  attributes: Attributes,
-): Made {
+function make<Made extends HTMLElement | SVGElement>(namespace: string, name: string, attributes: Attributes): Made {
+  const [tag = "", ...classes] = name.split(".");
+  const element = document.createElementNS(namespace, tag) as Made;
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("--")) element.style.setProperty(name, value);

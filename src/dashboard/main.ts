@@ -102,7 +102,7 @@ function on<Type extends keyof HTMLElementEventMap>(
   id: string,
   type: Type,
   change: (event: HTMLElementEventMap[Type]) => Partial<State>,
-  redraw: (state: State) => void,
+  redraw = draw,
 ): void {
   byId(id).addEventListener(type, (event) => redraw(Object.assign(state, change(event))));
 }
@@ -111,13 +111,8 @@ on("ring", "pointermove", (event) => ({ pointedRange: rangeAt(event) }), drawPoi
 on("ring", "pointerleave", () => ({ pointedRange: undefined }), drawPointer);
 on("members", "pointerover", (event) => ({ pointedPeer: peerAt(event) }), drawBands);
 on("members", "pointerleave", () => ({ pointedPeer: undefined }), drawBands);
-on(
-  "members",
-  "click",
-  (event) => ({ pinnedPeer: peerAt(event) === state.pinnedPeer ? undefined : peerAt(event) }),
-  draw,
-);
-on("filter", "input", () => ({ filter: byId<HTMLInputElement>("filter").value }), draw);
+on("members", "click", (event) => ({ pinnedPeer: peerAt(event) === state.pinnedPeer ? undefined : peerAt(event) }));
+on("filter", "input", () => ({ filter: byId<HTMLInputElement>("filter").value }));
 
 byId("table").addEventListener("change", () => {
   choose(byId<HTMLSelectElement>("table").value);

@@ -31,31 +31,23 @@ export interface State {
 export function draw(state: State): void {
   const { status, lostContact, filter, pinnedPeer: pinned } = state;
   byId("contact").hidden = lostContact === undefined;
-  fill(byId("contact"), [lostContact]);
+  fill("contact", [lostContact]);
   document.querySelector("main")?.classList.toggle("stale", lostContact !== undefined);
   if (!status) return;
   const { members, problems, cluster, epoch, self } = status;
   for (const { id } of members) colourOf(id);
   const hot = known(state.hot);
   const rates = new Map(hot?.peers.map(({ id, rate }) => [id, rate]));
-  fill(byId("health"), [lostContact === undefined ? healthPill(status) : pill("unknown", "bad")]);
-  fill(byId("identity"), [`Cluster ${cluster.slice(0, 8)} at epoch ${epoch}, as ${self.address} sees it`]);
-  fill(byId("totals"), totalsView(status, known(state.moves), hot));
+  fill("health", [lostContact === undefined ? healthPill(status) : pill("unknown", "bad")]);
+  fill("identity", [`Cluster ${cluster.slice(0, 8)} at epoch ${epoch}, as ${self.address} sees it`]);
+  fill("totals", totalsView(status, known(state.moves), hot));
   byId("problems-card").hidden = problems.length === 0;
-  fill(
-    byId("problems"),
-    problems.map((problem) => html("li", [problem])),
-  );
-  fill(byId("members"), membersView({ members, rates, filter, pinned }));
-  fill(byId("moves"), orReason(state.moves, movesView));
-  fill(
-    byId("hot"),
-    orReason(state.hot, (report) => hotView(report, orderedTables(state))),
-  );
-  fill(
-    byId("location"),
-    orReason(state.location, (location) => locationView(location, members)),
-  );
+  const listed = problems.map((problem) => html("li", [problem]));
+  fill("problems", listed);
+  fill("members", membersView({ members, rates, filter, pinned }));
+  drawPart("moves", state.moves, movesView);
+  drawPart("hot", state.hot, (report) => hotView(report, orderedTables(state)));
+  drawPart("location", state.location, (location) => locationView(location, members));
   drawTables(state);
   drawBands(state);
   drawPointer(state);
@@ -63,31 +55,25 @@ export function draw(state: State): void {
 
 export function drawBands(state: State): void {
   const scene = sceneOf(state);
-  fill(byId("arcs"), arcsView(scene));
-  fill(byId("load"), loadView(scene));
+  fill("arcs", arcsView(scene));
+  fill("load", loadView(scene));
 }
 
 export function drawPointer(state: State): void {
   const scene = sceneOf(state);
-  fill(byId("marks"), marksView(scene));
-  fill(byId("centre"), scene.ranges.length > 0 ? centreView(scene) : []);
+  fill("marks", marksView(scene));
+  fill("centre", scene.ranges.length > 0 ? centreView(scene) : []);
 }
 
 function drawTables({ tables, table }: State): void {
   const select = byId<HTMLSelectElement>("table");
-  fill(
-    select,
-    tables.map(({ name }) => html("option", [name])),
-  );
+  const options = tables.map(({ name }) => html("option", [name]));
+  fill(select, options);
   if (select.value !== table) select.value = table;
   const info = tables.find(({ name }) => name === table);
   if (!info) return;
-  const kinds = [
-    info.ordered ? "ordered" : "hashed",
-    info.strong ? "strong" : "quorum",
-    counted(info.replicas, "replica"),
-  ];
-  fill(byId("table-kind"), [kinds.join(" · ")]);
+  const kind = `${info.ordered ? "ordered" : "hashed"} · ${info.strong ? "strong" : "quorum"}`;
+  fill("table-kind", [`${kind} · ${counted(info.replicas, "replica")}`]);
   byId("sort").hidden = !info.sort;
 }
 
@@ -128,7 +114,7 @@ function known<Part>(part: Part | Error | undefined): Part | undefined {
   return part instanceof Error ? undefined : part;
 }
 
-function orReason<Part>(part: Part | Error | undefined, view: (part: Part) => Child[]): Child[] {
-  if (part === undefined) return [];
-  return part instanceof Error ? [html("p.bad", [part.message])] : view(part);
+function drawPart<Part>(id: string, part: Part | Error | undefined, view: (part: Part) => Child[]): void {
+  if (part instanceof Error) fill(id, [html("p.bad", [part.message])]);
+  else fill(id, part === undefined ? [] : view(part));
 }

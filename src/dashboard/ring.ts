@@ -89,10 +89,8 @@ export function centreView(scene: RingScene): Child[] {
   const range = ranges[chosenIndex(scene)];
   if (!range) {
     const peers = new Set(ranges.flatMap(({ replicas }) => replicas.map(({ id }) => id)));
-    return [
-      html("strong", [counted(ranges.length, "range")]),
-      html("span.quiet", [`on ${counted(peers.size, "peer")}`]),
-    ];
+    const spread = html("span.quiet", [`on ${counted(peers.size, "peer")}`]);
+    return [html("strong", [counted(ranges.length, "range")]), spread];
   }
   const rate = rates.get(startOf(range));
   const unlisted = range.replicas.length - MAX_LISTED_PEERS;
