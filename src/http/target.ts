@@ -1,26 +1,31 @@
 import { invalid } from "../base/errors.js";
 
-/** The client checks each value's range. Here a parameter only gets its type. */
-const PARAMETERS = {
-  r: wholeNumber,
-  w: wholeNumber,
-  increment: wholeNumber,
-  limit: wholeNumber,
-  ttl: String,
-  sort: String,
-  key: String,
-  from: String,
-  to: String,
-  prefix: String,
-  cursor: String,
-  where: (text: string): string[] => [text],
-  sloppy: trueOrFalse,
-  reverse: trueOrFalse,
-  explain: trueOrFalse,
+const integer = { parse: wholeNumber, schema: { type: "integer" } };
+const text = { parse: String, schema: { type: "string" } };
+const texts = { parse: (one: string): string[] => [one], schema: { type: "array", items: text.schema } };
+const boolean = { parse: trueOrFalse, schema: { type: "boolean" } };
+
+/** Each one's type, and its words in the OpenAPI description. The client checks each value's range. */
+export const PARAMETERS = {
+  r: { ...integer, description: "Replicas that must answer. Quorum tables" },
+  w: { ...integer, description: "Replicas that must have it on disk. Quorum tables" },
+  sloppy: { ...boolean, description: "Whether stand-ins may answer when too few replicas can. Quorum tables" },
+  ttl: { ...text, schema: { ...text.schema, examples: ["30m"] }, description: "Expiry, with a unit" },
+  increment: { ...integer, description: "What to add" },
+  sort: { ...text, description: "The sort key, in a table that has one" },
+  key: { ...text, description: "Lists this key's items alone" },
+  from: { ...text, description: "The lower bound of the keys, or with `key` of the sort keys" },
+  to: { ...text, description: "The upper bound, likewise" },
+  prefix: { ...text, description: "What the keys, or with `key` the sort keys, begin with" },
+  reverse: { ...boolean, description: "Lists from the end" },
+  where: { ...texts, description: "A condition on a field, such as `price<900`. It may be repeated" },
+  limit: { ...integer, description: "The most items on the page" },
+  cursor: { ...text, description: "From the page before" },
+  explain: { ...boolean, description: "Adds how many ranges and peers were asked" },
 };
 
 export type ParameterName = keyof typeof PARAMETERS;
-export type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARAMETERS)[N]> };
+export type Query<Name extends ParameterName> = { [N in Name]?: ReturnType<(typeof PARAMETERS)[N]["parse"]> };
 
 export function parseQuery<Name extends ParameterName>(query: string, allowed: readonly Name[]): Query<Name> {
   const parsed: Record<string, unknown> = {};
@@ -34,7 +39,7 @@ export function parseQuery<Name extends ParameterName>(query: string, allowed: r
           'A "?" in a key is written %3F',
       );
     }
-    const [earlier, value] = [parsed[name], PARAMETERS[name as Name](rest.join("="), name)];
+    const [earlier, value] = [parsed[name], PARAMETERS[name as Name].parse(rest.join("="), name)];
     if (earlier === undefined) parsed[name] = value;
     else if (Array.isArray(earlier)) parsed[name] = earlier.concat(value);
     else throw invalid(`The query parameter ${name} is repeated: give it once`);

@@ -1,7 +1,7 @@
 import { RELEASE } from "../../base/release.js";
 import { NOTHING, type Route } from "../endpoint.js";
 import { JSON_TYPE } from "../replies.js";
-import { inHeader, inPath, inQuery } from "./parameters.js";
+import { inPath, parametersOf } from "./parameters.js";
 import { INTEGER, listOf, object, ref, SCHEMAS, type Schema, TEXT, TIME } from "./schemas.js";
 
 const json = (schema: Schema): Schema => ({ content: { [JSON_TYPE]: { schema } } });
@@ -39,9 +39,8 @@ function view(operationId: string, summary: string, schema: Schema, rest?: Schem
 }
 
 function page(operationId: string, summary: string, type: string): Schema {
-  return {
-    get: operation(operationId, summary, { 200: { description: summary, content: { [type]: { schema: TEXT } } } }),
-  };
+  const content = { [type]: { schema: TEXT } };
+  return { get: operation(operationId, summary, { 200: { description: summary, content } }) };
 }
 
 const ITEMS = {
@@ -110,8 +109,8 @@ function withParameters(routes: readonly Route[], template: string, operations: 
   const example = template.replace(/\{\w+\}/g, "x");
   const { methods } = routes.find(({ path }) => path.test(example)) ?? {};
   const described = Object.entries(operations).map(([method, operation]) => {
-    const { query, headers } = methods?.[method.toUpperCase()] ?? NOTHING;
-    return [method, { ...(operation as Schema), parameters: [...inQuery(...query), ...inHeader(...headers)] }];
+    const parameters = parametersOf(methods?.[method.toUpperCase()] ?? NOTHING);
+    return [method, { ...(operation as Schema), parameters }];
   });
   return { parameters: inPath(template), ...Object.fromEntries(described) };
 }

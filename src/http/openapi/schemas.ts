@@ -14,8 +14,8 @@ type Members = Readonly<Record<string, Schema>>;
 
 export const TEXT = { type: "string" };
 export const INTEGER = { type: "integer" };
-export const BOOLEAN = { type: "boolean" };
-export const DURATION = { type: "string", examples: ["30m"] };
+const BOOLEAN = { type: "boolean" };
+const DURATION = { type: "string", examples: ["30m"] };
 export const TIME = { type: "string", format: "date-time" };
 const KIND = { enum: ["json", "text", "binary"] };
 const SORT_KEY = { type: ["string", "number"] };
