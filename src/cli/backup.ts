@@ -1,14 +1,18 @@
 import { invalid } from "../base/errors.js";
 import { unlessStopped } from "../base/stopping.js";
 import { type BackedUp, backUp } from "../tools/transfer/backup.js";
+import { contentsOf, inTheWay, type RestoreOptions, restore } from "../tools/transfer/restore.js";
+import type { Bytes } from "../tools/transfer/text.js";
+import { type ConfirmFlags, confirm } from "./confirmation.js";
 import { withCluster } from "./connection.js";
+import { openToRead } from "./files.js";
 import type { ClusterFlags } from "./flags.js";
 import { interruptibly } from "./interruption.js";
 import { type Output, openOutput } from "./output.js";
-import { withProgress } from "./progress.js";
-import { counted, note, print } from "./terminal.js";
+import { bar, Progress, withProgress } from "./progress.js";
+import { counted, note, print, printJson } from "./terminal.js";
 
-interface BackupFlags extends ClusterFlags {
+interface BackupFlags extends ClusterFlags, ConfirmFlags {
   readonly overwrite?: true;
 }
 
@@ -41,4 +45,39 @@ function write(output: Output, flags: ClusterFlags): Promise<BackedUp> {
       backUp(db, output.write, (items) => output.takes.stderr || show(counted(items, "item"))),
     ),
   );
+}
+
+export async function restoreFrom(path: string, flags: BackupFlags): Promise<void> {
+  const file = path === "-" ? undefined : await openToRead(path);
+  const isFile = (await file?.stat())?.isFile();
+  const read = (): Bytes => file?.createReadStream(isFile ? { start: 0, autoClose: false } : {}) ?? process.stdin;
+  const display = new Progress();
+  const approve = approver(flags, display);
+  const { definitions, items } = await withCluster(flags, async (db) => {
+    // A file can be read twice, so its damage is found, and the user is asked, before the long part begins.
+    const expected = isFile ? await contentsOf(read()) : undefined;
+    if (expected) await approve(await inTheWay(db, await db.latestMap(), expected.definitions));
+    const onProgress = (done: number): void =>
+      display.show([`${expected ? `${bar(done, expected.items)}  ` : ""}${counted(done, "item")}`]);
+    return interruptibly((signal) =>
+      restore(db, read(), { approve, onProgress, signal }).finally(() => display.clear()),
+    );
+  }).finally(() => file?.close());
+  if (flags.json) printJson({ tables: definitions.length, items });
+  else print(`Restored ${counted(items, "item")} of ${counted(definitions.length, "table")}.`);
+}
+
+/** Asks about each table once. */
+function approver(flags: BackupFlags, display: Progress): RestoreOptions["approve"] {
+  const approved = new Set<string>();
+  return async (tables) => {
+    const names = tables.filter((name) => !approved.has(name)).join(", ");
+    if (!names) return;
+    if (!flags.overwrite) {
+      throw invalid(`These tables have items or other options: ${names}. Add --overwrite to replace them`);
+    }
+    display.clear();
+    await confirm(flags, `This destroys all that is now in these tables: ${names}.`);
+    for (const name of tables) approved.add(name);
+  };
 }

@@ -2,7 +2,6 @@ import { invalid } from "../base/errors.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { formatDuration, formatSize, parseDuration, parseSize } from "../base/units.js";
 import type { Database } from "../client/database.js";
-import type { Distribution } from "../tools/bench/distributions.js";
 import type { PacedMeasurement } from "../tools/bench/fixed-rate.js";
 import { describeFailures } from "../tools/bench/measurement.js";
 import { type BenchResult, type BenchSettings, type BenchWatcher, runBench } from "../tools/bench/run.js";
@@ -15,16 +14,10 @@ import { bar, Progress } from "./progress.js";
 import { stopRequested } from "./stop-request.js";
 import { counted, note, print, printJson } from "./terminal.js";
 
-export interface BenchFlags extends Partial<ClusterFlags> {
+export interface BenchFlags extends Partial<ClusterFlags>, Partial<BenchSettings> {
   readonly peers: number;
-  readonly workloads?: WorkloadName[];
-  readonly distribution?: Distribution;
-  readonly items?: number;
   readonly valueSize: string;
-  readonly callers?: number;
   readonly duration: string;
-  readonly rate?: number;
-  readonly strong?: true;
 }
 
 const DEFAULT_ITEMS = 100_000;

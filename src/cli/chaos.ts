@@ -6,8 +6,8 @@ import { randomBelow, systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
 import { figuresByFault, formatMs, formatShare } from "../tools/chaos/figures.js";
 import type { ChaosEvent, ChaosResult, ChaosSettings } from "../tools/chaos/run.js";
-import { FAULT_KINDS, type FaultKind } from "../tools/chaos/schedule.js";
-import { TABLE_KINDS, type TableKind } from "../tools/chaos/tables.js";
+import { FAULT_KINDS } from "../tools/chaos/schedule.js";
+import { TABLE_KINDS } from "../tools/chaos/tables.js";
 import {
   describeSettings,
   faultTable,
@@ -22,14 +22,9 @@ import { invocation } from "./invocation.js";
 import { stopRequested } from "./stop-request.js";
 import { note, print, printJson, printTable } from "./terminal.js";
 
-interface ChaosFlags {
+interface ChaosFlags extends Partial<ChaosSettings> {
   readonly peers: number;
   readonly duration: string;
-  readonly seed?: number;
-  readonly faults?: FaultKind[];
-  readonly tables?: TableKind[];
-  readonly r?: number;
-  readonly w?: number;
   readonly report?: string;
   readonly json?: true;
 }
@@ -69,10 +64,7 @@ async function chaos(flags: ChaosFlags): Promise<void> {
   const { runChaos } = await import("../tools/chaos/run.js");
   const result = await runChaos(settings, timeline(), stopRequested());
   if (!result?.passed) process.exitCode = EXIT_OTHER;
-  if (!result) {
-    note("Stopped with no verdict. The cluster and its folder are gone.");
-    return;
-  }
+  if (!result) return note("Stopped with no verdict. The cluster and its folder are gone.");
   if (flags.json) printJson(summaryOf(result));
   else printVerdict(result);
   if (!flags.report) return;
@@ -80,23 +72,16 @@ async function chaos(flags: ChaosFlags): Promise<void> {
   note(`Wrote ${flags.report}`);
 }
 
-function settingsOf({ peers, duration, seed, faults, tables, r, w }: ChaosFlags): ChaosSettings {
+function settingsOf(flags: ChaosFlags): ChaosSettings {
+  const { peers, duration, faults = FAULT_KINDS, tables = TABLE_KINDS, r, w } = flags;
   const durationMs = parseDuration(duration, "--duration");
   if (durationMs < 1000 || durationMs > LONGEST_MS) {
     throw invalid("--duration must be from 1s to 30m: for more, run several seeds");
   }
-  if ((r || w) && tables && !tables.includes("quorum")) {
+  if ((r || w) && !tables.includes("quorum")) {
     throw invalid("--r and --w are for the quorum table: add quorum to --tables");
   }
-  return {
-    seed: seed ?? randomBelow(systemRandom, 1_000_000),
-    peers,
-    durationMs,
-    faults: faults ?? FAULT_KINDS,
-    tables: tables ?? TABLE_KINDS,
-    r,
-    w,
-  };
+  return { seed: flags.seed ?? randomBelow(systemRandom, 1_000_000), peers, durationMs, faults, tables, r, w };
 }
 
 /** Finding out after the run would waste it. */

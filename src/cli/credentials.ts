@@ -1,8 +1,7 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { invalid } from "../base/errors.js";
 import { checkCredentials } from "../client/credentials.js";
-import { readPrivateFile } from "../server/private-file.js";
-import { newSecretFile, Secrets } from "../server/secrets.js";
+import { newSecretFile, readPrivateFile, Secrets } from "../server/secrets.js";
 import { readAuthority } from "../server/security.js";
 import type { Credentials } from "../transport/websocket.js";
 import type { ClusterFlags } from "./flags.js";

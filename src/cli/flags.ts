@@ -11,23 +11,31 @@ export interface ClusterFlags {
   readonly insecureNoTls?: true;
 }
 
+const PEER = fromEnvironment("--peer <addresses>", "peers to ask, with commas").default(`127.0.0.1:${DEFAULT_PORT}`);
+export const TLS_CA = textFromEnvironment("--tls-ca <file>", "the authority that signed the peers' certificates");
+export const NO_TLS = new Option("--insecure-no-tls", "let tokens and data cross a private network unencrypted");
+// Commander takes any value for yes, even "false".
+if (/^(true|1)$/i.test(process.env.RINGLET_INSECURE_NO_TLS ?? "")) NO_TLS.env("RINGLET_INSECURE_NO_TLS");
+export const TABLE = new Option("--table <name>", "the table").default("default");
+export const SORT = new Option("--sort <value>", "the sort key, if the table has one");
+export const YES = new Option("--yes", "do not ask for confirmation");
+export const NO_WAIT = new Option("--no-wait", "return once the order is agreed, and do not follow the moves");
+
+export const replicaCount = wholeNumber(1, 255);
+
 /** Declares a command that talks to a running cluster. */
-export function clusterCommand(parent: Command, usage: string, description: string, peer = peerOption()): Command {
+export function clusterCommand(parent: Command, usage: string, description: string, peer = PEER): Command {
   return parent
     .command(usage)
     .description(description)
     .addOption(peer)
-    .addOption(fromEnvironment("--token-file <file>", "holds the token, unless RINGLET_TOKEN does").argParser(notEmpty))
-    .addOption(tlsCaOption())
-    .addOption(noTlsOption())
+    .addOption(textFromEnvironment("--token-file <file>", "holds the token, unless RINGLET_TOKEN does"))
+    .addOption(TLS_CA)
+    .addOption(NO_TLS)
     .addOption(new Option("--token <token>").hideHelp())
     .on("option:token", refuseToken)
     .option("--json", "print JSON, one object a line")
     .on("option:json", reportFailuresAsJson);
-}
-
-function peerOption(): Option {
-  return fromEnvironment("--peer <addresses>", "peers to ask, with commas").default(`127.0.0.1:${DEFAULT_PORT}`);
 }
 
 /** Left unknown, the option would be quoted in the error, token and all. */
@@ -41,22 +49,16 @@ export function withoutClusterFlags<Flags extends ClusterFlags>(flags: Flags): O
   return own;
 }
 
-export function tlsCaOption(): Option {
-  return fromEnvironment("--tls-ca <file>", "the authority that signed the peers' certificates").argParser(notEmpty);
-}
-
-export function noTlsOption(): Option {
-  const option = new Option("--insecure-no-tls", "let tokens and data cross a private network unencrypted");
-  // Commander takes any value for yes, even "false".
-  return /^(true|1)$/i.test(process.env.RINGLET_INSECURE_NO_TLS ?? "") ? option.env("RINGLET_INSECURE_NO_TLS") : option;
-}
-
 /** An option that its RINGLET_* variable sets too. */
 export function fromEnvironment(flags: string, description: string): Option {
   const option = new Option(flags, description);
   const variable = `RINGLET_${option.name().toUpperCase().replaceAll("-", "_")}`;
   // Kubernetes sets RINGLET_PORT to tcp://… in every pod beside a Service named ringlet.
   return process.env[variable]?.startsWith("tcp://") ? option : option.env(variable);
+}
+
+export function textFromEnvironment(flags: string, description: string): Option {
+  return fromEnvironment(flags, description).argParser(notEmpty);
 }
 
 export function wholeNumber(least: number, most: number): (text: string) => number {
@@ -88,22 +90,4 @@ export function positiveNumber(text: string): number {
 export function notEmpty(text: string): string {
   if (text !== "") return text;
   throw new InvalidArgumentError("It must not be empty.");
-}
-
-export function tableOption(): Option {
-  return new Option("--table <name>", "the table").default("default");
-}
-
-export function sortOption(): Option {
-  return new Option("--sort <value>", "the sort key, if the table has one");
-}
-
-export function yesOption(): Option {
-  return new Option("--yes", "do not ask for confirmation");
-}
-
-export const replicaCount = wholeNumber(1, 255);
-
-export function noWaitOption(): Option {
-  return new Option("--no-wait", "return once the order is agreed, and do not follow the moves");
 }

@@ -32,10 +32,8 @@ export function holdOf({ settled, paused, waitsFor }: RebalanceProgress): string
   return settled || !hold ? undefined : HOLDS[hold];
 }
 
-async function isOver(
-  db: Database,
-  { settled, paused, waitsFor, moving, dropping }: RebalanceProgress,
-): Promise<boolean> {
+async function isOver(db: Database, progress: RebalanceProgress): Promise<boolean> {
+  const { settled, paused, waitsFor, moving, dropping } = progress;
   // A peer that has yet to hear of the order calls the cluster settled. Status asks all the others too.
   if (settled) return (await db.status()).settled;
   return paused || (waitsFor !== undefined && moving + dropping === 0);

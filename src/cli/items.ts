@@ -1,10 +1,10 @@
 import { RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { checkKnowsAbsence } from "../client/items.js";
-import type { PutOptions } from "../client/options.js";
+import type { PutOptions, ReadOptions } from "../client/options.js";
 import type { WriteResult } from "../client/session/quorum-operations.js";
-import { kindOf } from "../client/sniff.js";
 import type { Table } from "../client/table.js";
+import { kindOf } from "../client/values.js";
 import { itemJson } from "../http/readings.js";
 import type { ValueKind } from "../model/content.js";
 import type { Key } from "../ring/keys.js";
@@ -18,40 +18,36 @@ export interface ItemFlags extends ClusterFlags {
   readonly sort?: string;
 }
 
-export interface GetFlags extends ItemFlags {
-  readonly r?: number;
-  readonly sloppy?: true;
-}
-
-export interface PutFlags extends GetFlags, Pick<PutOptions, "w" | "ttl" | "after" | "ifVersion" | "ifAbsent"> {
+interface ValueFlags
+  extends ItemFlags,
+    ReadOptions,
+    Pick<PutOptions, "w" | "ttl" | "after" | "ifVersion" | "ifAbsent"> {
   readonly type?: ValueKind;
 }
 
-export async function put(key: string, value: string | undefined, flags: PutFlags): Promise<void> {
+export async function put(key: string, value: string | undefined, flags: ValueFlags): Promise<void> {
   const bytes = value === undefined ? await readInput() : Buffer.from(value);
   const options = { ...writeOptions(flags), kind: flags.type ?? kindOf(bytes) };
   showWrite(await withItem(key, flags, (table, item) => table.put(item, bytes, options)), flags);
 }
 
-export async function remove(key: string, flags: PutFlags): Promise<void> {
+export async function remove(key: string, flags: ValueFlags): Promise<void> {
   showWrite(await withItem(key, flags, (table, item) => table.delete(item, writeOptions(flags))), flags);
 }
 
-export async function increment(key: string, by: number, flags: PutFlags): Promise<void> {
+export async function increment(key: string, by: number, flags: ValueFlags): Promise<void> {
   const { ttl, json } = flags;
   const sum = await withItem(key, flags, (table, item) => table.incrementItem(item, by, { ttl }, (result) => result));
   if (json) printJson(sum);
   else print(String(sum.value));
 }
 
-export async function get(key: string, flags: GetFlags): Promise<void> {
+export async function get(key: string, flags: ValueFlags): Promise<void> {
   const { r, sloppy, json } = flags;
-  const { reading, sort } = await withItem(key, flags, (table, item) =>
-    table.read(item, { r, sloppy }, (read) => ({
-      reading: read,
-      sort: typeof item === "string" ? undefined : item[1],
-    })),
+  const [reading, item] = await withItem(key, flags, (table, item) =>
+    table.read(item, { r, sloppy }, (read) => [read, item] as const),
   );
+  const sort = typeof item === "string" ? undefined : item[1];
   const { contents, version, basis } = reading;
   checkKnowsAbsence(reading);
   // An absent key has a version too: a write after it cannot erase a concurrent first write.
@@ -90,7 +86,7 @@ async function readInput(): Promise<Buffer> {
 }
 
 /** Only the flags that were given, as the client refuses a condition that is present but undefined. */
-function writeOptions(flags: PutFlags): PutOptions {
+function writeOptions(flags: ValueFlags): PutOptions {
   const { table: _table, sort: _sort, type: _type, r: _r, ...given } = withoutClusterFlags(flags);
   return given;
 }

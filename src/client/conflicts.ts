@@ -48,6 +48,7 @@ function batchesOf(contents: readonly Content[]): Batch[] {
 }
 
 class AddConflicts extends Operation<PutReply, void> {
+  override readonly writes = true;
   private request: WriteRequest | undefined;
 
   constructor(
@@ -58,10 +59,6 @@ class AddConflicts extends Operation<PutReply, void> {
   ) {
     super(session, position);
     this.bytes = batch.reduce((sum, { bytes }) => sum + bytes.length, 0);
-  }
-
-  get writes(): boolean {
-    return true;
   }
 
   protected send(peer: PeerId): void {

@@ -18,6 +18,8 @@ export interface ConnectOptions extends Credentials {
   readonly retryFor?: string | undefined;
 }
 
+type Peers = string | readonly string[];
+type Tuning = Omit<ConnectOptions, keyof Credentials>;
 type World = Pick<SessionOptions, "clock" | "random" | "network" | "mayBeBrief">;
 
 const SESSION_OPTIONS = ["direct", "timeout", "retryFor"] as const;
@@ -26,42 +28,21 @@ const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Rejects if none of the peers answers. */
 export async function connect(
-  peers: string | readonly string[] = `127.0.0.1:${DEFAULT_PORT}`,
+  peers: Peers = `127.0.0.1:${DEFAULT_PORT}`,
   options: ConnectOptions = {},
-): Promise<Database> {
-  return connectHere(peers, options, false);
-}
-
-/** `connect`, for a command. */
-export function connectBriefly(peers: string, options: ConnectOptions): Promise<Database> {
-  return connectHere(peers, options, true);
-}
-
-async function connectHere(
-  peers: string | readonly string[],
-  options: ConnectOptions,
-  mayBeBrief: boolean,
 ): Promise<Database> {
   checkOptions(options, [...SESSION_OPTIONS, "token", "tls"]);
   const { token, tls, ...rest } = options;
   const network = new WebSocketNetwork(checkCredentials({ token, tls }));
-  return connectOver({ clock: systemClock, random: systemRandom, network, mayBeBrief }, peers, rest);
+  return connectOver({ clock: systemClock, random: systemRandom, network }, peers, rest);
 }
 
 /** `connect`, on any clock and network. */
-export async function connectOver(
-  world: World,
-  peers: string | readonly string[],
-  options: Omit<ConnectOptions, keyof Credentials>,
-): Promise<Database> {
+export async function connectOver(world: World, peers: Peers, options: Tuning): Promise<Database> {
   return new Database(await openSession(world, peers, options));
 }
 
-export async function openSession(
-  world: World,
-  peers: string | readonly string[],
-  options: Omit<ConnectOptions, keyof Credentials>,
-): Promise<Session> {
+export async function openSession(world: World, peers: Peers, options: Tuning): Promise<Session> {
   checkOptions(options, SESSION_OPTIONS);
   const { direct = true, timeout = "10s", retryFor = "2s" } = options;
   const seeds = parseAddresses(peers);

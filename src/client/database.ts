@@ -2,12 +2,10 @@ import type { HotReport } from "../protocol/hot-report.js";
 import { hotCall, splitCall } from "../protocol/operator.js";
 import { type Status, statusCall } from "../protocol/status.js";
 import { alterTableCall, createTableCall, dropTableCall } from "../protocol/tables.js";
-import type { Topology } from "../protocol/topology.js";
 import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
 import { isStaged } from "../ring/staging.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
-import type { Call } from "../transport/call.js";
 import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
 import { copyKey } from "./keys.js";
 import { Operator } from "./operator.js";
@@ -33,21 +31,21 @@ export class Database extends Table {
   /** A table that exists need only have the options given, so an application can call this at every start. */
   createTable<T = unknown>(name: string, options: TableRequest = {}): Promise<Table<T>> {
     return this.session.accept(async () => {
-      await this.change(createTableCall, { name, options: parseTableRequest(options) });
+      await this.session.change(createTableCall, { name, options: parseTableRequest(options) });
       return this.table<T>(name);
     });
   }
 
   alterTable(name: string, options: TableRequest): Promise<TableInfo> {
     return this.session.accept(async () => {
-      await this.change(alterTableCall, { name, options: parseTableRequest(options) });
+      await this.session.change(alterTableCall, { name, options: parseTableRequest(options) });
       return describeTable(tableNamed(this.session.map, name));
     });
   }
 
   /** Destroys the table and every item in it. */
   dropTable(name: string): Promise<void> {
-    return this.withTable(name, ({ id }) => this.change(dropTableCall, { name, id }));
+    return this.withTable(name, ({ id }) => this.session.change(dropTableCall, { name, id }));
   }
 
   async listTables(): Promise<TableInfo[]> {
@@ -66,10 +64,7 @@ export class Database extends Table {
 
   /** @internal */
   latestMap(): Promise<ClusterMap> {
-    return this.session.accept(async () => {
-      await this.session.refreshAnew();
-      return this.session.map;
-    });
+    return this.session.accept(() => this.session.latestMap());
   }
 
   describeTable(name: string): Promise<TableInfo> {
@@ -104,7 +99,7 @@ export class Database extends Table {
   split(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
     const own = copyKey(key);
     return this.withTable(table, async (layout) => {
-      await this.change(splitCall, typeof own === "string" ? startOfKey(layout, own) : positionIn(layout, own));
+      await this.session.change(splitCall, typeof own === "string" ? startOfKey(layout, own) : positionIn(layout, own));
       return locate(this.session.topology, table, own);
     });
   }
@@ -116,9 +111,5 @@ export class Database extends Table {
 
   private withTable<Result>(name: string, use: (table: TableEntry) => Result | Promise<Result>): Promise<Result> {
     return this.session.accept(async () => use(await fetchTable(this.session, name)));
-  }
-
-  private async change<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {
-    this.session.learn(await this.session.ask(call, request));
   }
 }

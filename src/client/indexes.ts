@@ -25,7 +25,7 @@ export async function createIndex(
   checkOptions(options, ["type", "global", "wait", "onProgress"]);
   if (typeof field !== "string") throw invalid('An index needs a field, such as "colour"');
   const { wait = true, onProgress, ...request } = options;
-  session.learn(await session.ask(createIndexCall, { table, field, options: parseIndexRequest(request) }));
+  await session.change(createIndexCall, { table, field, options: parseIndexRequest(request) });
   for (let pollMs = CLIENT_MS.firstIndexPoll; wait; pollMs = Math.min(pollMs * 2, CLIENT_MS.maxIndexPoll)) {
     const { built } = indexOn(tableNamed(session.map, table), field);
     onProgress?.(built ? 1 : (await describeIndex(session, table, field)).progress);
@@ -38,7 +38,7 @@ export async function createIndex(
 export async function dropIndex(session: Session, table: string, field: string): Promise<void> {
   const index = (await fetchTable(session, table)).indexes.find((candidate) => candidate.field === field);
   if (!index) throw noSuchIndex(table, field);
-  session.learn(await session.ask(dropIndexCall, index.id));
+  await session.change(dropIndexCall, index.id);
 }
 
 export async function listIndexes(session: Session, table: string): Promise<IndexStatus[]> {

@@ -33,15 +33,12 @@ export function listedItemOf<T>({ position, reading }: Row, table: Table, raw: b
   const { contents, version } = reading;
   const { key, sort } = keyAt(table, position);
   const expiresAt = dateOf(latestExpiry(contents));
-  const values = contents.map((content) => (raw ? copyBytes(content) : decodeValue(content))) as T[];
+  const values = contents.map((content) => (raw ? new Uint8Array(content.bytes) : decodeValue(content))) as T[];
   const item =
     values.length === 1 ? { key, value: values[0], version, expiresAt } : { key, values, version, expiresAt };
   if (sort !== undefined) Object.assign(item, { sort });
-  if (raw)
-    Object.assign(
-      item,
-      values.length === 1 ? { kind: contents[0]?.kind } : { kinds: contents.map(({ kind }) => kind) },
-    );
+  const kinds = raw && contents.map(({ kind }) => kind);
+  if (kinds) Object.assign(item, kinds.length === 1 ? { kind: kinds[0] } : { kinds });
   return item as ListedItem<T>;
 }
 
@@ -62,10 +59,8 @@ export class ConflictError<T = unknown> extends RingletError {
 /** Stand-ins know only what was written while the replicas were away, so they cannot say that a key is absent. */
 export function checkKnowsAbsence({ contents, basis }: Reading): void {
   if (contents.length > 0 || basis !== "stand-ins") return;
-  throw new RingletError(
-    "unavailable",
-    "None of this key's replicas can be reached, and no stand-in has a value for it",
-  );
+  const message = "None of this key's replicas can be reached, and no stand-in has a value for it";
+  throw new RingletError("unavailable", message);
 }
 
 export function itemOf<T>(
@@ -80,7 +75,7 @@ export function itemOf<T>(
   if (!first) return undefined;
   const decode = (content: Content): T => {
     try {
-      return (raw ? copyBytes(content) : decoder(content)) as T;
+      return (raw ? new Uint8Array(content.bytes) : decoder(content)) as T;
     } catch (error) {
       throw aboutKey(key, error);
     }
@@ -101,8 +96,4 @@ export function latestExpiry(contents: readonly Content[]): number {
 
 export function dateOf(expiresAt: number): Date | undefined {
   return expiresAt === NEVER ? undefined : new Date(expiresAt);
-}
-
-function copyBytes({ bytes }: Content): Uint8Array {
-  return new Uint8Array(bytes);
 }

@@ -103,12 +103,12 @@ export class Operator {
   private orderAbout(peer: string, call: Call<string, Topology>): Promise<Member> {
     return this.session.accept(async () => {
       const member = await this.find(peer);
-      this.session.learn(await this.session.ask(call, member.id));
+      await this.session.change(call, member.id);
       return member;
     });
   }
 
   private order<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {
-    return this.session.accept(async () => this.session.learn(await this.session.ask(call, request)));
+    return this.session.accept(() => this.session.change(call, request));
   }
 }

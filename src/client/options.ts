@@ -43,12 +43,9 @@ export interface PutOptions extends DeleteOptions {
   readonly ifAbsent?: boolean;
 }
 
-export interface UpdateOptions<T> extends ReadOptions {
-  readonly w?: number | undefined;
+export interface UpdateOptions<T> extends ReadOptions, Pick<DeleteOptions, "w">, Pick<IncrementOptions, "ttl"> {
   /** Required on a quorum table, where concurrent updates all survive. */
   readonly merge?: ((values: T[]) => T) | undefined;
-  /** Without it, the item keeps its expiry. */
-  readonly ttl?: string | undefined;
 }
 
 type Check = (value: unknown) => true | string;
@@ -61,6 +58,7 @@ const isCount: Check = (value) =>
   (Number.isInteger(value) && (value as number) >= 1 && (value as number) <= 255) || "a whole number of replicas";
 const isBoolean: Check = (value) => typeof value === "boolean" || "true or false";
 const isString: Check = (value) => typeof value === "string" || "a string";
+const isDuration: Check = (value) => typeof value === "string" || 'a duration with its unit, such as "30m"';
 const isFunction: Check = (value) => typeof value === "function" || "a function";
 const checkedWithTable: Check = () => true;
 const checkedAsCredentials: Check = () => true;
@@ -165,8 +163,4 @@ export function ttlMsOf(ttl: string | undefined): number {
   const ms = Math.ceil(parseDuration(ttl));
   if (ms > 0 && ms < 2 ** 48) return ms;
   throw invalid("The ttl must be above zero and under 8,000 years");
-}
-
-function isDuration(value: unknown): true | string {
-  return typeof value === "string" || 'a duration with its unit, such as "30m"';
 }

@@ -42,11 +42,6 @@ function totalsOf(peers: readonly PeerRepair[]): RepairProgress {
   const sum = (field: "comparisons" | "compared" | "items" | "bytes"): number =>
     peers.reduce((total, peer) => total + peer[field], 0);
   const problems = peers.flatMap(({ address, problem }) => (problem ? `${address} did not finish. ${problem}` : []));
-  const totals = {
-    comparisons: sum("comparisons"),
-    compared: sum("compared"),
-    items: sum("items"),
-    bytes: sum("bytes"),
-  };
-  return { ...totals, problems, peers };
+  const [comparisons, compared, items, bytes] = [sum("comparisons"), sum("compared"), sum("items"), sum("bytes")];
+  return { comparisons, compared, items, bytes, problems, peers };
 }

@@ -7,11 +7,6 @@ import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
 import { requireFeature } from "./upgrade.js";
 
-export async function latestMap(session: Session): Promise<ClusterMap> {
-  await session.track(() => session.refreshAnew());
-  return session.map;
-}
-
 /** Hidden tables that are filled at leisure, and then take the place of real ones, all at once. */
 export class Staging {
   private readonly run: string;
@@ -38,7 +33,7 @@ export class Staging {
   async create(name: string, options: TableRequest): Promise<Table> {
     const hidden = stagedName(this.run, this.names.size);
     this.names.set(name, hidden);
-    this.session.learn(await this.session.ask(createTableCall, { name: hidden, options }));
+    await this.session.change(createTableCall, { name: hidden, options });
     return new Table(this.session, hidden);
   }
 
@@ -49,7 +44,7 @@ export class Staging {
       name,
       replaces: seen.tables.find((table) => table.name === name)?.id,
     }));
-    this.session.learn(await this.session.ask(swapTablesCall, this.swaps));
+    await this.session.change(swapTablesCall, this.swaps);
   }
 
   /** Whether the swap was asked for. If so, only `discard` can tell that it did not happen. */
@@ -66,8 +61,8 @@ export class Staging {
   }
 
   private async drop(isChosen: (name: string) => boolean): Promise<void> {
-    for (const { name, id } of stagedTables(await latestMap(this.session))) {
-      if (isChosen(name)) this.session.learn(await this.session.ask(dropTableCall, { name, id }));
+    for (const { name, id } of stagedTables(await this.session.latestMap())) {
+      if (isChosen(name)) await this.session.change(dropTableCall, { name, id });
     }
   }
 }

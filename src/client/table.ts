@@ -1,5 +1,5 @@
 import { isUint8Array } from "node:util/types";
-import { RingletError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import type { IndexStatus } from "../protocol/status.js";
 import { KEEP_EXPIRY } from "../protocol/strong-items.js";
@@ -90,7 +90,7 @@ export class Table<T = unknown> {
       const own = takeOptions(options, PUT_OPTIONS);
       if (own.kind === undefined) return this.write(key, encodeValue(value), own);
       if (isUint8Array(value)) return this.write(key, encodeBytes(value, own.kind), own);
-      throw new RingletError("invalid", "The option kind is for a Uint8Array: other values have their own kind");
+      throw invalid("The option kind is for a Uint8Array: other values have their own kind");
     } catch (error) {
       return Promise.reject(error);
     }
@@ -121,8 +121,7 @@ export class Table<T = unknown> {
       const { ttl, idempotencyKey } = takeOptions(options, INCREMENT_OPTIONS);
       return dispatch(this.session, this.name, (table) => {
         if (!table.options.strong) throw needsStrongTable(table, "increment");
-        if (!Number.isSafeInteger(by))
-          throw new RingletError("invalid", "increment takes an integer within ±(2^53 - 1)");
+        if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
         const intent = { effect: by, ttlMs: ttlMsOf(ttl) || KEEP_EXPIRY, idempotencyKey };
         return new StrongChange(this.session, positionIn(table, ownKey), intent, ({ number, expiresAt }, version) =>
           present({ value: number, version, expiresAt: dateOf(expiresAt) }),
@@ -147,7 +146,7 @@ export class Table<T = unknown> {
     return session.accept(() => {
       const own = takeOptions(options, UPDATE_OPTIONS);
       if (typeof change === "function") return runUpdate({ session, name, key: copyKey(key), change, options: own });
-      throw new RingletError("invalid", "update takes a function from old value to new");
+      throw invalid("update takes a function from old value to new");
     });
   }
 
@@ -228,7 +227,7 @@ export class Table<T = unknown> {
     const options = copyOptions(given, allowed);
     const sourceOf = async (map: "known" | "latest"): Promise<Source> => {
       checkOptions(options, allowed);
-      if (map === "latest") await this.session.track(() => this.session.refreshAnew());
+      if (map === "latest") await this.session.latestMap();
       const table = await findTable(this.session, this.name);
       checkSuits(table, options);
       return open(table, options);
@@ -237,14 +236,10 @@ export class Table<T = unknown> {
   }
 
   /**
-   * Stores content as it is, with its own expiry unless `ttl` is given.
+   * Stores content as it is, with its own expiry unless `ttl` is given. Unlike the public methods, it may throw.
    * @internal
    */
   write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
-    try {
-      return writeItem(this.session, this.name, this.admit(key), content, options);
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return writeItem(this.session, this.name, this.admit(key), content, options);
   }
 }

@@ -7,7 +7,7 @@ import { dateOf, type Item, latestExpiry } from "./items.js";
 import { nameOf } from "./keys.js";
 import { checkSuits, ttlMsOf, type UpdateOptions } from "./options.js";
 import { Revision } from "./revision.js";
-import { dispatch, readItem } from "./session/dispatch.js";
+import { dispatch, type Plan, readItem } from "./session/dispatch.js";
 import { findTable, isDropped } from "./session/find-table.js";
 import { type Reading, Write } from "./session/quorum-operations.js";
 import type { Session } from "./session/session.js";
@@ -98,25 +98,20 @@ async function updateStrongly<V>(update: Update<V>): Promise<Item<V>> {
     const revision = new Revision<V>(key, reading.contents);
     const value = await change(revision.values[0]);
     const intent = { effect: revision.encode(value), ttlMs, ifVersion: reading.version };
+    const plan: Plan<Item<V>> = (table) =>
+      new StrongChange(session, positionIn(table, key), intent, ({ expiresAt }, version) => ({
+        value,
+        version,
+        expiresAt: dateOf(expiresAt),
+      }));
     try {
-      return await dispatch(
-        session,
-        name,
-        (table) =>
-          new StrongChange(session, positionIn(table, key), intent, ({ expiresAt }, version) => ({
-            value,
-            version,
-            expiresAt: dateOf(expiresAt),
-          })),
-      );
+      return await dispatch(session, name, plan);
     } catch (error) {
       if (!hasCode(error, "condition-failed")) throw error;
     }
     if (attempts >= MIN_ATTEMPTS && clock.elapsed() > deadline) {
-      throw new RingletError(
-        "condition-failed",
-        `Other writers changed ${nameOf(key)} first, ${attempts} times in a row`,
-      );
+      const message = `Other writers changed ${nameOf(key)} first, ${attempts} times in a row`;
+      throw new RingletError("condition-failed", message);
     }
     await sleep(clock, Math.min(2 ** (attempts - 1), CLIENT_MS.maxUpdateBackoff) * random());
   }

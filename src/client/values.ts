@@ -8,6 +8,9 @@ import type { Spellings } from "./json/numbers.js";
 import { parseExactly, parseJson, unfitNumberIn } from "./json/parse.js";
 import { stringify } from "./json/stringify.js";
 
+/** An object, an array, or a number with no exponent or leading zero: `1e5` and `01234` are more often names. */
+const LOOKS_LIKE_JSON = /^\s*(?:[[{]|-?(?:0|[1-9]\d*)(?:\.\d+)?\s*$)/;
+
 /** Strings are text, a `Uint8Array` is binary, and the rest is JSON. */
 export function encodeValue(value: unknown, spellings?: Spellings): Content {
   if (isUint8Array(value)) return encodeBytes(value, "binary");
@@ -71,4 +74,17 @@ export function decodeStrictly(content: Content): unknown {
 function sized(kind: ValueKind, bytes: Buffer): Content {
   checkValueBytes(bytes.length);
   return { kind, expiresAt: NEVER, bytes };
+}
+
+/** The kind of a value whose sender did not say. */
+export function kindOf(bytes: Uint8Array): ValueKind {
+  if (!isUtf8(bytes)) return "binary";
+  const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+  if (!LOOKS_LIKE_JSON.test(text)) return "text";
+  try {
+    JSON.parse(text);
+    return "json";
+  } catch {
+    return "text";
+  }
 }

@@ -5,7 +5,7 @@ import { openSession } from "../client/connect.js";
 import { Database } from "../client/database.js";
 import type { Session } from "../client/session/session.js";
 import { checkGatewayOptions, type GatewayOptions } from "../server/peer-options.js";
-import { Port } from "../server/port.js";
+import { type Caller, Port } from "../server/port.js";
 import { loadSecurity, type Security } from "../server/security.js";
 import type { Identity } from "../transport/handlers.js";
 import { acceptLink } from "../transport/handshake.js";
@@ -63,11 +63,8 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
 }
 
 /** One for each role, so that a caller can never do more through the gateway than its own token allows. */
-async function openSessions(
-  seeds: readonly string[],
-  security: Security,
-): Promise<Record<"client" | "admin", Session>> {
-  const open = (role: "client" | "admin"): Promise<Session> => {
+async function openSessions(seeds: readonly string[], security: Security): Promise<Record<Caller, Session>> {
+  const open = (role: Caller): Promise<Session> => {
     const network = new WebSocketNetwork(security.credentialsOf(role));
     return openSession({ clock: systemClock, random: systemRandom, network }, seeds, {});
   };

@@ -18,38 +18,30 @@ const STALE_MAP = new RingletError("stale-map", "The gateway and its caller have
 const staleMap = (): Promise<never> => Promise.reject(STALE_MAP);
 
 const opaque: Codec<Buffer> = { write: (writer, bytes) => writer.rest(bytes), read: (reader) => reader.rest() };
+const OPAQUE_CALL = { audience: "client", request: opaque, reply: opaque, timeoutMs: TIMEOUT_MS.relay } as const;
 
-interface Route<Request, Reply> {
-  readonly call: Call<Request, Reply>;
-  /** Whether it is for a strong table. */
-  readonly needsOwner: boolean;
-  readonly writes: boolean;
-  positionOf(request: Request): Position;
-}
+/** Whether a call is for a strong table, and whether it can change anything. */
+type Traits = { readonly needsOwner?: true; readonly writes?: true };
 
 /** Takes a request, unchanged, to an owner. What only its origin may decide, such as a new stamp, goes back there. */
 class Relay<Request, Reply> extends Operation<Reply, Reply> {
-  protected override readonly needsOwner: boolean;
-
   constructor(
     session: Session,
-    private readonly route: Route<Request, Reply>,
+    position: Position,
+    private readonly call: Call<Request, Reply>,
     private readonly request: Request,
+    protected override readonly needsOwner = false,
+    override readonly writes = false,
   ) {
-    super(session, route.positionOf(request));
-    this.needsOwner = route.needsOwner;
-  }
-
-  get writes(): boolean {
-    return this.route.writes;
+    super(session, position);
   }
 
   protected send(peer: PeerId): void {
-    this.session.links.call(peer, this.route.call, this.request, this);
+    this.session.links.call(peer, this.call, this.request, this);
   }
 
   protected handle(reply: Reply): void {
-    this.finish(relayable(this.route.call, reply, this.mayHaveHappened));
+    this.finish(relayable(this.call, reply, this.mayHaveHappened));
   }
 
   protected override retry(error: RingletError, from: PeerId): void {
@@ -77,27 +69,20 @@ export function relayingTo(session: Session): Handlers {
       // By an older map than the caller's, a new table would be missing, and changed options would not apply.
       answerWith(session.map.epoch < remoteEpoch ? session.refreshAnew().then(run) : run(), caller);
     });
-  const relay = <Request, Reply>(route: Route<Request, Reply>): void =>
-    serve(route.call, (request) => new Relay(session, route, request));
-  const relayItems = <Request extends Addressed, Reply>(
-    call: Call<Request, Reply>,
-    needsOwner: boolean,
-    access: "reads" | "writes",
-  ): void => relay({ call, needsOwner, writes: access === "writes", positionOf: ({ position }) => position });
+  const relay = <Request extends Addressed, Reply>(call: Call<Request, Reply>, traits: Traits = {}): void =>
+    serve(call, (request) => new Relay(session, request.position, call, request, traits.needsOwner, traits.writes));
 
   serve(getCall, (request) => new RelayedGet(session, request.position, request));
-  relayItems(putCall, false, "writes");
-  relayItems(addConflictsCall, false, "writes");
-  relayItems(pageCall, false, "reads");
-  relayItems(strongGetCall, true, "reads");
-  relayItems(changeItemCall, true, "writes");
-  relayItems(strongPageCall, true, "reads");
-  relay({
-    call: searchCall,
-    needsOwner: false,
-    writes: false,
-    positionOf: ({ within, table }) => (within?.[0] ?? tableSpan(table)).start,
-  });
+  relay(putCall, { writes: true });
+  relay(addConflictsCall, { writes: true });
+  relay(pageCall);
+  relay(strongGetCall, { needsOwner: true });
+  relay(changeItemCall, { needsOwner: true, writes: true });
+  relay(strongPageCall, { needsOwner: true });
+  serve(
+    searchCall,
+    (search) => new Relay(session, (search.within?.[0] ?? tableSpan(search.table)).start, searchCall, search),
+  );
   handlers.serve(topologyCall, async () => {
     await session.refreshAnew();
     return session.topology;
@@ -108,15 +93,7 @@ export function relayingTo(session: Session): Handlers {
 
 /** Every other call of a client's is safe to repeat and suits any peer, so a gateway need not know it. */
 function passThrough(session: Session, code: number): Registration {
-  const name = `call ${code}`;
-  const call = {
-    code,
-    name,
-    audience: "client",
-    request: opaque,
-    reply: opaque,
-    timeoutMs: TIMEOUT_MS.relay,
-  } as const;
+  const call = { ...OPAQUE_CALL, code, name: `call ${code}` };
   return {
     call,
     requests: 0,

@@ -7,6 +7,7 @@ import { encodeValue } from "../client/values.js";
 import type { ValueKind } from "../model/content.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
 import { type Key, parseNumber } from "../ring/keys.js";
+import type { JsonBody } from "./body.js";
 import { childSources, memberSources } from "./json-source.js";
 
 export const MAX_BATCH_REQUESTS = 1000;
@@ -42,7 +43,7 @@ export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "
 }
 
 /** Throws if this is no batch at all. A bad request gives an error in its place, and spoils none of the others. */
-export function parseBatch({ source, value }: { source: string; value: unknown }): (BatchRequest | RingletError)[] {
+export function parseBatch({ source, value }: JsonBody): (BatchRequest | RingletError)[] {
   if (!v.is(batchSchema, value)) throw invalid(BATCH_RULE);
   if (value.requests.length > MAX_BATCH_REQUESTS) {
     throw new RingletError("too-large", `The batch has ${value.requests.length} requests: the limit is 1,000`);

@@ -4,6 +4,7 @@ import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
 import { checkOptions } from "../client/options.js";
 import type { Reading } from "../client/session/quorum-operations.js";
+import type { Table } from "../client/table.js";
 import { type BatchRequest, parseBatch, shareIdempotencyKey } from "./batch-request.js";
 import { readJson } from "./body.js";
 import { conditionsOf } from "./conditions.js";
@@ -40,46 +41,41 @@ export const postBatch: Endpoint = endpoint(
     checkOptions(conditions, ["idempotencyKey"]);
     const entries = parseBatch(await readJson(response, MAX_BODY_BYTES));
     if (conditions.idempotencyKey) shareIdempotencyKey(entries, conditions.idempotencyKey);
-    const held = { bytes: 0 };
-    try {
-      await runBatch(database, response, entries, held);
-    } finally {
-      allReadBytes -= held.bytes;
-    }
+    await runBatch(database, response, entries);
   },
 );
 
-async function runBatch(
-  database: Database,
-  response: ServerResponse,
-  entries: readonly Entry[],
-  held: { bytes: number },
-): Promise<void> {
+async function runBatch(database: Database, response: ServerResponse, entries: readonly Entry[]): Promise<void> {
   const deadline = performance.now() + MAX_START_DELAY_MS;
   const results: Buffer[] = [];
+  let readBytes = 0;
   const whyNoRoom = (): RingletError | undefined =>
-    held.bytes > MAX_READ_BYTES ? NO_ROOM : allReadBytes > MAX_ALL_READ_BYTES ? NO_SHARED_ROOM : undefined;
-  for (const wave of wavesOf(entries)) {
-    if (response.destroyed) return;
-    const isLate = performance.now() > deadline;
-    const outcomes = wave.map((entry) => {
-      if (entry instanceof RingletError) return failure(entry);
-      const noRoom = entry.op === "get" && whyNoRoom();
-      if (noRoom) return failure(noRoom);
-      return isLate ? failure(TOO_LATE) : perform(database, entry).catch(failure);
-    });
-    for (const outcome of await Promise.all(outcomes)) {
-      if (Buffer.isBuffer(outcome)) results.push(outcome);
-      else {
-        const json = whyNoRoom() ? NO_BYTES : readingResult(outcome);
-        held.bytes += json.length;
-        allReadBytes += json.length;
-        const noRoom = whyNoRoom();
-        results.push(noRoom ? failure(noRoom) : json);
+    readBytes > MAX_READ_BYTES ? NO_ROOM : allReadBytes > MAX_ALL_READ_BYTES ? NO_SHARED_ROOM : undefined;
+  try {
+    for (const wave of wavesOf(entries)) {
+      if (response.destroyed) return;
+      const isLate = performance.now() > deadline;
+      const outcomes = wave.map((entry) => {
+        if (entry instanceof RingletError) return failure(entry);
+        const noRoom = entry.op === "get" && whyNoRoom();
+        if (noRoom) return failure(noRoom);
+        return isLate ? failure(TOO_LATE) : perform(database.table(entry.table), entry).catch(failure);
+      });
+      for (const outcome of await Promise.all(outcomes)) {
+        if (Buffer.isBuffer(outcome)) results.push(outcome);
+        else {
+          const json = whyNoRoom() ? NO_BYTES : readingResult(outcome);
+          readBytes += json.length;
+          allReadBytes += json.length;
+          const noRoom = whyNoRoom();
+          results.push(noRoom ? failure(noRoom) : json);
+        }
       }
     }
+    send(response, 200, [], JSON_TYPE, jsonList('{"results":', results, "}\n"));
+  } finally {
+    allReadBytes -= readBytes;
   }
-  send(response, 200, [], JSON_TYPE, jsonList('{"results":', results, "}\n"));
 }
 
 /** Runs of requests that may go at once. No key is in a wave twice, so one key's requests take effect in order. */
@@ -105,11 +101,7 @@ function* wavesOf(entries: readonly Entry[]): Generator<Entry[]> {
 }
 
 /** A write's result, or a reading that is still to be given room. */
-async function perform(
-  database: Database,
-  { op, key, options, bytes, table: name }: BatchRequest,
-): Promise<Buffer | Reading> {
-  const table = database.table(name);
+async function perform(table: Table, { op, key, options, bytes }: BatchRequest): Promise<Buffer | Reading> {
   if (op === "get") return table.read(key, options, (reading) => reading);
   if (op === "increment") {
     const { by = 1, ...rest } = options;

@@ -3,7 +3,7 @@ import type { ServerResponse } from "node:http";
 import { invalid, messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { formatSize } from "../base/units.js";
-import { kindOf } from "../client/sniff.js";
+import { kindOf } from "../client/values.js";
 import type { ValueKind } from "../model/content.js";
 import { JSON_TYPE } from "./replies.js";
 
@@ -18,11 +18,10 @@ export async function readValue(response: ServerResponse): Promise<{ bytes: Buff
   return { bytes, kind };
 }
 
+export type JsonBody = { readonly source: string; readonly value: unknown };
+
 /** The value of an empty body is `undefined`. The type is not looked at, since `curl -d` calls everything a form. */
-export async function readJson(
-  response: ServerResponse,
-  maxBytes: number,
-): Promise<{ source: string; value: unknown }> {
+export async function readJson(response: ServerResponse, maxBytes: number): Promise<JsonBody> {
   const bytes = await readBody(response, (length) => {
     if (length <= maxBytes) return;
     throw new RingletError("too-large", `The body is over the limit of ${formatSize(maxBytes)}: send less at a time`);

@@ -1,12 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { invalid } from "../base/errors.js";
+import type { PutOptions } from "../client/options.js";
 
-export interface Conditions {
-  after?: string;
-  ifVersion?: string;
-  ifAbsent?: true;
-  idempotencyKey?: string;
-}
+type Conditions = { -readonly [Name in "after" | "ifVersion" | "ifAbsent" | "idempotencyKey"]?: PutOptions[Name] };
 
 /** For a write, whose route has already refused the conditions that it does not take. */
 export function conditionsOf(headers: IncomingHttpHeaders): Conditions {

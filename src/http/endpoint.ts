@@ -3,6 +3,7 @@ import type { Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
 import { expectNoBody } from "./body.js";
 import { checkHeaders, type HeaderName } from "./headers.js";
+import { sendJson } from "./replies.js";
 import { type ParameterName, parseQuery, type Query } from "./target.js";
 
 /** What is asked of this process alone, and so not of a `Database`, which may lead to any peer. */
@@ -42,6 +43,18 @@ export function endpoint<Name extends ParameterName = never>(
   handle: (exchange: Exchange<Name>) => Promise<void>,
 ): Endpoint {
   return { ...NOTHING, ...takes, handle };
+}
+
+/** Answers 200 with JSON, or 204 if there is nothing to say. */
+export function json<Name extends ParameterName = never>(
+  answer: (exchange: Exchange<Name>) => Promise<unknown>,
+  takes: Partial<Takes<Name>> = {},
+): Endpoint {
+  return endpoint(takes, async (exchange) => {
+    const value = await answer(exchange);
+    if (value === undefined) exchange.response.writeHead(204).end();
+    else sendJson(exchange.response, 200, value);
+  });
 }
 
 /** Calls `proceed` only if the request carries nothing that would be dropped. */

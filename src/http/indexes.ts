@@ -19,8 +19,3 @@ export const putIndex: Endpoint = endpoint({ body: true }, async ({ database, re
     if (index.built || systemClock.elapsed() > deadline) return sendJson(response, index.built ? 200 : 202, index);
   }
 });
-
-export const deleteIndex: Endpoint = endpoint({}, async ({ database, response, name, key: field }) => {
-  await database.table(name).dropIndex(field);
-  response.writeHead(204).end();
-});

@@ -5,25 +5,17 @@ import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
 import { getDashboard } from "./dashboard.js";
-import {
-  type Endpoint,
-  type Exchange,
-  endpoint,
-  ifTaken,
-  type Local,
-  NOTHING,
-  type Route,
-  type Takes,
-} from "./endpoint.js";
-import { deleteIndex, putIndex } from "./indexes.js";
-import { deleteItem, getItem, incrementItem, putItem } from "./items.js";
-import { getList } from "./lists.js";
+import { type Exchange, ifTaken, json, type Local, NOTHING, type Route } from "./endpoint.js";
+import { putIndex } from "./indexes.js";
+import { deleteItem, getItem, getList, incrementItem, putItem } from "./items.js";
 import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
 import { decodePart } from "./target.js";
-import { getWhere } from "./where.js";
 
 const MAX_TABLE_BODY_BYTES = 1024 * 1024;
+const NOT_SERVING =
+  'This peer is not serving: it is starting, stopping or waiting for "ringlet init". Try another, or try again';
+const NO_ROUTE = "There is no such route: items are at /v1/kv/{table}/{key}, and /v1/openapi.json lists the rest";
 
 /** The busiest comes first. */
 export const ROUTES: readonly Route[] = [
@@ -38,21 +30,9 @@ export const ROUTES: readonly Route[] = [
     path: /^\/v1\/tables\/([^/]+)$/,
     methods: {
       GET: json(({ database, name }) => database.describeTable(name)),
-      PUT: json(
-        async (exchange) => {
-          const { database, name } = exchange;
-          await database.createTable(name, await readTableRequest(exchange));
-          return database.describeTable(name);
-        },
-        { body: true },
-      ),
-      PATCH: json(async (exchange) => exchange.database.alterTable(exchange.name, await readTableRequest(exchange)), {
-        body: true,
-      }),
-      DELETE: endpoint({}, async ({ database, name, response }) => {
-        await database.dropTable(name);
-        response.writeHead(204).end();
-      }),
+      PUT: json(createTable, { body: true }),
+      PATCH: json(alterTable, { body: true }),
+      DELETE: json(({ database, name }) => database.dropTable(name)),
     },
   },
   {
@@ -64,7 +44,7 @@ export const ROUTES: readonly Route[] = [
     methods: {
       GET: json(({ database, name, key }) => database.table(name).describeIndex(key)),
       PUT: putIndex,
-      DELETE: deleteIndex,
+      DELETE: json(({ database, name, key }) => database.table(name).dropIndex(key)),
     },
   },
   { path: /^\/v1\/status$/, methods: { GET: json(({ database }) => database.status()) } },
@@ -72,7 +52,7 @@ export const ROUTES: readonly Route[] = [
     path: /^\/v1\/ring\/([^/]+)$/,
     methods: { GET: json(async ({ database, name }) => ({ ranges: await database.ring(name) })) },
   },
-  { path: /^\/v1\/where\/([^/]*)\/(.*)$/, methods: { GET: getWhere } },
+  { path: /^\/v1\/where\/([^/]*)\/(.*)$/, methods: { GET: json(where, { query: ["sort"] }) } },
   { path: /^\/v1\/moves$/, methods: { GET: json(({ database }) => database.cluster.progress()) } },
   { path: /^\/v1\/hot$/, methods: { GET: json(({ database }) => database.hot()) } },
   {
@@ -106,22 +86,14 @@ export function route(
     if (!match) continue;
     const served = methods[verb];
     if (!served) return void refuseMethod(response, Object.keys(methods));
-    if (!database) {
-      throw new RingletError(
-        "unavailable",
-        'This peer is not serving: it is starting, stopping or waiting for "ringlet init". Try another, or try again',
-      );
-    }
+    if (!database) throw new RingletError("unavailable", NOT_SERVING);
     const name = decodePart(match[1] ?? "", "table's name");
     const key = decodePart(match[2] ?? "", "key");
     return ifTaken(served, response, queryText, (query) =>
       served.handle({ database, request, response, name, key, query, local }),
     );
   }
-  throw new RingletError(
-    "not-found",
-    "There is no such route: items are at /v1/kv/{table}/{key}, and /v1/openapi.json lists the rest",
-  );
+  throw new RingletError("not-found", NO_ROUTE);
 }
 
 function refuseMethod(response: ServerResponse, methods: readonly string[]): void {
@@ -130,8 +102,17 @@ function refuseMethod(response: ServerResponse, methods: readonly string[]): voi
   sendError(response, invalid(`This path does not take ${response.req.method}: use ${allowed}`), 405);
 }
 
-function json(answer: (exchange: Exchange) => Promise<unknown>, takes: Partial<Takes<never>> = {}): Endpoint {
-  return endpoint(takes, async (exchange) => sendJson(exchange.response, 200, await answer(exchange)));
+async function createTable(exchange: Exchange): Promise<unknown> {
+  await exchange.database.createTable(exchange.name, await readTableRequest(exchange));
+  return exchange.database.describeTable(exchange.name);
+}
+
+async function alterTable(exchange: Exchange): Promise<unknown> {
+  return exchange.database.alterTable(exchange.name, await readTableRequest(exchange));
+}
+
+async function where({ database, name, key, query }: Exchange<"sort">): Promise<unknown> {
+  return database.where(await database.table(name).parseKey(key, query.sort), name);
 }
 
 async function readiness({ local }: Exchange): Promise<unknown> {

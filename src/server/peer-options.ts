@@ -49,6 +49,11 @@ const isLog = (log: unknown): boolean =>
   Object.keys(silentLog).every((level) => typeof (log as Record<string, unknown> | null)?.[level] === "function");
 
 const path = (name: string): v.GenericSchema<string> => text(`${name} must be the path of a file`);
+const parsedBy = (parse: typeof parseSize, name: string): v.GenericSchema<unknown, number> =>
+  v.pipe(
+    v.unknown(),
+    v.transform((amount) => parse(amount, name)),
+  );
 const addresses = v.pipe(
   v.union([v.string(), v.array(v.string())], "join must be a list of addresses, or one string with commas"),
   v.transform((listed) => parseAddresses(listed)),
@@ -72,11 +77,7 @@ const portFields = {
   tlsCa: v.optional(path("tlsCa")),
   insecureNoTls: v.optional(v.boolean("insecureNoTls must be true or false")),
   drain: v.optional(
-    v.pipe(
-      v.unknown(),
-      v.transform((duration) => parseDuration(duration, "drain")),
-      v.maxValue(MAX_DRAIN_MS, "drain must be at most 10m"),
-    ),
+    v.pipe(parsedBy(parseDuration, "drain"), v.maxValue(MAX_DRAIN_MS, "drain must be at most 10m")),
     "0s",
   ),
   log: v.optional(v.custom<Log>(isLog, "log must have the methods debug, info, warn and error"), () => silentLog),
@@ -90,27 +91,21 @@ const peerFields = {
   zone: v.optional(v.string("zone must be a name")),
   weight: v.optional(v.pipe(v.number(WEIGHT_RULE), v.finite(WEIGHT_RULE), v.gtValue(0, WEIGHT_RULE))),
   replace: v.optional(text('replace must be a peer\'s address or id, or "auto"')),
-  hintLimit: v.optional(
-    v.pipe(
-      v.unknown(),
-      v.transform((size) => parseSize(size, "hintLimit")),
-    ),
-  ),
+  hintLimit: v.optional(parsedBy(parseSize, "hintLimit")),
 };
 
-function optionsSchema<Fields extends v.ObjectEntries>(
-  entries: Fields,
-  ifMissing: string,
-): v.StrictObjectSchema<Fields, v.ErrorMessage<v.StrictObjectIssue>> {
-  return v.strictObject(entries, ({ expected, input }) =>
-    expected === "never"
-      ? `Unknown option ${JSON.stringify(input)}: use ${Object.keys(entries).join(", ")}`
-      : ifMissing,
-  );
+/** The message for an option that is unknown, or for the required one. */
+function refusal(fields: object, ifMissing: string): v.ErrorMessage<v.StrictObjectIssue> {
+  return ({ expected, input }) =>
+    expected === "never" ? `Unknown option ${JSON.stringify(input)}: use ${Object.keys(fields).join(", ")}` : ifMissing;
 }
 
-const peerSchema = optionsSchema(peerFields, 'A peer needs a data directory, as in { dir: "data" }');
-const gatewaySchema = optionsSchema({ ...portFields, join: addresses }, GATEWAY_RULE);
+const peerSchema = v.strictObject(
+  peerFields,
+  refusal(peerFields, 'A peer needs a data directory, as in { dir: "data" }'),
+);
+const gatewayFields = { ...portFields, join: addresses };
+const gatewaySchema = v.strictObject(gatewayFields, refusal(gatewayFields, GATEWAY_RULE));
 
 export type CheckedOptions = v.InferOutput<typeof peerSchema>;
 export type CheckedGatewayOptions = v.InferOutput<typeof gatewaySchema>;

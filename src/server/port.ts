@@ -1,16 +1,15 @@
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { type AddressInfo, isIPv6, type Socket as TcpSocket } from "node:net";
 import type { Duplex } from "node:stream";
 import { sleep, systemClock } from "../base/clock.js";
 import { messageOf, RingletError, toRingletError } from "../base/errors.js";
-import { gauge, type Metric } from "../base/metric.js";
+import { counter, gauge, type Metric } from "../base/metric.js";
 import { realTimers } from "../base/timers.js";
 import type { Database } from "../client/database.js";
 import type { Local } from "../http/endpoint.js";
 import { refuseOnSocket, sendError } from "../http/replies.js";
 import { RequestsInFlight } from "../http/requests-in-flight.js";
-import { ResponseCounts } from "../http/response-counts.js";
 import { route } from "../http/routes.js";
 import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
@@ -25,11 +24,14 @@ import { asksForWebSocket, withoutOffer } from "./upgrades.js";
 
 type PortOptions = Pick<CheckedOptions, "host" | "port" | "drain" | "log">;
 
+/** A peer's secret counts as an admin's here. */
+export type Caller = "client" | "admin";
 /** A request runs on the connection of its caller's role, so that the peer judges it as it would a WebSocket's call. */
-type Databases = Readonly<Record<"client" | "admin", Database>>;
+type Databases = Readonly<Record<Caller, Database>>;
 
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
+const SERVER_OPTIONS = { keepAliveTimeout: KEEP_ALIVE_MS, shouldUpgradeCallback: asksForWebSocket, ...ARRIVAL_LIMITS };
 /** How long a closing peer waits for the requests under way. */
 const DRAIN_MS = 2000;
 
@@ -41,19 +43,20 @@ export class Port {
   /** Why `/v1/ready` should fail, even though this port has somewhere to send requests. */
   whyNotReady: Local["whyNotReady"] = async () => undefined;
 
-  private readonly responses = new ResponseCounts();
+  /** By status. These are present from the start, or a rate would miss the first of each. */
+  private readonly responses = new Map([200, 401, 429, 503, 504].map((status) => [status, 0]));
   private readonly local: Local = {
     whyNotReady: async () => (this.notice ? "This process is stopping" : this.whyNotReady()),
     metrics: async () => [
       ...(await this.measure()),
       gauge("ready", "1 while /v1/ready succeeds", (await this.local.whyNotReady()) === undefined),
-      this.responses.metric(),
+      counter("http_responses_total", "HTTP responses, by status", this.responsesByStatus()),
     ],
   };
   private databases: Databases | undefined;
   private notice: Promise<void> | undefined;
   private unanswered = 0;
-  private onAllAnswered: (() => void) | undefined;
+  private readonly events = new EventEmitter<{ allAnswered: [] }>();
   private draining: Promise<void> | undefined;
   private readonly server: Server;
   /** Where the server takes a connection that is ready to speak HTTP. */
@@ -83,12 +86,7 @@ export class Port {
     private readonly security: Security,
   ) {
     const { certificate } = security;
-    const serverOptions = {
-      keepAliveTimeout: KEEP_ALIVE_MS,
-      shouldUpgradeCallback: asksForWebSocket,
-      ...ARRIVAL_LIMITS,
-    };
-    this.server = certificate ? createTlsServer(serverOptions, certificate) : createServer(serverOptions);
+    this.server = certificate ? createTlsServer(SERVER_OPTIONS, certificate) : createServer(SERVER_OPTIONS);
     // Past its default count, Node drops headers in silence, conditions included. Their size is still limited.
     this.server.maxHeadersCount = 0;
     this.httpEvent = certificate ? "secureConnection" : "connection";
@@ -148,21 +146,19 @@ export class Port {
   private async finishRequests(drainLinks: (() => Promise<unknown>) | undefined): Promise<void> {
     const { databases } = this;
     this.databases = undefined;
-    if (this.unanswered > 0) {
-      await withinDrainTime(
-        new Promise<void>((resolve) => {
-          this.onAllAnswered = resolve;
-        }),
-      );
-    }
+    if (this.unanswered > 0) await withinDrainTime(once(this.events, "allAnswered"));
     this.server.closeAllConnections();
     await withinDrainTime(drainLinks?.());
     if (databases) await closeAll(databases);
   }
 
-  private onAnswered(response: ServerResponse): void {
-    this.responses.add(response);
-    if (--this.unanswered === 0) this.onAllAnswered?.();
+  private responsesByStatus(): Metric["values"] {
+    return [...this.responses].map(([status, value]) => ({ labels: { status: String(status) }, value }));
+  }
+
+  private onAnswered({ headersSent, statusCode }: ServerResponse): void {
+    if (headersSent) this.responses.set(statusCode, (this.responses.get(statusCode) ?? 0) + 1);
+    if (--this.unanswered === 0) this.events.emit("allAnswered");
   }
 
   private track(socket: Duplex): void {
@@ -181,10 +177,8 @@ export class Port {
       // A connection that is kept would be reset under whichever request came as this port closed.
       if (this.notice) response.shouldKeepAlive = false;
       const role = admit(request, this.security.secrets);
-      const { databases } = this;
-      return route(role === "client" ? databases?.client : databases?.admin, request, response, this.local)?.catch(
-        (error: unknown) => this.fail(response, error),
-      );
+      const database = this.databases?.[role === "client" ? role : "admin"];
+      return route(database, request, response, this.local)?.catch((error: unknown) => this.fail(response, error));
     } catch (error) {
       return void this.fail(response, error);
     }

@@ -1,10 +1,13 @@
 import { hash, randomBytes, timingSafeEqual } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { invalid, type RingletError } from "../base/errors.js";
 import { ROLES, type Role } from "../transport/network.js";
 
 const MIN_SECRET_CHARACTERS = 32;
 /** Catches a placeholder such as a row of x. Random hex of the least length falls below it once in 10^12. */
 const MIN_DISTINCT_CHARACTERS = 6;
+/** A path that is really a secret or a key, given in the wrong place, must not be repeated in a message. */
+const MAY_BE_SECRET = /[\w+=-]{32}|\n|^[\w+/=]{32,}$/;
 
 interface Entry {
   readonly role: Role;
@@ -60,4 +63,17 @@ export function newSecretFile(): string {
 
 function digestOf(secret: string): Buffer {
   return hash("sha256", secret, "buffer");
+}
+
+/** Reads a file of secrets, a key or a certificate. `what` names it in an error. */
+export function readPrivateFile(path: string, what: string): string {
+  try {
+    const bytes = readFileSync(path);
+    // Windows PowerShell's `>` writes UTF-16.
+    return new TextDecoder(bytes[0] === 0xff ? "utf-16le" : "utf-8").decode(bytes);
+  } catch (error) {
+    const named = MAY_BE_SECRET.test(path) ? what : `${what} ${path}`;
+    const { code } = error as NodeJS.ErrnoException;
+    throw invalid(`Cannot read ${named} (${code}): give the path of a file that this user may read`);
+  }
 }

@@ -5,8 +5,7 @@ import { hostOf, isLoopback } from "../base/address.js";
 import { invalid, messageOf } from "../base/errors.js";
 import type { Role } from "../transport/network.js";
 import type { Credentials } from "../transport/websocket.js";
-import { readPrivateFile } from "./private-file.js";
-import { Secrets } from "./secrets.js";
+import { readPrivateFile, Secrets } from "./secrets.js";
 
 export interface SecurityOptions {
   /** The path of the file that `ringlet secrets` makes. With it, every caller needs a token. */

@@ -41,6 +41,8 @@ export interface Surroundings {
   readonly network?: Network;
 }
 
+type Opened = { readonly peer: Peer; readonly store: Store };
+
 /** Runs a peer in this process. Resolves once it serves. */
 export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
   const { serving, id, address, stopped, close } = await launchPeer(options);
@@ -58,7 +60,7 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   const port = await Port.open(checked, security);
   const listensAt = port.address;
   const address = advertise ?? listensAt;
-  const { peer, store } = await openPeer(checked, address, { clock, network }).catch(async (error: unknown) => {
+  const { peer, store } = await openPeer(checked, address, clock, network).catch(async (error: unknown) => {
     await port.close();
     throw error;
   });
@@ -96,11 +98,7 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   return { id: peer.id, address, stopped, close, serving, listensAt, store };
 }
 
-async function openPeer(
-  options: CheckedOptions,
-  address: string,
-  { clock, network }: Required<Surroundings>,
-): Promise<{ peer: Peer; store: Store }> {
+async function openPeer(options: CheckedOptions, address: string, clock: Clock, network: Network): Promise<Opened> {
   const { dir, log, join, zone, weight, replace, hintLimit } = options;
   const store = await Store.open({ disk: await openDataDirectory(dir), clock, log });
   const foundsAlone = exposedHost(options) === undefined;

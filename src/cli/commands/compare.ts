@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { Keys } from "../../tools/compare/keys-file.js";
 import { reportFailuresAsJson } from "../failure.js";
+import { openToRead } from "../files.js";
 import { notEmpty, wholeNumber } from "../flags.js";
 import { counted, percent, print, printJson, printTable } from "../terminal.js";
 
@@ -27,7 +27,9 @@ export function addCompareCommand(program: Command): void {
 
 async function showComparison(path: string | undefined, flags: CompareFlags): Promise<void> {
   const { compare, SCAN_FRACTION } = await import("../../tools/compare/comparison.js");
-  const { requests, countedLines } = await keysFrom(path, flags);
+  const { generatedKeys, readKeys } = await import("../../tools/compare/keys-file.js");
+  const input = path === "-" ? process.stdin : path && (await openToRead(path)).createReadStream();
+  const { requests, countedLines } = input ? await readKeys(input, flags) : generatedKeys(GENERATED_KEYS);
   const { peers } = flags;
   const rows = compare(requests, peers);
   if (flags.json) return printJson(...rows.map((row) => ({ ...row, keys: requests.size, peers })));
@@ -49,11 +51,4 @@ async function showComparison(path: string | undefined, flags: CompareFlags): Pr
     `MOVED and SKEW AFTER are of keys when one peer is added. Its fair share is ${percent(1 / (peers + 1))}.`,
     `LOOKUP and RANGE SCAN are the peers asked for one key, and for ${SCAN_FRACTION * 100}% of the keys in order.`,
   );
-}
-
-async function keysFrom(path: string | undefined, flags: CompareFlags): Promise<Keys> {
-  const { generatedKeys, readKeys } = await import("../../tools/compare/keys-file.js");
-  if (path === undefined) return generatedKeys(GENERATED_KEYS);
-  const { openToRead } = await import("../files.js");
-  return readKeys(path === "-" ? process.stdin : (await openToRead(path)).createReadStream(), flags);
 }

@@ -1,23 +1,20 @@
 import type { Command } from "commander";
+import type { Database } from "../../client/database.js";
 import type { HotReport, HotSpot } from "../../protocol/hot-report.js";
-import { withCluster } from "../connection.js";
-import { type ClusterFlags, clusterCommand, tableOption } from "../flags.js";
+import { connected, withCluster } from "../connection.js";
+import { type ClusterFlags, clusterCommand, TABLE } from "../flags.js";
 import { shellWord, suggestion } from "../invocation.js";
+import type { ItemFlags } from "../items.js";
 import { byAddress, keyText, note, print, printJson, printTable, shortId } from "../terminal.js";
-
-interface SplitFlags extends ClusterFlags {
-  readonly table: string;
-  readonly sort?: string;
-}
 
 export function addHotCommands(program: Command): void {
   program.commandsGroup("Look inside:");
   clusterCommand(program, "hot", "show where requests pile up, and the remedy").action(hot);
   program.commandsGroup("Operate:");
   clusterCommand(program, "split <key>", "begin a new range at a key, and move it to another peer")
-    .addOption(tableOption())
+    .addOption(TABLE)
     .option("--sort <sort>", "split inside the key's items, at this sort key")
-    .action(split);
+    .action(connected(split));
 }
 
 async function hot(flags: ClusterFlags): Promise<void> {
@@ -59,14 +56,12 @@ function byHand({ remedy, table, key, sort }: HotSpot, { peer }: ClusterFlags): 
   return [`  By hand: ${suggestion(`split --table ${table}${at}`, peer)} -- ${shellWord(key)}`];
 }
 
-function split(key: string, flags: SplitFlags): Promise<void> {
-  return withCluster(flags, async (db) => {
-    const range = await db.split(await db.table(flags.table).parseKey(key, flags.sort), flags.table);
-    if (flags.json) return printJson(range);
-    const peers = (range.movingTo ?? range.replicas).map(({ address }) => address).join(" ");
-    const place = `${range.movingTo ? "moving to" : "on"} ${peers}`;
-    print(`A range of ${range.table} begins at ${JSON.stringify(range.key)}. It is ${place}.`);
-  });
+async function split(db: Database, key: string, flags: ItemFlags): Promise<void> {
+  const range = await db.split(await db.table(flags.table).parseKey(key, flags.sort), flags.table);
+  if (flags.json) return printJson(range);
+  const peers = (range.movingTo ?? range.replicas).map(({ address }) => address).join(" ");
+  const place = `${range.movingTo ? "moving to" : "on"} ${peers}`;
+  print(`A range of ${range.table} begins at ${JSON.stringify(range.key)}. It is ${place}.`);
 }
 
 function edgeText({ hash, key, sort }: HotReport["ranges"][number]["from"]): string {

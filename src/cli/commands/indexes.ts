@@ -3,16 +3,13 @@ import type { Database } from "../../client/database.js";
 import type { IndexStatus } from "../../protocol/status.js";
 import type { IndexRequest } from "../../ring/index-edits.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
-import { withCluster } from "../connection.js";
-import { type ClusterFlags, clusterCommand, tableOption, yesOption } from "../flags.js";
+import { connected } from "../connection.js";
+import { type ClusterFlags, clusterCommand, TABLE, YES } from "../flags.js";
+import type { ItemFlags } from "../items.js";
 import { bar, withProgress } from "../progress.js";
 import { counted, note, percent, print, printJson, printTable } from "../terminal.js";
 
-interface IndexFlags extends ClusterFlags {
-  readonly table: string;
-}
-
-interface CreateFlags extends IndexFlags, IndexRequest {
+interface CreateFlags extends ItemFlags, IndexRequest {
   readonly wait: boolean;
 }
 
@@ -27,18 +24,18 @@ export function addIndexCommands(program: Command): void {
     "create <field>",
     "index a field such as maker.name, unless it is indexed with the options given",
   )
-    .addOption(tableOption())
+    .addOption(TABLE)
     .addOption(new Option("--type <type>", "(default: string)").choices(["string", "number"]))
     .addOption(global.choices(["hashed", "ordered"]).preset("hashed"))
     .option("--no-wait", "return once the build has begun")
-    .action(create);
+    .action(connected(create));
   clusterCommand(index, "list", "list the indexes")
     .option("--table <name>", "only this table's (default: all)")
-    .action(list);
+    .action(connected(list));
   clusterCommand(index, "drop <field>", "destroy an index, and keep the items")
-    .addOption(tableOption())
-    .addOption(yesOption())
-    .action(drop);
+    .addOption(TABLE)
+    .addOption(YES)
+    .action(connected(drop));
 }
 
 export function showIndexes(indexes: readonly IndexStatus[]): void {
@@ -54,23 +51,19 @@ export function showIndexes(indexes: readonly IndexStatus[]): void {
   ]);
 }
 
-async function create(field: string, flags: CreateFlags): Promise<void> {
+async function create(db: Database, field: string, flags: CreateFlags): Promise<void> {
   const { type, global, wait } = flags;
-  await withCluster(flags, async (db) => {
-    const table = db.table(flags.table);
-    await withProgress((show) => {
-      const onProgress = (fraction: number): void => show(`Indexing ${field} ${bar(fraction, 1)}`);
-      return table.createIndex(field, { type, global, wait, onProgress });
-    });
-    await report(db, [await table.describeIndex(field)], flags);
+  const table = db.table(flags.table);
+  await withProgress((show) => {
+    const onProgress = (fraction: number): void => show(`Indexing ${field} ${bar(fraction, 1)}`);
+    return table.createIndex(field, { type, global, wait, onProgress });
   });
+  await report(db, [await table.describeIndex(field)], flags);
 }
 
-async function list(flags: ClusterFlags & { readonly table?: string }): Promise<void> {
-  await withCluster(flags, async (db) => {
-    const indexes = flags.table === undefined ? (await db.status()).indexes : await db.table(flags.table).listIndexes();
-    await report(db, indexes, flags);
-  });
+async function list(db: Database, flags: ClusterFlags & { readonly table?: string }): Promise<void> {
+  const indexes = flags.table === undefined ? (await db.status()).indexes : await db.table(flags.table).listIndexes();
+  await report(db, indexes, flags);
 }
 
 async function report(db: Database, indexes: readonly IndexStatus[], { json }: ClusterFlags): Promise<void> {
@@ -105,14 +98,12 @@ function pathsLike(value: unknown, [name = "", ...rest]: readonly string[]): str
     .flatMap(([own, member]) => (rest.length === 0 ? own : pathsLike(member, rest).map((path) => `${own}.${path}`)));
 }
 
-async function drop(field: string, flags: IndexFlags & ConfirmFlags): Promise<void> {
+async function drop(db: Database, field: string, flags: ItemFlags & ConfirmFlags): Promise<void> {
   const what = `the index on ${field} of table "${flags.table}"`;
-  await withCluster(flags, async (db) => {
-    const table = db.table(flags.table);
-    await table.describeIndex(field);
-    await confirm(flags, `This destroys ${what}. The items stay, and find by that field stops working.`);
-    await table.dropIndex(field);
-  });
+  const table = db.table(flags.table);
+  await table.describeIndex(field);
+  await confirm(flags, `This destroys ${what}. The items stay, and find by that field stops working.`);
+  await table.dropIndex(field);
   if (flags.json) printJson({ dropped: field });
   else print(`Dropped ${what}.`);
 }

@@ -1,12 +1,13 @@
 import { type Command, Option } from "commander";
 import { invalid } from "../../base/errors.js";
 import { formatSize, parseDuration } from "../../base/units.js";
+import type { Database } from "../../client/database.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
 import type { Status } from "../../protocol/status.js";
 import { holdingBack, levelOf } from "../../ring/features.js";
-import { withCluster } from "../connection.js";
+import { connected, withCluster } from "../connection.js";
 import { EXIT_OTHER } from "../failure.js";
-import { type ClusterFlags, clusterCommand, sortOption, tableOption } from "../flags.js";
+import { type ClusterFlags, clusterCommand, SORT, TABLE } from "../flags.js";
 import type { ItemFlags } from "../items.js";
 import { byAddress, counted, keyText, percent, print, printJson, printTable, shortId } from "../terminal.js";
 import type { Goal } from "../waiting.js";
@@ -25,11 +26,11 @@ export function addInspectionCommands(program: Command): void {
     .option("--member <peer>", "the peer that --wait stoppable is about")
     .option("--timeout <duration>", "how long to wait", "5m")
     .action(status);
-  clusterCommand(program, "ring", "show a table's ranges and their replicas").addOption(tableOption()).action(ring);
+  clusterCommand(program, "ring", "show a table's ranges and their replicas").addOption(TABLE).action(ring);
   clusterCommand(program, "where <key>", "show which peers hold a key")
-    .addOption(tableOption())
-    .addOption(sortOption())
-    .action(where);
+    .addOption(TABLE)
+    .addOption(SORT)
+    .action(connected(where));
 }
 
 async function status(flags: StatusFlags): Promise<void> {
@@ -38,7 +39,7 @@ async function status(flags: StatusFlags): Promise<void> {
     throw invalid("--wait stoppable and --member go together: name the peer that is to be stopped");
   }
   const seen = flags.wait
-    ? await (await import("../waiting.js")).waitUntil(flags.wait, timeoutMs, flags)
+    ? await (await import("../waiting.js")).waitUntil(flags.wait, timeoutMs, flags, flags.member)
     : await withCluster(flags, (db) => db.status());
   if (flags.json) printJson(seen);
   else showStatus(seen);
@@ -47,10 +48,8 @@ async function status(flags: StatusFlags): Promise<void> {
 
 function showStatus({ cluster, epoch, level, healthy, problems, self, members, indexes }: Status): void {
   const health = healthy ? "healthy" : "not healthy";
-  print(
-    `Cluster ${cluster} is ${health}: ${counted(members.length, "peer")}, epoch ${epoch}, seen from ${self.address}`,
-    "",
-  );
+  const peers = counted(members.length, "peer");
+  print(`Cluster ${cluster} is ${health}: ${peers}, epoch ${epoch}, seen from ${self.address}`, "");
   printTable([
     ["PEER", "ADDRESS", "LIVENESS", "STATE", "ZONE", "WEIGHT", "SHARE", "ITEMS", "SIZE", "STOPPABLE"],
     ...byAddress(members).map(({ id, address, liveness, state, zone, weight, share, items, bytes, stoppable }) => [
@@ -85,10 +84,8 @@ async function ring(flags: ItemFlags): Promise<void> {
   printTable([["FROM", "TO", "SHARE", "GENERATION", "REPLICAS"], ...ranges.map(row)]);
 }
 
-async function where(key: string, flags: ItemFlags): Promise<void> {
-  const location = await withCluster(flags, async (db) =>
-    db.where(await db.table(flags.table).parseKey(key, flags.sort), flags.table),
-  );
+async function where(db: Database, key: string, flags: ItemFlags): Promise<void> {
+  const location = await db.where(await db.table(flags.table).parseKey(key, flags.sort), flags.table);
   if (flags.json) return printJson(location);
   const { table, hash, ranges, replicas, movingTo = [] } = location;
   const verb = hash === undefined ? "is" : `hashes to ${hex(hash)},`;

@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
-import { clusterCommand, integer, notEmpty, replicaCount, sortOption, tableOption } from "../flags.js";
+import { clusterCommand, integer, notEmpty, replicaCount, SORT, TABLE } from "../flags.js";
 import { get, increment, put, remove } from "../items.js";
 
 export function addItemCommands(program: Command): void {
   program.commandsGroup("Read and write:");
   const itemCommand = (usage: string, description: string): Command =>
-    clusterCommand(program, usage, description).addOption(tableOption()).addOption(sortOption());
+    clusterCommand(program, usage, description).addOption(TABLE).addOption(SORT);
   const withQuorums = (command: Command): Command =>
     command
       .option("--r <count>", "replicas that a read waits for", replicaCount)

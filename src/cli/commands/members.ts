@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { invalid, RingletError } from "../../base/errors.js";
+import type { Database } from "../../client/database.js";
 import type { Recovery } from "../../protocol/rebalance-reports.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
-import { withCluster } from "../connection.js";
-import { clusterCommand, noWaitOption, yesOption } from "../flags.js";
+import { connected } from "../connection.js";
+import { clusterCommand, NO_WAIT, YES } from "../flags.js";
 import { type FollowFlags, follow, holdOf } from "../following.js";
 import { counted, note, percent, shortId } from "../terminal.js";
 
@@ -12,54 +13,48 @@ type MemberFlags = FollowFlags & ConfirmFlags;
 export function addMemberCommands(program: Command): void {
   program.commandsGroup("Operate:");
   const command = (usage: string, description: string): Command =>
-    clusterCommand(program, usage, description).addOption(noWaitOption()).addOption(yesOption());
-  command("leave <peer>", "have a live peer hand over its data and exit").action(leave);
-  command("remove <peer>", "give up a dead peer, and copy its data anew").action(remove);
-  command("recover", "give up all dead peers, when a majority is lost for good").action(recover);
+    clusterCommand(program, usage, description).addOption(NO_WAIT).addOption(YES);
+  command("leave <peer>", "have a live peer hand over its data and exit").action(connected(leave));
+  command("remove <peer>", "give up a dead peer, and copy its data anew").action(connected(remove));
+  command("recover", "give up all dead peers, when a majority is lost for good").action(connected(recover));
 }
 
-function leave(peer: string, flags: MemberFlags): Promise<void> {
-  return withCluster(flags, async (db) => {
-    const member = await db.cluster.leave(peer);
-    note(`${named(member)} is handing over its data, and will then exit.`);
-    const progress = await follow(db, flags);
-    if (!flags.wait) return;
-    // A script takes success to mean that it may destroy the machine.
-    if (progress.peers.some(({ id }) => id === member.id)) {
-      const why = progress.settled ? "The leave was cancelled." : (holdOf(progress) ?? "");
-      throw new RingletError("unavailable", `${named(member)} has not left, so keep it running. ${why}`);
-    }
-    note(`${named(member)} has left. Its directory can be deleted.`);
-  });
+async function leave(db: Database, peer: string, flags: MemberFlags): Promise<void> {
+  const member = await db.cluster.leave(peer);
+  note(`${named(member)} is handing over its data, and will then exit.`);
+  const progress = await follow(db, flags);
+  if (!flags.wait) return;
+  // A script takes success to mean that it may destroy the machine.
+  if (progress.peers.some(({ id }) => id === member.id)) {
+    const why = progress.settled ? "The leave was cancelled." : (holdOf(progress) ?? "");
+    throw new RingletError("unavailable", `${named(member)} has not left, so keep it running. ${why}`);
+  }
+  note(`${named(member)} has left. Its directory can be deleted.`);
 }
 
-function remove(peer: string, flags: MemberFlags): Promise<void> {
-  return withCluster(flags, async (db) => {
-    const member = await db.cluster.member(peer);
-    // The cluster would refuse too, but only after the user had been asked to confirm.
-    // One that has only just died still counts as alive, but it reports no items.
-    if ((await db.status()).members.some(({ id, items }) => id === member.id && items !== undefined)) {
-      const way = `"ringlet leave ${member.address}" lets it hand its data over first`;
-      throw invalid(`${named(member)} is alive, and only a dead peer can be removed: ${way}`);
-    }
-    await confirm(
-      flags,
-      `This gives up ${named(member)} for good: its directory can never be used again.`,
-      "Its ranges are copied anew from their other replicas, if there are peers to take them. Any write that only it holds is lost.",
-    );
-    await db.cluster.remove(member.id);
-    await follow(db, flags);
-  });
+async function remove(db: Database, peer: string, flags: MemberFlags): Promise<void> {
+  const member = await db.cluster.member(peer);
+  // The cluster would refuse too, but only after the user had been asked to confirm.
+  // One that has only just died still counts as alive, but it reports no items.
+  if ((await db.status()).members.some(({ id, items }) => id === member.id && items !== undefined)) {
+    const way = `"ringlet leave ${member.address}" lets it hand its data over first`;
+    throw invalid(`${named(member)} is alive, and only a dead peer can be removed: ${way}`);
+  }
+  await confirm(
+    flags,
+    `This gives up ${named(member)} for good: its directory can never be used again.`,
+    "Its ranges are copied anew from their other replicas, if there are peers to take them. Any write that only it holds is lost.",
+  );
+  await db.cluster.remove(member.id);
+  await follow(db, flags);
 }
 
-function recover(flags: MemberFlags): Promise<void> {
-  return withCluster(flags, async (db) => {
-    const preview = await db.cluster.previewRecovery();
-    if (preview.lost.length === 0) throw invalid("No member is dead, so there is nothing to recover");
-    await confirm(flags, ...consequences(preview));
-    await db.cluster.recover(preview);
-    await follow(db, flags);
-  });
+async function recover(db: Database, flags: MemberFlags): Promise<void> {
+  const preview = await db.cluster.previewRecovery();
+  if (preview.lost.length === 0) throw invalid("No member is dead, so there is nothing to recover");
+  await confirm(flags, ...consequences(preview));
+  await db.cluster.recover(preview);
+  await follow(db, flags);
 }
 
 function consequences({ lost, survivors, hasMajority, losses, rebuilds = [] }: Recovery): string[] {

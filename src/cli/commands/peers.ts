@@ -1,13 +1,15 @@
 import type { Command, Option } from "commander";
 import { DEFAULT_PORT } from "../../base/address.js";
+import { createSecretFile, credentialsOf } from "../credentials.js";
 import {
   type ClusterFlags,
   clusterCommand,
   fromEnvironment,
-  noTlsOption,
+  NO_TLS,
   notEmpty,
   positiveNumber,
-  tlsCaOption,
+  TLS_CA,
+  textFromEnvironment,
   wholeNumber,
 } from "../flags.js";
 import type { GatewayFlags } from "../gateway.js";
@@ -17,6 +19,21 @@ import type { UpFlags } from "../up/up.js";
 
 const MAX_PORT = 65_535;
 const MAX_LOCAL_PEERS = 64;
+
+const join = (): Option => textFromEnvironment("--join <addresses>", "peers of the cluster, with commas");
+const LISTENING = [
+  fromEnvironment("--port <port>", "0 takes any free port").argParser(wholeNumber(0, MAX_PORT)).default(DEFAULT_PORT),
+  textFromEnvironment("--host <host>", "the address to listen on").default("127.0.0.1"),
+  textFromEnvironment("--secret-file <file>", 'from "ringlet secrets"; needed beyond loopback'),
+  textFromEnvironment("--tls-cert <file>", "its PEM certificate; needed beyond loopback"),
+  textFromEnvironment("--tls-key <file>", "the certificate's key"),
+  TLS_CA,
+  NO_TLS,
+  fromEnvironment("--drain <duration>", "go on serving this long after a signal to stop, while not ready"),
+  fromEnvironment("--log-level <level>", "how much to log")
+    .choices(["debug", "info", "warn", "error", "silent"])
+    .default("info"),
+];
 
 export function addPeerCommands(program: Command): void {
   program.commandsGroup("Run peers:");
@@ -33,59 +50,38 @@ export function addPeerCommands(program: Command): void {
     .description("run one peer")
     .action(async (flags: StartFlags) => (await import("../start.js")).start(flags));
   for (const option of [
-    fromEnvironment("--dir <folder>", "the data directory").argParser(notEmpty).makeOptionMandatory(),
-    fromEnvironment("--advertise <address>", "where others reach this peer, if not there").argParser(notEmpty),
-    fromEnvironment("--join <addresses>", "peers of the cluster, with commas").argParser(notEmpty),
+    textFromEnvironment("--dir <folder>", "the data directory").makeOptionMandatory(),
+    textFromEnvironment("--advertise <address>", "where others reach this peer, if not there"),
+    join(),
     fromEnvironment("--zone <name>", "copies of an item are kept in different zones"),
     fromEnvironment("--weight <number>", "its share of the data, where others have 1").argParser(positiveNumber),
-    fromEnvironment("--replace <peer>", 'take over from a dead member; "auto" is the one at this address').argParser(
-      notEmpty,
-    ),
+    textFromEnvironment("--replace <peer>", 'take over from a dead member; "auto" is the one at this address'),
     fromEnvironment("--hint-limit <size>", "the most to keep for peers that are down, such as 1GiB"),
-    ...listeningOptions(),
+    ...LISTENING,
   ]) {
     start.addOption(option);
   }
 
   clusterCommand(program, "init", "found a cluster, once all its peers have started with the same --join").action(
-    async (flags: ClusterFlags) => {
-      const { credentialsOf } = await import("../credentials.js");
-      const founded = await (await import("../init.js")).init(flags.peer, credentialsOf(flags));
-      if (flags.json) printJson(founded);
-      else print(`Founded cluster ${founded.cluster} at ${founded.founder}. The other peers are joining it.`);
-    },
+    found,
   );
 
   const gateway = program
     .command("gateway")
     .description("run a routing tier that stores nothing")
-    .addOption(
-      fromEnvironment("--join <addresses>", "peers of the cluster, with commas")
-        .argParser(notEmpty)
-        .makeOptionMandatory(),
-    )
+    .addOption(join().makeOptionMandatory())
     .action(async (flags: GatewayFlags) => (await import("../gateway.js")).gateway(flags));
-  for (const option of listeningOptions()) gateway.addOption(option);
+  for (const option of LISTENING) gateway.addOption(option);
 
   program
     .command("secrets")
     .description("make a file of new peer, admin and client secrets")
     .argument("<file>", 'where to write it; "-" is standard output', notEmpty)
-    .action(async (path: string) => (await import("../credentials.js")).createSecretFile(path));
+    .action(createSecretFile);
 }
 
-function listeningOptions(): Option[] {
-  return [
-    fromEnvironment("--port <port>", "0 takes any free port").argParser(wholeNumber(0, MAX_PORT)).default(DEFAULT_PORT),
-    fromEnvironment("--host <host>", "the address to listen on").argParser(notEmpty).default("127.0.0.1"),
-    fromEnvironment("--secret-file <file>", 'from "ringlet secrets"; needed beyond loopback').argParser(notEmpty),
-    fromEnvironment("--tls-cert <file>", "its PEM certificate; needed beyond loopback").argParser(notEmpty),
-    fromEnvironment("--tls-key <file>", "the certificate's key").argParser(notEmpty),
-    tlsCaOption(),
-    noTlsOption(),
-    fromEnvironment("--drain <duration>", "go on serving this long after a signal to stop, while not ready"),
-    fromEnvironment("--log-level <level>", "how much to log")
-      .choices(["debug", "info", "warn", "error", "silent"])
-      .default("info"),
-  ];
+async function found(flags: ClusterFlags): Promise<void> {
+  const founded = await (await import("../init.js")).init(flags.peer, credentialsOf(flags));
+  if (flags.json) printJson(founded);
+  else print(`Founded cluster ${founded.cluster} at ${founded.founder}. The other peers are joining it.`);
 }

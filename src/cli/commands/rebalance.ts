@@ -1,7 +1,8 @@
 import { Argument, type Command } from "commander";
+import type { Database } from "../../client/database.js";
 import type { Operator } from "../../client/operator.js";
-import { withCluster } from "../connection.js";
-import { type ClusterFlags, clusterCommand, noWaitOption, wholeNumber } from "../flags.js";
+import { connected, withCluster } from "../connection.js";
+import { type ClusterFlags, clusterCommand, NO_WAIT, wholeNumber } from "../flags.js";
 import { type FollowFlags, follow } from "../following.js";
 import { suggestion } from "../invocation.js";
 import { HOLDS, settingsLine, showPlan } from "../move-displays.js";
@@ -17,11 +18,11 @@ export function addRebalanceCommands(program: Command): void {
   command("plan", "show what would move, with its benefit and cost").action(plan);
   command("apply", "begin the planned moves")
     .option("--epoch <epoch>", "refuse if the cluster has changed since this plan", wholeNumber(0, 2 ** 32))
-    .addOption(noWaitOption())
-    .action(apply);
+    .addOption(NO_WAIT)
+    .action(connected(apply));
   command("status", "show the moves under way, or the result of the last")
     .option("--wait", "follow them to the end")
-    .action(status);
+    .action(connected(status));
   command("pause", "stop copying, and keep what has been copied").action((flags) => steer(flags, (it) => it.pause()));
   command("resume", "carry on after pause or cancel").action((flags) => steer(flags, (it) => it.resume()));
   command("cancel", "call off the moves that have not cut over, and any leave").action((flags) =>
@@ -45,27 +46,20 @@ async function plan(flags: ClusterFlags): Promise<void> {
   else print("", waitsFor ? HOLDS[waitsFor] : "These moves begin by themselves.");
 }
 
-function apply(flags: FollowFlags & { epoch?: number }): Promise<void> {
-  return withCluster(flags, async (db) => {
-    const planned = await db.cluster.plan();
-    await db.cluster.apply(flags.epoch ?? planned.epoch);
-    if (!flags.json && flags.epoch === undefined) showPlan(planned);
-    await follow(db, flags);
-  });
+async function apply(db: Database, flags: FollowFlags & { epoch?: number }): Promise<void> {
+  const planned = await db.cluster.plan();
+  await db.cluster.apply(flags.epoch ?? planned.epoch);
+  if (!flags.json && flags.epoch === undefined) showPlan(planned);
+  await follow(db, flags);
 }
 
-function status(flags: FollowFlags): Promise<void> {
-  return withCluster(flags, async (db) => {
-    const progress = await follow(db, flags);
-    if (!flags.json) print(settingsLine(progress));
-  });
+async function status(db: Database, flags: FollowFlags): Promise<void> {
+  const progress = await follow(db, flags);
+  if (!flags.json) print(settingsLine(progress));
 }
 
-function steer(flags: ClusterFlags, order: (operator: Operator) => Promise<void>): Promise<void> {
-  return withCluster(flags, async ({ cluster }) => {
-    await order(cluster);
-    const progress = await cluster.progress();
-    if (flags.json) printJson(progress);
-    else print(settingsLine(progress));
-  });
+async function steer(flags: ClusterFlags, order: (operator: Operator) => Promise<void>): Promise<void> {
+  const progress = await withCluster(flags, ({ cluster }) => order(cluster).then(() => cluster.progress()));
+  if (flags.json) printJson(progress);
+  else print(settingsLine(progress));
 }

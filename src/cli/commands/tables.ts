@@ -1,23 +1,16 @@
 import { type Command, Option } from "commander";
 import { invalid } from "../../base/errors.js";
 import { formatSize } from "../../base/units.js";
+import type { Database } from "../../client/database.js";
 import type { TableInfo } from "../../client/descriptions.js";
-import { latestMap } from "../../client/staging.js";
 import { dropTableCall } from "../../protocol/tables.js";
 import { tableNamed } from "../../ring/cluster-map.js";
 import { checkDroppable } from "../../ring/map-edits.js";
 import { stagedTables } from "../../ring/staging.js";
 import type { TableRequest } from "../../ring/table-request.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
-import { withCluster } from "../connection.js";
-import {
-  type ClusterFlags,
-  clusterCommand,
-  replicaCount,
-  wholeNumber,
-  withoutClusterFlags,
-  yesOption,
-} from "../flags.js";
+import { connected, withCluster } from "../connection.js";
+import { type ClusterFlags, clusterCommand, replicaCount, wholeNumber, withoutClusterFlags, YES } from "../flags.js";
 import { counted, note, print, printJson, printTable } from "../terminal.js";
 
 type TableFlags = ClusterFlags & TableRequest;
@@ -40,23 +33,22 @@ export function addTableCommands(program: Command): void {
     .addOption(new Option("--partitioning <strategy>", "(default: dynamic)").choices(["dynamic", "fixed", "per-peer"]))
     .option("--ranges <count>", "in all if fixed, for each peer if per-peer, at least if dynamic", wholeNumber(1, 4096))
     .option("--split-at <keys>", "keys that begin a range, with commas", (keys) => keys.split(","))
-    .action(create);
-  clusterCommand(table, "list", "list the tables").action(list);
-  clusterCommand(table, "show <name>", "show a table's settings").action(async (name: string, flags: ClusterFlags) =>
-    show(await withCluster(flags, (db) => db.describeTable(name)), flags),
-  );
+    .action(connected(create));
+  clusterCommand(table, "list", "list the tables").action(connected(list));
+  clusterCommand(table, "show <name>", "show a table's settings").action(connected(describe));
   withSettings(clusterCommand(table, "alter <name>", "change a table's settings"))
     .option("--no-sloppy", "insist on a quorum of replicas again")
     .action(alter);
-  clusterCommand(table, "drop <name>", "destroy a table and all its items").addOption(yesOption()).action(drop);
+  clusterCommand(table, "drop <name>", "destroy a table and all its items").addOption(YES).action(connected(drop));
 }
 
-async function create(name: string, flags: TableFlags): Promise<void> {
-  const created = await withCluster(flags, async (db) => {
-    await db.createTable(name, withoutClusterFlags(flags));
-    return db.describeTable(name);
-  });
-  show(created, flags);
+async function create(db: Database, name: string, flags: TableFlags): Promise<void> {
+  await db.createTable(name, withoutClusterFlags(flags));
+  await describe(db, name, flags);
+}
+
+async function describe(db: Database, name: string, flags: ClusterFlags): Promise<void> {
+  show(await db.describeTable(name), flags);
 }
 
 async function alter(name: string, flags: TableFlags): Promise<void> {
@@ -67,11 +59,9 @@ async function alter(name: string, flags: TableFlags): Promise<void> {
   show(await withCluster(flags, (db) => db.alterTable(name, request)), flags);
 }
 
-async function list(flags: ClusterFlags): Promise<void> {
-  const { tables, staged } = await withCluster(flags, async (db) => ({
-    tables: await db.listTables(),
-    staged: stagedTables(db.origin.map),
-  }));
+async function list(db: Database, flags: ClusterFlags): Promise<void> {
+  const tables = await db.listTables();
+  const staged = stagedTables(db.origin.map);
   if (staged.length > 0) {
     const names = staged.map(({ name }) => name).join(", ");
     note(`A restore is under way, or was killed. The next one drops its hidden tables, as "table drop" can: ${names}`);
@@ -83,17 +73,13 @@ async function list(flags: ClusterFlags): Promise<void> {
   ]);
 }
 
-async function drop(name: string, flags: ClusterFlags & ConfirmFlags): Promise<void> {
-  await withCluster(flags, async (db) => {
-    const { id, options } = tableNamed(await latestMap(db.origin), name);
-    checkDroppable(name);
-    await confirm(
-      flags,
-      `This destroys table "${name}" and every item in it, on all ${counted(options.replicas, "replica")}.`,
-    );
-    // By its id, since another table may have taken the name while the question waited.
-    await db.origin.ask(dropTableCall, { name, id });
-  });
+async function drop(db: Database, name: string, flags: ClusterFlags & ConfirmFlags): Promise<void> {
+  const { id, options } = tableNamed(await db.latestMap(), name);
+  checkDroppable(name);
+  const replicas = counted(options.replicas, "replica");
+  await confirm(flags, `This destroys table "${name}" and every item in it, on all ${replicas}.`);
+  // By its id, since another table may have taken the name while the question waited.
+  await db.origin.ask(dropTableCall, { name, id });
   if (flags.json) printJson({ dropped: name });
   else print(`Dropped table "${name}".`);
 }
@@ -109,10 +95,6 @@ function layoutOf({ ordered, sort, spread }: TableInfo): string {
 }
 
 function show(table: TableInfo, { json }: ClusterFlags): void {
-  if (json) {
-    printJson(table);
-    return;
-  }
   const { name, replicas, r, w, partitioning, ranges, splitSize, splitAt } = table;
   const rows = [
     ["Table", name],
@@ -123,5 +105,6 @@ function show(table: TableInfo, { json }: ClusterFlags): void {
   ];
   if (splitSize !== undefined) rows.push(["Split size", formatSize(splitSize)]);
   if (splitAt) rows.push(["Split at", splitAt.map((key) => JSON.stringify(key)).join(", ")]);
-  printTable(rows);
+  if (json) printJson(table);
+  else printTable(rows);
 }

@@ -1,11 +1,12 @@
 import { type Command, Option } from "commander";
-import { clusterCommand, notEmpty, tableOption } from "../flags.js";
-import { addBackupCommands } from "./backup.js";
+import { clusterCommand, notEmpty, TABLE, YES } from "../flags.js";
+
+const QUOTINGS = ["csv", "none", "backslash"];
 
 export function addTransferCommands(program: Command): void {
   program.commandsGroup("Data in and out:");
   clusterCommand(program, "import <file>", 'load CSV or JSON Lines; "-" is standard input')
-    .addOption(tableOption())
+    .addOption(TABLE)
     .addOption(new Option("--format <format>", "default: by the file's name").choices(["jsonl", "csv"]))
     .option("--key <column>", 'the column or field with the key (CSV default: "key" or "id")', notEmpty)
     .option("--sort <column>", "the one with the sort key", notEmpty)
@@ -16,19 +17,25 @@ export function addTransferCommands(program: Command): void {
     )
     .option("--keep-case", "do not lowercase the names of CSV columns")
     .addOption(
-      new Option("--quoting <style>", "how cells are written: in quotes, as they are, or with \\ escapes").choices([
-        "csv",
-        "none",
-        "backslash",
-      ]),
+      new Option("--quoting <style>", "how cells are written: in quotes, as they are, or with \\ escapes").choices(
+        QUOTINGS,
+      ),
     )
     .option("--null <text>", "the cell that means no value, such as NA")
     .addOption(new Option("--decimal <mark>", "what begins a number's fraction").choices(["point", "comma"]))
     .option("--row-names <name>", "a name for a first column that has none, as pandas and R write", notEmpty)
     .action(async (file, flags) => (await import("../transfer.js")).importFile(file, flags));
   clusterCommand(program, "export", "write a table's items to standard output")
-    .addOption(tableOption())
+    .addOption(TABLE)
     .addOption(new Option("--format <format>", "csv is for spreadsheets").choices(["jsonl", "csv"]).default("jsonl"))
-    .action(async (flags) => (await import("../export.js")).exportTable(flags));
-  addBackupCommands(program);
+    .action(async (flags) => (await import("../transfer.js")).exportTable(flags));
+  clusterCommand(program, "backup", 'copy every table while the cluster runs; "-" is standard output')
+    .argument("<file>", "a file or a pipe", notEmpty)
+    .option("--overwrite", "replace the file if it exists")
+    .action(async (file, flags) => (await import("../backup.js")).backUpTo(file, flags));
+  clusterCommand(program, "restore", 'load a backup, all or nothing; "-" is standard input')
+    .argument("<file>", "a file or a pipe", notEmpty)
+    .option("--overwrite", "replace tables that are not empty")
+    .addOption(YES)
+    .action(async (file, flags) => (await import("../backup.js")).restoreFrom(file, flags));
 }

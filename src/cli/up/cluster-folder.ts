@@ -66,7 +66,7 @@ function usingFolder<T>(folder: string, use: () => T): T {
   }
 }
 
-export function rememberPort(folder: string, { firstPort }: Layout): void {
+export function rememberPort(folder: string, firstPort: number): void {
   writeFileSync(join(folder, PORT_FILE), `${firstPort}\n`);
 }
 

@@ -15,7 +15,7 @@ export class PeerProcess {
   /** Why it ended, once it has. */
   end: RingletError | undefined;
   readonly ended: Promise<RingletError>;
-  private readonly child: ChildProcess;
+  readonly child: ChildProcess;
 
   constructor(
     readonly seat: Seat,
@@ -45,10 +45,6 @@ export class PeerProcess {
         resolve(this.end);
       });
     });
-  }
-
-  get pid(): number | undefined {
-    return this.child.pid;
   }
 
   async stop(): Promise<void> {

@@ -24,8 +24,7 @@ const PATIENCE_MS = 10_000;
 export async function up({ peers: wanted, port, dir }: UpFlags): Promise<void> {
   const stopping = new AbortController();
   const stop = stopRequested().then(() => stopping.abort());
-  const layout = planLayout(dir, wanted, port);
-  const { seats } = layout;
+  const { firstPort, seats } = planLayout(dir, wanted, port);
   for (const seat of seats) await checkPortIsFree(seat);
   makeFolder(dir);
   if (wanted !== undefined && wanted < seats.length) {
@@ -41,7 +40,7 @@ export async function up({ peers: wanted, port, dir }: UpFlags): Promise<void> {
     for (const seat of seats) peers.push(new PeerProcess(seat, seeds));
     await untilSettled(peers, stopping.signal);
     if (stopping.signal.aborted) return;
-    rememberPort(dir, layout);
+    rememberPort(dir, firstPort);
     welcome(running(peers), dir);
     for (const peer of peers) void peer.ended.then((end) => stopping.signal.aborted || reportEnd(peer, end));
     await stop;
@@ -109,17 +108,17 @@ function welcome(peers: readonly PeerProcess[], dir: string): void {
   const run = (command: string): string => `  ${suggestion(command, seats[0]?.address)}`;
   print(`Ringlet is ready: ${counted(peers.length, "peer")}, with data and logs in ${shellPath(dir)}`, "");
   printTable(
-    peers.map(({ seat, pid }) => [seat.name, seat.address, `pid ${pid}`]),
+    peers.map(({ seat, child }) => [seat.name, seat.address, `pid ${child.pid}`]),
     "  ",
   );
   print("", "Try these in another terminal:", "", run("put greeting hello"), run("get greeting"), run("status"));
   print(`  curl http://${(seats.at(-2) ?? seats[0])?.address}/v1/kv/default/greeting`, "");
   const kill = process.platform === "win32" ? "taskkill /F /PID" : "kill -9";
-  if (peers.length >= 3) print(`Then ${kill} ${peers.at(-1)?.pid} and read it again. Ctrl-C stops the cluster.`);
+  if (peers.length >= 3) print(`Then ${kill} ${peers.at(-1)?.child.pid} and read it again. Ctrl-C stops the cluster.`);
   else print("Ctrl-C stops the cluster.");
 }
 
-function reportEnd({ seat, pid }: PeerProcess, end: RingletError): void {
+function reportEnd({ seat, child: { pid } }: PeerProcess, end: RingletError): void {
   if (end.code === "removed") {
     print(`${seat.name} at ${seat.address} is out of the cluster. You may delete ${shellPath(retire(seat))}`);
     return;

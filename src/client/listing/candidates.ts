@@ -8,7 +8,7 @@ import { indexOn } from "../../ring/index-edits.js";
 import { type Span, tableSpan } from "../../ring/position.js";
 import { Operation } from "../session/operation.js";
 import type { Session } from "../session/session.js";
-import type { Tally } from "./listing.js";
+import type { ListingStats } from "./listing.js";
 import { batchesOf, dropped, indexDropped, type Lanes } from "./pages.js";
 
 export interface Query {
@@ -17,9 +17,11 @@ export interface Query {
   readonly conditions: readonly Condition[];
   readonly within: readonly Span[] | undefined;
   readonly quorum: number | undefined;
-  readonly tally: Tally;
+  readonly stats: ListingStats;
 }
 
+/** The number of the condition whose index is walked. Without one, the peers choose among the local indexes. */
+export type Driver = number | undefined;
 export type Found = Pick<Candidates, "driver" | "entries" | "next">;
 
 const FIRST_SEARCH_ENTRIES = 128;
@@ -28,36 +30,26 @@ const LAST_SEARCH_ENTRIES = 512;
 const MAX_COMPARED_ENTRIES = 100_000;
 
 /** One search. Each replica takes its entries in one instant, so an item whose value changes meanwhile has one there. */
-export async function searchLocal(
-  { session, table, conditions, within, quorum, tally }: Query,
-  driver: number | undefined,
-  from: string,
-  limit: number,
-): Promise<Found> {
+export async function searchLocal(query: Query, driver: Driver, from: string, limit: number): Promise<Found> {
+  const { session, table, conditions, within, quorum, stats } = query;
   const search = { table: table.id, conditions, within, quorum, driver, from, limit };
   const found = await new LocalSearch(session, table, search).run(() => Promise.reject(dropped(table)));
-  for (let range = 0; range < found.ranges; range++) tally.ranges.add(String(range));
-  for (const peer of found.peers) tally.peers.add(peer);
+  for (let range = 0; range < found.ranges; range++) stats.ranges.add(String(range));
+  for (const peer of found.peers) stats.peers.add(peer);
   return found;
 }
 
-export async function* walkLocal(
-  query: Query,
-  chosen: number | undefined,
-  start: string,
-  wanted: number,
-): AsyncGenerator<Found> {
-  let found: Omit<Found, "driver"> & { driver: number | undefined } = { driver: chosen, entries: [], next: start };
-  for (let limit = Math.min(wanted, FIRST_SEARCH_ENTRIES); found.next !== undefined; ) {
-    const next: Found = await searchLocal(query, found.driver, found.next, limit);
-    yield next;
-    found = next;
-    limit = Math.min(limit * 4, LAST_SEARCH_ENTRIES);
+export async function* walkLocal(query: Query, driver: Driver, from: string, wanted: number): AsyncGenerator<Found> {
+  for (let limit = Math.min(wanted, FIRST_SEARCH_ENTRIES); ; limit = Math.min(limit * 4, LAST_SEARCH_ENTRIES)) {
+    const found = await searchLocal(query, driver, from, limit);
+    yield found;
+    if (found.next === undefined) return;
+    [driver, from] = [found.driver, found.next];
   }
 }
 
 export async function* walkGlobal(query: Query, driver: number, from: string, wanted: number): AsyncGenerator<Found> {
-  for await (const { rows, resumeAt } of batchesOf(lanesOf(query, driver), from, wanted, query.tally)) {
+  for await (const { rows, resumeAt } of batchesOf(lanesOf(query, driver), from, wanted)) {
     yield { driver, entries: rows.map(({ place }) => place), next: resumeAt };
   }
 }
@@ -73,8 +65,8 @@ export async function searchGlobal(query: Query, driver: number, limit: number):
   if (first.next !== undefined) return { driver, entries: first.live, next: first.next };
   const second = await versionsOf(query, driver, Number.POSITIVE_INFINITY);
   // A purge may have erased that trace. It comes with a new map, and the replies have told of its epoch.
-  const { session, tally } = query;
-  const isBehind = [...tally.peers].some((peer) => (session.links.linkTo(peer)?.remoteEpoch ?? 0) > session.map.epoch);
+  const { session, stats } = query;
+  const isBehind = [...stats.peers].some((peer) => (session.links.linkTo(peer)?.remoteEpoch ?? 0) > session.map.epoch);
   if (isBehind) await session.refreshAnew();
   if (purgesOf(query, driver) !== purges) return searchGlobal(query, driver, limit);
   const written = [...second.versions].flatMap(([entry, version]) =>
@@ -93,7 +85,7 @@ interface Walk {
 async function versionsOf(query: Query, driver: number, limit: number): Promise<Walk> {
   const walk: Walk = { live: [], versions: new Map(), next: undefined };
   const lanes = { ...lanesOf(query, driver), withDeleted: true };
-  for await (const { rows, resumeAt } of batchesOf(lanes, undefined, limit, query.tally)) {
+  for await (const { rows, resumeAt } of batchesOf(lanes, undefined, limit)) {
     for (const { place, reading } of rows) {
       walk.versions.set(place, reading.version);
       if (reading.contents.length > 0) walk.live.push(place);
@@ -109,13 +101,13 @@ function purgesOf(query: Query, driver: number): string {
 }
 
 function lanesOf(query: Query, driver: number): Lanes {
-  const { session } = query;
+  const { session, stats } = query;
   const condition = query.conditions[driver] as Condition;
   const index = indexOn(query.table, condition.field);
   const table = session.map.tables.find(({ id }) => id === index.id);
   if (!table) throw indexDropped(condition.field);
   const prefixes = [globalPrefix(index, termOf(condition.from, index.type))];
-  return { session, table, prefixes, places: entrySpanOf(condition), reverse: false, quorum: undefined };
+  return { session, table, prefixes, places: entrySpanOf(condition), reverse: false, quorum: undefined, stats };
 }
 
 /** Any peer can scatter a search. One that holds the first span in question saves a hop. */
@@ -126,10 +118,6 @@ class LocalSearch extends Operation<Candidates, Candidates> {
     private readonly search: Search,
   ) {
     super(session, search.within?.[0]?.start ?? tableSpan(table.id).start);
-  }
-
-  get writes(): boolean {
-    return false;
   }
 
   protected send(peer: PeerId): void {

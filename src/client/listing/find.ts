@@ -7,7 +7,7 @@ import { indexOn } from "../../ring/index-edits.js";
 import { spansOfKey } from "../../ring/keys.js";
 import { successor } from "../../ring/position.js";
 import type { Session } from "../session/session.js";
-import { type Found, type Query, searchGlobal, searchLocal, walkGlobal, walkLocal } from "./candidates.js";
+import { type Driver, type Found, type Query, searchGlobal, searchLocal, walkGlobal, walkLocal } from "./candidates.js";
 import { type Batch, DEFAULT_PAGE_ITEMS, type Source } from "./listing.js";
 import { MAX_CHECKS, type Matches, matchesOf } from "./matches.js";
 import type { ListOptions } from "./ranges.js";
@@ -28,12 +28,9 @@ export function findSource(
   conditions: readonly Condition[],
   options: FindOptions,
 ): Source {
-  const building = conditions.find(({ field }) => !indexOn(table, field).built);
-  if (building) {
-    throw new RingletError(
-      "unavailable",
-      `The index on ${building.field} is still being built: see "ringlet index list"`,
-    );
+  for (const { field } of conditions) {
+    if (indexOn(table, field).built) continue;
+    throw new RingletError("unavailable", `The index on ${field} is still being built: see "ringlet index list"`);
   }
   const within = options.key === undefined ? undefined : spansOfKey(table, options.key);
   const terms = { session, table, conditions, within, quorum: options.r };
@@ -43,21 +40,20 @@ export function findSource(
     // Without the indexes' ids: entries lie in one order in every kind, and two clients may know different builds.
     identity: JSON.stringify([session.map.cluster, table.id, conditions.map(({ index: _, ...rest }) => rest), within]),
     after: successor,
-    batches: (resumeAt, wanted, tally) =>
-      batchesFrom({ ...terms, tally }, resumeAt?.charCodeAt(0) ?? globalDriver, resumeAt?.slice(1), wanted),
+    batches: (resumeAt, wanted, stats) =>
+      batchesFrom({ ...terms, stats }, resumeAt?.charCodeAt(0) ?? globalDriver, resumeAt?.slice(1), wanted),
   };
 }
 
 async function* batchesFrom(
   query: Query,
-  chosen: number | undefined,
-  resumeAt: string | undefined,
+  driver: Driver,
+  from: string | undefined,
   wanted: number,
 ): AsyncGenerator<Batch> {
-  let [driver, from] = [chosen, resumeAt];
   const walkable = driver === undefined ? query.conditions : query.conditions.slice(driver, driver + 1);
   if (from === undefined && !walkable.every(isEquality)) {
-    const { found, matches } = await firstPage(query, driver, Math.min(wanted, DEFAULT_PAGE_ITEMS));
+    const [found, matches] = await firstPage(query, driver, Math.min(wanted, DEFAULT_PAGE_ITEMS));
     yield batchOf(query, found, matches);
     [driver, from] = [found.driver, matches.next];
     if (from === undefined) return;
@@ -80,11 +76,7 @@ async function* batchesFrom(
  * Between bounds, a rewritten item moves within the index, and could slip between two searches. So the first page
  * comes from one search alone: if that is too narrow to fill it, a wider one starts again from the beginning.
  */
-async function firstPage(
-  query: Query,
-  driver: number | undefined,
-  wanted: number,
-): Promise<{ found: Found; matches: Matches }> {
+async function firstPage(query: Query, driver: Driver, wanted: number): Promise<[Found, Matches]> {
   for (let limit = wanted + SPARE_ENTRIES; ; limit = Math.min(limit * WIDENING, MAX_SEARCH_ENTRIES)) {
     const found = await (driver === undefined
       ? searchLocal(query, driver, "", limit)
@@ -92,13 +84,13 @@ async function firstPage(
     const matches = await matchesOf(query, found, "", wanted);
     const isShort = matches.rows.length < wanted && matches.next !== undefined && matches.next === found.next;
     const mayMove = !isEquality(query.conditions[found.driver] as Condition);
-    if (!isShort || !mayMove || limit === MAX_SEARCH_ENTRIES) return { found, matches };
+    if (!isShort || !mayMove || limit === MAX_SEARCH_ENTRIES) return [found, matches];
   }
 }
 
-function batchOf({ conditions, tally }: Query, { driver }: Found, { rows, next }: Matches): Batch {
+function batchOf({ conditions, stats }: Query, { driver }: Found, { rows, next }: Matches): Batch {
   const placeOf = (entry: string): string => String.fromCharCode(driver) + entry;
-  tally.index = conditions[driver]?.field;
+  stats.index = conditions[driver]?.field;
   return {
     rows: rows.map((row) => ({ ...row, place: placeOf(row.place) })),
     resumeAt: next === undefined ? undefined : placeOf(next),
@@ -106,7 +98,7 @@ function batchOf({ conditions, tally }: Query, { driver }: Found, { rows, next }
 }
 
 /** Equality on a global index asks one range, so it comes first, unless a key does as much for a local one. */
-function chooseGlobalDriver({ table, conditions, within }: Omit<Query, "tally">): number | undefined {
+function chooseGlobalDriver({ table, conditions, within }: Omit<Query, "stats">): Driver {
   const kindOf = ({ field }: Condition): Index["global"] => indexOn(table, field).global;
   const hasLocal = conditions.some((condition) => !kindOf(condition));
   const equality = conditions.findIndex((condition) => kindOf(condition) && isEquality(condition));

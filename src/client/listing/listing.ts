@@ -20,7 +20,7 @@ export interface Batch {
 }
 
 /** What a listing has asked so far. The reads that check an index's candidates are not counted. */
-export class Tally {
+export class ListingStats {
   readonly ranges = new Set<string>();
   readonly peers = new Set<PeerId>();
   index: string | undefined;
@@ -41,7 +41,7 @@ export interface Source {
   /** Where a listing resumes after the row at this place. */
   after(place: string): string;
   /** `wanted` is how many rows the caller expects to take, and only sets the size of requests. */
-  batches(resumeAt: string | undefined, wanted: number, tally: Tally): AsyncGenerator<Batch>;
+  batches(resumeAt: string | undefined, wanted: number, stats: ListingStats): AsyncGenerator<Batch>;
 }
 
 export interface Page<Item> {
@@ -61,7 +61,7 @@ export function bytesOf({ position, reading }: Row): number {
 
 /** Items that stream in as they are iterated, in flat memory. It is no snapshot. It covers everything, or it throws. */
 export class Listing<Item> implements AsyncIterable<Item> {
-  private tally = new Tally();
+  private stats = new ListingStats();
   private source: Source | undefined;
   private resumeAt: string | undefined;
   private lastPlace: string | undefined;
@@ -84,7 +84,7 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** How many ranges and peers have been asked so far. */
   explain(): Explanation {
-    const { ranges, peers, index } = this.tally;
+    const { ranges, peers, index } = this.stats;
     return { ranges: ranges.size, peers: peers.size, ...(index !== undefined && { index }) };
   }
 
@@ -95,11 +95,8 @@ export class Listing<Item> implements AsyncIterable<Item> {
     const next = (): ReturnType<typeof batches.next> => batches.next();
     try {
       // A listing that needs no further request can end after the connection has.
-      for (
-        let step = await session.accept(next);
-        !step.done;
-        step = await (session.isSpent ? next() : session.track(next))
-      ) {
+      const later = (): ReturnType<typeof next> => (session.isSpent ? next() : session.track(next));
+      for (let step = await session.accept(next); !step.done; step = await later()) {
         const [rows, source] = step.value;
         for (const row of rows) yield this.handOut(row, source);
       }
@@ -120,23 +117,21 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** Up to `limit` items, or 1,000, with bounded work and memory. A short or empty page may still have a cursor. */
   page(): Promise<Page<Item>> {
-    return this.session.accept(() => this.takePage());
-  }
-
-  private async takePage(): Promise<Page<Item>> {
-    const items: Item[] = [];
-    let bytes = 0;
-    let batches = 0;
-    for await (const [rows, source] of this.take(this.options?.limit ?? DEFAULT_PAGE_ITEMS)) {
-      for (const row of rows) {
-        items.push(this.handOut(row, source));
-        bytes += bytesOf(row);
-        if (bytes > MAX_PAGE_BYTES) break;
+    return this.session.accept(async () => {
+      const items: Item[] = [];
+      let bytes = 0;
+      let batches = 0;
+      for await (const [rows, source] of this.take(this.options?.limit ?? DEFAULT_PAGE_ITEMS)) {
+        for (const row of rows) {
+          items.push(this.handOut(row, source));
+          bytes += bytesOf(row);
+          if (bytes > MAX_PAGE_BYTES) break;
+        }
+        if (bytes > MAX_PAGE_BYTES || ++batches >= MAX_PAGE_BATCHES) break;
       }
-      if (bytes > MAX_PAGE_BYTES || ++batches >= MAX_PAGE_BATCHES) break;
-    }
-    const { cursor } = this;
-    return cursor === undefined ? { items } : { items, cursor };
+      const { cursor } = this;
+      return cursor === undefined ? { items } : { items, cursor };
+    });
   }
 
   /**
@@ -168,11 +163,11 @@ export class Listing<Item> implements AsyncIterable<Item> {
   }
 
   private async *takeFrom(source: Source, limit: number): AsyncGenerator<[readonly Row[], Source]> {
-    this.tally = new Tally();
+    this.stats = new ListingStats();
     const { cursor } = this.options;
     const start = cursor === undefined ? undefined : decodeCursor(cursor, source.identity);
     let left = limit;
-    for await (const { rows, resumeAt } of source.batches(start, limit, this.tally)) {
+    for await (const { rows, resumeAt } of source.batches(start, limit, this.stats)) {
       yield [rows.length > left ? rows.slice(0, left) : rows, source];
       if (rows.length > left) return;
       left -= rows.length;

@@ -49,11 +49,8 @@ export async function matchesOf(query: Query, found: Found, from: string, wanted
   }
 }
 
-function read(
-  { session, table, conditions, quorum }: Query,
-  driver: Condition,
-  position: Position,
-): Promise<Row | undefined> {
+function read(query: Query, driver: Condition, position: Position): Promise<Row | undefined> {
+  const { session, table, conditions, quorum } = query;
   const rowOf = (reading: Reading): Row | undefined => {
     const term = lowestMatch(reading.contents.map(documentOf), conditions, driver);
     return term === undefined ? undefined : { place: term + position.slice(TABLE_ID_BYTES), position, reading };

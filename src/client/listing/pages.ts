@@ -2,13 +2,13 @@
 import { nextTurn } from "../../base/clock.js";
 import { invalid, RingletError } from "../../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../../base/limits.js";
-import { type PageReply, pageCall, strongPageCall } from "../../protocol/listings.js";
+import { type PageReply, type PageRequest, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
-import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span, successor } from "../../ring/position.js";
+import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span } from "../../ring/position.js";
 import { Operation } from "../session/operation.js";
 import { readingOf } from "../session/quorum-operations.js";
 import type { Session } from "../session/session.js";
-import type { Batch, Row, Tally } from "./listing.js";
+import type { Batch, ListingStats, Row } from "./listing.js";
 
 const FIRST_PAGE_ITEMS = 256;
 
@@ -20,45 +20,31 @@ export interface Lanes {
   readonly places: Span;
   readonly reverse: boolean;
   readonly quorum: number | undefined;
+  readonly stats: ListingStats;
   /** Deleted items then have rows too, with no contents. */
   readonly withDeleted?: boolean;
 }
 
-export function placeAfter(place: string, reverse: boolean): string {
-  return reverse ? place : successor(place);
-}
-
-export async function* batchesOf(
-  lanes: Lanes,
-  resumeAt: string | undefined,
-  wanted: number,
-  tally: Tally,
-): AsyncGenerator<Batch> {
+export async function* batchesOf(lanes: Lanes, resumeAt: string | undefined, wanted: number): AsyncGenerator<Batch> {
   const { prefixes, places, reverse } = lanes;
   const left = reverse ? { ...places, end: resumeAt ?? places.end } : { ...places, start: resumeAt ?? places.start };
-  const streams = prefixes.map((prefix) => laneOf(lanes, prefix, overlapOf(places, left), wanted, tally));
+  const streams = prefixes.map((prefix) => laneOf(lanes, prefix, overlapOf(places, left), wanted));
   yield* streams.length === 1 ? (streams[0] as AsyncGenerator<Batch>) : merged(streams, reverse);
 }
 
-async function* laneOf(
-  lanes: Lanes,
-  prefix: Position,
-  places: Span,
-  wanted: number,
-  tally: Tally,
-): AsyncGenerator<Batch> {
-  const { session, table, reverse, quorum, withDeleted = false } = lanes;
+async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: number): AsyncGenerator<Batch> {
+  const { session, table, reverse, quorum, stats, withDeleted = false } = lanes;
   let left = behind(prefix, places);
   if (isEmpty(left)) return yield { rows: [], resumeAt: undefined };
   let limit = Math.min(wanted, FIRST_PAGE_ITEMS);
   const read = (): Promise<PageReply> =>
-    new PageRead(session, table, { ...left, reverse, withDeleted, limit, quorum }, tally).run(() =>
+    new PageRead(session, table, { ...left, reverse, withDeleted, limit, quorum }, stats).run(() =>
       Promise.reject(dropped(table)),
     );
   let ahead: Promise<PageReply> | undefined;
   for (let taken = 0; !isEmpty(left); ) {
     const { items, covered, now, peers } = await (ahead ?? read());
-    for (const peer of peers) tally.peers.add(peer);
+    for (const peer of peers) stats.peers.add(peer);
     left = remainderOf(left, covered, reverse);
     taken += items.length;
     // Growing pages get through a long run of tombstones in few requests.
@@ -108,12 +94,7 @@ export function dropped({ name, indexOf }: Table): RingletError {
   return new RingletError("no-such-table", `${name} was dropped while it was being listed`);
 }
 
-interface PageWish extends Span {
-  readonly reverse: boolean;
-  readonly withDeleted: boolean;
-  readonly limit: number;
-  readonly quorum: number | undefined;
-}
+type PageWish = Span & Pick<PageRequest, "reverse" | "withDeleted" | "limit" | "quorum">;
 
 class PageRead extends Operation<PageReply, PageReply> {
   protected override readonly needsOwner: boolean;
@@ -122,14 +103,10 @@ class PageRead extends Operation<PageReply, PageReply> {
     session: Session,
     table: Table,
     private readonly wish: PageWish,
-    private readonly tally: Tally,
+    private readonly stats: ListingStats,
   ) {
     super(session, wish.start);
     this.needsOwner = table.options.strong;
-  }
-
-  get writes(): boolean {
-    return false;
   }
 
   /** By the map of each attempt, as the range may have split or merged since the last. */
@@ -142,7 +119,7 @@ class PageRead extends Operation<PageReply, PageReply> {
     const { range } = this;
     const { reverse, withDeleted, limit, quorum } = this.wish;
     const { start: position, end } = overlapOf(this.wish, range);
-    this.tally.ranges.add(range.start);
+    this.stats.ranges.add(range.start);
     const request = { position, end, hops: 0, quorum, sloppy: false, reverse, withDeleted, limit };
     this.session.links.call(peer, this.needsOwner ? strongPageCall : pageCall, request, this);
   }

@@ -4,10 +4,10 @@ import { checkKeyBytes } from "../../base/limits.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { ABOVE_SORT_KEYS, keyAt, type SortKey, sortBytes, startsOfKey } from "../../ring/keys.js";
 import { ABOVE_TEXT, shifted, textBytes, utf8Of } from "../../ring/ordered-bytes.js";
-import { contains, overlapOf, positionAtHash, type Span, tablePrefix } from "../../ring/position.js";
+import { contains, overlapOf, positionAtHash, type Span, successor, tablePrefix } from "../../ring/position.js";
 import type { Session } from "../session/session.js";
 import type { Source } from "./listing.js";
-import { batchesOf, type Lanes, placeAfter } from "./pages.js";
+import { batchesOf, type Lanes } from "./pages.js";
 
 export interface ListOptions {
   /** How many items in all. */
@@ -57,8 +57,8 @@ export function scanSource(session: Session, table: Table, options: ScanOptions)
   if (keys.start === "" && keys.end === ABOVE_SORT_KEYS) return whole;
   return {
     ...whole,
-    async *batches(resumeAt, _wanted, tally) {
-      for await (const batch of whole.batches(resumeAt, Number.POSITIVE_INFINITY, tally)) {
+    async *batches(resumeAt, _wanted, stats) {
+      for await (const batch of whole.batches(resumeAt, Number.POSITIVE_INFINITY, stats)) {
         yield { ...batch, rows: batch.rows.filter((row) => contains(keys, utf8Of(keyAt(table, row.position).key))) };
       }
     },
@@ -73,13 +73,13 @@ function placesOf({ from, to, prefix }: QueryOptions, encode: (bound: SortKey) =
   return prefix === undefined ? bounds : overlapOf(bounds, { start: encode(prefix), end: encode(prefix) + ABOVE_TEXT });
 }
 
-function sourceOf(where: Omit<Lanes, "reverse" | "quorum">, options: QueryOptions, filter: string): Source {
+function sourceOf(where: Omit<Lanes, "reverse" | "quorum" | "stats">, options: QueryOptions, filter: string): Source {
   const { session, table, prefixes, places } = where;
   const { reverse = false, r: quorum } = options;
   return {
     table,
     identity: JSON.stringify([session.map.cluster, prefixes, places, reverse, filter]),
-    after: (place) => placeAfter(place, reverse),
-    batches: (resumeAt, wanted, tally) => batchesOf({ ...where, reverse, quorum }, resumeAt, wanted, tally),
+    after: (place) => (reverse ? place : successor(place)),
+    batches: (resumeAt, wanted, stats) => batchesOf({ ...where, reverse, quorum, stats }, resumeAt, wanted),
   };
 }

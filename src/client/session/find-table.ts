@@ -9,7 +9,7 @@ import type { Session } from "./session.js";
  * old. This fetches the map, in case the table has been dropped and made again with other options.
  */
 export async function isDropped(session: Session, { id }: Table): Promise<boolean> {
-  await session.track(() => session.refreshAnew()).catch(() => {});
+  await session.latestMap().catch(() => {});
   return !session.map.tables.some((table) => table.id === id);
 }
 

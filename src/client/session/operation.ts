@@ -23,6 +23,7 @@ interface Trouble {
  * every peer has been tried, it backs off and goes round again.
  */
 export abstract class Operation<Reply, Result> extends Failover<Reply, Result> implements Paced {
+  readonly writes: boolean = false;
   bytes = 0;
   queuedAt = 0;
   /** In a strong table only a range's owner can serve a request, and any other replica would forward it. */

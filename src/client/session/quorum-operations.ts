@@ -59,10 +59,6 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
     if (!this.finished) this.again();
   }
 
-  get writes(): boolean {
-    return false;
-  }
-
   protected send(peer: PeerId): void {
     const { quorum, sloppy } = this.consistency;
     this.session.links.call(peer, getCall, { position: this.position, hops: 0, quorum, sloppy }, this);
@@ -105,6 +101,7 @@ export interface WriteResult {
 
 /** A quorum put or delete. Every attempt carries the same stamp, so a retry that is stored twice is still one write. */
 export class Write extends Operation<PutReply, WriteResult> {
+  override readonly writes = true;
   private stamp: Stamp | undefined;
   private after: Context | undefined;
   /** Whether a quorum or only a sloppy set of peers had answered, when the stamp was last raised. */
@@ -120,10 +117,6 @@ export class Write extends Operation<PutReply, WriteResult> {
     const { after } = intent;
     if (after !== undefined)
       this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, position, session.map.cluster);
-  }
-
-  get writes(): boolean {
-    return true;
   }
 
   protected send(peer: PeerId): void {

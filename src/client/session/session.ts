@@ -79,12 +79,10 @@ export class Session {
 
   static async open(options: SessionOptions): Promise<Session> {
     const session = new Session(options);
-    try {
-      await session.refresh();
-    } catch (error) {
+    await session.refresh().catch(async (error: unknown) => {
       await session.close();
       throw error;
-    }
+    });
     return session;
   }
 
@@ -115,6 +113,10 @@ export class Session {
     await this.refresh();
   }
 
+  latestMap(): Promise<ClusterMap> {
+    return this.track(() => this.refreshAnew()).then(() => this.map);
+  }
+
   /** A failure here needs no handling: the requests that depend on it fail with their own causes. */
   refreshSoon(from?: PeerId): void {
     if (!this.refreshing) this.refresh(from).catch(() => {});
@@ -143,6 +145,11 @@ export class Session {
       await this.refresh();
       return this.links.ask(readiest(this.peers, undefined, this.links) ?? "", call, request);
     });
+  }
+
+  /** As `ask`, for a call that changes the map and answers with the new one. */
+  async change<Request>(call: Call<Request, Topology>, request: Request): Promise<void> {
+    this.learn(await this.ask(call, request));
   }
 
   /** As `ask`, for a call that changes nothing, and so is never in doubt. */

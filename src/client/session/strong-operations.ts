@@ -29,19 +29,14 @@ export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
     super(session, position);
   }
 
-  get writes(): boolean {
-    return false;
-  }
-
   protected send(peer: PeerId): void {
     this.session.links.call(peer, strongGetCall, { position: this.position, hops: 0 }, this);
   }
 
   protected handle({ version, content }: StrongReading): void {
     const contents = content.kind === "tombstone" ? [] : [content];
-    this.finish(
-      this.present({ contents, version: versionToken(this.session, version, this.position), basis: "quorum" }),
-    );
+    const token = versionToken(this.session, version, this.position);
+    this.finish(this.present({ contents, version: token, basis: "quorum" }));
   }
 }
 
@@ -52,6 +47,7 @@ export interface ChangeIntent extends Pick<Change, "ttlMs" | "effect"> {
 }
 
 export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
+  override readonly writes = true;
   protected override readonly needsOwner = true;
   private stamp: Stamp | undefined;
   private readonly expected: number;
@@ -70,10 +66,6 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     if (ifVersion !== undefined) this.expected = decodeVersion(ifVersion, position, session.map.cluster).floor.time;
     else this.expected = ifAbsent ? 0 : ANY_VERSION;
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
-  }
-
-  get writes(): boolean {
-    return true;
   }
 
   protected send(peer: PeerId): void {

@@ -3,7 +3,7 @@ import { hasCode, messageOf, RingletError, toRingletError } from "../../base/err
 import { unlessStopped } from "../../base/stopping.js";
 import type { Database } from "../../client/database.js";
 import { describeTable } from "../../client/descriptions.js";
-import { latestMap, Staging } from "../../client/staging.js";
+import { Staging } from "../../client/staging.js";
 import type { Table } from "../../client/table.js";
 import { type ClusterMap, DEFAULT_TABLE } from "../../ring/cluster-map.js";
 import { majority } from "../../ring/quorum.js";
@@ -59,7 +59,7 @@ export async function restore(db: Database, input: Bytes, options: RestoreOption
     await staging.checkAllowed();
     contents = await unlessStopped(load(db, staging, input, options), signal);
     // A table that was empty when its turn came may have been written to since.
-    const map = await latestMap(db.origin);
+    const map = await db.origin.latestMap();
     await unlessStopped(approve(await inTheWay(db, map, contents.definitions)), signal);
     await staging.swap(map);
     return contents;
@@ -78,7 +78,7 @@ async function load(db: Database, staging: Staging, input: Bytes, options: Resto
   const { approve, onProgress, signal } = options;
   const staged = new Map<Definition, Table>();
   const stage = async (definition: Definition): Promise<Table> => {
-    await approve(await inTheWay(db, await latestMap(db.origin), [definition]));
+    await approve(await inTheWay(db, await db.origin.latestMap(), [definition]));
     if (staged.size === 0) await staging.dropLeftovers();
     signal?.throwIfAborted();
     const table = await staging.create(definition.table, definition.options);
