@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import type { Database } from "../../src/client/database.js";
+import { LATEST_LEVEL } from "../../src/ring/features.js";
 import { entryOfLine, lineOf } from "../../src/tools/transfer/json-lines.js";
 import { pack } from "../../src/transport/call.js";
 import type { Channel } from "../../src/transport/network.js";
@@ -94,7 +95,8 @@ export function frameOf(messages: { code: number; id: number; body: Buffer }[], 
 }
 
 export function helloOn(sim: Sim, channel: Channel) {
-  const from = channel === "client" ? {} : { cluster: sim.map().cluster, id: "0123456789abcdef", boot: "1" };
+  const from =
+    channel === "client" ? {} : { cluster: sim.map().cluster, id: "0123456789abcdef", boot: "1", level: LATEST_LEVEL };
   return Buffer.from(pack({ protocols: [1], from }));
 }
 
