@@ -18,7 +18,7 @@ export async function found(stage: Stage) {
       ({ id: randomId(sim.random), address: stage.addressOf(name), zone: "", weight: 1, state: "active" }) as const,
   );
   let map: ClusterMap = { ...foundMap(randomId(sim.random), members[0]), members, tables: [] };
-  // One seed in five begins halfway through an upgrade, which ends when a fault restarts the older peer.
+  // One seed in five begins halfway through an upgrade, which ends when a fault or the operator restarts the older peer.
   const older = sim.options.seed % 5 === 1 && !scenario.backups && !scenario.disaster ? names[0] : undefined;
   if (older) {
     map = { ...map, level: undefined };
@@ -45,4 +45,5 @@ export async function found(stage: Stage) {
   });
   await Promise.all(machines.map(({ started }) => started));
   sim.levels.clear();
+  stage.older = older ? sim.machine(older) : undefined;
 }

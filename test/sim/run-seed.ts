@@ -88,6 +88,7 @@ async function play(stage: Stage, workload: Workload, pauseMs: number) {
 
   await Promise.all([playRounds(stage, () => workload.history.length), scenario.plot?.(stage)]);
   if (scenario.disaster) await destroyPeers(stage);
+  stage.finishUpgrade();
   stage.heal();
   await Promise.all([workload.stop(), coldCallers, backingUp]);
   const losses = scenario.disaster ? await recover(stage, workload.keys()) : undefined;

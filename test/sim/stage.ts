@@ -122,6 +122,16 @@ export class Stage {
     this.liftFaults();
   }
 
+  /** The run of a peer that has yet to be upgraded, if the seed began with one. */
+  older: Machine | undefined;
+
+  /** Placement by host waits for the last peer's upgrade. */
+  finishUpgrade() {
+    if (!this.older?.process.alive) return;
+    this.sim.crash(this.older.name);
+    this.revive(this.older.name);
+  }
+
   /** An idle connection may know none of the peers that are left. */
   async reconnect() {
     const stale = this.admin;
