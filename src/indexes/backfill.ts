@@ -5,6 +5,7 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
+import { findIndex } from "../ring/index-edits.js";
 import { type Position, type Span, tableSpan } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { pack, unpack } from "../transport/call.js";
@@ -87,6 +88,6 @@ export class Backfill {
   }
 
   private exists(indexId: number): boolean {
-    return this.parts.maps.current.tables.some(({ indexes }) => indexes.some(({ id }) => id === indexId));
+    return findIndex(this.parts.maps.current, indexId) !== undefined;
   }
 }

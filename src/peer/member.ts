@@ -107,7 +107,7 @@ export class Member {
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
-    this.repair = new Repair(this.parts, this.agreement, this.strong.owner, this.indexer);
+    this.repair = new Repair(this.parts, this.agreement, this.indexer);
     this.parts.meter.onLatency = (latencyMs) => {
       this.latencies.add(latencyMs);
       this.rebalancer.load.sample(latencyMs);
@@ -149,7 +149,7 @@ export class Member {
     });
     parts.membership.start();
     this.rebalancer.start();
-    this.repair.start();
+    this.repair.start(this.strong.owner);
     this.indexer.start();
     this.keepInTouch("");
     void this.searchSeeds();

@@ -23,15 +23,14 @@ export class Repair {
   constructor(
     private readonly parts: Parts & { readonly hints: Hints },
     private readonly agreement: Agreement,
-    private readonly owner: Owner,
     indexes: Reindexer,
   ) {
     this.antiEntropy = new AntiEntropy(parts);
     this.mender = new Mender(parts, agreement, indexes, () => this.antiEntropy.owe());
   }
 
-  start(): void {
-    const { parts, antiEntropy } = this;
+  start(owner: Owner): void {
+    const { parts, agreement, antiEntropy } = this;
     this.align(parts.maps.current);
     parts.maps.onChange((map) => this.align(map));
     serveFingerprints(parts);
@@ -39,7 +38,7 @@ export class Repair {
     this.mender.start();
     keepHintsDelivered(parts, () => antiEntropy.owe());
     new TombstoneCollector(parts).start();
-    new Purge(parts, this.agreement, new Evidence(parts, this.owner)).start();
+    new Purge(parts, agreement, new Evidence(parts, owner)).start();
   }
 
   /** A round over this peer's ranges, or those of one table, for the caller to run and watch. */

@@ -44,6 +44,8 @@ export interface Surroundings {
   readonly signal?: AbortSignal;
 }
 
+type Opened = { readonly peer: Peer; readonly store: Store };
+
 /** Runs a peer in this process. Resolves once it serves. */
 export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
   const { serving, id, address, stopped, close } = await launchPeer(options);
@@ -105,7 +107,7 @@ async function openPeer(
   options: CheckedOptions,
   address: string,
   { clock, network, onProgress, signal }: Surroundings & { clock: Clock; network: Network },
-): Promise<{ peer: Peer; store: Store }> {
+): Promise<Opened> {
   const { dir, log, join, zone, weight, replace, hintLimit } = options;
   const store = await Store.open({ disk: await openDataDirectory(dir, { log, onProgress, signal }), clock, log });
   const foundsAlone = exposedHost(options) === undefined;

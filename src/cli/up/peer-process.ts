@@ -16,7 +16,7 @@ export class PeerProcess {
   /** Why it ended, once it has. */
   end: RingletError | undefined;
   readonly ended: Promise<RingletError>;
-  private readonly child: ChildProcess;
+  readonly child: ChildProcess;
 
   constructor(
     readonly seat: Seat,
@@ -47,10 +47,6 @@ export class PeerProcess {
         resolve(this.end);
       });
     });
-  }
-
-  get pid(): number | undefined {
-    return this.child.pid;
   }
 
   async stop(): Promise<void> {
