@@ -40,9 +40,7 @@ export function planCompaction(partitions: readonly PartitionSize[], now: Circum
     const isOversize = live > partitionBytes && files.length > 1;
     const isWhole = isFlawed || isOversize || tier?.end === files.length;
     if ((isWhole || (canShrink(size) && isWasteful(size, partitions.length, now))) && live <= now.roomBytes) {
-      const pieces = live > partitionBytes ? Math.ceil(live / (partitionBytes / 2)) : 0;
-      // A little over an even share, so that no sliver is left for a last piece.
-      return { kind: "whole", partition, count: 1, fileBytes: (1.05 * live + 1) / pieces };
+      return { kind: "whole", partition, count: 1, fileBytes: pieceBytes(live, partitionBytes) };
     }
     if (tier && tier.end < files.length && sum(files.slice(tier.first, tier.end)) <= now.roomBytes) {
       return { kind: "tier", partition, ...tier };
@@ -64,6 +62,13 @@ export function isWasteful({ files, live }: PartitionSize, partitions: number, n
 /** If not, whatever it wastes is hidden by a memtable, and only a flush can help. */
 export function canShrink({ files, hasMarkers }: PartitionSize): boolean {
   return files.length > 1 || hasMarkers;
+}
+
+/** A partition that is too large splits into even pieces, each at most about half the limit. */
+function pieceBytes(live: number, partitionBytes: number): number {
+  if (live <= partitionBytes) return Infinity;
+  // A little over an even share, so that no sliver is left for a last piece.
+  return (1.05 * live) / Math.ceil(live / (partitionBytes / 2));
 }
 
 /** The newest run of `TIER_FILES` or more in which no file is over twice the largest before it. */

@@ -23,7 +23,8 @@ export class Compactor {
   isResting = false;
   isRunning = false;
   readonly task: BackgroundTask;
-  private hasFailed = false;
+  /** Why it cannot do what is due. */
+  failure: string | undefined;
 
   constructor(
     private readonly parts: Background,
@@ -46,17 +47,21 @@ export class Compactor {
   private async run(): Promise<void> {
     const plan = planCompaction(this.sizes(), this.circumstances());
     this.isRunning = plan !== undefined;
-    if (!plan) return;
+    if (!plan) {
+      const isTooDeep = this.parts.tree.version.depth >= this.parts.limits.maxDepth;
+      this.failure = isTooDeep ? "there is no room for a compaction" : undefined;
+      return;
+    }
     try {
       await (plan.kind === "tier" ? this.mergeTier(plan) : this.mergeWhole(plan));
       this.onCompacted();
       await this.parts.catalog.save();
     } catch (error) {
-      if (!this.hasFailed) this.parts.log.warn({ error: messageOf(error) }, "Cannot compact; trying again each second");
-      this.hasFailed = true;
+      if (!this.failure) this.parts.log.warn({ error: messageOf(error) }, "Cannot compact; trying again each second");
+      this.failure = messageOf(error);
       throw error;
     }
-    this.hasFailed = false;
+    this.failure = undefined;
     this.task.wake();
   }
 
@@ -80,7 +85,9 @@ export class Compactor {
       fileBytes,
     );
     const current = this.partitions.slice(index, index + count).flatMap(({ files }) => files);
+    // These were flushed meanwhile. Two partitions may share one, so only their numbers tell which is the newest.
     const newer = [...new Set(current)].filter((file) => !inputs.includes(file));
+    newer.sort((a, b) => b.info.number - a.info.number);
     const partitions = [span.start, ...outputs.slice(1).map(({ info }) => info.start)].map((start, at) => {
       const piece = { start, end: outputs[at + 1]?.info.start ?? span.end };
       return { ...piece, files: [...filesIn(piece, newer), ...outputs.slice(at, at + 1)] };

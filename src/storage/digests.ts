@@ -47,7 +47,9 @@ export class Digests {
     const { leaves } = this;
     const first = leaves.indexOf(start);
     for (let index = leaves.indexOf(end); index >= first; index--) leaves.edit(index).digest = undefined;
-    if (this.uncountedFrom === undefined || start < this.uncountedFrom) this.uncountedFrom = start;
+    // From the leaf's own start, since a split below the span would leave its lower part uncounted for good.
+    const from = leaves.at(first).start;
+    if (this.uncountedFrom === undefined || from < this.uncountedFrom) this.uncountedFrom = from;
     this.onWork();
   }
 

@@ -52,11 +52,15 @@ export class FilePages implements Pages {
     this.ahead = file.pageOf(await file.read(first, end, spare), first, end);
   }
 
-  /** As many of the next blocks as fit in this many bytes, and at least one. */
+  /** As many of the next blocks as fit in this many bytes, and at least one. A hole comes alone, as it is never read. */
   private take(maxBytes: number): [first: number, end: number] {
-    const { index } = this.file;
+    const { index, holes } = this.file;
     const fit = (first: number, end: number): boolean =>
-      first >= this.first && end <= this.end && index.offsetOf(end) - index.offsetOf(first) <= maxBytes;
+      first >= this.first &&
+      end <= this.end &&
+      !holes.has(first) &&
+      !holes.has(end - 1) &&
+      index.offsetOf(end) - index.offsetOf(first) <= maxBytes;
     if (this.bounds.reverse) {
       const { end } = this;
       let first = end - 1;

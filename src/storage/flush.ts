@@ -37,7 +37,7 @@ export class Flusher {
         // It names the new journal file, whose loss would otherwise go unnoticed.
         await catalog.save();
         // Each file slows every read, so writes wait for compaction, which wakes this task again.
-        if (version.partitions.some(({ files }) => files.length >= limits.maxDepth)) return;
+        if (tree.version.depth >= limits.maxDepth) return;
         await this.write(sealed);
       }
       await catalog.save();

@@ -23,7 +23,12 @@ import { Version } from "./version.js";
 export class Recovery {
   /** No store has been here, or its very first write was cut short. */
   private isNew = false;
+  /** Whether its two copies agree. */
   private isManifestEven = false;
+  /** Something is lost that the manifest does not know of. */
+  private hasNewLoss = false;
+  /** A crash came between a state's first write and the manifest that names it. */
+  private hasUnnamedState = false;
   /** The states whose two copies differ. */
   private readonly unevenStates: string[] = [];
   /** The files of states that have no sound copy. */
@@ -49,6 +54,7 @@ export class Recovery {
     await this.readSortedFiles(manifest);
     await this.readStates(manifest);
     await this.replay(manifest);
+    this.hasNewLoss = tree.losses.count > 0;
     // Changes in the journal were counted against what could be read before the loss.
     for (const loss of [...manifest.lost, ...tree.losses.spans]) tree.lose(loss, loss.cause);
 
@@ -68,8 +74,9 @@ export class Recovery {
     await files.syncNames();
     const [file, end] = [...tree.journals].at(-1) as [number, number];
     // Trimming the journal and removing files destroy the evidence of a loss, so the manifest must have it first.
-    if (this.isNew || tree.losses.count > 0) {
-      if (tree.losses.count > 0) tree.journals.set(file, 0);
+    if (this.isNew || this.hasNewLoss) {
+      // The journal may not be synced up to its end until it is trimmed, so this manifest must not say that it is.
+      tree.journals.set(file, 0);
       await catalog.save();
       tree.journals.set(file, end);
       await catalog.remove(this.lostCopies);
@@ -78,7 +85,7 @@ export class Recovery {
     // If one copy is older and the newer is damaged later, the peer would go back on what it has acted on. A full disk
     // must still serve reads, though, and the scrub tries again.
     const evenOut = this.unevenStates.map((name) => this.states.mend(name, () => {}));
-    if (!this.isNew && !this.isManifestEven) evenOut.push(catalog.save());
+    if (!this.isManifestEven || this.hasNewLoss || this.hasUnnamedState) evenOut.push(catalog.save());
     await Promise.allSettled(evenOut);
     if (this.isManifestEven && tree.losses.count === 0) await catalog.remove(catalog.strays.splice(0));
   }
@@ -179,6 +186,7 @@ export class Recovery {
         this.tree.report(copy, "is damaged or missing, and is written again");
       }
       if (!agree) this.unevenStates.push(name);
+      this.hasUnnamedState ||= !manifest.states.includes(name);
       this.states.values.set(name, bytes);
       this.catalog.states.add(name);
     }
@@ -201,10 +209,16 @@ export class Recovery {
       const isLast = file === files.at(-1);
       if (isLast && file > first) tree.seal(file);
       const name = nameOf("journal", file);
-      const journal = await salvageWhole(this.files, name);
-      const damagedAt = this.replayFile(file, journal ?? Buffer.alloc(0), reached.get(file) ?? 0, isLast);
+      // The zeros that stand in for a bad sector would pass for the end of the journal, and hide the frames there.
+      let unreadableAt: number | undefined;
+      const journal = await salvageWhole(this.files, name, (start) => {
+        unreadableAt ??= start;
+      });
+      const damagedAt =
+        this.replayFile(file, journal ?? Buffer.alloc(0), reached.get(file) ?? 0, isLast) ?? unreadableAt;
       if (journal) free(journal);
-      if (damagedAt === undefined) continue;
+      // A store creates its first journal before it takes any write, so only a new store may lack one.
+      if (journal ? damagedAt === undefined : this.isNew) continue;
       const problem = journal ? `is damaged at offset ${damagedAt}` : "is missing";
       tree.report(name, problem);
       // Nothing says which keys the bad frames held.

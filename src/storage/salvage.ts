@@ -1,30 +1,41 @@
-// Reading from a disk that may have bad sectors. What cannot be read becomes zeros, which no checksum accepts.
+// Reading from a disk that may have bad sectors. What cannot be read becomes zeros.
 import type { File, Files } from "./files.js";
 
 const SECTOR_BYTES = 4096;
 const ATTEMPTS = 8;
 
+/** Is told which bytes of the file could not be read. No checksum shows that where zeros may be the true bytes. */
+export type OnBadSector = (start: number, end: number) => void;
+
 /**
  * Fills `into`, with zeros for bad sectors and for what lies past the file's end. A disk that has failed as a whole may
  * come back with all its data, so this throws instead if no file at all can be read.
  */
-export async function salvage(files: Files, file: File, into: Buffer, offset: number): Promise<Buffer> {
+export async function salvage(
+  files: Files,
+  file: File,
+  into: Buffer,
+  offset: number,
+  onBadSector?: OnBadSector,
+): Promise<Buffer> {
   if (await tryRead(file, into, offset, 1)) return into;
   for (let at = 0; at < into.length; at += SECTOR_BYTES) {
     const sector = into.subarray(at, at + SECTOR_BYTES);
     if (await tryRead(file, sector, offset + at, ATTEMPTS)) continue;
     // The second round of attempts shows that the sector failed while the disk was working.
     if (!(await isAnyReadable(files))) throw new Error(`EIO: nothing in ${files.pathOf("")} can be read`);
-    if (!(await tryRead(file, sector, offset + at, ATTEMPTS))) sector.fill(0);
+    if (await tryRead(file, sector, offset + at, ATTEMPTS)) continue;
+    sector.fill(0);
+    onBadSector?.(offset + at, offset + at + sector.length);
   }
   return into;
 }
 
 /** `undefined` if there is no such file. */
-export async function salvageWhole(files: Files, name: string): Promise<Buffer | undefined> {
+export async function salvageWhole(files: Files, name: string, onBadSector?: OnBadSector): Promise<Buffer | undefined> {
   const file = await files.open(name);
   try {
-    return file && (await salvage(files, file, Buffer.allocUnsafeSlow(file.size), 0));
+    return file && (await salvage(files, file, Buffer.allocUnsafeSlow(file.size), 0, onBadSector));
   } finally {
     await file?.close();
   }

@@ -7,7 +7,7 @@ import { Bytes } from "./entry.js";
 import { type Files, nameOf } from "./files.js";
 import { framesIn } from "./frame.js";
 import { free } from "./memory.js";
-import { salvage, salvageWhole } from "./salvage.js";
+import { type OnBadSector, salvage, salvageWhole } from "./salvage.js";
 import type { SortedFile } from "./sorted-file.js";
 import type { States } from "./states.js";
 import type { Finding } from "./tree.js";
@@ -157,15 +157,20 @@ export async function readThrough(
   const { file, index, info } = sorted;
   if (!file) return true;
   let spare = Buffer.alloc(0);
-  const read = async (offset: number, length: number): Promise<Buffer> => {
+  const read = async (offset: number, length: number, onBadSector?: OnBadSector): Promise<Buffer> => {
     if (length > spare.length) spare = Buffer.allocUnsafe(length);
     await pause(length);
-    return salvage(files, file, spare.subarray(0, length), offset);
+    return salvage(files, file, spare.subarray(0, length), offset, onBadSector);
   };
   for (let first = 0, end = 1; first < index.blocks; first = end++) {
     const offset = index.offsetOf(first);
     while (end < index.blocks && index.offsetOf(end + 1) - offset <= sliceBytes) end++;
-    sorted.pageOf(new Bytes(await read(offset, index.offsetOf(end) - offset)), first, end);
+    const bytes = await read(offset, index.offsetOf(end) - offset, (from, to) => {
+      for (let block = first; block < end; block++) {
+        if (index.offsetOf(block) < to && from < index.offsetOf(block + 1)) sorted.makeHole(block);
+      }
+    });
+    sorted.pageOf(new Bytes(bytes), first, end);
   }
   return crc32(await read(info.blockBytes, info.indexBytes)) === info.indexCrc;
 }

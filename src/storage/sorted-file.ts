@@ -75,6 +75,7 @@ export class SortedFile {
   /** Reads the blocks in [first, end), into `spare` if they fit. They are yet to be checked. */
   readSync(first: number, end: number, spare?: Bytes): Bytes {
     const { offset, length, bytes } = this.extentOf(first, end, spare);
+    if (this.isHole(first)) return bytes;
     try {
       const got = this.watcher.timer.read(this.file as File, bytes.buffer, length, offset);
       if (got < length) bytes.buffer.fill(0, got, length);
@@ -86,6 +87,7 @@ export class SortedFile {
 
   async read(first: number, end: number, spare?: Bytes): Promise<Bytes> {
     const { offset, length, bytes } = this.extentOf(first, end, spare);
+    if (this.isHole(first)) return bytes;
     try {
       bytes.buffer.fill(0, await (this.file as File).read(bytes.buffer.subarray(0, length), offset), length);
       return bytes;
@@ -105,6 +107,13 @@ export class SortedFile {
     return { bytes, starts };
   }
 
+  makeHole(block: number): void {
+    if (this.isHole(block)) return;
+    this.isFlawed = true;
+    this.holes.add(block);
+    this.watcher.onHole(this, this.index.spanOf(block, block + 1));
+  }
+
   private search(bytes: Bytes, block: number, key: Key): Lookup {
     if (!this.check(bytes, 0, block)) return undefined;
     const { view } = bytes;
@@ -116,15 +125,20 @@ export class SortedFile {
   }
 
   private check(bytes: Bytes, at: number, block: number): boolean {
-    const { index, holes } = this;
-    // A block that failed once might pass later, but writes have been merged and counted without it since.
-    if (this.isFlawed && holes.has(block)) return false;
+    const { index } = this;
+    if (this.isHole(block)) return false;
     const offset = index.offsetOf(block);
     if (isSound(bytes, at, at + index.offsetOf(block + 1) - offset, this.info.salt + offset)) return true;
-    this.isFlawed = true;
-    holes.add(block);
-    this.watcher.onHole(this, index.spanOf(block, block + 1));
+    this.makeHole(block);
     return false;
+  }
+
+  /**
+   * A hole is never read again. On a bad sector that would fail every time, so no compaction could replace the file.
+   * And if it passed, it would bring back entries that later writes were merged and counted without.
+   */
+  private isHole(block: number): boolean {
+    return this.isFlawed && this.holes.has(block);
   }
 
   private extentOf(first: number, end: number, spare?: Bytes): { offset: number; length: number; bytes: Bytes } {

@@ -104,7 +104,7 @@ export class Store extends Records {
 
   /** The current trouble with writing to the disk. */
   get failure(): string | undefined {
-    return this.journal.failure ?? this.upkeep.flusher.failure;
+    return this.journal.failure ?? this.upkeep.failure;
   }
 
   /** How far the journal is synced. It only rises, unless the directory is damaged or put back in time. */

@@ -62,6 +62,13 @@ export class Upkeep implements TreeListener {
     parts.tree.listener = this;
   }
 
+  /** Why flushes fail, or wait for a compaction that does. Writes are then refused for that, and not as `overloaded`. */
+  get failure(): string | undefined {
+    const { tree, limits } = this.parts;
+    const { failure } = this.compactor;
+    return this.flusher.failure ?? (failure && tree.version.depth >= limits.maxDepth ? failure : undefined);
+  }
+
   /** The journal has begun a new file. */
   seal(file: number): void {
     this.isFlushWanted = false;

@@ -11,6 +11,5 @@ export interface Usage {
 
 export function usageOf({ version, journals }: Tree): Usage {
   const sizes = [...[...version.files].map(({ info }) => info.blockBytes + info.indexBytes), ...journals.values()];
-  const depth = version.partitions.reduce((most, { files }) => Math.max(most, files.length), 0);
-  return { files: sizes.length, bytes: sum(sizes), depth };
+  return { files: sizes.length, bytes: sum(sizes), depth: version.depth };
 }

@@ -31,6 +31,11 @@ export class Version {
     return new Set(this.partitions.flatMap(({ files }) => files));
   }
 
+  /** The most files in any one partition, all of which a lookup may have to ask. */
+  get depth(): number {
+    return this.partitions.reduce((most, { files }) => Math.max(most, files.length), 0);
+  }
+
   filesAt(position: Position): readonly SortedFile[] {
     return (this.partitions[this.indexAt(position)] as Partition).files;
   }

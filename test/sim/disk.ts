@@ -80,6 +80,7 @@ export class SimDisk {
     const rename = (what: string, moved: () => SimFile | undefined, from: string | undefined, to: string | undefined) =>
       new Promise<void>((resolve, reject) =>
         later(NAME_MS, () => {
+          if (to && !moved()) return reject(mishap("ENOENT", what));
           change(what, () => this.rename(moved(), from, to));
           later(0, () => (isClosed ? reject(mishap("EBADF", what)) : resolve()));
         }),

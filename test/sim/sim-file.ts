@@ -37,8 +37,7 @@ export class SimFile {
       throw new Error(`A write at ${offset} is neither at the end, ${this.length}, nor over zeros`);
     }
     this.unsyncedFrom ??= offset;
-    this.length = Math.max(this.length, offset + bytes.length);
-    if (this.length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], this.length * 2);
+    this.resize(Math.max(this.length, offset + bytes.length));
     bytes.copy(this.buffer, offset);
   }
 
@@ -52,7 +51,7 @@ export class SimFile {
 
   cut(length: number) {
     this.beforeCut ??= this.clone();
-    this.length = length;
+    this.resize(length);
     this.syncedLength = Math.min(this.syncedLength, length);
     if (this.unsyncedFrom !== undefined && this.unsyncedFrom >= length) this.unsyncedFrom = undefined;
   }
@@ -78,6 +77,13 @@ export class SimFile {
       if (random() < 0.5) this.bytes.subarray(at, at + SECTOR_BYTES).fill(0);
     }
     this.sync();
+  }
+
+  /** A file grows by zeros. */
+  private resize(length: number) {
+    if (length > this.buffer.length) this.buffer = Buffer.concat([this.bytes], length * 2);
+    else if (length > this.length) this.buffer.fill(0, this.length, length);
+    this.length = length;
   }
 
   private isBlank(start: number, end: number) {
