@@ -23,7 +23,7 @@ test("a directory is private, and has one opener at a time", async () => {
 });
 
 test.each([
-  ["ringlet-format", "2\n", "upgrade Ringlet"],
+  ["ringlet-format", "3\n", "upgrade Ringlet"],
   ["notes.txt", "", "not a Ringlet data directory"],
 ])("a directory with %s is refused untouched", async (name, content, message) => {
   const path = temporaryDirectory();
@@ -35,7 +35,7 @@ test.each([
 test("a torn tail is trimmed, and damage in the middle is reported", async () => {
   const path = temporaryDirectory();
   mkdirSync(join(path, "lost+found"));
-  const journal = join(path, "journal", "00000001.journal");
+  const journal = join(path, "store", "00000001.journal");
   for (const position of ["a", "b"]) {
     const store = await openStore(path);
     store.apply(position, plain(1));
@@ -45,12 +45,15 @@ test("a torn tail is trimmed, and damage in the middle is reported", async () =>
     appendFileSync(journal, "half a write");
   }
   writeFileSync(journal, readFileSync(journal).fill(0xff, 4, 8));
-  await expect(openStore(path)).rejects.toThrow(`${journal} is damaged at offset 0.`);
+  const store = await openStore(path);
+  expect(store.damage.findings.latest).toEqual([{ path: journal, problem: "is damaged at offset 0" }]);
+  expect(() => store.get("b")).toThrow("damaged");
+  await store.close();
 });
 
 test.each([
   ["the journal cannot grow", 50_000_000],
-  ["the base cannot grow", 100_000],
+  ["a sorted file cannot grow", 400_000],
 ])("when %s, the error is clear and kill -9 loses nothing acknowledged", async (_, flushBytes) => {
   const path = temporaryDirectory();
   const writer = [

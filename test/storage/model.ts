@@ -25,6 +25,9 @@ export function randomRecord(random, time) {
   );
 }
 
+export const contentsOf = (records) =>
+  new Map(records.scan(EVERYTHING, { limit: Infinity }).map(({ position, record }) => [position, record]));
+
 /** Compares every kind of read with a plain map. */
 export function assertReadsMatch(store, model, random) {
   const span = randomSpan(random);

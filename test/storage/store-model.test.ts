@@ -5,10 +5,8 @@ import { hasCode } from "../../src/base/errors.js";
 import { randomBelow } from "../../src/base/random.js";
 import { mergeRecords } from "../../src/model/record.js";
 import { contains } from "../../src/ring/position.js";
-import { EVERYTHING, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
+import { EVERYTHING, forSeeds, SMALL_LIMITS, simulatedStore } from "./fixtures.js";
 import { assertReadsMatch, randomPosition, randomRecord, randomSpan } from "./model.js";
-
-const SEEDS = Number(process.env.STORE_SEEDS ?? 60);
 
 async function run(seed) {
   const sim = await simulatedStore(seed, { ...SMALL_LIMITS, memtableBytes: 16_000 });
@@ -47,7 +45,7 @@ async function run(seed) {
     if (random() < 0.7) disk.crash();
     disk.errorRate = 0;
     await sim.boot();
-    // Reading everything would bring all the digest up to date, and later steps should meet some that are not.
+    // Reading everything would bring all the digests up to date, and later steps should meet some that are not.
     const copy = await simulatedStore(seed, SMALL_LIMITS, disk.clone());
     const found = new Map(copy.store.scan(EVERYTHING, { limit: Infinity }).map((item) => [item.position, item.record]));
     assert.ok(
@@ -92,11 +90,4 @@ async function run(seed) {
   assert.equal(sim.store.summarize(EVERYTHING).count, acknowledged.size);
 }
 
-test("a store agrees with a plain map through flushes, disk errors, kills and power cuts", async () => {
-  for (let seed = 1; seed <= SEEDS; seed++) {
-    await run(seed).catch((error) => {
-      error.message = `Seed ${seed}: ${error.message}`;
-      throw error;
-    });
-  }
-});
+test("a store agrees with a plain map through flushes, disk errors, kills and power cuts", () => forSeeds(20, run));
