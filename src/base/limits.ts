@@ -1,22 +1,22 @@
 import { RingletError } from "./errors.js";
 
-const MAX_KEY_BYTES = 1024;
-const MAX_SORT_BYTES = 512;
+const MAX_KEY_BYTES = 2048;
+const MAX_SORT_BYTES = 1024;
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_CONFLICTS = 100;
 /** Each coordinator admits `MAX_CONFLICTS` by its own copy, so merging leaves more, which must restore and import. */
 export const MAX_LOADED_CONFLICTS = 10_000;
 
 export function checkKeyBytes(length: number): void {
-  if (length < 1) throw new RingletError("invalid", "The key is empty: a key has 1 to 1,024 bytes");
+  if (length < 1) throw new RingletError("invalid", "The key is empty: a key has 1 to 2,048 bytes");
   if (length > MAX_KEY_BYTES) {
-    throw new RingletError("too-large", `The key has ${length} bytes of UTF-8: the limit is 1,024`);
+    throw new RingletError("too-large", `The key has ${length} bytes of UTF-8: the limit is 2,048`);
   }
 }
 
 export function checkSortBytes(length: number): void {
   if (length > MAX_SORT_BYTES)
-    throw new RingletError("too-large", `The sort key has ${length} bytes of UTF-8: the limit is 512`);
+    throw new RingletError("too-large", `The sort key has ${length} bytes of UTF-8: the limit is 1,024`);
 }
 
 export function checkValueBytes(length: number): void {

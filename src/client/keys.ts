@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 import { RingletError } from "../base/errors.js";
 import type { Key } from "../ring/keys.js";
 
-const MAX_SHOWN_LENGTH = 1600;
+const MAX_SHOWN_LENGTH = 3200;
 
 /** A request may be planned long after its call, when the caller has reused the pair. */
 export function copyKey(key: Key): Key {

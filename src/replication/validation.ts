@@ -2,15 +2,23 @@
 import { RingletError } from "../base/errors.js";
 import type { Content } from "../model/content.js";
 import { highestCredibleTime, type Stamp } from "../model/stamp.js";
-import type { Table } from "../ring/cluster-map.js";
-import { checkItemPosition } from "../ring/keys.js";
+import type { ClusterMap, Table } from "../ring/cluster-map.js";
+import { checkFeature, LONG_KEYS } from "../ring/features.js";
+import { checkItemPosition, hasLongKey } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";
 
 /** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
 const LAST_DATE_MS = 8.64e15;
 
-export function validateWrite(table: Table, write: { position: Position; stamp: Stamp }, now: number): void {
+export function validateWrite(
+  map: ClusterMap,
+  table: Table,
+  write: { position: Position; stamp: Stamp },
+  now: number,
+): void {
   checkItemPosition(table, write.position);
+  // An index entry is longer than its item's position, and an older peer has room for that.
+  if (table.indexOf === undefined && hasLongKey(table, write.position)) checkFeature(map, LONG_KEYS, []);
   if (write.stamp.time <= highestCredibleTime(now)) return;
   // Not `invalid`: a write that was raised above a stamp at the very limit is in order a moment later.
   throw new RingletError("unavailable", "The write is stamped over 100 years ahead of this peer: correct the clocks");

@@ -6,8 +6,11 @@ import { invalid, RingletError } from "../base/errors.js";
 export const FIRST_LEVEL = 1;
 export const LATEST_LEVEL = 2;
 
+export const LONG_KEYS = "A key of over 1,024 bytes or a sort key of over 512";
+
 /** The level that each feature needs, under the name that a refusal gives it. */
 const FEATURES = {
+  [LONG_KEYS]: 2,
   "A restore": 2,
   "Storing a key's conflicts": 2,
   "Placement by host": 2,
@@ -44,5 +47,8 @@ export function checkFeature(cluster: Levelled, feature: Feature, members: Membe
   const need = `${feature} needs feature level ${FEATURES[feature]}, and the cluster is at ${levelOf(cluster)}`;
   const behind = holdingBack(members, FEATURES[feature]);
   if (behind.length > 0) throw invalid(`${need}: first upgrade and start ${behind.join(", ")}`);
-  throw new RingletError("unavailable", `${need}. It rises once a majority can agree: try again`);
+  throw new RingletError(
+    "unavailable",
+    `${need}. It rises once every peer is upgraded and a majority can agree: try again`,
+  );
 }

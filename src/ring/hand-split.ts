@@ -1,5 +1,7 @@
 import { invalid, RingletError } from "../base/errors.js";
 import { type ClusterMap, isStaying, type PeerId, type Range, rangeAt, type Table, tableAt } from "./cluster-map.js";
+import { checkFeature, LONG_KEYS } from "./features.js";
+import { hasLongKey } from "./keys.js";
 import { Layout, lowest, type Piece } from "./layout.js";
 import { withTables } from "./next-map.js";
 import type { Position } from "./position.js";
@@ -17,6 +19,7 @@ export function splitByHand(
 ): ClusterMap | undefined {
   const table = tableAt(map, at);
   if (!table) throw new RingletError("no-such-table", 'The table has been dropped: see "ringlet table list"');
+  if (hasLongKey(table, at)) checkFeature(map, LONG_KEYS, []);
   const range = rangeAt(table, at);
   if (range.start === at) return undefined;
   const { name, options, ring } = table;

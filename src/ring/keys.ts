@@ -19,6 +19,10 @@ export type Key = string | readonly [key: string, sort: SortKey];
 
 type Layout = Pick<Table, "id" | "name"> & { readonly options: Pick<TableOptions, "ordered" | "sort" | "spread"> };
 
+/** The limits of release 0.1.0, whose storage cannot hold much more. */
+const SHORT_KEY_BYTES = 1024;
+const SHORT_SORT_BYTES = 512;
+
 export interface KeyParts {
   readonly key: string;
   readonly sort?: SortKey;
@@ -106,6 +110,13 @@ export function checkItemPosition(table: Table, position: Position): void {
   const { key, sort } = keyAt(table, position);
   if (positionIn(table, sort === undefined ? key : [key, sort]) === position) return;
   throw invalid(`Malformed position: no key of ${table.name} lies there`);
+}
+
+/** Whether an item or a range's start at this position needs the feature `LONG_KEYS`. */
+export function hasLongKey({ options }: Layout, position: Position): boolean {
+  if (position.length <= PREFIX_BYTES + SHORT_SORT_BYTES) return false;
+  const keyEnd = options.sort ? `${position}\0`.indexOf("\0", PREFIX_BYTES) : position.length;
+  return keyEnd - PREFIX_BYTES > SHORT_KEY_BYTES || position.length - keyEnd - 1 > SHORT_SORT_BYTES;
 }
 
 /** Above what follows `startOfKey` in any position. */

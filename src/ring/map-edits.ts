@@ -13,7 +13,8 @@ import {
   tableNamed,
 } from "./cluster-map.js";
 import { hostAt } from "./failure-domains.js";
-import { hasFeature, LATEST_LEVEL } from "./features.js";
+import { checkFeature, hasFeature, LATEST_LEVEL, LONG_KEYS } from "./features.js";
+import { hasLongKey } from "./keys.js";
 import { nextMap } from "./next-map.js";
 import { firstRing } from "./planner.js";
 import { alteredOptions, checkTableName, optionsFor, type TableRequest, unmetOptions } from "./table-request.js";
@@ -56,7 +57,9 @@ export function createTable(map: ClusterMap, name: string, request: TableRequest
   checkTableName(name);
   const existing = map.tables.find((table) => table.name === name);
   if (!existing) {
-    return nextMap(map, { tables: [...map.tables, newTable(map.epoch + 1, name, optionsFor(request), map.members)] });
+    const table = newTable(map.epoch + 1, name, optionsFor(request), map.members);
+    if (table.ring.some(({ start }) => hasLongKey(table, start))) checkFeature(map, LONG_KEYS, []);
+    return nextMap(map, { tables: [...map.tables, table] });
   }
   const differing = unmetOptions(existing.options, request);
   if (differing.length === 0) return undefined;

@@ -7,10 +7,13 @@ import { TLS_HANDSHAKE_RECORD } from "./tls-server.js";
 /** A request that has not arrived by then loses its connection, and with it its place. */
 export const ARRIVAL_LIMITS = { headersTimeout: 10_000, requestTimeout: 60_000, connectionsCheckingInterval: 2000 };
 
+/** Percent-encoding may triple a key, and a scan's URL may hold three keys and a cursor. */
+export const MAX_HEADER_BYTES = 32 * 1024;
+
 const TOO_SLOW = invalid("The request did not arrive in time: 10 s for its headers, 60 s in all");
 const TOO_LARGE = new RingletError(
   "too-large",
-  "The URL and headers are over the limit of 16 KiB: a key has at most 1,024 bytes",
+  "The URL and headers are over the limit of 32 KiB: a key has at most 2,048 bytes",
 );
 const BAD_TARGET = "Spaces and other special characters in a key must be percent-encoded";
 

@@ -15,7 +15,7 @@ import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
 import { admit, isProbe, NotSignedIn } from "./admission.js";
-import { ARRIVAL_LIMITS, answerClientError } from "./client-errors.js";
+import { ARRIVAL_LIMITS, answerClientError, MAX_HEADER_BYTES } from "./client-errors.js";
 import { Connections } from "./connections.js";
 import type { CheckedOptions } from "./peer-options.js";
 import type { Security } from "./security.js";
@@ -31,7 +31,12 @@ type Databases = Readonly<Record<Caller, Database>>;
 
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
-const SERVER_OPTIONS = { keepAliveTimeout: KEEP_ALIVE_MS, shouldUpgradeCallback: asksForWebSocket, ...ARRIVAL_LIMITS };
+const SERVER_OPTIONS = {
+  keepAliveTimeout: KEEP_ALIVE_MS,
+  shouldUpgradeCallback: asksForWebSocket,
+  maxHeaderSize: MAX_HEADER_BYTES,
+  ...ARRIVAL_LIMITS,
+};
 /** How long a closing peer waits for the requests under way. */
 const DRAIN_MS = 2000;
 

@@ -41,7 +41,7 @@ test("exit codes tell an absent key from wrong usage and from trouble", async ()
   expectRefusal(await ringlet("put", "gone", "v", "--after", ""), 2, /empty/);
   expectRefusal(await ringlet("put", "gone", "two", "words"), 2, /too many arguments/);
   expectRefusal(await ringlet("put", "gone", "v", "--if-absent"), 2, /strong/);
-  expectRefusal(await ringlet("put", "k".repeat(1025), "v"), 2, /1,024/);
+  expectRefusal(await ringlet("put", "k".repeat(2049), "v"), 2, /2,048/);
   expectRefusal(await ringlet("get", "gone", "--table", "typo"), 3, /typo/);
   expectRefusal(await ringlet("get", "gone", "--peer", box.address(9)), 3, /Is a cluster running/);
   const absent = await ringlet("get", "gone", "--json");

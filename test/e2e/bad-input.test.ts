@@ -14,7 +14,7 @@ test("a peer names what is wrong with a request, stays up and loses nothing", as
     const response = await fetch(url + path, { method: "PUT", body, headers });
     return [response.status, (await response.json()).error.message];
   };
-  expect(await put("k".repeat(1025), "v")).toEqual([413, expect.stringContaining("1,024")]);
+  expect(await put("k".repeat(2049), "v")).toEqual([413, expect.stringContaining("2,048")]);
   expect(await put("kept:0", "v".repeat(2 ** 20 + 1))).toEqual([413, expect.stringContaining("1 MiB")]);
   expect(await put("kept:0", "{", { "content-type": "application/json" })).toEqual([
     400,

@@ -66,9 +66,9 @@ test.each([
 
 test("keys and values are taken up to their limits and no further", async () => {
   const put = (key, body, headers) => send("PUT", `/v1/kv/default/${key}`, { body, headers });
-  expect((await put("%C3%A9".repeat(512), Buffer.alloc(MIB))).status).toBe(204);
-  expectError(await put(`${"%C3%A9".repeat(512)}k`, "x"), 413, "too-large", /1025 bytes/);
-  expectError(await put("k".repeat(20_000), "x"), 413, "too-large", /1,024/);
+  expect((await put("%C3%A9".repeat(1024), Buffer.alloc(MIB))).status).toBe(204);
+  expectError(await put(`${"%C3%A9".repeat(1024)}k`, "x"), 413, "too-large", /2049 bytes/);
+  expectError(await put("k".repeat(40_000), "x"), 413, "too-large", /32 KiB.*2,048/);
   expectError(await put("", "x"), 400, "invalid", /key is empty/);
   expectError(await put("kept", Buffer.alloc(MIB + 1)), 413, "too-large", /1 MiB/);
   expectError(await put("kept", Buffer.alloc(8 * MIB), { "transfer-encoding": "chunked" }), 413, "too-large", /1 MiB/);

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { addConflicts } from "../../src/client/conflicts.js";
 import { Staging } from "../../src/client/staging.js";
 import { LATEST_LEVEL } from "../../src/ring/features.js";
@@ -39,6 +39,37 @@ test("features are refused, naming the peers to upgrade, until the last one is u
   await sim.settle();
   await restore();
   await conflicts();
+});
+
+test("long keys are refused until the last peer is upgraded, by a client and by a peer", async () => {
+  const sim = await upgrading(THREE, ["a", "b"]);
+  const db = await sim.run(sim.connect("app", ["a"], { direct: false }));
+  const sorted = await sim.run(db.createTable("sorted", { ordered: true, sort: "string" }));
+  const strong = await sim.run(db.createTable("strong", { strong: true }));
+  const [key, sort] = ["k".repeat(1024), "s".repeat(512)];
+  await sim.run(sorted.put([key, sort], 1));
+  const ofItems = [
+    () => db.put(`${key}k`, 1),
+    () => sorted.put([`${key}k`, ""], 1),
+    () => sorted.put(["k", `${sort}s`], 1),
+    () => strong.increment(`${key}k`),
+  ];
+  const ofRanges = [
+    () => db.split(`${key}k`, "sorted"),
+    () => db.createTable("cut", { ordered: true, splitAt: [`${key}k`] }),
+  ];
+  for (const call of [...ofItems, () => db.get(`${key}k`)]) {
+    await expect(sim.run(call())).rejects.toThrow(/over 1,024 bytes .* needs feature level 2.*start c:7100$/);
+  }
+  // As a program that speaks the protocol itself would, this client now sends them regardless.
+  const map = db.origin.map;
+  const spy = vi.spyOn(db.origin, "map", "get").mockReturnValue({ ...map, level: 2 });
+  for (const call of [...ofItems, ...ofRanges]) await expect(sim.run(call())).rejects.toThrow(/needs feature level 2/);
+  spy.mockRestore();
+  await upgrade(sim, "c");
+  await sim.poll(() => sim.map().level === 2);
+  await sim.settle();
+  for (const call of [...ofItems, ...ofRanges]) await sim.run(call());
 });
 
 test("a member that is down holds the level back until it is removed", async () => {

@@ -29,7 +29,7 @@ test("a position gives back its table and key, and lies in its table's span alon
 
 test("keys that cannot be stored are refused", () => {
   expect(() => positionOf(1, "")).toThrow(/empty/);
-  expect(() => positionOf(1, "é".repeat(513))).toThrow(/1026 bytes/);
+  expect(() => positionOf(1, "é".repeat(1025))).toThrow(/2050 bytes/);
   expect(() => positionOf(1, "\ud800")).toThrow(/surrogate/);
 });
 

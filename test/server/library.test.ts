@@ -69,9 +69,9 @@ test.each([
 });
 
 test("keys and values are taken up to their limits and no further", async () => {
-  await db.put("é".repeat(512), "é".repeat(2 ** 19));
-  expect((await db.get("é".repeat(512))).value).toHaveLength(2 ** 19);
-  await expect(db.put(`${"é".repeat(512)}k`, 1)).rejects.toMatchObject(refusal("too-large", /1,024/));
+  await db.put("é".repeat(1024), "é".repeat(2 ** 19));
+  expect((await db.get("é".repeat(1024))).value).toHaveLength(2 ** 19);
+  await expect(db.put(`${"é".repeat(1024)}k`, 1)).rejects.toMatchObject(refusal("too-large", /2,048/));
   await expect(db.put("kept", new Uint8Array(2 ** 20 + 1))).rejects.toMatchObject(refusal("too-large", /1 MiB/));
   await expect(db.get("")).rejects.toMatchObject(refusal("invalid", /empty/));
   await expect(db.get(7)).rejects.toMatchObject(refusal("invalid", /string/));

@@ -3,7 +3,7 @@ import { invalid } from "../../base/errors.js";
 
 const FORMAT = "\x01";
 const CHECK_BYTES = 8;
-const MAX_CURSOR_LENGTH = 4096;
+const MAX_CURSOR_LENGTH = 8192;
 
 /** A place in a listing's order, behind a check that ties it to one query. It names no peer and no range. */
 export function encodeCursor(place: string, identity: string): string {

@@ -2,15 +2,18 @@
 
 import type { Content } from "../../model/content.js";
 import type { Table } from "../../ring/cluster-map.js";
-import { type Key, positionIn } from "../../ring/keys.js";
+import { hasFeature, LONG_KEYS } from "../../ring/features.js";
+import { hasLongKey, type Key, positionIn } from "../../ring/keys.js";
 import type { Position } from "../../ring/position.js";
 import { checkSuits, type PutOptions, type ReadOptions, ttlMsOf } from "../options.js";
+import { requireFeature } from "../upgrade.js";
 import { findTable, isDropped } from "./find-table.js";
 import { type Consistency, Read, type Reading, Write, type WriteResult } from "./quorum-operations.js";
 import type { Session } from "./session.js";
 import { StrongChange, StrongRead } from "./strong-operations.js";
 
 export interface Runnable<Result> {
+  readonly position: Position;
   /** `restart` gives the result in its place if the table turns out to have been dropped. */
   run(restart: () => Promise<Result>): Promise<Result>;
 }
@@ -25,7 +28,9 @@ export function dispatch<Result>(session: Session, name: string, plan: Plan<Resu
   for (const table of session.map.tables) {
     if (table.name !== name || table.indexOf !== undefined) continue;
     try {
-      return plan(table).run(again);
+      const operation = plan(table);
+      if (hasFeature(session.map, LONG_KEYS) || !hasLongKey(table, operation.position)) return operation.run(again);
+      return session.track(() => requireFeature(session, LONG_KEYS).then(() => operation.run(again)));
     } catch (error) {
       return session.track(async () => ((await isDropped(session, table)) ? again() : Promise.reject(error)));
     }

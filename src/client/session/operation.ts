@@ -38,7 +38,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
 
   constructor(
     protected readonly session: Session,
-    protected readonly position: Position,
+    readonly position: Position,
   ) {
     super();
   }

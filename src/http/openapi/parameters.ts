@@ -13,7 +13,7 @@ const IN_HEADER: Record<HeaderName, string> = {
 
 const IN_PATH: Readonly<Record<string, string>> = {
   table: "The table's name. `default` always exists",
-  key: "1 to 1,024 bytes of UTF-8, percent-encoded",
+  key: "1 to 2,048 bytes of UTF-8, percent-encoded",
   field: "A dotted path into JSON values, such as `maker.name`",
 };
 

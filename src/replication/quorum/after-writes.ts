@@ -50,7 +50,7 @@ export class AfterWrites {
         : this.asStandIn.nextDot(store.losses + hints.drops, [held.context, after]);
     let { set, version } = writeAfter(held, after, stamp, content, nextDot());
     for (const other of others ?? []) {
-      validateWrite(table, { position, stamp: other.stamp }, clock.now());
+      validateWrite(this.parts.maps.current, table, { position, stamp: other.stamp }, clock.now());
       ({ set } = writeAfter(set, after, other.stamp, validateExpiry(other.content), nextDot()));
     }
     if (others) checkLoaded(set);

@@ -66,7 +66,7 @@ export class QuorumCoordinator {
   private store(table: Table, range: Range, request: WriteRequest, content: Content, caller: PutCaller): void {
     const { parts } = this;
     const { position, stamp, after } = request;
-    validateWrite(table, request, parts.clock.now());
+    validateWrite(parts.maps.current, table, request, parts.clock.now());
     // Tombstones up to the mark may have been collected, so a write that old could undo a delete.
     if (stamp.time <= range.mark) {
       caller.reply({ outcome: "below-mark", basis: "quorum", raiseAbove: range.mark, version: undefined });

@@ -31,7 +31,7 @@ export class StrongRouter {
     this.acceptor.serve();
     this.on(strongGetCall, ({ position }, caller) => owner.submit(position, { change: undefined, caller }));
     this.on(changeItemCall, (change, caller, table) => {
-      validateWrite(table, change, this.parts.clock.now());
+      validateWrite(this.parts.maps.current, table, change, this.parts.clock.now());
       if (typeof change.effect !== "number") validateExpiry(change.effect);
       owner.submit(change.position, { change, caller });
     });

@@ -4,10 +4,10 @@ import type { Dice } from "../../sim/dice.js";
 const LONG = "x".repeat(127);
 export const KEYS = [
   ...["a", "a\0", "a\0\0", "a\0b", "a\x01", "ab", "b", "\0", "é", "\uffff", "😀", "😀a", "\u{10ffff}"],
-  ...["k".repeat(1023), "k".repeat(1024), "\u{10ffff}".repeat(256), "\0".repeat(1024)],
+  ...["k".repeat(2047), "k".repeat(2048), "\u{10ffff}".repeat(512), "\0".repeat(2048)],
 ];
 export const SORTS = {
-  string: ["", "\0", "\0\0", "a", "a\0", "ab", "b", "\uffff", "😀", "s".repeat(512), "\u{10ffff}".repeat(128)],
+  string: ["", "\0", "\0\0", "a", "a\0", "ab", "b", "\uffff", "😀", "s".repeat(1024), "\u{10ffff}".repeat(256)],
   number: [
     -Number.MAX_VALUE,
     -256,

@@ -24,7 +24,7 @@ test("counts can be turned off, and a bad file is refused by line", async () => 
   expect(await read("order 17\n", { counts: false })).toEqual({ "order 17": 1 });
   await expect(read("\n \n")).rejects.toThrow(/no keys/);
   await expect(read("a\t1\nb\t-4\n")).rejects.toThrow(/Line 2: .*request count/);
-  await expect(read(`a\n${"k".repeat(1025)}`)).rejects.toThrow(/Line 2: /);
+  await expect(read(`a\n${"k".repeat(2049)}`)).rejects.toThrow(/Line 2: /);
   await expect(read(Buffer.from("a\nb", "utf16le").fill(0xff, 0, 1))).rejects.toThrow(/not UTF-8/);
 });
 
