@@ -15,6 +15,11 @@ export interface Background {
   readonly limits: StoreLimits;
 }
 
+/** Closing the files fails the jobs under way, which is no trouble to report. So this then never resolves. */
+export function unlessClosed({ clock }: Background): Promise<void> {
+  return nextTurn(clock);
+}
+
 /** A job's pause between slices. Replicas take the same writes, so flat out they would all be busy at once. */
 export function pacer({ clock, spareTime }: Background, job: Job, isUrgent: () => boolean): () => Promise<void> {
   let began = clock.elapsed();

@@ -1,7 +1,7 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { messageOf } from "../base/errors.js";
 import type { Span } from "../ring/position.js";
-import { type Background, pacer } from "./background.js";
+import { type Background, pacer, unlessClosed } from "./background.js";
 import {
   type Circumstances,
   canShrink,
@@ -57,6 +57,7 @@ export class Compactor {
       this.onCompacted();
       await this.parts.catalog.save();
     } catch (error) {
+      await unlessClosed(this.parts);
       if (!this.failure) this.parts.log.warn({ error: messageOf(error) }, "Cannot compact; trying again each second");
       this.failure = messageOf(error);
       throw error;

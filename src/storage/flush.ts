@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { BackgroundTask } from "../base/background-task.js";
 import { messageOf } from "../base/errors.js";
-import { type Background, pacer } from "./background.js";
+import { type Background, pacer, unlessClosed } from "./background.js";
 import { nameOf, writeWhole } from "./files.js";
 import { FileMerger } from "./merge-files.js";
 import { encodeLeaves } from "./merkle-leaves.js";
@@ -42,6 +42,7 @@ export class Flusher {
       }
       await catalog.save();
     } catch (error) {
+      await unlessClosed(this.parts);
       if (!this.failure) log.error({ error: messageOf(error) }, "Cannot flush to disk; the journal keeps the writes");
       this.failure = messageOf(error);
       throw error;

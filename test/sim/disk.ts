@@ -46,9 +46,8 @@ export class SimDisk {
   /** A power cut. Killing the process alone leaves unsynced bytes and names readable, as `kill -9` does. */
   crash() {
     this.mounts++;
-    const changes = this.unsyncedNames.splice(0);
-    for (const { undo } of changes.toReversed()) undo(this.files);
-    for (const { redo } of changes) if (this.random() < 0.5) redo(this.files);
+    this.loseNames(this.files);
+    this.unsyncedNames = [];
     for (const file of this.files.values()) file.tear(this.random);
   }
 
@@ -57,6 +56,16 @@ export class SimDisk {
     const copy = new SimDisk(this.random);
     copy.files = new Map([...this.files].map(([name, file]) => [name, file.clone()]));
     return copy;
+  }
+
+  /** A copy as a power cut at this instant might leave it. */
+  cloneCrashed() {
+    const copy = new SimDisk(this.random);
+    copy.files = new Map(this.files);
+    this.loseNames(copy.files);
+    const crashed = copy.clone();
+    crashed.crash();
+    return crashed;
   }
 
   /** Whatever an earlier mount had in flight never ends. */
@@ -143,6 +152,12 @@ export class SimDisk {
         isClosed = true;
       },
     };
+  }
+
+  /** Takes back any of the changes of names that are not synced. */
+  private loseNames(names: Names) {
+    for (const { undo } of this.unsyncedNames.toReversed()) undo(names);
+    for (const { redo } of this.unsyncedNames) if (this.random() < 0.5) redo(names);
   }
 
   private rename(file: SimFile | undefined, from: string | undefined, to: string | undefined) {

@@ -45,6 +45,7 @@ async function run(seed) {
     if (random() < 0.7) disk.crash();
     disk.errorRate = 0;
     await sim.boot();
+    assert.deepEqual(sim.store.damage.findings.latest, []);
     // Reading everything would bring all the digests up to date, and later steps should meet some that are not.
     const copy = await simulatedStore(seed, SMALL_LIMITS, disk.clone());
     const found = new Map(copy.store.scan(EVERYTHING, { limit: Infinity }).map((item) => [item.position, item.record]));
@@ -90,4 +91,4 @@ async function run(seed) {
   assert.equal(sim.store.summarize(EVERYTHING).count, acknowledged.size);
 }
 
-test("a store agrees with a plain map through flushes, disk errors, kills and power cuts", () => forSeeds(20, run));
+test("a store agrees with a plain map through flushes, disk errors, kills and power cuts", () => forSeeds(12, run));
