@@ -1,14 +1,13 @@
 import type { ChildProcess } from "node:child_process";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { sleep, systemClock } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
+import { packageFile } from "../../base/package-files.js";
 import { connect } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
 import type { PeerNews } from "../../server/start-peer.js";
 import { Scratch } from "../testing/scratch.js";
 
-const BIN = fileURLToPath(new URL("../../../bin/ringlet.js", import.meta.url));
 const POLL_MS = 50;
 const PATIENCE_MS = 60_000;
 
@@ -22,7 +21,8 @@ export async function withTemporaryCluster<T>(peers: number, work: (db: Database
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("RINGLET_")));
   const start = (index: number, ...flags: string[]): Promise<string> => {
     const dir = join(scratch.dir, `peer-${index}`);
-    return addressOf(scratch.fork(BIN, ["start", `--dir=${dir}`, "--port=0", "--log-level=silent", ...flags], env));
+    const args = ["start", `--dir=${dir}`, "--port=0", "--log-level=silent", ...flags];
+    return addressOf(scratch.fork(packageFile("bin/ringlet.js"), args, env));
   };
   try {
     const founder = await start(0);
