@@ -2,7 +2,7 @@ import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import type { Indexer } from "../indexes/indexer.js";
-import { isImpaired } from "../protocol/damage.js";
+import { type DamageReport, isImpaired } from "../protocol/damage.js";
 import {
   type IndexReport,
   type IndexStatus,
@@ -21,9 +21,9 @@ import { levelOf } from "../ring/features.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
-import { damageReport } from "./damage-report.js";
-import { damageNotices, damageProblems } from "./damage-status.js";
+import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
+import { findingsOf } from "./findings.js";
 import { whyNotReady } from "./readiness.js";
 
 /** The log has every damaged file, and a status only the latest of each peer. */
@@ -37,6 +37,7 @@ interface Reporters {
 
 export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters: Reporters): void {
   const own = (): Promise<Report> => ownReport(parts, reporters);
+  logLosses(parts, () => ownDamage(parts, reporters.repair));
   parts.handlers.serve(reportCall, own);
   parts.handlers.serve(readinessCall, () => ({ whyNot: whyNotReady(parts) }));
   parts.handlers.serve(statusCall, async () => describe(parts, pid, levels, await gatherReports(parts, await own())));
@@ -49,7 +50,7 @@ export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: R
     ...store.summarize(tableSpan(id), clock.now()),
     ...(indexOf && { live: 0 }),
   }));
-  const damage = damageReport(store.damage, maps.current, FILES_NAMED);
+  const damage = ownDamage(parts, repair);
   return {
     epoch: maps.current.epoch,
     items: summaries.reduce((sum, { live }) => sum + live, 0),
@@ -63,6 +64,10 @@ export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: R
     repair: { ...repair.report(), ...(isImpaired(damage) && { caughtUp: false }) },
     indexes: indexer.report(),
   };
+}
+
+function ownDamage({ store, maps }: Parts, { mender }: Repair): DamageReport {
+  return { ...findingsOf(store.damage, maps.current, FILES_NAMED), ...mender.report() };
 }
 
 async function gatherReports({ self, maps, membership, links }: Parts, own: Report): Promise<Map<PeerId, Report>> {

@@ -3,7 +3,7 @@ import { systemClock } from "../base/clock.js";
 import { type Verification, verificationOf } from "../protocol/damage.js";
 import { inspect } from "../storage/inspection.js";
 import { openStoppedDirectory } from "../storage/stopped-directory.js";
-import { damageReport } from "./damage-report.js";
+import { findingsOf } from "./findings.js";
 import { savedMap } from "./saved-state.js";
 
 /** Checks every file of a stopped peer, and changes none. */
@@ -16,7 +16,7 @@ export async function verifyDirectory(
   try {
     const found = await inspect(files, systemClock, (bytes, totalBytes) => onProgress?.({ bytes, totalBytes }));
     const { bytes } = found;
-    const damage = damageReport(found, savedMap.read(found), Infinity);
+    const damage = findingsOf(found, savedMap.read(found), Infinity);
     const all = { files: [...findings, ...damage.files], fileCount: findings.length + damage.fileCount };
     return verificationOf([{ peer, done: true, bytes, totalBytes: bytes, ...damage, ...all }]);
   } finally {

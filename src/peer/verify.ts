@@ -4,7 +4,7 @@ import { type PeerVerification, verifyCall, verifyHereCall } from "../protocol/d
 import { type PeerId, presentMembers } from "../ring/cluster-map.js";
 import { type Loss, Losses } from "../storage/losses.js";
 import { isUnknownCall } from "../transport/handlers.js";
-import { damageReport } from "./damage-report.js";
+import { findingsOf } from "./findings.js";
 
 /** Past this, the oldest finished check is forgotten, or a new one is refused as `overloaded`. */
 const MAX_CHECKS = 16;
@@ -36,7 +36,7 @@ export function serveVerify({ self, handlers, maps, membership, links, store }: 
     onRead(0);
     const fileCount = damage.findings.count - foundBefore;
     const known = { findings: damage.findings, lost: lost.spans, stateLoss: damage.stateLoss };
-    Object.assign(check, damageReport(known, maps.current, fileCount), { fileCount, done: true });
+    Object.assign(check, findingsOf(known, maps.current, fileCount), { fileCount, done: true });
   };
 
   const begin = (id: string): PeerVerification => {

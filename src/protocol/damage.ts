@@ -3,7 +3,7 @@ import { TIMEOUT_MS } from "../base/timings.js";
 import { defineCall } from "../transport/call.js";
 
 /** What has gone wrong with one peer's files. */
-export const damageSchema = v.object({
+const findingsSchema = v.object({
   /** The latest files that it found damaged, and how many there were in all. */
   files: v.array(v.object({ path: v.string(), problem: v.string() })),
   fileCount: v.number(),
@@ -16,6 +16,15 @@ export const damageSchema = v.object({
   noVote: v.optional(v.string()),
 });
 
+export const damageSchema = v.object({
+  ...findingsSchema.entries,
+  /** Lost spans that it serves again. */
+  mended: v.number(),
+  /** Why its latest attempt left some lost. */
+  waitsFor: v.optional(v.string()),
+});
+
+export type Findings = v.InferOutput<typeof findingsSchema>;
 export type DamageReport = v.InferOutput<typeof damageSchema>;
 
 /** The first request with an id starts a check, and each later one asks how far it is. */
@@ -29,7 +38,7 @@ const partSchema = v.object({
   /** Read so far, and to be read in all. Compaction may spare it some. */
   bytes: v.number(),
   totalBytes: v.number(),
-  ...damageSchema.entries,
+  ...findingsSchema.entries,
   /** Why it could not be checked. */
   problem: v.optional(v.string()),
 });
@@ -49,11 +58,11 @@ export const verifyCall = defineCall(132, "verify", "admin", requestSchema, v.ar
 export const verifyHereCall = defineCall(133, "verify-here", "member", requestSchema, partSchema, TIMEOUT_MS.longPoll);
 
 /** Whether it needs the other peers to mend it. */
-export function isImpaired({ lost, noVote }: DamageReport): boolean {
+export function isImpaired({ lost, noVote }: Findings): boolean {
   return lost.length > 0 || noVote !== undefined;
 }
 
-export function isDamaged(report: DamageReport): boolean {
+export function isDamaged(report: Findings): boolean {
   return report.fileCount > 0 || isImpaired(report);
 }
 
@@ -65,8 +74,8 @@ export function verificationOf(peers: PeerVerification[]): Verification {
 }
 
 /** For example `3 spans of table "orders" (00000007.sorted fails a checksum)`. Those with one cause are named together. */
-export function describeLost(lost: DamageReport["lost"]): string {
-  const nameOf = ({ table, spans }: DamageReport["lost"][number]): string =>
+export function describeLost(lost: Findings["lost"]): string {
+  const nameOf = ({ table, spans }: Findings["lost"][number]): string =>
     `${spans} ${spans === 1 ? "span" : "spans"} of ${table === undefined ? "internal records" : `table ${JSON.stringify(table)}`}`;
   const withCause = (cause: string): string => {
     const names = lost.filter((loss) => loss.cause === cause).map(nameOf);

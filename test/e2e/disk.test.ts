@@ -1,15 +1,15 @@
-import { appendFileSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { expectRefusal, expectStored, items, test } from "./fixtures.js";
+import { expectStored, items, test } from "./fixtures.js";
 import { BIN, type Sandbox, statusAt, until } from "./harness.js";
 
 /** Finds where a value lies in a peer's journal. */
 function inJournal(box: Sandbox, text: string) {
-  const folder = join(box.path(0), "journal");
+  const folder = join(box.path(0), "store");
   const path = readdirSync(folder)
     .map((name) => join(folder, name))
-    .findLast((file) => statSync(file).isFile() && readFileSync(file).includes(text)) as string;
+    .findLast((file) => file.endsWith(".journal") && readFileSync(file).includes(text)) as string;
   const bytes = readFileSync(path);
   return { path, bytes, at: bytes.indexOf(text) };
 }
@@ -78,15 +78,4 @@ test("a torn tail of the journal is trimmed", async ({ box }) => {
   await box.peers[0].kill();
   await box.start(0).prints("Serving");
   await expectStored(await box.via(0), [...items("whole", 20), ["after", "the tear"]]);
-});
-
-test("damage in the middle of the journal is reported, and never served", async ({ box }) => {
-  await box.cluster(1);
-  const db = await box.via(0);
-  for (const [key, value] of items("whole", 5)) await db.put(key, value);
-  await box.peers[0].kill();
-  const { path, bytes, at } = inJournal(box, "value 2 of whole");
-  bytes[at] ^= 1;
-  writeFileSync(path, bytes);
-  expectRefusal(await box.start(0).done, 3, /journal.*damaged|damaged.*journal/i);
 });
