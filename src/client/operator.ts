@@ -1,6 +1,7 @@
 import { invalid } from "../base/errors.js";
 import { parseSize } from "../base/units.js";
 import {
+  acceptDamageCall,
   applyCall,
   cancelCall,
   leaveCall,
@@ -42,13 +43,17 @@ export class Operator {
     return this.session.accept(() => this.session.view(previewRecoveryCall));
   }
 
-  /** Gives up all dead members at once, even a majority. Refused unless they are still those of the preview. */
-  async recover(preview: Pick<Recovery, "lost">): Promise<void> {
+  /**
+   * Gives up all dead members at once, even a majority. Refused unless they are still those of the preview. Then has the
+   * preview's damaged peers serve what they have left.
+   */
+  async recover(preview: Pick<Recovery, "lost" | "damaged">): Promise<void> {
     if (!Array.isArray(preview?.lost)) {
       throw invalid("recover takes the result of previewRecovery, which says what may be lost");
     }
     const ids = preview.lost.map(({ id }) => id);
     await this.order(recoverCall, ids);
+    if (preview.damaged?.length) await this.order(acceptDamageCall, preview.damaged);
   }
 
   plan(): Promise<RebalancePlan> {

@@ -2,6 +2,9 @@ import { RingletError, toRingletError } from "../base/errors.js";
 import { SLOW_MS } from "../base/timings.js";
 import type { Addressed } from "../protocol/items.js";
 import type { PeerId } from "../ring/cluster-map.js";
+import type { Span } from "../ring/position.js";
+import { lostError } from "../storage/losses.js";
+import type { Store } from "../storage/store.js";
 import type { Call, Waiter } from "../transport/call.js";
 import { readiest } from "../transport/links.js";
 import { Failover, relayable } from "./failover.js";
@@ -12,8 +15,11 @@ export const MAX_HOPS = 3;
 
 export type ForwardParts = Pick<Parts, "self" | "links" | "reach">;
 
-export function diskFailing(failure: string | undefined): RingletError {
-  return new RingletError("unavailable", `This peer's disk is failing: ${failure}`);
+/** Why this peer had better leave a request for this span to another replica. */
+export function whyUnfit({ failure, damage }: Store, span: Span): RingletError | undefined {
+  if (failure !== undefined) return new RingletError("unavailable", `This peer's disk is failing: ${failure}`);
+  const [loss] = damage.within(span);
+  return loss && lostError(loss.cause);
 }
 
 /** Hands a request to the readiest of its holders, and to the next whenever one fails or lags. The first answer wins. */

@@ -86,7 +86,9 @@ export class Outbox {
     const losses: NotedEntry[] = [];
     for (const noted of notes.map((note) => notedEntryOf(table, index, note))) {
       // If the item has moved away, its new replicas have notes of their own, and this one may be out of date.
-      if (liveUntil(noted.note.record) > 0 && this.parts.store.peek(noted.item)) gains.push(write(noted, NO_VALUE));
+      // A lost item must not stop the pass: it gets new notes when it is mended.
+      if (liveUntil(noted.note.record) > 0 && this.parts.store.unguarded.peek(noted.item))
+        gains.push(write(noted, NO_VALUE));
       else losses.push(noted);
     }
     const gained = Promise.allSettled(gains);

@@ -15,18 +15,21 @@ import { localPrefix } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
 import { type Candidates, pagesFor, type Search, searchCall } from "../protocol/listings.js";
 import { type Found, type LocalSearch, localSearchCall } from "../protocol/replica-listings.js";
+import { lossesOf } from "../repair/losses.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
 import {
   behind,
   contains,
   isEmpty,
   overlapOf,
+  overlaps,
   type Position,
   remainderOf,
   type Span,
   tablePrefix,
 } from "../ring/position.js";
 import { shortList } from "../ring/quorum.js";
+import { isLost } from "../storage/losses.js";
 import { pageOf } from "../storage/paging.js";
 import { readiest } from "../transport/links.js";
 import { documentsIn } from "./entries.js";
@@ -58,7 +61,9 @@ async function scatter(
   const table = tableOf(parts, search);
   const driver = search.driver ?? narrowest(parts, table, search.conditions);
   const ranges = table.ring.filter((range) => search.within?.some((span) => !isEmpty(overlapOf(span, range))) ?? true);
-  const failed = new Set<PeerId>();
+  /** The ranges for which each peer is not asked again. */
+  const failed = new Map<PeerId, readonly Range[]>();
+  let damage: RingletError | undefined;
   const lagging = new Set<PeerId>();
   const ask = (peer: PeerId, own: readonly Range[]): Promise<Found | undefined> =>
     new Promise<Found | undefined>((reply, fail) => {
@@ -70,13 +75,17 @@ async function scatter(
       };
       if (peer === parts.self) searchHere(request).then(reply, fail);
       else parts.links.call(peer, localSearchCall, request, { reply, fail, slow });
-    }).catch((thrown: unknown) => {
+    }).catch(async (thrown: unknown) => {
       const error = toRingletError(thrown);
       if (!isTransient(error) || error.code === "stale-map") throw error;
-      return void failed.add(peer);
+      if (isLost(error)) damage = error;
+      // Peers that are damaged in different ranges must still make a quorum of each.
+      const lost = isLost(error) ? await lostAmong(parts, peer, own) : [];
+      return void failed.set(peer, lost.length > 0 ? [...(failed.get(peer) ?? []), ...lost] : ranges);
     });
   for (;;) {
     const shares = shareOut(parts, ranges, search.quorum ?? table.options.r, failed, lagging);
+    if (shares instanceof RingletError) throw damage ?? shares;
     const replies = await Promise.all([...shares].map(([peer, own]) => ask(peer, own)));
     if (!replies.every((reply) => reply !== undefined)) continue;
     const [next] = replies.flatMap((reply) => reply.next ?? []).sort();
@@ -88,23 +97,30 @@ async function scatter(
   }
 }
 
+async function lostAmong(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
+  const { spans } = await lossesOf(parts, peer).catch(() => ({ spans: [] }));
+  return ranges.filter((range) => spans.some((span) => overlaps(span, range)));
+}
+
 /** A read quorum of every range, from few peers. Every acknowledged write is then in some reply. */
 function shareOut(
   { self, reach }: Parts,
   ranges: readonly Range[],
   quorum: number | undefined,
-  failed: ReadonlySet<PeerId>,
+  failed: ReadonlyMap<PeerId, readonly Range[]>,
   lagging: ReadonlySet<PeerId>,
-): Map<PeerId, Range[]> {
+): Map<PeerId, Range[]> | RingletError {
   const shares = new Map<PeerId, Range[]>();
   for (const range of ranges) {
     const chosen: PeerId[] = [];
     for (let short = shortList(range, quorum, chosen); short; short = shortList(range, quorum, chosen)) {
-      const usable = short.filter((peer) => !failed.has(peer) && !chosen.includes(peer) && reach.has(peer));
+      const usable = short.filter(
+        (peer) => !failed.get(peer)?.includes(range) && !chosen.includes(peer) && reach.has(peer),
+      );
       const prompt = usable.filter((peer) => !lagging.has(peer));
       const peer =
         prompt.find((id) => id === self || shares.has(id)) ?? readiest(prompt, undefined, reach) ?? usable[0];
-      if (peer === undefined) throw reach.noQuorum(range, quorum, chosen);
+      if (peer === undefined) return reach.noQuorum(range, quorum, chosen);
       chosen.push(peer);
       if (!shares.get(peer)?.push(range)) shares.set(peer, [range]);
     }
@@ -134,6 +150,10 @@ async function walkIndex(parts: Parts, search: LocalSearch): Promise<Found> {
   const ranges = new Set(search.ranges.map((named) => rangeOfGeneration(parts, named)));
   // A dropped index would look like one that has nothing.
   if (ranges.has(undefined) || !table.indexes.some(({ id, global }) => id === driver.index && !global)) throw STALE_MAP;
+  // The entries may be whole, but they are not those of the writes that a lost span has refused.
+  for (const range of ranges as Set<Range>) {
+    for (const part of within ?? [range]) parts.store.damage.check(overlapOf(part, range));
+  }
   const prefix = localPrefix(driver.index);
   const span = behind(prefix, spanToWalk(search, driver));
   if (isEmpty(span)) return { entries: [] };

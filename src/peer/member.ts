@@ -124,7 +124,7 @@ export class Member {
     serveReconcile(parts);
     serveRepairAdmin(parts, this.repair);
     serveVerify(parts);
-    serveOperator(parts, agreement, this.rebalancer, options.levels);
+    serveOperator(parts, agreement, this.rebalancer, this.repair.mender, options.levels);
     serveJoins(options, (candidate, level) =>
       agreement.change((map) => {
         if (level < levelOf(map)) throw invalid(tooOld(candidate.address, level, levelOf(map)));

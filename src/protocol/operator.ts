@@ -3,7 +3,7 @@ import { TIMEOUT_MS } from "../base/timings.js";
 import { bytesSchema, peerIdSchema } from "../ring/map-schema.js";
 import { defineCall, nothing } from "../transport/call.js";
 import { hotSchema } from "./hot-report.js";
-import { planSchema, progressSchema, recoverySchema } from "./rebalance-reports.js";
+import { damagedPeerSchema, planSchema, progressSchema, recoverySchema } from "./rebalance-reports.js";
 import { changeCall } from "./tables.js";
 
 const { view } = TIMEOUT_MS;
@@ -15,6 +15,8 @@ export const removeCall = changeCall(141, "remove", peerIdSchema);
 export const previewRecoveryCall = defineCall(142, "preview-recovery", "admin", nothing, recoverySchema, view);
 /** Names the members that the operator agreed to lose. */
 export const recoverCall = changeCall(143, "recover", v.array(peerIdSchema));
+/** Names the spans that the operator agreed to take as they are. */
+export const acceptDamageCall = changeCall(155, "accept-damage", v.array(v.pick(damagedPeerSchema, ["id", "spans"])));
 
 export const planCall = defineCall(144, "plan", "admin", nothing, planSchema, view);
 export const progressCall = defineCall(145, "progress", "client", nothing, progressSchema, view);

@@ -1,5 +1,6 @@
 // What the operator is shown. The client imports this file.
 import * as v from "valibot";
+import { spanSchema } from "../ring/map-schema.js";
 import { moveReportSchema } from "./moves.js";
 
 const peer = { id: v.string(), address: v.string() };
@@ -91,6 +92,16 @@ export type RebalanceProgress = v.InferOutput<typeof progressSchema>;
 
 const portion = v.object({ ranges: v.number(), share: v.number() });
 
+/** A living peer with lost spans that have too few good copies, or with a map and votes that it cannot trust. */
+export const damagedPeerSchema = v.object({
+  ...peer,
+  stateLoss: v.optional(v.string()),
+  tables: v.array(v.object({ table: v.string(), spans: v.number() })),
+  spans: v.array(spanSchema),
+});
+
+export type DamagedPeer = v.InferOutput<typeof damagedPeerSchema>;
+
 export const recoverySchema = v.object({
   survivors: v.array(v.object(peer)),
   /** The members that would be removed for good. */
@@ -102,6 +113,8 @@ export const recoverySchema = v.object({
    * replica left, but only a copy that a move was making or dropping. `share` is of the table.
    */
   losses: v.array(v.object({ table: v.string(), gone: portion, doubtful: portion, partial: v.optional(portion) })),
+  /** These peers would serve what they have left. Acknowledged writes may be missing, and deleted items may return. */
+  damaged: v.optional(v.array(damagedPeerSchema)),
   /** The global indexes that would be built anew from the surviving items. */
   rebuilds: v.optional(v.array(v.object({ table: v.string(), field: v.string() }))),
 });

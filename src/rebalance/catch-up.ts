@@ -10,6 +10,7 @@ import { reconcile } from "../repair/reconcile.js";
 import { newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import { sourcesNeeded, sourcesOf } from "../ring/sources.js";
+import { isLost } from "../storage/losses.js";
 import { rangeOfVersion } from "./evidence.js";
 import type { Throttle } from "./throttle.js";
 
@@ -121,8 +122,8 @@ export class Copier {
       job.settle(true);
     } catch (error) {
       if (!hasCode(error, "stale-map") && rangeOfVersion(this.parts.maps.current, job.range)) {
-        // To cancel a move over a dead source would only throw the copy away: the next one would need that source too.
-        this.stuck ||= !(error instanceof SourcesDown);
+        // To cancel a move over a dead or damaged copy would only waste the work: the next one would need that copy too.
+        this.stuck ||= !(error instanceof SourcesDown || isLost(error));
         this.lastError = messageOf(error);
       }
       throw error;
@@ -143,6 +144,7 @@ export class Copier {
     const { self, store, maps, membership } = this.parts;
     if (!job.isNewcomer) {
       await store.sync();
+      store.damage.check(job.range);
       job.fenced.add(self);
     }
     let failure: unknown;

@@ -3,7 +3,7 @@ import { hasCode, invariant, messageOf, RingletError } from "../base/errors.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { hintSpan } from "../model/key-space.js";
-import { busyCall } from "../protocol/moves.js";
+import { lossesOf } from "../repair/losses.js";
 import { scopeOf } from "../repair/pages.js";
 import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
 import type { Hints } from "../replication/hints.js";
@@ -16,6 +16,7 @@ import {
   rangesOf,
   tableAt,
 } from "../ring/cluster-map.js";
+import { overlaps } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { sourcesOf } from "../ring/sources.js";
 import { rangeOfVersion } from "./evidence.js";
@@ -90,13 +91,17 @@ export class Cleaner {
   /**
    * A write acknowledged by less than a majority may exist only here, so the copy is pushed before it is dropped. In a
    * strong table, a record that exists only here was never committed, and pushing it could overturn what reads have
-   * shown. There the replicas need only answer, so that this copy is kept if they are lost.
+   * shown. There the replicas need only say that their copies are whole, so that this one is kept if they are lost.
    */
   private async handOver(range: Range): Promise<void> {
-    const { maps, membership, links } = this.parts;
+    const { maps, membership } = this.parts;
     const receivers = sourcesOf(maps.current, range);
-    const push = (peer: PeerId): Promise<unknown> => {
-      if (tableAt(maps.current, range.start)?.options.strong) return links.ask(peer, busyCall, undefined);
+    const push = async (peer: PeerId): Promise<void> => {
+      if (tableAt(maps.current, range.start)?.options.strong) {
+        const { spans } = await lossesOf(this.parts, peer);
+        if (spans.some((span) => overlaps(span, range))) throw new RingletError("unavailable", "A copy is damaged");
+        return;
+      }
       const onBytes = this.throttle.pacer(peer, range);
       const isGentle = (): boolean => this.throttle.mustYield(peer);
       return reconcile(this.parts, { ...scopeOf(range), peer, direction: "push", onBytes, isGentle });

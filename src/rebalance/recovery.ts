@@ -20,16 +20,23 @@ import { checkFeature } from "../ring/features.js";
 import { majority } from "../ring/quorum.js";
 import { scaleOf } from "../ring/range-weight.js";
 import { damagedIndexes, lossesWithout, rebuildIndex, recoverMap } from "../ring/recovery-edits.js";
+import { indexesWithin, surveyDamage } from "./accept-damage.js";
 import { addressOf } from "./admission.js";
 import { pollSurvivors } from "./survivors.js";
 
 /** The lost may have decided epochs that no survivor saw. A client that knows one of those must still take ours. */
 const EPOCH_LEAP = 10_000;
 
-/** What giving up every dead member would cost. It changes nothing. */
+/** What giving up every dead member, and accepting the damage that cannot be mended, would cost. It changes nothing. */
 export async function previewRecovery(parts: Parts): Promise<Recovery> {
   const { map, living } = await pollSurvivors(parts);
-  return describe(parts, map, living);
+  const damaged = await surveyDamage(parts, recoverMap(map, living) ?? map, living);
+  const preview = describe(parts, map, living);
+  const rebuilds = [...(preview.rebuilds ?? [])];
+  for (const [{ name: table }, { field }] of indexesWithin(map, damaged)) {
+    if (!rebuilds.some((known) => known.table === table && known.field === field)) rebuilds.push({ table, field });
+  }
+  return { ...preview, rebuilds, ...(damaged.length > 0 && { damaged }) };
 }
 
 /** Gives up the dead members, which must be just those that the operator agreed to lose. */

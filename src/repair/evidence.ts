@@ -37,7 +37,7 @@ export class Evidence {
     const { parts } = this;
     const ranges: Survey["ranges"] = [];
     for (const range of rangesOf(parts.maps.current)) {
-      if (range.replicas[0] !== parts.self || !isAtRest(range)) continue;
+      if (range.replicas[0] !== parts.self || !this.canVouchFor(range)) continue;
       const totals = { ...nameOf(range), count: 0, dead: 0, highestDeadTime: 0 };
       for await (const [, { count, dead, highestDeadTime }] of summariesOf(parts, range, expiredBy)) {
         totals.count += count;
@@ -54,7 +54,9 @@ export class Evidence {
     const { store } = this.parts;
     const ranges = await this.rangesNamed(request);
     await store.sync();
-    return ranges.filter((range) => store.totals(hintSpan("standIn", range)).count === 0).map(nameOf);
+    // Counting may itself find damage.
+    const isClear = (range: Range): boolean => store.totals(hintSpan("standIn", range)).count === 0;
+    return ranges.filter((range) => isClear(range) && this.canVouchFor(range)).map(nameOf);
   }
 
   async converge(request: EvidenceRequest): Promise<RangeName[]> {
@@ -73,7 +75,13 @@ export class Evidence {
   private async rangesNamed({ epoch, ranges }: EvidenceRequest): Promise<Range[]> {
     await this.parts.maps.reach(epoch, TIMEOUT_MS.mapWait);
     const found = ranges.map(({ start, generation }) => rangeOfGeneration(this.parts, { position: start, generation }));
-    return found.flatMap((range) => (range && isAtRest(range) ? range : []));
+    return found.flatMap((range) => (range && this.canVouchFor(range) ? range : []));
+  }
+
+  /** A lost span may hide old versions, or lack tombstones that this peer once confirmed. */
+  private canVouchFor(range: Range): boolean {
+    const { damage } = this.parts.store;
+    return isAtRest(range) && !damage.touches(range) && !damage.touches(hintSpan("standIn", range));
   }
 
   /** A read makes the owner commit an expired item's tombstone, which a later purge can take. */

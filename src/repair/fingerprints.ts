@@ -17,8 +17,10 @@ export function serveFingerprints(parts: Parts): void {
     const map = maps.current;
     await store.sync();
     const shared = rangesHeldBy(map, self, peer);
-    if (map.epoch === epoch && fingerprintOf(parts, shared) === fingerprint) return null;
-    return shared.map((range): [string, number, number] => [
+    const whole = shared.filter((range) => !store.damage.touches(range));
+    const isComparable = map.epoch === epoch && whole.length === shared.length;
+    if (isComparable && fingerprintOf(parts, shared) === fingerprint) return null;
+    return whole.map((range): [string, number, number] => [
       range.start,
       range.generation,
       fingerprintOf(parts, [range]),
@@ -28,21 +30,23 @@ export function serveFingerprints(parts: Parts): void {
 
 /**
  * Those of the ranges that the peer is not known to hold exactly as this one does, under the same generation.
- * It is asked over the link that carries writes, so all that were sent before have arrived.
+ * A range that either has lost a part of is among them.
+ * The peer is asked over the link that carries writes, so all that were sent before have arrived.
  */
 export async function differingRanges(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {
   const { maps, store, links, self } = parts;
   await store.counted;
   const map = maps.current;
   await store.sync();
-  const shared = rangesHeldBy(map, self, peer);
+  const shared = rangesHeldBy(map, self, peer).filter((range) => !store.damage.touches(range));
   const request = { epoch: map.epoch, fingerprint: fingerprintOf(parts, shared) };
   const theirs = await links.ask(peer, fingerprintsCall, request);
   const inStep = new Map(theirs?.map(([start, generation, sum]) => [versionKey({ start, generation }), sum]));
   const versions = new Set(shared.map(versionKey));
   // No list means that the peer has all the shared ranges exactly as they were here.
-  return ranges.filter((range) =>
-    theirs ? inStep.get(versionKey(range)) !== fingerprintOf(parts, [range]) : !versions.has(versionKey(range)),
+  return ranges.filter(
+    (range) =>
+      !versions.has(versionKey(range)) || (theirs && inStep.get(versionKey(range)) !== fingerprintOf(parts, [range])),
   );
 }
 

@@ -11,8 +11,10 @@ import type { Hints } from "../replication/hints.js";
 import { droppedSpans, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
 import type { Span } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
+import { isLost } from "../storage/losses.js";
 import { pageOf } from "../storage/paging.js";
 import { STALLED } from "../transport/links.js";
+import { partsNotLost } from "./losses.js";
 import { changeEach, mergePage, rangeOf, scopeOf } from "./pages.js";
 
 type Needs = Parts & { readonly hints: Hints };
@@ -52,18 +54,34 @@ async function deliverAll(parts: Needs): Promise<void> {
 }
 
 async function deliverRange(parts: Needs, kind: HintKind, table: Table, range: Range): Promise<void> {
-  const { store, hints, self } = parts;
+  const { self } = parts;
   const holders = holdersOf(range);
   const targets = holders.filter((peer) => peer === self || parts.reach.readiness(peer) < STALLED);
   // A former replica's hints are dropped unsent: its clean-up pushes the whole range, or in a strong table must not.
   const isMoot = kind === "missed" && !holders.includes(self);
   if (!isMoot && !suffices(kind, table, range, targets)) return;
-  const { start, end } = hintSpan(kind, range);
+  const deliver = (span: Span): Promise<void> => deliverSpan(parts, kind, range, span, isMoot ? undefined : targets);
+  await deliver(range).catch(async (error: unknown) => {
+    for (const span of isLost(error) ? await partsNotLost(parts, targets, range) : []) await deliver(span);
+    throw error;
+  });
+}
+
+/** With no targets, the hints are only dropped. */
+async function deliverSpan(
+  parts: Needs,
+  kind: HintKind,
+  range: Range,
+  span: Span,
+  targets: readonly PeerId[] | undefined,
+): Promise<void> {
+  const { store, hints } = parts;
+  const { start, end } = hintSpan(kind, span);
   for (let from = start; from < end; await nextTurn(parts.clock)) {
     const page = pageOf(store, { start: from, end });
     from = page.covered.end;
-    if (kind === "standIn") await send(parts, range, targets, page.items.map(withoutPrefix));
-    else if (!isMoot) await sendCurrent(parts, range, page.items.map(withoutPrefix));
+    if (targets && kind === "standIn") await send(parts, range, targets, page.items.map(withoutPrefix));
+    else if (targets) await sendCurrent(parts, range, page.items.map(withoutPrefix));
     // A write that was merged into a hint since the page was read has not been delivered.
     await changeEach(parts, page.items, () => ({ position, record }) => {
       if (store.latest(position)?.equals(record)) hints.drop(position);

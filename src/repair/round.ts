@@ -4,9 +4,11 @@ import { hasCode, invariant, RingletError, toRingletError } from "../base/errors
 import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
+import { isLost } from "../storage/losses.js";
 import { differingRanges } from "./fingerprints.js";
+import { partsNotLost } from "./losses.js";
 import { scopeOf } from "./pages.js";
-import { reconcile } from "./reconcile.js";
+import { type ReconcileOptions, reconcile } from "./reconcile.js";
 
 /** Ranges reconciled at once. */
 const LANES = 2;
@@ -64,11 +66,13 @@ export class Round {
     };
     const work = async (queue: Range[]): Promise<void> => {
       for (let range = queue.pop(); range; range = queue.pop()) {
+        const options = { ...scopeOf(range), peer, direction, onBytes };
         try {
-          await reconcile(parts, { ...scopeOf(range), peer, direction, onBytes });
+          await reconcile(parts, options);
           onDone();
         } catch (error) {
-          fail(hasCode(error, "stale-map") ? [range] : [range, ...queue.splice(0)], error);
+          fail(hasCode(error, "stale-map") || isLost(error) ? [range] : [range, ...queue.splice(0)], error);
+          if (isLost(error)) await reconcileAroundLosses(parts, options).catch(() => {});
         }
       }
     };
@@ -81,5 +85,11 @@ export class Round {
     } catch (error) {
       fail(ranges, error);
     }
+  }
+}
+
+async function reconcileAroundLosses(parts: Parts, options: ReconcileOptions): Promise<void> {
+  for (const span of await partsNotLost(parts, [parts.self, options.peer], options.span)) {
+    await reconcile(parts, { ...options, span });
   }
 }

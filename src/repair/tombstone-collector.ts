@@ -15,7 +15,14 @@ export class TombstoneCollector {
 
   start(): void {
     const collectAll = async (): Promise<void> => {
-      for (const range of this.due()) await this.collect(range);
+      let failure: unknown;
+      // A damaged range must not hold up the rest.
+      for (const range of this.due()) {
+        await this.collect(range).catch((error: unknown) => {
+          failure = error;
+        });
+      }
+      if (failure) throw failure;
     };
     const task = new BackgroundTask(this.parts, "drop purged records", collectAll, () => REPAIR_MS.collectRetry);
     this.parts.maps.onChange(() => task.wake());
@@ -32,6 +39,7 @@ export class TombstoneCollector {
   private async collect(range: Range): Promise<void> {
     const { parts } = this;
     const purged = range.purged as PurgeLevel;
+    parts.store.damage.check(range);
     for await (const page of pagesWithDead(parts, range, purged.expiredBy)) {
       const doomed = page.filter(({ record }) => mayPurge(record, purged));
       await changeEach(parts, doomed, () => {

@@ -2,6 +2,7 @@ import type { RingletError } from "../base/errors.js";
 import { Tally } from "../forwarding/tally.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { shortList } from "../ring/quorum.js";
+import { isLost } from "../storage/losses.js";
 import type { Waiter } from "../transport/call.js";
 import { readiest } from "../transport/links.js";
 import type { ReplicationParts } from "./parts.js";
@@ -66,7 +67,8 @@ export abstract class HedgedRound<Reply, Result> extends Tally implements Waiter
       if (next === undefined) {
         if (asked.length > agreed.length + this.failed.length) return;
         this.finished = true;
-        const isTelling = error && error.code !== "outcome-unknown" && error.code !== "unavailable";
+        const isTelling =
+          error && (isLost(error) || (error.code !== "outcome-unknown" && error.code !== "unavailable"));
         this.caller.fail(isTelling ? error : parts.reach.noQuorum(range, quorum, agreed));
       } else {
         asked.push(next);

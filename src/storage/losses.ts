@@ -57,6 +57,6 @@ export function lostError(cause: string): RingletError {
 }
 
 /** Whether a lost span was met, on this peer or on the one that answered. */
-export function isLost(error: unknown): error is RingletError {
+export function isLost(error: unknown): boolean {
   return error instanceof RingletError && error.message.includes(DAMAGED);
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { invalid, RingletError } from "../../base/errors.js";
 import type { Database } from "../../client/database.js";
-import type { Recovery } from "../../protocol/rebalance-reports.js";
+import type { DamagedPeer, Recovery } from "../../protocol/rebalance-reports.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { connected } from "../connection.js";
 import { clusterCommand, NO_WAIT, YES } from "../flags.js";
@@ -16,7 +16,7 @@ export function addMemberCommands(program: Command): void {
     clusterCommand(program, usage, description).addOption(NO_WAIT).addOption(YES);
   command("leave <peer>", "have a live peer hand over its data and exit").action(connected(leave));
   command("remove <peer>", "give up a dead peer, and copy its data anew").action(connected(remove));
-  command("recover", "give up all dead peers, when a majority is lost for good").action(connected(recover));
+  command("recover", "give up all dead peers, and accept damage that cannot be mended").action(connected(recover));
 }
 
 async function leave(db: Database, peer: string, flags: MemberFlags): Promise<void> {
@@ -51,13 +51,41 @@ async function remove(db: Database, peer: string, flags: MemberFlags): Promise<v
 
 async function recover(db: Database, flags: MemberFlags): Promise<void> {
   const preview = await db.cluster.previewRecovery();
-  if (preview.lost.length === 0) throw invalid("No member is dead, so there is nothing to recover");
+  if (preview.lost.length === 0 && !preview.damaged) {
+    throw invalid("No member is dead, so there is nothing to recover");
+  }
   await confirm(flags, ...consequences(preview));
   await db.cluster.recover(preview);
   await follow(db, flags);
 }
 
-function consequences({ lost, survivors, hasMajority, losses, rebuilds = [] }: Recovery): string[] {
+function consequences(preview: Recovery): string[] {
+  const { lost, damaged = [], rebuilds = [] } = preview;
+  return [
+    ...(lost.length > 0 ? costOfDeaths(preview) : []),
+    ...damaged.flatMap(costOfDamage),
+    ...rebuilds.map(
+      ({ table, field }) =>
+        `  The global index on ${field} of table "${table}" is built anew, and cannot be used until it is done.`,
+    ),
+  ];
+}
+
+function costOfDamage(peer: DamagedPeer): string[] {
+  const { stateLoss, tables } = peer;
+  return [
+    `This accepts the damaged data of ${named(peer)} as it is.`,
+    ...(stateLoss
+      ? [`  It votes again, though it may have forgotten changes to tables or members: ${stateLoss}.`]
+      : []),
+    ...tables.map(
+      ({ table, spans }) =>
+        `  In ${counted(spans, "span")} of table "${table}", acknowledged writes may be LOST, and deleted items may return.`,
+    ),
+  ];
+}
+
+function costOfDeaths({ lost, survivors, hasMajority, losses, damaged }: Recovery): string[] {
   const lines = [
     `This gives up ${lost.map(named).join(", ")} for good, and goes on with ${survivors.map(named).join(", ")}.`,
     "Be sure that they are gone: if they are only cut off, they go on as a second cluster.",
@@ -70,12 +98,8 @@ function consequences({ lost, survivors, hasMajority, losses, rebuilds = [] }: R
     if (doubtful.ranges > 0) lines.push(`  ${part(doubtful)} may lack acknowledged writes.`);
     if (partial?.ranges) lines.push(`  Of that, ${part(partial)} has only an unfinished copy, and may lack any item.`);
   }
-  for (const { table, field } of rebuilds) {
-    lines.push(
-      `  The global index on ${field} of table "${table}" is built anew, and cannot be used until it is done.`,
-    );
-  }
-  if (losses.length === 0) lines.push("Every range keeps enough replicas to hold all its acknowledged writes.");
+  if (losses.length === 0 && !damaged)
+    lines.push("Every range keeps enough replicas to hold all its acknowledged writes.");
   return lines;
 }
 

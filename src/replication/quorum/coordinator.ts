@@ -7,7 +7,7 @@ import type { Basis, GetReply, ItemRequest, PutReply, PutRequest, WriteRequest }
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { Beyond } from "../../protocol/replicas.js";
 import { holdersOf, type Range, type Table } from "../../ring/cluster-map.js";
-import type { Position } from "../../ring/position.js";
+import { type Position, spanAt } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
@@ -80,6 +80,8 @@ export class QuorumCoordinator {
     // Refusing before anything is stored is what lets the error say that the write did not happen.
     if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
     if (parts.store.failure === undefined) parts.store.checkRoom();
+    if (parts.store.damage.lost.length > 0 && reachable.includes(parts.self))
+      parts.store.damage.check(spanAt(position));
     validateExpiry(content);
 
     const dotted = after && this.afterWrites.apply(table, range, request, after, content);

@@ -1,11 +1,13 @@
 import { doubtful, isTransient, RingletError, toRingletError } from "../../base/errors.js";
 import { relayable } from "../../forwarding/failover.js";
-import { diskFailing, Forward } from "../../forwarding/forward.js";
+import { Forward, whyUnfit } from "../../forwarding/forward.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { onItem, type Serve } from "../../forwarding/on-item.js";
 import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
 import { pageCall } from "../../protocol/listings.js";
 import { holdersOf, tableAt } from "../../ring/cluster-map.js";
+import { type Position, type Span, spanAt } from "../../ring/position.js";
+import { isLost } from "../../storage/losses.js";
 import type { Call, Waiter } from "../../transport/call.js";
 import { servePageComparisons } from "../listing/page-round.js";
 import type { ReplicationParts } from "../parts.js";
@@ -39,11 +41,20 @@ function hereOrForward<Request extends ItemRequest, Reply>(
     }
     const holders = holdersOf(range);
     const isHolder = holders.includes(parts.self);
-    // A replica whose disk is failing may not be able to store, so it hands a client's request to another if there is one.
-    const isUnfit = parts.store.failure !== undefined && request.hops === 0 && holders.length > 1;
-    if (isHolder && !isUnfit) {
-      coordinate(table, range, request, parts.meter.watch(request.position, caller));
-      return;
+    // A replica whose disk is failing, or that has lost the key, hands a client's request to another if there is one.
+    const mayHandOver = isHolder && request.hops === 0 && holders.length > 1;
+    const { store } = parts;
+    const isTroubled = store.failure !== undefined || store.damage.lost.length > 0;
+    let unfit = mayHandOver && isTroubled ? whyUnfit(store, spanOf(request)) : undefined;
+    if (isHolder && !unfit) {
+      try {
+        coordinate(table, range, request, parts.meter.watch(request.position, caller));
+        return;
+      } catch (error) {
+        if (!mayHandOver || !isLost(error)) throw error;
+        // This request found the damage, before anything was stored or sent.
+        unfit = toRingletError(error);
+      }
     }
     // If no holder answers a sloppy request, this peer coordinates it. A holder may still have taken it.
     const standIn = (): Promise<Reply> => {
@@ -56,11 +67,21 @@ function hereOrForward<Request extends ItemRequest, Reply>(
         .catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
     };
     const waiter = isSloppy(table, request) ? unlessRefused(caller, orElse(parts, caller, standIn)) : caller;
-    const forward = new Forward(parts, holders, call, request, waiter, () =>
-      isHolder ? diskFailing(parts.store.failure) : parts.reach.noQuorum(range, request.quorum, []),
+    const forward = new Forward(
+      parts,
+      holders,
+      call,
+      request,
+      waiter,
+      () => unfit ?? parts.reach.noQuorum(range, request.quorum, []),
     );
     forward.start();
   };
+}
+
+/** A page has an end, and any other request is for one item. */
+function spanOf({ position, end }: ItemRequest & { readonly end?: Position }): Span {
+  return end === undefined ? spanAt(position) : { start: position, end };
 }
 
 /** A holder may refuse the request itself, say as too large. Standing in would get round that, so it is final. */

@@ -8,6 +8,7 @@ import { type Fenced, type FencedReply, fencedCall } from "../../protocol/strong
 import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum } from "../../ring/quorum.js";
+import { isLost } from "../../storage/losses.js";
 import type { Waiter } from "../../transport/call.js";
 import type { ReplicationParts } from "../parts.js";
 import type { RangeAcceptor } from "./acceptor.js";
@@ -171,7 +172,12 @@ class FencedRound extends Tally implements Waiter<FencedReply> {
     if (from !== this.parts.self) this.keepHint();
     this.count(from, "failed");
     if (this.result !== "lost") this.endIfWon();
-    else this.end(error.code === "stale-map" ? error : this.parts.reach.noQuorum(this.range, undefined, this.hopeful));
+    else
+      this.end(
+        error.code === "stale-map" || isLost(error)
+          ? error
+          : this.parts.reach.noQuorum(this.range, undefined, this.hopeful),
+      );
   }
 
   slow(from: PeerId): void {

@@ -1,11 +1,13 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
 import { SLOW_MS } from "../../base/timings.js";
-import { diskFailing, Forward, type ForwardParts, MAX_HOPS } from "../../forwarding/forward.js";
+import { Forward, type ForwardParts, MAX_HOPS, whyUnfit } from "../../forwarding/forward.js";
 import { onItem } from "../../forwarding/on-item.js";
+import { PROMISE_PREFIX } from "../../model/key-space.js";
 import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
 import { changeItemCall, strongGetCall } from "../../protocol/strong-items.js";
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
+import { spanAt } from "../../ring/position.js";
 import type { Call, Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import { listStrongPage } from "../listing/strong-page.js";
@@ -62,17 +64,26 @@ export class StrongRouter {
   choose(range: Range, hops: number, tried: readonly PeerId[] | undefined): PeerId | undefined {
     const { self, store, reach, membership } = this.parts;
     const holders = holdersOf(range);
+    // It leaves the whole range to another, since owners of different keys would duel over the one ballot.
+    const isDamaged = holders.length > 1 && this.isDamaged(range);
     const isUsable = (peer: PeerId): boolean =>
       peer === self
-        ? store.failure === undefined
+        ? store.failure === undefined && !isDamaged
         : hops < MAX_HOPS && !tried?.includes(peer) && reach.has(peer) && !this.isSilent(peer);
     const first = holders.find(isUsable);
+    // If every replica has lost some part, one must serve the rest. A later hop may have passed a sound replica by.
+    if (!first && isDamaged && hops <= 1 && holders.includes(self) && store.failure === undefined) return self;
     if (first !== self || holders[0] === self || hops > 0 || this.owner.holdsBallot(range)) return first;
     // If gossip says that an earlier holder is alive, perhaps only this peer cannot dial it. Taking over would make two
     // proposers duel, so the request goes through a third replica.
     const earlier = holders.slice(0, holders.indexOf(self));
     const isCutOff = earlier.some((peer) => membership.liveness(peer) === "alive" && !reach.has(peer));
     return (isCutOff && holders.find((peer) => peer !== self && isUsable(peer))) || self;
+  }
+
+  private isDamaged(range: Range): boolean {
+    const { damage } = this.parts.store;
+    return damage.lost.length > 0 && (damage.touches(range) || damage.touches(spanAt(PROMISE_PREFIX + range.start)));
   }
 
   private isSilent(peer: PeerId): boolean {
@@ -83,9 +94,8 @@ export class StrongRouter {
 
   whyNot(range: Range): RingletError {
     const { store, reach, self } = this.parts;
-    return store.failure !== undefined && holdersOf(range).includes(self)
-      ? diskFailing(store.failure)
-      : reach.noQuorum(range, undefined, []);
+    const unfit = holdersOf(range).includes(self) ? whyUnfit(store, range) : undefined;
+    return unfit ?? reach.noQuorum(range, undefined, []);
   }
 }
 
