@@ -63,12 +63,12 @@ export function meterWire(sim: Sim) {
 export function meterScans(sim: Sim) {
   const scans = { records: 0 };
   for (const name of sim.running()) {
-    const { synced } = sim.parts(name).store as unknown as { synced: { visitLeaf(...args: unknown[]): boolean } };
-    const visit = synced.visitLeaf.bind(synced);
-    synced.visitLeaf = (leaf, span, reverse, visitor) =>
-      visit(leaf, span, reverse, (...item: unknown[]) => {
+    const { tree } = Reflect.get(sim.parts(name).store, "parts");
+    const visit = tree.visit.bind(tree);
+    tree.visit = (span, reverse, visitor) =>
+      visit(span, reverse, (...item: unknown[]) => {
         scans.records++;
-        return (visitor as (...item: unknown[]) => boolean)(...item);
+        return visitor(...item);
       });
   }
   return scans;

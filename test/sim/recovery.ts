@@ -6,6 +6,7 @@ import { describeViolation, type Place } from "../../src/tools/chaos/history.js"
 import { checkConverged } from "../../src/tools/chaos/judge.js";
 import { operatorOf } from "./changes.js";
 import type { Sim } from "./cluster.js";
+import { unmended } from "./damage.js";
 import type { Stage } from "./stage.js";
 
 /** A stuck move is cancelled after 30 s and tried again after 30 more. */
@@ -95,6 +96,7 @@ function unrestIn(stage: Stage) {
   for (const { id, state } of latest.members) {
     if (state !== "active" || gone.has(sim.nameOf(id))) unrest.push(`${sim.nameOf(id)} is still listed as ${state}`);
   }
+  unrest.push(...unmended(stage));
   if (rangesOf(latest).some(({ next, former }) => next || former.length > 0)) unrest.push("Ranges are moving");
   return unrest.length > 0 ? unrest : crowdedRanges(stage);
 }

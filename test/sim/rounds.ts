@@ -1,10 +1,11 @@
 // The course of a run: rounds of overlapping faults, with stretches of quiet between some of them.
 import { CHANGES, tickEpoch } from "./changes.js";
+import { DAMAGES } from "./damage.js";
 import { FAULTS } from "./faults.js";
 import type { FaultKind } from "./scenario.js";
 import type { Stage } from "./stage.js";
 
-const STRIKES = { ...FAULTS, ...CHANGES };
+const STRIKES = { ...FAULTS, ...CHANGES, ...DAMAGES };
 /** A cluster that answers nothing would otherwise keep a long seed going for ever. */
 const MOST_ROUNDS = 150;
 

@@ -3,11 +3,12 @@ import type { TableRequest } from "../../src/ring/table-request.js";
 import { TABLE_KINDS, type TableKind } from "../../src/tools/chaos/tables.js";
 import { CHANGES } from "./changes.js";
 import type { SimOptions } from "./cluster.js";
+import { allowsDamage, DAMAGES } from "./damage.js";
 import { Dice } from "./dice.js";
 import { FAULTS, JUMPS_MS } from "./faults.js";
 import type { Stage } from "./stage.js";
 
-export type FaultKind = keyof typeof FAULTS | keyof typeof CHANGES;
+export type FaultKind = keyof typeof FAULTS | keyof typeof CHANGES | keyof typeof DAMAGES;
 
 export const FAULT_KINDS = [...Object.keys(FAULTS), ...Object.keys(CHANGES)] as FaultKind[];
 
@@ -54,7 +55,7 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   plot?: (stage: Stage) => Promise<void>;
 }
 
-const SMALL_STORE = {
+export const SMALL_STORE = {
   flushBytes: 1000,
   cacheBytes: 1000,
   blockBytes: 256,
@@ -75,7 +76,20 @@ const SPARSE = { callers: 2, grainMs: 1, operations: 3000, leastOperations: 10_0
 const BUSY = { callers: 6, grainMs: 5, operations: 8000, leastOperations: 20_000 };
 const CROWDED = { callers: 16, grainMs: 20, operations: 16_000, leastOperations: 60_000 };
 
-export function drawScenario(seed: number): Scenario {
+export const drawScenario = (seed: number) => withDamage(drawSound(seed), seed);
+
+/** Most seeds that can take damage get some, in a store small enough to have files. */
+function withDamage(scenario: Scenario, seed: number): Scenario {
+  const dice = new Dice(seededRandom(seed ^ 0xda3a6e));
+  const faults = [...scenario.faults, ...dice.some(Object.keys(DAMAGES) as FaultKind[], dice.whole(2, 5))];
+  const kindsPerRound =
+    scenario.leastOperations > 0 ? scenario.kindsPerRound : ([faults.length, faults.length] as const);
+  const replicaCounts = scenario.replicaCounts.filter((count) => count > 1);
+  const damaged = { ...scenario, faults, kindsPerRound, replicaCounts, storeLimits: SMALL_STORE };
+  return allowsDamage(damaged) && dice.chance(0.7) ? damaged : scenario;
+}
+
+function drawSound(seed: number): Scenario {
   const isLong = seed % LONG_EVERY === 0;
   const dice = new Dice(seededRandom(~seed));
   const faults = dice.some(FAULT_KINDS, isLong ? dice.whole(6, 16) : dice.whole(2, 7));
