@@ -3,8 +3,10 @@ import { compareBallots } from "../../model/strong-record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
 import type { Range } from "../../ring/cluster-map.js";
+import { isLost } from "../../storage/losses.js";
 import type { ReplicationParts } from "../parts.js";
 import type { Owner } from "../strong/owner.js";
+import type { RangeProposer } from "../strong/proposer.js";
 import { isDue } from "../strong/state-machine.js";
 import { listPage } from "./page-round.js";
 
@@ -19,9 +21,27 @@ export async function listStrongPage(
   request: PageRequest,
 ): Promise<PageReply> {
   const proposer = await owner.proposerFor(range);
+  const list = (isAllFenced: boolean): Promise<PageReply> => listUnder(parts, owner, proposer, request, isAllFenced);
   const isAllFenced = await proposer.fenceAll();
+  const page = await list(isAllFenced).catch((error: unknown) => {
+    // A replica can promise the ballot and yet have lost a part of the page. A majority must then do.
+    if (isAllFenced && isLost(error)) return list(false);
+    throw error;
+  });
+  await proposer.confirm();
+  return page;
+}
+
+async function listUnder(
+  parts: ReplicationParts,
+  owner: Owner,
+  proposer: RangeProposer,
+  request: PageRequest,
+  isAllFenced: boolean,
+): Promise<PageReply> {
+  const { range } = proposer;
   const now = Math.max((await parts.clocks.recent(range)).reached, parts.clock.now());
-  const page = await listPage(parts, range, request, {
+  return listPage(parts, range, request, {
     quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
     isUnsafe({ position, record }) {
       const { ballot, state } = decodeStrong(record, "skip");
@@ -36,8 +56,6 @@ export async function listStrongPage(
     // Each item that may be due goes through the owner, which judges it by a majority's clocks. Nothing else expires.
     now: 0,
   });
-  await proposer.confirm();
-  return page;
 }
 
 function asPlain({ version, content }: StrongReading): RecordBytes {

@@ -8,6 +8,7 @@ import { strongPageCall } from "../../protocol/listings.js";
 import { changeItemCall, strongGetCall } from "../../protocol/strong-items.js";
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
 import { spanAt } from "../../ring/position.js";
+import { isLost } from "../../storage/losses.js";
 import type { Call, Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import { listStrongPage } from "../listing/strong-page.js";
@@ -135,7 +136,7 @@ class ForwardToOwner<Request extends Addressed, Reply> extends Forward<Request, 
   }
 
   protected override retry(error: RingletError, from: PeerId): void {
-    if (error.code === "unavailable" && from !== this.parts.self) this.attempt();
+    if (error.code === "unavailable" && from !== this.parts.self) this.attempt(error);
     else this.abandon(error);
   }
 
@@ -145,7 +146,7 @@ class ForwardToOwner<Request extends Addressed, Reply> extends Forward<Request, 
     this.attempt();
   }
 
-  protected override exhausted(): void {
-    this.abandon(this.whyNot());
+  protected override exhausted(cause: RingletError | undefined): void {
+    this.abandon(isLost(cause) ? cause : this.whyNot());
   }
 }
