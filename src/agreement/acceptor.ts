@@ -15,6 +15,8 @@ export interface AcceptorOptions {
   readonly saved: Uint8Array | undefined;
   /** Replaces the stored bytes atomically and durably. Never called while an earlier call is under way. */
   readonly save: (bytes: Buffer) => Promise<void>;
+  /** Why `saved` may lack votes that this peer has cast. */
+  readonly doubt?: () => string | undefined;
 }
 
 /** The voting side of Paxos. It votes only on the epoch after its stored map's, so one pledge is all that it keeps. */
@@ -48,6 +50,16 @@ export class Acceptor {
   }
 
   private async consider(motion: Motion): Promise<Vote> {
+    const before = this.options.doubt?.();
+    const vote = await this.judge(motion);
+    const cause = before ?? this.options.doubt?.();
+    if (vote.type !== "granted" || cause === undefined) return vote;
+    const doubt = `Peer ${this.options.self.slice(0, 8)} may have forgotten its votes. ${cause}`;
+    if (motion.weighsDoubt) return { ...vote, doubt };
+    throw new RingletError("unavailable", doubt);
+  }
+
+  private async judge(motion: Motion): Promise<Vote> {
     const { self, maps } = this.options;
     const { epoch } = motion;
     // The pledge for a decided epoch may have been overwritten, so a fresh vote could choose a second map for it.

@@ -46,26 +46,43 @@ export class Proposer {
     return peeked.accepted ? this.attempt(base, () => undefined) : { type: "latest" };
   }
 
-  /** Ends at the first vote that settles the matter, so a frozen minority is never waited for. */
+  /**
+   * Ends at the first vote that settles the matter, so a frozen minority is never waited for. Two majorities may share
+   * just one voter, and if that one has forgotten its vote, they could choose two maps. So a doubtful vote is no part of
+   * a majority. All the voters together are a quorum too, as they include whoever does remember.
+   */
   private poll(base: ClusterMap, motion: Motion): Promise<Poll> {
     const voters = votersOf(base);
     const needed = majority(voters.length);
     let granted = 0;
+    let doubtful = 0;
     let failed = 0;
+    let cause = "";
     let accepted: Proposal | undefined;
     return new Promise((resolve) => {
+      const endIfSettled = (): void => {
+        const missing = failed + doubtful;
+        if (granted - doubtful >= needed || granted === voters.length) resolve({ type: "granted", accepted });
+        else if (failed > 0 && missing > voters.length - needed) {
+          const reason = `it takes ${needed} of the ${voters.length} voting peers, and ${missing} did not vote`;
+          resolve({ type: "no-majority", reason: `${reason} (${cause})` });
+        }
+      };
       const count = (vote: Vote): void => {
         if (vote.type === "outbid") this.round = Math.max(this.round, vote.round);
         if (vote.type !== "granted") return void resolve(vote);
         if (vote.accepted && (!accepted || outranks(vote.accepted.ballot, accepted.ballot))) accepted = vote.accepted;
-        if (++granted === needed) resolve({ type: "granted", accepted });
+        granted++;
+        if (vote.doubt !== undefined) doubtful++;
+        cause = vote.doubt ?? cause;
+        endIfSettled();
       };
       const miss = (error: unknown): void => {
-        if (++failed <= voters.length - needed) return;
-        const reason = `it takes ${needed} of the ${voters.length} voting peers, and ${failed} did not vote`;
-        resolve({ type: "no-majority", reason: `${reason} (${messageOf(error)})` });
+        failed++;
+        if (doubtful === 0) cause = messageOf(error);
+        endIfSettled();
       };
-      for (const voter of voters) this.ask(voter, motion).then(count, miss);
+      for (const voter of voters) this.ask(voter, { ...motion, weighsDoubt: true }).then(count, miss);
     });
   }
 }

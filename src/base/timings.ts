@@ -70,6 +70,11 @@ export const GOSSIP_MS = {
   twinRecheck: 2000, // An address that is silent for this long may hold a frozen twin, and is asked again.
 };
 
+export const WITNESS_MS = {
+  report: 50, // From a sync to its report. A directory that loses only writes this recent is not noticed.
+  save: 5000, // From a report to the witness's disk. Shorter forgets less in a crash, with more syncs under load.
+};
+
 export const AGREEMENT_MS = {
   change: 10_000, // A change of the map gives up. Longer outlasts more duels, while an operator waits.
   confirm: 2000, // The same for confirming the latest epoch, while a request waits.

@@ -40,6 +40,7 @@ const MAX_CHECKED_BYTES = 1024 * 1024;
 /** `isComplete` says whether this peer has entries for all that it held when an index was created. */
 export function serveSearches(parts: Parts, isComplete: (indexId: number) => boolean): void {
   const searchHere = async (search: LocalSearch): Promise<Found> => {
+    if (parts.reach.doubt) throw parts.reach.doubt;
     if (isComplete(driverOf(search).index)) return walkIndex(parts, search);
     throw new RingletError("unavailable", "A replica is still building this index");
   };

@@ -31,13 +31,18 @@ import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
 import type { Channel, Network } from "../transport/network.js";
 import { serveTables } from "./administration.js";
+import type { Clearance } from "./clearance.js";
 import { keepLevelRaised, tooOld } from "./feature-level.js";
 import { type Dialler, type PeerSettings, serveJoins } from "./joining.js";
+import { regainVote } from "./lost-votes.js";
+import { keepWitnessesTold } from "./mark-reports.js";
 import { serveOperator } from "./operator.js";
 import { serveRepairAdmin } from "./repair-admin.js";
 import { ACCEPTOR_STATE, savedAddresses, savedMap } from "./saved-state.js";
 import { serveStatus } from "./status.js";
+import { holdUntilCleared } from "./until-cleared.js";
 import { serveVerify } from "./verify.js";
+import type { Witness } from "./witness.js";
 
 /** The world that a peer runs in, real or simulated. The peer closes the store when it stops. */
 export interface World {
@@ -57,6 +62,8 @@ interface MemberOptions extends Omit<World, "clock">, PeerSettings, Dialler {
   readonly loopback: Network;
   readonly map: ClusterMap;
   readonly levels: Levels;
+  readonly clearance: Clearance;
+  readonly witness: Witness;
   readonly lastSeen: ReadonlyMap<PeerId, string>;
 }
 
@@ -82,7 +89,13 @@ export class Member {
     this.channels = { gossip: linksOn("gossip"), data: linksOn("data"), bulk: linksOn("bulk") };
     const { gossip, data: links, bulk } = this.channels;
     const common = { clock, random, log, handlers };
-    const maps = new CurrentMap({ ...common, initial: options.map, save: (map) => savedMap.write(store, map) });
+    // Witnesses watch only the journal, so it moves on after each map and vote.
+    const saveMap = async (map: ClusterMap): Promise<void> => {
+      await options.clearance.checkPurges(self, maps.current, map);
+      await savedMap.write(store, map);
+      store.advanceJournal();
+    };
+    const maps: CurrentMap = new CurrentMap({ ...common, initial: options.map, save: saveMap });
     const membership: Membership = new Membership({
       ...common,
       self: { id: self, address, release: RELEASE },
@@ -103,7 +116,8 @@ export class Member {
     this.agreement = new Agreement({
       ...parts,
       saved: store.readState(ACCEPTOR_STATE),
-      save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes),
+      save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes).then(() => store.advanceJournal()),
+      doubt: () => store.damage.stateLoss ?? reach.doubt?.message,
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
@@ -116,6 +130,10 @@ export class Member {
 
   start(): void {
     const { parts, agreement, options } = this;
+    holdUntilCleared(parts, this.channels.gossip, options.clearance);
+    keepWitnessesTold(parts, this.channels.gossip, options.clearance);
+    options.witness.serve(parts);
+    regainVote(parts, agreement);
     serveQuorumTables(parts);
     this.strong.serve();
     serveTables(parts, agreement);

@@ -5,23 +5,28 @@ import { Levels } from "../gossip/levels.js";
 import type { Candidate, Founded } from "../protocol/joining.js";
 import { hasLeftInOrder } from "../rebalance/departure.js";
 import type { ClusterMap, PeerId } from "../ring/cluster-map.js";
-import { LATEST_LEVEL, levelOf } from "../ring/features.js";
+import { hasFeature, LATEST_LEVEL, levelOf } from "../ring/features.js";
 import { foundMap } from "../ring/map-edits.js";
+import type { Store } from "../storage/store.js";
 import { Handlers, type Identity } from "../transport/handlers.js";
 import { acceptLink } from "../transport/handshake.js";
 import type { Endpoint, Link } from "../transport/link.js";
 import { loopbackNetwork } from "../transport/loopback.js";
 import type { Channel, Socket } from "../transport/network.js";
+import { Clearance } from "./clearance.js";
 import { tooOld } from "./feature-level.js";
 import { serveInit } from "./founding.js";
 import { announceDeparture, type Dialler, joinCluster, type PeerSettings } from "./joining.js";
+import { askWhoIAm } from "./lost-identity.js";
 import { Member, type World } from "./member.js";
-import { savedAddresses, savedIdentity, savedMap } from "./saved-state.js";
+import { savedAddresses, savedBoots, savedIdentity, savedMap } from "./saved-state.js";
 import { checkForTwin } from "./twins.js";
+import { Witness } from "./witness.js";
 
 /** One peer's life: it finds its identity, founds, joins or resumes, serves, and stops. */
 export class Peer {
-  readonly id: PeerId;
+  /** If damage has taken the stored one, it changes once before the peer serves. */
+  id: PeerId;
   /** Present while it serves. */
   member: Member | undefined;
   /** Resolves once it has stopped: with the reason, unless it was closed or has left. */
@@ -31,6 +36,10 @@ export class Peer {
   private readonly dialler: Dialler;
   private readonly accepted = new Set<Link>();
   private readonly levels = new Levels();
+  private readonly clearance: Clearance;
+  private readonly witness: Witness;
+  /** While damage has left this peer without its id or its map: the addresses at which to ask for them. */
+  private leads: Set<string> | undefined;
   private map: ClusterMap | undefined;
   private founding: Promise<Founded> | undefined;
   private onFounded: () => void = () => {};
@@ -43,16 +52,33 @@ export class Peer {
     private readonly settings: PeerSettings,
   ) {
     const { store, random, network, log, level = LATEST_LEVEL } = world;
-    this.id = savedIdentity.read(store)?.id ?? randomId(random);
+    const storedId = storedIdOf(store);
+    const isDamaged = store.damage.stateLoss !== undefined;
+    this.id = storedId ?? randomId(random);
     this.map = savedMap.read(store);
+    if (isDamaged && !(storedId && this.map)) this.leads = new Set([...settings.join, ...this.lastSeen().values()]);
     this.clock = new StoppableClock(world.clock);
     this.levels.record(this.id, level);
     const boot = randomId(random);
+    this.clearance = new Clearance(store, log, boot, storedId === undefined && !isDamaged);
+    this.witness = new Witness(store);
+    const isWitness = hasFeature({ level }, "Noticing a directory that was put back");
     const endpoint: Endpoint = {
       clock: this.clock,
       handlers: new Handlers(),
-      identity: () => ({ cluster: this.map?.cluster, id: this.id, boot, level }),
-      check: (remote, channel) => this.checkLevel(remote, channel),
+      identity: (to) => {
+        const seen = isWitness && to !== undefined ? { mark: this.witness.sightingOf(to) } : undefined;
+        return { cluster: this.map?.cluster, id: this.id, boot, level, address: settings.address, seen };
+      },
+      dialledBy: ({ address }, channel) => {
+        if (channel === "gossip" && address !== undefined) this.leads?.add(address);
+      },
+      check: (remote, channel, dialler) => {
+        this.checkLevel(remote, channel);
+        // Programs other than peers may dial these two channels, and their word must not cost a peer its data.
+        const isMember = remote.cluster && (dialler === "local" || (channel !== "client" && channel !== "join"));
+        if (isMember && remote.id && !this.leads) this.clearance.compare(remote.id, remote);
+      },
       epoch: () => this.map?.epoch ?? 0,
       sawEpoch: (epoch, link) => this.member?.parts.maps.sawEpoch(epoch, link),
     };
@@ -98,14 +124,16 @@ export class Peer {
   }
 
   private async boot(): Promise<void> {
-    const { world, settings, dialler, levels } = this;
+    const { world, settings, dialler, levels, clearance, witness } = this;
     const { address } = settings;
+    if (this.leads) await this.recoverIdentity(this.leads);
+    if (this.map && !savedIdentity.read(world.store))
+      await savedIdentity.write(world.store, { id: this.id, joining: true });
     const isResuming = this.map !== undefined;
     const map = this.map ?? (await this.enterCluster());
     const level = levelOf(dialler.endpoint.identity());
     if (level < levelOf(map)) throw invalid(tooOld(address, level, levelOf(map)));
-    const lastSeen = new Map(map.members.map((member) => [member.id, member.address]));
-    for (const [id, seenAt] of savedAddresses.read(world.store) ?? []) lastSeen.set(id, seenAt);
+    const lastSeen = this.lastSeen();
     if (map.removed.includes(this.id)) {
       await announceDeparture(dialler, map, lastSeen);
       throw removedError(this.id);
@@ -113,7 +141,8 @@ export class Peer {
     if (isResuming) await checkForTwin(dialler, address, lastSeen, this.stop);
     if (this.stopping) return;
     const loopback = loopbackNetwork((socket, channel) => this.accept(socket, channel));
-    const member = new Member({ ...settings, ...world, ...dialler, self: this.id, map, lastSeen, levels, loopback });
+    const known = { self: this.id, map, lastSeen, levels, clearance, witness };
+    const member = new Member({ ...settings, ...world, ...dialler, ...known, loopback });
     const depart = (last: ClusterMap, error: RingletError): void => {
       const hasLeft = hasLeftInOrder(last, this.id, member.rebalancer.report().dropping);
       void member.rebalancer.mayExit().then(() => {
@@ -135,6 +164,21 @@ export class Peer {
     this.member = member;
     member.start();
     dialler.endpoint.handlers.complete = true;
+  }
+
+  private lastSeen(): Map<PeerId, string> {
+    const inMap = this.map?.members.map(({ id, address }) => [id, address] as const) ?? [];
+    return new Map([...inMap, ...(savedAddresses.read(this.world.store) ?? [])]);
+  }
+
+  private async recoverIdentity(leads: ReadonlySet<string>): Promise<void> {
+    const { store } = this.world;
+    const clues = { cause: `${store.damage.stateLoss}`, id: storedIdOf(store), address: this.settings.address, leads };
+    const { id, map } = await askWhoIAm(this.dialler, clues);
+    if (map.epoch > (this.map?.epoch ?? 0)) await this.keep(map);
+    this.id = id;
+    this.levels.record(id, levelOf(this.dialler.endpoint.identity()));
+    this.leads = undefined;
   }
 
   private async enterCluster(): Promise<ClusterMap> {
@@ -163,6 +207,7 @@ export class Peer {
   private found(): Promise<Founded> {
     const found = async (): Promise<Founded> => {
       if (this.map) throw invalid(`This peer is already in cluster ${this.map.cluster}`);
+      if (this.leads) throw invalid("This peer's directory is damaged, and was in a cluster: it founds no new one");
       const { random, level } = this.world;
       const { cluster } = await this.keep(foundMap(randomClusterId(random), this.candidate(), level));
       this.onFounded();
@@ -210,9 +255,13 @@ export class Peer {
     this.member = undefined;
     for (const link of this.accepted) link.close("shutting down");
     this.world.network.close?.();
-    await this.world.store.close();
+    await Promise.all([this.witness.save().catch(() => {}), this.world.store.close()]);
     return reason;
   }
+}
+
+function storedIdOf(store: Store): PeerId | undefined {
+  return savedIdentity.read(store)?.id ?? savedBoots.read(store)?.peer;
 }
 
 function removedError(id: PeerId): RingletError {

@@ -9,17 +9,21 @@ const proposalSchema = v.object({ ballot: ballotSchema, map: clusterMapSchema })
 /** What an acceptor has said about the one epoch that it may vote on. */
 export const pledgeSchema = v.object({ epoch: whole, promised: ballotSchema, accepted: v.optional(proposalSchema) });
 
+/** A proposer of release 0.1.0 does not say `weighsDoubt`, and would count a doubtful vote in full. */
+const everyMotion = { epoch: whole, weighsDoubt: v.optional(v.boolean()) };
+
 const motionSchema = v.variant("type", [
   /** What have you accepted for this epoch? It binds nobody, so it needs no disk. */
-  v.object({ type: v.literal("peek"), epoch: whole }),
+  v.object({ type: v.literal("peek"), ...everyMotion }),
   /** Phase one: promise to refuse lower ballots, and say what you have accepted. */
-  v.object({ type: v.literal("prepare"), epoch: whole, ballot: ballotSchema }),
+  v.object({ type: v.literal("prepare"), ...everyMotion, ballot: ballotSchema }),
   /** Phase two. */
-  v.object({ type: v.literal("accept"), epoch: whole, ballot: ballotSchema, map: clusterMapSchema }),
+  v.object({ type: v.literal("accept"), ...everyMotion, ballot: ballotSchema, map: clusterMapSchema }),
 ]);
 
 const voteSchema = v.variant("type", [
-  v.object({ type: v.literal("granted"), accepted: v.optional(proposalSchema) }),
+  /** `doubt` says why the voter may have forgotten earlier votes. Such a vote counts only if every voter grants. */
+  v.object({ type: v.literal("granted"), accepted: v.optional(proposalSchema), doubt: v.optional(v.string()) }),
   v.object({ type: v.literal("outbid"), round: whole }),
   /** The epoch is settled: here is its map, or a later one. */
   v.object({ type: v.literal("decided"), map: clusterMapSchema }),

@@ -1,4 +1,4 @@
-// What a purge may erase, and its two changes to the map.
+// What a purge may erase, and its changes to the map.
 
 import { highestTimeOf, isDeadBy, type RecordBytes } from "../model/record.js";
 import type { RangeName } from "../protocol/purge.js";
@@ -30,14 +30,20 @@ export function raiseMarks(map: ClusterMap, markings: readonly Marking[]): Clust
 }
 
 /**
- * The second epoch. Its new generation refuses whatever was read before the evidence and is still on its way.
+ * The last epoch. Its new generation refuses whatever was read before the evidence and is still on its way.
  * `expiredBy` may be lower than last time: clocks that were all fast, and have been corrected, must stop counting.
  */
-export function recordPurge(map: ClusterMap, proven: readonly RangeName[], expiredBy: number): ClusterMap | undefined {
+export function recordPurge(
+  map: ClusterMap,
+  proven: readonly RangeName[],
+  expiredBy: number,
+  purgeEpoch = map.purgeEpoch,
+): ClusterMap | undefined {
   const keys = new Set(proven.map(versionKey));
   const edit = (range: Range): Range =>
     keys.has(versionKey(range))
       ? { ...range, generation: map.epoch + 1, purged: { time: range.mark, expiredBy } }
       : range;
-  return withTables(map, editRanges(map.tables, edit));
+  const next = withTables(map, editRanges(map.tables, edit));
+  return next && purgeEpoch ? { ...next, purgeEpoch: Math.max(purgeEpoch, map.purgeEpoch ?? 0) } : next;
 }

@@ -12,6 +12,8 @@ import {
   surveyCall,
 } from "../protocol/purge.js";
 import { type ClusterMap, type PeerId, rangesOf } from "../ring/cluster-map.js";
+import { hasFeature } from "../ring/features.js";
+import { nextMap } from "../ring/next-map.js";
 import { versionKey } from "../ring/range-edits.js";
 import type { Call } from "../transport/call.js";
 import type { Evidence } from "./evidence.js";
@@ -111,8 +113,22 @@ export class Purge {
       ranges = ranges.filter((range) => keys.has(versionKey(range)));
     }
     const proven = (await this.askAll(members, convergeCall, request(), (asked) => own.converge(asked))).flat();
-    await agreement.change((current) => recordPurge(current, proven, expiredBy));
+    if (proven.length === 0) return;
+    const purgeEpoch = await this.storeEpochEverywhere();
+    await agreement.change((current) => recordPurge(current, proven, expiredBy, purgeEpoch));
     this.parts.log.debug({ ranges: proven.length }, "Purged deleted and expired items");
+  }
+
+  /**
+   * A copy of a directory from before the replicas converged may lack a tombstone, and would revive its key if it were
+   * put back. Once every member has stored a later epoch, such a copy gives itself away by its map.
+   */
+  private async storeEpochEverywhere(): Promise<number | undefined> {
+    if (!hasFeature(this.parts.maps.current, "Noticing a directory that was put back")) return undefined;
+    const map = await this.agreement.change((current) => nextMap(current, {}));
+    const request = { epoch: map.epoch, expiredBy: this.expiredBy, ranges: [] };
+    await this.askAll(purgeMembersOf(map), fenceCall, request, (asked) => this.own.fence(asked));
+    return map.epoch;
   }
 
   private askAll<Request, Reply>(

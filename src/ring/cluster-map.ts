@@ -113,6 +113,8 @@ export interface ClusterMap {
   readonly epoch: number;
   /** The feature level: see `features.ts`. */
   readonly level?: number | undefined;
+  /** An epoch that every member had stored before the latest purge. A directory from before it may hold purged keys. */
+  readonly purgeEpoch?: number | undefined;
   readonly members: readonly Member[];
   /** Every peer that left or was removed. None of them may come back. */
   readonly removed: readonly PeerId[];

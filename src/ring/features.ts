@@ -15,6 +15,7 @@ const FEATURES = {
   "Storing a key's conflicts": 2,
   "Placement by host": 2,
   "Pooling the survivors' copies": 2,
+  "Noticing a directory that was put back": 2,
 } as const;
 
 export type Feature = keyof typeof FEATURES;

@@ -81,6 +81,7 @@ export const clusterMapSchema: v.GenericSchema<unknown, ClusterMap> = v.pipe(
     cluster: v.string(),
     epoch: count,
     level: v.optional(count),
+    purgeEpoch: v.optional(count),
     members: v.array(member),
     removed: peers,
     tables: v.array(table),

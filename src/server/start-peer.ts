@@ -48,8 +48,9 @@ type Opened = { readonly peer: Peer; readonly store: Store };
 
 /** Runs a peer in this process. Resolves once it serves. */
 export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
-  const { serving, id, address, stopped, close } = await launchPeer(options);
-  await serving;
+  const launched = await launchPeer(options);
+  await launched.serving;
+  const { id, address, stopped, close } = launched;
   return { id, address, stopped, close };
 }
 
@@ -100,7 +101,17 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   });
   // A caller that closes early need not wait for `serving`, and must not be killed by its rejection.
   serving.catch(() => {});
-  return { id: peer.id, address, stopped, close, serving, listensAt, store };
+  return {
+    get id() {
+      return peer.id;
+    },
+    address,
+    stopped,
+    close,
+    serving,
+    listensAt,
+    store,
+  };
 }
 
 async function openPeer(

@@ -130,6 +130,11 @@ export class Journal {
     this.batch();
   }
 
+  /** Has a frame written, empty if need be. */
+  advance(): void {
+    if (!this.failure && !this.isClosing) this.batch();
+  }
+
   /** Needs no clock, which may have been stopped already. */
   async close(): Promise<void> {
     this.isClosing = true;

@@ -43,6 +43,8 @@ export class Store extends Records {
   readonly damage: Damage;
   /** The same records with no guard against lost spans, for the code that mends them. */
   readonly unguarded: Records;
+  /** Hears whenever `journalEnd` has moved. */
+  onJournalSynced: () => void = () => {};
   private readonly journal: Journal;
   private readonly upkeep: Upkeep;
   private closing: Promise<void> | undefined;
@@ -83,6 +85,7 @@ export class Store extends Records {
         tree.journals.set(file, end);
         tree.addFrame(frame, changes);
         this.upkeep.rotateIfDue();
+        this.onJournalSynced();
       },
     });
     const engine: Engine = { tree, journal, checkOpen: () => this.checkOpen(), checkRoom: () => this.checkRoom() };
@@ -114,6 +117,11 @@ export class Store extends Records {
 
   get usage(): Usage & { readonly scrubbedBytes: number } {
     return { ...usageOf(this.parts.tree), scrubbedBytes: this.upkeep.scrubber.bytes };
+  }
+
+  /** Moves `journalEnd` on soon, so that it also tells a directory from one that lacks a state written before the call. */
+  advanceJournal(): void {
+    this.journal.advance();
   }
 
   /** Resolves once no digest waits to be counted again. Asking for that of a large span earlier holds up requests. */

@@ -3,6 +3,16 @@ import { type ErrorCode, RingletError, toRingletError } from "../base/errors.js"
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Audience, Call, Waiter } from "./call.js";
 
+const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+
+/** A point in a peer's life: one of its boots, by number and id, and the journal file and offset that it had synced. */
+export const journalMarkSchema = v.object({
+  number: whole,
+  id: v.pipe(v.string(), v.maxLength(64)),
+  end: v.pipe(v.tuple([whole, whole]), v.readonly()),
+});
+export type JournalMark = v.InferOutput<typeof journalMarkSchema>;
+
 /** Who is at one end of a link. A client has no id, and a peer that has not joined yet has no cluster. */
 export const identitySchema = v.object({
   cluster: v.optional(v.string()),
@@ -11,6 +21,10 @@ export const identitySchema = v.object({
   boot: v.optional(v.string()),
   /** The highest feature level that a peer can run. */
   level: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1))),
+  /** Where a peer can be dialled. */
+  address: v.optional(v.string()),
+  /** The latest that a peer has seen of the other side. Absent if it does not know who that is. */
+  seen: v.optional(v.object({ mark: v.optional(journalMarkSchema) })),
   /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
   gateway: v.optional(v.boolean()),
 });
@@ -46,6 +60,8 @@ export class Handlers {
   complete = true;
   /** Answers the codes that have no handler of their own. */
   fallback: ((code: number) => Registration) | undefined;
+  /** Gives the error for a call that must not be answered for now. */
+  refusal: ((call: Call<unknown, unknown>) => RingletError | undefined) | undefined;
   /** How often clients have been answered with each error. */
   readonly errors = new Map<ErrorCode, number>();
   private readonly byCode = new Map<number, Registration>();
@@ -77,6 +93,8 @@ export class Handlers {
 
   find(code: number): Registration {
     const found = this.byCode.get(code) ?? this.fallback?.(code);
+    const refusal = found && this.refusal?.(found.call);
+    if (refusal) throw refusal;
     if (found) return found;
     if (this.complete) throw new RingletError("invalid", `Unknown call ${code}`);
     throw new RingletError("unavailable", "The peer is still starting");

@@ -54,11 +54,11 @@ function greet(local: Endpoint, socket: Socket, destination: Destination, dialMs
     if (from.gateway && to !== undefined && to !== address) {
       throw new RingletError("unavailable", `a gateway is there now, not peer ${to}`);
     }
-    local.check?.(from, channel);
+    local.check?.(from, channel, "local");
     // The dial and the greeting each took a round trip or more, and one pause of the other side lengthens only one.
     return new Link(local, socket, channel, from.gateway ? { ...from, id: address } : from, Math.min(dialMs, waitedMs));
   });
-  socket.send(Buffer.from(pack({ protocols: PROTOCOLS, from: local.identity(), to })));
+  socket.send(Buffer.from(pack({ protocols: PROTOCOLS, from: local.identity(to), to })));
   return linked;
 }
 
@@ -73,14 +73,15 @@ export async function acceptLink(
     return await onFirstFrame(local.clock, socket, (frame, waitedMs) => {
       if (frame.length > MAX_HELLO_BYTES) throw new RingletError("too-large", "the handshake is over 4 KiB");
       const hello = unpack(helloSchema, frame);
-      const self = local.identity();
+      local.dialledBy?.(hello.from, channel);
+      const self = local.identity(hello.from.id);
       const protocol = PROTOCOLS.findLast((version) => hello.protocols.includes(version));
       if (protocol === undefined) {
         throw new RingletError("invalid", `it speaks protocol ${PROTOCOLS.join(", ")} only: upgrade the older side`);
       }
       checkIdentity(self, hello.from, hello.to, channel);
       admit(hello.from, channel);
-      local.check?.(hello.from, channel);
+      local.check?.(hello.from, channel, "remote");
       socket.send(Buffer.from(pack({ protocol, from: self })));
       // The dialler sent its hello on hearing that the socket was accepted, so the wait was one round trip.
       return new Link(local, socket, channel, hello.from, waitedMs);

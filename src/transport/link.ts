@@ -16,9 +16,12 @@ import type { Channel, Socket } from "./network.js";
 export interface Endpoint {
   readonly clock: Clock;
   readonly handlers: Handlers;
-  identity(): Identity;
+  /** `to` is the peer that is about to be told, if that is known. */
+  identity(to?: PeerId): Identity;
+  /** Sees every dialler, even one that is then refused. */
+  dialledBy?(remote: Identity, channel: Channel): void;
   /** Sees the other side of every handshake, whichever side dialled. It throws to refuse the link. */
-  check?(remote: Identity, channel: Channel): void;
+  check?(remote: Identity, channel: Channel, dialler: "local" | "remote"): void;
   epoch(): number;
   /** The other side has a later map. Called for each of its frames until this side catches up. */
   sawEpoch(epoch: number, link: Link): void;

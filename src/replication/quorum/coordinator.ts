@@ -8,7 +8,7 @@ import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { Beyond } from "../../protocol/replicas.js";
 import { holdersOf, type Range, type Table } from "../../ring/cluster-map.js";
 import { type Position, spanAt } from "../../ring/position.js";
-import { isQuorum } from "../../ring/quorum.js";
+import { isQuorum, quorumSize } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
 import { listPage } from "../listing/page-round.js";
@@ -40,7 +40,9 @@ export class QuorumCoordinator {
     const waiter = isSloppy(table, request)
       ? orElse(parts, caller, () => sloppyRead(parts, { table, range, quorum }, position))
       : caller;
+    const doubt = doubtAbout(parts, range, quorum, table.options.w);
     if (!holdersOf(range).includes(parts.self)) waiter.fail(parts.reach.noQuorum(range, quorum, []));
+    else if (doubt) waiter.fail(doubt);
     else if (parts.meter.sample.hotItems?.has(position)) this.sharedReads.read(table, range, quorum, position, waiter);
     else new ReadRound(parts, table, range, quorum, position, waiter).start();
   }
@@ -48,6 +50,8 @@ export class QuorumCoordinator {
   page(table: Table, range: Range, request: PageRequest, caller: Waiter<PageReply, void>): void {
     const { parts } = this;
     const quorum = request.quorum ?? table.options.r;
+    const doubt = doubtAbout(parts, range, quorum, table.options.w);
+    if (doubt) throw doubt;
     const read = async (position: Position): Promise<RecordBytes | undefined> => {
       if (!rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
       const { record } = await new Promise<GetReply>((reply, fail) =>
@@ -74,11 +78,12 @@ export class QuorumCoordinator {
     }
     const quorum = request.quorum ?? table.options.w;
     const reachable = parts.reach.reachableHolders(range);
-    const canBeStrict = reachable.includes(parts.self) && isQuorum(range, quorum, reachable);
+    const doubt = doubtAbout(parts, range, quorum, table.options.r);
+    const canBeStrict = !doubt && reachable.includes(parts.self) && isQuorum(range, quorum, reachable);
     // A sloppy write may rest on this peer's copy alone, so it must not be a joiner, which may be told to leave at once.
     const canBeSloppy = isSloppy(table, request) && (range.replicas.includes(parts.self) || parts.hints.mayStandIn);
     // Refusing before anything is stored is what lets the error say that the write did not happen.
-    if (!canBeStrict && !canBeSloppy) throw parts.reach.noQuorum(range, quorum, reachable);
+    if (!canBeStrict && !canBeSloppy) throw doubt ?? parts.reach.noQuorum(range, quorum, reachable);
     if (parts.store.failure === undefined) parts.store.checkRoom();
     if (parts.store.damage.lost.length > 0 && reachable.includes(parts.self))
       parts.store.damage.check(spanAt(position));
@@ -113,6 +118,19 @@ export class QuorumCoordinator {
         })
         .catch((error: unknown) => caller.fail(toRingletError(error)));
   }
+}
+
+/**
+ * Why an uncleared peer cannot count its own copy. It may for a quorum of one that need not meet the table's opposite
+ * quorum, since that promises no more than one disk can keep.
+ */
+function doubtAbout(
+  { reach: { doubt } }: ReplicationParts,
+  { replicas }: Range,
+  quorum: number | undefined,
+  opposite: number | undefined,
+): RingletError | undefined {
+  return doubt && quorum === 1 && quorumSize(replicas, opposite) < replicas.length ? undefined : doubt;
 }
 
 export function isSloppy(table: Table, request: ItemRequest): boolean {

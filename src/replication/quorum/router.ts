@@ -46,6 +46,10 @@ function hereOrForward<Request extends ItemRequest, Reply>(
     const { store } = parts;
     const isTroubled = store.failure !== undefined || store.damage.lost.length > 0;
     let unfit = mayHandOver && isTroubled ? whyUnfit(store, spanOf(request)) : undefined;
+    // One that no majority has cleared does the same, as the others may have a quorum without it.
+    if (parts.reach.doubt && mayHandOver && request.quorum !== 1 && !isSloppy(table, request)) {
+      if (parts.reach.reachableHolders(range).length > 1) unfit ??= parts.reach.doubt;
+    }
     if (isHolder && !unfit) {
       try {
         coordinate(table, range, request, parts.meter.watch(request.position, caller));

@@ -67,13 +67,14 @@ export class StrongRouter {
     const holders = holdersOf(range);
     // It leaves the whole range to another, since owners of different keys would duel over the one ballot.
     const isDamaged = holders.length > 1 && this.isDamaged(range);
+    const mayOwn = store.failure === undefined && !reach.doubt;
     const isUsable = (peer: PeerId): boolean =>
       peer === self
-        ? store.failure === undefined && !isDamaged
+        ? mayOwn && !isDamaged
         : hops < MAX_HOPS && !tried?.includes(peer) && reach.has(peer) && !this.isSilent(peer);
     const first = holders.find(isUsable);
     // If every replica has lost some part, one must serve the rest. A later hop may have passed a sound replica by.
-    if (!first && isDamaged && hops <= 1 && holders.includes(self) && store.failure === undefined) return self;
+    if (!first && isDamaged && hops <= 1 && holders.includes(self) && mayOwn) return self;
     if (first !== self || holders[0] === self || hops > 0 || this.owner.holdsBallot(range)) return first;
     // If gossip says that an earlier holder is alive, perhaps only this peer cannot dial it. Taking over would make two
     // proposers duel, so the request goes through a third replica.
@@ -95,7 +96,7 @@ export class StrongRouter {
 
   whyNot(range: Range): RingletError {
     const { store, reach, self } = this.parts;
-    const unfit = holdersOf(range).includes(self) ? whyUnfit(store, range) : undefined;
+    const unfit = holdersOf(range).includes(self) ? (whyUnfit(store, range) ?? reach.doubt) : undefined;
     return unfit ?? reach.noQuorum(range, undefined, []);
   }
 }
