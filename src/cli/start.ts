@@ -41,9 +41,9 @@ async function serve(options: PeerOptions, log: Log): Promise<void> {
     },
   );
   if (!peer) return log.info({}, "Stopped");
-  const { id, address } = peer;
   const serveToTheEnd = async (): Promise<"left"> => {
     await peer.serving;
+    const { id, address } = peer;
     tuneGarbageCollection();
     log.info({ id }, `Serving at ${address}`);
     void tellParent({ type: "serving", id, address });
