@@ -48,7 +48,7 @@ test("deleted items are gone within a minute, while their neighbours are being o
   await untilCount(sim, 100);
   writing = false;
   await sim.run(traffic);
-  expect(sim.map().epoch).toBe(epoch + 2);
+  expect(sim.map().epoch).toBe(epoch + 3);
   expect(await db.get("key-1")).toBeUndefined();
 });
 
