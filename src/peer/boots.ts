@@ -1,5 +1,5 @@
 import type { Store } from "../storage/store.js";
-import type { JournalMark } from "../transport/handlers.js";
+import type { JournalPoint } from "../transport/handlers.js";
 import { type Boot, savedBoots } from "./saved-state.js";
 
 /** A witness that last saw an earlier boot than these proves nothing. */
@@ -25,19 +25,19 @@ export class Boots {
   }
 
   /** Nothing until this boot is on disk: after a crash, a witness that named it would make the directory look put back. */
-  get mark(): JournalMark | undefined {
+  get point(): JournalPoint | undefined {
     return this.savedNumber === this.number ? this.current : undefined;
   }
 
   /** Whether a witness has seen this peer somewhere that this directory has never been. */
-  lacks(seen: JournalMark): boolean {
+  lacks(seen: JournalPoint): boolean {
     const boots = [...this.earlier, this.current];
     if (boots.every(({ number }) => number > seen.number)) return false;
     return !boots.some((boot) => boot.number === seen.number && boot.id === seen.id && !isBeyond(seen, boot));
   }
 
   /** For a directory that has been given up as lost. What witnesses saw before then no longer counts against it. */
-  forget(seen: JournalMark): void {
+  forget(seen: JournalPoint): void {
     this.earlier = [];
     this.number = Math.max(this.number, seen.number) + BOOT_LEAP;
   }
@@ -54,6 +54,6 @@ export class Boots {
   }
 }
 
-export function isBeyond(a: JournalMark, b: JournalMark): boolean {
+export function isBeyond(a: JournalPoint, b: JournalPoint): boolean {
   return (a.number - b.number || a.end[0] - b.end[0] || a.end[1] - b.end[1]) > 0;
 }

@@ -4,7 +4,7 @@ import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
 import { hasFeature } from "../ring/features.js";
 import { majority } from "../ring/quorum.js";
 import type { Store } from "../storage/store.js";
-import type { Identity, JournalMark } from "../transport/handlers.js";
+import type { Identity, JournalPoint } from "../transport/handlers.js";
 import type { Link } from "../transport/link.js";
 import { Boots } from "./boots.js";
 
@@ -37,7 +37,7 @@ export class Clearance {
   compare(peer: PeerId, remote: Identity): void {
     // An older release keeps no sightings. Waiting for one would stall every restart of a rolling upgrade.
     if (!remote.seen && hasFeature(remote, "Noticing a directory that was put back")) return;
-    const seen = remote.seen?.mark;
+    const seen = remote.seen?.point;
     if (seen && this.boots.lacks(seen)) {
       this.boots.forget(seen);
       this.lose(`it is older than what ${remote.address ?? peer} has seen this peer write`).catch(() => {});
@@ -65,10 +65,10 @@ export class Clearance {
   }
 
   /** Saves this boot first, if need be. */
-  async markToReport(self: PeerId): Promise<JournalMark> {
+  async pointToReport(self: PeerId): Promise<JournalPoint> {
     for (;;) {
-      const { mark } = this.boots;
-      if (mark) return mark;
+      const { point } = this.boots;
+      if (point) return point;
       // The saved boots no longer show the loss, so a crash in between would leave the stale directory trusted.
       if (this.unsavedLoss === undefined) await this.boots.save(self);
       else await this.saveLoss(this.unsavedLoss);

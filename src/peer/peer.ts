@@ -67,7 +67,7 @@ export class Peer {
       clock: this.clock,
       handlers: new Handlers(),
       identity: (to) => {
-        const seen = isWitness && to !== undefined ? { mark: this.witness.sightingOf(to) } : undefined;
+        const seen = isWitness && to !== undefined ? { point: this.witness.sightingOf(to) } : undefined;
         return { cluster: this.map?.cluster, id: this.id, boot, level, address: settings.address, seen };
       },
       dialledBy: ({ address }, channel) => {

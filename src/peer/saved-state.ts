@@ -3,7 +3,7 @@ import { invalid, messageOf } from "../base/errors.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import type { Store } from "../storage/store.js";
 import { pack, unpack } from "../transport/call.js";
-import { type JournalMark, journalMarkSchema } from "../transport/handlers.js";
+import { type JournalPoint, journalPointSchema } from "../transport/handlers.js";
 
 /** One of the small values that a peer keeps beside its items. */
 interface Saved<T> {
@@ -31,11 +31,11 @@ export const savedMap = saved("map", clusterMapSchema);
 /** Where each member, this peer included, was last seen. */
 export const savedAddresses = saved("addresses", v.array(v.tuple([v.string(), v.string()])));
 /** One run of this peer, with the end of its journal. */
-export type Boot = JournalMark;
+export type Boot = JournalPoint;
 export const savedBoots = saved(
   "boots",
-  v.object({ peer: v.string(), earlier: v.array(journalMarkSchema), current: v.omit(journalMarkSchema, ["end"]) }),
+  v.object({ peer: v.string(), earlier: v.array(journalPointSchema), current: v.omit(journalPointSchema, ["end"]) }),
 );
 /** How far each other member's journal was last seen to reach. */
-export const savedSightings = saved("sightings", v.array(v.tuple([v.string(), journalMarkSchema])));
+export const savedSightings = saved("sightings", v.array(v.tuple([v.string(), journalPointSchema])));
 export const ACCEPTOR_STATE = "acceptor";

@@ -1,23 +1,23 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { WITNESS_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { journalMarkCall } from "../protocol/gossip.js";
+import { journalPointCall } from "../protocol/gossip.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import type { Store } from "../storage/store.js";
-import type { JournalMark } from "../transport/handlers.js";
+import type { JournalPoint } from "../transport/handlers.js";
 import { isBeyond } from "./boots.js";
 import { savedSightings } from "./saved-state.js";
 
 /** How far this peer has seen each other member's journal reach. It tells them in every handshake. */
 export class Witness {
-  private readonly sightings: Map<PeerId, JournalMark>;
+  private readonly sightings: Map<PeerId, JournalPoint>;
   private isSaved = true;
 
   constructor(private readonly store: Store) {
     this.sightings = new Map(savedSightings.read(store));
   }
 
-  sightingOf(peer: PeerId): JournalMark | undefined {
+  sightingOf(peer: PeerId): JournalPoint | undefined {
     return this.sightings.get(peer);
   }
 
@@ -27,11 +27,11 @@ export class Witness {
       return this.save();
     };
     const task = new BackgroundTask(parts, "save how far the others have written", save, () => WITNESS_MS.save);
-    parts.handlers.serve(journalMarkCall, (mark, { peer }) => {
+    parts.handlers.serve(journalPointCall, (point, { peer }) => {
       const known = this.sightings.get(peer);
       // Reports on two links may overtake each other.
-      if (known && !isBeyond(mark, known)) return;
-      this.sightings.set(peer, mark);
+      if (known && !isBeyond(point, known)) return;
+      this.sightings.set(peer, point);
       this.isSaved = false;
       task.wake(WITNESS_MS.save);
     });

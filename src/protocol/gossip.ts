@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { clusterMapSchema, whole } from "../ring/map-schema.js";
 import { defineCall, nothing } from "../transport/call.js";
-import { journalMarkSchema } from "../transport/handlers.js";
+import { journalPointSchema } from "../transport/handlers.js";
 
 /** Two confirmations already shorten a suspicion as far as it goes, so more accusers would only lengthen messages. */
 export const MAX_ACCUSERS = 3;
@@ -55,7 +55,7 @@ export type Message = v.InferOutput<typeof messageSchema>;
 export const gossipCall = defineCall(40, "gossip", "member", messageSchema, nothing);
 
 /** Tells a witness how far the sender's journal is synced. */
-export const journalMarkCall = defineCall(44, "journal-mark", "member", journalMarkSchema, nothing);
+export const journalPointCall = defineCall(44, "journal-point", "member", journalPointSchema, nothing);
 
 export const fetchMapCall = defineCall(41, "fetch-map", "member", nothing, clusterMapSchema);
 

@@ -6,12 +6,12 @@ import type { Audience, Call, Waiter } from "./call.js";
 const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 
 /** A point in a peer's life: one of its boots, by number and id, and the journal file and offset that it had synced. */
-export const journalMarkSchema = v.object({
+export const journalPointSchema = v.object({
   number: whole,
   id: v.pipe(v.string(), v.maxLength(64)),
   end: v.pipe(v.tuple([whole, whole]), v.readonly()),
 });
-export type JournalMark = v.InferOutput<typeof journalMarkSchema>;
+export type JournalPoint = v.InferOutput<typeof journalPointSchema>;
 
 /** Who is at one end of a link. A client has no id, and a peer that has not joined yet has no cluster. */
 export const identitySchema = v.object({
@@ -24,7 +24,7 @@ export const identitySchema = v.object({
   /** Where a peer can be dialled. */
   address: v.optional(v.string()),
   /** The latest that a peer has seen of the other side. Absent if it does not know who that is. */
-  seen: v.optional(v.object({ mark: v.optional(journalMarkSchema) })),
+  seen: v.optional(v.object({ point: v.optional(journalPointSchema) })),
   /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
   gateway: v.optional(v.boolean()),
 });

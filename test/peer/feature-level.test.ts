@@ -95,9 +95,9 @@ test("a member restarted on an older release stays out until it is upgraded", as
   sim.levels.set("c", 1);
   await expect(sim.run(sim.restart("c").started)).rejects.toThrow(/c:7100 runs an older Ringlet/);
   // Release 0.1.0 does not see the level in its saved map, and so starts.
-  const { states } = sim.machine("c").disk;
-  states.set("map", Buffer.from(pack({ ...sim.map(), level: undefined })));
-  await sim.run(sim.restart("c").started);
+  const { settings, disk } = sim.machine("c");
+  const unlevelled = Buffer.from(pack({ ...sim.map(), level: undefined }));
+  await sim.run(sim.add("c", settings, disk, (store) => store.writeState("map", unlevelled)).started);
   await sim.poll(() => sim.parts("a").membership.liveness(sim.id("c")) === "dead");
   await expect(sim.via("c").put("key", 1)).rejects.toMatchObject({ code: "unavailable" });
   expect((await sim.via("a").status()).problems.join()).toMatch(/c:7100 runs an older Ringlet/);

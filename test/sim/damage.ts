@@ -1,6 +1,7 @@
 // What befalls the bytes on a disk. A write is on a majority, so it is promised to outlive damage to one peer, and to
 // no more until that is mended. So each strike waits for the one before it to be found and mended.
 import type { Dice } from "./dice.js";
+import { putBack } from "./put-back.js";
 import type { Scenario } from "./scenario.js";
 import type { SimFile } from "./sim-file.js";
 import type { Stage } from "./stage.js";
@@ -44,6 +45,7 @@ export const DAMAGES = {
   "cut file": (stage: Stage) => strike(stage, cutFile),
   "deleted file": (stage: Stage) => strike(stage, deleteFile),
   "bad sector": (stage: Stage) => strike(stage, spoilSector),
+  "put back": (stage: Stage) => strikeBy(stage, (name) => putBack(stage, name).then(() => untilWhole(stage, name))),
 
   /** Too rare for the same read to fail again and again, which would count as a bad sector. */
   "failed reads"(stage: Stage) {
@@ -68,10 +70,14 @@ export function unmended(stage: Stage) {
 }
 
 function strike(stage: Stage, harm: Harm) {
+  return strikeBy(stage, (name) => damageAndCheck(stage, name, harm));
+}
+
+function strikeBy(stage: Stage, befall: (name: string) => Promise<void>) {
   if (victims.has(stage) || !allowsDamage(stage.scenario)) return undefined;
   const name = stage.dice.pick(stage.peers);
   victims.set(stage, name);
-  void damageAndCheck(stage, name, harm).then(() => victims.delete(stage));
+  void befall(name).then(() => victims.delete(stage));
   return name;
 }
 
@@ -93,6 +99,10 @@ async function damageAndCheck(stage: Stage, name: string, harm: Harm) {
   if (way !== "running") stage.hold(() => stage.revive(name), dice.scale(0.002, 0.3) * stage.scenario.durationMs);
   // Requests and compactions get the first chance to find it, since the scrub would take hours.
   await Promise.race([stage.rest(dice.scale(0.01, 0.3) * stage.scenario.durationMs), stage.healing]);
+  await untilWhole(stage, name);
+}
+
+async function untilWhole(stage: Stage, name: string) {
   while (!stage.gone.has(name) && !(await isWhole(stage, name))) await stage.rest(POLL_MS);
 }
 

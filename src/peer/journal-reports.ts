@@ -1,9 +1,9 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { WITNESS_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { journalMarkCall } from "../protocol/gossip.js";
+import { journalPointCall } from "../protocol/gossip.js";
 import { type PeerId, presentMembers } from "../ring/cluster-map.js";
-import type { JournalMark } from "../transport/handlers.js";
+import type { JournalPoint } from "../transport/handlers.js";
 import type { Link } from "../transport/link.js";
 import type { Links } from "../transport/links.js";
 import { isBeyond } from "./boots.js";
@@ -16,19 +16,19 @@ const WITNESSES_PER_REPORT = 4;
 export function keepWitnessesTold(parts: Parts, gossip: Links, clearance: Clearance): void {
   const { maps, links, store } = parts;
   /** A report on a link that has closed may never have arrived, or its witness may have restarted and forgotten it. */
-  const told = new Map<PeerId, { readonly link: Link; readonly mark: JournalMark; readonly turn: number }>();
+  const told = new Map<PeerId, { readonly link: Link; readonly point: JournalPoint; readonly turn: number }>();
   let turn = 0;
   const report = async (): Promise<void> => {
-    const mark = await clearance.markToReport(parts.self);
+    const point = await clearance.pointToReport(parts.self);
     const due = presentMembers(maps.current).flatMap(({ id }) => {
       const link = links.linkTo(id) ?? gossip.linkTo(id);
       const last = told.get(id);
-      const isNews = !last?.link.open || isBeyond(mark, last.mark);
+      const isNews = !last?.link.open || isBeyond(point, last.point);
       return link && isNews && clearance.mayReportTo(link) ? { link, turn: last?.turn ?? 0 } : [];
     });
     for (const { link } of due.sort((a, b) => a.turn - b.turn).slice(0, WITNESSES_PER_REPORT)) {
-      link.tell(journalMarkCall, mark);
-      told.set(link.peer, { link, mark, turn: ++turn });
+      link.tell(journalPointCall, point);
+      told.set(link.peer, { link, point, turn: ++turn });
     }
     for (const peer of maps.current.removed) told.delete(peer);
     if (due.length > WITNESSES_PER_REPORT) wake();
