@@ -4,13 +4,9 @@ import { type Random, randomBelow, shuffled } from "../../base/random.js";
 import type { TestCluster } from "../testing/cluster.js";
 import type { TestPeer } from "../testing/machine.js";
 import type { ClockChange } from "./clocks.js";
+import { damage, putBack } from "./disks.js";
+import type { Fault } from "./fault.js";
 import type { FaultKind } from "./schedule.js";
-
-export interface Fault {
-  readonly description: string;
-  /** Does the harm, waits for `hold`, and undoes what can be undone. */
-  run(hold: () => Promise<void>): Promise<void>;
-}
 
 /** Never leaves, so that a client that knows only the first addresses always has one that is a member. */
 const PERMANENT_PEER = 1;
@@ -83,6 +79,10 @@ export class Faults {
         return this.leave(retiree);
       case "replace":
         return this.replace(retiree);
+      case "damage":
+        return damage(cluster, victim, random);
+      case "put-back":
+        return putBack(cluster, victim);
     }
   }
 

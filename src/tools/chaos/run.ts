@@ -159,13 +159,18 @@ class Run {
     const until = (atMs: number): Promise<void> => sleep(this.clock, Math.max(0, atMs - workload.now()));
     for (const { kind, atMs, holdMs } of planFaults(seededRandom(seed), this.settings.faults, durationMs)) {
       await until(atMs);
-      const { description, run } = faults.choose(kind);
+      const { description, prepare, run } = faults.choose(kind);
+      await prepare?.();
+      let outcome = "";
+      const tell = (text: string): void => {
+        outcome = `: ${text}`;
+      };
       const start = workload.now();
       note(`${kind}: ${description}`);
-      await run(() => until(start + holdMs)).finally(() =>
-        this.episodes.push({ kind, description, start, end: workload.now() }),
+      await run(() => until(start + holdMs), tell).finally(() =>
+        this.episodes.push({ kind, description: description + outcome, start, end: workload.now() }),
       );
-      note(`${kind} over`);
+      note(`${kind} over${outcome}`);
       await sleep(this.clock, CALM_MS);
     }
     await until(durationMs);

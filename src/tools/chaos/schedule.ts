@@ -12,6 +12,8 @@ export const FAULT_KINDS = [
   "join",
   "leave",
   "replace",
+  "damage",
+  "put-back",
 ] as const;
 export type FaultKind = (typeof FAULT_KINDS)[number];
 

@@ -1,11 +1,12 @@
 import { sleep, systemClock } from "../../base/clock.js";
 import { invalid, messageOf, RingletError } from "../../base/errors.js";
-import { systemRandom } from "../../base/random.js";
+import { seededRandom, systemRandom } from "../../base/random.js";
 import { parseDuration } from "../../base/units.js";
 import { type ConnectOptions, connectOver } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
 import type { Key } from "../../ring/keys.js";
 import { WebSocketNetwork } from "../../transport/websocket.js";
+import { type DamageOptions, FILE_KINDS, HARMS, harmOneFile } from "./disk-faults.js";
 import { Machine, type TestPeer, type TestPeerOptions } from "./machine.js";
 import { Conditions, PeerProxy } from "./proxy.js";
 import { Scratch } from "./scratch.js";
@@ -182,6 +183,25 @@ export class TestCluster {
     const isBehind = String(offset).startsWith("-");
     const skewMs = parseDuration(isBehind ? String(offset).slice(1) : offset, "The offset");
     await this.machine(peer).skew(isBehind ? -skewMs : skewMs);
+  }
+
+  /** Has a running peer move all that it holds from its journal into sorted files, as it would in time by itself. */
+  async flush(peer: PeerName): Promise<void> {
+    await this.machine(peer).running().order("flush");
+  }
+
+  /** Harms one file of a peer, running or not, and gives its path. */
+  damage(peer: PeerName, options: DamageOptions = {}): string {
+    const { harm = "flip", file = "sorted", seed, ...unknown } = options;
+    refuseUnknown(unknown, "harm, file, seed");
+    if (!HARMS.includes(harm)) throw invalid(`harm must be one of ${HARMS.join(", ")}`);
+    if (!FILE_KINDS.includes(file)) throw invalid(`file must be one of ${FILE_KINDS.join(", ")}`);
+    return harmOneFile(this.machine(peer).dir, file, harm, seed === undefined ? systemRandom : seededRandom(seed));
+  }
+
+  /** Copies a peer's directory as a disk's snapshot would. `putBack` kills the peer and restores the copy: restart it then. */
+  async snapshot(peer: PeerName): Promise<{ putBack(): Promise<void> }> {
+    return { putBack: await this.machine(peer).snapshot() };
   }
 
   /** Ends every partition, slow link, freeze and skew. Peers that are down stay down. */

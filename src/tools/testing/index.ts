@@ -5,4 +5,5 @@ export {
   type TestCluster,
   type TestConnectOptions,
 } from "./cluster.js";
+export type { DamageOptions } from "./disk-faults.js";
 export type { TestPeer, TestPeerOptions } from "./machine.js";

@@ -1,4 +1,7 @@
+import { lstatSync, mkdtempSync } from "node:fs";
+import { cp, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { sleep, systemClock } from "../../base/clock.js";
 import { invalid } from "../../base/errors.js";
 import type { PeerOptions } from "../../server/peer-options.js";
 import { PeerProcess } from "./peer-process.js";
@@ -11,12 +14,17 @@ export interface TestPeer {
   readonly id: string;
   /** For clients and HTTP. It stays the same across restarts. */
   readonly address: string;
+  /** Its data directory. */
+  readonly dir: string;
   /** Absent while it is down. */
   readonly pid: number | undefined;
   readonly state: "up" | "frozen" | "down";
 }
 
 export type TestPeerOptions = Pick<PeerOptions, "zone" | "weight" | "hintLimit" | "replace">;
+
+/** A signal stops a process soon, not at once. */
+const FREEZE_MS = 20;
 
 /** What lasts of a test peer from one process to the next: its directory, its address and its clock. */
 export class Machine implements TestPeer {
@@ -33,6 +41,10 @@ export class Machine implements TestPeer {
     private readonly options: TestPeerOptions & Pick<PeerOptions, "join">,
     private readonly onCrash: (lastWords: string) => void,
   ) {}
+
+  get dir(): string {
+    return join(this.scratch.dir, `peer-${this.index}`);
+  }
 
   get pid(): number | undefined {
     return this.process?.pid;
@@ -56,7 +68,7 @@ export class Machine implements TestPeer {
     });
     try {
       await process.order("skew", this.skewMs);
-      const options = { ...this.options, dir: join(scratch.dir, `peer-${index}`), port: 0, advertise: this.address };
+      const options = { ...this.options, dir: this.dir, port: 0, advertise: this.address };
       const { id, listensAt } = await process.order("launch", { index, options });
       this.id = id;
       proxy.port = Number(listensAt.split(":")[1]);
@@ -90,6 +102,24 @@ export class Machine implements TestPeer {
     this.frozen = false;
   }
 
+  /** Gives the function that kills the peer and puts the copy in place of its directory. */
+  async snapshot(): Promise<() => Promise<void>> {
+    const copy = mkdtempSync(`${this.dir}-snapshot-`);
+    const isUp = this.state === "up";
+    if (isUp) this.freeze();
+    try {
+      if (isUp) await sleep(systemClock, FREEZE_MS);
+      await copyData(this.dir, copy);
+    } finally {
+      if (isUp) this.thaw();
+    }
+    return async () => {
+      await this.kill();
+      await rm(this.dir, { recursive: true });
+      await copyData(copy, this.dir);
+    };
+  }
+
   async skew(skewMs: number): Promise<void> {
     this.skewMs = skewMs;
     // One that ends first gets it at its next start, and one that is frozen when it thaws.
@@ -101,4 +131,9 @@ export class Machine implements TestPeer {
     if (this.process) return this.process;
     throw invalid(`Peer ${this.index} is down: restart it first`);
   }
+}
+
+/** A socket cannot be copied. */
+function copyData(from: string, to: string): Promise<void> {
+  return cp(from, to, { recursive: true, filter: (path) => !lstatSync(path).isSocket() });
 }

@@ -38,6 +38,7 @@ const orders = {
   },
   serve: (): Promise<void> => peer().serving,
   stop: (): Promise<void> => peer().close(),
+  flush: (): Promise<void> => peer().store.flush(),
   async skew(ms: number): Promise<void> {
     skewMs = ms;
   },
