@@ -8,10 +8,12 @@ import type { Session } from "./session/session.js";
 
 export interface VerifyOptions {
   readonly onProgress?: ((progress: Verification) => void) | undefined;
+  /** Ends the wait, which then rejects with the signal's reason. The peers finish their checks all the same. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** Has every peer read all its files. Each poll is a short call, so no timeout limits the whole. */
-export function verifyCluster(session: Session, { onProgress }: VerifyOptions = {}): Promise<Verification> {
+export function verifyCluster(session: Session, { onProgress, signal }: VerifyOptions = {}): Promise<Verification> {
   const { clock } = session;
   const request = { id: randomId(session.options.random) };
   const latest = new Map<string, { readonly part: PeerVerification; readonly heardAt: number }>();
@@ -28,6 +30,7 @@ export function verifyCluster(session: Session, { onProgress }: VerifyOptions = 
 
   return session.accept(async () => {
     for (let answeredAt = Number.NEGATIVE_INFINITY; ; await sleep(clock, CLIENT_MS.repairPoll)) {
+      signal?.throwIfAborted();
       const parts = await session.ask(verifyCall, request).catch(toRingletError);
       if (parts instanceof RingletError) {
         if (isTransient(parts) && clock.elapsed() - answeredAt < CLIENT_MS.verifySilence) continue;

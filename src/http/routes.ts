@@ -55,7 +55,7 @@ export const ROUTES: readonly Route[] = [
   { path: /^\/v1\/where\/([^/]*)\/(.*)$/, methods: { GET: json(where, { query: ["sort"] }) } },
   { path: /^\/v1\/moves$/, methods: { GET: json(({ database }) => database.cluster.progress()) } },
   { path: /^\/v1\/hot$/, methods: { GET: json(({ database }) => database.hot()) } },
-  { path: /^\/v1\/verify$/, methods: { POST: json(({ database }) => database.verify()) } },
+  { path: /^\/v1\/verify$/, methods: { POST: json(verify) } },
   {
     path: /^\/v1\/openapi\.json$/,
     methods: { GET: json(async () => (await import("./openapi/description.js")).describeApi(ROUTES)) },
@@ -114,6 +114,13 @@ async function alterTable(exchange: Exchange): Promise<unknown> {
 
 async function where({ database, name, key, query }: Exchange<"sort">): Promise<unknown> {
   return database.where(await database.table(name).parseKey(key, query.sort), name);
+}
+
+/** A peer or gateway that stops waits for its calls, so this long one must end with its connection. */
+function verify({ database, response }: Exchange): Promise<unknown> {
+  const waiting = new AbortController();
+  response.once("close", () => waiting.abort(new RingletError("unavailable", "The connection was closed")));
+  return database.verify({ signal: waiting.signal });
 }
 
 async function readiness({ local }: Exchange): Promise<unknown> {

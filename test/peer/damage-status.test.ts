@@ -90,6 +90,7 @@ test("a check that takes minutes shows progress, and finds what no read has met"
   expect(sim.scheduler.time - began).toBeGreaterThan(60_000);
   expect(Math.max(...seen)).toBeGreaterThan(0);
   expect(result).toBe("damaged");
+  await expect(sim.run(db.verify({ signal: AbortSignal.abort("enough") }))).rejects.toBe("enough");
   expect(peers.filter(({ lost }) => lost.length > 0)).toMatchObject([{ peer: "b:7100", fileCount: 1 }]);
 });
 
