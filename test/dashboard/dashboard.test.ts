@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { Browser } from "playwright-core";
-import { afterAll, beforeAll, expect } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { startCluster, type TestCluster } from "../../src/tools/testing/index.js";
 import { hasBrowser, launch, openTab, test } from "./browser.js";
 
@@ -169,4 +169,20 @@ test("when its own peer dies, the page says that it is out of date, and later re
   await cluster.restart(0);
   await page.locator("#contact").waitFor({ state: "hidden" });
   await page.close();
+});
+
+test("a peer that has lost keys is marked, and a notice names the file", async () => {
+  const lone = await startCluster({ peers: 1 });
+  onTestFinished(() => lone.close());
+  await lone.db.put("k", "v");
+  await lone.flush(0);
+  const path = lone.damage(0, { harm: "zero" });
+  expect((await lone.db.verify()).result).toBe("damaged");
+  const { page, complaints } = await openTab(browser);
+  await page.goto(`http://${lone.peers[0].address}`);
+  await textOf(page, "#members .state").toContain("damaged");
+  await textOf(page, "#problems").toContain('1 span of table "default"');
+  await textOf(page, "#notices").toContain(path);
+  await page.close();
+  expect(complaints).toEqual([]);
 });
