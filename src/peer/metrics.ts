@@ -72,7 +72,7 @@ function storageMetrics({ parts: { store } }: Member, { damage }: Report): Metri
     counter("damaged_files_total", "Files that this peer has found damaged", total(damage?.fileCount)),
     gauge("lost_spans", "Spans of keys that this peer has lost to damage and not yet mended", store.damage.lost.length),
     counter("mended_spans_total", "Lost spans that this peer serves again", total(damage?.mended)),
-    gauge("casts_no_vote", "1 while this peer cannot tell what it has promised", damage?.noVote !== undefined),
+    gauge("casts_no_vote", "1 while this peer may have forgotten what it promised", damage?.noVote !== undefined),
   ];
 }
 

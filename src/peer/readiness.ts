@@ -14,7 +14,8 @@ export function whyNotReady({ self, maps, membership, reach, store }: Parts): st
   if (hasLostAll(store.damage.lost, maps.current)) return "This peer has lost all its items to damage";
   const voters = votersOf(maps.current);
   const reached = voters.filter((peer) => membership.liveness(peer) === "alive" && reach.has(peer));
-  return reached.length < majority(voters.length) ? "This peer cannot reach a majority of the cluster" : undefined;
+  if (reached.length < majority(voters.length)) return "This peer cannot reach a majority of the cluster";
+  return reach.doubt?.message;
 }
 
 /** With less than this lost, the peer still serves the rest, and it may be the only one that can. */

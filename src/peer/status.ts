@@ -21,6 +21,7 @@ import { levelOf } from "../ring/features.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
+import { tellsOfLoss } from "../storage/losses.js";
 import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
@@ -66,8 +67,11 @@ export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: R
   };
 }
 
-function ownDamage({ store, maps }: Parts, { mender }: Repair): DamageReport {
-  return { ...findingsOf(store.damage, maps.current, FILES_NAMED), ...mender.report() };
+function ownDamage({ store, maps, reach }: Parts, { mender }: Repair): DamageReport {
+  const uncleared = reach.doubt && {
+    noVote: "it has restarted, and no majority has yet found its directory up to date",
+  };
+  return { ...uncleared, ...findingsOf(store.damage, maps.current, FILES_NAMED), ...mender.report() };
 }
 
 async function gatherReports({ self, maps, membership, links }: Parts, own: Report): Promise<Map<PeerId, Report>> {
@@ -206,7 +210,9 @@ export function problemsOf(
 
 /** Why this report rules out `healthy`. A sentence that is not about the reporting peer is the same from all. */
 function repairProblems(report: Report["repair"], addressOf: (id: string) => string): string[] {
-  const { hints, caughtUp, failure, purgeWaitsFor } = report;
+  const { hints, caughtUp, purgeWaitsFor } = report;
+  // That message is the damaged replica's own, and here its "this peer" would blame a sound one.
+  const failure = tellsOfLoss(report.failure ?? "") ? "one of them has lost keys to damage" : report.failure;
   const address = addressOf(report.peer);
   const problems: string[] = [];
   if (hints > 0) problems.push(`${address} has ${hints} ${hints === 1 ? "hint" : "hints"} to deliver`);

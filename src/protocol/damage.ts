@@ -12,7 +12,7 @@ const findingsSchema = v.object({
    * table is for its hints, promises and index entries, and for tables that were dropped.
    */
   lost: v.array(v.object({ table: v.optional(v.string()), spans: v.number(), cause: v.string() })),
-  /** Why it casts no vote: it cannot tell what it has promised. */
+  /** Why it casts no vote: it cannot tell what it has promised, or has restarted and is not yet cleared by a majority. */
   noVote: v.optional(v.string()),
 });
 
@@ -73,13 +73,17 @@ export function verificationOf(peers: PeerVerification[]): Verification {
   return { result, bytes: sum("bytes"), totalBytes: sum("totalBytes"), peers };
 }
 
-/** For example `3 spans of table "orders" (00000007.sorted fails a checksum)`. Those with one cause are named together. */
+/** For example `3 spans of table "orders" (00000007.sorted fails a checksum)`. Tables with one cause are named together. */
 export function describeLost(lost: Findings["lost"]): string {
-  const nameOf = ({ table, spans }: Findings["lost"][number]): string =>
-    `${spans} ${spans === 1 ? "span" : "spans"} of ${table === undefined ? "internal records" : `table ${JSON.stringify(table)}`}`;
   const withCause = (cause: string): string => {
-    const names = lost.filter((loss) => loss.cause === cause).map(nameOf);
-    return `${names.join(", ")} (${cause})`;
+    const alike = lost.filter((loss) => loss.cause === cause);
+    const spans = alike.reduce((sum, loss) => sum + loss.spans, 0);
+    const tables = alike.flatMap(({ table }) => (table === undefined ? [] : JSON.stringify(table)));
+    const owners = [
+      tables.length > 0 && `${tables.length === 1 ? "table" : "tables"} ${tables.join(", ")}`,
+      tables.length < alike.length && "internal records",
+    ];
+    return `${spans} ${spans === 1 ? "span" : "spans"} of ${owners.filter(Boolean).join(" and ")} (${cause})`;
   };
   return [...new Set(lost.map(({ cause }) => cause))].map(withCause).join(" and ");
 }

@@ -58,5 +58,9 @@ export function lostError(cause: string): RingletError {
 
 /** Whether a lost span was met, on this peer or on the one that answered. */
 export function isLost(error: unknown): boolean {
-  return error instanceof RingletError && error.message.includes(DAMAGED);
+  return error instanceof RingletError && tellsOfLoss(error.message);
+}
+
+export function tellsOfLoss(message: string): boolean {
+  return message.includes(DAMAGED);
 }

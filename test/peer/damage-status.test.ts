@@ -73,6 +73,18 @@ test("a peer that has lost its votes says so, and is not ready", async () => {
   expect((await sim.via("b").status()).problems).toContain("b:7100 casts no vote: a test says so");
 });
 
+test("a restarted peer says that it casts no vote until a majority has cleared it", async () => {
+  const sim = await filled(6);
+  for (const name of ["a", "b", "c"]) sim.crash(name);
+  await sim.run(sim.restart("b").started);
+  expect((await sim.via("b").status()).problems).toContainEqual(
+    expect.stringMatching(/casts no vote: it has restarted/),
+  );
+  sim.restart("a");
+  await sim.poll(() => whyNotReady(sim.parts("b")) === undefined);
+  expect(await metricsOf(sim, "b")).toMatchObject({ casts_no_vote: 0 });
+});
+
 test("a check that takes minutes shows progress, and finds what no read has met", async () => {
   const sim = await filled(4);
   rot(sim, "b", sim.position("k7"));
