@@ -24,33 +24,6 @@ async function expectMended(box: Sandbox) {
   await expectStored(db, ENTRIES, { r: 3 });
 }
 
-test("a flipped bit, a zeroed page, a short file and a missing one are each named, never served, and mended", async ({
-  box,
-}) => {
-  const db = await filled(box);
-  const largest = () => filesOf(box, 2, ".sorted").sort((a, b) => statSync(b).size - statSync(a).size)[0];
-  const toLargest = (harm: (path: string) => void) => () => {
-    const path = largest();
-    harm(path);
-    return path;
-  };
-  const harms = [
-    () => damageAt(box, 2, "value 77 of kept"),
-    () => damageAt(box, 2, "value 1500 of kept", zeroPage),
-    toLargest((path) => truncateSync(path, statSync(path).size >> 1)),
-    toLargest((path) => rmSync(path)),
-  ];
-  for (const harm of harms) {
-    await stopFlushed(box, 2);
-    const path = harm();
-    await box.start(2).prints("Serving");
-    await expectStored(await box.via(2), ENTRIES);
-    await expectMended(box);
-    expect(box.peers[2].stdout).toMatch(new RegExp(`"level":"error".*${path}`));
-    expect((await db.status()).notices).toEqual([expect.stringContaining(path)]);
-  }
-});
-
 test("two peers that are damaged in different places mend each other", async ({ box }) => {
   await filled(box);
   for (const peer of [1, 2]) await stopFlushed(box, peer);
@@ -100,7 +73,34 @@ test("a lone peer with a damaged journal starts, serves nothing, and is not read
   expect([ready.status, await ready.text()]).toEqual([503, expect.stringContaining("damage")]);
 });
 
-// These two mostly wait for the peers' own timers.
+// These mostly wait for the peers' own timers, so they run together.
+test.concurrent("a flipped bit, a zeroed page, a short file and a missing one are each named, never served, and mended", async ({
+  box,
+}) => {
+  const db = await filled(box);
+  const largest = () => filesOf(box, 2, ".sorted").sort((a, b) => statSync(b).size - statSync(a).size)[0];
+  const toLargest = (harm: (path: string) => void) => () => {
+    const path = largest();
+    harm(path);
+    return path;
+  };
+  const harms = [
+    () => damageAt(box, 2, "value 77 of kept"),
+    () => damageAt(box, 2, "value 1500 of kept", zeroPage),
+    toLargest((path) => truncateSync(path, statSync(path).size >> 1)),
+    toLargest((path) => rmSync(path)),
+  ];
+  for (const harm of harms) {
+    await stopFlushed(box, 2);
+    const path = harm();
+    await box.start(2).prints("Serving");
+    await expectStored(await box.via(2), ENTRIES);
+    await expectMended(box);
+    expect(box.peers[2].stdout).toMatch(new RegExp(`"level":"error".*${path}`));
+    expect((await db.status()).notices).toEqual([expect.stringContaining(path)]);
+  }
+});
+
 test.concurrent("a directory that is put back from before a purge revives nothing", async ({ box }) => {
   const db = await filled(box);
   const doomed = items("doomed", 3000);
