@@ -32,7 +32,7 @@ test("compaction keeps a key's newest entry, even if an older one has a later st
     sim.store.apply("purged", plain(time));
     await sim.flush();
   }
-  await sim.scheduler.until(() => sim.store.usage.depth === 1);
+  await sim.scheduler.until(() => sim.disk.named("sorted").length === 1);
   await sim.boot();
   expect(contentsOf(sim.store)).toEqual(new Map([["purged", plain(3)]]));
 });
