@@ -38,7 +38,7 @@ export function finishFrame(frame: Writer, file: number, offset: number): Buffer
   return bytes;
 }
 
-/** Throws `invalid` on a frame that is malformed. A checksum proves only that these are the bytes that were written. */
+/** Throws `invalid` or `too-large` on a malformed frame. A checksum proves only that these bytes were written. */
 export function changesIn(frame: Buffer): Change[] {
   const changes: Change[] = [];
   for (const reader = new Reader(frame, FRAME_HEADER_BYTES); reader.remaining > 0; ) {

@@ -239,7 +239,7 @@ export class Recovery {
       try {
         this.tree.addFrame(bytes, changesIn(bytes));
       } catch (error) {
-        if (!hasCode(error, "invalid")) throw error;
+        if (!hasCode(error, "invalid") && !hasCode(error, "too-large")) throw error;
         damagedAt ??= offset;
       }
       end = offset + bytes.length;

@@ -51,6 +51,14 @@ test("after a clean stop, damage to the last write is a loss too, however often 
   expect([positionsIn(sim.store), sim.store.damage.findings.count]).toEqual([["a", "b"], 0]);
 });
 
+test("a frame with a good checksum and an impossible record is a loss, and no reason not to start", async () => {
+  const sim = await simulatedStore(1);
+  sim.store.apply("a", plain(1, "x".repeat(2 ** 20 + 1)));
+  await sim.close();
+  await sim.boot();
+  expect(sim.store.damage.lost).toEqual(lossOfAll("1.journal is damaged at offset 0"));
+});
+
 test.each([1, 100])("a missing journal is a loss, after %i writes", async (count) => {
   const sim = await simulatedStore(1, SMALL_LIMITS);
   await sim.scheduler.finish(sim.store.writeState("identity", Buffer.from("a")));

@@ -1,9 +1,11 @@
 import { expect, test, vi } from "vitest";
 import { systemClock } from "../../src/base/clock.js";
 import { silentLog } from "../../src/base/log.js";
+import { encodeSet } from "../../src/model/record.js";
+import { EMPTY_SET } from "../../src/model/version-set.js";
 import { openDataDirectory } from "../../src/storage/data-directory.js";
 import { Store } from "../../src/storage/store.js";
-import { fill, keyOf, plain, positionsIn, SMALL_LIMITS, simulatedStore, temporaryDirectory } from "./fixtures.js";
+import { fill, keyOf, plain, positionsIn, SMALL_LIMITS, simulatedStore, temporaryDirectory, text } from "./fixtures.js";
 import { assertExact, contentsOf } from "./model.js";
 
 const MINUTE = 60_000;
@@ -106,7 +108,10 @@ test("a store that closes at any step of its flushes and compactions logs no tro
 test.runIf(process.env.STORE_SEEDS)("a record of 256 MiB is replayed, flushed, compacted and dropped", async () => {
   const path = temporaryDirectory();
   const open = async () => Store.open({ disk: await openDataDirectory(path), clock: systemClock, log: silentLog });
-  const record = plain(1, Buffer.alloc(2 ** 28, "abc"));
+  const content = text(Buffer.alloc(2 ** 20, "abc"));
+  const dots = Array.from({ length: 256 }, (_, at) => ({ actor: at + 1, counter: 1, time: at + 1 }));
+  const versions = dots.map((dot) => ({ stamp: { time: dot.actor, origin: 1 }, dot, content }));
+  const record = encodeSet({ context: { ...EMPTY_SET.context, vector: dots }, versions });
   let store = await open();
   store.apply("b", record);
   await store.close();
