@@ -21,7 +21,6 @@ const RETRY_MS = 1000;
 /** Merges sorted files, one plan at a time and beside any flush. */
 export class Compactor {
   isResting = false;
-  isRunning = false;
   readonly task: BackgroundTask;
   /** Why it cannot do what is due. */
   failure: string | undefined;
@@ -46,7 +45,6 @@ export class Compactor {
 
   private async run(): Promise<void> {
     const plan = planCompaction(this.sizes(), this.circumstances());
-    this.isRunning = plan !== undefined;
     if (!plan) {
       const isTooDeep = this.parts.tree.version.depth >= this.parts.limits.maxDepth;
       this.failure = isTooDeep ? "there is no room for a compaction" : undefined;

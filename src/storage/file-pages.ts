@@ -1,6 +1,5 @@
-import { Buffer } from "node:buffer";
 import type { Bounds, Page, Pages } from "./cursor.js";
-import { Bytes } from "./entry.js";
+import type { Bytes } from "./entry.js";
 import type { SortedFile } from "./sorted-file.js";
 
 /** Most scans are short, so a first read is too, and each next one is twice as long. */
@@ -14,8 +13,8 @@ export class FilePages implements Pages {
   private end: number;
   private readBytes = FIRST_READ_BYTES;
   private ahead: Page | undefined;
-  /** One for the page in use, and one for the page ahead. */
-  private readonly spares: Bytes[] = [];
+  /** Of the last two pages that were read ahead. When another is needed, the cursor has left the older one. */
+  private readonly buffers: Bytes[] = [];
 
   constructor(
     private readonly file: SortedFile,
@@ -42,14 +41,14 @@ export class FilePages implements Pages {
     return page;
   }
 
-  /** Reads the next page without holding the thread, over the page before the one in use. Only going forwards. */
+  /** Reads the next page without holding the thread. Only going forwards. */
   async readAhead(maxBytes: number): Promise<void> {
     if (!this.needsRead) return;
-    const { file, spares } = this;
+    const { file, buffers } = this;
     const [first, end] = this.take(maxBytes);
-    if (spares.length < 2 && this.first < this.end) spares.push(new Bytes(Buffer.allocUnsafe(maxBytes)));
-    const spare = spares.length === 2 || this.first < this.end ? spares.reverse()[0] : undefined;
-    this.ahead = file.pageOf(await file.read(first, end, spare), first, end);
+    const bytes = await file.read(first, end, buffers.length === 2 ? buffers.shift() : undefined);
+    buffers.push(bytes);
+    this.ahead = file.pageOf(bytes, first, end);
   }
 
   /** As many of the next blocks as fit in this many bytes, and at least one. A hole comes alone, as it is never read. */

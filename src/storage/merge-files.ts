@@ -1,12 +1,15 @@
 import type { Span } from "../ring/position.js";
 import type { Catalog } from "./catalog.js";
-import { boundsOf, Merge } from "./cursor.js";
+import { boundsOf, type Cursor, Merge } from "./cursor.js";
 import { isMarker } from "./entry.js";
 import { FilePages } from "./file-pages.js";
 import type { FileWriter } from "./file-writer.js";
 import { nameOf } from "./files.js";
 import type { Memtable } from "./memtable.js";
 import { type FileWatcher, SortedFile } from "./sorted-file.js";
+
+/** Markers that are left out write nothing but take time, so each step counts as this much of a slice. */
+const BYTES_PER_STEP = 64;
 
 /** What to merge within one span, newest first. */
 export interface MergeInput extends Span {
@@ -45,20 +48,13 @@ export class FileMerger {
     };
     await readAhead();
     const merge = new Merge(input.memtable ? [input.memtable.pages(bounds), ...sources] : sources, bounds);
-    for (let entry = merge.next(); entry; entry = merge.next()) {
+    for (let entry = merge.next(); entry; await pause()) {
       await readAhead();
       this.writer ??= await this.catalog.newWriter();
       const { writer } = this;
-      // A slice ends before a step of the merge could need the disk. Entries that it leaves out take time too.
-      for (let steps = sliceBytes / 64; entry; entry = merge.next()) {
-        if (!input.isBottom || !isMarker(entry.bytes.view, entry.at)) writer.add(entry.bytes, entry.at);
-        if (--steps <= 0 || writer.unwrittenBytes >= sliceBytes || writer.bytes >= fileBytes) break;
-        if (sources.some(needsRead)) break;
-      }
+      entry = this.copySlice(entry, merge, sources, writer, input.isBottom);
       if (writer.bytes >= fileBytes) await this.endFile();
       else if (writer.unwrittenBytes >= sliceBytes) await writer.write();
-      await readAhead();
-      await pause();
     }
   }
 
@@ -87,6 +83,24 @@ export class FileMerger {
         await this.catalog.remove([nameOf("sorted", this.writer.number)]);
       }
     }
+  }
+
+  /** Copies from `first` on, until a write is due or another step could need a read. Returns the first entry not copied. */
+  private copySlice(
+    first: Cursor,
+    merge: Merge,
+    sources: readonly FilePages[],
+    writer: FileWriter,
+    dropsMarkers: boolean,
+  ): Cursor | undefined {
+    const { fileBytes, sliceBytes } = this.options;
+    let entry: Cursor | undefined = first;
+    for (let steps = sliceBytes / BYTES_PER_STEP; entry && steps > 0; steps--) {
+      if (!dropsMarkers || !isMarker(entry.bytes.view, entry.at)) writer.add(entry.bytes, entry.at);
+      entry = merge.next();
+      if (writer.unwrittenBytes >= sliceBytes || writer.bytes >= fileBytes || sources.some(needsRead)) break;
+    }
+    return entry;
   }
 }
 

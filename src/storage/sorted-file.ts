@@ -35,7 +35,7 @@ const shared = new Bytes(Buffer.alloc(64 * 1024));
  * reported, and from then on reads as empty, so whoever reads must ask afterwards whether its span is lost.
  */
 export class SortedFile {
-  /** It is not on disk as it was written, so compaction must replace it. */
+  /** It is not on disk as it was written, so compaction must replace it. Only its holes, if any, have lost entries. */
   isFlawed = false;
   /** Snapshots and scrubs that keep it from being removed. */
   pins = 0;
