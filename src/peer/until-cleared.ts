@@ -1,6 +1,7 @@
 import { GOSSIP_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { copiesCall } from "../protocol/copies.js";
+import { acceptHereCall, lossesCall } from "../protocol/mending.js";
 import { clusterViewCall } from "../protocol/moves.js";
 import { standInReadCall, standInWriteCall } from "../protocol/replicas.js";
 import { votersOf } from "../ring/cluster-map.js";
@@ -9,7 +10,9 @@ import type { Links } from "../transport/links.js";
 import type { Clearance } from "./clearance.js";
 
 /** A stand-in promises nothing, and `recover` must work without a majority. */
-const HARMLESS = [standInReadCall, standInWriteCall, clusterViewCall].map(({ code }) => code);
+const HARMLESS = [standInReadCall, standInWriteCall, clusterViewCall, lossesCall, acceptHereCall].map(
+  ({ code }) => code,
+);
 
 /** Keeps a restarted peer out of every quorum, and dials the voters, until a majority has cleared it. */
 export function holdUntilCleared(parts: Parts, gossip: Links, clearance: Clearance): void {
