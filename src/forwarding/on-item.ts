@@ -4,6 +4,7 @@ import { offerMapCall } from "../protocol/gossip.js";
 import type { Addressed } from "../protocol/items.js";
 import { type PeerId, type Range, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import type { Call, Waiter } from "../transport/call.js";
+import { type Fetch, resumeAfter } from "./fetching.js";
 import { Forward, type ForwardParts } from "./forward.js";
 import { STALE_MAP } from "./generation.js";
 import type { Parts } from "./parts.js";
@@ -18,16 +19,21 @@ export function onItem<Request extends Addressed, Reply>(
   call: Call<Request, Reply>,
   kind: "quorum" | "strong",
   serve: Serve<Request, Reply>,
+  fetch?: Fetch<Request>,
 ): void {
   const { maps, handlers, store } = parts;
-  const route = (request: Request, caller: Waiter<Reply, void>): void => {
+  const route = (request: Request, caller: Waiter<Reply, void>, isFetched = false): void => {
     const table = tableAt(maps.current, request.position);
     if (!table) throw STALE_MAP;
     if (table.options.strong !== (kind === "strong")) {
       throw new RingletError("invalid", `${call.name} is for ${kind} tables, and ${table.name} is not one`);
     }
     const { copiedBytes } = store;
-    serve(table, rangeAt(table, request.position), request, caller);
+    const range = rangeAt(table, request.position);
+    const fetching = isFetched ? undefined : fetch?.(request, range);
+    // The map may change during the fetch, so the request is routed again.
+    if (fetching) resumeAfter(fetching, route, request, caller);
+    else serve(table, range, request, caller);
     // A request of a few bytes may read a megabyte, and one frame may hold thousands. Admission control must count those
     // bytes, or the replies could exhaust memory.
     caller.holds?.(store.copiedBytes - copiedBytes);

@@ -67,6 +67,7 @@ export class Backfill {
     // A write that was applied before this peer knew of the index shows in a scan only once it is synced.
     await store.sync();
     for (let savedAt = clock.elapsed(); !this.isComplete(table, index.id) && this.exists(index.id); ) {
+      if (store.isTurnSpent) await store.freshTurn();
       const began = clock.elapsed();
       const { restarts } = this;
       const covered = await this.addEntries([index], { start: this.reached.get(index.id) ?? start, end });

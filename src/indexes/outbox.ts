@@ -58,6 +58,7 @@ export class Outbox {
     const { start, end } = outboxSpan(index.id);
     let oldestFailed = Number.POSITIVE_INFINITY;
     for (let from = start; from < end; ) {
+      if (store.isTurnSpent) await store.freshTurn();
       const { items: notes, covered } = pageOf(store, { start: from, end }, PAGE_NOTES);
       from = covered.end;
       if (notes.length === 0) break;
@@ -82,16 +83,18 @@ export class Outbox {
       await new Write(session, entry, { ...MAJORITY, content, ttlMs: 0, after }).run(mapChanged);
       delivered.add(note);
     };
-    const gains: Promise<void>[] = [];
+    const { store } = this.parts;
+    const gains: NotedEntry[] = [];
     const losses: NotedEntry[] = [];
     for (const noted of notes.map((note) => notedEntryOf(table, index, note))) {
+      const fetching = store.fetch(noted.item);
+      if (fetching) await fetching;
       // If the item has moved away, its new replicas have notes of their own, and this one may be out of date.
       // A lost item must not stop the pass: it gets new notes when it is mended.
-      if (liveUntil(noted.note.record) > 0 && this.parts.store.unguarded.peek(noted.item))
-        gains.push(write(noted, NO_VALUE));
+      if (liveUntil(noted.note.record) > 0 && store.unguarded.peek(noted.item)) gains.push(noted);
       else losses.push(noted);
     }
-    const gained = Promise.allSettled(gains);
+    const gained = Promise.allSettled(gains.map((noted) => write(noted, NO_VALUE)));
 
     const readEntry = ({ entry }: NotedEntry): Promise<Reading> =>
       new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
@@ -131,6 +134,8 @@ export class Outbox {
     { entry, term, item }: Omit<NotedEntry, "note">,
   ): Promise<void> {
     const { store } = this.parts;
+    const fetching = store.fetch(item, 0, true);
+    if (fetching) await fetching;
     // The item may lose the term before this write lands, leaving a stale entry. A copy here with the term would note
     // that loss itself. Without one, the note is written now.
     if (!indexedBy(index, documentsIn(store.latest(item))).terms.has(term)) {

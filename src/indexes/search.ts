@@ -59,6 +59,7 @@ async function scatter(
   search: Search,
   searchHere: (search: LocalSearch) => Promise<Found>,
 ): Promise<Candidates> {
+  if (parts.store.isTurnSpent) await parts.store.freshTurn();
   const table = tableOf(parts, search);
   const driver = search.driver ?? narrowest(parts, table, search.conditions);
   const ranges = table.ring.filter((range) => search.within?.some((span) => !isEmpty(overlapOf(span, range))) ?? true);
@@ -145,6 +146,7 @@ function narrowest({ store }: Parts, { indexes }: Table, conditions: readonly Co
  * own copy, so that only likely items are read by a quorum.
  */
 async function walkIndex(parts: Parts, search: LocalSearch): Promise<Found> {
+  if (parts.store.isTurnSpent) await parts.store.freshTurn();
   const { conditions, within, limit } = search;
   const table = tableOf(parts, search);
   const driver = driverOf(search);
@@ -183,9 +185,10 @@ async function walkIndex(parts: Parts, search: LocalSearch): Promise<Found> {
     const position = tablePrefix(table.id) + entry.slice(termAtStartOf(entry, driver.type).length);
     const isSpent = checkedBytes > turns * MAX_CHECKED_BYTES && !verdicts.has(position);
     if (entries.length >= limit || (isSpent && turns === pages)) return { entries, next: entry };
-    if (isSpent) {
-      turns++;
-      await nextTurn(parts.clock);
+    if (isSpent) turns++;
+    const fetching = conditions.length > 1 ? parts.store.fetch(position) : undefined;
+    if (isSpent || fetching) {
+      await (fetching ?? nextTurn(parts.clock));
       // The items of a range that has moved away may be gone by now.
       if (!search.ranges.every((named) => rangeOfGeneration(parts, named))) throw STALE_MAP;
     }

@@ -47,8 +47,10 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
 export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: Reporters): Promise<Report> {
   const { maps, store, clock, membership } = parts;
   await store.counted;
+  const now = clock.now();
+  for (const { id } of maps.current.tables) await store.recount(tableSpan(id), now);
   const summaries = maps.current.tables.map(({ id, indexOf }) => ({
-    ...store.summarize(tableSpan(id), clock.now()),
+    ...store.summarize(tableSpan(id), now),
     ...(indexOf && { live: 0 }),
   }));
   const damage = ownDamage(parts, repair);

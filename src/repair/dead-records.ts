@@ -16,7 +16,10 @@ const SMALLEST_SLICE_ITEMS = 256;
 export async function* summariesOf(parts: Needs, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
   await parts.store.counted;
   for (const slice of slicesOf(parts, span, SLICE_ITEMS)) {
-    yield [slice, parts.store.summarize(slice, now)];
+    for (const piece of parts.store.isSlow ? slicesOf(parts, slice, SMALLEST_SLICE_ITEMS) : [slice]) {
+      if (parts.store.isTurnSpent) await parts.store.freshTurn();
+      yield [piece, parts.store.summarize(piece, now)];
+    }
     await nextTurn(parts.clock);
   }
 }
@@ -25,8 +28,10 @@ export async function* summariesOf(parts: Needs, span: Span, now: number): Async
 export async function* pagesWithDead(parts: Needs, span: Span, now: number): AsyncGenerator<readonly StoredItem[]> {
   for await (const [slice, { dead }] of summariesOf(parts, span, now)) {
     for (const piece of dead > 0 ? slicesOf(parts, slice, SMALLEST_SLICE_ITEMS) : []) {
+      if (parts.store.isTurnSpent) await parts.store.freshTurn();
       if (parts.store.summarize(piece, now).dead === 0) continue;
       for (let start = piece.start; start < piece.end; await nextTurn(parts.clock)) {
+        if (parts.store.isTurnSpent) await parts.store.freshTurn();
         const { items, covered } = pageOf(parts.store, { start, end: piece.end });
         yield items;
         start = covered.end;

@@ -15,7 +15,7 @@ import { isLost } from "../storage/losses.js";
 import { pageOf } from "../storage/paging.js";
 import { STALLED } from "../transport/links.js";
 import { partsNotLost } from "./losses.js";
-import { changeEach, mergePage, rangeOf, scopeOf } from "./pages.js";
+import { changeEach, fetchAhead, mergePage, rangeOf, scopeOf } from "./pages.js";
 
 type Needs = Parts & { readonly hints: Hints };
 
@@ -43,7 +43,9 @@ async function deliverAll(parts: Needs): Promise<void> {
     const has = (span: Span): boolean => store.totals(hintSpan(kind, span)).count > 0;
     for (const span of droppedSpans(map).filter(has)) await store.dropSpan(hintSpan(kind, span));
     for (const table of map.tables) {
-      for (const range of table.ring.filter(has)) {
+      for (const range of table.ring) {
+        if (store.isTurnSpent) await store.freshTurn();
+        if (!has(range)) continue;
         await deliverRange(parts, kind, table, range).catch((error: unknown) => {
           failure = error;
         });
@@ -78,6 +80,7 @@ async function deliverSpan(
   const { store, hints } = parts;
   const { start, end } = hintSpan(kind, span);
   for (let from = start; from < end; await nextTurn(parts.clock)) {
+    if (store.isTurnSpent) await store.freshTurn();
     const page = pageOf(store, { start: from, end });
     from = page.covered.end;
     if (targets && kind === "standIn") await send(parts, range, targets, page.items.map(withoutPrefix));
@@ -93,8 +96,10 @@ async function sendCurrent(parts: Needs, range: Range, keys: readonly StoredItem
   const { store, self } = parts;
   const others = holdersOf(range).filter((peer) => peer !== self);
   for (let at = 0; at < keys.length; ) {
+    const end = store.isSlow ? await fetchAhead(store, keys, at) : keys.length;
+    if (store.isTurnSpent) await store.freshTurn();
     const items: StoredItem[] = [];
-    for (let bytes = 0; at < keys.length && bytes < MAX_PAGE_BYTES; at++) {
+    for (let bytes = 0; at < end && bytes < MAX_PAGE_BYTES && !store.isTurnSpent; at++) {
       const { position } = keys[at] as StoredItem;
       const record = store.get(position);
       if (record) items.push({ position, record });

@@ -15,8 +15,12 @@ import { mayPurge } from "./purge-level.js";
 /** `store` may be `Store.unguarded`. */
 export type PageNeeds = Pick<Parts, "self" | "clock" | "maps"> & { readonly store: Records };
 
+type Keyed = { readonly position: Position };
+
 /** After this many, the store's `overloaded` is passed on. */
 const MAX_BACKOFFS = 400;
+/** Requests queue behind these for a slow disk. */
+const FETCHED_AHEAD = 16;
 
 export function scopeOf(range: Range): Scope {
   return { span: range, generation: range.generation };
@@ -46,7 +50,8 @@ export function readUnpurged(parts: PageNeeds, scope: Scope, limit?: number): St
   if (!purged) return page;
   const doomed = new Set(page.items.filter(({ record }) => mayPurge(record, purged)));
   try {
-    for (const { position } of doomed) dropIfPurged(parts, position, purged);
+    // What a slow disk leaves no time for, the tombstone collector drops.
+    for (const { position } of doomed) if (!parts.store.isTurnSpent) dropIfPurged(parts, position, purged);
   } catch (error) {
     // A store that takes no writes must still be able to give its records away.
     if (!(error instanceof RingletError)) throw error;
@@ -75,21 +80,32 @@ export async function mergePage(parts: PageNeeds, delivery: Delivery): Promise<v
 
 /**
  * Makes one change to the store for each item, durably, and rests while the store is overloaded.
- * `begin` runs in the same turn as the changes that follow it, and again after each rest.
+ * `begin` runs in the same turn as the changes that follow it, and again after each wait.
  */
-export async function changeEach<Item>(
+export async function changeEach<Item extends Keyed>(
   { store, clock }: Pick<PageNeeds, "store" | "clock">,
   items: readonly Item[],
   begin: () => (item: Item) => void,
 ): Promise<void> {
-  for (let done = 0, backoffs = 0; done < items.length; backoffs++) {
-    if (backoffs > 0) await sleep(clock, REPAIR_MS.pageBackoff);
+  for (let done = 0, backoffs = 0; done < items.length; ) {
+    const end = store.isSlow ? await fetchAhead(store, items, done) : items.length;
+    if (store.isTurnSpent) await store.freshTurn();
     const change = begin();
+    let isRefused = false;
     try {
-      for (; done < items.length; done++) change(items[done] as Item);
+      for (; done < end && !store.isTurnSpent; done++) change(items[done] as Item);
     } catch (error) {
-      if (!hasCode(error, "overloaded") || backoffs >= MAX_BACKOFFS) throw error;
+      if (!hasCode(error, "overloaded") || ++backoffs > MAX_BACKOFFS) throw error;
+      isRefused = true;
     }
     await store.sync();
+    if (isRefused) await sleep(clock, REPAIR_MS.pageBackoff);
   }
+}
+
+/** Fetches a few items from `first` on, and gives the index after the last of them. */
+export async function fetchAhead(store: Records, items: readonly Keyed[], first: number): Promise<number> {
+  const ahead = items.slice(first, first + FETCHED_AHEAD);
+  await Promise.all(ahead.map(({ position }) => store.fetch(position)));
+  return first + ahead.length;
 }

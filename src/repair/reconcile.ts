@@ -60,17 +60,28 @@ export function reconcile(parts: Needs, options: ReconcileOptions): Promise<void
 export function serveReconcile(parts: Parts): void {
   parts.handlers.serve(compareCall, async (comparison) => {
     await drain(parts, comparison);
-    rangeOf(parts, comparison);
-    return piecesOf(comparison.span, comparison.cuts).map((piece) => parts.store.digest(piece));
+    return digestsOf(parts, comparison, piecesOf(comparison.span, comparison.cuts));
   });
   parts.handlers.serve(offerCall, async (offer) => {
     await drain(parts, offer);
+    if (parts.store.isTurnSpent) await parts.store.freshTurn();
     return answer(parts, offer);
   });
   parts.handlers.serve(deliverCall, async (delivery) => {
     await parts.maps.reach(delivery.generation, TIMEOUT_MS.mapWait);
     await mergePage(parts, delivery);
   });
+}
+
+/** A piece that cuts through a Merkle leaf takes a scan, so on a slow disk they take several turns. */
+async function digestsOf(parts: PageNeeds, scope: Scope, pieces: readonly Span[]): Promise<Summary[]> {
+  const digests: Summary[] = [];
+  for (const piece of pieces) {
+    if (parts.store.isTurnSpent) await parts.store.freshTurn();
+    rangeOf(parts, scope);
+    digests.push(parts.store.digest(piece));
+  }
+  return digests;
 }
 
 function answer(parts: PageNeeds, offer: Offer): Answer {
@@ -128,11 +139,14 @@ class Reconciliation {
     const gap = Math.abs(ours - theirs);
     const fewer = Math.min(ours, theirs);
     if (fewer <= FEW_ITEMS || gap > fewer * FAN_OUT) return [];
-    const boundaries = this.parts.store.divide(span, FAN_OUT);
+    const { store } = this.parts;
+    if (store.isTurnSpent) await store.freshTurn();
+    const boundaries = store.divide(span, FAN_OUT);
     if (boundaries.length > 0 || gap > FAN_OUT / 2) return boundaries;
     // From here on, records are read. Under load, most differences were writes on their way, which have now arrived.
     if ((await this.compare(span, [])).length === 0) return undefined;
-    const { items } = pageOf(this.parts.store, span);
+    if (store.isTurnSpent) await store.freshTurn();
+    const { items } = pageOf(store, span);
     const step = Math.max(FEW_ITEMS / 2, Math.ceil(items.length / FAN_OUT));
     return items.filter((_, at) => at > 0 && at % step === 0).map(({ position }) => position);
   }
@@ -141,9 +155,10 @@ class Reconciliation {
     const { parts, options } = this;
     const summaries = await parts.bulk.ask(options.peer, compareCall, { ...this.scope(span), cuts });
     if (summaries.length !== cuts.length + 1) throw invalid("A comparison's reply is incomplete");
-    rangeOf(parts, options);
-    return piecesOf(span, cuts).flatMap((piece, at) => {
-      const ours = parts.store.digest(piece);
+    const pieces = piecesOf(span, cuts);
+    const digests = await digestsOf(parts, options, pieces);
+    return pieces.flatMap((piece, at) => {
+      const ours = digests[at] as Summary;
       const theirs = summaries[at] as Summary;
       const oursMatter = this.pushes || options.onUnmatched !== undefined;
       const hasSource = (oursMatter && ours.count > 0) || (this.pulls && theirs.count > 0);
@@ -155,6 +170,7 @@ class Reconciliation {
   private async exchange({ span, theirs }: Difference): Promise<void> {
     const { parts, options } = this;
     for (let start = span.start, limit = MAX_PAGE_ITEMS; start < span.end; await nextTurn(parts.clock)) {
+      if (parts.store.isTurnSpent) await parts.store.freshTurn();
       const most = this.isGentle ? GENTLE_PAGE_ITEMS : MAX_PAGE_ITEMS;
       const page = readUnpurged(parts, this.scope({ start, end: span.end }), Math.min(limit, most));
       const scope = this.scope({ start, end: page.covered.end });

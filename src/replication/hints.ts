@@ -3,7 +3,7 @@ import { REPLICATION_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { TOMBSTONE } from "../model/content.js";
 import { HINT_PREFIXES, HINT_SPAN } from "../model/key-space.js";
-import { encodeOverwrite, highestTimeOf } from "../model/record.js";
+import { encodeOverwrite, highestTimeOf, type RecordBytes } from "../model/record.js";
 import type { ReplicaWrite } from "../protocol/replicas.js";
 import { memberById } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
@@ -32,8 +32,15 @@ export class Hints {
     const place = HINT_PREFIXES.missed + position;
     // A later miss changes the hint, so the delivery of an earlier one does not drop it.
     const hint = encodeOverwrite({ time: highestTimeOf(record), origin: 0 }, TOMBSTONE);
+    this.keep(place, hint, false);
+  }
+
+  private keep(place: Position, hint: RecordBytes, isFetched: boolean): void {
+    const { store } = this.parts;
     try {
-      if (this.reserve(place.length + hint.length, this.limitBytes)) this.parts.store.apply(place, hint);
+      const fetching = isFetched ? undefined : store.fetch(place);
+      if (fetching) void fetching.then(() => this.keep(place, hint, true));
+      else if (this.reserve(place.length + hint.length, this.limitBytes)) store.apply(place, hint);
     } catch (error) {
       if (!(error instanceof RingletError)) throw error;
     }

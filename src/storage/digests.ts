@@ -146,7 +146,8 @@ export class Digests {
     leaves.remove(joined);
   }
 
-  private *pieces(span: Span, now?: number): Generator<[start: Position, digest: RangeDigest]> {
+  /** Counts each leaf as it comes to it. */
+  *pieces(span: Span, now?: number): Generator<[start: Position, digest: RangeDigest]> {
     const { leaves } = this;
     for (let index = leaves.indexOf(span.start); index < leaves.length && leaves.at(index).start < span.end; index++) {
       let digest = this.counted(index);

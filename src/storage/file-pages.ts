@@ -34,7 +34,8 @@ export class FilePages implements Pages {
     const { ahead, file } = this;
     this.ahead = undefined;
     if (ahead || this.first >= this.end) return ahead;
-    const [first, end] = this.take(this.readBytes);
+    // On a slow disk it is the number of reads that holds the thread, so each is as long as can be.
+    const [first, end] = this.take(file.isSlow ? MAX_READ_BYTES : this.readBytes);
     this.readBytes = Math.min(this.readBytes * 2, MAX_READ_BYTES);
     const page = file.pageOf(file.readSync(first, end), first, end);
     if (this.bounds.reverse) page.starts.reverse();

@@ -10,7 +10,7 @@ const SYNC_ON_WRITE = process.platform === "linux" ? constants.O_DSYNC : 0;
 /** A drive that is told to discard a whole file at once holds up every sync for tens of milliseconds. */
 const FREED_AT_ONCE = 2 * 1024 * 1024;
 /** Node's pool serves its queue in order, so reads from a slow disk must leave a thread for the journal. */
-const READS_AT_ONCE = Math.max(1, (Number(process.env.UV_THREADPOOL_SIZE) || 4) - 1);
+export const READS_AT_ONCE = Math.max(1, (Number(process.env.UV_THREADPOOL_SIZE) || 4) - 1);
 
 /** A directory of the operating system's. `lock` is a descriptor that is closed with it. */
 export class RealFiles implements Files {

@@ -35,7 +35,7 @@ export interface Engine {
  * also reports what the replica holds. A read is what finds damage, so the guard comes after it.
  */
 export class Records {
-  /** Goes up by the length of each record that a read hands out. */
+  /** Goes up by the length of each record that a read hands out, and of each block that a fetch is to read. */
   copiedBytes = 0;
   derive: Derive = () => undefined;
 
@@ -123,12 +123,42 @@ export class Records {
     return this.engine.tree.digests.divide(span, parts);
   }
 
+  /** Whether the latest reads were slow enough that `fetch` may return a promise. */
+  get isSlow(): boolean {
+    return this.engine.tree.timer.isSlow;
+  }
+
+  /** Whether this turn has waited on the disk long enough. A scan, or a loop of lookups, must then await `freshTurn`. */
+  get isTurnSpent(): boolean {
+    return this.engine.tree.timer.isTurnSpent;
+  }
+
+  /** Resolves in a turn that is not spent. Throws `overloaded` if too much waits for the disk. */
+  freshTurn(): Promise<void> {
+    return this.engine.tree.fetcher.freshTurn(0);
+  }
+
+  /** Whether a lookup would go to the disk. */
+  needsDisk(position: Position): boolean {
+    return this.engine.tree.fetcher.bytesToRead(position) > 0;
+  }
+
   /**
    * Call it before a lookup or a write. While the disk is slow it returns a promise, which never fails, and after which
    * this position is in memory. Whatever the request checks must be checked after that, in the turn that applies it.
+   * Throws `overloaded` if too much waits for the disk.
+   *
+   * `heldBytes` is what the request keeps in memory meanwhile. With `readsMore`, it will look up other positions too,
+   * and so also waits for a turn that is not spent.
    */
-  fetch(position: Position): Promise<void> | undefined {
-    return position.length > MAX_POSITION_BYTES ? undefined : this.engine.tree.fetch(position);
+  fetch(position: Position, heldBytes = 0, readsMore = false): Promise<void> | undefined {
+    const { timer, fetcher } = this.engine.tree;
+    if (!timer.isSlow) return undefined;
+    const bytes = fetcher.bytesToRead(position);
+    if (bytes === 0) return readsMore && timer.isTurnSpent ? fetcher.freshTurn(heldBytes) : undefined;
+    // Admission control must know now. By the time that the record is copied, it would have let thousands more in.
+    this.copiedBytes += bytes;
+    return fetcher.fetch(position, heldBytes + bytes, readsMore);
   }
 
   /** An item and its entries share one frame of the journal, so a crash keeps both or neither. */

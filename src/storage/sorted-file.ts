@@ -53,6 +53,10 @@ export class SortedFile {
     return nameOf("sorted", this.info.number);
   }
 
+  get isSlow(): boolean {
+    return this.watcher.timer.isSlow;
+  }
+
   /** Of the blocks that a span touches. */
   bytesIn({ start, end }: Span): number {
     const { index } = this;

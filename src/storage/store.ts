@@ -25,6 +25,8 @@ import { type Usage, usageOf } from "./usage.js";
 const DROP_SLICE_BYTES = 4 * 1024 * 1024;
 /** The rest of the memtables is left to requests. A sealed memtable alone may take half, and a drop must not wait for its flush. */
 const DROP_SHARE = 3 / 4;
+/** On a slow disk the scan alone may spend the turn, and each scan must pay for more than one drop. */
+const MIN_DROPS_IN_TURN = 8;
 
 export interface StoreOptions {
   readonly disk: Files;
@@ -147,6 +149,7 @@ export class Store extends Records {
       await this.sync();
       await this.upkeep.until(() => hasRoom() || this.failure !== undefined);
       if (!hasRoom() && this.failure) throw diskFailure(this.failure);
+      if (this.isTurnSpent) await this.freshTurn();
       // Asked in the same turn as the drops, so that none follows the change that called them off.
       if (isDue && !isDue()) return;
       const page = this.unguarded.scan({ start: from, end }, { limit, maxBytes: DROP_SLICE_BYTES });
@@ -156,10 +159,12 @@ export class Store extends Records {
         return;
       }
       if (this.journal.failure) throw diskFailure(this.journal.failure);
-      for (const { position, record } of page) {
+      for (const [at, { position, record }] of page.entries()) {
         const unsynced = this.journal.unsynced(position);
         if (unsynced !== null) this.write(position, unsynced ?? record, undefined, true);
         from = successor(position);
+        // Each drop looks up the item's index entries.
+        if (at + 1 >= MIN_DROPS_IN_TURN && this.isTurnSpent) break;
       }
     }
   }
@@ -168,6 +173,14 @@ export class Store extends Records {
   summarize(span: Span, now = this.parts.clock.now()): Summary {
     this.checkOpen();
     return this.parts.tree.digests.summarize(span, now);
+  }
+
+  /** Does the scanning that `summarize` would do in one turn, in as many as a slow disk needs. */
+  async recount(span: Span, now: number): Promise<void> {
+    for (const _ of this.parts.tree.digests.pieces(span, now)) {
+      if (this.isTurnSpent) await this.freshTurn();
+      this.checkOpen();
+    }
   }
 
   /** How much is here, lost or not. Expiry costs it no scan. */

@@ -6,6 +6,7 @@ import { isEmpty, overlapOf, type Position, type Span, successor } from "../ring
 import { Digests, type Visitor } from "./digests.js";
 import { ALL_POSITIONS, lendKey } from "./entry.js";
 import { EntryTable, slotHash } from "./entry-table.js";
+import { Fetcher } from "./fetcher.js";
 import type { Files } from "./files.js";
 import type { Change } from "./frame.js";
 import { Losses } from "./losses.js";
@@ -59,6 +60,7 @@ export class Tree implements FileWatcher {
   findingCount = 0;
   readonly cache: RecordCache;
   readonly timer: ReadTimer;
+  readonly fetcher: Fetcher;
   /** Absent while the store opens. */
   listener: TreeListener | undefined;
   private unflushedEra = 1;
@@ -72,6 +74,7 @@ export class Tree implements FileWatcher {
     this.version = new Version([this.newMemtable()], [{ ...ALL_POSITIONS, files: [] }]);
     this.timer = new ReadTimer(clock);
     this.cache = new RecordCache(limits.cacheBytes, this.timer);
+    this.fetcher = new Fetcher(this, clock);
     const visit = (span: Span, visitor: Visitor): void => this.visit(span, false, visitor);
     this.digests = new Digests(visit, limits.leafItems, () => this.listener?.onDigestWork());
   }
@@ -100,15 +103,6 @@ export class Tree implements FileWatcher {
       if (purpose === "read") this.cache.offer(position, record);
     }
     return record ?? undefined;
-  }
-
-  /** See `Store.fetch`. */
-  fetch(position: Position): Promise<void> | undefined {
-    if (!this.timer.isSlow) return undefined;
-    const key = lendKey(position);
-    const hash = slotHash(key.view, 0);
-    if (this.version.inMemory(key, hash) !== undefined || this.cache.get(key, hash) !== undefined) return undefined;
-    return this.cache.fetch(position, this.version);
   }
 
   visit(span: Span, reverse: boolean, visitor: Visitor): void {

@@ -36,21 +36,6 @@ test("a client's put goes straight to an owner, and a coordinator's read asks on
   }
 });
 
-test("a peer tells its store of a direct read's keys before it looks them up", async () => {
-  const sim = await simulate({ seed: 2, peers: THREE });
-  const db = await sim.run(sim.connect("app", THREE));
-  const told = new Set();
-  for (const name of THREE) {
-    sim.parts(name).store.prefetch = (positions) => {
-      for (const position of positions) told.add(position);
-    };
-  }
-  const keys = Array.from({ length: 100 }, (_, i) => `key${i}`);
-  await sim.run(Promise.all(keys.map((key) => db.put(key, "x"))));
-  await sim.run(Promise.all(keys.map((key) => db.get(key))));
-  expect(told).toEqual(new Set(keys.map((key) => sim.position(key))));
-});
-
 test.each(["crash", "freeze"])("no request fails or takes 500 ms when any one peer suffers a %s", async (fault) => {
   for (const victim of FIVE) {
     const sim = await simulate({ seed: 3, peers: FIVE });

@@ -31,6 +31,7 @@ export class SimDisk {
   /** For each change of a name that is not synced: how to take it back, and how to make it again. */
   private unsyncedNames: { undo(names: Names): void; redo(names: Names): void }[] = [];
   private mounts = 0;
+  private slotsFreeAt = [0, 0, 0];
 
   constructor(private random: Random) {}
 
@@ -71,6 +72,7 @@ export class SimDisk {
   /** Whatever an earlier mount had in flight never ends. */
   mount(process: SimProcess): Files {
     const mount = ++this.mounts;
+    this.slotsFreeAt.fill(0);
     let isClosed = false;
     const later = (delayMs: number, action: () => void) =>
       process.after(delayMs, () => mount === this.mounts && action());
@@ -109,7 +111,9 @@ export class SimDisk {
           return read(into, length, offset);
         },
         read: (into, offset) =>
-          new Promise<void>((resolve) => later(this.readMs, resolve)).then(() => read(into, into.length, offset)),
+          new Promise<void>((resolve) => later(this.queuedReadMs(process.elapsed()), resolve)).then(() =>
+            read(into, into.length, offset),
+          ),
         write: (bytes, offset, done) =>
           later(this.latencyMs(), () => {
             const error = this.nextError(true);
@@ -171,6 +175,14 @@ export class SimDisk {
     };
     redo(this.files);
     this.unsyncedNames.push({ undo, redo });
+  }
+
+  /** Reads off the thread share three slots, as they do in Node's thread pool. */
+  private queuedReadMs(now: number) {
+    if (this.readMs === 0) return 0;
+    this.slotsFreeAt.sort((a, b) => a - b);
+    this.slotsFreeAt[0] = Math.max(this.slotsFreeAt[0], now) + this.readMs;
+    return this.slotsFreeAt[0] - now;
   }
 
   private nextError(needsSpace: boolean) {

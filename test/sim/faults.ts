@@ -149,6 +149,10 @@ export const FAULTS = {
       () => dice.scale(0.05, 0.5),
     );
   },
+  /** Requests then wait for their blocks, while maps and ballots change. */
+  "slow reads"(stage: Stage) {
+    return spoilDisks(stage, "readMs", stage.dice.scale(0.2, 20), 0);
+  },
 
   "peer clock jump"(stage: Stage) {
     const name = stage.dice.pick(stage.peers);
@@ -199,7 +203,7 @@ function stop(stage: Stage, names: string[], end: (name: string) => void) {
   return `${names}`;
 }
 
-function spoilDisks(stage: Stage, setting: "errorRate" | "full" | "latencyMs", bad: unknown, good: unknown) {
+function spoilDisks(stage: Stage, setting: "errorRate" | "full" | "latencyMs" | "readMs", bad: unknown, good: unknown) {
   const names = stage.victims();
   for (const { disk } of names.map((name) => stage.sim.machine(name))) {
     Object.assign(disk, { [setting]: bad });

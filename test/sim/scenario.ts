@@ -113,7 +113,7 @@ function drawSound(seed: number): Scenario {
     tables,
     layout,
     replicaCounts: losesPeer ? [2, 3, 4, 5] : [1, 2, 3, 4, 5],
-    storeLimits: dice.chance(0.5) ? SMALL_STORE : undefined,
+    storeLimits: dice.chance(0.5) || faults.includes("slow reads") ? SMALL_STORE : undefined,
     haste: purges ? dice.pick([25, 50]) : 1,
     hintLimitBytes: dice.chance(0.2) ? 0 : undefined,
     ballast: isDynamic && purges ? 40 : 0,

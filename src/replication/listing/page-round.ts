@@ -1,5 +1,6 @@
 // One page of one range. Replicas compare fingerprints, and each key on which they differ is read as a get would read it.
 
+import { turnToScan } from "../../forwarding/fetching.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired, liveUntil, type RecordBytes, type StoredItem } from "../../model/record.js";
@@ -18,7 +19,8 @@ const READS_AT_ONCE = 64;
 const MAX_READ_BYTES = 4 * 1024 * 1024;
 
 export function servePageComparisons(parts: Pick<Parts, "maps" | "store" | "handlers">): void {
-  onRouted(parts, comparePageCall, ({ position, end, reverse, fingerprint }, caller) => {
+  const fetch = (): Promise<void> | undefined => turnToScan(parts);
+  onRouted(parts, comparePageCall, fetch, ({ position, end, reverse, fingerprint }, caller) => {
     const span = { start: position, end };
     if (parts.store.digest(span).fingerprint === fingerprint) caller.reply(undefined);
     else {

@@ -41,6 +41,7 @@ async function listUnder(
 ): Promise<PageReply> {
   const { range } = proposer;
   const now = Math.max((await parts.clocks.recent(range)).reached, parts.clock.now());
+  if (parts.store.isTurnSpent) await parts.store.freshTurn();
   return listPage(parts, range, request, {
     quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
     isUnsafe({ position, record }) {

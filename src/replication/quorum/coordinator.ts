@@ -1,4 +1,5 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
+import { fetchToWrite } from "../../forwarding/fetching.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Content } from "../../model/content.js";
 import { encodeOverwrite, type RecordBytes } from "../../model/record.js";
@@ -53,6 +54,8 @@ export class QuorumCoordinator {
     const doubt = doubtAbout(parts, range, quorum, table.options.w);
     if (doubt) throw doubt;
     const read = async (position: Position): Promise<RecordBytes | undefined> => {
+      const fetching = parts.store.fetch(position);
+      if (fetching) await fetching;
       if (!rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
       const { record } = await new Promise<GetReply>((reply, fail) =>
         new ReadRound(parts, table, range, quorum, position, { reply, fail }).start(),
@@ -112,7 +115,9 @@ export class QuorumCoordinator {
     else
       parts.clocks
         .recent(range, quorum)
-        .then((time) => {
+        .then(async (time) => {
+          const fetching = fetchToWrite(parts, position, content.bytes.length);
+          if (fetching) await fetching;
           if (!rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
           store(time);
         })

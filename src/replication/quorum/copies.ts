@@ -1,19 +1,31 @@
 import { REPLICATION_MS } from "../../base/timings.js";
+import { resumeAfter } from "../../forwarding/fetching.js";
 import { digestOf, hasExpired } from "../../model/record.js";
-import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, startCopies, writeCopy } from "../../protocol/copies.js";
+import {
+  type CopiesRequest,
+  copiesCall,
+  DECLINED,
+  MAX_DIRECT_RECORD_BYTES,
+  startCopies,
+  writeCopy,
+} from "../../protocol/copies.js";
 import { getCall } from "../../protocol/items.js";
 import { type ClusterMap, holdersOf, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
+import type { Store } from "../../storage/store.js";
+import type { Waiter } from "../../transport/call.js";
 import type { ReplicationParts } from "../parts.js";
 
 const LOOKUPS_BETWEEN_CLOCK_READS = 16;
 const MAX_EXPECTED_BYTES = 64 * 1024;
+/** What one call may ask of a slow disk. Its other keys go to a coordinator, where each is admitted by itself. */
+const MAX_FETCHED = { keys: 1024, bytes: 4 * 1024 * 1024 };
 
 /** Serves reads that skip the coordinator. What takes more than a lookup is declined, and goes to a coordinator. */
 export function serveCopies({ handlers, maps, store, clock, self, meter }: ReplicationParts): void {
   const gets = handlers.find(getCall.code);
   let bytesEach = 0;
-  handlers.on(copiesCall, ({ epoch, wanted, checked }, caller) => {
+  const answer = ({ epoch, wanted, checked }: CopiesRequest, caller: Waiter<Buffer, void>): void => {
     const map = maps.current;
     const now = clock.now();
     const until = clock.elapsed() + REPLICATION_MS.maxCopiesCall;
@@ -25,10 +37,10 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: Repli
     for (let at = 0; at < positions.length; at++) {
       if ((at + 1) % LOOKUPS_BETWEEN_CLOCK_READS === 0 && clock.elapsed() > until) break;
       const position = positions[at] as Position;
-      const isHeld = holdsQuorumItem(map, self, position);
-      const record = isHeld ? store.peek(position) : undefined;
+      const canRead = holdsQuorumItem(map, self, position) && !(store.isTurnSpent && store.needsDisk(position));
+      const record = canRead ? store.peek(position) : undefined;
       // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a coordinator.
-      const declines = !isHeld || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
+      const declines = !canRead || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
       if (declines) writeCopy(copies, DECLINED, undefined);
       else if (at >= wanted.length) writeCopy(copies, digestOf(record), undefined);
       else {
@@ -39,7 +51,28 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: Repli
     }
     if (wanted.length > 0) bytesEach = Math.ceil(copies.length / wanted.length);
     waiter.reply(copies.finish());
+  };
+  handlers.on(copiesCall, (request, caller) => {
+    const fetching = store.isSlow ? fetchAll(store, request, caller) : undefined;
+    if (fetching) resumeAfter(fetching, answer, request, caller);
+    else answer(request, caller);
   });
+}
+
+function fetchAll(
+  store: Store,
+  { wanted, checked }: CopiesRequest,
+  caller: Waiter<Buffer, void>,
+): Promise<unknown> | undefined {
+  const before = store.copiedBytes;
+  const fetches: Promise<void>[] = [];
+  for (const position of wanted.concat(checked).slice(0, MAX_FETCHED.keys)) {
+    if (store.copiedBytes - before >= MAX_FETCHED.bytes) break;
+    const fetching = store.fetch(position);
+    if (fetching) fetches.push(fetching);
+  }
+  caller.holds?.(store.copiedBytes - before);
+  return fetches.length > 0 ? Promise.all(fetches) : undefined;
 }
 
 function holdsQuorumItem(map: ClusterMap, self: PeerId, position: Position): boolean {

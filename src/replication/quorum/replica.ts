@@ -1,4 +1,5 @@
 import type { RingletError } from "../../base/errors.js";
+import { type Fetch, fetchToWrite } from "../../forwarding/fetching.js";
 import { onRouted, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { decodeSet, digestOf, type RecordBytes } from "../../model/record.js";
@@ -7,7 +8,9 @@ import {
   ABSENT,
   AGREES,
   type Beyond,
+  type ReplicaRead,
   type ReplicaRecord,
+  type ReplicaWrite,
   replicaReadCall,
   replicaWriteCall,
 } from "../../protocol/replicas.js";
@@ -16,11 +19,13 @@ import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
 
 export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "handlers">): void {
-  onRouted(parts, replicaReadCall, ({ position, digest }, caller, range) => {
+  const toRead: Fetch<ReplicaRead> = ({ position }) => parts.store.fetch(position);
+  const toWrite: Fetch<ReplicaWrite> = ({ position, record }) => fetchToWrite(parts, position, record.length);
+  onRouted(parts, replicaReadCall, toRead, ({ position, digest }, caller, range) => {
     if (holdersOf(range).includes(parts.self)) caller.reply(readAgainst(parts, position, digest));
     else caller.fail(STALE_MAP);
   });
-  onRouted(parts, replicaWriteCall, ({ position, record }, caller, range) => {
+  onRouted(parts, replicaWriteCall, toWrite, ({ position, record }, caller, range) => {
     if (holdersOf(range).includes(parts.self)) storeDurably(parts, position, record, caller, undefined);
     else caller.fail(STALE_MAP);
   });

@@ -1,9 +1,10 @@
 import { doubtful, isTransient, RingletError, toRingletError } from "../../base/errors.js";
 import { relayable } from "../../forwarding/failover.js";
+import { type Fetch, fetchToWrite, turnToScan } from "../../forwarding/fetching.js";
 import { Forward, whyUnfit } from "../../forwarding/forward.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { onItem, type Serve } from "../../forwarding/on-item.js";
-import { addConflictsCall, getCall, type ItemRequest, putCall } from "../../protocol/items.js";
+import { addConflictsCall, getCall, type ItemRequest, type PutRequest, putCall } from "../../protocol/items.js";
 import { pageCall } from "../../protocol/listings.js";
 import { holdersOf, tableAt } from "../../ring/cluster-map.js";
 import { type Position, type Span, spanAt } from "../../ring/position.js";
@@ -14,7 +15,7 @@ import type { ReplicationParts } from "../parts.js";
 import { isSloppy, QuorumCoordinator } from "./coordinator.js";
 import { serveCopies } from "./copies.js";
 import { serveReplica } from "./replica.js";
-import { orElse, serveStandIn } from "./sloppy.js";
+import { orElse, ownPlace, serveStandIn } from "./sloppy.js";
 
 /** Makes this peer take any request for any key of a quorum table: it coordinates what it holds and forwards the rest. */
 export function serveQuorumTables(parts: ReplicationParts): void {
@@ -23,10 +24,19 @@ export function serveQuorumTables(parts: ReplicationParts): void {
   serveStandIn(parts);
   parts.clocks.serve();
   servePageComparisons(parts);
-  onItem(parts, pageCall, "quorum", hereOrForward(parts, pageCall, coordinator.page.bind(coordinator)));
-  onItem(parts, getCall, "quorum", hereOrForward(parts, getCall, coordinator.get.bind(coordinator)));
-  onItem(parts, putCall, "quorum", hereOrForward(parts, putCall, coordinator.put.bind(coordinator)));
-  onItem(parts, addConflictsCall, "quorum", hereOrForward(parts, addConflictsCall, coordinator.put.bind(coordinator)));
+  const on = <Request extends ItemRequest, Reply>(
+    call: Call<Request, Reply>,
+    coordinate: Serve<Request, Reply>,
+    fetch: Fetch<Request>,
+  ): void =>
+    onItem(parts, call, "quorum", hereOrForward(parts, call, coordinate), (request, range) =>
+      parts.store.isSlow && holdersOf(range).includes(parts.self) ? fetch(request, range) : undefined,
+    );
+  const toPut: Fetch<PutRequest> = ({ position, content }) => fetchToWrite(parts, position, content.bytes.length);
+  on(pageCall, coordinator.page.bind(coordinator), () => turnToScan(parts));
+  on(getCall, coordinator.get.bind(coordinator), ({ position }) => parts.store.fetch(position));
+  on(putCall, coordinator.put.bind(coordinator), toPut);
+  on(addConflictsCall, coordinator.put.bind(coordinator), toPut);
   serveCopies(parts);
 }
 
@@ -63,10 +73,13 @@ function hereOrForward<Request extends ItemRequest, Reply>(
     // If no holder answers a sloppy request, this peer coordinates it. A holder may still have taken it.
     const standIn = (): Promise<Reply> => {
       const { mayHaveHappened } = forward;
-      return new Promise<Reply>((reply, fail) => {
+      const coordinateHere = async (): Promise<Reply> => {
+        const fetching = fetchToWrite(parts, ownPlace(parts.self, range, request.position));
+        if (fetching) await fetching;
         if (tableAt(parts.maps.current, request.position) !== table) throw STALE_MAP;
-        coordinate(table, range, request, { reply, fail });
-      })
+        return new Promise((reply, fail) => coordinate(table, range, request, { reply, fail }));
+      };
+      return coordinateHere()
         .then((reply) => relayable(call, reply, mayHaveHappened))
         .catch((error: unknown) => Promise.reject(doubtful(toRingletError(error))));
     };

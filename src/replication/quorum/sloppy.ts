@@ -1,6 +1,7 @@
 import type { Timer } from "../../base/clock.js";
 import { RingletError, toRingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
+import { fetchToWrite } from "../../forwarding/fetching.js";
 import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import { Tally } from "../../forwarding/tally.js";
 import { HINT_PREFIXES } from "../../model/key-space.js";
@@ -9,6 +10,7 @@ import type { Basis, GetReply } from "../../protocol/items.js";
 import {
   type Beyond,
   type ReplicaWrite,
+  type Routed,
   replicaReadCall,
   replicaWriteCall,
   standInReadCall,
@@ -25,10 +27,12 @@ import { readAgainst, storeDurably } from "./replica.js";
 import { joinBeyond } from "./write-round.js";
 
 export function serveStandIn(parts: ReplicationParts): void {
-  onRouted(parts, standInReadCall, (request, caller) =>
+  const fetch = ({ position, record }: Routed & Partial<ReplicaWrite>): Promise<void> | undefined =>
+    parts.store.fetch(HINT_PREFIXES.standIn + position, record?.length);
+  onRouted(parts, standInReadCall, fetch, (request, caller) =>
     caller.reply(readAgainst(parts, HINT_PREFIXES.standIn + request.position, request.digest)),
   );
-  onRouted(parts, standInWriteCall, (write, caller) =>
+  onRouted(parts, standInWriteCall, fetch, (write, caller) =>
     storeDurably(parts, parts.hints.standInPlace(write), write.record, caller, undefined),
   );
 }
@@ -73,8 +77,11 @@ export function ownPlace(self: PeerId, range: Range, position: Position): Positi
 export async function sloppyRead(parts: ReplicationParts, target: SloppyTarget, position: Position): Promise<GetReply> {
   const { range } = target;
   const request = { position, generation: range.generation, digest: 0 };
+  const place = ownPlace(parts.self, range, position);
+  const fetching = parts.store.fetch(place);
+  if (fetching) await fetching;
   if (!rangeOfGeneration(parts, request)) throw STALE_MAP;
-  let record = parts.store.get(ownPlace(parts.self, range, position));
+  let record = parts.store.get(place);
   const replies = await gather(parts, target, replicaReadCall, standInReadCall, request);
   for (const reply of replies.values()) if (typeof reply !== "string") record = mergeRecords(record, reply);
   // A peer that is still copying the range may lack any key, so its "not found" counts only as a stand-in's does.
@@ -91,6 +98,8 @@ export function orSloppy(
 ): Waiter<Beyond | undefined, void> {
   return orElse(parts, caller, async () => {
     try {
+      const fetching = fetchToWrite(parts, ownPlace(parts.self, target.range, write.position), write.record.length);
+      if (fetching) await fetching;
       if (!rangeOfGeneration(parts, write)) throw STALE_MAP;
       const place = holdersOf(target.range).includes(parts.self) ? write.position : parts.hints.standInPlace(write);
       const [own, replies] = await Promise.all([

@@ -1,5 +1,6 @@
 import { nextTurn } from "../../base/clock.js";
 import { messageOf, RingletError } from "../../base/errors.js";
+import { fetchToWrite, turnToScan } from "../../forwarding/fetching.js";
 import { onRouted } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { PROMISE_PREFIX, PROMISE_SPAN } from "../../model/key-space.js";
@@ -24,9 +25,19 @@ export class RangeAcceptor {
   }
 
   serve(): void {
-    onRouted(this.parts, fencedCall, (request, caller, range) => this.answer(range, request, caller, undefined));
+    const fetch = ({ step, position, record }: Fenced, range: Range): Promise<void> | undefined =>
+      this.fetch(range, step === "learn" || step === "store" ? position : undefined, record?.length);
+    onRouted(this.parts, fencedCall, fetch, (request, caller, range) => this.answer(range, request, caller, undefined));
     this.parts.maps.onChange(() => void this.dropObsolete());
     void this.dropObsolete();
+  }
+
+  /** Comes before `answer`, which checks the ballot. Each map has every range's promise read again, on the thread. */
+  fetch(range: Range, position: Position | undefined, bytes = 0): Promise<void> | undefined {
+    if (!this.parts.store.isSlow) return undefined;
+    const readsPromise = !this.promises.has(range.start);
+    if (position !== undefined) return fetchToWrite(this.parts, position, bytes, readsPromise);
+    return readsPromise ? turnToScan(this.parts) : undefined;
   }
 
   promiseFor(range: Range): Ballot {
@@ -89,7 +100,10 @@ export class RangeAcceptor {
       await store.sync();
       for (let left = PROMISE_SPAN; !isEmpty(left); await nextTurn(clock)) {
         const { items, covered } = pageOf(store, left);
-        for (const { position } of items) if (!isNeeded(position.slice(PROMISE_PREFIX.length))) store.drop(position);
+        for (const { position } of items) {
+          if (store.isTurnSpent) await store.freshTurn();
+          if (!isNeeded(position.slice(PROMISE_PREFIX.length))) store.drop(position);
+        }
         left = remainderOf(left, covered, false);
       }
     } catch (error) {

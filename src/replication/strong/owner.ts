@@ -91,9 +91,16 @@ export class Owner {
   /** Every answer, a failed condition too, rests on a round under this ballot that began after the batch was formed. */
   private async run(position: Position, batch: readonly Task[]): Promise<void> {
     const { store, clock, clocks } = this.parts;
+    let fetching = store.isSlow ? this.acceptor.fetch(this.rangeHeldAt(position), position) : undefined;
+    if (fetching) await fetching;
     const range = this.rangeHeldAt(position);
     const claim = this.claimOn(range);
-    if (claim.pending) await claim.pending;
+    if (claim.pending) {
+      await claim.pending;
+      // Many keys wait on one claim, and the disk may have turned slow since.
+      fetching = this.acceptor.fetch(range, position);
+      if (fetching) await fetching;
+    }
     const { proposer } = claim;
     if (!proposer.lasts) throw STALE_MAP;
 
@@ -123,6 +130,10 @@ export class Owner {
       // Writing the record anew drops its lapsed receipts.
       if (dependsOnTime(state, batch) && state.content.expiresAt === NEVER) time = await clocks.recent(range);
     }
+
+    // A flush may have emptied the cache during the rounds above. The next round checks the generation and the ballot.
+    fetching = writes || !isCommitted ? this.acceptor.fetch(range, position) : undefined;
+    if (fetching) await fetching;
 
     const machine = new KeyStateMachine(state, range.mark, time);
     const answers = batch.map((task) => answerFrom(machine, task));
