@@ -72,9 +72,10 @@ export class KeptCluster {
     readonly items: number,
   ) {}
 
-  /** Its table `default` has `items` small values. Each size has a folder of its own in `keep`. */
-  static async open(items: number, keep = scratchDirectory()): Promise<KeptCluster> {
-    const kept = new KeptCluster(await LocalCluster.open(join(keep, `${items}-items`)), items);
+  /** Its table `default` has `items` small values. Each size, and each of a baseline release, has its own folder in `keep`. */
+  static async open(items: number, keep = scratchDirectory(), baseline?: string): Promise<KeptCluster> {
+    const dir = join(keep, `${items}-items${baseline ? "-baseline" : ""}`);
+    const kept = new KeptCluster(await LocalCluster.open(dir, baseline), items);
     await kept.loadOnce("default", items, SMALL_BYTES, (db, index) => {
       const key = keyOf(index);
       return db.put(key, textOf(key, SMALL_BYTES));

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { type ConnectOptions, connect, type Database } from "../dist/client/index.js";
 import { reportFault } from "./markdown.js";
 import { eventually, freePorts, PLAIN_ENV } from "./versus/servers.js";
@@ -35,6 +35,7 @@ export class Server {
     readonly dir: string,
     readonly port: number,
     private readonly command: readonly string[] = ["start", `--dir=${dir}`],
+    private readonly bin = BIN,
   ) {}
 
   get address(): string {
@@ -47,7 +48,7 @@ export class Server {
 
   start(flags: readonly string[]): void {
     const log = openSync(`${this.dir}.log`, "a");
-    const args = [BIN, ...this.command, `--port=${this.port}`, ...flags];
+    const args = [this.bin, ...this.command, `--port=${this.port}`, ...flags];
     const child = spawn(process.execPath, args, { env: PLAIN_ENV, stdio: ["ignore", log, log] });
     closeSync(log);
     [this.child, this.isToEnd] = [child, false];
@@ -77,12 +78,20 @@ export class Server {
     return (user + system) * TICK_MS;
   }
 
-  /** The space taken by a folder of its data directory, or by all of it. */
-  diskBytes(folder = ""): number {
-    const root = join(this.dir, folder);
-    const names = readdirSync(root, { recursive: true, encoding: "utf8" });
-    const blocksOf = (name: string): number => statSync(join(root, name), { throwIfNoEntry: false })?.blocks ?? 0;
-    return names.reduce((sum, name) => sum + blocksOf(name) * 512, 0);
+  /** What it has sent to the disk since its start, in whole pages. */
+  writtenBytes(): number {
+    return Number(/^write_bytes: (\d+)/m.exec(this.proc("io"))?.[1]);
+  }
+
+  files(): string[] {
+    const paths = readdirSync(this.dir, { recursive: true, encoding: "utf8" }).map((name) => join(this.dir, name));
+    return paths.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile());
+  }
+
+  /** The space taken by the files whose names end in this way, or by all of them. */
+  diskBytes(ending = ""): number {
+    const blocksOf = (path: string): number => statSync(path, { throwIfNoEntry: false })?.blocks ?? 0;
+    return this.files().reduce((sum, path) => sum + (path.endsWith(ending) ? blocksOf(path) * 512 : 0), 0);
   }
 
   private proc(file: string): string {
@@ -105,12 +114,18 @@ export class LocalCluster {
   private constructor(
     readonly dir: string,
     readonly peers: readonly [Server, Server, Server],
+    private readonly client: { readonly connect: typeof connect },
   ) {}
 
-  static async open(dir: string): Promise<LocalCluster> {
+  /** `checkout` is that of another release, built, whose peers and client are then used. */
+  static async open(dir: string, checkout?: string): Promise<LocalCluster> {
     mkdirSync(dir, { recursive: true });
-    const peers = (await freePorts(3)).map((port, index) => new Server(join(dir, `peer-${index + 1}`), port));
-    const cluster = new LocalCluster(dir, peers as [Server, Server, Server]);
+    const bin = checkout ? join(checkout, "bin", "ringlet.js") : BIN;
+    const client = checkout
+      ? await import(pathToFileURL(join(checkout, "dist", "client", "index.js")).href)
+      : { connect };
+    const peers = (await freePorts(3)).map((port, at) => new Server(join(dir, `peer-${at + 1}`), port, undefined, bin));
+    const cluster = new LocalCluster(dir, peers as [Server, Server, Server], client);
     await cluster.start();
     return cluster;
   }
@@ -120,7 +135,7 @@ export class LocalCluster {
   }
 
   connect(options: ConnectOptions = {}, addresses = this.addresses): Promise<Database> {
-    return eventually(() => connect(addresses, { ...this.settings.client, ...options }));
+    return eventually(() => this.client.connect(addresses, { ...this.settings.client, ...options }));
   }
 
   /** Starts one of its peers again, or a newcomer. */

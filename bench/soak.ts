@@ -29,7 +29,7 @@ const WINDOW_MS = (minutes * 60_000) / WINDOWS;
 const CYCLE_MS = Math.max(WINDOW_MS, MIN_CYCLE_MS);
 
 /** Each has a figure for every peer, in bytes. */
-type Sample = Record<"memory" | "base" | "all" | "records", number[]>;
+type Sample = Record<"memory" | "sorted" | "all" | "records", number[]>;
 
 interface Window {
   readonly load: PacedMeasurement;
@@ -62,7 +62,7 @@ const SERIES: readonly Series[] = [
     allowance: { share: 0.1, amount: 0 },
     of: ({ samples }) => median(samples.map(({ records }) => Math.max(...records))) / MIB,
   },
-  { name: "LMDB", digits: 1, allowance: { share: 0.1, amount: 0 }, of: peakOf("base") },
+  { name: "Sorted files", digits: 1, allowance: { share: 0.1, amount: 0 }, of: peakOf("sorted") },
   { name: "Disk", digits: 1, allowance: { share: 0.1, amount: 0 }, of: peakOf("all") },
   { name: "Median ms", digits: 2, allowance: { share: 0.25, amount: 0 }, of: ({ load }) => load.medianMs },
   { name: "p99 ms", digits: 1, allowance: { share: 0.5, amount: 2 }, of: ({ load }) => load.p99Ms },
@@ -102,7 +102,7 @@ async function sample(): Promise<Sample> {
   const { members } = await cluster.db.status();
   return {
     memory: peers.map((peer) => peer.memoryBytes()),
-    base: peers.map((peer) => peer.diskBytes("base")),
+    sorted: peers.map((peer) => peer.diskBytes(".sorted")),
     all: peers.map((peer) => peer.diskBytes()),
     records: members.map(({ bytes = 0 }) => bytes),
   };
@@ -143,7 +143,7 @@ printParagraph(
   `${figure(rate)} operations a second for ${minutes} min, on 5,000 live items of 1 KB in a plain, a strong and a globally`,
   "indexed table: 30% gets, 40% overwrites, 20% deletes followed by a put of a new key, and 10% puts of new keys that",
   `expire. In each of ${cycles} cycles, peer 2 or 3 was killed for ${figure(CYCLE_MS / 10_000)} s, and a fourth peer joined and left.`,
-  "Peer 1 ran throughout. Sizes are in MiB. Memory (RssAnon), LMDB and Disk are a window's peak, the last two of any peer.",
+  "Peer 1 ran throughout. Sizes are in MiB. Memory (RssAnon), Sorted files and Disk are a window's peak, the last two of any peer.",
   "Records is the median of the fullest peer's stored bytes, tombstones included. Latency counts from when a request was due.",
 );
 const judged = SERIES.map((series) => ({ ...series, ...judgeGrowth(windows.map(series.of), series.allowance) }));

@@ -13,7 +13,7 @@ export interface Growth {
   readonly grew: boolean;
 }
 
-/** The heap, the journal and LMDB's free pages take this part of a run to reach their working sizes. */
+/** The heap, the journal and the files awaiting compaction take this part of a run to reach their working sizes. */
 const WARM_UP_SHARE = 0.3;
 
 /** Compares the first windows after the warm-up with as many last ones. Medians keep one odd window from deciding. */
