@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import { sleep, systemClock } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
 import { type Random, randomBelow } from "../../base/random.js";
+import type { DamageReport } from "../../protocol/damage.js";
 import type { TestCluster } from "../testing/cluster.js";
 import { FILE_KINDS, type FileKind, HARMS, type Harm } from "../testing/disk-faults.js";
 import type { TestPeer } from "../testing/machine.js";
@@ -21,7 +22,8 @@ const TARGETS: readonly FileKind[] = [...FILE_KINDS, "sorted", "sorted", "sorted
 const REFILL_MS = 200;
 /** Peers learn how far each other's journals reach a little late, so a copy that is only an instant old may go unnoticed. */
 const WITNESSED_MS = 1000;
-const MEND_MS = 60_000;
+/** Mending goes range by range and gives way to the load, so a whole peer takes long even with little data. */
+const MEND_MS = 180_000;
 const POLL_MS = 100;
 
 export function damage(cluster: TestCluster, victim: TestPeer, random: Random): Fault {
@@ -32,7 +34,7 @@ export function damage(cluster: TestCluster, victim: TestPeer, random: Random): 
   return {
     description: `${HARM_NAMES[harm]} a ${file} file of peer ${victim.index} while it ${isStopped ? "is stopped" : "runs"}`,
     async prepare() {
-      await cluster.waitUntilHealthy();
+      await cluster.waitUntilHealthy(`${MEND_MS}ms`);
       // A run writes too little for any peer to flush by itself.
       await cluster.flush(victim);
       await sleep(systemClock, REFILL_MS);
@@ -43,9 +45,7 @@ export function damage(cluster: TestCluster, victim: TestPeer, random: Random): 
       if (isStopped) await cluster.restart(victim);
       await hold();
       await untilSound(cluster);
-      const { members } = await cluster.db.status();
-      const files = members.find(({ address }) => address === victim.address)?.damage?.files ?? [];
-      const found = files.find((finding) => finding.path === path);
+      const found = (await damageOf(cluster, victim))?.files.find((finding) => finding.path === path);
       tell(`${basename(path)} ${found?.problem ?? "was replaced before it was read"}`);
     },
   };
@@ -54,22 +54,29 @@ export function damage(cluster: TestCluster, victim: TestPeer, random: Random): 
 export function putBack(cluster: TestCluster, victim: TestPeer): Fault {
   return {
     description: `copy the directory of peer ${victim.index}, then kill -9 it and start it on that copy`,
-    prepare: () => cluster.waitUntilHealthy(),
-    async run(hold) {
+    prepare: () => cluster.waitUntilHealthy(`${MEND_MS}ms`),
+    async run(hold, tell) {
       const snapshot = await cluster.snapshot(victim);
       await Promise.all([hold(), sleep(systemClock, WITNESSED_MS)]);
       await snapshot.putBack();
       await cluster.restart(victim);
       await untilSound(cluster);
+      const mended = (await damageOf(cluster, victim))?.mended;
+      tell(mended ? `it noticed, and refilled ${mended} spans` : "it noticed nothing");
     },
   };
+}
+
+async function damageOf(cluster: TestCluster, peer: TestPeer): Promise<DamageReport | undefined> {
+  const { members } = await cluster.db.status();
+  return members.find(({ address }) => address === peer.address)?.damage;
 }
 
 /** Damage that no request has met would otherwise still be there when the next fault strikes. */
 async function untilSound(cluster: TestCluster): Promise<void> {
   const deadline = systemClock.elapsed() + MEND_MS;
   for (;;) {
-    await cluster.waitUntilHealthy();
+    await cluster.waitUntilHealthy(`${MEND_MS}ms`);
     const { result, peers } = await cluster.db.verify();
     if (result === "sound") return;
     if (systemClock.elapsed() > deadline) {

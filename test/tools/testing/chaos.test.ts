@@ -45,11 +45,12 @@ test("a short run through a kill, a freeze, a partition and a replacement passes
 });
 
 test("a damaged file and a directory that is put back are both mended under load", async () => {
-  const { output, code } = chaos("--seed 2 --peers 3 --duration 3s --faults damage,put-back --json");
+  const { output, code } = chaos("--seed 2 --peers 3 --duration 3s --faults damage,put-back --tables quorum --json");
   expect(await code, output.stderr + output.stdout).toBe(0);
   const { episodes } = JSON.parse(output.stdout);
   expect(episodes.map(({ kind }: { kind: string }) => kind).sort()).toEqual(["damage", "put-back"]);
-});
+  expect(JSON.stringify(episodes)).toContain("it noticed, and refilled");
+}, 240_000);
 
 test("weak quorums are shown to give stale reads", async () => {
   const { dir, output, code } = chaos(
