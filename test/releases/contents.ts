@@ -17,5 +17,5 @@ export async function fill(db, batch: string) {
   await stock.increment(`${batch}:count`, 7);
 }
 
-/** One batch has reached LMDB, and the other is still in the journal. */
+/** One batch has been flushed, and the other is still in the journal. */
 export const BATCHES = ["flushed", "journalled"];

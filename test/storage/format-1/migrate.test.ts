@@ -91,7 +91,7 @@ test("it can be called off", async () => {
   await expectRefusedUntouched((await oldDirectory()).path, /aborted/, watcher);
 });
 
-test("it waits for no running peer of release 0.1.0, and keeps one out", async () => {
+test("it is refused while a peer of release 0.1.0 runs, and keeps one out", async () => {
   const { tryLock } = await import("fs-native-extensions");
   const { path } = await oldDirectory();
   const running = openSync(join(path, "ringlet.lock"), "a");
