@@ -146,7 +146,7 @@ export class Mender {
     if (piece.start < PROMISE_PREFIX) return store.dropSpan(piece);
     // An old promise is of an earlier generation, and the hint of a missed write holds no value. Both are harmless.
     const isStale = (copy: StoredItem): boolean => {
-      if (!copy.position.startsWith(HINT_PREFIXES.standIn) || this.leaveFor(spanAt(copy.position))) return false;
+      if (!copy.position.startsWith(HINT_PREFIXES.standIn)) return false;
       const position = copy.position.slice(HINT_PREFIXES.standIn.length);
       const table = tableAt(maps.current, position);
       return table !== undefined && mayBePurged(copy, rangeAt(table, position));
