@@ -5,7 +5,7 @@ import { shuffled } from "../base/random.js";
 import type { Parts } from "../forwarding/parts.js";
 import { highestTimeOf, type StoredItem } from "../model/record.js";
 import { holdersOf, type PeerId, type Range, tableAt } from "../ring/cluster-map.js";
-import { isEmpty, remainderOf, type Span } from "../ring/position.js";
+import { isEmpty, remainderOf, type Span, tableIdOf } from "../ring/position.js";
 import { type Sourced, sourcesOf, sourcesToMend } from "../ring/sources.js";
 import { pageOf } from "../storage/paging.js";
 import { changeEach, rangeOf, scopeOf } from "./pages.js";
@@ -25,6 +25,8 @@ export function mayBePurged({ record }: StoredItem, range: Range): boolean {
 /** Resolves once this peer has all that it may have acknowledged in the piece, and nothing that could revive a key. */
 export async function refill(parts: Parts, range: Range, piece: Sourced, leave: Leave): Promise<void> {
   const { self, maps, store, clock, random } = parts;
+  // A table's last range ends just past the next table's id. No item lies in that gap, and no source would answer for it.
+  if (tableIdOf(piece.start) !== tableIdOf(range.start)) return;
   const needed = leave() === "serve" ? 0 : sourcesToMend(maps.current, range, self);
   if (piece.sources.length < needed) throw tooFewCopies(parts, range, piece.sources, needed);
   const unguarded = { ...parts, store: store.unguarded };

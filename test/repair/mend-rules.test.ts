@@ -6,7 +6,7 @@ import { lossesCall } from "../../src/protocol/mending.js";
 import { replicaWriteCall } from "../../src/protocol/replicas.js";
 import { fencedCall } from "../../src/protocol/strong-replicas.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
-import { spanAt } from "../../src/ring/position.js";
+import { spanAt, tableSpan } from "../../src/ring/position.js";
 import type { Sim } from "../sim/cluster.js";
 import { damageable, fill, flush, lose, lostOn, untilMended } from "./damage.js";
 import { ABC, hintsOn, keysOf, numbered, obstruct, plant, rangeOfKey, recordOn, untilHealthy } from "./stories.js";
@@ -110,12 +110,7 @@ test("nor does it once a merge has lowered the range's purge level", async () =>
 });
 
 test("nor does it become the sibling of a later write", async () => {
-  const { sim, db, position } = await purged();
-  await db.table("t").put("k", "old", { after: null });
-  await sim.poll(() => recordOn(sim, "b", "k", "t") !== undefined);
-  const old = recordOn(sim, "b", "k", "t");
-  await db.table("t").delete("k");
-  await sim.poll(() => ABC.every((name) => !recordOn(sim, name, "k", "t")));
+  const { sim, db, old, position } = await purged();
   obstruct(sim, "b", () => !recordOn(sim, "a", "k", "t"));
   uncover(sim, "b", position, old);
   await db.table("t").put("k", "new", { after: null });
@@ -203,6 +198,14 @@ test("a peer mends from replicas whose release cannot be asked for its losses", 
   lose(sim, "b", sim.position("key-7"));
   await untilMended(sim);
   expect(recordOn(sim, "b", "key-7")).toEqual(recordOn(sim, "a", "key-7"));
+});
+
+test("a loss that begins between two tables is mended", async () => {
+  const sim = await damageable(1);
+  const { end } = tableSpan(tableNamed(sim.map(), "default").id);
+  sim.parts("b").store.parts.tree.lose({ start: end.slice(0, 4), end }, "a test");
+  await untilMended(sim);
+  expect(sim.machine("b").peer.member.repair.mender.report()).toEqual({ mended: 1 });
 });
 
 test("what is lost of a dropped table needs no copy", async () => {
