@@ -94,16 +94,21 @@ test("a span that can be mended is not offered, but is once its other holder is 
   expect(recordOn(sim, "b", "key-7")).toEqual(recordOn(sim, "c", "key-7"));
 });
 
-test("recover accepts a cluster in which no peer can trust its state", async () => {
+// With every voter up, the peers regain their votes by themselves, and only their items need the operator.
+test.each([
+  [ABC, undefined],
+  [["a", "b"], "it was put back"],
+])("recover accepts a cluster that was put back whole, with %o left", async (left, stateLoss) => {
   const sim = await damageable(1);
   const db = await sim.client("x");
   await fill(sim, "default", numbered(30));
-  await sim.run(Promise.all(ABC.map((name) => sim.parts(name).store.damage.loseAll("it was put back"))));
+  if (!left.includes("c")) sim.crash("c");
+  await sim.run(Promise.all(left.map((name) => sim.parts(name).store.damage.loseAll("it was put back"))));
   await sim.advance(20_000);
   await expect(db.get("key-7")).rejects.toThrow();
   const operator = await operatorOn(sim);
   const preview = await operator.preview();
-  expect(preview.damaged.map(({ stateLoss }) => stateLoss)).toEqual(ABC.map(() => "it was put back"));
+  expect(preview.damaged.map((peer) => peer.stateLoss)).toEqual(left.map(() => stateLoss));
   await operator.recover(preview);
   await untilMended(sim);
   await untilHealthy(sim, db);
