@@ -4,6 +4,7 @@ import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import { offerMapCall } from "../protocol/gossip.js";
 import type { Recovery } from "../protocol/rebalance-reports.js";
+import { lossesOf } from "../repair/losses.js";
 import {
   type ClusterMap,
   isPooling,
@@ -31,7 +32,7 @@ const EPOCH_LEAP = 10_000;
 export async function previewRecovery(parts: Parts): Promise<Recovery> {
   const { map, living } = await pollSurvivors(parts);
   const damaged = await surveyDamage(parts, recoverMap(map, living) ?? map, living);
-  const preview = describe(parts, map, living);
+  const preview = await describe(parts, map, living);
   const rebuilds = [...(preview.rebuilds ?? [])];
   for (const [{ name: table }, { field }] of indexesWithin(map, damaged)) {
     if (!rebuilds.some((known) => known.table === table && known.field === field)) rebuilds.push({ table, field });
@@ -48,7 +49,7 @@ export async function recover(
 ): Promise<void> {
   const { self, maps, links } = parts;
   const { map, living } = await pollSurvivors(parts);
-  const { lost, hasMajority } = describe(parts, map, living);
+  const { lost, hasMajority } = await describe(parts, map, living);
   const lostIds = lost.map(({ id }) => id);
   const pending = agreed.filter((id) => !map.removed.includes(id));
   if (!samePeers(lostIds, pending)) {
@@ -82,7 +83,7 @@ export async function recover(
   await Promise.allSettled(living.filter((id) => id !== self).map((id) => links.ask(id, offerMapCall, rebuilt)));
 }
 
-function describe(parts: Pick<Parts, "membership">, map: ClusterMap, living: readonly PeerId[]): Recovery {
+async function describe(parts: Parts, map: ClusterMap, living: readonly PeerId[]): Promise<Recovery> {
   const members = presentMembers(map);
   const named = (member: Member): Recovery["lost"][number] => ({ id: member.id, address: addressOf(parts, member) });
   const portion = (table: Table, ranges: readonly Range[]): { ranges: number; share: number } => ({
@@ -90,10 +91,12 @@ function describe(parts: Pick<Parts, "membership">, map: ClusterMap, living: rea
     share: ranges.map(scaleOf(table)).reduce((sum, weight) => sum + weight, 0),
   });
   const voters = votersOf(map);
+  // A peer that may have forgotten its votes is no part of a majority.
+  const states = await Promise.all(voters.filter((id) => living.includes(id)).map((id) => lossesOf(parts, id)));
   return {
     survivors: members.filter(({ id }) => living.includes(id)).map(named),
     lost: members.filter(({ id }) => !living.includes(id)).map(named),
-    hasMajority: voters.filter((id) => living.includes(id)).length >= majority(voters.length),
+    hasMajority: states.filter(({ stateLoss }) => stateLoss === undefined).length >= majority(voters.length),
     losses: lossesWithout(map, living)
       .filter(({ table }) => table.indexOf === undefined)
       .map(({ table, lost, doubtful, partial }) => ({
