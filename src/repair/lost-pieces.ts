@@ -11,14 +11,14 @@ export interface LostPiece extends Span {
   readonly range?: Range;
 }
 
-/** All that this peer has lost. Promises and entries come before the items that need them, and unused space last. */
-export function lostPieces({ self, maps, store: { damage } }: Pick<Parts, "self" | "maps" | "store">): LostPiece[] {
+/** All that this peer has lost, in stages. Promises and entries come before the items that need them, and unused space last. */
+export function lostPieces({ self, maps, store: { damage } }: Pick<Parts, "self" | "maps" | "store">): LostPiece[][] {
   const kept = rangesOf(maps.current).filter((range) => keepersOf(range).includes(self));
   kept.sort((a, b) => (a.start < b.start ? -1 : 1));
   const own = [{ start: PROMISE_SPAN.start, end: END_OF_SPACE }, DERIVED_SPAN];
   return [
-    ...own.flatMap((span) => damage.within(span)),
-    ...kept.flatMap((range) => damage.within(range).map((loss) => ({ ...loss, range }))),
-    ...partsOutside(TABLES_SPAN, kept).flatMap((span) => damage.within(span)),
+    own.flatMap((span) => damage.within(span)),
+    kept.flatMap((range) => damage.within(range).map((loss) => ({ ...loss, range }))),
+    partsOutside(TABLES_SPAN, kept).flatMap((span) => damage.within(span)),
   ];
 }

@@ -17,6 +17,9 @@ import { type LostPiece, lostPieces } from "./lost-pieces.js";
 import { changeEach } from "./pages.js";
 import { eachPage, mayBePurged, refill } from "./refill.js";
 
+/** A small piece spends its time on round trips and syncs, which those that are mended together share. */
+const PIECES_AT_ONCE = 8;
+
 export interface Reindexer {
   /** Called for each span just before it is served again. */
   reindex(span: Span): Promise<void>;
@@ -85,14 +88,15 @@ export class Mender {
           if (!failure || !hasCode(error, "stale-map")) failure = error;
         });
     const answers = new Map<PeerId, Promise<readonly Span[] | undefined>>();
-    for (const piece of lostPieces(this.parts)) {
+    const mend = async (piece: LostPiece): Promise<void> => {
       const { range } = piece;
-      if (!range) await attempt(piece, () => this.clear(piece));
-      else {
-        for (const part of bySource(piece, await this.askSources(range, answers))) {
-          await attempt(part, () => refill(this.parts, range, part, () => this.leaveFor(part)));
-        }
+      if (!range) return attempt(piece, () => this.clear(piece));
+      for (const part of bySource(piece, await this.askSources(range, answers))) {
+        await attempt(part, () => refill(this.parts, range, part, () => this.leaveFor(part)));
       }
+    };
+    for (const stage of lostPieces(this.parts)) {
+      while (stage.length > 0) await Promise.all(stage.splice(0, PIECES_AT_ONCE).map(mend));
     }
     this.waitsFor = failure && !hasCode(failure, "stale-map") ? messageOf(failure) : undefined;
     if (failure) throw failure;
