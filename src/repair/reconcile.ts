@@ -14,7 +14,7 @@ import {
   type Summary,
 } from "../protocol/reconcile.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { type Position, piecesOf, type Span } from "../ring/position.js";
+import { type Position, piecesOf, type Span, successor } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { drain, mergePage, type PageNeeds, rangeOf, readUnpurged } from "./pages.js";
 
@@ -54,6 +54,26 @@ const DENSE_ITEMS = 16 * MAX_PAGE_ITEMS;
  */
 export function reconcile(parts: Needs, options: ReconcileOptions): Promise<void> {
   return new Reconciliation(parts, options).run();
+}
+
+/** Those of a page's items that the peer does not hold exactly. Nothing is copied. */
+export async function unmatchedBy(
+  parts: Needs,
+  peer: PeerId,
+  generation: number,
+  items: readonly StoredItem[],
+): Promise<StoredItem[]> {
+  const unmatched: StoredItem[] = [];
+  for (let left = items; left.length > 0; ) {
+    const span = { start: (left[0] as StoredItem).position, end: successor((left.at(-1) as StoredItem).position) };
+    const offer = { span, generation, digests: left.map(digestOfItem), wantsItems: false, limit: MAX_PAGE_ITEMS };
+    const { until, unknown } = await parts.bulk.ask(peer, offerCall, offer);
+    if (until <= span.start) throw invalid("A reply left the span asked for");
+    const covered = left.filter(({ position }) => position < until);
+    unmatched.push(...unknown.flatMap((index) => covered[index] ?? []));
+    left = left.slice(covered.length);
+  }
+  return unmatched;
 }
 
 /** The answering side keeps no state, so a caller that vanishes leaves nothing behind. */

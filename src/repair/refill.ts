@@ -9,7 +9,7 @@ import { isEmpty, remainderOf, type Span, tableIdOf } from "../ring/position.js"
 import { type Sourced, sourcesOf, sourcesToMend } from "../ring/sources.js";
 import { pageOf } from "../storage/paging.js";
 import { changeEach, rangeOf, scopeOf } from "./pages.js";
-import { reconcile } from "./reconcile.js";
+import { reconcile, unmatchedBy } from "./reconcile.js";
 
 /** What an operator has allowed for a span, if anything: see `Acceptance`. */
 export type Leave = () => "keep" | "serve" | undefined;
@@ -33,11 +33,12 @@ export async function refill(parts: Parts, range: Range, piece: Sourced, leave: 
   // In a strong table, a record that no source has was never committed, and could overturn what reads have shown. In a
   // quorum table a recent one may be the only copy of a write that asked for no more.
   const isStrong = tableAt(maps.current, range.start)?.options.strong;
+  const mayBeStale = (item: StoredItem): boolean => !leave() && (isStrong || mayBePurged(item, range));
   const dropStale = (items: readonly StoredItem[]): Promise<void> =>
     changeEach(unguarded, items, () => {
       rangeOf(parts, scopeOf(range));
       return (item) => {
-        if (!leave() && (isStrong || mayBePurged(item, range))) store.unguarded.drop(item.position);
+        if (mayBeStale(item)) store.unguarded.drop(item.position);
       };
     });
 
@@ -56,8 +57,17 @@ export async function refill(parts: Parts, range: Range, piece: Sourced, leave: 
   let pulled = 0;
   let failure: unknown;
   for (const peer of shuffled(random, piece.sources)) {
+    // This source may only have missed a write. If the one other peer that has it were lost before its turn, dropping
+    // the record here would have destroyed the last copy.
+    const dropUnheld = async (items: readonly StoredItem[]): Promise<void> => {
+      let unheld = items.filter(mayBeStale);
+      for (const other of piece.sources) {
+        if (other !== peer) unheld = await unmatchedBy(unguarded, other, range.generation, unheld);
+      }
+      await dropStale(unheld);
+    };
     // A stale version must go before any merge, or it could stay on as the sibling of a later write.
-    const onUnmatched = pulled === 0 ? dropStale : undefined;
+    const onUnmatched = pulled === 0 ? dropUnheld : undefined;
     try {
       await reconcile(unguarded, { ...scope, peer, direction: "pull", onBytes, onUnmatched });
       pulled++;
@@ -76,6 +86,7 @@ export async function eachPage(
   handle: (items: readonly StoredItem[]) => Promise<void>,
 ): Promise<void> {
   for (let left = span; !isEmpty(left); await nextTurn(clock)) {
+    if (store.isTurnSpent) await store.freshTurn();
     const { items, covered } = pageOf(store.unguarded, left);
     await handle(items);
     left = remainderOf(left, covered, false);

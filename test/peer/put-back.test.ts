@@ -225,6 +225,18 @@ test("restarts under traffic lose nothing and fail no request, and each peer is 
   await load.expectFlawless();
 });
 
+test("a seed is cleared by peers that found it at a new address, though it shares no range with them", async () => {
+  const sim = await simulate({ seed: 14, peers: THREE });
+  const db = await sim.client("app");
+  await db.alterTable("default", { replicas: 1 });
+  await sim.poll(() => rangesOf(sim.map()).every(({ replicas, former }) => replicas.length + former.length === 1));
+  await sim.settle();
+  await db.close();
+  for (const name of THREE) sim.crash(name);
+  for (const name of THREE) sim.restart(name, { address: `${name}:8000`, join: name === "a" ? [] : ["a:8000"] });
+  await sim.poll(() => THREE.every((name) => sim.machine(name).peer?.member && !sim.parts(name).reach.doubt));
+});
+
 test("a peer of an older release clears an upgraded one", async () => {
   const sim = new Sim({ seed: 12, peers: [] });
   for (const name of THREE) {

@@ -3,7 +3,7 @@ import { Operator } from "../../src/client/operator.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { contains, spanAt, tableSpan } from "../../src/ring/position.js";
 import type { Sim } from "../sim/cluster.js";
-import { damageable, fill, lose, lostOn, untilMended } from "./damage.js";
+import { all, damageable, fill, lose, lostOn, untilMended } from "./damage.js";
 import { ABC, countOn, keysOf, numbered, recordOn, sessionOf, untilHealthy } from "./stories.js";
 
 async function operatorOn(sim: Sim) {
@@ -130,4 +130,48 @@ test("a move waits for a damaged single copy, and the other ranges move", async 
   await operator.recover(await operator.preview());
   await untilHealthy(sim, db, 70_000);
   expect(countOn(sim, "b", "t")).toBe(100);
+});
+
+async function globallyIndexed() {
+  const sim = await damageable(1, ["a"]);
+  const db = await sim.client("x");
+  await db.createTable("t", { partitioning: "fixed", ranges: 1 });
+  const table = db.table("t");
+  await table.createIndex("n", { type: "number", global: "hashed" });
+  await table.put("k", { n: 1 });
+  const keysWith = async (n: number) => (await sim.run(all(table.find({ n })))).map(({ key }) => key);
+  const recover = async () => {
+    const operator = await operatorOn(sim);
+    const preview = await operator.preview();
+    await operator.recover(preview);
+    await untilMended(sim);
+    await untilHealthy(sim, db);
+    await sim.advance(2000);
+    return preview.rebuilds;
+  };
+  await sim.advance(2000);
+  return { sim, table, store: sim.parts("a").store, keysWith, recover };
+}
+
+test("recover rebuilds a global index that has lost entries", async () => {
+  const { sim, store, keysWith, recover } = await globallyIndexed();
+  const span = tableSpan(tableNamed(sim.map(), "t").indexes[0].id);
+  store.parts.tree.lose(span, "a test");
+  await sim.run(store.dropSpan(span));
+  const rebuilds = await recover();
+  expect(await keysWith(1)).toEqual(["k"]);
+  expect(rebuilds).toEqual([{ table: "t", field: "n" }]);
+});
+
+test("after recover, a global index finds an item that has fallen back to a value whose entry was deleted", async () => {
+  const { sim, table, store, keysWith, recover } = await globallyIndexed();
+  const [position, old] = [sim.position("k", "t"), recordOn(sim, "a", "k", "t")];
+  await table.put("k", { n: 2 });
+  await sim.advance(2000);
+  store.parts.tree.lose(spanAt(position), "a test");
+  store.unguarded.drop(position);
+  store.unguarded.apply(position, old);
+  await recover();
+  expect(await table.get("k")).toMatchObject({ value: { n: 1 } });
+  expect(await keysWith(1)).toEqual(["k"]);
 });

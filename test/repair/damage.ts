@@ -35,6 +35,14 @@ export function lose(sim: Sim, name: string, position: string) {
   expect(() => sim.parts(name).store.latest(position)).toThrow(/damaged/);
 }
 
+/** Keeps a peer from mending, until the result is called. */
+export function holdMending(sim: Sim, name: string) {
+  const { damage } = sim.parts(name).store;
+  const regain = damage.regain.bind(damage);
+  damage.regain = () => Promise.resolve(false);
+  return () => Object.assign(damage, { regain });
+}
+
 export const untilMended = (sim: Sim, limitMs = 10_000) =>
   sim.poll(
     () => sim.running().every((name) => sim.machine(name).peer?.member && lostOn(sim, name).length === 0),
@@ -46,4 +54,10 @@ export async function fill(sim: Sim, table: string, items: [string, unknown][]) 
   await (await sim.client("filler")).table(table).putMany(items);
   await untilInStep(sim);
   await flush(sim);
+}
+
+export async function all<T>(items: AsyncIterable<T>) {
+  const found: T[] = [];
+  for await (const item of items) found.push(item);
+  return found;
 }

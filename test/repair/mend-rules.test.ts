@@ -8,7 +8,7 @@ import { fencedCall } from "../../src/protocol/strong-replicas.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { spanAt, tableSpan } from "../../src/ring/position.js";
 import type { Sim } from "../sim/cluster.js";
-import { damageable, fill, flush, lose, lostOn, untilMended } from "./damage.js";
+import { all, damageable, fill, flush, holdMending, lose, lostOn, untilMended } from "./damage.js";
 import { ABC, hintsOn, keysOf, numbered, obstruct, plant, rangeOfKey, recordOn, untilHealthy } from "./stories.js";
 
 const ONE_RANGE = { partitioning: "fixed", ranges: 1 } as const;
@@ -21,14 +21,6 @@ const uncover = (sim: Sim, name: string, position: string, record?: Buffer) => {
   store.parts.tree.lose(spanAt(position), "a test");
   if (record) store.unguarded.apply(position, record);
 };
-
-/** Keeps a peer from mending, until the result is called. */
-function holdMending(sim: Sim, name: string) {
-  const { damage } = sim.parts(name).store;
-  const regain = damage.regain.bind(damage);
-  damage.regain = () => Promise.resolve(false);
-  return () => Object.assign(damage, { regain });
-}
 
 async function purged(options = {}) {
   const sim = await damageable(2, ABC, 50);
@@ -60,6 +52,24 @@ test("a peer waits for every replica that may be the other holder of its write, 
   await untilMended(sim);
   expect(recordOn(sim, "b", "k").includes(Buffer.alloc(100, 5))).toBe(true);
 });
+
+test.each(["compare", "any"])(
+  "a record that one source missed is kept while the other fails %s call",
+  async (failing) => {
+    const sim = await damageable(1);
+    const db = await sim.client("x");
+    await db.createTable("t", { ...ONE_RANGE, strong: true });
+    await fill(sim, "t", numbered(100));
+    for (const name of ["a", "c"]) obstruct(sim, name, () => true);
+    obstruct(sim, "b", (call, peer) => peer === "c" && (failing === "any" || call === failing));
+    for (const key of keysOf(50)) sim.parts("a").store.drop(sim.position(key, "t"));
+    const { store } = sim.parts("b");
+    store.parts.tree.lose(tableSpan(tableNamed(sim.map(), "t").id), "a test");
+    await sim.advance(5000);
+    expect(lostOn(sim, "b")).toHaveLength(1);
+    expect(keysOf(100).filter((key) => !store.unguarded.get(sim.position(key, "t")))).toEqual([]);
+  },
+);
 
 test("a write that a peer acknowledged and lost can no longer complete its quorum", async () => {
   const sim = await damageable(1);
@@ -272,9 +282,3 @@ test("a search takes no peer's word for a range that it has lost, and asks it ab
   await expect(find(3)).rejects.toThrow(/damaged/);
   expect(lostOn(sim, "a")).toHaveLength(1);
 });
-
-async function all<T>(items: AsyncIterable<T>) {
-  const found: T[] = [];
-  for await (const item of items) found.push(item);
-  return found;
-}
