@@ -61,8 +61,12 @@ export async function refill(parts: Parts, range: Range, piece: Sourced, leave: 
     // the record here would have destroyed the last copy.
     const dropUnheld = async (items: readonly StoredItem[]): Promise<void> => {
       let unheld = items.filter(mayBeStale);
-      for (const other of piece.sources) {
-        if (other !== peer) unheld = await unmatchedBy(unguarded, other, range.generation, unheld);
+      let spare = piece.sources.length - needed;
+      for (const other of piece.sources.filter((source) => source !== peer)) {
+        unheld = await unmatchedBy(unguarded, other, range.generation, unheld).catch((error: unknown) => {
+          if (spare-- === 0) throw error;
+          return unheld;
+        });
       }
       await dropStale(unheld);
     };

@@ -71,6 +71,16 @@ test.each(["compare", "any"])(
   },
 );
 
+test("a source that fails holds up no mending while enough others answer", async () => {
+  const sim = await damageable(1, [...ABC, "d", "e"]);
+  await (await sim.client("x")).createTable("t", { ...ONE_RANGE, replicas: 5, strong: true });
+  obstruct(sim, "b", (_, peer) => peer === "e");
+  const ballot = { generation: 1, counter: 1, peer: sim.id("b") };
+  uncover(sim, "b", sim.position("k", "t"), encodeStrong({ ballot, sequence: 1, state: absentState(5) }));
+  await untilMended(sim);
+  expect(recordOn(sim, "b", "k", "t")).toBeUndefined();
+});
+
 test("a write that a peer acknowledged and lost can no longer complete its quorum", async () => {
   const sim = await damageable(1);
   const write = { position: sim.position("k"), generation: rangeOfKey(sim, "k").generation, record: recordAt(5) };
