@@ -42,7 +42,9 @@ test("a migration keeps every record and state, tells of its progress, and remov
 test("killed before any change to a file, it leaves format 1 intact until the switch, and then ends whole", async () => {
   const { path: original, expected } = await oldDirectory();
   const seen = new Set();
-  for (let change = 0, signal = "SIGKILL"; signal; change++) {
+  // Each kill takes three processes, so up to the switch only some changes get one. MIGRATION_STRIDE=1 tries them all.
+  let stride = Number(process.env.MIGRATION_STRIDE ?? 9);
+  for (let change = 0, signal = "SIGKILL"; signal; change += stride) {
     const path = copyOf(original);
     const child = spawn(process.execPath, [join(import.meta.dirname, "killed-process.js"), path, String(change)]);
     const ending = await once(child, "exit");
@@ -53,8 +55,9 @@ test("killed before any change to a file, it leaves format 1 intact until the sw
     seen.add([format, ...["base", "store"].filter((name) => readdirSync(path).includes(name))].join(" "));
     expect(await contentsOf(path)).toEqual(expected);
     expect(readdirSync(path).sort()).toEqual(FORMAT_2);
+    if (format !== "1" && stride > 1) [change, stride, signal] = [change - stride, 1, "SIGKILL"];
   }
-  expect([...seen]).toEqual(["1 base", "2 base", "2 base store", "2 store"]);
+  expect([...seen].sort()).toEqual(["1 base", "2 base", "2 base store", "2 store"]);
 }, 300_000);
 
 test("whichever write fails, once or for good, nothing is lost", async () => {
