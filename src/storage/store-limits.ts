@@ -1,6 +1,8 @@
 export interface StoreLimits {
   /** A flush starts at this much in the memtable. More means less compaction, and slower restarts. */
   readonly flushBytes: number;
+  /** Or at this many keys, since a restart takes far longer over a new key than over an overwrite. */
+  readonly flushKeys: number;
   /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */
   readonly memtableBytes: number;
   /** For the records that were read lately. */
@@ -26,6 +28,7 @@ const MIB = 1024 * KIB;
 
 export const DEFAULT_LIMITS: StoreLimits = {
   flushBytes: 64 * MIB,
+  flushKeys: 160_000,
   memtableBytes: 128 * MIB,
   cacheBytes: 32 * MIB,
   blockBytes: 2 * KIB,

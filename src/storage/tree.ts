@@ -89,7 +89,9 @@ export class Tree implements FileWatcher {
 
   /** The active memtable is sealed at 1. */
   get fill(): number {
-    return this.active.entries.weight / Math.min(this.limits.flushBytes, this.limits.memtableBytes / 2);
+    const { flushBytes, flushKeys, memtableBytes } = this.limits;
+    const { weight, keys } = this.active.entries;
+    return Math.max(weight / Math.min(flushBytes, memtableBytes / 2), keys / flushKeys);
   }
 
   /** What is about to be overwritten is not worth caching. The result is valid until the next call. */
