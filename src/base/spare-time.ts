@@ -9,7 +9,7 @@ export const JOBS = {
   /** A flush that is ahead of the writes. One that lags does not ask for a rest. */
   flush: { share: 1 / 9, maxRestMs: 25 },
   /** A compaction that is keeping up. One that lags, or replaces a damaged file, does not ask for a rest. */
-  compaction: { share: 1 / 2, maxRestMs: 10 },
+  compaction: { share: 2 / 3, maxRestMs: 10 },
   /** Reading every block to check it. */
   scrub: { share: 1 / 100, maxRestMs: 200 },
   /** Copying a range or dropping it. */
@@ -17,7 +17,7 @@ export const JOBS = {
   /** A round of anti-entropy after some replica may have missed a write. */
   repair: { share: 1 / 3, maxRestMs: 2000 },
   /** Refilling a lost span. Its keys are a copy short until then, so it gets more than a move. */
-  mend: { share: 1 / 3, maxRestMs: 200 },
+  mend: { share: 1 / 2, maxRestMs: 200 },
   /** A round that only looks for differences which no peer noticed. */
   periodicRepair: { share: 1 / 21, maxRestMs: 60_000 },
   /** Surveying the cluster for records to purge. */

@@ -81,8 +81,8 @@ test("the box shows where a key lives, and pins it on an arc of its first replic
 test("a key that cannot exist gets the reason", () =>
   withDashboard(
     async (page) => {
-      await find(page, "k".repeat(2000));
-      await textOf(page, "#location").toMatch(/1,?024/);
+      await find(page, "k".repeat(3000));
+      await textOf(page, "#location").toMatch(/2,?048/);
     },
     [expect.stringMatching(/status of 413/)],
   ));
