@@ -55,7 +55,8 @@ test("requests succeed when a gateway's connections on both sides are forgotten"
   const behind = await nat(peer.address);
   const gateway = keep(await startGateway({ join: [behind.address], port: 0 }));
   const before = await nat(gateway.address);
-  const db = keep(await connect(before.address, { timeout: "2s" }));
+  // The two dead connections are found one after the other, so each gets the 2 s that one gets above.
+  const db = keep(await connect(before.address, { timeout: "4s" }));
   for (const [, call, expected] of CALLS) {
     behind.forget();
     before.forget();
