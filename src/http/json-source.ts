@@ -1,4 +1,5 @@
 import { invalid } from "../base/errors.js";
+import { endOfString } from "../model/document-text.js";
 
 /**
  * The text of each element of an array, or of each name and value of an object in turn. `json` must be valid.
@@ -19,16 +20,6 @@ export function childSources(json: string): string[] {
     }
   }
   return children[0] === "" ? [] : children;
-}
-
-/** The quote that closes the string opened at `start`: the first that follows an even number of backslashes. */
-function endOfString(json: string, start: number): number {
-  for (let at = json.indexOf('"', start + 1); at >= 0; at = json.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (json[at - backslashes - 1] === "\\") backslashes++;
-    if (backslashes % 2 === 0) return at;
-  }
-  return json.length;
 }
 
 /** The text of each member of a valid JSON object. A repeated name is refused, since one of the two would be dropped. */

@@ -1,30 +1,7 @@
 // JSON's numbers have any size and precision, and JavaScript's do not.
 import { invalid } from "../../base/errors.js";
 
-const LITERAL = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
-
-/** A stored number that JavaScript cannot hold, such as 1234567890123456789. It is written back digit for digit. */
-export class JsonNumber {
-  constructor(readonly text: string) {
-    if (typeof text !== "string" || !LITERAL.test(text)) {
-      throw invalid('A JsonNumber takes the text of a number, such as "1234567890123456789"');
-    }
-    Object.freeze(this);
-  }
-
-  toString(): string {
-    return this.text;
-  }
-
-  toJSON(): string {
-    return this.text;
-  }
-
-  /** Throws, since arithmetic would round it. */
-  valueOf(): never {
-    throw invalid(`JavaScript cannot hold the number ${this.text.slice(0, 40)}: use its text`);
-  }
-}
+export { JsonNumber } from "../../model/decimal.js";
 
 /** Whether reading it as a `number` would give another integer, infinity, or a false zero. */
 export function isUnfit(literal: string): boolean {

@@ -1,16 +1,10 @@
-import { invalid, messageOf } from "../../base/errors.js";
+import { parseJson } from "../../model/document-text.js";
 import { isUnfit, JsonNumber, literalOf, type Spellings } from "./numbers.js";
 
 const MAY_NOT_FIT = /\d{16}|[eE][+-]?\d{3}/;
 const STRINGS_AND_NUMBERS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw invalid(`The value is not valid JSON: ${messageOf(error)}`);
-  }
-}
+export { parseJson };
 
 /** The first number that JavaScript cannot hold. */
 export function unfitNumberIn(json: string): string | undefined {

@@ -1,0 +1,78 @@
+import type { Reader, Writer } from "../base/bytes.js";
+import { invalid } from "../base/errors.js";
+import { type Document, isList, isMembers } from "./document.js";
+import { parseJson } from "./document-text.js";
+
+/** Leads into a document: a string names an object's member, and a number an array's element. Never empty. */
+export type Path = readonly (string | number)[];
+
+export const MAX_PATH_STEPS = 32;
+const MAX_PATH_LENGTH = 1024;
+
+const STEP = /\[(0|[1-9]\d{0,8})\]|(^|\.)((?:[^.[\\]|\\.)+)/sy;
+
+/** Reads `owner.name` or `lines[0].price`. A backslash makes the next character part of the name. */
+export function parsePath(text: string): Path {
+  if (text.length > MAX_PATH_LENGTH) throw invalid(`A path has at most 1,024 characters, not ${text.length}`);
+  const path: (string | number)[] = [];
+  STEP.lastIndex = 0;
+  do {
+    const [, index, dot, name] = STEP.exec(text) ?? [];
+    if (index !== undefined) path.push(Number(index));
+    else if (name !== undefined && (dot === "") === (path.length === 0)) path.push(name.replace(/\\(.)/gs, "$1"));
+    else
+      throw invalid(`${JSON.stringify(text.slice(0, 80))} is not a path: write one like owner.name or lines[0].price`);
+  } while (STEP.lastIndex < text.length);
+  return checkPath(path);
+}
+
+export function checkPath(path: Path): Path {
+  if (path.length <= MAX_PATH_STEPS) return path;
+  throw invalid(`The path ${printPath(path).slice(0, 80)} is too deep: the limit is ${MAX_PATH_STEPS} steps`);
+}
+
+export function printPath(path: Path): string {
+  const print = (step: string | number, at: number): string =>
+    typeof step === "number" ? `[${step}]` : (at > 0 ? "." : "") + step.replace(/[.[\\]/g, "\\$&");
+  return path.map(print).join("");
+}
+
+export function childOf(parent: Document | undefined, step: string | number): Document | undefined {
+  if (typeof step === "number") return isList(parent) ? parent[step] : undefined;
+  return isMembers(parent) ? parent.get(step) : undefined;
+}
+
+/** Every value at the path. A name that meets an array is looked up in each of its elements. */
+export function valuesAt(document: Document | undefined, path: Path): Document[] {
+  // Loops, since every write to an indexed table runs this and `flatMap` is slow.
+  let found = document === undefined ? [] : [document];
+  for (const step of path) {
+    const inside: Document[] = [];
+    for (const value of found) {
+      for (const parent of typeof step === "string" && isList(value) ? value : [value]) {
+        const child = childOf(parent, step);
+        if (child !== undefined) inside.push(child);
+      }
+    }
+    found = inside;
+  }
+  return found;
+}
+
+/** What conditions and indexes see at a path: as `valuesAt`, but an array at the end gives its elements too. */
+export function elementsAt(document: Document | undefined, path: Path): Document[] {
+  const values = valuesAt(document, path);
+  return values.some(isList) ? ((values as unknown[]).flat() as Document[]) : values;
+}
+
+/** As JSON, which unlike UTF-8 can hold a lone surrogate. */
+export function writePath(writer: Writer, path: Path): Writer {
+  return writer.bytes(Buffer.from(JSON.stringify(path)));
+}
+
+export function readPath(reader: Reader): Path {
+  const path = parseJson(reader.bytes().toString());
+  const isStep = (step: unknown): boolean => typeof step === "string" || (Number.isInteger(step) && Number(step) >= 0);
+  if (!Array.isArray(path) || path.length === 0 || !path.every(isStep)) throw invalid("Malformed bytes: not a path");
+  return checkPath(path);
+}

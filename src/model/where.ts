@@ -1,0 +1,148 @@
+// Compiles the conditions that users write, for `find` and for `if`.
+import { invalid } from "../base/errors.js";
+import {
+  type Bound,
+  type Condition,
+  type FieldTest,
+  MAX_IN_VALUES,
+  MAX_TESTS,
+  passes,
+  sortedDistinct,
+} from "./condition.js";
+import { JsonNumber } from "./decimal.js";
+import { compareScalars, type Scalar, typeOf } from "./document.js";
+import { type Path, parsePath } from "./path.js";
+import { type Comparison, type FieldTypes, parseComparison } from "./where-text.js";
+
+export type Operand = string | number | boolean | null | JsonNumber;
+
+/** All that are given must hold. In an array, one element must meet all of `gt`, `gte`, `lt` and `lte`. */
+export interface Operators {
+  readonly eq?: Operand;
+  /** Also holds if the field is missing. */
+  readonly ne?: Operand;
+  readonly in?: readonly Operand[];
+  readonly gt?: Operand;
+  readonly gte?: Operand;
+  readonly lt?: Operand;
+  readonly lte?: Operand;
+  readonly prefix?: string;
+  readonly exists?: boolean;
+}
+
+/**
+ * All must hold. For each field: a value, a list of values that an array must all have, or operators.
+ * Or the same as text, such as `["colour=red", "price<900"]`.
+ */
+export type Where = { readonly [field: string]: Operand | readonly Operand[] | Operators } | readonly string[];
+
+const BOUNDS = ["gt", "gte", "lt", "lte"];
+/** Stands for `Infinity`, which JSON lacks and which is a natural open bound. */
+const HUGE = "1e999999999999";
+
+/** An `all` of field tests and their negations, sharing nothing with `where`. Throws `invalid` if it can never hold. */
+export function compileWhere(where: Where, types?: FieldTypes): Condition {
+  if (!Array.isArray(where) && !isPlainObject(where))
+    throw invalid('Conditions are an object, such as { state: "draft" }');
+  const comparisons = Array.isArray(where)
+    ? where.map((text) => parseComparison(text, types))
+    : Object.entries(where).flatMap(([field, wanted]) => comparisonsOf(field, wanted));
+  if (comparisons.length === 0 || comparisons.length > MAX_TESTS) {
+    throw invalid(`Give 1 to ${MAX_TESTS} conditions, not ${comparisons.length}`);
+  }
+  const fields = [...new Set(comparisons.map(([field]) => field))];
+  const on = (field: string): Comparison[] => comparisons.filter(([other]) => other === field);
+  return { kind: "all", conditions: fields.flatMap((field) => compileField(field, on(field))) };
+}
+
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype: object | null = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+function comparisonsOf(field: string, wanted: unknown): Comparison[] {
+  const values = Array.isArray(wanted) ? [...wanted] : [wanted];
+  const pairs = isPlainObject(wanted) ? Object.entries(wanted) : values.map((value) => ["eq", value] as const);
+  // Dropping an empty condition would let through items that the caller meant to rule out.
+  if (pairs.length === 0) throw invalid(`The condition on ${field} is empty`);
+  return pairs.map(([operator, operand]) => [field, operator, operand]);
+}
+
+function compileField(field: string, comparisons: readonly Comparison[]): Condition[] {
+  const path = parsePath(field);
+  const bounds = comparisons.filter(([, operator]) => BOUNDS.includes(operator));
+  const conditions = comparisons.filter((one) => !bounds.includes(one)).map((one) => compileTest(path, one));
+  if (bounds.length > 0) conditions.push(compileRange(field, path, bounds));
+  const denied = conditions.flatMap((one) => (one.kind === "not" ? [one.condition as FieldTest] : []));
+  for (const wanted of conditions) {
+    if (wanted.kind === "not") continue;
+    if (denied.some(({ kind }) => kind === "exists")) never(field, "it must both exist and be missing");
+    if (wanted.kind === "in" && wanted.values.every((value) => denied.some((test) => passes(test, value)))) {
+      never(field, "ne rules out every value that it may have");
+    }
+  }
+  return conditions;
+}
+
+function compileTest(path: Path, [field, operator, operand]: Comparison): Condition {
+  switch (operator) {
+    case "eq":
+      return { kind: "in", path, values: [scalarOf(field, operand)] };
+    case "ne":
+      return { kind: "not", condition: { kind: "in", path, values: [scalarOf(field, operand)] } };
+    case "in":
+      if (!Array.isArray(operand) || operand.length > MAX_IN_VALUES) {
+        throw invalid(`in on ${field} takes an array of up to 1,000 values`);
+      }
+      if (operand.length === 0) never(field, "its in list is empty");
+      return { kind: "in", path, values: sortedDistinct(Array.from(operand, (value) => scalarOf(field, value))) };
+    case "prefix":
+      if (typeof operand !== "string") throw invalid(`prefix on ${field} takes a string`);
+      return { kind: "prefix", path, prefix: scalarOf(field, operand) as string };
+    case "exists":
+      if (typeof operand !== "boolean") throw invalid(`exists on ${field} takes true or false`);
+      return operand ? { kind: "exists", path } : { kind: "not", condition: { kind: "exists", path } };
+    default:
+      throw invalid(
+        `Unknown operator ${JSON.stringify(operator)} on ${field}: use eq, ne, in, gt, gte, lt, lte, prefix or exists. ` +
+          `For a field inside it, write "${field}.${operator}"`,
+      );
+  }
+}
+
+function compileRange(field: string, path: Path, comparisons: readonly Comparison[]): Condition {
+  const bounds = comparisons.map(([, operator, operand]) => ({
+    side: operator.startsWith("g") ? 1 : -1,
+    bound: { value: scalarOf(field, operand), inclusive: operator.endsWith("e") },
+  }));
+  const types = new Set(bounds.map(({ bound }) => typeOf(bound.value)));
+  if (types.has("null") || types.has("boolean")) throw invalid(`A bound on ${field} must be a number or a string`);
+  if (types.size > 1) never(field, "one bound is a number and another a string");
+  const tightest = (wanted: number): Bound | undefined =>
+    bounds
+      .flatMap(({ side, bound }) => (side === wanted ? [bound] : []))
+      .sort((a, b) => wanted * compareScalars(b.value, a.value) || Number(a.inclusive) - Number(b.inclusive))[0];
+  const [lower, upper] = [tightest(1), tightest(-1)];
+  if (lower && upper) {
+    const width = compareScalars(upper.value, lower.value);
+    if (width < 0 || (width === 0 && !(lower.inclusive && upper.inclusive)))
+      never(field, "nothing lies between its bounds");
+  }
+  return { kind: "range", path, lower, upper };
+}
+
+function scalarOf(field: string, operand: unknown): Scalar {
+  if (operand === null || typeof operand === "boolean" || operand instanceof JsonNumber) return operand;
+  if (typeof operand === "string" && operand.isWellFormed()) return operand;
+  if (typeof operand === "number" && !Number.isNaN(operand)) {
+    return new JsonNumber(String(operand).replace("Infinity", HUGE));
+  }
+  const isSimple = operand === undefined || typeof operand === "number";
+  const what = isSimple ? String(operand) : typeof operand === "string" ? "a lone surrogate" : `this ${typeof operand}`;
+  throw invalid(`Compare ${field} with a string, a number, a boolean or null, not ${what}`);
+}
+
+function never(field: string, why: string): never {
+  throw invalid(`The condition on ${field} can never match: ${why}`);
+}
