@@ -116,7 +116,9 @@ class Search {
 
   /**
    * A greedy search never spends a doubt on a step that an answered increment can take. Otherwise each of a crowd's
-   * increments may be skipped or not, which doubles the possibilities. It may miss an order, but never invents one.
+   * increments may be skipped or not, which doubles the possibilities. It also follows only one way to each state. A
+   * counter that may have expired can be counted up again by any mix of doubts, and the mixes run into thousands.
+   * It may miss an order, but never invents one.
    */
   constructor(
     readonly budget: Budget,
@@ -141,7 +143,7 @@ class Search {
   /** Whether any possibility is left in which `op` has taken effect. */
   end(op: Call): boolean {
     const bit = this.underWay.get(op) as bigint;
-    const reached = new Cheapest(this.budget);
+    const reached = new Cheapest(this.budget, this.isGreedy);
     const survivors = new Cheapest(this.budget);
     const queue = [...this.possibilities];
     for (const next of queue) {
@@ -211,7 +213,10 @@ class Search {
 class Cheapest {
   private readonly byState = new Map<string, Possibility[]>();
 
-  constructor(private readonly budget: Budget) {}
+  constructor(
+    private readonly budget: Budget,
+    private readonly keepsOne = false,
+  ) {}
 
   add(candidate: Possibility): boolean {
     const { value, lifetime } = candidate.item;
@@ -220,7 +225,9 @@ class Cheapest {
     const rivals = this.byState.get(state) ?? [];
     this.budget.steps -= 1 + rivals.length + candidate.spent.size;
     if (rivals.some((rival) => spentNoMore(rival, candidate))) return false;
-    this.byState.set(state, [...rivals.filter((rival) => !spentNoMore(candidate, rival)), candidate]);
+    const unbeaten = rivals.filter((rival) => !spentNoMore(candidate, rival));
+    if (this.keepsOne && unbeaten.length > 0) return false;
+    this.byState.set(state, [...unbeaten, candidate]);
     return true;
   }
 
