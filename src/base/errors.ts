@@ -20,13 +20,20 @@ export type ErrorCode = (typeof ERROR_CODES)[number];
 /** A failure with a known cause. With any code but `outcome-unknown`, the write did not happen. */
 export class RingletError extends Error {
   override readonly name: string = "RingletError";
+  /** The table that the call was about. */
+  declare readonly table?: string | undefined;
+  /** The key that the call was about, or in a call about many, the one that failed. */
+  declare readonly key?: string | readonly [key: string, sort: string | number] | undefined;
+  /** After a failed condition, the item's current version. */
+  declare readonly version?: string | undefined;
 
   constructor(
     readonly code: ErrorCode,
     message: string,
-    options?: ErrorOptions,
+    options?: ErrorOptions & Pick<RingletError, "version">,
   ) {
     super(message, options);
+    if (options?.version !== undefined) this.version = options.version;
   }
 }
 

@@ -2,56 +2,55 @@
 import { invalid } from "../base/errors.js";
 import type { Content } from "../model/content.js";
 import type { Key } from "../ring/keys.js";
-import { type Item, itemOf } from "./items.js";
-import { aboutKey, copyKey, nameOf } from "./keys.js";
-import { GET_OPTIONS, type GetOptions, type PutOptions, takeOptions, ttlMsOf } from "./options.js";
+import type { TableTarget } from "./calls.js";
+import { andThen, type Eventually, type Format, mapAll } from "./format.js";
+import { formattedItem, type Item } from "./items.js";
+import { aboutKey, copyKey, forKey, nameOf } from "./keys.js";
+import { type GetOptions, type PutOptions, ttlMsOf } from "./options.js";
 import { readItem, writeItem } from "./session/dispatch.js";
 import type { WriteResult } from "./session/quorum-operations.js";
-import type { Session } from "./session/session.js";
-import { decodeValue, encodeValue } from "./values.js";
 
 /** Enough to fill every link's batches, and few enough that no queue overflows. */
 const WINDOW = 256;
 
 export function getMany<V>(
-  session: Session,
-  name: string,
+  { session, name, format }: TableTarget,
   keys: Iterable<Key>,
-  given: GetOptions<V>,
+  options: GetOptions<V>,
 ): Promise<(Item<V> | undefined)[]> {
-  const options = takeOptions(given, GET_OPTIONS);
   const inputs = Array.from(iterable(keys), (key) => ({ key: copyKey(key) }));
   return inWindow(inputs, ({ key }) =>
-    readItem(session, name, key, options, (reading) => itemOf(key, reading, options, decodeValue)),
+    readItem(session, name, key, options, (reading) => formattedItem({ key, format }, reading, options)),
   );
 }
 
 export function putMany(
-  session: Session,
-  name: string,
+  { session, name, format }: TableTarget,
   entries: Iterable<readonly [Key, unknown]>,
-  given: PutOptions,
-): Promise<WriteResult[]> {
-  const options = takeOptions(given, ["w", "sloppy", "ttl"]);
+  options: PutOptions,
+): Eventually<WriteResult[]> {
   ttlMsOf(options.ttl);
   const latest = new Map<string, Promise<WriteResult>>();
-  return inWindow(Array.from(iterable(entries), encodeEntry), ({ key, content }) => {
-    const id = typeof key === "string" ? key : nameOf(key);
-    const put = (): Promise<WriteResult> => writeItem(session, name, key, content, options);
-    const written = latest.get(id)?.then(put) ?? put();
-    latest.set(id, written);
-    return written;
-  });
+  return andThen(
+    mapAll(iterable(entries), (entry) => encodeEntry(entry, format)),
+    (inputs) =>
+      inWindow(inputs, ({ key, content }) => {
+        const id = typeof key === "string" ? key : nameOf(key);
+        const put = (): Promise<WriteResult> => writeItem(session, name, key, content, options);
+        const written = latest.get(id)?.then(put) ?? put();
+        latest.set(id, written);
+        return written;
+      }),
+  );
 }
 
-function encodeEntry(entry: readonly [Key, unknown]): { key: Key; content: Content } {
+function encodeEntry(entry: readonly [Key, unknown], format: Format): Eventually<{ key: Key; content: Content }> {
   if (!Array.isArray(entry)) throw invalid("putMany takes [key, value] pairs");
-  const [key, value] = entry;
-  try {
-    return { key: copyKey(key), content: encodeValue(value) };
-  } catch (error) {
-    throw aboutKey(key, error);
-  }
+  const key = copyKey(entry[0]);
+  return andThen(
+    forKey(key, () => format.encode(entry[1])),
+    (content) => ({ key, content }),
+  );
 }
 
 function iterable<Input>(inputs: Iterable<Input>): Iterable<Input> {
@@ -62,7 +61,7 @@ function iterable<Input>(inputs: Iterable<Input>): Iterable<Input> {
 /** Runs `work` on each input, a bounded number at a time. After a failure it starts no more, and rejects once all end. */
 async function inWindow<Input extends { readonly key: Key }, Output>(
   inputs: readonly Input[],
-  work: (input: Input) => Promise<Output>,
+  work: (input: Input) => Promise<Eventually<Output>>,
 ): Promise<Output[]> {
   const outputs = new Array<Output>(inputs.length);
   const failures: unknown[] = [];

@@ -6,7 +6,7 @@ import { parseDuration } from "../base/units.js";
 import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
 import { checkCredentials } from "./credentials.js";
 import { Database } from "./database.js";
-import { checkOptions } from "./options.js";
+import { checkOptions, timeoutMsOf } from "./options.js";
 import { Session, type SessionOptions } from "./session/session.js";
 
 export interface ConnectOptions extends Credentials {
@@ -23,8 +23,6 @@ type Tuning = Omit<ConnectOptions, keyof Credentials>;
 type World = Pick<SessionOptions, "clock" | "random" | "network" | "mayBeBrief">;
 
 const SESSION_OPTIONS = ["direct", "timeout", "retryFor"] as const;
-/** Beyond this, `setTimeout` fires at once. */
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Rejects if none of the peers answers. */
 export async function connect(
@@ -47,6 +45,6 @@ export async function openSession(world: World, peers: Peers, options: Tuning): 
   const { direct = true, timeout = "10s", retryFor = "2s" } = options;
   const seeds = parseAddresses(peers);
   if (seeds.length === 0) throw invalid("connect needs the address of at least one peer");
-  const timeoutMs = Math.min(parseDuration(timeout), MAX_TIMEOUT_MS);
+  const timeoutMs = timeoutMsOf(timeout);
   return Session.open({ ...world, seeds, direct, timeoutMs, retryMs: parseDuration(retryFor) });
 }

@@ -2,7 +2,9 @@ import { RingletError } from "../base/errors.js";
 import { type Content, contentLiveUntil, NEVER, type ValueKind } from "../model/content.js";
 import type { Table } from "../ring/cluster-map.js";
 import { type Key, type KeyParts, keyAt } from "../ring/keys.js";
-import { aboutKey, nameOf } from "./keys.js";
+import type { ItemTarget } from "./calls.js";
+import { andThen, type Eventually, type Format, mapAll } from "./format.js";
+import { aboutKey, forKey, nameOf } from "./keys.js";
 import type { Row } from "./listing/listing.js";
 import type { GetOptions } from "./options.js";
 import type { Reading } from "./session/quorum-operations.js";
@@ -29,11 +31,48 @@ export type ListedItem<T> = KeyParts &
     | { readonly values: T[]; readonly value?: undefined /** With `raw`. */; readonly kinds?: ValueKind[] }
   );
 
-export function listedItemOf<T>({ position, reading }: Row, table: Table, raw: boolean | undefined): ListedItem<T> {
+/** As `listedItemOf`, through a table's schema and codec. */
+export function formattedRow<T>(
+  row: Row,
+  table: Table,
+  raw: boolean | undefined,
+  format: Format,
+): Eventually<ListedItem<T>> {
+  if (raw || format.isPlain) return listedItemOf<T>(row, table, raw);
+  const { key, sort } = keyAt(table, row.position);
+  const decoder = decoderOf(sort === undefined ? key : [key, sort], row.reading, format, decodeValue);
+  return andThen<Decoder, ListedItem<T>>(decoder, (decode) => listedItemOf<T>(row, table, raw, decode));
+}
+
+/** As `itemOf`, through a table's schema and codec. */
+export function formattedItem<T>(
+  { key, format }: Pick<ItemTarget, "key" | "format">,
+  reading: Reading,
+  options: GetOptions<T>,
+  plain: Decoder = decodeValue,
+): Eventually<Item<T> | undefined> {
+  if (options.raw || format.isPlain) return itemOf(key, reading, options, plain);
+  return andThen(decoderOf(key, reading, format, plain), (decode) => itemOf(key, reading, options, decode));
+}
+
+type Decoder = (content: Content) => unknown;
+
+/** Decodes all of a reading's contents ahead, since a schema may take its time. */
+function decoderOf(key: Key, { contents }: Reading, format: Format, plain: Decoder): Eventually<Decoder> {
+  const values = mapAll(contents, (content) => forKey(key, () => format.decode(content, plain)));
+  return andThen(values, (decoded) => (content: Content) => decoded[contents.indexOf(content)]);
+}
+
+export function listedItemOf<T>(
+  { position, reading }: Row,
+  table: Table,
+  raw: boolean | undefined,
+  decode: Decoder = decodeValue,
+): ListedItem<T> {
   const { contents, version } = reading;
   const { key, sort } = keyAt(table, position);
   const expiresAt = dateOf(latestExpiry(contents));
-  const values = contents.map((content) => (raw ? new Uint8Array(content.bytes) : decodeValue(content))) as T[];
+  const values = contents.map((content) => (raw ? new Uint8Array(content.bytes) : decode(content))) as T[];
   const item =
     values.length === 1 ? { key, value: values[0], version, expiresAt } : { key, values, version, expiresAt };
   if (sort !== undefined) Object.assign(item, { sort });
@@ -48,8 +87,8 @@ export class ConflictError<T = unknown> extends RingletError {
 
   constructor(
     readonly values: T[],
-    readonly version: string,
-    readonly key?: Key,
+    override readonly version: string,
+    override readonly key?: Key,
   ) {
     const subject = key === undefined ? "The key" : `The key ${nameOf(key)}`;
     super("conflict", `${subject} has ${values.length} conflicting values: merge them, and write after this version`);
@@ -67,7 +106,7 @@ export function itemOf<T>(
   key: Key,
   reading: Reading,
   { raw, merge }: GetOptions<T>,
-  decoder: (content: Content) => unknown,
+  decoder: Decoder,
 ): Item<T> | undefined {
   const { contents, version, basis } = reading;
   const [first] = contents;

@@ -1,6 +1,8 @@
 import { inspect } from "node:util";
 import { RingletError } from "../base/errors.js";
 import type { Key } from "../ring/keys.js";
+import type { Eventually } from "./format.js";
+import { SchemaError } from "./schema.js";
 
 const MAX_SHOWN_LENGTH = 3200;
 
@@ -17,6 +19,22 @@ export function nameOf(key: Key): string {
 
 /** The same failure, with the key in its message. A subclass, or an error of the caller's own, is left as it is. */
 export function aboutKey(key: Key, error: unknown): unknown {
+  if (error instanceof SchemaError) return Object.assign(error, { key });
   if (!(error instanceof RingletError) || error.name !== "RingletError") return error;
-  return new RingletError(error.code, `Key ${nameOf(key).slice(0, MAX_SHOWN_LENGTH)}: ${error.message}`);
+  const message = `Key ${nameOf(key).slice(0, MAX_SHOWN_LENGTH)}: ${error.message}`;
+  const options = "cause" in error ? { cause: error.cause } : undefined;
+  return Object.assign(new RingletError(error.code, message, options), error, { key });
+}
+
+/** Runs `work`, and names the key in its failure, whether that comes now or later. */
+export function forKey<T>(key: Key, work: () => Eventually<T>): Eventually<T> {
+  const fail = (error: unknown): never => {
+    throw aboutKey(key, error);
+  };
+  try {
+    const result = work();
+    return result instanceof Promise ? result.catch(fail) : result;
+  } catch (error) {
+    return fail(error);
+  }
 }

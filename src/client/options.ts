@@ -3,7 +3,18 @@ import { parseDuration } from "../base/units.js";
 import type { ValueKind } from "../model/content.js";
 import type { Table } from "../ring/cluster-map.js";
 
-export interface ReadOptions {
+/** Every call takes these. */
+export interface CallOptions {
+  /** Cancels the call, which rejects with the signal's reason, or with `outcome-unknown` if a write had left. */
+  readonly signal?: AbortSignal | undefined;
+  /** How long the whole call may take, such as "200ms", with its retries and its wait for room. */
+  readonly timeout?: Duration | undefined;
+}
+
+/** A number with its unit, such as "30m". */
+export type Duration = string;
+
+export interface ReadOptions extends CallOptions {
   /** How many replicas must answer. */
   readonly r?: number | undefined;
   /** Whether stand-ins may answer when too few replicas can. */
@@ -17,7 +28,7 @@ export interface GetOptions<T> extends ReadOptions {
   readonly raw?: boolean | undefined;
 }
 
-export interface DeleteOptions {
+export interface DeleteOptions extends CallOptions {
   /** How many replicas must have it on disk. */
   readonly w?: number | undefined;
   readonly sloppy?: boolean | undefined;
@@ -29,7 +40,7 @@ export interface DeleteOptions {
   readonly idempotencyKey?: string;
 }
 
-export interface IncrementOptions extends Pick<DeleteOptions, "idempotencyKey"> {
+export interface IncrementOptions extends CallOptions, Pick<DeleteOptions, "idempotencyKey"> {
   /** Without it, the item keeps its expiry. */
   readonly ttl?: string | undefined;
 }
@@ -60,6 +71,9 @@ const isBoolean: Check = (value) => typeof value === "boolean" || "true or false
 const isString: Check = (value) => typeof value === "string" || "a string";
 const isDuration: Check = (value) => typeof value === "string" || 'a duration with its unit, such as "30m"';
 const isFunction: Check = (value) => typeof value === "function" || "a function";
+const hasMethods = (value: unknown, ...names: string[]): boolean =>
+  names.every((name) => typeof Object(value)[name] === "function");
+const isSignal = (value: unknown): boolean => hasMethods(value, "addEventListener") && "aborted" in (value as object);
 const checkedWithTable: Check = () => true;
 const checkedAsCredentials: Check = () => true;
 const isVersion: Check = (value) => (typeof value === "string" && value !== "") || "a version from get or put";
@@ -74,6 +88,9 @@ const CHECKS = {
   merge: optional(isFunction),
   ttl: optional(isDuration),
   timeout: optional(isDuration),
+  signal: optional((value) => isSignal(value) || "an AbortSignal"),
+  schema: optional((value) => hasMethods(Object(value)["~standard"], "validate") || "a Standard Schema"),
+  codec: optional((value) => hasMethods(value, "stringify", "parse") || "an object with stringify and parse"),
   retryFor: optional(isDuration),
   kind: optional((value) => value === "json" || value === "text" || value === "binary" || "json, text or binary"),
   reverse: optional(isBoolean),
@@ -98,13 +115,33 @@ const CHECKS = {
 
 export type OptionName = keyof typeof CHECKS;
 
-export const GET_OPTIONS: readonly OptionName[] = ["r", "sloppy", "merge", "raw"];
-export const DELETE_OPTIONS: readonly OptionName[] = ["w", "sloppy", "after", "ifVersion", "idempotencyKey"];
+export const CALL_OPTIONS: readonly OptionName[] = ["signal", "timeout"];
+export const GET_OPTIONS: readonly OptionName[] = ["r", "sloppy", "merge", "raw", ...CALL_OPTIONS];
+export const DELETE_OPTIONS: readonly OptionName[] = [
+  "w",
+  "sloppy",
+  "after",
+  "ifVersion",
+  "idempotencyKey",
+  ...CALL_OPTIONS,
+];
 export const PUT_OPTIONS: readonly OptionName[] = [...DELETE_OPTIONS, "ttl", "kind", "ifAbsent"];
-export const INCREMENT_OPTIONS: readonly OptionName[] = ["ttl", "idempotencyKey"];
-export const BOUND_OPTIONS: readonly OptionName[] = ["from", "to", "prefix", "reverse", "limit", "cursor", "r", "raw"];
-export const FIND_OPTIONS: readonly OptionName[] = ["key", "limit", "cursor", "r", "raw"];
-export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl"];
+export const PUT_MANY_OPTIONS: readonly OptionName[] = ["w", "sloppy", "ttl", ...CALL_OPTIONS];
+export const INDEX_OPTIONS: readonly OptionName[] = ["type", "global", "wait", "onProgress", ...CALL_OPTIONS];
+export const INCREMENT_OPTIONS: readonly OptionName[] = ["ttl", "idempotencyKey", ...CALL_OPTIONS];
+export const BOUND_OPTIONS: readonly OptionName[] = [
+  "from",
+  "to",
+  "prefix",
+  "reverse",
+  "limit",
+  "cursor",
+  "r",
+  "raw",
+  ...CALL_OPTIONS,
+];
+export const FIND_OPTIONS: readonly OptionName[] = ["key", "limit", "cursor", "r", "raw", ...CALL_OPTIONS];
+export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl", ...CALL_OPTIONS];
 
 export const NO_OPTIONS = {};
 
@@ -163,4 +200,11 @@ export function ttlMsOf(ttl: string | undefined): number {
   const ms = Math.ceil(parseDuration(ttl));
   if (ms > 0 && ms < 2 ** 48) return ms;
   throw invalid("The ttl must be above zero and under 8,000 years");
+}
+
+/** Beyond this, `setTimeout` fires at once. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+export function timeoutMsOf(timeout: string): number {
+  return Math.min(parseDuration(timeout), MAX_TIMEOUT_MS);
 }

@@ -3,31 +3,32 @@ import { invalid } from "../base/errors.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import type { IndexStatus } from "../protocol/status.js";
 import { KEEP_EXPIRY } from "../protocol/strong-items.js";
-import type { Table as TableEntry } from "../ring/cluster-map.js";
 import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
 import { getMany, putMany } from "./batches.js";
+import { isWatched, traced } from "./calls.js";
+import { andThen } from "./format.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
-import { dateOf, type Item, itemOf, type ListedItem, listedItemOf, type RawItem } from "./items.js";
+import { dateOf, formattedItem, type Item, itemOf, type ListedItem, type RawItem } from "./items.js";
 import { copyKey } from "./keys.js";
 import { conditionsOf, copyWhere, type Where } from "./listing/conditions.js";
 import { type FindOptions, findSource } from "./listing/find.js";
-import { Listing, type Source } from "./listing/listing.js";
-import { type ListOptions, type QueryOptions, querySource, type ScanOptions, scanSource } from "./listing/ranges.js";
+import type { Listing } from "./listing/listing.js";
+import { type QueryOptions, querySource, type ScanOptions, scanSource } from "./listing/ranges.js";
 import {
   BOUND_OPTIONS,
-  checkOptions,
-  checkSuits,
-  copyOptions,
+  CALL_OPTIONS,
+  type CallOptions,
   DELETE_OPTIONS,
   type DeleteOptions,
   FIND_OPTIONS,
   GET_OPTIONS,
   type GetOptions,
   INCREMENT_OPTIONS,
+  INDEX_OPTIONS,
   type IncrementOptions,
   NO_OPTIONS,
   needsStrongTable,
-  type OptionName,
+  PUT_MANY_OPTIONS,
   PUT_OPTIONS,
   type PutOptions,
   type ReadOptions,
@@ -39,35 +40,31 @@ import {
 import { dispatch, readItem, writeItem } from "./session/dispatch.js";
 import { findTable } from "./session/find-table.js";
 import type { Reading, WriteResult } from "./session/quorum-operations.js";
-import type { Session } from "./session/session.js";
 import { StrongChange } from "./session/strong-operations.js";
+import { TableBase } from "./table-base.js";
 import { runUpdate } from "./update.js";
 import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
 
 /** The items of one table. Every method reads its arguments at once. It rejects with a `RingletError`, and never throws. */
-export class Table<T = unknown> {
-  constructor(
-    protected readonly session: Session,
-    readonly name: string,
-  ) {}
-
-  /**
-   * For tools that make calls of their own.
-   * @internal
-   */
-  get origin(): Session {
-    return this.session;
-  }
-
+export class Table<T = unknown> extends TableBase {
   get(key: Key, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
   get<V = T>(key: Key, options?: GetOptions<V>): Promise<Item<V> | undefined>;
   get<V>(key: Key, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {
     try {
       const ownKey = this.admit(key);
       const own = takeOptions(options, GET_OPTIONS);
-      return readItem(this.session, this.name, ownKey, own, (reading) => itemOf(ownKey, reading, own, decodeStrictly));
+      if (this.format.isPlain && !isWatched(own)) {
+        return readItem(this.session, this.name, ownKey, own, (reading) =>
+          itemOf(ownKey, reading, own, decodeStrictly),
+        );
+      }
+      return this.onItem("get", ownKey, own, GET_OPTIONS, async (target) =>
+        readItem(target.session, this.name, ownKey, own, (reading) =>
+          formattedItem(target, reading, own, decodeStrictly),
+        ),
+      );
     } catch (error) {
-      return Promise.reject(error);
+      return this.refuse("get", key, error);
     }
   }
 
@@ -88,17 +85,22 @@ export class Table<T = unknown> {
   put(key: Key, value: unknown, options: PutOptions = NO_OPTIONS): Promise<WriteResult> {
     try {
       const own = takeOptions(options, PUT_OPTIONS);
-      if (own.kind === undefined) return this.write(key, encodeValue(value), own);
-      if (isUint8Array(value)) return this.write(key, encodeBytes(value, own.kind), own);
-      throw invalid("The option kind is for a Uint8Array: other values have their own kind");
+      if (this.format.isPlain && !isWatched(own)) return this.write(key, contentOf(value, own), own);
+      return this.onItem("put", key, own, PUT_OPTIONS, ({ session, name, key, format }) =>
+        andThen(own.kind === undefined ? format.encode(value) : contentOf(value, own), (content) =>
+          writeItem(session, name, key, content, own),
+        ),
+      );
     } catch (error) {
-      return Promise.reject(error);
+      return this.refuse("put", key, error);
     }
   }
 
   /** Succeeds whether or not the key exists. */
-  async delete(key: Key, options: DeleteOptions = NO_OPTIONS): Promise<WriteResult> {
-    return this.write(key, TOMBSTONE, takeOptions(options, DELETE_OPTIONS));
+  delete(key: Key, options: DeleteOptions = NO_OPTIONS): Promise<WriteResult> {
+    return this.onItem("delete", key, options, DELETE_OPTIONS, ({ session, name, key }, own) =>
+      writeItem(session, name, key, TOMBSTONE, own),
+    );
   }
 
   /** Strong tables only. Adds to an integer, counting an absent key as 0, and gives the new number. */
@@ -116,20 +118,21 @@ export class Table<T = unknown> {
     options: IncrementOptions,
     present: (item: Item<number>) => Result,
   ): Promise<Result> {
-    try {
-      const ownKey = this.admit(key);
-      const { ttl, idempotencyKey } = takeOptions(options, INCREMENT_OPTIONS);
-      return dispatch(this.session, this.name, (table) => {
-        if (!table.options.strong) throw needsStrongTable(table, "increment");
-        if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
-        const intent = { effect: by, ttlMs: ttlMsOf(ttl) || KEEP_EXPIRY, idempotencyKey };
-        return new StrongChange(this.session, positionIn(table, ownKey), intent, ({ number, expiresAt }, version) =>
-          present({ value: number, version, expiresAt: dateOf(expiresAt) }),
-        );
-      });
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return this.onItem(
+      "increment",
+      key,
+      options,
+      INCREMENT_OPTIONS,
+      ({ session, name, key }, { ttl, idempotencyKey }) =>
+        dispatch(session, name, (table) => {
+          if (!table.options.strong) throw needsStrongTable(table, "increment");
+          if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
+          const intent = { effect: by, ttlMs: ttlMsOf(ttl) || KEEP_EXPIRY, idempotencyKey };
+          return new StrongChange(session, positionIn(table, key), intent, ({ number, expiresAt }, version) =>
+            present({ value: number, version, expiresAt: dateOf(expiresAt) }),
+          );
+        }),
+    );
   }
 
   /**
@@ -142,60 +145,66 @@ export class Table<T = unknown> {
     change: (value: V | undefined) => V | Promise<V>,
     options: UpdateOptions<V> = NO_OPTIONS,
   ): Promise<Item<V>> {
-    const { session, name } = this;
-    return session.accept(() => {
-      const own = takeOptions(options, UPDATE_OPTIONS);
-      if (typeof change === "function") return runUpdate({ session, name, key: copyKey(key), change, options: own });
+    return this.onItem("update", key, options, UPDATE_OPTIONS, (target, own) => {
+      if (typeof change === "function") return runUpdate({ ...target, change, options: own });
       throw invalid("update takes a function from old value to new");
     });
   }
 
   /** The results are in the order of the keys. */
   getMany<V = T>(keys: Iterable<Key>, options: GetOptions<V> = NO_OPTIONS): Promise<(Item<V> | undefined)[]> {
-    return this.session.accept(() => getMany(this.session, this.name, keys, options));
+    return this.onTable("getMany", options, GET_OPTIONS, (target, own) => getMany(target, keys, own));
   }
 
   /** Not atomic: if it rejects, some of the items may have been written. A repeated key ends with its last value. */
   putMany(
     entries: Iterable<readonly [key: Key, value: T]>,
-    options: Pick<PutOptions, "w" | "sloppy" | "ttl"> = NO_OPTIONS,
+    options: CallOptions & Pick<PutOptions, "w" | "sloppy" | "ttl"> = NO_OPTIONS,
   ): Promise<WriteResult[]> {
-    return this.session.accept(() => putMany(this.session, this.name, entries, options));
+    return this.onTable("putMany", options, PUT_MANY_OPTIONS, (target, own) => putMany(target, entries, own));
   }
 
   /** One key's items, in the order of their sort keys. */
-  query<V = T>(key: string, options: QueryOptions = NO_OPTIONS): Listing<ListedItem<V>> {
-    return this.list(options, BOUND_OPTIONS, (table, own) => querySource(this.session, table, key, own));
+  query<V = T>(key: string, options: QueryOptions & CallOptions = NO_OPTIONS): Listing<ListedItem<V>> {
+    return this.list({ operation: "query", key }, options, BOUND_OPTIONS, (session, table, own) =>
+      querySource(session, table, key, own),
+    );
   }
 
   /** Every item, or those with keys within the bounds: by key in an ordered table, and otherwise in no order. */
-  scan<V = T>(options: ScanOptions = NO_OPTIONS): Listing<ListedItem<V>> {
-    return this.list(options, BOUND_OPTIONS, (table, own) => scanSource(this.session, table, own));
+  scan<V = T>(options: ScanOptions & CallOptions = NO_OPTIONS): Listing<ListedItem<V>> {
+    return this.list({ operation: "scan" }, options, BOUND_OPTIONS, (session, table, own) =>
+      scanSource(session, table, own),
+    );
   }
 
   /** The items that meet every condition. Each field needs an index. */
-  find<V = T>(where: Where, options: FindOptions = NO_OPTIONS): Listing<ListedItem<V>> {
+  find<V = T>(where: Where, options: FindOptions & CallOptions = NO_OPTIONS): Listing<ListedItem<V>> {
     const ownWhere = copyWhere(where);
-    return this.list(options, FIND_OPTIONS, (table, own) =>
-      findSource(this.session, table, conditionsOf(table, ownWhere), own),
+    return this.list({ operation: "find" }, options, FIND_OPTIONS, (session, table, own) =>
+      findSource(session, table, conditionsOf(table, ownWhere), own),
     );
   }
 
   /** Resolves once the index is built, while the table stays in use. One that exists need only have the options given. */
-  createIndex(field: string, options: IndexOptions = NO_OPTIONS): Promise<void> {
-    return this.session.accept(() => createIndex(this.session, this.name, field, options));
+  createIndex(field: string, options: IndexOptions & CallOptions = NO_OPTIONS): Promise<void> {
+    return this.onTable("createIndex", options, INDEX_OPTIONS, ({ session, name }, { signal, timeout, ...own }) =>
+      createIndex(session, name, field, own),
+    );
   }
 
-  dropIndex(field: string): Promise<void> {
-    return this.session.accept(() => dropIndex(this.session, this.name, field));
+  dropIndex(field: string, options: CallOptions = NO_OPTIONS): Promise<void> {
+    return this.onTable("dropIndex", options, CALL_OPTIONS, ({ session, name }) => dropIndex(session, name, field));
   }
 
-  describeIndex(field: string): Promise<IndexStatus> {
-    return this.session.accept(() => describeIndex(this.session, this.name, field));
+  describeIndex(field: string, options: CallOptions = NO_OPTIONS): Promise<IndexStatus> {
+    return this.onTable("describeIndex", options, CALL_OPTIONS, ({ session, name }) =>
+      describeIndex(session, name, field),
+    );
   }
 
-  listIndexes(): Promise<IndexStatus[]> {
-    return this.session.accept(() => listIndexes(this.session, this.name));
+  listIndexes(options: CallOptions = NO_OPTIONS): Promise<IndexStatus[]> {
+    return this.onTable("listIndexes", options, CALL_OPTIONS, ({ session, name }) => listIndexes(session, name));
   }
 
   /**
@@ -219,20 +228,8 @@ export class Table<T = unknown> {
     return copyKey(key);
   }
 
-  private list<V, Options extends ListOptions>(
-    given: Options,
-    allowed: readonly OptionName[],
-    open: (table: TableEntry, options: Options) => Source,
-  ): Listing<ListedItem<V>> {
-    const options = copyOptions(given, allowed);
-    const sourceOf = async (map: "known" | "latest"): Promise<Source> => {
-      checkOptions(options, allowed);
-      if (map === "latest") await this.session.latestMap();
-      const table = await findTable(this.session, this.name);
-      checkSuits(table, options);
-      return open(table, options);
-    };
-    return new Listing(this.session, sourceOf, options, (row, table) => listedItemOf<V>(row, table, options.raw));
+  private refuse(operation: string, key: Key, error: unknown): Promise<never> {
+    return traced({ operation, table: this.name, key }, () => Promise.reject(error));
   }
 
   /**
@@ -242,4 +239,10 @@ export class Table<T = unknown> {
   write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
     return writeItem(this.session, this.name, this.admit(key), content, options);
   }
+}
+
+function contentOf(value: unknown, { kind }: PutOptions): Content {
+  if (kind === undefined) return encodeValue(value);
+  if (isUint8Array(value)) return encodeBytes(value, kind);
+  throw invalid("The option kind is for a Uint8Array: other values have their own kind");
 }

@@ -15,8 +15,18 @@ const LOOKS_LIKE_JSON = /^\s*(?:[[{]|-?(?:0|[1-9]\d*)(?:\.\d+)?\s*$)/;
 export function encodeValue(value: unknown, spellings?: Spellings): Content {
   if (isUint8Array(value)) return encodeBytes(value, "binary");
   if (typeof value !== "string") return encodeJson(value, spellings);
-  if (!value.isWellFormed()) throw invalid("The text has a lone surrogate, which UTF-8 cannot hold");
-  return sized("text", Buffer.from(value));
+  return sized("text", utf8Of(value));
+}
+
+/** A codec's text. If it is JSON it is stored as such, so that indexes and other clients can see into it. */
+export function encodeText(text: string): Content {
+  const bytes = utf8Of(text);
+  return sized(kindOf(bytes), bytes);
+}
+
+function utf8Of(text: string): Buffer {
+  if (!text.isWellFormed()) throw invalid("The text has a lone surrogate, which UTF-8 cannot hold");
+  return Buffer.from(text);
 }
 
 export function encodeJson(value: unknown, spellings?: Spellings): Content {

@@ -83,6 +83,6 @@ function endpointOver(session: Session): Endpoint {
     handlers: relayingTo(session),
     identity: () => ({ cluster: session.map.cluster, gateway: true }),
     epoch: () => session.map.epoch,
-    sawEpoch: () => session.refreshSoon(),
+    sawEpoch: () => session.connection.refreshSoon(),
   };
 }

@@ -26,11 +26,11 @@ async function whyNoPeerIsReady(session: Session): Promise<string | undefined> {
     hasAnswer = true;
     if (whyNot !== undefined) throw new Error(whyNot);
   };
-  const anyReady = Promise.any(session.peers.map(ask)).then(
+  const anyReady = Promise.any(session.connection.peers.map(ask)).then(
     () => true,
     () => false,
   );
   if (await Promise.race([anyReady, sleep(session.options.clock, TIMEOUT_MS.readiness)])) return undefined;
   if (hasAnswer) return "No peer that this gateway reaches is ready";
-  return session.refusal() ? "The peers refuse this gateway's credentials" : "This gateway reaches no peer";
+  return session.connection.refusal() ? "The peers refuse this gateway's credentials" : "This gateway reaches no peer";
 }

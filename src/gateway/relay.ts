@@ -48,7 +48,7 @@ class Relay<Request, Reply> extends Operation<Reply, Reply> {
     if (error.code !== "stale-map") super.retry(error, from);
     else {
       // The request itself may be out of date, as when it names an index that is gone, so its origin must hear of this.
-      this.session.refreshSoon(from);
+      this.session.connection.refreshSoon(from);
       this.abandon(error);
     }
   }

@@ -38,7 +38,7 @@ test("every kind of request works through it, and its client dials nothing else"
   await expect(strong.put("a", 1, { ifAbsent: true })).rejects.toMatchObject({ code: "condition-failed" });
   expect((await call(gateway.address, "GET", "/v1/kv/guitars-true/sold")).text).toBe("2");
   expect((await db.status()).members).toHaveLength(3);
-  expect(db.session.peers).toEqual([gateway.address]);
+  expect(db.session.connection.peers).toEqual([gateway.address]);
 });
 
 test("it follows tables that are made, remade and dropped behind its back", async () => {

@@ -1,6 +1,9 @@
 import { isTransient, toRingletError } from "../../base/errors.js";
 import type { PeerId, Table } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
+import { type CallTrace, inScope, sessionFor, traced } from "../calls.js";
+import { andThen, type Eventually } from "../format.js";
+import { CALL_OPTIONS, type CallOptions, takeOptions } from "../options.js";
 import type { Reading } from "../session/quorum-operations.js";
 import type { Session } from "../session/session.js";
 import { decodeCursor, encodeCursor } from "./cursor.js";
@@ -69,9 +72,13 @@ export class Listing<Item> implements AsyncIterable<Item> {
   /** @internal */
   constructor(
     private readonly session: Session,
-    private readonly open: (map: "known" | "latest") => Promise<Source>,
-    private readonly options: { readonly limit?: number | undefined; readonly cursor?: string | undefined },
-    private readonly present: (row: Row, table: Table) => Item,
+    private readonly open: (session: Session, map: "known" | "latest") => Promise<Source>,
+    private readonly options: CallOptions & {
+      readonly limit?: number | undefined;
+      readonly cursor?: string | undefined;
+    },
+    private readonly present: (row: Row, table: Table) => Eventually<Item>,
+    private readonly trace: CallTrace,
   ) {}
 
   /** Resumes after the last item taken: on any peer, and across moves and splits. Absent once all is listed. */
@@ -90,26 +97,33 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** The caller may never ask for the next item, so `close` waits only for the batch that is being fetched. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Item> {
-    const { session } = this;
-    const batches = this.take(this.options?.limit ?? Number.POSITIVE_INFINITY);
-    const next = (): ReturnType<typeof batches.next> => batches.next();
+    const session = this.begin();
+    const batches = this.take(session, this.options?.limit ?? Number.POSITIVE_INFINITY);
+    const next = (): ReturnType<typeof batches.next> => inScope(session, () => batches.next());
     try {
       // A listing that needs no further request can end after the connection has.
       const later = (): ReturnType<typeof next> => (session.isSpent ? next() : session.track(next));
-      for (let step = await session.accept(next); !step.done; step = await later()) {
+      let step = await traced(this.trace, () => session.accept(next));
+      for (; !step.done; step = await traced(this.trace, later)) {
         const [rows, source] = step.value;
         for (const row of rows) yield this.handOut(row, source);
       }
     } finally {
-      await batches.return(undefined);
+      // A step that was cut short may still be waiting for a peer, and the caller must not wait with it.
+      const closing = batches.return(undefined);
+      if (session.scope?.failure) closing.catch(() => {});
+      else await closing;
     }
   }
 
   toArray(): Promise<Item[]> {
-    return this.session.accept(async () => {
+    return this.call(async (session) => {
       const items: Item[] = [];
-      for await (const [rows, source] of this.take(this.options?.limit ?? Number.POSITIVE_INFINITY)) {
-        for (const row of rows) items.push(this.handOut(row, source));
+      for await (const [rows, source] of this.take(session, this.options?.limit ?? Number.POSITIVE_INFINITY)) {
+        for (const row of rows) {
+          const item = this.handOut(row, source);
+          items.push(item instanceof Promise ? await item : item);
+        }
       }
       return items;
     });
@@ -117,13 +131,14 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** Up to `limit` items, or 1,000, with bounded work and memory. A short or empty page may still have a cursor. */
   page(): Promise<Page<Item>> {
-    return this.session.accept(async () => {
+    return this.call(async (session) => {
       const items: Item[] = [];
       let bytes = 0;
       let batches = 0;
-      for await (const [rows, source] of this.take(this.options?.limit ?? DEFAULT_PAGE_ITEMS)) {
+      for await (const [rows, source] of this.take(session, this.options?.limit ?? DEFAULT_PAGE_ITEMS)) {
         for (const row of rows) {
-          items.push(this.handOut(row, source));
+          const item = this.handOut(row, source);
+          items.push(item instanceof Promise ? await item : item);
           bytes += bytesOf(row);
           if (bytes > MAX_PAGE_BYTES) break;
         }
@@ -139,26 +154,43 @@ export class Listing<Item> implements AsyncIterable<Item> {
    * @internal
    */
   presented<Other>(present: (row: Row, table: Table) => Other): Listing<Other> {
-    return new Listing(this.session, this.open, this.options, present);
+    return new Listing(this.session, this.open, this.options, present, this.trace);
   }
 
-  private handOut(row: Row, source: Source): Item {
-    const item = this.present(row, source.table);
-    this.source = source;
-    this.lastPlace = row.place;
-    return item;
+  /** Runs a call that takes what it needs of the listing in one go. */
+  private call<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
+    return traced(this.trace, () =>
+      this.session.accept(() => {
+        const session = this.begin();
+        return inScope(session, () => work(session));
+      }),
+    );
   }
 
-  private async *take(limit: number): AsyncGenerator<[readonly Row[], Source]> {
+  /** Each pass over the listing has its own deadline. The other options are checked when the source is opened. */
+  private begin(): Session {
+    const { signal, timeout } = this.options ?? {};
+    return sessionFor(this.session, takeOptions({ signal, timeout }, CALL_OPTIONS));
+  }
+
+  private handOut(row: Row, source: Source): Eventually<Item> {
+    return andThen(this.present(row, source.table), (item) => {
+      this.source = source;
+      this.lastPlace = row.place;
+      return item;
+    });
+  }
+
+  private async *take(session: Session, limit: number): AsyncGenerator<[readonly Row[], Source]> {
     this.source = this.lastPlace = undefined;
     let source: Source | undefined;
     try {
-      source = await this.open("known");
+      source = await this.open(session, "known");
       yield* this.takeFrom(source, limit);
     } catch (error) {
       if (this.source || (source && isTransient(toRingletError(error)))) throw error;
       // Since this client's map, the table or an index may have been made, built, or dropped and made anew.
-      yield* this.takeFrom(await this.open("latest"), limit);
+      yield* this.takeFrom(await this.open(session, "latest"), limit);
     }
   }
 

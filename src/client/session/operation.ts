@@ -3,10 +3,13 @@ import { isTransient, RingletError } from "../../base/errors.js";
 import { CLIENT_MS } from "../../base/timings.js";
 import { Failover } from "../../forwarding/failover.js";
 import { holdersOf, type PeerId, type Range, rangeAt, type Table, tableAt } from "../../ring/cluster-map.js";
+import type { Key } from "../../ring/keys.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
 import { readiest, STALLED } from "../../transport/links.js";
+import { blame } from "./blame.js";
 import type { Paced } from "./pacer.js";
+import type { Cancellable } from "./scope.js";
 import type { Session } from "./session.js";
 
 /** What an operation needs only once an attempt has failed or lagged. */
@@ -22,19 +25,23 @@ interface Trouble {
  * One request as its origin sees it. It waits for its turn in the pacer, and then fails over under one deadline. When
  * every peer has been tried, it backs off and goes round again.
  */
-export abstract class Operation<Reply, Result> extends Failover<Reply, Result> implements Paced {
+export abstract class Operation<Reply, Result> extends Failover<Reply, Result> implements Paced, Cancellable {
   readonly writes: boolean = false;
   bytes = 0;
   queuedAt = 0;
+  hasStarted = false;
   /** In a strong table only a range's owner can serve a request, and any other replica would forward it. */
   protected readonly needsOwner: boolean = false;
   /** By the map of the latest attempt. */
   protected range!: Range;
   protected resolve!: (result: Result | Promise<Result>) => void;
-  protected reject!: (error: unknown) => void;
 
   private trouble: Trouble | undefined;
   private restart!: () => Promise<Result>;
+  private rejectAsItIs!: (error: unknown) => void;
+  /** For its errors, where they go straight to a user. */
+  private table: string | undefined;
+  private key: Key | undefined;
 
   constructor(
     protected readonly session: Session,
@@ -43,13 +50,18 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     super();
   }
 
-  run(restart: () => Promise<Result>): Promise<Result> {
+  run(restart: () => Promise<Result>, table?: string, key?: Key): Promise<Result> {
     this.restart = restart;
+    this.table = table;
+    this.key = key;
     return new Promise((resolve, reject) => {
-      this.session.begin();
+      const { scope, connection, pacer } = this.session;
+      scope?.check();
+      connection.begin();
       this.resolve = resolve;
-      this.reject = reject;
-      this.session.pacer.enter(this);
+      this.rejectAsItIs = reject;
+      scope?.enter(this);
+      pacer.enter(this);
     });
   }
 
@@ -58,8 +70,28 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   }
 
   turnAway(error: RingletError): void {
-    this.session.end();
+    if (this.finished) return;
+    this.finished = true;
+    this.session.scope?.leave(this);
+    this.session.connection.end();
     this.reject(error);
+  }
+
+  isWanted(): boolean {
+    const failure = this.session.scope?.poll();
+    if (failure) this.turnAway(failure);
+    return !this.finished;
+  }
+
+  cancel(error: RingletError): void {
+    if (!this.hasStarted) this.turnAway(error);
+    else if (!this.finished) this.abandon(error);
+  }
+
+  protected reject(error: unknown): void {
+    const { table, key } = this;
+    if (key === undefined) this.rejectAsItIs(error);
+    else this.resolve(blame(error, { table, key }));
   }
 
   protected override attempt(): void {
@@ -82,7 +114,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   /** A holder of the range if possible, or else any peer, which will forward. */
   protected choose(): PeerId | undefined {
     const { tried } = this;
-    const { links, direct, peers } = this.session;
+    const { links, direct, peers } = this.session.connection;
     const holders = direct ? holdersOf(this.range) : [];
     const owner = this.needsOwner
       ? holders.find((peer) => !tried?.includes(peer) && links.readiness(peer) < STALLED)
@@ -93,7 +125,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   protected override retry(error: RingletError, from: PeerId): void {
     const trouble = this.troubled();
     trouble.lastError = error;
-    if (error.code === "stale-map") this.session.refreshSoon(from);
+    if (error.code === "stale-map") this.session.connection.refreshSoon(from);
     else trouble.firstFailureAt ??= this.session.clock.elapsed();
     if (error.code === "overloaded") {
       this.session.pacer.slowDown();
@@ -134,7 +166,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
 
   /** The owner has committed this failure as the request's result, so no other attempt can still succeed. */
   protected failForCertain(error: RingletError): void {
-    this.end();
+    this.end(error);
     this.reject(error);
   }
 
@@ -152,8 +184,13 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     trouble?.backoff?.cancel();
     if (trouble?.backoff) session.pacer.countBackoff(-1);
     this.onEnd();
-    session.pacer.leave(this, !(failure instanceof RingletError && isTransient(failure)));
-    session.end();
+    const { scope } = session;
+    scope?.leave(this);
+    if (scope && this.writes && (failure === undefined || this.mayHaveHappened)) scope.noteWrite();
+    // One caller's impatience says nothing of the cluster, and must not turn the requests of others away.
+    const isUnserved = failure instanceof RingletError && isTransient(failure) && failure !== scope?.failure;
+    session.pacer.leave(this, !isUnserved);
+    session.connection.end();
   }
 
   protected onEnd(): void {}
@@ -167,7 +204,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   private backOff(then: "afresh" | "elsewhere"): void {
     // No attempt has failed and some are only slow, so asking the same peers again would just add to their load.
     if (this.inFlight > 0 && this.trouble?.lastError === undefined) return;
-    const refusal = this.session.refusal();
+    const refusal = this.session.connection.refusal();
     if (refusal) {
       this.giveUp(refusal);
       return;
@@ -176,7 +213,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     const trouble = this.troubled();
     if (trouble.lastError === undefined) trouble.firstFailureAt ??= clock.elapsed();
     if (clock.elapsed() - (trouble.firstFailureAt ?? Number.POSITIVE_INFINITY) >= options.retryMs) {
-      if (this.inFlight === 0) this.giveUp(trouble.lastError ?? this.session.unreachable());
+      if (this.inFlight === 0) this.giveUp(trouble.lastError ?? this.session.connection.unreachable());
       return;
     }
     if (trouble.backoff) return;
@@ -192,11 +229,12 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   }
 
   private troubled(): Trouble {
-    const { clock, options } = this.session;
+    const { clock, options, scope } = this.session;
+    const timeoutMs = Math.max(options.timeoutMs, scope?.timeoutMs ?? 0);
     this.trouble ??= {
-      deadline: clock.after(options.timeoutMs, () => {
+      deadline: clock.after(timeoutMs, () => {
         const cause = this.trouble?.lastError?.message ?? 'See "ringlet status"';
-        this.giveUp(new RingletError("unavailable", `No answer in ${options.timeoutMs} ms. ${cause}`));
+        this.giveUp(new RingletError("unavailable", `No answer in ${timeoutMs} ms. ${cause}`));
       }),
       firstFailureAt: undefined,
       lastError: undefined,

@@ -35,6 +35,9 @@ export interface Paced {
   readonly bytes: number;
   readonly writes: boolean;
   queuedAt: number;
+  hasStarted: boolean;
+  /** A request that is cancelled while it waits keeps its place in the queue, and is then passed over. */
+  isWanted(): boolean;
   start(): void;
   turnAway(error: RingletError): void;
 }
@@ -135,6 +138,7 @@ export class Pacer {
     this.running++;
     if (request.writes) this.runningWrites++;
     this.runningBytes += request.bytes;
+    request.hasStarted = true;
     request.start();
   }
 
@@ -142,7 +146,10 @@ export class Pacer {
     // A request can end as it starts, and a long queue of those would overflow the stack.
     if (this.isStarting) return;
     this.isStarting = true;
-    while (this.queue.length > 0 && this.hasRoom()) this.start(this.next());
+    while (this.queue.length > 0 && this.hasRoom()) {
+      const request = this.next();
+      if (request.isWanted()) this.start(request);
+    }
     this.isStarting = false;
   }
 

@@ -42,7 +42,7 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
   }
 
   override start(): void {
-    const { directReads, map, pacer } = this.session;
+    const { directReads, map, pacer } = this.session.connection;
     this.inFlight++;
     if (directReads && pacer.shareOfWrites < FEW_WRITES)
       directReads.read(map, this.position, this.consistency.quorum, this);
@@ -50,7 +50,7 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
   }
 
   override reply(reply: GetReply): void {
-    this.session.directReads?.noteReply(reply);
+    this.session.connection.directReads?.noteReply(reply);
     super.reply(reply);
   }
 
