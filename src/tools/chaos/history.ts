@@ -61,6 +61,14 @@ export type ViolationKind =
   | "repeat that took effect"
   | "phantom value"
   | "not linearizable"
+  | "aborted read"
+  | "intermediate read"
+  | "read that missed its own writes"
+  | "duplicate append"
+  | "incompatible orders"
+  | "dependency cycle"
+  | "broken sum"
+  | "write skew"
   | "too tangled to judge"
   | "unexpected error"
   | "replicas that did not converge";
@@ -86,7 +94,7 @@ export function isWrite({ action }: Operation): boolean {
   return action.type !== "get";
 }
 
-export function mayHaveHappened({ outcome }: Operation): boolean {
+export function mayHaveHappened({ outcome }: Pick<Operation, "outcome">): boolean {
   return outcome === "ok" || outcome === "outcome-unknown";
 }
 
@@ -103,12 +111,15 @@ export function phantom(read: Operation, value: unknown, write: Operation | unde
   return violation("phantom value", `A read returned ${shown}, whose write ${why}`, read, write);
 }
 
+export function describeSpan({ start, end }: Pick<Operation, "start" | "end">): string {
+  return [start, end].map((ms) => `${(ms / 1000).toFixed(4)}s`).join(" to ");
+}
+
 function describeOperation({ caller, action, start, end, outcome, result, final, listing, field }: Operation): string {
-  const seconds = (ms: number): string => (ms / 1000).toFixed(4);
   const answer = outcome !== "ok" || result === undefined ? outcome : describeValue(result);
   const who = final ? "last read" : `caller ${caller}`;
   const what = field ? `${listing} by ${field}` : (listing ?? describeAction(action));
-  return `${seconds(start)}s to ${seconds(end)}s  ${who.padEnd(9)}  ${what} -> ${answer}`;
+  return `${describeSpan({ start, end })}  ${who.padEnd(9)}  ${what} -> ${answer}`;
 }
 
 export function describeViolation({ kind, explanation, history, ...place }: Violation): string {
