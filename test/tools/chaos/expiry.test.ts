@@ -140,16 +140,12 @@ test("items that differ in their sort keys are judged apart", () => {
 });
 
 test("a counter that may have expired at any time is judged, though many increments in doubt could have rebuilt it", () => {
-  const { op, get, increment } = operationsOn("linearizable");
+  const { op, increment } = operationsOn("linearizable");
   const withTtl = { type: "increment", by: 1, ttlMs: MINUTE } as const;
   const history = [
     op(0, 1, withTtl, { result: 1, ...until(MINUTE) }),
-    ...Array.from({ length: 59 }, (_, i) => increment(2 + 2 * i, 3 + 2 * i, i + 2, until(MINUTE))),
-    ...Array.from({ length: 60 }, () => [
-      increment(200, 201, undefined, unknown),
-      op(200, 201, withTtl, unknown),
-    ]).flat(),
-    ...Array.from({ length: 200 }, (_, i) => get(300 + 2 * i, 301 + 2 * i, 60, until(MINUTE))),
+    ...Array.from({ length: 60 }, () => [increment(2, 3, undefined, unknown), op(2, 3, withTtl, unknown)]).flat(),
+    ...Array.from({ length: 110 }, (_, i) => increment(30 + 2 * i, 31 + 2 * i, i + 2, until(MINUTE))),
   ];
   expect(kinds(history, TWO_JUMP_AHEAD)).toEqual([]);
 });
