@@ -1,8 +1,10 @@
 import { BackgroundTask } from "../base/background-task.js";
+import type { RingletError } from "../base/errors.js";
 import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Hints } from "../replication/hints.js";
-import { type ClusterMap, type PeerId, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, type Range, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
+import { overlaps } from "../ring/position.js";
 import { rangesHeldBy } from "./fingerprints.js";
 import { Round } from "./round.js";
 
@@ -66,7 +68,7 @@ export class AntiEntropy {
   }
 
   private async runIfDue(): Promise<void> {
-    const { clock, maps, self, reach, log, store } = this.parts;
+    const { clock, maps, self, reach, store } = this.parts;
     this.noteStalls();
     const began = clock.elapsed();
     const { reasons, partners } = this;
@@ -74,17 +76,30 @@ export class AntiEntropy {
     const isOwed = canAnswer || this.hasNews;
     if (!isOwed && began < this.periodicAt) return;
     this.hasNews = false;
-    const round = await new Round(this.parts, rangesHeldBy(maps.current, self)).run();
-    const [failure] = round.failures.values();
+    const failure = await this.reconcile(rangesHeldBy(maps.current, self));
     this.failure = failure?.message;
     if (!failure) this.answered = reasons;
-    if (round.items > 0) log.debug({ items: round.items, bytes: round.bytes }, "Anti-entropy exchanged records");
     this.failures = failure ? this.failures + 1 : 0;
     // A round loads the partners too, which may be busy while this peer is idle. So it is always followed by a rest.
     const restMs = store.spareTime.report(isOwed ? "repair" : "periodicRepair", began);
     this.owedAt =
       clock.elapsed() + Math.min(REPAIR_MS.maxOwedWait, (isOwed ? restMs : 0) + this.failures * REPAIR_MS.tick);
     this.periodicAt = clock.elapsed() + Math.max(REPAIR_MS.period, restMs);
+  }
+
+  /**
+   * Under load, purges and splits renew some range during nearly every round. Starting over each time might never end,
+   * so the round goes on with those ranges alone, for as long as they get fewer. Gives the first failure that is left.
+   */
+  private async reconcile(ranges: readonly Range[]): Promise<RingletError | undefined> {
+    const { maps, self, log } = this.parts;
+    const { failures, items, bytes } = await new Round(this.parts, ranges).run();
+    if (items > 0) log.debug({ items, bytes }, "Anti-entropy exchanged records");
+    const errors = [...failures.values()];
+    if (errors.length === 0 || errors.some(({ code }) => code !== "stale-map")) return errors[0];
+    const renewed = [...failures.keys()];
+    const left = rangesHeldBy(maps.current, self).filter((range) => renewed.some((old) => overlaps(old, range)));
+    return left.length < ranges.length ? this.reconcile(left) : errors[0];
   }
 
   /** A stall ends at the peer's first frame, before it has applied the waiting writes. So a long one owes a round. */

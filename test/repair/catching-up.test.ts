@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { REBALANCE_MS } from "../../src/base/timings.js";
 import { forceRepair } from "../../src/client/repair.js";
+import { STALE_MAP } from "../../src/forwarding/generation.js";
+import { fingerprintsCall } from "../../src/protocol/reconcile.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
 import { simulate } from "../sim/cluster.js";
 import {
@@ -45,6 +47,21 @@ test.each([
   expect(countOn(sim, "c")).toBe(2000);
   expect(await sim.via("c").get("key-1", { r: 1 })).toBeUndefined();
   expect((await sim.via("c").get("key-700", { r: 1 }))?.value).toBe("new");
+});
+
+test("a peer gets in step though some range changes during each of its rounds", async () => {
+  const sim = await simulate({ seed: 2, peers: ABC });
+  const db = await sim.client("app");
+  await sim.run(sim.restart("c").started);
+  const { links, bulk } = sim.parts("c");
+  const [askSmall, askBulk] = [links.ask.bind(links), bulk.ask.bind(bulk)];
+  // As under load: every range seems to differ, and now and then a purge has renewed one.
+  links.ask = (peer, call, request) =>
+    call === fingerprintsCall ? Promise.resolve([]) : askSmall(peer, call, request);
+  let calls = 0;
+  bulk.ask = (peer, call, request) => (++calls % 16 === 0 ? Promise.reject(STALE_MAP) : askBulk(peer, call, request));
+  await untilHealthy(sim, db);
+  expect(calls).toBeGreaterThan(32);
 });
 
 test("hints alone mend a replica", async () => {
