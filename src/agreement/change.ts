@@ -35,17 +35,3 @@ export function fateOf(id: string, epoch: number, map: ClusterMap): "won" | "los
   if (map.changes.includes(id)) return "won";
   return map.epoch - epoch < map.changes.length ? "lost" : "forgotten";
 }
-
-/** Runs one batch at a time. The requests that arrive before a batch begins share it, and its result. */
-export function batched<Request, Result>(
-  run: (batch: Request[]) => Promise<Result>,
-): (request: Request) => Promise<Result> {
-  const waiting: Request[] = [];
-  const begin = (): Promise<Result> => run(waiting.splice(0));
-  let last: Promise<Result> | undefined;
-  return (request) => {
-    waiting.push(request);
-    if (!last || waiting.length === 1) last = Promise.resolve(last).then(begin, begin);
-    return last;
-  };
-}

@@ -1,6 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { batched } from "../agreement/change.js";
 import { RingletError } from "../base/errors.js";
+import { batched } from "../base/serial.js";
 import { AGREEMENT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import {

@@ -1,6 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
-import { batched } from "../agreement/change.js";
 import { BackgroundTask } from "../base/background-task.js";
+import { batched } from "../base/serial.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type Finished, finishedCall } from "../protocol/moves.js";
 import type { ClusterMap } from "../ring/cluster-map.js";

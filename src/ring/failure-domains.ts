@@ -1,5 +1,6 @@
 // Which peers may fail together, and how many copies of a range each such group may hold.
 import { hostOf, isLoopback } from "../base/address.js";
+import { sum } from "../base/sum.js";
 import type { Member } from "./cluster-map.js";
 
 /** Peers with the same number share that zone or host. A host lies within one zone. */
@@ -51,8 +52,4 @@ export function groupedBy<T extends Domains>(domain: keyof Domains, peers: reado
   const groups = new Map<number, T[]>();
   for (const peer of peers) groups.set(peer[domain], [...(groups.get(peer[domain]) ?? []), peer]);
   return [...groups.values()];
-}
-
-function sum(numbers: readonly number[]): number {
-  return numbers.reduce((total, number) => total + number, 0);
 }

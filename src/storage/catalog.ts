@@ -2,6 +2,7 @@ import { Buffer } from "node:buffer";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { type Random, randomBelow } from "../base/random.js";
+import { batched, Serial } from "../base/serial.js";
 import { FileWriter } from "./file-writer.js";
 import { type Files, nameOf } from "./files.js";
 import { type DigestsFile, MANIFEST, type Manifest } from "./manifest.js";
@@ -22,8 +23,8 @@ export class Catalog {
   /** Files that the manifest did not name at the start. While anything is lost, they may be all that is left of it. */
   strays: string[] = [];
   private readonly obsolete = new Set<SortedFile | string>();
-  private latest: Promise<unknown> = Promise.resolve();
-  private nextSave: Promise<void> | undefined;
+  private readonly serial = new Serial();
+  private readonly saveInTurn = batched<void, void>(() => this.write(), this.serial);
 
   constructor(
     readonly files: Files,
@@ -50,19 +51,12 @@ export class Catalog {
 
   /** Resolves once a manifest that is no older than this call is synced. */
   save(): Promise<void> {
-    this.nextSave ??= this.inTurn(async () => {
-      this.nextSave = undefined;
-      if (this.tree.losses.spans.length === 0) for (const name of this.strays.splice(0)) this.retire(name);
-      const unused = [...this.obsolete].filter(isUnpinned);
-      await writeMirrored(this.files, MANIFEST, Buffer.from(JSON.stringify(this.describe())));
-      void this.remove(unused.filter((file) => this.obsolete.delete(file)));
-    });
-    return this.nextSave;
+    return this.saveInTurn();
   }
 
   /** Which of the manifest's copies are damaged or missing. */
   async unsoundCopies(): Promise<readonly string[]> {
-    return (await this.inTurn(() => readMirrored(this.files, MANIFEST))).unsound;
+    return (await this.serial.run(() => readMirrored(this.files, MANIFEST))).unsound;
   }
 
   /** For files that no manifest names. One that cannot be removed now is tried again after the next save. */
@@ -82,10 +76,11 @@ export class Catalog {
     }
   }
 
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.latest.then(work);
-    this.latest = done.catch(() => {});
-    return done;
+  private async write(): Promise<void> {
+    if (this.tree.losses.spans.length === 0) for (const name of this.strays.splice(0)) this.retire(name);
+    const unused = [...this.obsolete].filter(isUnpinned);
+    await writeMirrored(this.files, MANIFEST, Buffer.from(JSON.stringify(this.describe())));
+    void this.remove(unused.filter((file) => this.obsolete.delete(file)));
   }
 
   private describe(): Manifest {

@@ -1,4 +1,5 @@
 // Which files to merge next. Pure.
+import { sum } from "../base/sum.js";
 import type { StoreLimits } from "./store-limits.js";
 
 /** What the choice depends on, for one partition. */
@@ -80,8 +81,4 @@ function tierIn(files: readonly number[]): { first: number; end: number } | unde
   }
   // Files whose sizes keep more than doubling are in no tier, and enough of them would stop flushes.
   return files.length >= 3 * TIER_FILES ? { first: 0, end: TIER_FILES } : undefined;
-}
-
-export function sum(numbers: readonly number[]): number {
-  return numbers.reduce((total, number) => total + number, 0);
 }

@@ -1,5 +1,6 @@
 import { BackgroundTask } from "../base/background-task.js";
 import { messageOf } from "../base/errors.js";
+import { sum } from "../base/sum.js";
 import type { Span } from "../ring/position.js";
 import { type Background, pacer, unlessClosed } from "./background.js";
 import {
@@ -9,7 +10,6 @@ import {
   type PartitionSize,
   type Plan,
   planCompaction,
-  sum,
   TIER_FILES,
 } from "./compaction-plan.js";
 import { FileMerger, type MergeInput } from "./merge-files.js";

@@ -1,5 +1,5 @@
 import { RingletError } from "../base/errors.js";
-import { isEmpty, overlapOf, type Span } from "../ring/position.js";
+import { isEmpty, overlapOf, overlaps, partsOutside, type Span } from "../ring/position.js";
 
 /** A span of which this peer may lack writes that it acknowledged. */
 export interface Loss extends Span {
@@ -25,13 +25,8 @@ export class Losses {
     this.spans = [...below, { start: bounds[0] as string, end: bounds.at(-1) as string, cause }, ...above];
   }
 
-  remove({ start, end }: Span): void {
-    this.spans = this.spans
-      .flatMap((loss) => [
-        { ...loss, end: loss.end < start ? loss.end : start },
-        { ...loss, start: loss.start > end ? loss.start : end },
-      ])
-      .filter((loss) => !isEmpty(loss));
+  remove(span: Span): void {
+    this.spans = this.spans.flatMap((loss) => partsOutside(loss, [span]).map((part) => ({ ...loss, ...part })));
   }
 
   /** The lost parts of a span. */
@@ -40,12 +35,13 @@ export class Losses {
   }
 
   /** Throws if any of the span is lost. */
-  check({ start, end }: Span): void {
-    const loss = this.spans.find((loss) => loss.start < end && start < loss.end);
-    if (loss && start < end) throw lostError(loss.cause);
+  check(span: Span): void {
+    const loss = this.spans.find((loss) => overlaps(loss, span));
+    if (loss) throw lostError(loss.cause);
   }
 }
 
+/** An error crosses the wire as a code and a message, so peers know a loss by these words. They must never change. */
 const DAMAGED = "copy of the key is damaged";
 
 export function lostError(cause: string): RingletError {

@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { messageOf } from "../base/errors.js";
+import { Serial } from "../base/serial.js";
 import type { Catalog } from "./catalog.js";
 import { diskFailure } from "./journal.js";
 import { readMirrored, writeMirrored } from "./mirrored-file.js";
@@ -18,26 +19,28 @@ export function statesAmong(names: readonly string[]): string[] {
 /** Small named values, such as a peer's identity, map and votes, each in a mirrored file. */
 export class States {
   readonly values = new Map<string, Buffer>();
-  private latest: Promise<unknown> = Promise.resolve();
+  private readonly serial = new Serial();
 
   constructor(private readonly catalog: Catalog) {}
 
   /** Atomic, and in call order. After an error, a restart may find either value. */
   write(name: string, bytes: Buffer): Promise<void> {
     const copy = Buffer.from(bytes);
-    return this.inTurn(async () => {
-      await writeMirrored(this.catalog.files, stateFileOf(name), copy);
-      if (!this.values.has(name)) {
-        this.catalog.states.add(name);
-        await this.catalog.save();
-      }
-      this.values.set(name, copy);
-    }).catch((error: unknown) => Promise.reject(diskFailure(messageOf(error))));
+    return this.serial
+      .run(async () => {
+        await writeMirrored(this.catalog.files, stateFileOf(name), copy);
+        if (!this.values.has(name)) {
+          this.catalog.states.add(name);
+          await this.catalog.save();
+        }
+        this.values.set(name, copy);
+      })
+      .catch((error: unknown) => Promise.reject(diskFailure(messageOf(error))));
   }
 
   /** Writes a state again unless both its copies are as they should be. `report` hears of the unsound ones. */
   mend(name: string, report: (copy: string) => void): Promise<void> {
-    return this.inTurn(async () => {
+    return this.serial.run(async () => {
       const { files } = this.catalog;
       const { unsound, agree } = await readMirrored(files, stateFileOf(name));
       for (const copy of unsound) report(copy);
@@ -47,12 +50,6 @@ export class States {
 
   /** Resolves once all earlier writes have ended. */
   drain(): Promise<unknown> {
-    return this.latest;
-  }
-
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.latest.then(work);
-    this.latest = done.catch(() => {});
-    return done;
+    return this.serial.drained;
   }
 }

@@ -1,4 +1,4 @@
-import { sum } from "./compaction-plan.js";
+import { sum } from "../base/sum.js";
 import type { Tree } from "./tree.js";
 
 /** Of the sorted files and journals that are in use. */
