@@ -142,6 +142,15 @@ export const REBALANCE_MS = {
   recheck: 200, // How soon a waiting copy notices a new limit, a resume or a cancel.
 };
 
+/** The snapshots that a backup reads. */
+export const CUT_MS = {
+  lease: 30_000, // Longer outlasts a longer pause of the backup, and keeps a dead one's files for longer.
+  renew: 5000, // Several renewals in a row may be lost.
+  longest: 24 * 3_600_000, // A backup that is alive and stuck must not keep files for ever.
+  check: 1000, // The most that a pin outlives its lease.
+  retry: 100, // After no peer could serve a page.
+};
+
 export const CLIENT_MS = {
   firstBackoff: 2, // Before a retry. It is short because a new map often mends the failure, and it doubles.
   maxBackoff: 100, // Longer spares a failing cluster, and notices its recovery later.

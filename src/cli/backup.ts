@@ -14,6 +14,7 @@ import { counted, note, print, printJson } from "./terminal.js";
 
 interface BackupFlags extends ClusterFlags, ConfirmFlags {
   readonly overwrite?: true;
+  readonly snapshot?: boolean;
 }
 
 export async function backUpTo(path: string, flags: BackupFlags): Promise<void> {
@@ -34,15 +35,18 @@ export async function backUpTo(path: string, flags: BackupFlags): Promise<void> 
   const what = `${counted(done.items, "item")} of ${counted(done.tables, "table")}`;
   const where = path === "-" ? "standard output" : path;
   const tell = output.takes.stdout ? note : print;
-  tell(flags.json ? JSON.stringify(done) : `Backed up ${what} to ${where}. SHA-256 ${done.sha256}`);
+  const when = done.asOf ? `, as of ${done.asOf.toISOString()}` : "";
+  tell(flags.json ? JSON.stringify(done) : `Backed up ${what} to ${where}${when}. SHA-256 ${done.sha256}`);
+  const why = flags.snapshot === false ? "" : " A snapshot needs feature level 2: upgrade every peer.";
+  if (!done.asOf) note(`This backup is not a snapshot: of the writes made meanwhile, it may hold any.${why}`);
   for (const address of done.silentStandIns)
     note(`${address} did not answer. Sloppy writes that only it holds are not in the backup.`);
 }
 
-function write(output: Output, flags: ClusterFlags): Promise<BackedUp> {
+function write(output: Output, flags: BackupFlags): Promise<BackedUp> {
   return withProgress((show) =>
     withCluster(flags, (db) =>
-      backUp(db, output.write, (items) => output.takes.stderr || show(counted(items, "item"))),
+      backUp(db, output.write, (items) => output.takes.stderr || show(counted(items, "item")), flags),
     ),
   );
 }

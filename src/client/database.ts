@@ -5,9 +5,16 @@ import { type Status, statusCall } from "../protocol/status.js";
 import { alterTableCall, createTableCall, dropTableCall } from "../protocol/tables.js";
 import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
-import { isStaged } from "../ring/staging.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
-import { describeRing, describeTable, type Location, locate, type RangeInfo, type TableInfo } from "./descriptions.js";
+import {
+  describeRing,
+  describeTable,
+  type Location,
+  locate,
+  type RangeInfo,
+  type TableInfo,
+  userTablesOf,
+} from "./descriptions.js";
 import { copyKey } from "./keys.js";
 import { Operator } from "./operator.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
@@ -54,14 +61,9 @@ export class Database extends Table {
     return (await this.userTables()).map(describeTable);
   }
 
-  /**
-   * As the map has them, without the hidden tables of global indexes and of restores.
-   * @internal
-   */
+  /** @internal */
   async userTables(): Promise<ClusterMap["tables"]> {
-    return (await this.latestMap()).tables
-      .filter((table) => table.indexOf === undefined && !isStaged(table))
-      .sort((a, b) => (a.name < b.name ? -1 : 1));
+    return userTablesOf(await this.latestMap());
   }
 
   /** @internal */

@@ -1,8 +1,17 @@
 import type { Topology } from "../protocol/topology.js";
-import { type PeerId, type Range, rangeAt, type Table, type TableOptions, tableNamed } from "../ring/cluster-map.js";
+import {
+  type ClusterMap,
+  type PeerId,
+  type Range,
+  rangeAt,
+  type Table,
+  type TableOptions,
+  tableNamed,
+} from "../ring/cluster-map.js";
 import { type Key, type KeyParts, keyAtBoundary, positionIn, spansOfKey, startOfKey } from "../ring/keys.js";
 import { HASH_SPACE, hashOf, isEmpty, overlapOf, type Position, tableIdOf } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
+import { isStaged } from "../ring/staging.js";
 
 export interface TableInfo extends TableOptions {
   readonly name: string;
@@ -36,6 +45,13 @@ export interface Location extends RangeInfo {
   readonly hash?: number;
   /** How many ranges hold its items. Above 1 only for a key without its sort key: this is then the first of them. */
   readonly ranges: number;
+}
+
+/** By name, without the hidden tables of global indexes and of restores. */
+export function userTablesOf({ tables }: ClusterMap): Table[] {
+  return tables
+    .filter((table) => table.indexOf === undefined && !isStaged(table))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
 export function describeTable({ name, options, ring }: Table): TableInfo {

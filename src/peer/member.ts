@@ -20,6 +20,7 @@ import { admitCandidate } from "../rebalance/admission.js";
 import { Rebalancer } from "../rebalance/rebalancer.js";
 import { serveReconcile } from "../repair/reconcile.js";
 import { Repair } from "../repair/repair.js";
+import { Pins } from "../replication/cut/pins.js";
 import { DEFAULT_HINT_LIMIT_BYTES, Hints } from "../replication/hints.js";
 import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
@@ -32,6 +33,7 @@ import { Links } from "../transport/links.js";
 import type { Channel, Network } from "../transport/network.js";
 import { serveTables } from "./administration.js";
 import type { Clearance } from "./clearance.js";
+import { serveCuts } from "./cuts.js";
 import { keepLevelRaised, tooOld } from "./feature-level.js";
 import { type Dialler, type PeerSettings, serveJoins } from "./joining.js";
 import { keepWitnessesTold } from "./journal-reports.js";
@@ -71,6 +73,7 @@ interface MemberOptions extends Omit<World, "clock">, PeerSettings, Dialler {
 export class Member {
   readonly parts: Parts & { readonly hints: Hints; readonly clocks: ReplicaClocks };
   readonly agreement: Agreement;
+  readonly pins: Pins;
   readonly strong: StrongRouter;
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
@@ -112,6 +115,7 @@ export class Member {
       hints: new Hints(parts, options.hintLimitBytes ?? DEFAULT_HINT_LIMIT_BYTES),
       meter: new Meter(clock),
     };
+    this.pins = new Pins(this.parts);
     this.strong = new StrongRouter(this.parts);
     this.agreement = new Agreement({
       ...parts,
@@ -142,6 +146,7 @@ export class Member {
     serveReconcile(parts);
     serveRepairAdmin(parts, this.repair);
     serveVerify(parts);
+    serveCuts(parts, agreement, this.pins);
     serveOperator(parts, agreement, this.rebalancer, this.repair.mender, options.levels);
     serveJoins(options, (candidate, level) =>
       agreement.change((map) => {

@@ -115,6 +115,8 @@ export interface ClusterMap {
   readonly level?: number | undefined;
   /** An epoch that every member had stored before the latest purge. A directory from before it may hold purged keys. */
   readonly purgeEpoch?: number | undefined;
+  /** The epoch of the latest cut. A peer pins a snapshot as it passes that epoch. */
+  readonly cutEpoch?: number | undefined;
   readonly members: readonly Member[];
   /** Every peer that left or was removed. None of them may come back. */
   readonly removed: readonly PeerId[];

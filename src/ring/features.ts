@@ -12,6 +12,7 @@ export const LONG_KEYS = "A key of over 1,024 bytes or a sort key of over 512";
 const FEATURES = {
   [LONG_KEYS]: 2,
   "A restore": 2,
+  "A backup of one moment": 2,
   "Storing a key's conflicts": 2,
   "Placement by host": 2,
   "Pooling the survivors' copies": 2,

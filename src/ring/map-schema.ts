@@ -82,6 +82,7 @@ export const clusterMapSchema: v.GenericSchema<unknown, ClusterMap> = v.pipe(
     epoch: count,
     level: v.optional(count),
     purgeEpoch: v.optional(count),
+    cutEpoch: v.optional(count),
     members: v.array(member),
     removed: peers,
     tables: v.array(table),

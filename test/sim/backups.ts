@@ -1,21 +1,32 @@
 // Backups taken among the faults.
 import { isTransient, toRingletError } from "../../src/base/errors.js";
+import { CUT_MS } from "../../src/base/timings.js";
 import type { Database } from "../../src/client/database.js";
+import type { PeerClocks } from "../../src/tools/chaos/clocks.js";
 import { answerOf, union } from "../../src/tools/chaos/documents.js";
-import { describePlace, type Operation } from "../../src/tools/chaos/history.js";
+import {
+  describePlace,
+  describeViolation,
+  isWrite,
+  type Operation,
+  wasAnswered,
+} from "../../src/tools/chaos/history.js";
+import { judge } from "../../src/tools/chaos/judge.js";
 import type { Workload } from "../../src/tools/chaos/workload.js";
 import { backUp } from "../../src/tools/transfer/backup.js";
+import { insist } from "./recovery.js";
 import type { Stage } from "./stage.js";
 
 const MOST_BACKUPS = 4;
 
-/** Takes a backup, and parses it. */
-export async function readTables(db: Database) {
+/** Takes a backup, and parses it. `onPiece` first runs once any cut has been taken, and the backup waits for it. */
+export async function readTables(db: Database, { snapshot = true, onPiece = (): unknown => undefined } = {}) {
   let text = "";
   const append = async (piece: string) => {
     text += piece;
+    await onPiece();
   };
-  await backUp(db, append, () => {});
+  const { asOf } = await backUp(db, append, () => {}, { snapshot });
   const lines = text.trimEnd().split("\n");
   let table = "";
   const definitions: string[] = [];
@@ -26,13 +37,16 @@ export async function readTables(db: Database) {
     definitions.push(line);
     return [];
   });
-  return { lines, definitions, items };
+  return { lines, definitions, items, asOf };
 }
 
 export type Backup = Awaited<ReturnType<typeof readTables>>;
 
+/** A cut's `end` is when the cut had been taken, and a listing's is when it had been read. */
+type Taken = Backup & Pick<Operation, "start" | "end">;
+
 export class Backups {
-  readonly taken: (Backup & Pick<Operation, "start" | "end">)[] = [];
+  readonly taken: Taken[] = [];
 
   constructor(
     private readonly stage: Stage,
@@ -48,9 +62,17 @@ export class Backups {
       await Promise.race([stage.rest(dice.random() * mostRestMs), stage.healing]);
       if (stage.isHealing) return;
       const start = workload.now();
+      // A slow reader lets writes, moves and faults fall between the cut and its pages.
+      const pauseMs = dice.pick([0, 0.01, 0.05]) * scenario.durationMs;
+      let cutBy: number | undefined;
+      const onPiece = () => {
+        cutBy ??= workload.now();
+        return stage.rest(pauseMs);
+      };
       try {
-        this.taken.push({ ...(await readTables(db)), start, end: workload.now() });
-        watch.count("backup: taken");
+        const backup = await readTables(db, { snapshot: dice.chance(0.8), onPiece });
+        this.taken.push({ ...backup, start, end: backup.asOf ? (cutBy as number) : workload.now() });
+        watch.count(backup.asOf ? "backup: taken as a cut" : "backup: taken by listing");
       } catch (error) {
         if (!isTransient(toRingletError(error))) throw error;
         watch.count("backup: failed");
@@ -58,27 +80,45 @@ export class Backups {
     }
   }
 
-  /** A backup is a get of every key, present or not, made at some time while it ran. */
+  /** Pins must go even if their backup never says that it has ended. */
+  untilUnpinned() {
+    const { sim, peers } = this.stage;
+    return insist(this.stage, CUT_MS.lease + 2 * CUT_MS.check, "unpinned", () =>
+      peers.filter((name) => sim.machine(name).peer?.member?.pins.count),
+    );
+  }
+
+  /** A backup by listing is a get of every key, present or not, made at some time while it ran. */
   asReads(): Operation[] {
-    const subjects = this.workload.keys();
-    return this.taken.flatMap(({ items, start, end }) => {
-      const held = new Map(items.map(({ place, contents }) => [place, contents]));
-      const known = new Set(subjects.map(describePlace));
-      if (held.size < items.length) this.stage.watch.fail("A backup holds an item twice");
-      for (const { place } of items) if (!known.has(place)) this.stage.watch.fail(`A backup invented ${place}`);
-      return subjects.map((subject): Operation => {
-        const answer = this.answerFrom(held.get(describePlace(subject)) ?? [], subject.model);
-        return {
-          ...subject,
-          caller: 0,
-          action: { type: "get" },
-          listing: "scan",
-          start,
-          end,
-          outcome: "ok",
-          ...answer,
-        };
+    return this.taken.flatMap((backup) => (backup.asOf ? [] : this.readsOf(backup)));
+  }
+
+  /**
+   * A cut has every write acknowledged before it began, and none begun after it was taken. It writes nothing back, so
+   * a write in flight may be in it and yet never take effect. It is therefore judged as the end of a history.
+   */
+  judgeCuts(history: readonly Operation[], clocks: PeerClocks): string[] {
+    return this.taken.flatMap((backup) => {
+      if (!backup.asOf) return [];
+      const before = history.flatMap((op): Operation[] => {
+        if (op.end < backup.start) return [op];
+        if (op.start > backup.end || !isWrite(op)) return [];
+        return [wasAnswered(op) ? { ...op, outcome: "outcome-unknown", result: undefined, expiresAt: undefined } : op];
       });
+      const ended = [...before, ...this.readsOf(backup)].sort((a, b) => a.end - b.end);
+      return judge(ended, clocks).map((violation) => `In a backup, ${describeViolation(violation)}`);
+    });
+  }
+
+  private readsOf({ items, start, end }: Taken): Operation[] {
+    const subjects = this.workload.keys();
+    const held = new Map(items.map(({ place, contents }) => [place, contents]));
+    const known = new Set(subjects.map(describePlace));
+    if (held.size < items.length) this.stage.watch.fail("A backup holds an item twice");
+    for (const { place } of items) if (!known.has(place)) this.stage.watch.fail(`A backup invented ${place}`);
+    return subjects.map((subject): Operation => {
+      const answer = this.answerFrom(held.get(describePlace(subject)) ?? [], subject.model);
+      return { ...subject, caller: 0, action: { type: "get" }, listing: "scan", start, end, outcome: "ok", ...answer };
     });
   }
 

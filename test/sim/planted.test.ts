@@ -4,18 +4,20 @@ import { Acceptor } from "../../src/agreement/acceptor.js";
 import { DirectReads } from "../../src/client/session/direct-reads.js";
 import { Write } from "../../src/client/session/quorum-operations.js";
 import { Staging } from "../../src/client/staging.js";
-import { Table } from "../../src/client/table.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
 import { liveUntil } from "../../src/model/record.js";
 import { compareBallots } from "../../src/model/strong-record.js";
 import { Copier } from "../../src/rebalance/catch-up.js";
 import { TombstoneCollector } from "../../src/repair/tombstone-collector.js";
+import { Pins } from "../../src/replication/cut/pins.js";
 import { ReadRound } from "../../src/replication/quorum/read-round.js";
 import { WriteRound } from "../../src/replication/quorum/write-round.js";
 import { ReplicaClocks } from "../../src/replication/replica-clocks.js";
 import { RangeAcceptor } from "../../src/replication/strong/acceptor.js";
 import { rangesOf } from "../../src/ring/cluster-map.js";
+import { pageOf } from "../../src/storage/paging.js";
 import { Store } from "../../src/storage/store.js";
+import { Cut } from "../../src/tools/transfer/cut.js";
 import { CHANGES } from "./changes.js";
 import { FAULTS } from "./faults.js";
 import { runSeed } from "./run-seed.js";
@@ -24,6 +26,8 @@ import type { Stage } from "./stage.js";
 
 const MOST_SEEDS = 60;
 const BROKEN_READ = /^(lost write|stale read|read that went backwards|delete that returned) in /;
+
+const BROKEN_BACKUP = /^In a backup, /;
 
 const PLAIN: Partial<Scenario> = {
   peers: 3,
@@ -181,11 +185,18 @@ test("a recovery that throws the survivors' copies away is caught", async () => 
 });
 
 test("a backup that believes one replica is caught", async () => {
-  const { scan } = Table.prototype;
-  vi.spyOn(Table.prototype, "scan").mockImplementation(function (options) {
-    return scan.call(this, { ...options, r: 1 });
+  const { sourcesOf } = Cut.prototype;
+  vi.spyOn(Cut.prototype, "sourcesOf").mockImplementation(function (range) {
+    return { ...sourcesOf.call(this, range), needed: 1 };
   });
-  await expectCaught(BROKEN_READ, { backups: true, hintLimitBytes: 0, faults: ["missed writes"] });
+  await expectCaught(BROKEN_BACKUP, { backups: true, hintLimitBytes: 0, faults: ["missed writes"] });
+});
+
+test("a backup that reads the live records, and not the pins, is caught", async () => {
+  vi.spyOn(Pins.prototype, "page").mockImplementation(async function ({ span }) {
+    return pageOf(this.parts.store, span);
+  });
+  await expectCaught(BROKEN_BACKUP, { backups: true, strikes: 0, tables: ["strong"] });
 });
 
 test("a restore that changes the tables and reports failure is caught", async () => {

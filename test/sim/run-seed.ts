@@ -44,10 +44,11 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
   const pauseMs = (scenario.durationMs * callers) / scenario.operations;
   const { tables, listingShare } = scenario;
   const workload = new Workload({ clock: stage.callersClock, random: sim.random, tables, pauseMs, listingShare });
+  const backups = new Backups(stage, workload);
   watch.note(JSON.stringify(scenario));
   let history: readonly Operation[] = workload.history;
   await watch.during(async () => {
-    history = await sim.run(play(stage, workload, pauseMs), RUN_LIMIT_MS);
+    history = await sim.run(play(stage, workload, backups, pauseMs), RUN_LIMIT_MS);
   });
 
   const clocks = new PeerClocks({
@@ -61,7 +62,7 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
   for (const { table, outcome } of workload.history) watch.count(`${table} operations: ${outcome}`);
   watch.count("run: events", sim.scheduler.steps);
   const digest = crc32(`${sim.scheduler.steps} ${history.map(({ end, outcome, result }) => [end, outcome, result])}`);
-  const problems = [...violations.map(describeViolation), ...watch.problems];
+  const problems = [...violations.map(describeViolation), ...backups.judgeCuts(history, clocks), ...watch.problems];
   const operations = workload.history.length;
   return { seed, problems, operations, simulatedMs: sim.scheduler.time, counts: watch.counts, digest };
 }
@@ -72,7 +73,7 @@ export function describeFailure({ seed, problems }: Pick<Outcome, "seed" | "prob
 }
 
 /** Resolves with the history to judge. */
-async function play(stage: Stage, workload: Workload, pauseMs: number) {
+async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs: number) {
   const { sim, scenario } = stage;
   await found(stage);
   for (const machine of sim.machines.values()) stage.supervise(machine);
@@ -83,7 +84,6 @@ async function play(stage: Stage, workload: Workload, pauseMs: number) {
   await cold.fill(stage.admin, scenario.ballast);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   const coldCallers = Promise.all(clients.map((db) => cold.call(db, pauseMs)));
-  const backups = new Backups(stage, workload);
   const backingUp = scenario.backups ? backups.take(stage.dice.pick(clients)) : undefined;
 
   await Promise.all([playRounds(stage, () => workload.history.length), scenario.plot?.(stage)]);
@@ -97,6 +97,7 @@ async function play(stage: Stage, workload: Workload, pauseMs: number) {
   await untilConverged(stage, workload.keys());
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
   if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));
+  await backups.untilUnpinned();
   const history = losses?.hasLosses ? withoutExcusedReads(workload.history, losses.excused) : workload.history;
   return [...history, ...backups.asReads()].sort((a, b) => a.end - b.end);
 }

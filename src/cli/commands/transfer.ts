@@ -32,6 +32,7 @@ export function addTransferCommands(program: Command): void {
   clusterCommand(program, "backup", 'copy every table while the cluster runs; "-" is standard output')
     .argument("<file>", "a file or a pipe", notEmpty)
     .option("--overwrite", "replace the file if it exists")
+    .option("--no-snapshot", "read the live tables one by one, and not as of one moment")
     .action(async (file, flags) => (await import("../backup.js")).backUpTo(file, flags));
   clusterCommand(program, "restore", 'load a backup, all or nothing; "-" is standard input')
     .argument("<file>", "a file or a pipe", notEmpty)

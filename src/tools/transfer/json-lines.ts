@@ -21,7 +21,10 @@ export interface Entry {
 /** JSON that would not stay on one line, or would lose the space around it, travels as a string. */
 const NEEDS_QUOTING = /^\s|\s$|[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
 
-export function lineOf({ position, reading: { contents } }: Row, table: Table): string {
+/** The part of a listing's row that a line holds. */
+export type Item = Pick<Row, "position"> & { readonly reading: Pick<Row["reading"], "contents"> };
+
+export function lineOf({ position, reading: { contents } }: Item, table: Table): string {
   const head = JSON.stringify(keyAt(table, position)).slice(0, -1);
   const members = contents.map(trueToKind).map(membersOf);
   return members.length === 1 ? `${head},${members[0]}}` : `${head},"conflicts":[{${members.join("},{")}}]}`;

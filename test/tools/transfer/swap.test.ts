@@ -110,10 +110,10 @@ test("of two restores at once, the later wins whole", async () => {
   expect(await state()).toEqual(RESTORED);
 });
 
-test("a backup of a table that a restore replaces fails, and does not mix the two", async () => {
+test("a backup with no snapshot fails if a restore replaces a table, and does not mix the two", async () => {
   const { db, run } = await story();
   const write = async (text) => void (text.startsWith('{"table":"t"') && (await run()));
-  await expect(backUp(db, write, QUIET.onProgress)).rejects.toThrow(/t was replaced/);
+  await expect(backUp(db, write, QUIET.onProgress, { snapshot: false })).rejects.toThrow(/t was replaced/);
 });
 
 test("a restore and many conflicts pass through a gateway", async () => {

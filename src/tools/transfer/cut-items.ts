@@ -1,0 +1,33 @@
+import { type Content, contentLiveUntil } from "../../model/content.js";
+import { decodeSet, decodeStrong, type RecordBytes } from "../../model/record.js";
+import { shownContents } from "../../model/version-set.js";
+import type { Table } from "../../ring/cluster-map.js";
+import type { Cut } from "./cut.js";
+import type { Chunk } from "./export.js";
+import type { Item } from "./json-lines.js";
+
+/** The items of a table that are live at `now`, a page at a time. */
+export async function* chunksOfCut(
+  cut: Cut,
+  table: Table,
+  now: number,
+  lineOf: (item: Item, table: Table) => string,
+): AsyncGenerator<Chunk> {
+  for await (const page of cut.pages(table)) {
+    const chunk = { text: "", items: 0 };
+    for (const { position, record } of page) {
+      const contents = table.options.strong
+        ? [await settledContent(cut, record)].filter((content) => contentLiveUntil(content) > now)
+        : shownContents(decodeSet(record), now);
+      if (contents.length === 0) continue;
+      chunk.text += `${lineOf({ position, reading: { contents } }, table)}\n`;
+      chunk.items++;
+    }
+    if (chunk.items > 0) yield chunk;
+  }
+}
+
+/** What a strong record stands for in the cut. Any other record that bears on that must come from `Cut.get`. */
+async function settledContent(_cut: Cut, record: RecordBytes): Promise<Content> {
+  return decodeStrong(record, "skip").state.content;
+}
