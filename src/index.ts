@@ -1,4 +1,3 @@
-export type { Log } from "./base/log.js";
 export * from "./client/index.js";
 export { type RunningGateway, startGateway } from "./gateway/gateway.js";
 export type { GatewayOptions, PeerOptions } from "./server/peer-options.js";

@@ -1,6 +1,7 @@
 import { DEFAULT_PORT, parseAddresses } from "../base/address.js";
 import { systemClock } from "../base/clock.js";
 import { invalid } from "../base/errors.js";
+import type { Log } from "../base/log.js";
 import { systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
 import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
@@ -16,13 +17,15 @@ export interface ConnectOptions extends Credentials {
   readonly timeout?: string | undefined;
   /** How long a request is retried while peers refuse it. The default is "2s": longer rides out longer outages. */
   readonly retryFor?: string | undefined;
+  /** A pino logger, or anything with its four level methods. It hears of lost peers and of retries. */
+  readonly log?: Log | undefined;
 }
 
 type Peers = string | readonly string[];
 type Tuning = Omit<ConnectOptions, keyof Credentials>;
 type World = Pick<SessionOptions, "clock" | "random" | "network" | "mayBeBrief">;
 
-const SESSION_OPTIONS = ["direct", "timeout", "retryFor"] as const;
+const SESSION_OPTIONS = ["direct", "timeout", "retryFor", "log"] as const;
 
 /** Rejects if none of the peers answers. */
 export async function connect(
@@ -42,9 +45,9 @@ export async function connectOver(world: World, peers: Peers, options: Tuning): 
 
 export async function openSession(world: World, peers: Peers, options: Tuning): Promise<Session> {
   checkOptions(options, SESSION_OPTIONS);
-  const { direct = true, timeout = "10s", retryFor = "2s" } = options;
+  const { direct = true, timeout = "10s", retryFor = "2s", log } = options;
   const seeds = parseAddresses(peers);
   if (seeds.length === 0) throw invalid("connect needs the address of at least one peer");
   const timeoutMs = timeoutMsOf(timeout);
-  return Session.open({ ...world, seeds, direct, timeoutMs, retryMs: parseDuration(retryFor) });
+  return Session.open({ ...world, seeds, direct, log, timeoutMs, retryMs: parseDuration(retryFor) });
 }

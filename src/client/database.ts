@@ -6,6 +6,7 @@ import { alterTableCall, createTableCall, dropTableCall } from "../protocol/tabl
 import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
+import { runCall } from "./calls.js";
 import {
   describeRing,
   describeTable,
@@ -15,13 +16,22 @@ import {
   type TableInfo,
   userTablesOf,
 } from "./descriptions.js";
+import { type FormatOptions, formatOf } from "./format.js";
 import { copyKey } from "./keys.js";
 import { Operator } from "./operator.js";
+import { CALL_OPTIONS, type CallOptions, NO_OPTIONS, splitOptions } from "./options.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
+import type { Schema } from "./schema.js";
 import { fetchTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
+import type { Timed } from "./typing.js";
 import { type VerifyOptions, verifyCluster } from "./verify.js";
+
+export interface CreateTableOptions extends TableRequest, FormatOptions, CallOptions {}
+
+type WithSchema<Input, Output> = FormatOptions & { readonly schema: Schema<Input, Output> };
+type WithSort = Required<Pick<TableRequest, "sort">>;
 
 /** A connection to a cluster. Its own `get`, `put` and the rest use the table `default`. */
 export class Database extends Table {
@@ -33,32 +43,63 @@ export class Database extends Table {
     this.cluster = new Operator(session);
   }
 
-  table<T = unknown>(name: string): Table<T> {
-    return new Table<T>(this.session, name);
+  /** A handle on a table. It asks no peer, so a table that does not exist fails at its first use. */
+  table<Input, Output, Sorted extends boolean = boolean>(
+    name: string,
+    options: WithSchema<Input, Output>,
+  ): Table<Output, Sorted, Input>;
+  table<T = unknown, Sorted extends boolean = boolean>(name: string, options?: FormatOptions): Table<T, Sorted>;
+  table(name: string, options: FormatOptions = NO_OPTIONS): Table {
+    return new Table(this.session, name, formatOf(options));
   }
 
   /** A table that exists need only have the options given, so an application can call this at every start. */
-  createTable<T = unknown>(name: string, options: TableRequest = {}): Promise<Table<T>> {
-    return this.session.accept(async () => {
-      await this.session.change(createTableCall, { name, options: parseTableRequest(options) });
-      return this.table<T>(name);
+  createTable<Input, Output, D extends string = string>(
+    name: string,
+    options: Timed<CreateTableOptions, D> & WithSchema<Input, Output> & WithSort,
+  ): Promise<Table<Output, true, Input>>;
+  createTable<Input, Output, D extends string = string>(
+    name: string,
+    options: Timed<CreateTableOptions, D> & WithSchema<Input, Output>,
+  ): Promise<Table<Output, boolean, Input>>;
+  createTable<T = unknown, D extends string = string>(
+    name: string,
+    options: Timed<CreateTableOptions, D> & WithSort,
+  ): Promise<Table<T, true>>;
+  createTable<T = unknown, D extends string = string>(
+    name: string,
+    options?: Timed<CreateTableOptions, D>,
+  ): Promise<Table<T>>;
+  createTable(name: string, options: CreateTableOptions = NO_OPTIONS): Promise<Table> {
+    const [call, others] = splitOptions(options, ["signal", "timeout"]);
+    return this.administer("createTable", name, call, async (session) => {
+      const [format, request] = splitOptions(others, ["schema", "codec"]);
+      const table = this.table(name, format);
+      await session.change(createTableCall, { name, options: parseTableRequest(request) });
+      return table;
     });
   }
 
-  alterTable(name: string, options: TableRequest): Promise<TableInfo> {
-    return this.session.accept(async () => {
-      await this.session.change(alterTableCall, { name, options: parseTableRequest(options) });
-      return describeTable(tableNamed(this.session.map, name));
+  alterTable<D extends string = string>(
+    name: string,
+    options: Timed<TableRequest & CallOptions, D>,
+  ): Promise<TableInfo> {
+    const [call, request] = splitOptions<TableRequest & CallOptions, keyof CallOptions>(options, ["signal", "timeout"]);
+    return this.administer("alterTable", name, call, async (session) => {
+      await session.change(alterTableCall, { name, options: parseTableRequest(request) });
+      return describeTable(tableNamed(session.map, name));
     });
   }
 
   /** Destroys the table and every item in it. */
-  dropTable(name: string): Promise<void> {
-    return this.withTable(name, ({ id }) => this.session.change(dropTableCall, { name, id }));
+  dropTable<D extends string = string>(name: string, options?: Timed<CallOptions, D>): Promise<void> {
+    return this.withTable("dropTable", name, options, ({ id }, session) => session.change(dropTableCall, { name, id }));
   }
 
-  async listTables(): Promise<TableInfo[]> {
-    return (await this.userTables()).map(describeTable);
+  listTables<D extends string = string>(options?: Timed<CallOptions, D>): Promise<TableInfo[]> {
+    return this.administer("listTables", undefined, options, async (session) =>
+      userTablesOf(await session.latestMap()).map(describeTable),
+    );
   }
 
   /** @internal */
@@ -71,45 +112,57 @@ export class Database extends Table {
     return this.session.accept(() => this.session.latestMap());
   }
 
-  describeTable(name: string): Promise<TableInfo> {
-    return this.withTable(name, describeTable);
+  describeTable<D extends string = string>(name: string, options?: Timed<CallOptions, D>): Promise<TableInfo> {
+    return this.withTable("describeTable", name, options, describeTable);
   }
 
   /** The cluster as one peer sees it. */
-  status(): Promise<Status> {
-    return this.session.accept(() => this.session.view(statusCall));
+  status<D extends string = string>(options?: Timed<CallOptions, D>): Promise<Status> {
+    return this.administer("status", undefined, options, (session) => session.view(statusCall));
   }
 
   /** Runs a round of anti-entropy on every peer now. The cluster does so by itself too. */
-  repair(options?: RepairOptions): Promise<RepairProgress> {
-    return forceRepair(this.session, options);
+  repair<D extends string = string>(options: Timed<RepairOptions, D> = NO_OPTIONS): Promise<RepairProgress> {
+    const trace = { operation: "repair", table: options?.table };
+    return runCall(this.session, trace, options, ["table", "onProgress", ...CALL_OPTIONS], forceRepair);
   }
 
   /** Has every peer read and check all its files now. Damage is a result, not an error, and is mended unasked. */
-  verify(options?: VerifyOptions): Promise<Verification> {
-    return verifyCluster(this.session, options);
+  verify<D extends string = string>(options: Timed<VerifyOptions, D> = NO_OPTIONS): Promise<Verification> {
+    return runCall(this.session, { operation: "verify" }, options, ["onProgress", ...CALL_OPTIONS], verifyCluster);
   }
 
-  ring(table: string = DEFAULT_TABLE): Promise<RangeInfo[]> {
-    return this.withTable(table, () => describeRing(this.session.topology, table));
+  ring<D extends string = string>(
+    table: string = DEFAULT_TABLE,
+    options?: Timed<CallOptions, D>,
+  ): Promise<RangeInfo[]> {
+    return this.withTable("ring", table, options, () => describeRing(this.session.topology, table));
   }
 
-  where(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
+  where<D extends string = string>(
+    key: Key,
+    table: string = DEFAULT_TABLE,
+    options?: Timed<CallOptions, D>,
+  ): Promise<Location> {
     const own = copyKey(key);
-    return this.withTable(table, () => locate(this.session.topology, table, own));
+    return this.withTable("where", table, options, () => locate(this.session.topology, table, own));
   }
 
   /** Where the last 20 seconds' requests went, with any hot range, tenant or item and its remedy. */
-  hot(): Promise<HotReport> {
-    return this.session.accept(() => this.session.view(hotCall));
+  hot<D extends string = string>(options?: Timed<CallOptions, D>): Promise<HotReport> {
+    return this.administer("hot", undefined, options, (session) => session.view(hotCall));
   }
 
   /** Begins a new range at this key, or inside its items. In `auto` mode that range then moves to another peer. */
-  split(key: Key, table: string = DEFAULT_TABLE): Promise<Location> {
+  split<D extends string = string>(
+    key: Key,
+    table: string = DEFAULT_TABLE,
+    options?: Timed<CallOptions, D>,
+  ): Promise<Location> {
     const own = copyKey(key);
-    return this.withTable(table, async (layout) => {
-      await this.session.change(splitCall, typeof own === "string" ? startOfKey(layout, own) : positionIn(layout, own));
-      return locate(this.session.topology, table, own);
+    return this.withTable("split", table, options, async (layout, session) => {
+      await session.change(splitCall, typeof own === "string" ? startOfKey(layout, own) : positionIn(layout, own));
+      return locate(session.topology, table, own);
     });
   }
 
@@ -118,7 +171,25 @@ export class Database extends Table {
     return this.session.close();
   }
 
-  private withTable<Result>(name: string, use: (table: TableEntry) => Result | Promise<Result>): Promise<Result> {
-    return this.session.accept(async () => use(await fetchTable(this.session, name)));
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  private administer<Result>(
+    operation: string,
+    table: string | undefined,
+    options: CallOptions | undefined,
+    work: (session: Session) => Promise<Result>,
+  ): Promise<Result> {
+    return runCall(this.session, { operation, table }, options ?? NO_OPTIONS, CALL_OPTIONS, work);
+  }
+
+  private withTable<Result>(
+    operation: string,
+    name: string,
+    options: CallOptions | undefined,
+    use: (table: TableEntry, session: Session) => Result | Promise<Result>,
+  ): Promise<Result> {
+    return this.administer(operation, name, options, async (session) => use(await fetchTable(session, name), session));
   }
 }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { isUint8Array } from "node:util/types";
 import { invalid, messageOf, RingletError } from "../base/errors.js";
 import type { Content } from "../model/content.js";
+import { takeOptions } from "./options.js";
 import { type Schema, SchemaError } from "./schema.js";
 import { decodeValue, encodeBytes, encodeText, encodeValue } from "./values.js";
 
@@ -10,6 +11,19 @@ export interface Codec {
   stringify(value: unknown): string | Uint8Array;
   /** Gets a `Uint8Array` if `stringify` gave one. */
   parse(stored: string | Uint8Array): unknown;
+}
+
+/** These belong to one handle on a table. The cluster knows nothing of them, and other clients are not held to them. */
+export interface FormatOptions {
+  /** Checks each value that is written or read, and gives the table its types. */
+  readonly schema?: Schema | undefined;
+  /** Stores values that JSON cannot hold. */
+  readonly codec?: Codec | undefined;
+}
+
+export function formatOf(options: FormatOptions): Format {
+  const { schema, codec } = takeOptions(options, ["schema", "codec"]);
+  return schema || codec ? new Format(schema, codec) : Format.PLAIN;
 }
 
 /** A promise only where a schema is asynchronous. Other calls must stay in the order in which they were made. */

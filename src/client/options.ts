@@ -8,11 +8,8 @@ export interface CallOptions {
   /** Cancels the call, which rejects with the signal's reason, or with `outcome-unknown` if a write had left. */
   readonly signal?: AbortSignal | undefined;
   /** How long the whole call may take, such as "200ms", with its retries and its wait for room. */
-  readonly timeout?: Duration | undefined;
+  readonly timeout?: string | undefined;
 }
-
-/** A number with its unit, such as "30m". */
-export type Duration = string;
 
 export interface ReadOptions extends CallOptions {
   /** How many replicas must answer. */
@@ -91,6 +88,8 @@ const CHECKS = {
   signal: optional((value) => isSignal(value) || "an AbortSignal"),
   schema: optional((value) => hasMethods(Object(value)["~standard"], "validate") || "a Standard Schema"),
   codec: optional((value) => hasMethods(value, "stringify", "parse") || "an object with stringify and parse"),
+  log: optional((value) => hasMethods(value, "debug", "info", "warn", "error") || "a logger, such as pino's"),
+  table: optional(isString),
   retryFor: optional(isDuration),
   kind: optional((value) => value === "json" || value === "text" || value === "binary" || "json, text or binary"),
   reverse: optional(isBoolean),
@@ -151,6 +150,22 @@ export function takeOptions<Options extends object>(options: Options, allowed: r
   const copy = copyOptions(options, allowed);
   checkOptions(copy, allowed);
   return copy;
+}
+
+/** The options with these names, and the others. What is not an object goes with the others, for their check to refuse. */
+export function splitOptions<Options extends object, Name extends OptionName & keyof Options>(
+  options: Options,
+  names: readonly Name[],
+): [Pick<Options, Name>, Omit<Options, Name>] {
+  const picked = {} as Pick<Options, Name>;
+  if (typeof options !== "object" || options === null || !names.some((name) => name in options))
+    return [picked, options];
+  const others = copyOptions(options, names);
+  for (const name of names) {
+    picked[name] = others[name];
+    delete others[name];
+  }
+  return [picked, others];
 }
 
 /** Keeps all that is wrong with them, for a later check. */

@@ -2,6 +2,7 @@ import { sleep } from "../base/clock.js";
 import { randomId } from "../base/random.js";
 import { CLIENT_MS } from "../base/timings.js";
 import { type PeerRepair, repairCall } from "../protocol/repair.js";
+import type { CallOptions } from "./options.js";
 import { findTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 
@@ -17,7 +18,7 @@ export interface RepairProgress {
   readonly peers: readonly PeerRepair[];
 }
 
-export interface RepairOptions {
+export interface RepairOptions extends CallOptions {
   /** All tables if absent. */
   readonly table?: string | undefined;
   readonly onProgress?: ((progress: RepairProgress) => void) | undefined;

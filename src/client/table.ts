@@ -46,7 +46,7 @@ import { runUpdate } from "./update.js";
 import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
 
 /** The items of one table. Every method reads its arguments at once. It rejects with a `RingletError`, and never throws. */
-export class Table<T = unknown> extends TableBase {
+export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> extends TableBase {
   get(key: Key, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
   get<V = T>(key: Key, options?: GetOptions<V>): Promise<Item<V> | undefined>;
   get<V>(key: Key, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {

@@ -4,16 +4,15 @@ import { randomId } from "../base/random.js";
 import { CLIENT_MS } from "../base/timings.js";
 import { type PeerVerification, type Verification, verificationOf, verifyCall } from "../protocol/damage.js";
 import { isUnknownCall } from "../transport/handlers.js";
+import type { CallOptions } from "./options.js";
 import type { Session } from "./session/session.js";
 
-export interface VerifyOptions {
+export interface VerifyOptions extends CallOptions {
   readonly onProgress?: ((progress: Verification) => void) | undefined;
-  /** Ends the wait, which then rejects with the signal's reason. The peers finish their checks all the same. */
-  readonly signal?: AbortSignal | undefined;
 }
 
-/** Has every peer read all its files. Each poll is a short call, so no timeout limits the whole. */
-export function verifyCluster(session: Session, { onProgress, signal }: VerifyOptions = {}): Promise<Verification> {
+/** Has every peer read all its files. They finish even if the call is cancelled. */
+export function verifyCluster(session: Session, { onProgress }: VerifyOptions = {}): Promise<Verification> {
   const { clock } = session;
   const request = { id: randomId(session.options.random) };
   const latest = new Map<string, { readonly part: PeerVerification; readonly heardAt: number }>();
@@ -30,7 +29,7 @@ export function verifyCluster(session: Session, { onProgress, signal }: VerifyOp
 
   return session.accept(async () => {
     for (let answeredAt = Number.NEGATIVE_INFINITY; ; await sleep(clock, CLIENT_MS.repairPoll)) {
-      signal?.throwIfAborted();
+      session.scope?.check();
       const parts = await session.ask(verifyCall, request).catch(toRingletError);
       if (parts instanceof RingletError) {
         if (isTransient(parts) && clock.elapsed() - answeredAt < CLIENT_MS.verifySilence) continue;

@@ -1,5 +1,6 @@
 import { type Clock, StoppableClock } from "../../base/clock.js";
 import { hasCode, isTransient, messageOf, RingletError, toRingletError } from "../../base/errors.js";
+import type { Log } from "../../base/log.js";
 import type { Random } from "../../base/random.js";
 import { CLIENT_MS } from "../../base/timings.js";
 import { Stamper } from "../../model/stamp.js";
@@ -11,6 +12,7 @@ import { dialLink } from "../../transport/handshake.js";
 import type { Endpoint } from "../../transport/link.js";
 import { Links, readiest } from "../../transport/links.js";
 import type { Network } from "../../transport/network.js";
+import { ClientLog } from "./client-log.js";
 import { DirectReads } from "./direct-reads.js";
 import { Pacer } from "./pacer.js";
 import type { Scope } from "./scope.js";
@@ -27,12 +29,14 @@ export interface SessionOptions {
   readonly mayBeBrief?: boolean;
   readonly timeoutMs: number;
   readonly retryMs: number;
+  readonly log?: Log | undefined;
 }
 
 /** A client's knowledge of one cluster, and its links to the peers. */
 export class Connection {
   readonly clock: StoppableClock;
   readonly links: Links;
+  readonly log: ClientLog;
   readonly stamper: Stamper;
   readonly pacer: Pacer;
   /** Of `update`, by table and key. */
@@ -58,6 +62,7 @@ export class Connection {
 
   private constructor(readonly options: SessionOptions) {
     this.direct = options.direct;
+    this.log = new ClientLog(options.log, (peer) => this.addresses.get(peer));
     this.clock = new StoppableClock(options.clock);
     this.stamper = new Stamper(options.clock, options.random);
     this.pacer = new Pacer(this.clock, options.timeoutMs);
@@ -71,8 +76,9 @@ export class Connection {
     };
     this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
     if (this.direct) this.directReads = new DirectReads(this.links, options.random);
-    this.links.onEvent(({ type }) => {
-      if (type === "opened" || this.clock.elapsed() - this.relocatedAt < CLIENT_MS.relocate) return;
+    this.links.onEvent((event) => {
+      if (!this.isSpent) this.log.linkChanged(event);
+      if (event.type === "opened" || this.clock.elapsed() - this.relocatedAt < CLIENT_MS.relocate) return;
       this.relocatedAt = this.clock.elapsed();
       this.refreshSoon();
     });
@@ -155,6 +161,7 @@ export class Connection {
     if (this.known && topology.map.epoch < this.known.map.epoch) return;
     // Keeping the same object spares requests under way from finding their tables again.
     const map = this.known?.map.epoch === topology.map.epoch ? this.known.map : topology.map;
+    if (map !== this.known?.map) this.log.learntMap(map);
     this.known = { map, peers: topology.peers };
     for (const id of map.removed) this.addresses.delete(id);
     if (this.direct) for (const { id, address } of topology.peers) this.addresses.set(id, address);

@@ -77,6 +77,10 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     this.reject(error);
   }
 
+  get lastError(): RingletError | undefined {
+    return this.trouble?.lastError;
+  }
+
   isWanted(): boolean {
     const failure = this.session.scope?.poll();
     if (failure) this.turnAway(failure);
@@ -125,6 +129,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   protected override retry(error: RingletError, from: PeerId): void {
     const trouble = this.troubled();
     trouble.lastError = error;
+    this.session.connection.log.attemptFailed(from, error);
     if (error.code === "stale-map") this.session.connection.refreshSoon(from);
     else trouble.firstFailureAt ??= this.session.clock.elapsed();
     if (error.code === "overloaded") {

@@ -1,4 +1,3 @@
-import { addAbortListener } from "node:events";
 import type { Clock } from "../../base/clock.js";
 import { messageOf, RingletError } from "../../base/errors.js";
 
@@ -12,12 +11,14 @@ export class Cancelled extends RingletError {
 }
 
 export interface Cancellable {
+  /** Why its latest attempt failed, if one has. */
+  readonly lastError: RingletError | undefined;
   /** Ends at once, and sends nothing more. */
   cancel(error: RingletError): void;
 }
 
 /** Node warns of a leak past ten listeners, and takes longer over each one more. So all of a signal's calls share one. */
-const watches = new WeakMap<AbortSignal, { readonly scopes: Set<Scope>; readonly listener: Disposable }>();
+const watches = new WeakMap<AbortSignal, { readonly scopes: Set<Scope>; readonly listener: () => void }>();
 
 /** One call's signal and deadline, and the requests that must end with them. */
 export class Scope {
@@ -42,7 +43,7 @@ export class Scope {
     const { clock, signal, timeoutMs } = this;
     if (timeoutMs !== undefined) this.deadline ??= clock.elapsed() + timeoutMs;
     const leftMs = (this.deadline ?? Number.POSITIVE_INFINITY) - clock.elapsed();
-    const timeUp = (): void => this.stop(new RingletError("unavailable", `The call timed out after ${timeoutMs} ms`));
+    const timeUp = (): void => this.stop(this.lateness());
     if (leftMs <= 0) timeUp();
     const timer = timeoutMs === undefined ? undefined : clock.after(leftMs, timeUp);
     if (signal) this.watch(signal);
@@ -83,6 +84,12 @@ export class Scope {
     this.mayHaveWritten = true;
   }
 
+  private lateness(): RingletError {
+    const cause = [...this.requests].find(({ lastError }) => lastError)?.lastError;
+    const message = `The call timed out after ${this.timeoutMs} ms`;
+    return new RingletError("unavailable", cause ? `${message}. ${cause.message}` : message);
+  }
+
   private stop(failure: RingletError): void {
     if (this.failure) return;
     this.failure = failure;
@@ -98,9 +105,10 @@ export class Scope {
     if (known) known.scopes.add(this);
     else {
       const scopes = new Set<Scope>([this]);
-      const listener = addAbortListener(signal, () => {
+      const listener = (): void => {
         for (const scope of scopes) scope.poll();
-      });
+      };
+      signal.addEventListener("abort", listener);
       watches.set(signal, { scopes, listener });
     }
   }
@@ -108,7 +116,7 @@ export class Scope {
   private unwatch(signal: AbortSignal): void {
     const watch = watches.get(signal);
     if (!watch?.scopes.delete(this) || watch.scopes.size > 0) return;
-    watch.listener[Symbol.dispose]();
+    signal.removeEventListener("abort", watch.listener);
     watches.delete(signal);
   }
 }
