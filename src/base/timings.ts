@@ -91,6 +91,9 @@ export const REPLICATION_MS = {
   recountHints: 1000, // Shorter holds hints closer to their limit, with more counting.
   keepReceipt: 60_000, // Well past a client's deadline, so that a retry finds its receipt.
   keepIdempotency: 5 * 60_000, // Longer covers later retries, and makes records larger.
+  sweepRest: 60_000, // Between searches for lapsed receipts that hold earlier values. Shorter frees them sooner.
+  sweepPage: 1000, // Between the pages of such a search. Shorter takes more time from requests.
+  sweepAgain: 86_400_000, // A range that had none is searched again after this long, even if its size is the same.
   keepClockReading: 1000, // It is carried forward for this long, so that most writes need no round for it.
   stampLeeway: 500, // How far an origin's clock may lag a peer's and still overtake a stamp at its limit.
 };
@@ -161,6 +164,10 @@ export const CLIENT_MS = {
   relocate: 500, // A peer that hangs up may have moved or left, so the map is fetched, but at most this often.
   maxUpdateTurn: 1000, // A `change` may be waiting for a later update of its own key, which then goes ahead.
   maxUpdateBackoff: 64, // After a lost race. Longer parts more rivals, and leaves the key idle for longer.
+  minLease: 100, // A lock's shortest ttl. A third of it must cover a write.
+  maxLease: 86_400_000, // A lock's longest ttl, well within what a timer can wait.
+  firstLockPoll: 10, // Before a lock that another holds is asked for again. It doubles.
+  maxLockPoll: 250, // The longest that a freed lock stays idle while someone waits. Shorter costs more reads.
   repairPoll: 100, // The most that polling adds to a repair.
   verifySilence: 15_000, // A check gives up on a peer that has not answered for this long.
   firstIndexPoll: 20, // A small index is built at once. It doubles.

@@ -18,6 +18,8 @@ import {
 } from "./descriptions.js";
 import { type FormatOptions, formatOf } from "./format.js";
 import { copyKey } from "./keys.js";
+import { acquireLock, type LockOptions } from "./lock/acquire.js";
+import type { Lock } from "./lock/lock.js";
 import { Operator } from "./operator.js";
 import { CALL_OPTIONS, type CallOptions, NO_OPTIONS, splitOptions } from "./options.js";
 import { forceRepair, type RepairOptions, type RepairProgress } from "./repair.js";
@@ -114,6 +116,11 @@ export class Database extends Table {
 
   describeTable<D extends string = string>(name: string, options?: Timed<CallOptions, D>): Promise<TableInfo> {
     return this.withTable("describeTable", name, options, describeTable);
+  }
+
+  /** Waits until no other client holds the lock of this name, and holds it until it is released or lost. */
+  lock<D extends string = string>(name: string, options: Timed<LockOptions, D> = NO_OPTIONS): Promise<Lock> {
+    return acquireLock(this.session, name, options);
   }
 
   /** The cluster as one peer sees it. */

@@ -1,6 +1,7 @@
 import type { Topology } from "../protocol/topology.js";
 import {
   type ClusterMap,
+  LOCKS_TABLE,
   type PeerId,
   type Range,
   rangeAt,
@@ -50,7 +51,7 @@ export interface Location extends RangeInfo {
 /** By name, without the hidden tables of global indexes and of restores. */
 export function userTablesOf({ tables }: ClusterMap): Table[] {
   return tables
-    .filter((table) => table.indexOf === undefined && !isStaged(table))
+    .filter((table) => table.indexOf === undefined && !isStaged(table) && table.name !== LOCKS_TABLE)
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 

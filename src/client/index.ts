@@ -8,6 +8,7 @@ export type { IndexStatus, MemberStatus, Status } from "../protocol/status.js";
 export type { Key, SortKey } from "../ring/keys.js";
 export type { TableRequest } from "../ring/table-request.js";
 export type { CallTrace } from "./calls.js";
+export type { PatchRequest } from "./commands.js";
 export { type ConnectOptions, connect } from "./connect.js";
 export type { CreateTableOptions, Database } from "./database.js";
 export type { Location, PeerInfo, RangeInfo, TableInfo } from "./descriptions.js";
@@ -19,10 +20,22 @@ export type { Bounds, Where } from "./listing/conditions.js";
 export type { FindOptions } from "./listing/find.js";
 export type { Explanation, Listing, Page } from "./listing/listing.js";
 export type { QueryOptions, ScanOptions } from "./listing/ranges.js";
+export type { LockOptions } from "./lock/acquire.js";
+export type { Lock } from "./lock/lock.js";
 export type { Operator } from "./operator.js";
-export type { CallOptions, DeleteOptions, GetOptions, IncrementOptions, PutOptions, UpdateOptions } from "./options.js";
+export type {
+  CallOptions,
+  DeleteOptions,
+  GetOptions,
+  IncrementOptions,
+  PatchOptions,
+  PutOptions,
+  TouchOptions,
+  UpdateOptions,
+} from "./options.js";
 export type { RepairOptions, RepairProgress } from "./repair.js";
 export { type Schema, SchemaError, type SchemaIssue } from "./schema.js";
 export type { WriteResult } from "./session/quorum-operations.js";
 export type { Table } from "./table.js";
+export { KEEP, REMOVE } from "./update.js";
 export type { VerifyOptions } from "./verify.js";

@@ -1,6 +1,7 @@
 import { invalid, type RingletError } from "../base/errors.js";
 import { parseDuration } from "../base/units.js";
 import type { ValueKind } from "../model/content.js";
+import type { Where } from "../model/where.js";
 import type { Table } from "../ring/cluster-map.js";
 
 /** Every call takes these. */
@@ -33,6 +34,8 @@ export interface DeleteOptions extends CallOptions {
   readonly after?: string | null;
   /** Strong tables only. */
   readonly ifVersion?: string;
+  /** Strong tables only. What the item's fields must meet, such as `{ state: "draft" }`. */
+  readonly if?: Where;
   /** Strong tables only. For 5 minutes, the same request under the same key gets the first one's result. */
   readonly idempotencyKey?: string;
 }
@@ -40,6 +43,26 @@ export interface DeleteOptions extends CallOptions {
 export interface IncrementOptions extends CallOptions, Pick<DeleteOptions, "idempotencyKey"> {
   /** Without it, the item keeps its expiry. */
   readonly ttl?: string | undefined;
+  /** The lifetime of an item that this call creates. One that exists keeps its expiry. */
+  readonly initialTtl?: string | undefined;
+  /** A result below this is `condition-failed`, and is not stored. */
+  readonly min?: number;
+  /** A result above this is `condition-failed`, and is not stored. */
+  readonly max?: number;
+}
+
+type Guards = CallOptions & Pick<DeleteOptions, "if" | "ifVersion" | "idempotencyKey">;
+
+export interface PatchOptions extends Guards, Pick<IncrementOptions, "ttl" | "initialTtl"> {
+  /** Patches an empty object if the key is absent, which is otherwise `not-found`. */
+  readonly upsert?: boolean | undefined;
+  /** Gives the new value's bytes, undecoded. */
+  readonly raw?: boolean | undefined;
+}
+
+export interface TouchOptions extends Guards {
+  /** The item's new lifetime, from now. */
+  readonly ttl: string;
 }
 
 export interface PutOptions extends DeleteOptions {
@@ -71,6 +94,7 @@ const isFunction: Check = (value) => typeof value === "function" || "a function"
 const hasMethods = (value: unknown, ...names: string[]): boolean =>
   names.every((name) => typeof Object(value)[name] === "function");
 const isSignal = (value: unknown): boolean => hasMethods(value, "addEventListener") && "aborted" in (value as object);
+const isBound: Check = (value) => (typeof value === "number" && !Number.isNaN(value)) || "a number";
 const checkedWithTable: Check = () => true;
 const checkedAsCredentials: Check = () => true;
 const isVersion: Check = (value) => (typeof value === "string" && value !== "") || "a version from get or put";
@@ -108,6 +132,11 @@ const CHECKS = {
   tls: checkedAsCredentials,
   after: (value) => value === null || isVersion(value),
   ifVersion: isVersion,
+  if: (value) => (typeof value === "object" && value !== null) || 'conditions, such as { state: "draft" }',
+  min: isBound,
+  max: isBound,
+  initialTtl: optional(isDuration),
+  upsert: optional(isBoolean),
   ifAbsent: isBoolean,
   idempotencyKey: (value) => (typeof value === "string" && /^.{1,256}$/s.test(value)) || "1 to 256 characters",
 } satisfies Record<string, Check>;
@@ -121,13 +150,23 @@ export const DELETE_OPTIONS: readonly OptionName[] = [
   "sloppy",
   "after",
   "ifVersion",
+  "if",
   "idempotencyKey",
   ...CALL_OPTIONS,
 ];
 export const PUT_OPTIONS: readonly OptionName[] = [...DELETE_OPTIONS, "ttl", "kind", "ifAbsent"];
 export const PUT_MANY_OPTIONS: readonly OptionName[] = ["w", "sloppy", "ttl", ...CALL_OPTIONS];
 export const INDEX_OPTIONS: readonly OptionName[] = ["type", "global", "wait", "onProgress", ...CALL_OPTIONS];
-export const INCREMENT_OPTIONS: readonly OptionName[] = ["ttl", "idempotencyKey", ...CALL_OPTIONS];
+export const INCREMENT_OPTIONS: readonly OptionName[] = [
+  "ttl",
+  "initialTtl",
+  "min",
+  "max",
+  "idempotencyKey",
+  ...CALL_OPTIONS,
+];
+export const TOUCH_OPTIONS: readonly OptionName[] = ["ttl", "if", "ifVersion", "idempotencyKey", ...CALL_OPTIONS];
+export const PATCH_OPTIONS: readonly OptionName[] = ["upsert", "initialTtl", "raw", ...TOUCH_OPTIONS];
 export const BOUND_OPTIONS: readonly OptionName[] = [
   "from",
   "to",
@@ -199,7 +238,7 @@ export function checkSuits(table: Table, options: PutOptions & ReadOptions): voi
     if (options.after === undefined) return;
     throw invalid(`${table.name} is a strong table, which has no conflicts: use ifVersion, not after`);
   }
-  if (options.ifVersion !== undefined || options.ifAbsent) throw needsStrongTable(table, "A condition");
+  if (options.ifVersion !== undefined || options.ifAbsent || options.if) throw needsStrongTable(table, "A condition");
   if (options.idempotencyKey !== undefined) throw needsStrongTable(table, "An idempotency key");
 }
 

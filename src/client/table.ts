@@ -2,13 +2,13 @@ import { isUint8Array } from "node:util/types";
 import { invalid } from "../base/errors.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import type { IndexStatus } from "../protocol/status.js";
-import { KEEP_EXPIRY } from "../protocol/strong-items.js";
-import { type Key, parseSortKey, positionIn, type SortKey } from "../ring/keys.js";
+import { type Key, parseSortKey, type SortKey } from "../ring/keys.js";
 import { getMany, putMany } from "./batches.js";
 import { isWatched, traced } from "./calls.js";
+import { checkSeesFields } from "./commands.js";
 import { andThen } from "./format.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
-import { dateOf, formattedItem, type Item, itemOf, type ListedItem, type RawItem } from "./items.js";
+import { formattedItem, type Item, itemOf, type ListedItem, type RawItem } from "./items.js";
 import { copyKey } from "./keys.js";
 import { conditionsOf, copyWhere, type Where } from "./listing/conditions.js";
 import { type FindOptions, findSource } from "./listing/find.js";
@@ -23,30 +23,25 @@ import {
   FIND_OPTIONS,
   GET_OPTIONS,
   type GetOptions,
-  INCREMENT_OPTIONS,
   INDEX_OPTIONS,
-  type IncrementOptions,
   NO_OPTIONS,
-  needsStrongTable,
   PUT_MANY_OPTIONS,
   PUT_OPTIONS,
   type PutOptions,
   type ReadOptions,
   takeOptions,
-  ttlMsOf,
   UPDATE_OPTIONS,
   type UpdateOptions,
 } from "./options.js";
-import { dispatch, readItem, writeItem } from "./session/dispatch.js";
+import { readItem, writeItem } from "./session/dispatch.js";
 import { findTable } from "./session/find-table.js";
 import type { Reading, WriteResult } from "./session/quorum-operations.js";
-import { StrongChange } from "./session/strong-operations.js";
-import { TableBase } from "./table-base.js";
-import { runUpdate } from "./update.js";
+import { StrongCalls } from "./strong-calls.js";
+import { runUpdate, type Updated } from "./update.js";
 import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
 
 /** The items of one table. Every method reads its arguments at once. It rejects with a `RingletError`, and never throws. */
-export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> extends TableBase {
+export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> extends StrongCalls<T> {
   get(key: Key, options: GetOptions<Uint8Array> & { raw: true }): Promise<RawItem | undefined>;
   get<V = T>(key: Key, options?: GetOptions<V>): Promise<Item<V> | undefined>;
   get<V>(key: Key, options: GetOptions<V> = NO_OPTIONS): Promise<Item<V> | undefined> {
@@ -86,6 +81,7 @@ export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> e
     try {
       const own = takeOptions(options, PUT_OPTIONS);
       if (this.format.isPlain && !isWatched(own)) return this.write(key, contentOf(value, own), own);
+      if (own.if) checkSeesFields(this.format, "if");
       return this.onItem("put", key, own, PUT_OPTIONS, ({ session, name, key, format }) =>
         andThen(own.kind === undefined ? format.encode(value) : contentOf(value, own), (content) =>
           writeItem(session, name, key, content, own),
@@ -98,41 +94,10 @@ export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> e
 
   /** Succeeds whether or not the key exists. */
   delete(key: Key, options: DeleteOptions = NO_OPTIONS): Promise<WriteResult> {
-    return this.onItem("delete", key, options, DELETE_OPTIONS, ({ session, name, key }, own) =>
-      writeItem(session, name, key, TOMBSTONE, own),
-    );
-  }
-
-  /** Strong tables only. Adds to an integer, counting an absent key as 0, and gives the new number. */
-  increment(key: Key, by = 1, options: IncrementOptions = NO_OPTIONS): Promise<number> {
-    return this.incrementItem(key, by, options, ({ value }) => value);
-  }
-
-  /**
-   * As `increment`, with the version and expiry.
-   * @internal
-   */
-  incrementItem<Result>(
-    key: Key,
-    by: number,
-    options: IncrementOptions,
-    present: (item: Item<number>) => Result,
-  ): Promise<Result> {
-    return this.onItem(
-      "increment",
-      key,
-      options,
-      INCREMENT_OPTIONS,
-      ({ session, name, key }, { ttl, idempotencyKey }) =>
-        dispatch(session, name, (table) => {
-          if (!table.options.strong) throw needsStrongTable(table, "increment");
-          if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
-          const intent = { effect: by, ttlMs: ttlMsOf(ttl) || KEEP_EXPIRY, idempotencyKey };
-          return new StrongChange(session, positionIn(table, key), intent, ({ number, expiresAt }, version) =>
-            present({ value: number, version, expiresAt: dateOf(expiresAt) }),
-          );
-        }),
-    );
+    return this.onItem("delete", key, options, DELETE_OPTIONS, ({ session, name, key, format }, own) => {
+      if (own.if) checkSeesFields(format, "if");
+      return writeItem(session, name, key, TOMBSTONE, own);
+    });
   }
 
   /**
@@ -143,8 +108,19 @@ export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> e
   update<V = T>(
     key: Key,
     change: (value: V | undefined) => V | Promise<V>,
+    options?: UpdateOptions<V>,
+  ): Promise<Item<V>>;
+  /** `change` may also give `KEEP`, to write nothing, or `REMOVE`, to delete the item. There may then be no item to give. */
+  update<V = T>(
+    key: Key,
+    change: (value: NoInfer<V> | undefined) => Updated<NoInfer<V>> | Promise<Updated<NoInfer<V>>>,
+    options?: UpdateOptions<V>,
+  ): Promise<Item<V> | undefined>;
+  update<V>(
+    key: Key,
+    change: (value: V | undefined) => Updated<V> | Promise<Updated<V>>,
     options: UpdateOptions<V> = NO_OPTIONS,
-  ): Promise<Item<V>> {
+  ): Promise<Item<V> | undefined> {
     return this.onItem("update", key, options, UPDATE_OPTIONS, (target, own) => {
       if (typeof change === "function") return runUpdate({ ...target, change, options: own });
       throw invalid("update takes a function from old value to new");

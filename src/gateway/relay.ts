@@ -7,7 +7,7 @@ import type { Session } from "../client/session/session.js";
 import { relayable } from "../forwarding/failover.js";
 import { type Addressed, addConflictsCall, type GetReply, getCall, putCall } from "../protocol/items.js";
 import { pageCall, searchCall, strongPageCall } from "../protocol/listings.js";
-import { changeItemCall, strongGetCall } from "../protocol/strong-items.js";
+import { changeItemCall, commandCall, strongGetCall } from "../protocol/strong-items.js";
 import { topologyCall } from "../protocol/topology.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Position, tableSpan } from "../ring/position.js";
@@ -78,6 +78,7 @@ export function relayingTo(session: Session): Handlers {
   relay(pageCall);
   relay(strongGetCall, { needsOwner: true });
   relay(changeItemCall, { needsOwner: true, writes: true });
+  relay(commandCall, { needsOwner: true, writes: true });
   relay(strongPageCall, { needsOwner: true });
   serve(
     searchCall,

@@ -56,3 +56,30 @@ export function compareDecimals(a: JsonNumber, b: JsonNumber): number {
   if (x.exponent !== y.exponent) return x.exponent < y.exponent ? -x.sign : x.sign;
   return x.digits === y.digits ? 0 : x.digits < y.digits ? -x.sign : x.sign;
 }
+
+/** Digits on either side of the point. It covers every double, and keeps 1e999999999 + 1 from filling memory. */
+export const MAX_SUM_DIGITS = 400;
+const SMALL_INTEGER = /^-?\d{1,15}$/;
+
+/** The exact sum in plain digits, with no fewer decimals than either has: 1.10 + 1 is 2.10. `undefined` if too long. */
+export function addDecimals(a: JsonNumber, b: JsonNumber): JsonNumber | undefined {
+  if (SMALL_INTEGER.test(a.text) && SMALL_INTEGER.test(b.text)) {
+    return new JsonNumber(String(Number(a.text) + Number(b.text)));
+  }
+  const [x, y] = [scaledOf(a), scaledOf(b)];
+  if (!x || !y) return undefined;
+  const decimals = Math.max(x.decimals, y.decimals, 0);
+  const sum = x.units * 10n ** BigInt(decimals - x.decimals) + y.units * 10n ** BigInt(decimals - y.decimals);
+  const digits = String(sum < 0n ? -sum : sum).padStart(decimals + 1, "0");
+  const point = digits.length - decimals;
+  if (point > MAX_SUM_DIGITS) return undefined;
+  return new JsonNumber(`${sum < 0n ? "-" : ""}${digits.slice(0, point)}${decimals ? "." : ""}${digits.slice(point)}`);
+}
+
+/** The number is `units` × 10^-`decimals`. */
+function scaledOf({ text }: JsonNumber): { units: bigint; decimals: number } | undefined {
+  const [, minus, whole = "", fraction = "", power = "0"] = LITERAL.exec(text) ?? [];
+  const decimals = fraction.length - Number(power);
+  if (decimals > MAX_SUM_DIGITS || whole.length + Number(power) > MAX_SUM_DIGITS) return undefined;
+  return { units: BigInt(minus + whole + fraction), decimals };
+}

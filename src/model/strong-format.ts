@@ -4,28 +4,47 @@ import { type Content, contentLiveUntil, expiresBy, readContent, writeContent } 
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import {
   compareBallots,
+  RECEIPT_BYTES,
+  type Receipt,
   readBallot,
   readReceipt,
   type StrongRecord,
+  withReturned,
   writeBallot,
   writeReceipt,
 } from "./strong-record.js";
 
-/** A strong table's record: format (u8), ballot, sequence, three times, content, count (u32), then the receipts. */
+/**
+ * A strong table's record: format (u8), ballot, sequence, three times, content, count (u32), then the receipts. If any
+ * of those has a returned value, there follow `heldUntil`, a count, and for each the receipt's index and the delta.
+ */
 export const STRONG = 3;
 const PEER_LENGTH_AT = 13;
 
 export function encodeStrong({ ballot, sequence, state }: StrongRecord): RecordBytes {
-  const writer = new Writer(96 + state.content.bytes.length + 65 * state.receipts.length).u8(STRONG);
+  const writer = new Writer(96 + state.content.bytes.length + RECEIPT_BYTES * state.receipts.length).u8(STRONG);
   writeBallot(writer, ballot).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
   writeContent(writer, state.content);
-  return writer.list(state.receipts, writeReceipt).finish();
+  writer.list(state.receipts, writeReceipt);
+  if (state.receipts.some(({ returned }) => returned)) writeReturned(writer, state.receipts);
+  return writer.finish();
 }
 
 /** With "skip" the receipts are left unread, since most callers need only the ballot or the content. */
 export function decodeStrong(record: RecordBytes, receipts: "read" | "skip"): StrongRecord {
   if (record[0] !== STRONG) throw new RingletError("invalid", "Malformed record: it is not of a strong table");
+  return readStrong(new Reader(record, 1), receipts);
+}
+
+/** When the last of the record's earlier values lapses, or `Infinity` if it holds none. */
+export function heldUntil(record: RecordBytes): number {
   const reader = new Reader(record, 1);
+  readStrong(reader, "skip");
+  reader.skip(reader.u32() * RECEIPT_BYTES);
+  return (reader.remaining > 0 && reader.whole()) || Number.POSITIVE_INFINITY;
+}
+
+function readStrong(reader: Reader, receipts: "read" | "skip"): StrongRecord {
   const ballot = readBallot(reader);
   const sequence = reader.whole();
   const state = {
@@ -35,7 +54,33 @@ export function decodeStrong(record: RecordBytes, receipts: "read" | "skip"): St
     content: readContent(reader),
     receipts: receipts === "read" ? reader.list(readReceipt) : [],
   };
+  if (receipts === "read" && reader.remaining > 0) readReturned(reader, state.receipts, state.content.bytes.length);
   return { ballot, sequence, state };
+}
+
+function writeReturned(writer: Writer, receipts: readonly Receipt[]): void {
+  let [until, count] = [0, 0];
+  for (const { returned, keepUntil } of receipts) {
+    if (returned) count++;
+    if (returned?.middle.length) until = Math.max(until, keepUntil);
+  }
+  writer.f64(until).u32(count);
+  for (const [index, { returned }] of receipts.entries()) {
+    if (returned) writer.u32(index).u32(returned.head).u32(returned.tail).bytes(returned.middle);
+  }
+}
+
+function readReturned(reader: Reader, receipts: Receipt[], contentBytes: number): void {
+  reader.whole();
+  for (let left = reader.u32(); left > 0; left--) {
+    const index = reader.u32();
+    const returned = { head: reader.u32(), tail: reader.u32(), middle: reader.bytes() };
+    const receipt = receipts[index];
+    if (!receipt || returned.head + returned.tail > contentBytes) {
+      throw new RingletError("invalid", "Malformed record: a returned value fits no receipt");
+    }
+    receipts[index] = withReturned(receipt, returned);
+  }
 }
 
 export class StrongFormat implements RecordFormat {

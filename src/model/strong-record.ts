@@ -1,6 +1,7 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Content, TOMBSTONE } from "./content.js";
+import type { Delta } from "./delta.js";
 
 /** A Paxos ballot: the right to order a range's writes. A later generation outranks every ballot of an earlier one. */
 export interface Ballot {
@@ -11,13 +12,31 @@ export interface Ballot {
 
 export const NO_BALLOT: Ballot = { generation: 0, counter: 0, peer: "" };
 
-export const OUTCOMES = ["done", "condition-failed", "not-an-integer", "overflow"] as const;
+/** Stored as an index here. Release 0.1.0 knows the first four, which are all that its commands can have. */
+export const OUTCOMES = [
+  "done",
+  "condition-failed", // The version was not the one expected.
+  "not-an-integer",
+  "overflow",
+  "unmet", // The document did not meet the condition.
+  "not-found",
+  "out-of-bounds",
+  "not-a-document",
+  "bad-path",
+  "wrong-type",
+  "too-large",
+] as const;
+
+export type Outcome = (typeof OUTCOMES)[number];
+
+/** What a delete found. An owner of release 0.1.0 does not say, and gives 0. */
+export const DELETED = { item: 1, nothing: 2 } as const;
 
 /** An operation's outcome. A failure is remembered too, or a late retry could succeed after the caller saw it fail. */
 export interface Result {
-  readonly outcome: (typeof OUTCOMES)[number];
+  readonly outcome: Outcome;
   readonly version: number;
-  /** An increment's new number. */
+  /** The number that an increment left, one of `DELETED`, the index of a patch's failed edit, or a size too large. */
   readonly number: number;
   readonly expiresAt: number;
 }
@@ -33,7 +52,12 @@ export interface Receipt extends Result {
   /** With an idempotency key, a hash of what was asked. Otherwise 0. */
   readonly request: number;
   readonly keepUntil: number;
+  /** The value that the command returned, against the key's current content. */
+  readonly returned?: Delta | undefined;
 }
+
+/** What `writeReceipt` writes, which leaves out `returned`. */
+export const RECEIPT_BYTES = 65;
 
 /** The value of one key's CASPaxos register. An owner that proposes it again under a new ballot changes only `time`. */
 export interface KeyState {
@@ -77,6 +101,12 @@ export function writeResult(writer: Writer, { outcome, version, number, expiresA
 
 export function readResult(reader: Reader): Result {
   return { outcome: reader.oneOf(OUTCOMES), version: reader.whole(), number: reader.f64(), expiresAt: reader.whole() };
+}
+
+/** Field by field, since a hot key copies hundreds of receipts in each round, and a spread is several times slower. */
+export function withReturned(receipt: Receipt, returned: Delta | undefined): Receipt {
+  const { outcome, version, number, expiresAt, caller, time, settledThrough, request, keepUntil } = receipt;
+  return { outcome, version, number, expiresAt, caller, time, settledThrough, request, keepUntil, returned };
 }
 
 export function writeReceipt(writer: Writer, receipt: Receipt): void {

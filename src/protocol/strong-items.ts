@@ -1,5 +1,9 @@
+import type { Reader, Writer } from "../base/bytes.js";
+import { invariant } from "../base/errors.js";
 import { SLOW_MS } from "../base/timings.js";
-import { type Content, readContent, writeContent } from "../model/content.js";
+import { type Command, commandOf, isBasic, storing, unboundedIncrement } from "../model/command.js";
+import { readCommand, writeCommand } from "../model/command-format.js";
+import { type Content, readContent, TOMBSTONE, writeContent } from "../model/content.js";
 import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
 import { type Result, readResult, writeResult } from "../model/strong-record.js";
 import { checkPosition } from "../ring/position.js";
@@ -11,23 +15,19 @@ export interface StrongReading {
   readonly content: Content;
 }
 
-export const ANY_VERSION = -1;
-export const KEEP_EXPIRY = -1;
-
-/** A put, a delete (a put of a tombstone) or an increment. */
-export interface Change extends Addressed {
+export interface CommandRequest extends Addressed {
   /** The operation's identity, the same in every attempt. */
   readonly stamp: Stamp;
   /** The origin no longer waits for any of its operations at or below this time. */
   readonly settledThrough: number;
   /** The hash of an idempotency key, which is then the identity in place of the stamp. Otherwise 0. */
   readonly idempotency: number;
-  /** The version that the key must have: 0 for absent, or `ANY_VERSION`. */
-  readonly expected: number;
-  /** 0 for the content's own expiry, or `KEEP_EXPIRY`. */
-  readonly ttlMs: number;
-  /** The content to put, or the number to add. */
-  readonly effect: Content | number;
+  readonly command: Command;
+}
+
+export interface Answer extends Result {
+  /** The new JSON, if the command asked for it. A retry lacks it if the record has had no room to keep it. */
+  readonly value?: Buffer | undefined;
 }
 
 /** The owner cannot tell whether it has run this operation before. It has not run it now. */
@@ -36,7 +36,7 @@ export interface Forgotten {
   readonly through: number;
 }
 
-export type ChangeReply = Result | Forgotten;
+export type CommandReply = Answer | Forgotten;
 
 export const strongGetCall: Call<Addressed, StrongReading> = {
   code: 4,
@@ -55,38 +55,68 @@ export const strongGetCall: Call<Addressed, StrongReading> = {
   },
 };
 
-export const changeItemCall: Call<Change, ChangeReply> = {
-  code: 5,
-  name: "strong-change",
+export const commandCall: Call<CommandRequest, CommandReply> = {
+  code: 12,
+  name: "strong-command",
   audience: "client",
   slowMs: SLOW_MS.item,
   onwardTrips: OWNER_TRIPS,
   storedNothing: ({ outcome }) => outcome === "forgotten",
   request: {
-    write(writer, { position, hops, stamp, settledThrough, idempotency, expected, ttlMs, effect }) {
-      writeStamp(writer.latin1(position).u8(hops), stamp);
-      writer
-        .f64(settledThrough)
-        .f64(idempotency)
-        .f64(expected + 1)
-        .f64(ttlMs + 1);
-      if (typeof effect === "number") writer.u8(1).f64(effect);
-      else writeContent(writer.u8(0), effect);
-    },
-    read: (reader) => ({
-      position: checkPosition(reader.latin1()),
-      hops: reader.u8(),
-      stamp: readStamp(reader),
-      settledThrough: reader.whole(),
-      idempotency: reader.whole(),
-      expected: reader.whole() - 1,
-      ttlMs: reader.whole() - 1,
-      effect: reader.u8() === 1 ? reader.f64() : readContent(reader),
-    }),
+    write: (writer, request) => writeCommand(writeIdentity(writer, request), request.command),
+    read: (reader) => readRequest(reader, readCommand),
   },
   reply: {
-    write: (writer, reply) =>
-      reply.outcome === "forgotten" ? writer.u8(1).f64(reply.through) : writeResult(writer.u8(0), reply),
-    read: (reader) => (reader.u8() === 1 ? { outcome: "forgotten", through: reader.whole() } : readResult(reader)),
+    write(writer, reply) {
+      if (reply.outcome === "forgotten") writer.u8(1).f64(reply.through);
+      else if (reply.value) writeResult(writer.u8(2), reply).rest(reply.value);
+      else writeResult(writer.u8(0), reply);
+    },
+    read(reader) {
+      const form = reader.u8();
+      if (form === 1) return { outcome: "forgotten", through: reader.whole() };
+      const result: Result & { value?: Buffer } = readResult(reader);
+      if (form === 2) result.value = reader.rest();
+      return result;
+    },
   },
 };
+
+/** The call of release 0.1.0. It carries every command that `isBasic`, so those work throughout an upgrade. */
+export const changeItemCall: Call<CommandRequest, CommandReply> = {
+  ...commandCall,
+  code: 5,
+  name: "strong-change",
+  request: {
+    write: (writer, request) => writeBasic(writeIdentity(writer, request), request.command),
+    read: (reader) => readRequest(reader, readBasic),
+  },
+};
+
+function writeIdentity(writer: Writer, { position, hops, stamp, settledThrough, idempotency }: CommandRequest): Writer {
+  return writeStamp(writer.latin1(position).u8(hops), stamp).f64(settledThrough).f64(idempotency);
+}
+
+function readRequest(reader: Reader, read: (reader: Reader) => Command): CommandRequest {
+  return {
+    position: checkPosition(reader.latin1()),
+    hops: reader.u8(),
+    stamp: readStamp(reader),
+    settledThrough: reader.whole(),
+    idempotency: reader.whole(),
+    command: read(reader),
+  };
+}
+
+function writeBasic(writer: Writer, command: Command): void {
+  invariant(isBasic(command), "a command that release 0.1.0 can run");
+  const { expected, ttlMs, change } = command;
+  writer.f64(expected + 1).f64(ttlMs + 1);
+  if (change.kind === "increment") writer.u8(1).f64(change.by);
+  else writeContent(writer.u8(0), change.kind === "put" ? change.content : TOMBSTONE);
+}
+
+function readBasic(reader: Reader): Command {
+  const rest = { expected: reader.whole() - 1, ttlMs: reader.whole() - 1 };
+  return commandOf(reader.u8() === 1 ? unboundedIncrement(reader.f64()) : storing(readContent(reader)), rest);
+}

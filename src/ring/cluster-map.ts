@@ -127,6 +127,8 @@ export interface ClusterMap {
 }
 
 export const DEFAULT_TABLE = "default";
+/** Made by the first lock, and never dropped. */
+export const LOCKS_TABLE = "ringlet-locks";
 
 export function tableNamed(map: ClusterMap, name: string): Table {
   const table = map.tables.find((candidate) => candidate.name === name && candidate.indexOf === undefined);

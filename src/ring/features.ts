@@ -7,10 +7,12 @@ export const FIRST_LEVEL = 1;
 export const LATEST_LEVEL = 2;
 
 export const LONG_KEYS = "A key of over 1,024 bytes or a sort key of over 512";
+export const COMMANDS = "A patch, a condition on fields, a bounded increment, initialTtl, touch or a lock";
 
 /** The level that each feature needs, under the name that a refusal gives it. */
 const FEATURES = {
   [LONG_KEYS]: 2,
+  [COMMANDS]: 2,
   "A restore": 2,
   "A backup of one moment": 2,
   "Storing a key's conflicts": 2,

@@ -5,6 +5,7 @@ import { invalid, RingletError } from "../base/errors.js";
 import {
   type ClusterMap,
   DEFAULT_TABLE,
+  LOCKS_TABLE,
   type Member,
   memberById,
   type RebalanceSettings,
@@ -88,6 +89,8 @@ export function dropTable(map: ClusterMap, name: string): ClusterMap {
 }
 
 export function checkDroppable(name: string): void {
+  // A new table's versions begin at its writers' clocks, so a fence could fall.
+  if (name === LOCKS_TABLE) throw invalid(`The table "${LOCKS_TABLE}" keeps the fences of locks rising, so it stays`);
   if (name !== DEFAULT_TABLE) return;
   throw invalid(`The table "${DEFAULT_TABLE}" always exists: delete its items instead`);
 }

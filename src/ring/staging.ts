@@ -1,7 +1,7 @@
 // A restore loads each table under a hidden name, and then gives all of them their real names in one epoch. Only the
 // name marks a table as staged, since a peer drops any field of the map that its release does not know.
 import { invalid, RingletError } from "../base/errors.js";
-import type { ClusterMap, Table } from "./cluster-map.js";
+import { type ClusterMap, LOCKS_TABLE, type Table } from "./cluster-map.js";
 import { entriesName } from "./index-edits.js";
 import { nextMap } from "./next-map.js";
 import { checkTableName } from "./table-request.js";
@@ -38,7 +38,7 @@ export function swapTables(map: ClusterMap, swaps: readonly Swap[]): ClusterMap 
 }
 
 function swapped(tables: readonly Table[], { staged, name, replaces }: Swap): readonly Table[] {
-  if (isStaged({ name: checkTableName(name) })) throw invalid(`The name ${name} is reserved`);
+  if (isStaged({ name: checkTableName(name) }) || name === LOCKS_TABLE) throw invalid(`The name ${name} is reserved`);
   const incoming = tables.find((table) => table.id === staged && isStaged(table));
   if (!incoming) throw new RingletError("no-such-table", `The staged copy of ${name} was dropped`);
   const outgoing = tables.find((table) => table.name === name);

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Reader, Writer } from "../../src/base/bytes.js";
+import { commandOf, storing, unboundedIncrement } from "../../src/model/command.js";
 import { KINDS } from "../../src/model/content.js";
 import { decodeStrong, encodeOverwrite, encodeStrong, mergeRecords } from "../../src/model/record.js";
 import { OUTCOMES } from "../../src/model/strong-record.js";
@@ -70,9 +71,12 @@ const CODECS = {
       stamp,
       settledThrough: whole,
       idempotency: whole,
-      expected: fc.oneof(whole, fc.constant(-1)),
-      ttlMs: fc.oneof(whole, fc.constant(-1)),
-      effect: fc.oneof(content, fc.integer()),
+      command: fc
+        .tuple(
+          fc.oneof(content.map(storing), fc.integer().map(unboundedIncrement)),
+          record({ expected: fc.oneof(whole, fc.constant(-1)), ttlMs: fc.oneof(whole, fc.constant(-1)) }),
+        )
+        .map(([change, rest]) => commandOf(change, rest)),
     }),
   ],
   "strong result": [

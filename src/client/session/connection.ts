@@ -50,6 +50,8 @@ export class Connection {
   closed = false;
   /** The stamp times of the changes to strong tables that are still awaited, oldest first. */
   readonly unsettled = new Set<number>();
+  /** Called as `close` begins, which then waits for the requests that they make. */
+  readonly closeListeners = new Set<() => void>();
 
   private known: Topology | undefined;
   private readonly addresses = new Map<PeerId, string>();
@@ -224,6 +226,7 @@ export class Connection {
 
   /** Lets the calls under way finish, and refuses new ones. */
   async close(): Promise<void> {
+    for (const listener of this.closeListeners) listener();
     this.closed = true;
     if (this.busy > 0) await new Promise<void>((resolve) => this.idleListeners.push(resolve));
     this.clock.stop();

@@ -1,5 +1,6 @@
 // Turns a request for one item into the operation that suits its table. Its arguments have been checked and copied.
 
+import { storing } from "../../model/command.js";
 import type { Content } from "../../model/content.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { hasFeature, LONG_KEYS } from "../../ring/features.js";
@@ -11,7 +12,7 @@ import { blame } from "./blame.js";
 import { findTable, isDropped } from "./find-table.js";
 import { type Consistency, Read, type Reading, Write, type WriteResult } from "./quorum-operations.js";
 import type { Session } from "./session.js";
-import { StrongChange, StrongRead } from "./strong-operations.js";
+import { conditionOf, StrongCommand, StrongRead, writeResultOf } from "./strong-operations.js";
 
 export interface Runnable<Result> {
   readonly position: Position;
@@ -83,6 +84,7 @@ export function writeItem(
 ): Promise<WriteResult> {
   const { w: quorum, sloppy, after, ifVersion, ifAbsent, idempotencyKey } = options;
   const ttlMs = ttlMsOf(options.ttl);
+  const condition = options.if && conditionOf(options.if);
   return dispatch(
     session,
     name,
@@ -90,8 +92,8 @@ export function writeItem(
       checkSuits(table, options);
       const position = positionIn(table, key);
       if (!table.options.strong) return new Write(session, position, { content, quorum, sloppy, after, ttlMs });
-      const intent = { effect: content, ttlMs, ifVersion, ifAbsent, idempotencyKey };
-      return new StrongChange(session, position, intent, (_, version) => ({ version }));
+      const intent = { change: storing(content), condition, ttlMs, ifVersion, ifAbsent, idempotencyKey };
+      return new StrongCommand(session, position, intent, writeResultOf);
     },
     key,
   );

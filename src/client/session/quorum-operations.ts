@@ -97,6 +97,8 @@ export interface WriteResult {
   readonly version: string;
   /** Present when too few replicas were reachable, and the table's promise was traded for availability. */
   readonly sloppy?: true;
+  /** From a delete on a strong table: whether there was an item. */
+  readonly existed?: boolean;
 }
 
 /** A quorum put or delete. Every attempt carries the same stamp, so a retry that is stored twice is still one write. */

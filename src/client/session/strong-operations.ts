@@ -1,21 +1,31 @@
 import { createHash } from "node:crypto";
+import { Writer } from "../../base/bytes.js";
 import { RingletError } from "../../base/errors.js";
+import { MAX_VALUE_BYTES } from "../../base/limits.js";
+import { ANY_VERSION, type Command, commandOf, isBasic } from "../../model/command.js";
+import type { Condition } from "../../model/condition.js";
+import { writeCondition } from "../../model/condition-format.js";
 import { NO_ENTRIES } from "../../model/context.js";
 import type { Stamp } from "../../model/stamp.js";
-import type { Result } from "../../model/strong-record.js";
+import { DELETED } from "../../model/strong-record.js";
 import { decodeVersion, encodeVersion } from "../../model/version-token.js";
+import { compileWhere, type Where } from "../../model/where.js";
 import {
-  ANY_VERSION,
-  type Change,
-  type ChangeReply,
+  type Answer,
+  type CommandReply,
   changeItemCall,
+  commandCall,
   type StrongReading,
   strongGetCall,
 } from "../../protocol/strong-items.js";
 import type { PeerId } from "../../ring/cluster-map.js";
+import { COMMANDS, hasFeature } from "../../ring/features.js";
+import type { Key } from "../../ring/keys.js";
 import type { Position } from "../../ring/position.js";
+import { requireFeature } from "../upgrade.js";
+import { failureOf } from "./command-failures.js";
 import { Operation } from "./operation.js";
-import type { Reading } from "./quorum-operations.js";
+import type { Reading, WriteResult } from "./quorum-operations.js";
 import type { Session } from "./session.js";
 
 export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
@@ -40,52 +50,66 @@ export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
   }
 }
 
-export interface ChangeIntent extends Pick<Change, "ttlMs" | "effect"> {
+/** A command as its caller has it, with the version still a token. */
+export interface CommandIntent extends Pick<Command, "change">, Partial<Omit<Command, "change" | "expected">> {
   readonly ifVersion?: string | undefined;
   readonly ifAbsent?: boolean | undefined;
   readonly idempotencyKey?: string | undefined;
+  /** The size of a patch. */
+  readonly bytes?: number;
 }
 
-export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
+export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   override readonly writes = true;
   protected override readonly needsOwner = true;
   private stamp: Stamp | undefined;
-  private readonly expected: number;
+  private readonly command: Command;
+  private readonly call: typeof commandCall;
   private readonly idempotency: number;
 
   constructor(
     session: Session,
     position: Position,
-    private readonly intent: ChangeIntent,
-    private readonly present: (result: Result, version: string) => Outcome,
+    intent: CommandIntent,
+    private readonly present: (answer: Answer, version: string) => Outcome,
   ) {
     super(session, position);
-    if (typeof intent.effect !== "number") this.bytes = intent.effect.bytes.length;
-    const { ifVersion, ifAbsent, idempotencyKey } = intent;
+    const { change, condition, ttlMs, initialTtlMs, returnsValue, ifVersion, ifAbsent, idempotencyKey } = intent;
+    this.bytes = change.kind === "put" ? change.content.bytes.length : (intent.bytes ?? 0);
     if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
-    if (ifVersion !== undefined) this.expected = decodeVersion(ifVersion, position, session.map.cluster).floor.time;
-    else this.expected = ifAbsent ? 0 : ANY_VERSION;
+    let expected = ifAbsent ? 0 : ANY_VERSION;
+    if (ifVersion !== undefined) expected = decodeVersion(ifVersion, position, session.map.cluster).floor.time;
+    this.command = commandOf(change, { expected, condition, ttlMs, initialTtlMs, returnsValue });
+    this.call = isBasic(this.command) ? changeItemCall : commandCall;
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
   }
 
-  protected send(peer: PeerId): void {
-    const { session, position, expected, idempotency, intent } = this;
-    const stamp = this.stamp ?? this.restamp(this.range.mark);
-    const { ttlMs, effect } = intent;
-    const settledThrough = session.settledThrough();
-    const change = { position, hops: 0, stamp, settledThrough, idempotency, expected, ttlMs, effect };
-    session.links.call(peer, changeItemCall, change, this);
+  override run(restart: () => Promise<Outcome>, table?: string, key?: Key): Promise<Outcome> {
+    const { session } = this;
+    if (this.call === changeItemCall || hasFeature(session.map, COMMANDS)) return super.run(restart, table, key);
+    return session.track(() => requireFeature(session, COMMANDS).then(() => super.run(restart, table, key)));
   }
 
-  protected handle(reply: ChangeReply): void {
+  protected send(peer: PeerId): void {
+    const { session, position, idempotency, command } = this;
+    const stamp = this.stamp ?? this.restamp(this.range.mark);
+    const settledThrough = session.settledThrough();
+    session.links.call(peer, this.call, { position, hops: 0, stamp, settledThrough, idempotency, command }, this);
+  }
+
+  protected handle(reply: CommandReply): void {
     if (reply.outcome === "forgotten") {
       // Under a new stamp it would be a new operation, and the old one may have had its effect.
       if (this.mayHaveHappened) throw new RingletError("unavailable", "The owner has forgotten the request");
       this.restamp(reply.through);
       this.again();
-    } else if (reply.outcome === "done")
-      this.finish(this.present(reply, versionToken(this.session, reply.version, this.position)));
-    else this.failForCertain(this.explain(reply));
+      return;
+    }
+    const version = versionToken(this.session, reply.version, this.position);
+    const isAnswer =
+      reply.outcome === "done" || (reply.outcome === "not-found" && this.command.change.kind === "touch");
+    if (isAnswer) this.finish(this.present(reply, version));
+    else this.failForCertain(failureOf(this.command, reply, version));
   }
 
   protected override onEnd(): void {
@@ -98,14 +122,20 @@ export class StrongChange<Outcome> extends Operation<ChangeReply, Outcome> {
     this.session.unsettled.add(this.stamp.time);
     return this.stamp;
   }
+}
 
-  private explain({ outcome, version }: Result): RingletError {
-    if (outcome === "not-an-integer") return new RingletError("invalid", "The stored value is not a JSON integer");
-    if (outcome === "overflow") return new RingletError("invalid", "The result would be beyond ±(2^53 - 1)");
-    const found =
-      this.expected === 0 ? "already exists" : version === 0 ? "is absent" : "has changed since that version";
-    return new RingletError("condition-failed", `The key ${found}, so nothing was written`);
-  }
+export function conditionOf(where: Where | undefined): Condition | undefined {
+  if (where === undefined) return undefined;
+  const condition = compileWhere(where);
+  const writer = new Writer();
+  writeCondition(writer, condition);
+  if (writer.length <= MAX_VALUE_BYTES) return condition;
+  throw new RingletError("too-large", "The condition is over the limit of 1 MiB");
+}
+
+/** Of a put or a delete. */
+export function writeResultOf({ number }: Answer, version: string): WriteResult {
+  return number === 0 ? { version } : { version, existed: number === DELETED.item };
 }
 
 function versionToken({ map }: Session, time: number, position: Position): string {

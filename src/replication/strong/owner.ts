@@ -3,7 +3,7 @@ import { STALE_MAP } from "../../forwarding/generation.js";
 import { NEVER } from "../../model/content.js";
 import { decodeStrong } from "../../model/record.js";
 import { absentState, compareBallots, type KeyState } from "../../model/strong-record.js";
-import type { Change, ChangeReply, StrongReading } from "../../protocol/strong-items.js";
+import type { CommandReply, CommandRequest, StrongReading } from "../../protocol/strong-items.js";
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
@@ -11,11 +11,13 @@ import type { ReplicationParts } from "../parts.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";
 import { RangeProposer } from "./proposer.js";
-import { isDue, KeyStateMachine, MAX_RECEIPTS } from "./state-machine.js";
+import { MAX_RECEIPTS } from "./receipts.js";
+import { isDue, KeyStateMachine } from "./state-machine.js";
 
 type Task =
-  | { readonly change: undefined; readonly caller: Waiter<StrongReading, void> }
-  | { readonly change: Change; readonly caller: Waiter<ChangeReply, void> };
+  /** A read. One that `rewrites` has the record written anew, without its lapsed receipts. */
+  | { readonly change: undefined; readonly caller: Waiter<StrongReading, void>; readonly rewrites?: true }
+  | { readonly change: CommandRequest; readonly caller: Waiter<CommandReply, void> };
 
 /** Past this, an operation on the same key is refused as `overloaded`. */
 const MAX_WAITING_PER_KEY = 16_384;
@@ -76,7 +78,7 @@ export class Owner {
     while (queue.length > 0) {
       const batch = queue.splice(0, MAX_BATCH);
       try {
-        await this.run(position, batch);
+        await this.run(position, batch, queue);
       } catch (thrown) {
         const error = toRingletError(thrown);
         // The rest go back to be routed again: claiming for them here could fight a rightful new owner.
@@ -89,7 +91,7 @@ export class Owner {
   }
 
   /** Every answer, a failed condition too, rests on a round under this ballot that began after the batch was formed. */
-  private async run(position: Position, batch: readonly Task[]): Promise<void> {
+  private async run(position: Position, batch: Task[], queue: Task[]): Promise<void> {
     const { store, clock, clocks } = this.parts;
     let fetching = store.isSlow ? this.acceptor.fetch(this.rangeHeldAt(position), position) : undefined;
     if (fetching) await fetching;
@@ -118,6 +120,7 @@ export class Owner {
       decoded = record && decodeStrong(record, receipts);
       isFenced = true;
     }
+    if (record && batch.some((task) => "rewrites" in task)) isCommitted = false;
     let state: KeyState = decoded?.state ?? absentState(range.mark);
     const now = clock.now();
     let time: AgreedTime = { start: now, reached: now };
@@ -136,7 +139,10 @@ export class Owner {
     if (fetching) await fetching;
 
     const machine = new KeyStateMachine(state, range.mark, time);
-    const answers = batch.map((task) => answerFrom(machine, task));
+    const answers: (() => void)[] = [];
+    while (answers.length < batch.length && !machine.isFull)
+      answers.push(answerFrom(machine, batch[answers.length] as Task));
+    if (answers.length < batch.length) queue.unshift(...batch.splice(answers.length));
     // A higher record that was never chosen may sit on a replica that was not asked. Unless this one is issued
     // again, that one would win later, and undo what is about to be reported.
     if (machine.changed || !isCommitted) await proposer.issue(position, machine.finish());
@@ -186,7 +192,11 @@ function dependsOnTime({ content, receipts }: KeyState, batch: readonly Task[]):
   return (
     content.expiresAt !== NEVER ||
     receipts.some(({ request }) => request !== 0) ||
-    batch.some(({ change }) => change !== undefined && (change.ttlMs > 0 || change.idempotency !== 0))
+    batch.some(
+      ({ change }) =>
+        change !== undefined &&
+        (change.command.ttlMs > 0 || change.command.initialTtlMs > 0 || change.idempotency !== 0),
+    )
   );
 }
 

@@ -5,8 +5,9 @@ import { onItem } from "../../forwarding/on-item.js";
 import { PROMISE_PREFIX } from "../../model/key-space.js";
 import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
-import { changeItemCall, strongGetCall } from "../../protocol/strong-items.js";
+import { changeItemCall, commandCall, strongGetCall } from "../../protocol/strong-items.js";
 import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
+import { COMMANDS, checkFeature } from "../../ring/features.js";
 import { spanAt } from "../../ring/position.js";
 import { isLost } from "../../storage/losses.js";
 import type { Call, Waiter } from "../../transport/call.js";
@@ -16,6 +17,7 @@ import type { ReplicationParts } from "../parts.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
+import { ReceiptSweep } from "./receipt-sweep.js";
 
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
@@ -33,11 +35,18 @@ export class StrongRouter {
     const { owner } = this;
     this.acceptor.serve();
     this.on(strongGetCall, ({ position }, caller) => owner.submit(position, { change: undefined, caller }));
-    this.on(changeItemCall, (change, caller, table) => {
-      validateWrite(this.parts.maps.current, table, change, this.parts.clock.now());
-      if (typeof change.effect !== "number") validateExpiry(change.effect);
-      owner.submit(change.position, { change, caller });
-    });
+    for (const call of [changeItemCall, commandCall]) {
+      this.on(call, (request, caller, table) => {
+        const { maps, clock } = this.parts;
+        const { change } = request.command;
+        // A replica of release 0.1.0 could not read the receipts that such a command leaves.
+        if (call === commandCall) checkFeature(maps.current, COMMANDS, []);
+        validateWrite(maps.current, table, request, clock.now());
+        if (change.kind === "put") validateExpiry(change.content);
+        owner.submit(request.position, { change: request, caller });
+      });
+    }
+    new ReceiptSweep(this.parts, owner).start();
     this.on(strongPageCall, (request, caller, _table, range) =>
       answerWith(listStrongPage(this.parts, owner, range, request), caller),
     );

@@ -40,6 +40,7 @@ const CLIENT_CALLS = {
   "strong-page": 7,
   search: 8,
   copies: 9,
+  "strong-command": 12,
   "add-conflicts": 15,
   topology: 120,
   status: 121,

@@ -1,0 +1,126 @@
+// The calls that only a strong table can serve, each compiled to one command.
+import { invalid, messageOf, RingletError } from "../base/errors.js";
+import { checkValueBytes } from "../base/limits.js";
+import { type Change, KEEP_EXPIRY } from "../model/command.js";
+import type { Content } from "../model/content.js";
+import { parseDocument } from "../model/document-text.js";
+import type { Patch } from "../model/patch.js";
+import { compilePatch } from "../model/patch-source.js";
+import { isPlainObject } from "../model/where.js";
+import type { Answer } from "../protocol/strong-items.js";
+import { positionIn } from "../ring/keys.js";
+import type { ItemTarget } from "./calls.js";
+import type { Format } from "./format.js";
+import { dateOf, formattedItem, type Item } from "./items.js";
+import type { JsonNumber } from "./json/numbers.js";
+import { stringify } from "./json/stringify.js";
+import { type IncrementOptions, needsStrongTable, type PatchOptions, type TouchOptions, ttlMsOf } from "./options.js";
+import { dispatch } from "./session/dispatch.js";
+import type { Reading } from "./session/quorum-operations.js";
+import { type CommandIntent, conditionOf, StrongCommand } from "./session/strong-operations.js";
+
+/** Changes to a JSON value, by paths such as `owner.name` or `lines[0].price`. All are made at once, or none. */
+export interface PatchRequest {
+  /** Gives each path its value, and makes any objects that are missing on the way. */
+  readonly set?: { readonly [path: string]: unknown } | undefined;
+  /** A path that is missing already is no error. */
+  readonly remove?: readonly string[] | undefined;
+  /** Adds exactly, in decimal. A missing number counts as 0. */
+  readonly add?: { readonly [path: string]: number | JsonNumber } | undefined;
+  /** Adds elements to the end of an array. A missing one counts as empty. */
+  readonly append?: { readonly [path: string]: readonly unknown[] } | undefined;
+}
+
+/** A patch with the length of its JSON, by which the client paces its requests. */
+export interface SizedPatch {
+  readonly patch: Patch;
+  readonly bytes: number;
+}
+
+export function patchOf(request: PatchRequest): SizedPatch {
+  // JSON leaves out what is undefined. For `set` that is what `put` does, but a decrement must not vanish in silence.
+  for (const operands of isPlainObject(request) ? [request.add, request.append] : []) {
+    const [path] = Object.entries(operands ?? {}).find(([, value]) => value === undefined) ?? [];
+    if (path !== undefined) throw invalid(`The patch has undefined for ${path}`);
+  }
+  return patchIn(stringify(request ?? null), compilePatch);
+}
+
+export function patchIn(json: string, compile: typeof compilePatch): SizedPatch {
+  const bytes = Buffer.byteLength(json);
+  checkValueBytes(bytes);
+  return { patch: compile(parseDocument(json)), bytes };
+}
+
+/** Gives the new item as it is stored. */
+export function runPatch(target: ItemTarget, { patch, bytes }: SizedPatch, options: PatchOptions): Promise<Reading> {
+  const change = { kind: "patch", patch, upsert: options.upsert ?? false } as const;
+  if (options.initialTtl !== undefined && !change.upsert)
+    throw invalid("initialTtl needs upsert, or nothing is created");
+  const intent = { ...intentOf(target, change, options), bytes, returnsValue: true };
+  return run(target, intent, ({ value, expiresAt }, version) => {
+    if (!value) throw tookEffect("the item has changed too much since to tell what it gave");
+    const content: Content = { kind: "json", expiresAt, bytes: value };
+    return { contents: [content], version, basis: "quorum" };
+  });
+}
+
+export async function patchedItem<V>(target: ItemTarget, reading: Reading, { raw }: PatchOptions): Promise<Item<V>> {
+  try {
+    return (await formattedItem<V>(target, reading, { raw })) as Item<V>;
+  } catch (cause) {
+    throw tookEffect(`its result cannot be read. ${messageOf(cause)}`, { cause });
+  }
+}
+
+export function runIncrement<Result>(
+  target: ItemTarget,
+  by: number,
+  options: IncrementOptions,
+  present: (item: Item<number>) => Result,
+): Promise<Result> {
+  const { min = Number.NEGATIVE_INFINITY, max = Number.POSITIVE_INFINITY } = options;
+  if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
+  if (min > max) throw invalid(`No number is at least the min of ${min} and at most the max of ${max}`);
+  const intent = intentOf(target, { kind: "increment", by, min, max }, options);
+  return run(target, intent, ({ number, expiresAt }, version) =>
+    present({ value: number, version, expiresAt: dateOf(expiresAt) }),
+  );
+}
+
+/** Gives nothing if the key is absent. */
+export function runTouch(target: ItemTarget, options: TouchOptions): Promise<Omit<Item<never>, "value"> | undefined> {
+  if (options.ttl === undefined) throw invalid('touch needs the new lifetime, as in { ttl: "30m" }');
+  return run(target, intentOf(target, { kind: "touch" }, options), ({ outcome, expiresAt }, version) =>
+    outcome === "done" ? { version, expiresAt: dateOf(expiresAt) } : undefined,
+  );
+}
+
+/** A codec may store a value in any shape, so a path could miss its field and no error would show it. */
+export function checkSeesFields(format: Format, what: string): void {
+  if (format.codec) throw invalid(`${what} works on plain JSON, and this table has a codec: use update, or ifVersion`);
+}
+
+function intentOf(target: ItemTarget, change: Change, options: PatchOptions): CommandIntent {
+  const { ttl, initialTtl, ifVersion, idempotencyKey } = options;
+  if (ttl !== undefined && initialTtl !== undefined) throw invalid("Give ttl or initialTtl, not both");
+  if (change.kind === "patch" || options.if) checkSeesFields(target.format, options.if ? "if" : "patch");
+  const [ttlMs, initialTtlMs] = [ttlMsOf(ttl) || KEEP_EXPIRY, ttlMsOf(initialTtl)];
+  return { change, condition: conditionOf(options.if), ttlMs, initialTtlMs, ifVersion, idempotencyKey };
+}
+
+function run<Result>(
+  { session, name, key }: ItemTarget,
+  intent: CommandIntent,
+  present: (answer: Answer, version: string) => Result,
+): Promise<Result> {
+  return dispatch(session, name, (table) => {
+    if (!table.options.strong) throw needsStrongTable(table, intent.change.kind);
+    return new StrongCommand(session, positionIn(table, key), intent, present);
+  });
+}
+
+/** Every other code would promise that nothing was written. */
+function tookEffect(but: string, options?: ErrorOptions): RingletError {
+  return new RingletError("outcome-unknown", `The patch took effect, but ${but}`, options);
+}

@@ -1,0 +1,73 @@
+// What a record remembers of its commands, so that a retry gets the first result and is not applied twice.
+import { crc32 } from "node:zlib";
+import { Writer } from "../../base/bytes.js";
+import { MAX_VALUE_BYTES } from "../../base/limits.js";
+import { type Command, isBasic } from "../../model/command.js";
+import { writeCommand } from "../../model/command-format.js";
+import { TOMBSTONE } from "../../model/content.js";
+import { type Delta, deltaOf, rebase } from "../../model/delta.js";
+import { type Receipt, withReturned } from "../../model/strong-record.js";
+
+/** Past this, the oldest receipts are forgotten. */
+export const MAX_RECEIPTS = 2048;
+/** Past this many bytes that differ from the current value, the oldest receipts lose the values that they returned. */
+export const MAX_RETURNED_BYTES = MAX_VALUE_BYTES;
+
+/** Drops the receipts that are settled, lapsed or too many, and raises `forgotten` over those that a retry may want. */
+export function prune(
+  receipts: readonly Receipt[],
+  before: number,
+  now: number,
+): { kept: Receipt[]; forgotten: number } {
+  const settled = new Map<number, number>();
+  for (const { caller, settledThrough } of receipts) {
+    settled.set(caller, Math.max(settledThrough, settled.get(caller) ?? 0));
+  }
+  // A caller's latest receipt outlives those that it settles, and refuses their late duplicates in their place.
+  const unsettled = receipts.filter(({ caller, time }) => time > (settled.get(caller) ?? 0));
+  let excess = unsettled.filter(({ request }) => !request).length - MAX_RECEIPTS;
+  let forgotten = before;
+  const kept = unsettled.filter((receipt) => {
+    const isKept = (receipt.request !== 0 || excess-- <= 0) && receipt.keepUntil > now;
+    if (!isKept) forgotten = Math.max(forgotten, receipt.time);
+    return isKept;
+  });
+  return { kept, forgotten };
+}
+
+/**
+ * Gives each receipt its returned value as a delta against the new content: from `fresh` if it is of this batch, or else
+ * from its delta against the old. A receipt that there is no room for keeps the rest, and so still stops a second effect.
+ */
+export function withValues(
+  receipts: Receipt[],
+  fresh: ReadonlyMap<Receipt, Buffer> | undefined,
+  oldBytes: Buffer,
+  newBytes: Buffer,
+): Receipt[] {
+  let room = MAX_RETURNED_BYTES;
+  let step: Delta | undefined;
+  for (let at = receipts.length - 1; at >= 0; at--) {
+    const receipt = receipts[at] as Receipt;
+    const value = fresh?.get(receipt);
+    let delta = value && deltaOf(value, newBytes);
+    if (receipt.returned && room >= 0) {
+      step ??= deltaOf(oldBytes, newBytes);
+      delta = oldBytes === newBytes ? receipt.returned : rebase(receipt.returned, oldBytes, step);
+    }
+    room -= delta?.middle.length ?? 0;
+    if (room < 0) delta = undefined;
+    if (delta !== receipt.returned) receipts[at] = withReturned(receipt, delta);
+  }
+  return receipts;
+}
+
+/** A hash of what was asked. Never 0. */
+export function fingerprint(command: Command): number {
+  if (!isBasic(command)) return 1 + crc32(writeCommand(new Writer(), command).finish());
+  // As release 0.1.0 has it, or a repeat that crossed an upgrade would pass for a different request.
+  const { expected, ttlMs, change } = command;
+  const { kind, bytes } = change.kind === "put" ? change.content : TOMBSTONE;
+  const head = crc32(`${expected} ${ttlMs} ${change.kind === "increment" ? change.by : kind}`);
+  return 1 + (bytes.length === 0 ? head : crc32(bytes, head));
+}
