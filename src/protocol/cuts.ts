@@ -73,5 +73,6 @@ export type CutPageRequest = v.InferOutput<typeof cutPageSchema>;
 export const cutPageCall: Call<CutPageRequest, CutPage> = {
   ...defineCall(162, "cut-page", "client", cutPageSchema, pageCodec),
   onlyReads: true,
+  slowMs: SLOW_MS.page,
   onwardTrips: COORDINATOR_TRIPS,
 };

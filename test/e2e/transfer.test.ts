@@ -60,7 +60,7 @@ test("a backup taken while a peer is killed restores exactly, elsewhere and over
     (text) => appendFile(box.path("all.backup"), text),
     () => void box.peers[2].kill(),
   );
-  expect(backup).toMatchObject({ items: 20_007, tables: 3 });
+  expect(backup).toMatchObject({ items: 20_007, tables: 3, asOf: expect.any(Date) });
   expect((await box.ringlet("backup", "again.backup")).stdout).toMatch(/^Backed up 20,007 items of 3 tables/);
   expect(statSync(box.path("again.backup")).mode & 0o777).toBe(0o600);
   expectRefusal(await box.ringlet("backup", "all.backup"), 2, /exists: add --overwrite/);

@@ -1,10 +1,10 @@
-import { sleep, type Timer } from "../../base/clock.js";
-import { defined, hasCode, isTransient, RingletError, toRingletError } from "../../base/errors.js";
+import type { Timer } from "../../base/clock.js";
+import { defined, hasCode } from "../../base/errors.js";
 import { CUT_MS } from "../../base/timings.js";
 import { userTablesOf } from "../../client/descriptions.js";
 import type { Session } from "../../client/session/session.js";
 import type { RecordBytes, StoredItem } from "../../model/record.js";
-import { type CutPage, cutPageCall, leaseCutCall, type TakenCut, takeCutCall } from "../../protocol/cuts.js";
+import { type CutPage, leaseCutCall, type TakenCut, takeCutCall } from "../../protocol/cuts.js";
 import {
   type ClusterMap,
   memberById,
@@ -17,6 +17,7 @@ import {
 import { type Position, type Span, spanAt, tableSpan } from "../../ring/position.js";
 import { majority } from "../../ring/quorum.js";
 import { sourcesNeeded } from "../../ring/sources.js";
+import { cutFailed, readCutPage } from "./cut-page.js";
 
 /** Every table as it was when one epoch began, read from the snapshots that the replicas pinned then. */
 export class Cut {
@@ -98,23 +99,10 @@ export class Cut {
   }
 
   /** The first records of a span, within its first range. */
-  private page({ start, end }: Span): Promise<CutPage> {
-    const { session, map } = this;
-    const { clock, options } = session;
-    return session.track(async () => {
-      const range = rangeAt(defined(tableAt(map, start), "a table of the cut"), start);
-      const span = { start, end: end < range.end ? end : range.end };
-      const request = { epoch: map.epoch, span, ...this.sourcesOf(range) };
-      for (const deadline = clock.elapsed() + options.timeoutMs; ; await sleep(clock, CUT_MS.retry)) {
-        try {
-          return await session.ask(cutPageCall, request);
-        } catch (thrown) {
-          const error = toRingletError(thrown);
-          if (!isTransient(error)) throw error;
-          if (clock.elapsed() >= deadline) throw cutFailed(error.message);
-        }
-      }
-    });
+  private async page({ start, end }: Span): Promise<CutPage> {
+    const range = rangeAt(defined(tableAt(this.map, start), "a table of the cut"), start);
+    const span = { start, end: end < range.end ? end : range.end };
+    return readCutPage(this.session, { epoch: this.map.epoch, span, ...this.sourcesOf(range) });
   }
 
   /** A moving range's newcomers may not have caught up, but every write is on a quorum of its old list. */
@@ -126,11 +114,4 @@ export class Cut {
     const need = `A range of ${tableAt(this.map, range.start)?.name} needs the snapshots of ${needed} replicas`;
     throw cutFailed(`${need}, and there is none from ${missing.join(", ")}`);
   }
-}
-
-function cutFailed(cause: string): RingletError {
-  return new RingletError(
-    "unavailable",
-    `${cause}. Run the backup again, or add --no-snapshot to read the live tables`,
-  );
 }

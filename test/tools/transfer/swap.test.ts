@@ -116,6 +116,18 @@ test("a backup with no snapshot fails if a restore replaces a table, and does no
   await expect(backUp(db, write, QUIET.onProgress, { snapshot: false })).rejects.toThrow(/t was replaced/);
 });
 
+test("a backup through a gateway holds the tables that a restore replaces meanwhile", async () => {
+  const { address, run } = await story();
+  const db = keep(await connect(keep(await startGateway({ port: 0, join: [address] })).address));
+  let file = "";
+  const write = async (text) => {
+    if (file === "") await run();
+    file += text;
+  };
+  expect((await backUp(db, write, QUIET.onProgress)).asOf).toBeInstanceOf(Date);
+  expect(file.match(/"value":"\w+"/g)).toEqual(['"value":"now"', '"value":"now"']);
+});
+
 test("a restore and many conflicts pass through a gateway", async () => {
   const { address, pieces, state } = await story();
   const db = keep(await connect(keep(await startGateway({ port: 0, join: [address] })).address));
