@@ -47,6 +47,8 @@ export class Store extends Records {
   readonly unguarded: Records;
   /** Hears whenever `journalEnd` has moved. */
   onJournalSynced: () => void = () => {};
+  /** Hears of every record that changes, by whatever path, once reads show the change. */
+  onRecordsSynced: (changes: readonly { readonly position: Position }[]) => void = () => {};
   private readonly journal: Journal;
   private readonly upkeep: Upkeep;
   private closing: Promise<void> | undefined;
@@ -88,6 +90,7 @@ export class Store extends Records {
         tree.addFrame(frame, changes);
         this.upkeep.rotateIfDue();
         this.onJournalSynced();
+        this.onRecordsSynced(changes);
       },
     });
     const engine: Engine = { tree, journal, checkOpen: () => this.checkOpen(), checkRoom: () => this.checkRoom() };

@@ -22,9 +22,7 @@ const busyCodec: Codec<void> = { write: (writer) => writer.rest(BUSY_BYTES), rea
 
 interface AnsweringLink extends Inbound, SourceLink {
   readonly channel: Channel;
-  readonly open: boolean;
   append<T>(code: number, id: number, codec: Codec<T>, body: T): number;
-  onClose(listener: () => void): void;
 }
 
 /** One for each process, which all of its links share. */
@@ -67,6 +65,10 @@ export class Answering implements Source {
 
   take(code: number, id: number, body: Reader): void {
     if (id !== NO_REPLY) this.unanswered++;
+    else if (this.local.handlers.isSignal(code)) {
+      this.dispatch(code, id, body, false);
+      return;
+    }
     const isCounted = !this.isMember || this.local.handlers.audienceOf(code) === "client";
     if (!isCounted || this.admission.admits(this.lane)) this.dispatch(code, id, body, isCounted);
     else this.admission.defer(this.lane, code, id, body);

@@ -17,7 +17,7 @@ export type Audience = "client" | "admin" | "join" | "member";
 /**
  * One kind of message and its reply. Codes are part of the wire protocol:
  * 2-19 items, 20-39 replicas, 40-59 gossip, 60-79 repair, 80-99 moves, 100-119 joining, 120-199 administration,
- * 255 the link itself.
+ * 200-209 subscriptions, 255 the link itself.
  */
 export interface Call<Request, Reply> {
   readonly code: number;
@@ -33,6 +33,8 @@ export interface Call<Request, Reply> {
   readonly timeoutMs?: number;
   /** It changes nothing and its reply may be large, so it can still be refused once that reply is known. */
   readonly onlyReads?: true;
+  /** It is sent with `Link.signal`, and its handler does next to nothing. Admission control never drops it. */
+  readonly isSignal?: true;
   /** For a request that may be large or costly: about how many bytes it keeps, or has a peer go through. */
   bytesOf?(request: Request): number;
   /** Whether a reply says that nothing was stored, which it can know only of its own attempt. */

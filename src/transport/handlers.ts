@@ -35,6 +35,9 @@ export interface Inbound {
   readonly peer: PeerId;
   readonly remote: Identity;
   readonly remoteEpoch: number;
+  readonly open: boolean;
+  signal<Request>(call: Call<Request, void>, request: Request): void;
+  onClose(listener: () => void): void;
   close(reason: string): void;
 }
 
@@ -89,6 +92,10 @@ export class Handlers {
 
   audienceOf(code: number): Audience | undefined {
     return this.byCode.get(code)?.call.audience;
+  }
+
+  isSignal(code: number): boolean {
+    return this.byCode.get(code)?.call.isSignal === true;
   }
 
   find(code: number): Registration {

@@ -141,6 +141,11 @@ export class Link {
     if (!this.isFull()) this.append(call.code, NO_REPLY, call.request, request);
   }
 
+  /** As `tell`, but it arrives unless the link closes. So the sender must bound how many it sends. */
+  signal<Request>(call: Call<Request, void>, request: Request): void {
+    this.append(call.code, NO_REPLY, call.request, request);
+  }
+
   onClose(listener: (reason: string) => void): void {
     this.closeListeners.push(listener);
   }

@@ -90,7 +90,8 @@ export class Scope {
     return new RingletError("unavailable", cause ? `${message}. ${cause.message}` : message);
   }
 
-  private stop(failure: RingletError): void {
+  /** Ends the call with this failure, unless it has one already. */
+  stop(failure: RingletError): void {
     if (this.failure) return;
     this.failure = failure;
     // Each request notes, as it ends, whether it may have written. So they must all end before the verdict.
