@@ -115,6 +115,7 @@ export const REPAIR_MS = {
   believeLeap: 3_600_000, // A leap that has stood for this long is believed.
   saveClock: 600_000, // Between saves of the time that a leap is measured from.
   indexTick: 100, // Between checks for changes to index.
+  indexStandby: 400, // A replica leaves a change to the one that delivers for this long, or while that one is at work.
   indexRetry: 500, // After work on an index fails.
   saveBackfill: 2000, // A restart repeats at most this much of an index's build.
   maxIndexLag: 1000, // What a healthy cluster promises of a global index.

@@ -1,13 +1,16 @@
-// `getMany` and `putMany`. Each copies all of its input at once, and then sends a part of it at a time.
+// `getMany`, `putMany` and `deleteMany`. Each copies all of its input at once, and then sends a part of it at a time.
 import { invalid } from "../base/errors.js";
-import type { Content } from "../model/content.js";
-import type { Key } from "../ring/keys.js";
+import { type Content, TOMBSTONE } from "../model/content.js";
+import { type Key, keyAt, type SortKey } from "../ring/keys.js";
 import type { TableTarget } from "./calls.js";
 import { andThen, type Eventually, type Format, mapAll } from "./format.js";
 import { formattedItem, type Item } from "./items.js";
 import { aboutKey, copyKey, forKey, nameOf } from "./keys.js";
-import { type GetOptions, type PutOptions, ttlMsOf } from "./options.js";
+import { ListingStats } from "./listing/listing.js";
+import { querySource } from "./listing/ranges.js";
+import { checkSuits, type DeleteOptions, type GetOptions, type PutOptions, ttlMsOf } from "./options.js";
 import { readItem, writeItem } from "./session/dispatch.js";
+import { fetchTable } from "./session/find-table.js";
 import type { WriteResult } from "./session/quorum-operations.js";
 
 /** Enough to fill every link's batches, and few enough that no queue overflows. */
@@ -42,6 +45,32 @@ export function putMany(
         return written;
       }),
   );
+}
+
+export function deleteMany(
+  { session, name }: TableTarget,
+  keys: Iterable<Key>,
+  options: DeleteOptions,
+): Promise<WriteResult[]> {
+  const inputs = Array.from(iterable(keys), (key) => ({ key: copyKey(key) }));
+  return inWindow(inputs, ({ key }) => writeItem(session, name, key, TOMBSTONE, options));
+}
+
+/** Lists the key's items a page at a time, and deletes each. Gives how many it listed. */
+export async function deleteAll(target: TableTarget, key: string, options: DeleteOptions): Promise<number> {
+  const { session, name } = target;
+  // By an old map, a table that was made anew would look dropped.
+  const table = await fetchTable(session, name);
+  checkSuits(table, options);
+  if (!table.options.sort) throw invalid(`deleteAll needs a table with a sort key, and ${name} has none: use delete`);
+  let deleted = 0;
+  const source = querySource(session, table, key, {});
+  for await (const { rows } of source.batches(undefined, Number.POSITIVE_INFINITY, new ListingStats())) {
+    const keys = rows.map(({ position }): Key => [key, keyAt(table, position).sort as SortKey]);
+    await deleteMany(target, keys, options);
+    deleted += rows.length;
+  }
+  return deleted;
 }
 
 function encodeEntry(entry: readonly [Key, unknown], format: Format): Eventually<{ key: Key; content: Content }> {

@@ -4,10 +4,12 @@ import { CLIENT_MS } from "../base/timings.js";
 import { type IndexStatus, statusCall } from "../protocol/status.js";
 import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
 import { tableNamed } from "../ring/cluster-map.js";
-import { type IndexRequest, indexOn, parseIndexRequest } from "../ring/index-edits.js";
+import { COMPOUND_INDEXES } from "../ring/features.js";
+import { type IndexRequest, indexNamed, nameOfIndex, parseIndexRequest } from "../ring/index-edits.js";
 import { checkOptions } from "./options.js";
 import { fetchTable, findTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
+import { requireFeature } from "./upgrade.js";
 
 export interface IndexOptions extends IndexRequest {
   /** `false` returns as soon as the build has begun. */
@@ -22,12 +24,14 @@ export async function createIndex(
   field: string,
   options: IndexOptions,
 ): Promise<void> {
-  checkOptions(options, ["type", "global", "wait", "onProgress"]);
-  if (typeof field !== "string") throw invalid('An index needs a field, such as "colour"');
+  checkOptions(options, ["type", "fields", "global", "wait", "onProgress"]);
+  if (typeof field !== "string") throw invalid('An index needs a name or a field, such as "colour"');
   const { wait = true, onProgress, ...request } = options;
-  await session.change(createIndexCall, { table, field, options: parseIndexRequest(request) });
+  const parsed = parseIndexRequest(request);
+  if (parsed.fields) await requireFeature(session, COMPOUND_INDEXES);
+  await session.change(createIndexCall, { table, field, options: parsed });
   for (let pollMs = CLIENT_MS.firstIndexPoll; wait; pollMs = Math.min(pollMs * 2, CLIENT_MS.maxIndexPoll)) {
-    const { built } = indexOn(tableNamed(session.map, table), field);
+    const { built } = indexNamed(tableNamed(session.map, table), field);
     onProgress?.(built ? 1 : (await describeIndex(session, table, field)).progress);
     if (built) return;
     await sleep(session.clock, pollMs);
@@ -36,7 +40,7 @@ export async function createIndex(
 }
 
 export async function dropIndex(session: Session, table: string, field: string): Promise<void> {
-  const index = (await fetchTable(session, table)).indexes.find((candidate) => candidate.field === field);
+  const index = (await fetchTable(session, table)).indexes.find((candidate) => nameOfIndex(candidate) === field);
   if (!index) throw noSuchIndex(table, field);
   await session.change(dropIndexCall, index.id);
 }
@@ -48,7 +52,7 @@ export async function listIndexes(session: Session, table: string): Promise<Inde
 }
 
 export async function describeIndex(session: Session, table: string, field: string): Promise<IndexStatus> {
-  const index = (await listIndexes(session, table)).find((candidate) => candidate.field === field);
+  const index = (await listIndexes(session, table)).find((candidate) => nameOfIndex(candidate) === field);
   if (!index) throw noSuchIndex(table, field);
   return index;
 }

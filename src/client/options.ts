@@ -40,6 +40,8 @@ export interface DeleteOptions extends CallOptions {
   readonly idempotencyKey?: string;
 }
 
+export type DeleteManyOptions = CallOptions & Pick<DeleteOptions, "w" | "sloppy">;
+
 export interface IncrementOptions extends CallOptions, Pick<DeleteOptions, "idempotencyKey"> {
   /** Without it, the item keeps its expiry. */
   readonly ttl?: string | undefined;
@@ -122,6 +124,8 @@ const CHECKS = {
   limit: optional((value) => (Number.isSafeInteger(value) && (value as number) >= 1) || "a whole number from 1 up"),
   cursor: optional((value) => (typeof value === "string" && value !== "") || "a cursor from an earlier listing"),
   prefix: optional(isString),
+  orderBy: optional(isString),
+  fields: checkedWithTable,
   // An unset tenant must not widen a search to every tenant.
   key: isString,
   from: checkedWithTable,
@@ -156,7 +160,8 @@ export const DELETE_OPTIONS: readonly OptionName[] = [
 ];
 export const PUT_OPTIONS: readonly OptionName[] = [...DELETE_OPTIONS, "ttl", "kind", "ifAbsent"];
 export const PUT_MANY_OPTIONS: readonly OptionName[] = ["w", "sloppy", "ttl", ...CALL_OPTIONS];
-export const INDEX_OPTIONS: readonly OptionName[] = ["type", "global", "wait", "onProgress", ...CALL_OPTIONS];
+export const DELETE_MANY_OPTIONS: readonly OptionName[] = ["w", "sloppy", ...CALL_OPTIONS];
+export const INDEX_OPTIONS: readonly OptionName[] = ["fields", "type", "global", "wait", "onProgress", ...CALL_OPTIONS];
 export const INCREMENT_OPTIONS: readonly OptionName[] = [
   "ttl",
   "initialTtl",
@@ -178,7 +183,16 @@ export const BOUND_OPTIONS: readonly OptionName[] = [
   "raw",
   ...CALL_OPTIONS,
 ];
-export const FIND_OPTIONS: readonly OptionName[] = ["key", "limit", "cursor", "r", "raw", ...CALL_OPTIONS];
+export const FIND_OPTIONS: readonly OptionName[] = [
+  "key",
+  "orderBy",
+  "reverse",
+  "limit",
+  "cursor",
+  "r",
+  "raw",
+  ...CALL_OPTIONS,
+];
 export const UPDATE_OPTIONS: readonly OptionName[] = ["r", "w", "sloppy", "merge", "ttl", ...CALL_OPTIONS];
 
 export const NO_OPTIONS = {};

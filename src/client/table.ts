@@ -3,14 +3,14 @@ import { invalid } from "../base/errors.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import type { IndexStatus } from "../protocol/status.js";
 import { type Key, parseSortKey, type SortKey } from "../ring/keys.js";
-import { getMany, putMany } from "./batches.js";
+import { deleteAll, deleteMany, getMany, putMany } from "./batches.js";
 import { isWatched, traced } from "./calls.js";
 import { checkSeesFields } from "./commands.js";
 import { andThen } from "./format.js";
 import { createIndex, describeIndex, dropIndex, type IndexOptions, listIndexes } from "./indexes.js";
 import { formattedItem, type Item, itemOf, type ListedItem, type RawItem } from "./items.js";
 import { copyKey } from "./keys.js";
-import { conditionsOf, copyWhere, type Where } from "./listing/conditions.js";
+import { conditionOf, copyWhere, type Where } from "./listing/conditions.js";
 import { type FindOptions, findSource } from "./listing/find.js";
 import type { Listing } from "./listing/listing.js";
 import { type QueryOptions, querySource, type ScanOptions, scanSource } from "./listing/ranges.js";
@@ -18,7 +18,9 @@ import {
   BOUND_OPTIONS,
   CALL_OPTIONS,
   type CallOptions,
+  DELETE_MANY_OPTIONS,
   DELETE_OPTIONS,
+  type DeleteManyOptions,
   type DeleteOptions,
   FIND_OPTIONS,
   GET_OPTIONS,
@@ -140,6 +142,16 @@ export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> e
     return this.onTable("putMany", options, PUT_MANY_OPTIONS, (target, own) => putMany(target, entries, own));
   }
 
+  /** Not atomic: if it rejects, some of the items may have been deleted. */
+  deleteMany(keys: Iterable<Key>, options: DeleteManyOptions = NO_OPTIONS): Promise<WriteResult[]> {
+    return this.onTable("deleteMany", options, DELETE_MANY_OPTIONS, (target, own) => deleteMany(target, keys, own));
+  }
+
+  /** Deletes every item of one key, and gives their number. Not atomic: items written meanwhile may stay. */
+  deleteAll(key: string, options: DeleteManyOptions = NO_OPTIONS): Promise<number> {
+    return this.onTable("deleteAll", options, DELETE_MANY_OPTIONS, (target, own) => deleteAll(target, key, own));
+  }
+
   /** One key's items, in the order of their sort keys. */
   query<V = T>(key: string, options: QueryOptions & CallOptions = NO_OPTIONS): Listing<ListedItem<V>> {
     return this.list({ operation: "query", key }, options, BOUND_OPTIONS, (session, table, own) =>
@@ -154,11 +166,11 @@ export class Table<T = unknown, _Sorted extends boolean = boolean, _Input = T> e
     );
   }
 
-  /** The items that meet every condition. Each field needs an index. */
+  /** The items that meet every condition. One index, or the option `key`, must narrow the search. */
   find<V = T>(where: Where, options: FindOptions & CallOptions = NO_OPTIONS): Listing<ListedItem<V>> {
     const ownWhere = copyWhere(where);
     return this.list({ operation: "find" }, options, FIND_OPTIONS, (session, table, own) =>
-      findSource(session, table, conditionsOf(table, ownWhere), own),
+      findSource(session, table, conditionOf(table, ownWhere, own.orderBy), own),
     );
   }
 

@@ -6,7 +6,8 @@ import { Get } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
 import { relayable } from "../forwarding/failover.js";
 import { type Addressed, addConflictsCall, type GetReply, getCall, putCall } from "../protocol/items.js";
-import { pageCall, searchCall, strongPageCall } from "../protocol/listings.js";
+import { pageCall, strongPageCall } from "../protocol/listings.js";
+import { countCall, searchCall } from "../protocol/searches.js";
 import { changeItemCall, commandCall, strongGetCall } from "../protocol/strong-items.js";
 import { topologyCall } from "../protocol/topology.js";
 import type { PeerId } from "../ring/cluster-map.js";
@@ -84,6 +85,7 @@ export function relayingTo(session: Session): Handlers {
     searchCall,
     (search) => new Relay(session, (search.within?.[0] ?? tableSpan(search.table)).start, searchCall, search),
   );
+  serve(countCall, (request) => new Relay(session, tableSpan(request.table).start, countCall, request));
   handlers.serve(topologyCall, async () => {
     await session.refreshAnew();
     return session.topology;

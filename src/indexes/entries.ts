@@ -1,7 +1,9 @@
 // The entries that `apply` writes beside an item. All of them lie above every table.
 import { NO_BYTES } from "../base/bytes.js";
 import { type Content, NEVER } from "../model/content.js";
-import { documentOf, elementsOf, termOf } from "../model/indexed-values.js";
+import type { Document } from "../model/document.js";
+import { documentIn } from "../model/document-text.js";
+import { indexedBy } from "../model/indexed-values.js";
 import { globalPrefix, leftOutSpan, localPrefix, OUTBOX_PREFIX } from "../model/key-space.js";
 import { contentsOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
 import type { Index } from "../ring/cluster-map.js";
@@ -11,24 +13,9 @@ import type { Derived } from "../storage/records.js";
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);
 
-/** An item's entries are written in one step. A value of 1 MiB could otherwise give 250 MiB of them, and stall a peer. */
-const MAX_ELEMENTS = 10_000;
-
 /** The documents of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
-export function documentsIn(record: RecordBytes | undefined): unknown[] {
-  return record ? contentsOf(record).map(documentOf) : [];
-}
-
-export function indexedBy(index: Index, documents: readonly unknown[]): { terms: Set<string>; isLeftOut: boolean } {
-  const terms = new Set<string>();
-  let isLeftOut = false;
-  for (const document of documents) {
-    const { elements, hasOtherType } = elementsOf(document, index);
-    const isTooMany = elements.length > MAX_ELEMENTS;
-    if (!isTooMany) for (const element of elements) terms.add(termOf(element, index.type));
-    isLeftOut ||= hasOtherType || isTooMany;
-  }
-  return { terms, isLeftOut };
+export function documentsIn(record: RecordBytes | undefined): (Document | undefined)[] {
+  return record ? contentsOf(record).map(documentIn) : [];
 }
 
 /** What the outbox holds for a term that this peer's copy of an item has gained, and for one that it has lost. */

@@ -20,8 +20,13 @@ import {
 } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { Backfill } from "./backfill.js";
+import { serveCounts } from "./counting.js";
 import { entriesFor } from "./entries.js";
 import { Outbox } from "./outbox.js";
+import { Standby } from "./standby.js";
+
+/** Going through notes only to leave them to a deliverer must not take the time that it needs to catch up. */
+const REST_MS_PER_NOTE = 0.02;
 
 const retryMs = (): number => REPAIR_MS.indexRetry;
 
@@ -29,6 +34,7 @@ const retryMs = (): number => REPAIR_MS.indexRetry;
 export class Indexer {
   private readonly backfill: Backfill;
   private readonly outbox: Outbox;
+  private readonly standby: Standby;
   private readonly updating = new Set<number>();
   private readonly ready = new Set<number>();
   private readonly cleanUp: BackgroundTask;
@@ -37,15 +43,16 @@ export class Indexer {
   constructor(
     private readonly parts: Parts,
     private readonly agreement: Agreement,
-    origin: () => Promise<Session>,
+    private readonly origin: () => Promise<Session>,
   ) {
     this.cleanUp = new BackgroundTask(parts, "free a dropped index", () => this.dropLeftovers(), retryMs);
-    this.outbox = new Outbox(parts, origin);
-    this.backfill = new Backfill(parts, () => this.outbox.newNotes());
+    this.standby = new Standby(parts);
+    this.outbox = new Outbox(parts, this.standby, origin);
+    this.backfill = new Backfill(parts, () => this.standby.newNotes());
     parts.store.derive = (position, before, after, isLeaving) => {
       const indexes = tableAt(parts.maps.current, position)?.indexes;
       if (!indexes?.length) return undefined;
-      const notes = !isLeaving && indexes.some(({ global }) => global) ? this.outbox.newNotes() : undefined;
+      const notes = !isLeaving && indexes.some(({ global }) => global) ? this.standby.newNotes() : undefined;
       return entriesFor(indexes, { position, before, after, notes });
     };
   }
@@ -53,6 +60,8 @@ export class Indexer {
   start(): void {
     const { handlers, maps } = this.parts;
     handlers.serve(readyIndexesCall, () => [...this.ready]);
+    this.standby.serve();
+    serveCounts(this.parts, this.origin);
     maps.onChange(() => this.follow());
     this.follow();
   }
@@ -104,7 +113,9 @@ export class Indexer {
       if (this.updating.has(id) || (built && !global && this.isComplete(id))) continue;
       this.updating.add(id);
       const work = async (): Promise<void> => {
-        if ((await this.update(id)) || !this.isComplete(id)) return task.wake(REPAIR_MS.indexTick);
+        const restMs = await this.update(id);
+        if (restMs !== undefined || !this.isComplete(id)) return task.wake(restMs ?? REPAIR_MS.indexTick);
+        this.standby.forget(id);
         this.updating.delete(id);
         this.ready.delete(id);
         this.cleanUp.wake();
@@ -115,17 +126,19 @@ export class Indexer {
     this.cleanUp.wake();
   }
 
-  /** Resolves with whether the index may have more work: a global one always may, until it is dropped. */
-  private async update(id: number): Promise<boolean> {
+  /** Resolves with how long to rest, if the index may have more work: a global one always may, until it is dropped. */
+  private async update(id: number): Promise<number | undefined> {
     const found = findIndex(this.parts.maps.current, id);
-    if (!found) return false;
+    if (!found) return undefined;
     const { table, index } = found;
     if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
-    const isDelivered = !index.global || (await this.outbox.pass(table, index));
+    // Under steady writes a standby always has notes waiting, so it would never know that its backfill was delivered.
+    const pass = index.global ? await this.outbox.pass(table, index, this.ready.has(id)) : undefined;
     // Damage may have restarted the backfill meanwhile.
-    if (isDelivered && this.isComplete(id)) this.ready.add(id);
+    if ((!pass || pass.isDone) && this.isComplete(id)) this.ready.add(id);
     if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
-    return !index.built || Boolean(index.global);
+    if (pass) return Math.min(REPAIR_MS.indexTick + pass.waiting * REST_MS_PER_NOTE, REPAIR_MS.indexStandby);
+    return index.built ? undefined : REPAIR_MS.indexTick;
   }
 
   /** A member that is away does not hold up a build, as long as every range has a read quorum that is ready. */

@@ -1,168 +1,127 @@
-import { RingletError } from "../base/errors.js";
-import { readOperation } from "../client/session/dispatch.js";
-import { Read, type Reading, Write } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
 import type { Parts } from "../forwarding/parts.js";
-import { type Content, TOMBSTONE } from "../model/content.js";
-import { documentOf, termAtStartOf } from "../model/indexed-values.js";
-import { globalPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
-import { encodeOverwrite, highestTimeOf, liveUntil, type StoredItem } from "../model/record.js";
+import { outboxSpan } from "../model/key-space.js";
+import { highestTimeOf, liveUntil } from "../model/record.js";
+import { markNotesCall, type NoteMark, notesDeliveredCall } from "../protocol/replica-listings.js";
 import { changeEach } from "../repair/pages.js";
-import type { Index, Table } from "../ring/cluster-map.js";
-import { type Position, PREFIX_BYTES, TABLE_ID_BYTES, tablePrefix } from "../ring/position.js";
+import { holdersOf, type Index, type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
+import { hasFeature, STANDBYS } from "../ring/features.js";
 import { pageOf } from "../storage/paging.js";
-import { documentsIn, indexedBy, NO_VALUE, type Notes } from "./entries.js";
+import { Delivery, type NotedEntries, type NotedEntry, notedEntryOf } from "./delivery.js";
+import type { Standby } from "./standby.js";
 
-const PAGE_NOTES = 256;
-const MAJORITY = { quorum: undefined, sloppy: false };
+const PAGE_NOTES = 1024;
 
-const mapChanged = (): Promise<never> => Promise.reject(new RingletError("stale-map", "A table was dropped"));
-
-/** A note, the entry of a global index that it is about, and the item that the entry stands for. */
-interface NotedEntry {
-  readonly note: StoredItem;
-  readonly entry: Position;
-  readonly term: string;
-  readonly item: Position;
+export interface Pass {
+  /** Whether no note was left undelivered. */
+  readonly isDone: boolean;
+  /** How many were left to other deliverers. */
+  readonly waiting: number;
 }
 
-/**
- * Brings global indexes up to date. Every replica that gains a term writes the entry, even if it is there already.
- * An entry is deleted only `after` a version that was read before a majority was found without the term. So if the
- * term comes later, one of that majority writes a version that the delete does not cover, whoever crashes or leaves.
- */
+/** Brings global indexes up to date with this peer's notes. */
 export class Outbox {
   /** For each index, a wall time from which on some change may be undelivered. */
   private readonly behindSince = new Map<number, number>();
-  private noted = 0;
+  private passes = 0;
 
   constructor(
-    private readonly parts: Pick<Parts, "clock" | "store">,
+    private readonly parts: Pick<Parts, "self" | "clock" | "store" | "maps" | "links" | "reach">,
+    private readonly standby: Standby,
     private readonly origin: () => Promise<Session>,
   ) {}
-
-  /** No two are alike, so a note that was renewed while it was being handled is not dropped. */
-  newNotes(): Notes {
-    const stamp = { time: Math.max(0, Math.floor(this.parts.clock.now())), origin: ++this.noted };
-    return { gained: encodeOverwrite(stamp, NO_VALUE), lost: encodeOverwrite(stamp, TOMBSTONE) };
-  }
 
   lagMs(indexId: number): number {
     const now = this.parts.clock.now();
     return Math.max(0, Math.ceil(now - (this.behindSince.get(indexId) ?? now)));
   }
 
-  /** Goes through one index's notes. Resolves with whether all of them were delivered. */
-  async pass(table: Table, index: Index): Promise<boolean> {
-    const { store } = this.parts;
+  /** Goes through one index's notes. Unless it `standsBy`, it handles those of other deliverers too. */
+  async pass(table: Table, index: Index, standsBy: boolean): Promise<Pass> {
+    const { self, store } = this.parts;
     const { start, end } = outboxSpan(index.id);
-    let oldestFailed = Number.POSITIVE_INFINITY;
+    const pass = ++this.passes;
+    let oldestLeft = Number.POSITIVE_INFINITY;
+    let waiting = 0;
     for (let from = start; from < end; ) {
       if (store.isTurnSpent) await store.freshTurn();
-      const { items: notes, covered } = pageOf(store, { start: from, end }, PAGE_NOTES);
+      const { items, covered } = pageOf(store, { start: from, end }, PAGE_NOTES);
       from = covered.end;
+      const notes = items.map((note) => notedEntryOf(table, index, note));
       if (notes.length === 0) break;
       this.behindSince.set(index.id, oldestOf(notes, this.behindSince.get(index.id)));
-      const delivered = await this.deliver(table, index, notes);
-      await changeEach(this.parts, [...delivered], () => ({ position, record }) => {
-        if (store.latest(position)?.equals(record)) store.drop(position);
+      const due = notes.filter(({ item, note }) => {
+        const deliverer = standsBy ? this.standby.delivererOf(rangeAt(table, item)) : self;
+        return deliverer === self || !this.standby.mayWait(index.id, deliverer, note.record);
       });
-      const failed = notes.filter((note) => !delivered.has(note));
-      oldestFailed = oldestOf(failed, oldestFailed);
+      waiting += notes.length - due.length;
+      const delivered = due.length > 0 ? await this.deliver(table, index, due, pass) : undefined;
+      oldestLeft = oldestOf(
+        notes.filter((noted) => !delivered?.has(noted)),
+        oldestLeft,
+      );
     }
-    const isDone = oldestFailed === Number.POSITIVE_INFINITY;
+    const isDone = oldestLeft === Number.POSITIVE_INFINITY;
     if (isDone) this.behindSince.delete(index.id);
-    else this.behindSince.set(index.id, oldestFailed);
-    return isDone;
+    else this.behindSince.set(index.id, oldestLeft);
+    return { isDone, waiting };
   }
 
-  private async deliver(table: Table, index: Index, notes: readonly StoredItem[]): Promise<Set<StoredItem>> {
+  private async deliver(
+    table: Table,
+    index: Index,
+    notes: readonly NotedEntry[],
+    pass: number,
+  ): Promise<Set<NotedEntry>> {
+    const { store, links } = this.parts;
     const session = await this.origin();
-    const delivered = new Set<StoredItem>();
-    const write = async ({ note, entry }: NotedEntry, content: Content, after?: string): Promise<void> => {
-      await new Write(session, entry, { ...MAJORITY, content, ttlMs: 0, after }).run(mapChanged);
-      delivered.add(note);
-    };
-    const { store } = this.parts;
-    const gains: NotedEntry[] = [];
-    const losses: NotedEntry[] = [];
-    for (const noted of notes.map((note) => notedEntryOf(table, index, note))) {
+    const marks = await this.marksOf(new Set(notes.map(({ item }) => rangeAt(table, item))), index, pass);
+    const due: NotedEntries = { gained: [], lost: [] };
+    for (const noted of notes) {
       const fetching = store.fetch(noted.item);
       if (fetching) await fetching;
       // If the item has moved away, its new replicas have notes of their own, and this one may be out of date.
       // A lost item must not stop the pass: it gets new notes when it is mended.
-      if (liveUntil(noted.note.record) > 0 && store.unguarded.peek(noted.item)) gains.push(noted);
-      else losses.push(noted);
+      due[liveUntil(noted.note.record) > 0 && store.unguarded.peek(noted.item) ? "gained" : "lost"].push(noted);
     }
-    const gained = Promise.allSettled(gains.map((noted) => write(noted, NO_VALUE)));
-
-    const readEntry = ({ entry }: NotedEntry): Promise<Reading> =>
-      new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
-    const entries = await Promise.allSettled(losses.map(readEntry));
-    // Items are read after their entries, so a delete cannot cover a newer entry. An item's notes share a read.
-    const termsOf = new Map<Position, Promise<ReadonlySet<string>>>();
-    const present = ({ contents }: Reading): ReadonlySet<string> => indexedBy(index, contents.map(documentOf)).terms;
-    const bridges = new Map<Position, Promise<unknown>>();
-    const remove = async (noted: NotedEntry, at: number): Promise<void> => {
-      const { item, term } = noted;
-      const entry = entries[at];
-      if (entry?.status !== "fulfilled") return;
-      if (entry.value.contents.length === 0) return void delivered.add(noted.note);
-      const read = termsOf.get(item) ?? readOperation(session, table, item, MAJORITY, present).run(mapChanged);
-      termsOf.set(item, read);
-      const terms = await read;
-      if (terms.has(term)) return void delivered.add(noted.note);
-      for (const next of index.global === "ordered" ? neighboursOf(term, terms) : []) {
-        const bridge = globalPrefix(index, next) + next + item.slice(TABLE_ID_BYTES);
-        if (!bridges.has(bridge))
-          bridges.set(bridge, this.writeBridge(session, index, { entry: bridge, term: next, item }));
-        await bridges.get(bridge);
-      }
-      await write(noted, TOMBSTONE, entry.value.version);
-    };
-    await Promise.allSettled([gained, ...losses.map(remove)]);
-    return delivered;
-  }
-
-  /**
-   * Writes the entry of a term that an item has now, before that of an earlier term is deleted. Otherwise a search
-   * between bounds would find no entry at all for an item that was within them all along.
-   */
-  private async writeBridge(
-    session: Session,
-    index: Index,
-    { entry, term, item }: Omit<NotedEntry, "note">,
-  ): Promise<void> {
-    const { store } = this.parts;
-    const fetching = store.fetch(item, 0, true);
-    if (fetching) await fetching;
-    // The item may lose the term before this write lands, leaving a stale entry. A copy here with the term would note
-    // that loss itself. Without one, the note is written now.
-    if (!indexedBy(index, documentsIn(store.latest(item))).terms.has(term)) {
-      store.addDerived([[OUTBOX_PREFIX + entry, this.newNotes().lost]]);
-      await store.sync();
+    const { gained, lost } = await new Delivery(store, session, table, index, () => this.standby.newNotes()).run(due);
+    for (const [peer, mark] of marks) {
+      const entriesOf = (handled: readonly NotedEntry[]): string[] =>
+        handled.filter(({ item }) => holdersOf(rangeAt(table, item)).includes(peer)).map(({ entry }) => entry);
+      // A standby that does not hear of this delivers its notes itself.
+      links.ask(peer, notesDeliveredCall, { mark, gained: entriesOf(gained), lost: entriesOf(lost) }).catch(() => {});
     }
-    await new Write(session, entry, { ...MAJORITY, content: NO_VALUE, ttlMs: 0, after: undefined }).run(mapChanged);
+    const handled = [...gained, ...lost];
+    const written = new Set(gained.map(({ note }) => note));
+    await changeEach(
+      this.parts,
+      handled.map(({ note }) => note),
+      () => (note) => {
+        const latest = store.latest(note.position);
+        if (latest?.equals(note.record)) store.drop(note.position);
+        // The item may have lost the term, and another peer have handled that, before this write landed.
+        else if (written.has(note) && !(latest && liveUntil(latest) > 0))
+          store.addDerived([[note.position, this.standby.newNotes().lost]]);
+      },
+    );
+    return new Set(handled);
+  }
+
+  /** The marks of the ranges' other holders. One that is slow to answer is not waited for, and keeps its notes. */
+  private async marksOf(ranges: ReadonlySet<Range>, index: Index, pass: number): Promise<[PeerId, NoteMark][]> {
+    const { self, maps, links, reach } = this.parts;
+    if (!hasFeature(maps.current, STANDBYS)) return [];
+    const peers = [...new Set([...ranges].flatMap(holdersOf))].filter((peer) => peer !== self && reach.has(peer));
+    const ask = (peer: PeerId): Promise<[PeerId, NoteMark][]> =>
+      new Promise((resolve) => {
+        const none = (): void => resolve([]);
+        const waiter = { reply: (mark: NoteMark) => resolve([[peer, mark]]), fail: none, slow: none };
+        links.call(peer, markNotesCall, { deliverer: self, index: index.id, pass }, waiter);
+      });
+    return (await Promise.all(peers.map(ask))).flat();
   }
 }
 
-/** The nearest term on each side. Bounds that hold `term` and any other of these hold one of those two. */
-function neighboursOf(term: string, terms: ReadonlySet<string>): string[] {
-  let below: string | undefined;
-  let above: string | undefined;
-  for (const other of terms) {
-    if (other < term && (below === undefined || other > below)) below = other;
-    if (other > term && (above === undefined || other < above)) above = other;
-  }
-  return [below, above].filter((neighbour) => neighbour !== undefined);
-}
-
-function oldestOf(notes: readonly StoredItem[], known = Number.POSITIVE_INFINITY): number {
-  return Math.min(known, ...notes.map(({ record }) => highestTimeOf(record)));
-}
-
-function notedEntryOf(table: Table, index: Index, note: StoredItem): NotedEntry {
-  const entry = note.position.slice(OUTBOX_PREFIX.length);
-  const term = termAtStartOf(entry.slice(PREFIX_BYTES), index.type);
-  return { note, entry, term, item: tablePrefix(table.id) + entry.slice(PREFIX_BYTES + term.length) };
+function oldestOf(notes: readonly NotedEntry[], known = Number.POSITIVE_INFINITY): number {
+  return Math.min(known, ...notes.map(({ note }) => highestTimeOf(note.record)));
 }

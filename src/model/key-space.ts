@@ -27,9 +27,10 @@ export function leftOutSpan(indexId: number): Span {
   return { start: `${INDEX_PREFIX}${tablePrefix(indexId)}x`, end: `${INDEX_PREFIX}${tablePrefix(indexId)}y` };
 }
 
-/** What the positions of a term's entries begin with, in a global index's own table. */
-export function globalPrefix({ id, global }: Index, term: string): Position {
-  return positionAtHash(id, global === "hashed" ? hashBytes(term) : 0);
+/** What the positions of a term's entries begin with, in a global index's own table. Only its first field counts. */
+export function globalPrefix({ id, global, fields }: Index, term: string): Position {
+  if (global !== "hashed") return positionAtHash(id, 0);
+  return positionAtHash(id, hashBytes(fields ? term.slice(0, term.indexOf("\0") + 1) : term));
 }
 
 export function outboxSpan(indexId: number): Span {

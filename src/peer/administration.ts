@@ -3,6 +3,7 @@ import { RingletError } from "../base/errors.js";
 import { batched } from "../base/serial.js";
 import { AGREEMENT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
+import { parsePath } from "../model/path.js";
 import {
   alterTableCall,
   createIndexCall,
@@ -13,8 +14,8 @@ import {
 } from "../protocol/tables.js";
 import { latestEpochCall, type Topology, topologyCall } from "../protocol/topology.js";
 import { type ClusterMap, presentMembers } from "../ring/cluster-map.js";
-import { checkFeature } from "../ring/features.js";
-import { createIndex, dropIndex } from "../ring/index-edits.js";
+import { COMPOUND_INDEXES, checkFeature } from "../ring/features.js";
+import { createIndex, dropIndex, parseIndexRequest } from "../ring/index-edits.js";
 import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
 import { swapTables } from "../ring/staging.js";
 import { parseTableRequest } from "../ring/table-request.js";
@@ -62,7 +63,13 @@ export function serveTables(parts: Needs, agreement: Agreement): void {
   serveLatestEpoch(parts, agreement);
   serveChange(createTableCall, (map, { name, options }) => createTable(map, name, parseTableRequest(options)));
   serveChange(alterTableCall, (map, { name, options }) => alterTable(map, name, parseTableRequest(options)));
-  serveChange(createIndexCall, (map, { table, field, options }) => createIndex(map, table, field, options));
+  serveChange(createIndexCall, (map, { table, field, options }) => {
+    const { fields } = parseIndexRequest(options);
+    if (fields) checkFeature(map, COMPOUND_INDEXES, []);
+    // A path that does not parse would fail every write to the table.
+    for (const path of fields ?? []) parsePath(path);
+    return createIndex(map, table, field, options);
+  });
   serveChange(dropIndexCall, dropIndex);
   serveChange(swapTablesCall, (map, swaps) => {
     checkFeature(map, "A restore", []);

@@ -91,9 +91,9 @@ function moveMetrics({ parts }: Member, { moves }: Report): Metric[] {
 
 function indexMetrics({ parts }: Member, report: Report): Metric[] {
   const indexes = parts.maps.current.tables.flatMap(({ name: table, indexes }) =>
-    indexes.flatMap(({ id, field, built }) => {
+    indexes.flatMap(({ id, name, field, built }) => {
       const share = report.indexes.find((candidate) => candidate.id === id);
-      return share ? [{ ...share, ...(built && { progress: 1 }), labels: { table, field } }] : [];
+      return share ? [{ ...share, ...(built && { progress: 1 }), labels: { table, field: name ?? field } }] : [];
     }),
   );
   const each = (field: "progress" | "backlog" | "lagMs", unit = 1): Sample[] =>

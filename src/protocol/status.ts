@@ -67,6 +67,9 @@ const memberSchema = v.object({
 
 const indexSchema = v.object({
   table: v.string(),
+  /** Both are present on a compound index. Its `field` is then its fields in brackets, and its `type` means nothing. */
+  name: v.optional(v.string()),
+  fields: v.optional(v.pipe(v.array(v.string()), v.readonly())),
   field: v.string(),
   type: v.picklist(["string", "number"]),
   global: v.optional(v.picklist(["hashed", "ordered"])),

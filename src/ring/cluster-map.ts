@@ -78,7 +78,13 @@ export interface TableOptions {
 export interface Index {
   /** The epoch that created it. A global index's entries are in the table with this id. */
   readonly id: number;
-  /** A dotted path into a JSON value. */
+  /** Both are present on a compound index, and on no other. */
+  readonly name?: string | undefined;
+  readonly fields?: readonly string[] | undefined;
+  /**
+   * A dotted path into a JSON value, which is also the index's name. A compound index has its fields here in brackets,
+   * so that a client of release 0.1.0 never takes it for an index on one of them, and its `type` means nothing.
+   */
   readonly field: string;
   readonly type: "string" | "number";
   /** Absent for a local index. */

@@ -8,10 +8,16 @@ export const LATEST_LEVEL = 2;
 
 export const LONG_KEYS = "A key of over 1,024 bytes or a sort key of over 512";
 export const COMMANDS = "A patch, a condition on fields, a bounded increment, initialTtl, touch or a lock";
+export const COMPOUND_INDEXES = "An index with fields";
+export const WALKS = "A find with reverse or in";
+export const STANDBYS = "Delivery of an index's entries by one replica";
 
 /** The level that each feature needs, under the name that a refusal gives it. */
 const FEATURES = {
   [LONG_KEYS]: 2,
+  [COMPOUND_INDEXES]: 2,
+  [WALKS]: 2,
+  [STANDBYS]: 2,
   [COMMANDS]: 2,
   "A restore": 2,
   "A backup of one moment": 2,

@@ -49,6 +49,8 @@ const range = v.object({
 
 const index = v.object({
   id: count,
+  name: v.optional(v.string()),
+  fields: v.optional(v.pipe(v.array(v.string()), v.nonEmpty())),
   field: v.string(),
   type: v.picklist(["string", "number"]),
   global: v.optional(v.picklist(["hashed", "ordered"])),

@@ -9,7 +9,7 @@ import {
   type Range,
   type Table,
 } from "./cluster-map.js";
-import { createIndex, dropIndex, findIndex } from "./index-edits.js";
+import { createIndex, dropIndex, findIndex, nameOfIndex, requestOfIndex } from "./index-edits.js";
 import { without } from "./member-edits.js";
 import { activated, editRanges, nextMap } from "./next-map.js";
 import { fewestCopies, majority } from "./quorum.js";
@@ -89,8 +89,7 @@ export function rebuildIndex(map: ClusterMap, id: number, survivors: readonly Pe
   if (!table || !index) return undefined;
   const { tables } = defined(dropIndex(map, id), "a map without the index");
   const members = map.members.filter((member) => survivors.includes(member.id));
-  const { field, type, global } = index;
-  const created = createIndex({ ...map, tables, members }, table.name, field, { type, global });
+  const created = createIndex({ ...map, tables, members }, table.name, nameOfIndex(index), requestOfIndex(index));
   return nextMap(map, { tables: defined(created, "a map with the index").tables });
 }
 

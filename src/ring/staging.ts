@@ -45,7 +45,7 @@ function swapped(tables: readonly Table[], { staged, name, replaces }: Swap): re
   if (outgoing && outgoing.id !== replaces) throw invalid(`Another table was named ${name} during the restore`);
   const rename = (table: Table): Table => {
     const index = incoming.indexes.find(({ id }) => id === table.id);
-    if (index) return { ...table, name: entriesName(name, index.field) };
+    if (index) return { ...table, name: entriesName(name, index) };
     return table === incoming ? { ...table, name } : table;
   };
   return tables.filter(({ id, indexOf = id }) => indexOf !== outgoing?.id).map(rename);

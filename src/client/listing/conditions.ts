@@ -1,94 +1,79 @@
+// The conditions of a `find`, as its table's indexes make them read.
 import { invalid } from "../../base/errors.js";
-import { ABOVE_ELEMENTS, type Condition, elementBytes, isOfType } from "../../model/indexed-values.js";
-import { MAX_CONDITIONS } from "../../protocol/listings.js";
-import type { Index, Table } from "../../ring/cluster-map.js";
-import { indexOn } from "../../ring/index-edits.js";
-import { parseNumber } from "../../ring/keys.js";
-import { successor } from "../../ring/position.js";
+import { type Condition, conjunctsOf, type FieldTest } from "../../model/condition.js";
+import { type Scalar, typeOf } from "../../model/document.js";
+import { type Column, columnsOf } from "../../model/index-terms.js";
+import { type Path, parsePath, printPath } from "../../model/path.js";
+import { compileWhere, isPlainObject, type Operators, type Where } from "../../model/where.js";
+import type { Table } from "../../ring/cluster-map.js";
 
-type Term = string | number;
-
+export type { Where };
 /** In an array, one element must meet all of the bounds. */
-export interface Bounds {
-  readonly gt?: Term;
-  readonly gte?: Term;
-  readonly lt?: Term;
-  readonly lte?: Term;
-}
-
-/**
- * All must hold. For each indexed field: a value, a list of values that an array must all have, or bounds.
- * Or the same as text, such as `["colour=red", "price<900"]`.
- */
-export type Where = { readonly [field: string]: Term | readonly Term[] | Bounds } | readonly string[];
-
-const OPERATORS = { "=": "eq", ">": "gt", ">=": "gte", "<": "lt", "<=": "lte" } as const;
-
-interface Comparison {
-  readonly index: Index;
-  readonly operator: string;
-  readonly term: unknown;
-}
+export type Bounds = Pick<Operators, "gt" | "gte" | "lt" | "lte">;
 
 /** A listing is opened when it is iterated, and the caller may have changed its own object by then. */
 export function copyWhere(where: Where): Where {
-  if (typeof where !== "object" || where === null) return where;
-  if (Array.isArray(where)) return [...where];
-  const copy = (wanted: unknown): unknown =>
-    Array.isArray(wanted) ? [...wanted] : typeof wanted === "object" && wanted !== null ? { ...wanted } : wanted;
-  return Object.fromEntries(Object.entries(where).map(([field, wanted]) => [field, copy(wanted)])) as Where;
-}
-
-export function conditionsOf(table: Table, where: Where): Condition[] {
-  if (typeof where !== "object" || where === null) throw invalid("find takes an object of conditions");
-  const comparisons = Array.isArray(where)
-    ? where.map((text) => parseComparison(table, text))
-    : Object.entries(where).flatMap(([field, wanted]) => comparisonsOf(indexOn(table, field), wanted));
-  if (comparisons.length === 0 || comparisons.length > MAX_CONDITIONS) {
-    throw invalid(`find takes 1 to ${MAX_CONDITIONS} conditions: to list everything, use scan`);
-  }
-  const equalities: Condition[] = [];
-  const bounded = new Map<Index, Condition>();
-  for (const comparison of comparisons) {
-    const { index, operator } = comparison;
-    const all = { index: index.id, field: index.field, type: index.type, from: "", to: ABOVE_ELEMENTS };
-    if (operator === "eq") equalities.push(narrowed(all, comparison));
-    else bounded.set(index, narrowed(bounded.get(index) ?? all, comparison));
-  }
-  return [...equalities, ...bounded.values()];
-}
-
-function parseComparison(table: Table, text: unknown): Comparison {
-  const [, field, sign, term] = /^([^=<>]+)(<=|>=|=|<|>)(.*)$/s.exec(String(text)) ?? [];
-  if (field === undefined || term === undefined) {
-    throw invalid(`${JSON.stringify(text)} is not a condition: write one like colour=red or price<900`);
-  }
-  const index = indexOn(table, field);
-  const operator = OPERATORS[sign as keyof typeof OPERATORS];
-  return { index, operator, term: index.type === "number" ? parseNumber(term, `The value for ${field}`) : term };
-}
-
-function comparisonsOf(index: Index, wanted: unknown): Comparison[] {
-  const isBounds = typeof wanted === "object" && wanted !== null && !Array.isArray(wanted);
-  const pairs: [string, unknown][] = isBounds ? Object.entries(wanted) : [wanted].flat().map((term) => ["eq", term]);
-  // Dropping an empty condition would return items that the caller meant to rule out.
-  if (pairs.length === 0) throw invalid(`The condition on ${index.field} is empty`);
-  return pairs.map(([operator, term]) => ({ index, operator, term }));
-}
-
-function narrowed(condition: Condition, { index, operator, term }: Comparison): Condition {
-  if (!Object.values<string>(OPERATORS).includes(operator)) {
-    throw invalid(`Unknown bound ${JSON.stringify(operator)} on ${index.field}: use gt, gte, lt or lte`);
-  }
-  if (!isOfType(term, index.type)) {
-    throw invalid(`The index on ${index.field} holds ${index.type}s, so compare it with a ${index.type}`);
-  }
-  const at = elementBytes(term);
-  const from = operator === "gt" ? successor(at) : operator === "gte" || operator === "eq" ? at : condition.from;
-  const to = operator === "lt" ? at : operator === "lte" || operator === "eq" ? successor(at) : condition.to;
-  return {
-    ...condition,
-    from: from > condition.from ? from : condition.from,
-    to: to < condition.to ? to : condition.to,
+  const copy = (value: unknown, depth: number): unknown => {
+    if (Array.isArray(value)) return [...value];
+    if (!isPlainObject(value) || depth === 0) return value;
+    return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, copy(inner, depth - 1)]));
   };
+  // Conditions may be an instance of the caller's own class.
+  return copy(typeof where === "object" && where !== null && !Array.isArray(where) ? { ...where } : where, 2) as Where;
+}
+
+export function conditionOf(table: Table, where: Where, orderBy: string | undefined): Condition {
+  if (typeof where !== "object" || where === null) throw invalid("find takes an object of conditions");
+  if (Object.keys(where).length === 0) {
+    if (orderBy !== undefined) return { kind: "all", conditions: [] };
+    throw invalid("find takes a condition or orderBy: to list everything, use scan");
+  }
+  const typed = typedColumns(table);
+  // An index without `fields` reads `[` and `\` as part of a name, so a condition that names its field must too.
+  const literal = (text: string): string => {
+    const column = typed.find(
+      ({ field }) => text.startsWith?.(field) && /^($|[=<>!^ ])/.test(text.slice(field.length)),
+    );
+    return column ? printPath(column.path) + text.slice(column.field.length) : text;
+  };
+  const own = Array.isArray(where)
+    ? where.map((text) => (typeof text === "string" ? literal(text) : text))
+    : Object.fromEntries(Object.entries(where).map(([field, wanted]) => [literal(field), wanted]));
+  return compileWhere(own, (field) => typed.find(({ path }) => printPath(path) === field)?.type);
+}
+
+export function pathOf(table: Table, field: string): Path {
+  return typedColumns(table).find((column) => column.field === field)?.path ?? parsePath(field);
+}
+
+export function isSamePath(a: Path, b: Path): boolean {
+  return a.length === b.length && a.every((step, at) => step === b[at]);
+}
+
+export function testsOn(condition: Condition, path: Path): FieldTest[] {
+  return conjunctsOf(condition).filter((test): test is FieldTest => "path" in test && isSamePath(test.path, path));
+}
+
+export function operandsOf(test: FieldTest): readonly Scalar[] {
+  if (test.kind === "range") return [test.lower, test.upper].flatMap((bound) => (bound ? [bound.value] : []));
+  return test.kind === "in" ? test.values : test.kind === "prefix" ? [test.prefix] : [];
+}
+
+/** An index's type says what its field holds, so an operand of another type is a mistake that would find nothing. */
+export function checkTypes(table: Table, condition: Condition, allowsNull: boolean): void {
+  const untyped = table.indexes.flatMap(columnsOf).filter(({ type }) => !type);
+  for (const { field, path, type } of typedColumns(table)) {
+    if (untyped.some((column) => isSamePath(column.path, path))) continue;
+    const types = testsOn(condition, path).flatMap((test) => operandsOf(test).map((operand) => typeOf(operand)));
+    const other = types.find((own) => own !== type && !(allowsNull && own === "null"));
+    if (other === undefined) continue;
+    throw invalid(
+      `The index on ${field} holds ${type}s, so compare it with a ${type}: ${other === "null" ? other : `a ${other}`} ` +
+        "can never match there. An index made with fields holds every type",
+    );
+  }
+}
+
+function typedColumns({ indexes }: Table): Column[] {
+  return indexes.flatMap(columnsOf).filter(({ type }) => type);
 }

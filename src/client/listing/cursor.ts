@@ -1,9 +1,11 @@
 import { createHash } from "node:crypto";
 import { invalid } from "../../base/errors.js";
+import { MAX_VALUE_BYTES } from "../../base/limits.js";
 
 const FORMAT = "\x01";
 const CHECK_BYTES = 8;
-const MAX_CURSOR_LENGTH = 8192;
+/** A cursor between two long values of an `orderBy` holds all that they have in common. */
+const MAX_CURSOR_LENGTH = 2 * MAX_VALUE_BYTES;
 
 /** A place in a listing's order, behind a check that ties it to one query. It names no peer and no range. */
 export function encodeCursor(place: string, identity: string): string {

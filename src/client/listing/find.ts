@@ -1,119 +1,130 @@
-// `find`: choosing the index to walk, and turning its candidates into batches.
-import { invalid, RingletError } from "../../base/errors.js";
-import { type Condition, isEquality } from "../../model/indexed-values.js";
-import { MAX_SEARCH_ENTRIES } from "../../protocol/listings.js";
-import type { Index, Table } from "../../ring/cluster-map.js";
-import { indexOn } from "../../ring/index-edits.js";
-import { spansOfKey } from "../../ring/keys.js";
-import { successor } from "../../ring/position.js";
+// `find`: the items that meet a condition, narrowed by one index or by a key.
+import { createHash } from "node:crypto";
+import { invalid } from "../../base/errors.js";
+import { type Condition, holds } from "../../model/condition.js";
+import { documentIn } from "../../model/document-text.js";
+import { edgeAfter } from "../../model/walks.js";
+import { encodeFilter } from "../../protocol/searches.js";
+import type { Table } from "../../ring/cluster-map.js";
+import { checkFeature, hasFeature, WALKS } from "../../ring/features.js";
+import { nameOfIndex } from "../../ring/index-edits.js";
+import { ABOVE_SORT_KEYS, spansOfKey, startsOfKey } from "../../ring/keys.js";
 import type { Session } from "../session/session.js";
-import { type Driver, type Found, type Query, searchGlobal, searchLocal, walkGlobal, walkLocal } from "./candidates.js";
-import { type Batch, DEFAULT_PAGE_ITEMS, type Source } from "./listing.js";
-import { MAX_CHECKS, type Matches, matchesOf } from "./matches.js";
+import { requireFeature } from "../upgrade.js";
+import { countAtPeer } from "./counts.js";
+import { indexedBatches } from "./indexed.js";
+import type { Batch, Source } from "./listing.js";
+import { batchesOf } from "./pages.js";
+import { type Plan, planOf } from "./plan.js";
 import type { ListOptions } from "./ranges.js";
+import type { Query } from "./search.js";
+import { explainEmptiness } from "./two-values.js";
+import type { Walk } from "./walk.js";
 
 export interface FindOptions extends ListOptions {
-  /** Only this key's items, which a local index finds in one range. */
+  /** Only this key's items. No condition then needs an index. */
   readonly key?: string;
+  /** The field whose order the items come in. An index must give it. */
+  readonly orderBy?: string | undefined;
+  /** Highest first. */
+  readonly reverse?: boolean | undefined;
 }
 
-/** A first search asks for this many entries more than the page needs, as a few may be out of date. */
-const SPARE_ENTRIES = 16;
-const WIDENING = 16;
+const SIGNATURE_BYTES = 4;
+const BY_KEY = "\0".repeat(SIGNATURE_BYTES);
 
-/** A place is the number of the driving condition, as one character, and then an entry of its index. */
-export function findSource(
-  session: Session,
-  table: Table,
-  conditions: readonly Condition[],
-  options: FindOptions,
-): Source {
-  for (const { field } of conditions) {
-    if (indexOn(table, field).built) continue;
-    throw new RingletError("unavailable", `The index on ${field} is still being built: see "ringlet index list"`);
-  }
-  const within = options.key === undefined ? undefined : spansOfKey(table, options.key);
-  const terms = { session, table, conditions, within, quorum: options.r };
-  const globalDriver = chooseGlobalDriver(terms);
-  return {
+/** A place is the signature of the walk, and then an edge of it. */
+export function findSource(session: Session, table: Table, condition: Condition, options: FindOptions): Source {
+  const { key, orderBy, reverse = false, r: quorum } = options;
+  const within = key === undefined ? undefined : spansOfKey(table, key);
+  const plan = planOf(table, condition, orderBy, within);
+  const filter = encodeFilter(condition);
+  const terms = { session, table, condition, within, reverse, isExact: orderBy !== undefined || reverse, quorum };
+  const source: Source = {
     table,
-    // Without the indexes' ids: entries lie in one order in every kind, and two clients may know different builds.
-    identity: JSON.stringify([session.map.cluster, table.id, conditions.map(({ index: _, ...rest }) => rest), within]),
-    after: successor,
-    batches: (resumeAt, wanted, stats) =>
-      batchesFrom({ ...terms, stats }, resumeAt?.charCodeAt(0) ?? globalDriver, resumeAt?.slice(1), wanted),
+    identity: JSON.stringify([session.map.cluster, table.id, filter, within, orderBy, reverse]),
+    after: (place) => place,
+    async *batches(resumeAt, wanted, stats) {
+      let isEmpty = resumeAt === undefined;
+      for await (const batch of batchesFrom({ ...terms, stats }, plan, key, resumeAt, wanted)) {
+        isEmpty &&= batch.rows.length === 0;
+        if (isEmpty && batch.resumeAt === undefined)
+          await explainEmptiness(condition, (part) => findSource(session, table, part, options));
+        yield batch;
+      }
+    },
+    count: (resumeAt, limit, stats) =>
+      countAtPeer(session, source, { filter, options: { key, orderBy, reverse, r: quorum }, resumeAt }, limit, stats),
   };
+  return source;
 }
 
 async function* batchesFrom(
   query: Query,
-  driver: Driver,
+  { usable, chosen }: Plan,
+  key: string | undefined,
+  resumeAt: string | undefined,
+  wanted: number,
+): AsyncGenerator<Batch> {
+  const { session, table, reverse, stats } = query;
+  const [signature, from] = [resumeAt?.slice(0, SIGNATURE_BYTES), resumeAt?.slice(SIGNATURE_BYTES)];
+  if (key !== undefined && (signature === undefined ? chosen.length === 0 : signature === BY_KEY)) {
+    stats.order = describeOrder(query, []);
+    for await (const batch of filteredItems(query, key, from, wanted)) yield signed(BY_KEY, batch);
+    return;
+  }
+  const walks = signature === undefined ? chosen : usable.filter((walk) => signatureOf(walk) === signature).slice(0, 1);
+  if (walks.length === 0)
+    throw invalid(`That cursor's index of ${table.name} has changed: repeat the query without it`);
+  if (!hasFeature(session.map, WALKS) && (reverse || walks.some(({ prefixes }) => prefixes.length > 1))) {
+    await requireFeature(session, WALKS);
+    await session.latestMap();
+    checkFeature(session.map, WALKS, []);
+  }
+  for await (const [walk, batch] of indexedBatches(query, walks, from, wanted)) {
+    stats.index = nameOfIndex(walk.index);
+    stats.order = describeOrder(query, walk.columns);
+    yield signed(signatureOf(walk), batch);
+  }
+}
+
+async function* filteredItems(
+  query: Query,
+  key: string,
   from: string | undefined,
   wanted: number,
 ): AsyncGenerator<Batch> {
-  const walkable = driver === undefined ? query.conditions : query.conditions.slice(driver, driver + 1);
-  if (from === undefined && !walkable.every(isEquality)) {
-    const [found, matches] = await firstPage(query, driver, Math.min(wanted, DEFAULT_PAGE_ITEMS));
-    yield batchOf(query, found, matches);
-    [driver, from] = [found.driver, matches.next];
-    if (from === undefined) return;
-  }
-  from ??= "";
-  const walk =
-    driver !== undefined && isGlobal(query, driver)
-      ? walkGlobal(query, driver, from, wanted)
-      : walkLocal(query, driver, from, wanted);
-  for await (const found of walk) {
-    do {
-      const matches = await matchesOf(query, found, from as string, Math.min(wanted, MAX_CHECKS));
-      yield batchOf(query, found, matches);
-      from = matches.next;
-    } while (from !== found.next);
+  const { table, condition, reverse } = query;
+  const places = { start: "", end: table.options.sort ? ABOVE_SORT_KEYS : "\0" };
+  for await (const { rows, resumeAt } of batchesOf(
+    { ...query, prefixes: startsOfKey(table, key), places },
+    from,
+    wanted,
+  )) {
+    const matching = rows.filter(({ reading }) => reading.contents.some((one) => holds(condition, documentIn(one))));
+    yield { rows: matching.map((row) => ({ ...row, place: edgeAfter(row.place, reverse) })), resumeAt };
   }
 }
 
-/**
- * Between bounds, a rewritten item moves within the index, and could slip between two searches. So the first page
- * comes from one search alone: if that is too narrow to fill it, a wider one starts again from the beginning.
- */
-async function firstPage(query: Query, driver: Driver, wanted: number): Promise<[Found, Matches]> {
-  for (let limit = wanted + SPARE_ENTRIES; ; limit = Math.min(limit * WIDENING, MAX_SEARCH_ENTRIES)) {
-    const found = await (driver === undefined
-      ? searchLocal(query, driver, "", limit)
-      : searchGlobal(query, driver, limit));
-    const matches = await matchesOf(query, found, "", wanted);
-    const isShort = matches.rows.length < wanted && matches.next !== undefined && matches.next === found.next;
-    const mayMove = !isEquality(query.conditions[found.driver] as Condition);
-    if (!isShort || !mayMove || limit === MAX_SEARCH_ENTRIES) return [found, matches];
-  }
-}
-
-function batchOf({ conditions, stats }: Query, { driver }: Found, { rows, next }: Matches): Batch {
-  const placeOf = (entry: string): string => String.fromCharCode(driver) + entry;
-  stats.index = conditions[driver]?.field;
+function signed(signature: string, { rows, resumeAt }: Batch): Batch {
   return {
-    rows: rows.map((row) => ({ ...row, place: placeOf(row.place) })),
-    resumeAt: next === undefined ? undefined : placeOf(next),
+    rows: rows.map((row) => ({ ...row, place: signature + row.place })),
+    resumeAt: resumeAt === undefined ? undefined : signature + resumeAt,
   };
 }
 
-/** Equality on a global index asks one range, so it comes first, unless a key does as much for a local one. */
-function chooseGlobalDriver({ table, conditions, within }: Omit<Query, "stats">): Driver {
-  const kindOf = ({ field }: Condition): Index["global"] => indexOn(table, field).global;
-  const hasLocal = conditions.some((condition) => !kindOf(condition));
-  const equality = conditions.findIndex((condition) => kindOf(condition) && isEquality(condition));
-  if (hasLocal && (within || equality < 0)) return undefined;
-  const driver = equality >= 0 ? equality : conditions.findIndex((condition) => kindOf(condition) === "ordered");
-  if (driver >= 0) return driver;
-  throw invalid(
-    `The global index on ${conditions[0]?.field} is hashed, so it answers equality alone: for ranges, make it ordered`,
-  );
+/** Equal for walks with the same places, so that a cursor outlives its index if another like it is made. */
+function signatureOf({ columns }: Walk): string {
+  const layout = JSON.stringify(columns.map(({ path, type, maxBytes }) => [path, type, maxBytes]));
+  return `\x01${createHash("sha256")
+    .update(layout)
+    .digest()
+    .toString("latin1", 0, SIGNATURE_BYTES - 1)}`;
 }
 
-/** A cursor's driver may have been made anew as another kind of index. */
-function isGlobal({ table, conditions }: Query, driver: number): boolean {
-  const condition = conditions[driver];
-  const kind = condition && indexOn(table, condition.field).global;
-  if (condition && (kind !== "hashed" || isEquality(condition))) return kind !== undefined;
-  throw invalid("That cursor's index has changed: repeat the query without it");
+function describeOrder({ table, within, reverse, stats }: Query, columns: Walk["columns"]): string {
+  const { ordered, sort, spread } = table.options;
+  const isBySort = within && sort && (spread === 1 || stats.index === undefined);
+  const items = isBySort ? "sort key" : ordered ? "key" : "hash";
+  return `${[...columns.map(({ field }) => field), items].join(", ")} ${reverse ? "descending" : "ascending"}`;
 }

@@ -27,13 +27,16 @@ export class ListingStats {
   readonly ranges = new Set<string>();
   readonly peers = new Set<PeerId>();
   index: string | undefined;
+  order: string | undefined;
 }
 
 export interface Explanation {
   readonly ranges: number;
   readonly peers: number;
-  /** The field whose index was walked. */
+  /** The name of the index that was walked. */
   readonly index?: string;
+  /** Of a `find`, such as "createdAt, key descending". */
+  readonly order?: string;
 }
 
 /** One query, checked against its table. */
@@ -45,6 +48,8 @@ export interface Source {
   after(place: string): string;
   /** `wanted` is how many rows the caller expects to take, and only sets the size of requests. */
   batches(resumeAt: string | undefined, wanted: number, stats: ListingStats): AsyncGenerator<Batch>;
+  /** How many rows `batches` would give. It may stop anywhere from `limit` on. */
+  count(resumeAt: string | undefined, limit: number, stats: ListingStats): Promise<number>;
 }
 
 export interface Page<Item> {
@@ -91,8 +96,8 @@ export class Listing<Item> implements AsyncIterable<Item> {
 
   /** How many ranges and peers have been asked so far. */
   explain(): Explanation {
-    const { ranges, peers, index } = this.stats;
-    return { ranges: ranges.size, peers: peers.size, ...(index !== undefined && { index }) };
+    const { ranges, peers, index, order } = this.stats;
+    return { ranges: ranges.size, peers: peers.size, ...(index !== undefined && { index }), ...(order && { order }) };
   }
 
   /** The caller may never ask for the next item, so `close` waits only for the batch that is being fetched. */
@@ -146,6 +151,23 @@ export class Listing<Item> implements AsyncIterable<Item> {
       }
       const { cursor } = this;
       return cursor === undefined ? { items } : { items, cursor };
+    });
+  }
+
+  /** How many items the listing has, from its `cursor` on and up to its `limit`. Their values are not fetched. */
+  count(): Promise<number> {
+    return this.call(async (session) => {
+      const { cursor, limit = Number.POSITIVE_INFINITY } = this.options ?? {};
+      let source: Source | undefined;
+      const countBy = async (map: "known" | "latest"): Promise<number> => {
+        source = await this.open(session, map);
+        this.stats = new ListingStats();
+        const start = cursor === undefined ? undefined : decodeCursor(cursor, source.identity);
+        return Math.min(limit, await source.count(start, limit, this.stats));
+      };
+      return countBy("known").catch((error: unknown) =>
+        source && isTransient(toRingletError(error)) ? Promise.reject(error) : countBy("latest"),
+      );
     });
   }
 

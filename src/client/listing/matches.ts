@@ -1,59 +1,102 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
-
-import { type Condition, documentOf, lowestMatch, termAtStartOf } from "../../model/indexed-values.js";
+import { holds } from "../../model/condition.js";
+import { documentIn } from "../../model/document-text.js";
+import { termLength, tieAt } from "../../model/index-terms.js";
+import { edgeBefore, inOrder, isPassed } from "../../model/walks.js";
+import { ABOVE_TEXT } from "../../ring/ordered-bytes.js";
 import { contains, type Position, TABLE_ID_BYTES, tablePrefix } from "../../ring/position.js";
 import { readOperation } from "../session/dispatch.js";
 import type { Reading } from "../session/quorum-operations.js";
-import type { Found, Query } from "./candidates.js";
 import { bytesOf, MAX_PAGE_BYTES, type Row } from "./listing.js";
 import { dropped } from "./pages.js";
+import type { Found, Query } from "./search.js";
+import { firstTermOf, type Walk } from "./walk.js";
 
 /** Items read at once. Each may be 1 MiB. */
 export const MAX_CHECKS = 128;
 
-/** The rows' places, and `next`, are entries of the index. */
 export interface Matches {
   readonly rows: readonly Row[];
-  /** Where the rows end: at the candidates' own `next`, or sooner if there were enough. */
+  /** The edge at which the rows end: the candidates' own, or sooner if there were enough or a tie begins. */
   readonly next: string | undefined;
+  /** Whether every candidate was read. */
+  readonly isWhole: boolean;
 }
 
 /**
  * The items of the candidates from `from` on, until there are `wanted` or a page's bytes. Each stands at the place of
  * the value that was read, which may be later than its entry. One that has moved out of this stretch is left out.
  */
-export async function matchesOf(query: Query, found: Found, from: string, wanted: number): Promise<Matches> {
-  const condition = query.conditions[found.driver] as Condition;
-  const entries = found.entries.filter((entry) => entry >= from);
-  const positionOf = (entry: string): Position =>
-    tablePrefix(query.table.id) + entry.slice(termAtStartOf(entry, condition.type).length);
+export async function matchesOf(
+  query: Query,
+  found: Found,
+  from: string | undefined,
+  wanted: number,
+): Promise<Matches> {
+  const { reverse } = query;
+  const isAhead = (place: string): boolean => from === undefined || !isPassed(place, from, reverse);
+  const entries = found.entries.filter(isAhead);
   // An item may be a candidate many times over, through an array or through values that it had before.
   const seen = new Set<Position>();
-  const isNew = (position: Position): boolean =>
-    !seen.has(position) && seen.add(position) && (query.within?.some((span) => contains(span, position)) ?? true);
   const matched: Row[] = [];
   let bytes = 0;
-  for (let at = 0; ; ) {
-    const positions = entries.slice(at, at + Math.min(wanted, MAX_CHECKS)).map(positionOf);
-    at += positions.length;
-    for (const row of await Promise.all(positions.filter(isNew).map((position) => read(query, condition, position)))) {
-      if (!row || row.place < from) continue;
+  for (let at = 0, size = Math.min(wanted, MAX_CHECKS); ; size = Math.min(2 * size, MAX_CHECKS)) {
+    const some = entries.slice(at, at + size);
+    at += some.length;
+    for (const row of await rowsOf(query, found.walk, some, seen)) {
+      if (!isAhead(row.place)) continue;
       matched.push(row);
       bytes += bytesOf(row);
     }
-    const next = entries[at] ?? found.next;
-    const rows = matched.filter(({ place }) => next === undefined || place < next);
-    if (at >= entries.length || rows.length >= wanted || bytes > MAX_PAGE_BYTES) {
-      return { rows: rows.sort((a, b) => (a.place < b.place ? -1 : 1)), next };
-    }
+    const unread = entries[at];
+    const edge = unread === undefined ? found.next : edgeBefore(unread, reverse);
+    // An unread entry of a tie may be for an item that comes before all the tie's others.
+    const tie = tieAhead(query, found.walk, edge);
+    const next = tie === undefined ? edge : reverse ? tie + ABOVE_TEXT : tie;
+    const rows = matched.filter(({ place }) => isPassed(place, next, reverse));
+    const isWhole = unread === undefined;
+    if (isWhole || rows.length >= wanted || bytes > MAX_PAGE_BYTES)
+      return { rows: sorted(rows, reverse), next, isWhole };
   }
 }
 
-function read(query: Query, driver: Condition, position: Position): Promise<Row | undefined> {
-  const { session, table, conditions, quorum } = query;
+/** The tie that a walk at this edge is in, or is about to enter, if its order matters. */
+export function tieAhead({ isExact, reverse }: Query, { columns }: Walk, edge: string | undefined): string | undefined {
+  const tie = isExact && edge !== undefined ? tieAt(columns, edge) : undefined;
+  if (tie === undefined || edge === undefined) return undefined;
+  return (reverse ? edge > tie : edge < tie + ABOVE_TEXT) ? tie : undefined;
+}
+
+export function sorted(rows: Row[], reverse: boolean): Row[] {
+  const compare = inOrder(reverse);
+  return rows.sort((a, b) => compare(a.place, b.place));
+}
+
+/** The matching items of these entries, less those in `seen`, to which it adds. */
+export async function rowsOf(
+  query: Query,
+  walk: Walk,
+  entries: readonly string[],
+  seen: Set<Position>,
+): Promise<Row[]> {
+  const positions = entries
+    .map((entry) => tablePrefix(query.table.id) + entry.slice(termLength(walk.columns, entry)))
+    .filter((position) => !seen.has(position) && seen.add(position))
+    .filter((position) => query.within?.some((span) => contains(span, position)) ?? true);
+  const rows = await Promise.all(positions.map((position) => read(query, walk, position)));
+  return rows.filter((row) => row !== undefined);
+}
+
+function read(query: Query, walk: Walk, position: Position): Promise<Row | undefined> {
+  const { session, table, condition, reverse, isExact, quorum } = query;
   const rowOf = (reading: Reading): Row | undefined => {
-    const term = lowestMatch(reading.contents.map(documentOf), conditions, driver);
-    return term === undefined ? undefined : { place: term + position.slice(TABLE_ID_BYTES), position, reading };
+    let first: string | undefined;
+    for (const content of reading.contents) {
+      const document = documentIn(content);
+      const term = holds(condition, document) ? firstTermOf(walk, document, reverse, isExact) : undefined;
+      if (term !== undefined && (first === undefined || term < first !== reverse)) first = term;
+    }
+    return first === undefined ? undefined : { place: first + position.slice(TABLE_ID_BYTES), position, reading };
   };
   const operation = readOperation(session, table, position, { quorum, sloppy: false }, rowOf);
   return operation.run(() => Promise.reject(dropped(table)));

@@ -2,6 +2,7 @@
 import { nextTurn } from "../../base/clock.js";
 import { invalid, RingletError } from "../../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../../base/limits.js";
+import { inOrder, isPassed, placesLeft } from "../../model/walks.js";
 import { type PageReply, type PageRequest, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
 import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span } from "../../ring/position.js";
@@ -27,24 +28,19 @@ export interface Lanes {
 
 export async function* batchesOf(lanes: Lanes, resumeAt: string | undefined, wanted: number): AsyncGenerator<Batch> {
   const { prefixes, places, reverse } = lanes;
-  const left = reverse ? { ...places, end: resumeAt ?? places.end } : { ...places, start: resumeAt ?? places.start };
-  const streams = prefixes.map((prefix) => laneOf(lanes, prefix, overlapOf(places, left), wanted));
+  const streams = prefixes.map((prefix) => laneOf(lanes, prefix, placesLeft(places, resumeAt, reverse), wanted));
   yield* streams.length === 1 ? (streams[0] as AsyncGenerator<Batch>) : merged(streams, reverse);
 }
 
 async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: number): AsyncGenerator<Batch> {
-  const { session, table, reverse, quorum, stats, withDeleted = false } = lanes;
+  const { session, reverse, withDeleted = false } = lanes;
   let left = behind(prefix, places);
   if (isEmpty(left)) return yield { rows: [], resumeAt: undefined };
   let limit = Math.min(wanted, FIRST_PAGE_ITEMS);
-  const read = (): Promise<PageReply> =>
-    new PageRead(session, table, { ...left, reverse, withDeleted, limit, quorum }, stats).run(() =>
-      Promise.reject(dropped(table)),
-    );
+  const read = (): Promise<PageReply> => readPage(lanes, { ...left, reverse, withDeleted, counts: false, limit });
   let ahead: Promise<PageReply> | undefined;
   for (let taken = 0; !isEmpty(left); ) {
-    const { items, covered, now, peers } = await (ahead ?? read());
-    for (const peer of peers) stats.peers.add(peer);
+    const { items, covered, now } = await (ahead ?? read());
     left = remainderOf(left, covered, reverse);
     taken += items.length;
     // Growing pages get through a long run of tombstones in few requests.
@@ -66,7 +62,7 @@ async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: num
 
 /** Each step gives the rows up to where the hindmost stream has got. */
 async function* merged(streams: AsyncGenerator<Batch>[], reverse: boolean): AsyncGenerator<Batch> {
-  const compare = (a: string, b: string): number => (a === b ? 0 : a < b === reverse ? 1 : -1);
+  const compare = inOrder(reverse);
   const reached = new Map<AsyncGenerator<Batch>, string | undefined>();
   let waiting: Row[] = [];
   for (let due = streams; due.length > 0; ) {
@@ -77,7 +73,7 @@ async function* merged(streams: AsyncGenerator<Batch>[], reverse: boolean): Asyn
     };
     await Promise.all(due.map(advance));
     const [resumeAt] = [...reached.values()].filter((place) => place !== undefined).sort(compare);
-    const isReady = ({ place }: Row): boolean => resumeAt === undefined || place < resumeAt !== reverse;
+    const isReady = ({ place }: Row): boolean => isPassed(place, resumeAt, reverse);
     const rows = waiting.filter(isReady).sort((a, b) => compare(a.place, b.place));
     waiting = waiting.filter((row) => !isReady(row));
     due = resumeAt === undefined ? [] : streams.filter((stream) => reached.get(stream) === resumeAt);
@@ -94,7 +90,16 @@ export function dropped({ name, indexOf }: Table): RingletError {
   return new RingletError("no-such-table", `${name} was dropped while it was being listed`);
 }
 
-type PageWish = Span & Pick<PageRequest, "reverse" | "withDeleted" | "limit" | "quorum">;
+type PageWish = Span & Pick<PageRequest, "reverse" | "withDeleted" | "counts" | "limit" | "quorum">;
+
+export async function readPage(
+  { session, table, quorum, stats }: Lanes,
+  wish: Omit<PageWish, "quorum">,
+): Promise<PageReply> {
+  const page = await new PageRead(session, table, { ...wish, quorum }, stats).run(() => Promise.reject(dropped(table)));
+  for (const peer of page.peers) stats.peers.add(peer);
+  return page;
+}
 
 class PageRead extends Operation<PageReply, PageReply> {
   protected override readonly needsOwner: boolean;
@@ -117,10 +122,10 @@ class PageRead extends Operation<PageReply, PageReply> {
 
   protected send(peer: PeerId): void {
     const { range } = this;
-    const { reverse, withDeleted, limit, quorum } = this.wish;
+    const { reverse, withDeleted, counts, limit, quorum } = this.wish;
     const { start: position, end } = overlapOf(this.wish, range);
     this.stats.ranges.add(range.start);
-    const request = { position, end, hops: 0, quorum, sloppy: false, reverse, withDeleted, limit };
+    const request = { position, end, hops: 0, quorum, sloppy: false, reverse, withDeleted, counts, limit };
     this.session.links.call(peer, this.needsOwner ? strongPageCall : pageCall, request, this);
   }
 

@@ -6,6 +6,7 @@ import { ABOVE_SORT_KEYS, keyAt, type SortKey, sortBytes, startsOfKey } from "..
 import { ABOVE_TEXT, shifted, textBytes, utf8Of } from "../../ring/ordered-bytes.js";
 import { contains, overlapOf, positionAtHash, type Span, successor, tablePrefix } from "../../ring/position.js";
 import type { Session } from "../session/session.js";
+import { countAtPeer, countLanes } from "./counts.js";
 import type { Source } from "./listing.js";
 import { batchesOf, type Lanes } from "./pages.js";
 
@@ -55,14 +56,18 @@ export function scanSource(session: Session, table: Table, options: ScanOptions)
   const places = { start: "\0\0\0\0", end: ABOVE_SORT_KEYS };
   const whole = sourceOf({ session, table, prefixes: [tablePrefix(table.id)], places }, options, JSON.stringify(keys));
   if (keys.start === "" && keys.end === ABOVE_SORT_KEYS) return whole;
-  return {
+  const { from, to, prefix, reverse, r } = options;
+  const source: Source = {
     ...whole,
+    count: (resumeAt, limit, stats) =>
+      countAtPeer(session, source, { options: { from, to, prefix, reverse, r }, resumeAt }, limit, stats),
     async *batches(resumeAt, _wanted, stats) {
       for await (const batch of whole.batches(resumeAt, Number.POSITIVE_INFINITY, stats)) {
         yield { ...batch, rows: batch.rows.filter((row) => contains(keys, utf8Of(keyAt(table, row.position).key))) };
       }
     },
   };
+  return source;
 }
 
 function placesOf({ from, to, prefix }: QueryOptions, encode: (bound: SortKey) => string): Span {
@@ -81,5 +86,6 @@ function sourceOf(where: Omit<Lanes, "reverse" | "quorum" | "stats">, options: Q
     identity: JSON.stringify([session.map.cluster, prefixes, places, reverse, filter]),
     after: (place) => (reverse ? place : successor(place)),
     batches: (resumeAt, wanted, stats) => batchesOf({ ...where, reverse, quorum, stats }, resumeAt, wanted),
+    count: (resumeAt, limit, stats) => countLanes({ ...where, reverse, quorum, stats }, resumeAt, limit),
   };
 }

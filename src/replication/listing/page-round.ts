@@ -5,14 +5,14 @@ import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generat
 import type { Parts } from "../../forwarding/parts.js";
 import { digestOf, hasExpired, liveUntil, type RecordBytes, type StoredItem } from "../../model/record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
-import { type Comparison, comparePageCall, type Digests } from "../../protocol/replica-listings.js";
-import type { PeerId, Range } from "../../ring/cluster-map.js";
+import { comparePageCall } from "../../protocol/replica-listings.js";
+import type { Range } from "../../ring/cluster-map.js";
 import { contains, overlapOf, type Position, successor } from "../../ring/position.js";
-import { pageOf, type StoredPage } from "../../storage/paging.js";
+import { pageOf } from "../../storage/paging.js";
 import { fingerprintOf } from "../../storage/range-digest.js";
-import type { Waiter } from "../../transport/call.js";
-import { HedgedRound } from "../hedged-round.js";
 import type { ReplicationParts } from "../parts.js";
+import { compareSpan } from "./comparison.js";
+import { countPage } from "./count-page.js";
 
 /** A read may bring a value of 1 MiB, so this bounds the memory that a page takes. */
 const READS_AT_ONCE = 64;
@@ -35,6 +35,8 @@ interface PageRules {
   readonly quorum: number | undefined;
   /** Judged in the turn in which this peer's page is read: a record that may not be shown even if replicas agree. */
   isUnsafe?(item: StoredItem): boolean;
+  /** `false` if a count must not take in a whole span's records just because replicas agree on them. */
+  readonly trustsAgreement?: boolean;
   /** A record that replicas agree on, as the client gets it. */
   show?(record: RecordBytes): RecordBytes;
   /** The key's ordinary read. */
@@ -43,7 +45,21 @@ interface PageRules {
   readonly now: number;
 }
 
-export async function listPage(
+export function listPage(
+  parts: ReplicationParts,
+  range: Range,
+  request: PageRequest,
+  rules: PageRules,
+): Promise<PageReply> {
+  if (!request.counts) return readPage(parts, range, request, rules);
+  return countPage(parts, range, request, {
+    quorum: rules.quorum,
+    trustsAgreement: rules.trustsAgreement ?? true,
+    list: ({ start, end }) => readPage(parts, range, { ...request, position: start, end }, rules),
+  });
+}
+
+async function readPage(
   parts: ReplicationParts,
   range: Range,
   { position, end, reverse, withDeleted, limit }: PageRequest,
@@ -52,9 +68,8 @@ export async function listPage(
   if (end > range.end || !rangeOfGeneration(parts, { position, generation: range.generation })) throw STALE_MAP;
   const own = pageOf(parts.store, { start: position, end }, limit, reverse);
   const unsafe = rules.isUnsafe ? own.items.filter(rules.isUnsafe) : [];
-  const { peers, differing } = await new Promise<Compared>((reply, fail) =>
-    new ComparisonRound(parts, range, rules.quorum, own, reverse, { reply, fail }).start(),
-  );
+  const fingerprint = fingerprintOf(own.items);
+  const { peers, differing } = await compareSpan(parts, range, rules.quorum, { ...own.covered, fingerprint, reverse });
 
   let covered = differing.reduce((common, other) => overlapOf(common, other.covered), own.covered);
   const doubtful = new Set(unsafe.map((item) => item.position));
@@ -91,39 +106,4 @@ function digestsOf(items: readonly StoredItem[]): Map<Position, number> {
 
 function differences(a: ReadonlyMap<Position, number>, b: ReadonlyMap<Position, number>): Position[] {
   return [...a.keys(), ...b.keys()].filter((key) => a.get(key) !== b.get(key));
-}
-
-interface Compared {
-  readonly peers: readonly PeerId[];
-  readonly differing: readonly Digests[];
-}
-
-class ComparisonRound extends HedgedRound<Digests | undefined, Compared> {
-  private readonly comparison: Comparison;
-  private readonly differing: Digests[] = [];
-
-  constructor(
-    parts: ReplicationParts,
-    range: Range,
-    quorum: number | undefined,
-    { covered, items }: StoredPage,
-    reverse: boolean,
-    caller: Waiter<Compared, void>,
-  ) {
-    super(parts, range, quorum, caller);
-    const fingerprint = fingerprintOf(items);
-    this.comparison = { position: covered.start, end: covered.end, generation: range.generation, reverse, fingerprint };
-  }
-
-  protected ask(peer: PeerId): void {
-    this.parts.links.call(peer, comparePageCall, this.comparison, this);
-  }
-
-  protected take(reply: Digests | undefined): void {
-    if (reply) this.differing.push(reply);
-  }
-
-  protected onQuorum(): void {
-    this.caller.reply({ peers: this.agreed, differing: this.differing });
-  }
 }

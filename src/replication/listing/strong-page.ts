@@ -44,6 +44,7 @@ async function listUnder(
   if (parts.store.isTurnSpent) await parts.store.freshTurn();
   return listPage(parts, range, request, {
     quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
+    trustsAgreement: isAllFenced,
     isUnsafe({ position, record }) {
       const { ballot, state } = decodeStrong(record, "skip");
       const isChosen = isAllFenced || (proposer.lasts && compareBallots(ballot, proposer.ballot) === 0);

@@ -7,6 +7,7 @@ import type { Database } from "../../client/database.js";
 import { describeTable, userTablesOf } from "../../client/descriptions.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { hasFeature } from "../../ring/features.js";
+import { nameOfIndex, requestOfIndex } from "../../ring/index-edits.js";
 import { keyAt } from "../../ring/keys.js";
 import { requestFor } from "../../ring/table-request.js";
 import { BACKUP_FORMAT, type Definition } from "./backup-file.js";
@@ -90,7 +91,7 @@ export function definitionOf({ name, options, indexes }: Table): Definition {
   return {
     table: name,
     options: requestFor(options),
-    indexes: indexes.map(({ field, type, global }) => ({ field, type, ...(global && { global }) })),
+    indexes: indexes.map((index) => ({ field: nameOfIndex(index), ...requestOfIndex(index) })),
   };
 }
 

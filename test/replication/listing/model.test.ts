@@ -9,13 +9,18 @@ import { beginMoves, mergeRanges, splitRanges } from "../../ring/single-edits.js
 import { Dice } from "../../sim/dice.js";
 import {
   byKeyAndSort,
+  COMPOUND,
   FIELDS,
   isWithin,
   KEYS,
+  MIXED,
   matches,
+  orderKey,
   randomBounds,
   randomCondition,
+  randomFilter,
   randomValue,
+  rank,
   SORTS,
 } from "./model.js";
 import { delivered, editMap, PATIENT, serving, shopOn } from "./stories.js";
@@ -33,6 +38,7 @@ const LAYOUTS = [
 const SEEDS = Array.from({ length: Number(process.env.LISTING_SEEDS ?? LAYOUTS.length) }, (_, at) => FIRST_SEED + at);
 const PEERS = ["a", "b", "c", "d"];
 const STEPS = 35;
+const INDEXES = [...Object.keys(FIELDS), ...Object.keys(COMPOUND)];
 
 async function stageFor(seed: number) {
   const dice = new Dice(seededRandom(seed));
@@ -89,9 +95,13 @@ async function disturb({ dice, sim, tenants }) {
   await dice.pick(Object.values(disturbances))();
 }
 
-async function changeIndex({ dice, sim, tables, indexes }, field = dice.pick(Object.keys(FIELDS))) {
+async function changeIndex({ dice, sim, tables, indexes }, field = dice.pick(INDEXES)) {
   if (indexes.has(field)) await sim.run(dice.pick(tables).dropIndex(field));
-  const options = { type: FIELDS[field], global: dice.pick([undefined, undefined, "hashed", "ordered"]) };
+  const options = {
+    type: FIELDS[field],
+    fields: COMPOUND[field],
+    global: dice.pick([undefined, undefined, "hashed", "ordered"]),
+  };
   await sim.run(dice.pick(tables).createIndex(field, options));
   indexes.set(field, options.global);
 }
@@ -121,6 +131,14 @@ async function listAll(stage, open) {
   return listed;
 }
 
+async function checkCount({ dice, sim, tables }, open, total) {
+  expect(await sim.run(open(dice.pick(tables), {}).count())).toBe(total);
+  const { items, cursor } = await sim.run(open(dice.pick(tables), { limit: 2 }).page());
+  const limit = dice.pick([undefined, 3]);
+  const rest = cursor ? await sim.run(open(dice.pick(tables), { cursor, limit }).count()) : 0;
+  expect(rest).toBe(Math.min(total - items.length, limit ?? total));
+}
+
 async function checkRange(stage) {
   const { dice, layout, tenants, items } = stage;
   const key = layout.sort && dice.chance(0.6) ? dice.pick(tenants) : undefined;
@@ -133,34 +151,85 @@ async function checkRange(stage) {
   if (!key && !layout.ordered) listed.sort(byKeyAndSort);
   else if (bounds.reverse) expected.reverse();
   expect(listed, JSON.stringify({ key, bounds })).toEqual(expected);
+  await checkCount(stage, open, expected.length);
+}
+
+/** A search that one index, or its key, can narrow, with perhaps a filter and an order. */
+function randomSearch({ dice, tenants, indexes }) {
+  const options = { reverse: dice.chance(0.5), ...(dice.chance(0.25) && { key: dice.pick(tenants) }) };
+  const where = {};
+  const name = dice.pick(INDEXES);
+  const fields = COMPOUND[name] ?? [name];
+  if (options.key === undefined || dice.chance(0.6)) {
+    const fixed = dice.whole(indexes.get(name) === "hashed" ? 1 : 0, fields.length);
+    for (const field of fields.slice(0, fixed)) where[field] = randomCondition(dice, field, true);
+    const next = fields[fixed];
+    if (next && dice.chance(0.7)) options.orderBy = next;
+    if (next && (dice.chance(0.5) || (fixed === 0 && !options.orderBy)))
+      where[next] = randomCondition(dice, next, false);
+    // An order by a field that is fixed is no order at all, and leaves the choice of index open.
+    if (next in where && (typeof where[next] !== "object" || where[next] === null || Array.isArray(where[next])))
+      delete options.orderBy;
+    if (new Set(where[next]?.in).size === 1) delete options.orderBy;
+  }
+  const other = dice.pick(Object.keys(MIXED));
+  const isBare = Object.keys(where).length === 0 && !options.orderBy;
+  if (!(other in where) && other !== options.orderBy && (isBare || dice.chance(0.4)))
+    where[other] = randomFilter(dice, other);
+  return { where, options };
 }
 
 async function checkFind(stage) {
-  const { dice, sim, tenants, items, indexes } = stage;
-  const fields = dice.some([...indexes.keys()], 2);
-  const where = Object.fromEntries(fields.map((f) => [f, randomCondition(dice, f, indexes.get(f) === "hashed")]));
-  const key = dice.chance(0.25) ? dice.pick(tenants) : undefined;
-  const open = (table, options) => table.find(where, key === undefined ? options : { key, ...options });
-  const isWanted = (item) => item.key === (key ?? item.key) && matches(item.value, where);
-  const expected = [...items.values()].filter(isWanted).sort(byKeyAndSort);
-  const about = JSON.stringify({ where, key, indexes: [...indexes] });
-  if (fields.some((field) => indexes.get(field))) {
-    expect(expected, about).toEqual(expect.arrayContaining(await listAll(stage, open)));
-    await delivered(sim);
+  const { sim, tables, items, indexes } = stage;
+  const { where, options } = randomSearch(stage);
+  const { key, orderBy, reverse } = options;
+  const open = (table, more) => table.find(where, { ...options, ...more });
+  const about = JSON.stringify({ where, options, indexes: [...indexes] }).replace(/(.)\1{20,}/g, "$1…");
+  const matching = (walked) =>
+    [...items.values()].filter((item) => item.key === (key ?? item.key) && matches(item.value, where, walked));
+  const probe = open(tables[0], {});
+  const early = await sim.run(probe.toArray().catch((error) => error));
+  if ([...indexes.values()].some(Boolean)) await delivered(sim);
+  if (early instanceof Error || Object.values(where).some(Array.isArray)) {
+    const refusal = await sim.run(probe.toArray().catch((error) => error));
+    if (refusal instanceof Error) {
+      expect(refusal.message, about).toMatch(/several values at once/);
+      return expect(matching(), about).toEqual([]);
+    }
+  } else
+    expect(
+      matching().map(({ value }) => value),
+      about,
+    ).toEqual(expect.arrayContaining(early.map(({ value }) => value)));
+
+  const listed = await listAll(stage, open);
+  await sim.run(probe.page());
+  const { index } = probe.explain();
+  const keyOf = ({ value }) => orderKey(value, where, orderBy, reverse);
+  // An item without an index's first field is not in that index.
+  const isSparse = orderBy && (COMPOUND[index]?.[0] ?? index) === orderBy;
+  const expected = matching(index).filter((item) => !isSparse || keyOf(item) !== undefined);
+  if (orderBy) {
+    const steps = listed.slice(1).map((item, at) => rank(keyOf(item), keyOf(listed[at])) * (reverse ? -1 : 1));
+    expect(
+      steps.filter((step) => step < 0),
+      about,
+    ).toEqual([]);
   }
-  expect((await listAll(stage, open)).sort(byKeyAndSort), about).toEqual(expected);
+  expect(listed.sort(byKeyAndSort), about).toEqual(expected.sort(byKeyAndSort));
+  await checkCount(stage, open, expected.length);
 }
 
 test.each(SEEDS)("every query, scan and find agrees with a sorted list: seed %i", async (seed) => {
   const stage = await stageFor(seed);
   const { dice } = stage;
-  for (const field of Object.keys(FIELDS)) {
+  for (const field of INDEXES) {
     await write(stage);
     await changeIndex(stage, field);
   }
   for (let step = 0; step < STEPS; step++) {
     await dice.pick([write, disturb])(stage);
     if (dice.chance(0.03)) await changeIndex(stage);
-    await dice.pick([checkRange, checkFind])(stage);
+    await dice.pick([checkRange, checkFind, checkFind])(stage);
   }
 });

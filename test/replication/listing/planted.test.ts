@@ -26,6 +26,9 @@ test.each([
 });
 
 test("an outbox that drops its notes undelivered is caught", async () => {
-  vi.spyOn(Outbox.prototype, "deliver").mockImplementation(async (_table, _index, notes) => new Set(notes));
+  vi.spyOn(Outbox.prototype, "deliver").mockImplementation(async function (_table, _index, notes) {
+    for (const { note } of notes) this.parts.store.drop(note.position);
+    return new Set(notes);
+  });
   await expectCaught(/global find by \w+ -> absent/);
 });
