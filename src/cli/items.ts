@@ -1,13 +1,16 @@
 import { RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
+import { patchIn } from "../client/commands.js";
 import { checkKnowsAbsence } from "../client/items.js";
 import type { PutOptions, ReadOptions } from "../client/options.js";
 import type { WriteResult } from "../client/session/quorum-operations.js";
 import type { Table } from "../client/table.js";
-import { kindOf } from "../client/values.js";
+import { encodeBytes, kindOf } from "../client/values.js";
+import { parsePatchBody } from "../http/patches.js";
 import { itemJson } from "../http/readings.js";
-import type { ValueKind } from "../model/content.js";
-import type { Key } from "../ring/keys.js";
+import type { Content, ValueKind } from "../model/content.js";
+import { mergePatchOf } from "../model/patch-source.js";
+import type { Key, KeyParts } from "../ring/keys.js";
 import { withCluster } from "./connection.js";
 import { type ClusterFlags, withoutClusterFlags } from "./flags.js";
 import { keyText, note, print, printJson } from "./terminal.js";
@@ -21,8 +24,9 @@ export interface ItemFlags extends ClusterFlags {
 interface ValueFlags
   extends ItemFlags,
     ReadOptions,
-    Pick<PutOptions, "w" | "ttl" | "after" | "ifVersion" | "ifAbsent"> {
+    Pick<PutOptions, "w" | "ttl" | "after" | "ifVersion" | "ifAbsent" | "if"> {
   readonly type?: ValueKind;
+  readonly merge?: true;
 }
 
 export async function put(key: string, value: string | undefined, flags: ValueFlags): Promise<void> {
@@ -36,10 +40,33 @@ export async function remove(key: string, flags: ValueFlags): Promise<void> {
 }
 
 export async function increment(key: string, by: number, flags: ValueFlags): Promise<void> {
-  const { ttl, json } = flags;
-  const sum = await withItem(key, flags, (table, item) => table.incrementItem(item, by, { ttl }, (result) => result));
-  if (json) printJson(sum);
+  const options = writeOptions(flags);
+  const sum = await withItem(key, flags, (table, item) => table.incrementItem(item, by, options, (result) => result));
+  if (flags.json) printJson(sum);
   else print(String(sum.value));
+}
+
+export async function patch(key: string, text: string | undefined, flags: ValueFlags): Promise<void> {
+  const input = text === undefined ? await readInput() : Buffer.from(text);
+  const source = encodeBytes(input, "json").bytes.toString();
+  const given = writeOptions(flags);
+  const { patch, options } = flags.merge
+    ? { patch: patchIn(source, mergePatchOf), options: given }
+    : parsePatchBody(source, given);
+  const [reading, item] = await withItem(
+    key,
+    flags,
+    async (table, item) => [await table.patchItem(item, patch, options), item] as const,
+  );
+  const sort = typeof item === "string" ? undefined : item[1];
+  print(oneLine(flags.json ? itemJson({ key, sort }, reading) : (reading.contents[0] as Content).bytes));
+}
+
+export async function touch(key: string, flags: ValueFlags & { readonly ttl: string }): Promise<void> {
+  const options = { ...writeOptions(flags), ttl: flags.ttl };
+  const touched = await withItem(key, flags, (table, item) => table.touchItem(item, options, (result) => result));
+  if (!touched) throw absent(flags, { key, sort: flags.sort });
+  if (flags.json) printJson(touched);
 }
 
 export async function get(key: string, flags: ValueFlags): Promise<void> {
@@ -55,7 +82,7 @@ export async function get(key: string, flags: ValueFlags): Promise<void> {
   else if (basis !== "quorum") note("Too few replicas answered, so this may be out of date.");
 
   const [first] = contents;
-  if (!first) throw new RingletError("not-found", `Table "${flags.table}" has no key ${keyText({ key, sort })}`);
+  if (!first) throw absent(flags, { key, sort });
   if (contents.length > 1) {
     if (!json) note(...contents.map((content, i) => `${i + 1}. ${preview(content)}`));
     const way = `put the value to keep with --after ${version}`;
@@ -64,6 +91,10 @@ export async function get(key: string, flags: ValueFlags): Promise<void> {
   if (json) return;
   process.stdout.write(first.bytes);
   if (process.stdout.isTTY && first.bytes.at(-1) !== 0x0a) print("");
+}
+
+function absent({ table }: ItemFlags, key: KeyParts): RingletError {
+  return new RingletError("not-found", `Table "${table}" has no key ${keyText(key)}`);
 }
 
 function withItem<T>(key: string, flags: ItemFlags, work: (table: Table, item: Key) => Promise<T>): Promise<T> {
@@ -87,7 +118,7 @@ async function readInput(): Promise<Buffer> {
 
 /** Only the flags that were given, as the client refuses a condition that is present but undefined. */
 function writeOptions(flags: ValueFlags): PutOptions {
-  const { table: _table, sort: _sort, type: _type, r: _r, ...given } = withoutClusterFlags(flags);
+  const { table: _table, sort: _sort, type: _type, merge: _merge, r: _r, ...given } = withoutClusterFlags(flags);
   return given;
 }
 

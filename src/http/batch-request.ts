@@ -3,12 +3,14 @@ import * as v from "valibot";
 import { NO_BYTES } from "../base/bytes.js";
 import { invalid, RingletError } from "../base/errors.js";
 import { parseInput } from "../base/parse.js";
+import type { SizedPatch } from "../client/commands.js";
 import { encodeValue } from "../client/values.js";
 import type { ValueKind } from "../model/content.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
 import { type Key, parseNumber } from "../ring/keys.js";
 import type { JsonBody } from "./body.js";
 import { childSources, memberSources } from "./json-source.js";
+import { PATCH_BODY_OPTIONS, PATCH_MEMBERS, patchFrom, whereIn } from "./patches.js";
 
 export const MAX_BATCH_REQUESTS = 1000;
 const BATCH_RULE = 'A batch is {"requests": [...]}, each request like {"op": "get", "key": "cart:ada"}';
@@ -16,9 +18,11 @@ const BATCH_RULE = 'A batch is {"requests": [...]}, each request like {"op": "ge
 /** The options of each operation, whose values the client checks. */
 export const BATCH_OPTIONS = {
   get: ["r", "sloppy"],
-  put: ["value", "kind", "ttl", "w", "sloppy", "after", "ifVersion", "ifAbsent", "idempotencyKey"],
-  delete: ["w", "sloppy", "after", "ifVersion", "idempotencyKey"],
-  increment: ["by", "ttl", "idempotencyKey"],
+  put: ["value", "kind", "ttl", "w", "sloppy", "after", "ifVersion", "ifAbsent", "if", "idempotencyKey"],
+  delete: ["w", "sloppy", "after", "ifVersion", "if", "idempotencyKey"],
+  increment: ["by", "min", "max", "ttl", "initialTtl", "idempotencyKey"],
+  patch: [...PATCH_MEMBERS, ...PATCH_BODY_OPTIONS, "ifVersion", "idempotencyKey"],
+  touch: ["ttl", "if", "ifVersion", "idempotencyKey"],
 };
 const OPS = Object.keys(BATCH_OPTIONS) as (keyof typeof BATCH_OPTIONS)[];
 
@@ -40,6 +44,7 @@ export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "
   readonly options: Record<string, unknown>;
   /** Empty but for a put. */
   readonly bytes: Buffer;
+  readonly patch?: SizedPatch;
 }
 
 /** Throws if this is no batch at all. A bad request gives an error in its place, and spoils none of the others. */
@@ -90,10 +95,17 @@ function parseRequest(parsed: unknown, source: string): BatchRequest {
       const [shown, allowed] = [JSON.stringify(member.slice(0, 40)), [...TARGET_MEMBERS, ...BATCH_OPTIONS[op]]];
       throw invalid(`Unknown option ${shown}: ${op} takes ${allowed.join(", ")}`);
     }
-    if (member !== "value") options[member] = request[member];
+    if (member === "if") options.if = whereIn(members.get(member) as string);
+    else if (member !== "value" && !PATCH_MEMBERS.includes(member)) options[member] = request[member];
   }
   // `JSON.parse` would round a long fraction to a whole number.
-  if (!/^-?\d+$/.test(members.get("by") ?? "1")) throw invalid("by must be a whole number");
+  for (const member of ["by", "min", "max"]) {
+    if (!/^-?\d+$/.test(members.get(member) ?? "1")) throw invalid(`${member} must be a whole number`);
+  }
+  if (op === "patch") {
+    const patch = patchFrom([...members].filter(([member]) => PATCH_MEMBERS.includes(member)));
+    return { op, table, key, options, bytes: NO_BYTES, patch };
+  }
   if (op !== "put") return { op, table, key, options, bytes: NO_BYTES };
   const text = members.get("value");
   if (text === undefined) throw invalid("A put needs a value");

@@ -3,17 +3,17 @@ import { NO_BYTES } from "../base/bytes.js";
 import { RingletError, toRingletError } from "../base/errors.js";
 import type { Database } from "../client/database.js";
 import { checkOptions } from "../client/options.js";
-import type { Reading } from "../client/session/quorum-operations.js";
+import type { Reading, WriteResult } from "../client/session/quorum-operations.js";
 import type { Table } from "../client/table.js";
 import { type BatchRequest, parseBatch, shareIdempotencyKey } from "./batch-request.js";
 import { readJson } from "./body.js";
 import { conditionsOf } from "./conditions.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
-import { jsonList, readingJson } from "./readings.js";
+import { jsonList, NOT_FOUND, readingJson } from "./readings.js";
 import { errorMember, JSON_TYPE, send, statusOf } from "./replies.js";
 
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
-/** For the results of gets. The others are small, and are never left out: they say whether a write happened. */
+/** For the values in the results of gets and patches. The rest is small, and is never left out: it says whether a write happened. */
 const MAX_READ_BYTES = 16 * 1024 * 1024;
 /** The same, for all the batches under way in this process. */
 const MAX_ALL_READ_BYTES = 128 * 1024 * 1024;
@@ -57,18 +57,21 @@ async function runBatch(database: Database, response: ServerResponse, entries: r
       const isLate = performance.now() > deadline;
       const outcomes = wave.map((entry) => {
         if (entry instanceof RingletError) return failure(entry);
-        const noRoom = entry.op === "get" && whyNoRoom();
+        const noRoom = returnsValue(entry) && whyNoRoom();
         if (noRoom) return failure(noRoom);
         return isLate ? failure(TOO_LATE) : perform(database.table(entry.table), entry).catch(failure);
       });
-      for (const outcome of await Promise.all(outcomes)) {
+      for (const [at, outcome] of (await Promise.all(outcomes)).entries()) {
         if (Buffer.isBuffer(outcome)) results.push(outcome);
         else {
           const json = whyNoRoom() ? NO_BYTES : readingResult(outcome);
           readBytes += json.length;
           allReadBytes += json.length;
           const noRoom = whyNoRoom();
-          results.push(noRoom ? failure(noRoom) : json);
+          if (!noRoom) results.push(json);
+          // A failure would say that the patch did not happen.
+          else if ((wave[at] as BatchRequest).patch) results.push(written(outcome));
+          else results.push(failure(noRoom));
         }
       }
     }
@@ -95,21 +98,33 @@ function* wavesOf(entries: readonly Entry[]): Generator<Entry[]> {
     }
     wave.push(entry);
     if (item) items.add(item);
-    if (request?.op === "get") gets++;
+    if (request && returnsValue(request)) gets++;
   }
   yield wave;
 }
 
 /** A write's result, or a reading that is still to be given room. */
-async function perform(table: Table, { op, key, options, bytes }: BatchRequest): Promise<Buffer | Reading> {
+async function perform(table: Table, { op, key, options, bytes, patch }: BatchRequest): Promise<Buffer | Reading> {
+  if (patch) return table.patchItem(key, patch, options);
+  if (op === "touch") {
+    const item = await table.touchItem(key, { ...options, ttl: options.ttl as string }, (touched) => touched);
+    return item ? Buffer.from(JSON.stringify({ status: 204, ...item })) : failure(NOT_FOUND);
+  }
   if (op === "get") return table.read(key, options, (reading) => reading);
   if (op === "increment") {
     const { by = 1, ...rest } = options;
     const item = await table.incrementItem(key, by as number, rest, (item) => item);
     return Buffer.from(JSON.stringify({ status: 200, kind: "json", ...item }));
   }
-  const { version, sloppy } = await (op === "put" ? table.put(key, bytes, options) : table.delete(key, options));
-  return Buffer.from(JSON.stringify({ status: 204, version, sloppy }));
+  return written(await (op === "put" ? table.put(key, bytes, options) : table.delete(key, options)));
+}
+
+function written({ version, sloppy, existed }: WriteResult): Buffer {
+  return Buffer.from(JSON.stringify({ status: 204, version, sloppy, existed }));
+}
+
+function returnsValue({ op }: BatchRequest): boolean {
+  return op === "get" || op === "patch";
 }
 
 function readingResult(reading: Reading): Buffer {

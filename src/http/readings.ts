@@ -10,7 +10,7 @@ import { errorMember, statusOf } from "./replies.js";
 
 const COMMA = Buffer.from(",");
 const BRACE = Buffer.from("}");
-const NOT_FOUND = new RingletError("not-found", "The key has no value");
+export const NOT_FOUND = new RingletError("not-found", "The key has no value");
 
 /** Why a reading is not one plain value, if it is not. */
 export function troubleWith(reading: Reading): RingletError | undefined {

@@ -26,10 +26,14 @@ export function statusOf({ code }: RingletError): number {
   return STATUSES[code];
 }
 
-/** The `error` member of a JSON object. The codes that only peers use among themselves are shown as `unavailable`. */
+/**
+ * The `error` member of a JSON object, after the current `version` if a condition failed. The codes that only peers use
+ * among themselves are shown as `unavailable`.
+ */
 export function errorMember(error: RingletError): string {
+  const version = error.code === "condition-failed" && error.version ? `"version":"${error.version}",` : "";
   const code = statusOf(error) === STATUSES.unavailable ? "unavailable" : error.code;
-  return `"error":${JSON.stringify({ code, message: error.message })}`;
+  return `${version}"error":${JSON.stringify({ code, message: error.message })}`;
 }
 
 /** `headers` alternates names and values, and is added to. */
@@ -54,7 +58,9 @@ export function sendError(response: ServerResponse, error: RingletError, status:
   }
   const request = response.req;
   const body = errorBody(error);
-  response.writeHead(status, describing(error.code === "overloaded" ? ["Retry-After", "1"] : [], JSON_TYPE, body));
+  const headers = error.code === "overloaded" ? ["Retry-After", "1"] : [];
+  if (error.version) headers.push("ETag", `"${error.version}"`);
+  response.writeHead(status, describing(headers, JSON_TYPE, body));
   if (request.complete) response.end(body);
   else {
     // Ending the response may close the connection, under a client that reads only after it has sent everything.

@@ -7,7 +7,8 @@ import { readJson } from "./body.js";
 import { getDashboard } from "./dashboard.js";
 import { type Exchange, ifTaken, json, type Local, NOTHING, type Route } from "./endpoint.js";
 import { putIndex } from "./indexes.js";
-import { deleteItem, getItem, getList, incrementItem, putItem } from "./items.js";
+import { deleteItem, getItem, getList, patchItem, postItem, putItem } from "./items.js";
+import { releaseLock, renewLock, takeLock } from "./locks.js";
 import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
 import { decodePart } from "./target.js";
@@ -21,10 +22,11 @@ const NO_ROUTE = "There is no such route: items are at /v1/kv/{table}/{key}, and
 export const ROUTES: readonly Route[] = [
   {
     path: /^\/v1\/kv\/([^/]*)\/(.*)$/,
-    methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: incrementItem },
+    methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: postItem, PATCH: patchItem },
   },
   { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList } },
   { path: /^\/v1\/batch$/, methods: { POST: postBatch } },
+  { path: /^\/v1\/locks\/([^/]+)$/, methods: { POST: takeLock, PUT: renewLock, DELETE: releaseLock } },
   { path: /^\/v1\/tables$/, methods: { GET: json(async ({ database }) => ({ tables: await database.listTables() })) } },
   {
     path: /^\/v1\/tables\/([^/]+)$/,

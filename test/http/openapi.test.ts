@@ -117,6 +117,13 @@ test("real requests and responses of every operation fit it", async () => {
   await send(409, "GET", "/v1/kv/default/cart");
   await send(200, "POST", "/v1/kv/counts/visits?increment=2", undefined, { "Idempotency-Key": "first" });
   await send(412, "PUT", "/v1/kv/counts/visits", "1", { "If-None-Match": "*" });
+  await send(200, "PATCH", "/v1/kv/counts/doc", { add: { n: 1 }, if: { n: { exists: false } }, upsert: true });
+  await send(412, "PATCH", "/v1/kv/counts/doc?if=n>1", { remove: ["n"] });
+  await send(204, "POST", "/v1/kv/counts/doc?touch=1h");
+  await send(204, "DELETE", "/v1/kv/counts/doc?if=n=1");
+  const { holder } = (await send(200, "POST", "/v1/locks/nightly?ttl=1m")).json();
+  await send(204, "PUT", `/v1/locks/nightly?holder=${holder}`);
+  await send(204, "DELETE", `/v1/locks/nightly?holder=${holder}`);
   await send(400, "PUT", "/v1/kv/default/cart?ttl=soon", "1");
   await send(200, "POST", "/v1/batch", {
     requests: [
@@ -125,6 +132,9 @@ test("real requests and responses of every operation fit it", async () => {
       { op: "get", key: "cart" },
       { op: "get", table: "orders", key: "ada", sort: 3 },
       { op: "increment", table: "counts", key: "visits", by: 3 },
+      { op: "patch", table: "counts", key: "doc", set: { a: 1 }, upsert: true },
+      { op: "touch", table: "counts", key: "doc", ttl: "1h" },
+      { op: "delete", table: "counts", key: "doc", if: { a: 1 } },
       { op: "delete", key: "a" },
     ],
   });

@@ -14,7 +14,8 @@ const operations = Object.entries((await send("GET", "/v1/openapi.json")).json()
   ([template, { parameters: _, ...methods }]) =>
     Object.entries(methods).map(([method, { parameters = [], requestBody }]) => ({
       method: method.toUpperCase(),
-      path: template.replace(/\{\w+\}/g, "x") + (parameters.some(({ required }) => required) ? "?increment=1" : ""),
+      path:
+        template.replace(/\{\w+\}/g, "x") + (parameters.some(({ name }) => name === "increment") ? "?increment=1" : ""),
       takes: parameters.filter((parameter) => parameter.in === "header").map(({ name }) => name),
       hasBody: requestBody !== undefined,
     })),

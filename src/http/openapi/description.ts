@@ -1,5 +1,6 @@
 import { RELEASE } from "../../base/release.js";
 import { NOTHING, type Route } from "../endpoint.js";
+import { MERGE_PATCH_TYPE } from "../patches.js";
 import { JSON_TYPE } from "../replies.js";
 import { inPath, parametersOf } from "./parameters.js";
 import { INTEGER, listOf, object, ref, SCHEMAS, type Schema, TEXT, TIME } from "./schemas.js";
@@ -13,11 +14,13 @@ const VALUE = {
 const ITEM_HEADERS = {
   headers: {
     ETag: { description: "The version", schema: TEXT },
-    "Ringlet-Expires-At": { description: "When the value that was read or incremented expires", schema: TIME },
+    "Ringlet-Expires-At": { description: "When the value that was read or changed expires", schema: TIME },
     "Ringlet-Sloppy": { description: "Present if too few replicas answered", schema: { const: "true" } },
   },
 };
 const WRITTEN = { 204: { description: "Done", ...ITEM_HEADERS } };
+const EXISTED = { description: "In a strong table, whether there was a value", schema: { enum: ["true", "false"] } };
+const PATCHES = { [JSON_TYPE]: { schema: ref("Patch") }, [MERGE_PATCH_TYPE]: { schema: { type: "object" } } };
 const DONE = { 204: { description: "Done" } };
 const TABLE = { 200: answer("The table", ref("Table")) };
 const OPEN = { security: [] };
@@ -52,12 +55,32 @@ const ITEMS = {
       409: { ...answer("Merge these values and write after this version", ref("NoSingleValue")), ...ITEM_HEADERS },
     }),
     put: operation("putItem", "Stores a value of up to 1 MiB", WRITTEN, { requestBody: VALUE }),
-    delete: operation("deleteItem", "Deletes a value, whether or not there is one", WRITTEN),
-    post: operation("incrementItem", "Adds to an integer in a strong table, from 0 if absent", {
-      200: { ...answer("The new number", INTEGER), ...ITEM_HEADERS },
+    delete: operation("deleteItem", "Deletes a value, whether or not there is one", {
+      204: { description: "Done", headers: { ...ITEM_HEADERS.headers, "Ringlet-Existed": EXISTED } },
     }),
+    patch: operation(
+      "patchItem",
+      "Changes parts of a JSON value in a strong table",
+      { 200: { ...answer("The new value", {}), ...ITEM_HEADERS } },
+      { requestBody: { required: true, content: PATCHES } },
+    ),
+    post: operation(
+      "incrementItem",
+      "In a strong table, adds to an integer, from 0 if absent, or renews an item's ttl",
+      {
+        204: { description: "It was touched", ...ITEM_HEADERS },
+        200: { ...answer("The new number", INTEGER), ...ITEM_HEADERS },
+      },
+    ),
   },
   "/v1/kv/{table}": view("listItems", "One page of a scan, a query or a find", ref("Page")),
+  "/v1/locks/{lock}": {
+    post: operation("takeLock", "Takes a lock for its ttl, 30s unless given. 412 if another holds it", {
+      200: answer("It is held", object({ holder: TEXT, fence: INTEGER })),
+    }),
+    put: operation("renewLock", "Holds a lock for its ttl from now. 412 if it was lost", DONE),
+    delete: operation("releaseLock", "Frees a lock. 412 if it was lost", DONE),
+  },
   "/v1/batch": {
     post: operation(
       "batch",
@@ -135,7 +158,7 @@ export function describeApi(routes: readonly Route[]): Schema {
     paths: Object.fromEntries(paths.map(([path, operations]) => [path, withParameters(routes, path, operations)])),
     components: {
       schemas: SCHEMAS,
-      responses: { Failure: FAILURE },
+      responses: { Failure: { ...FAILURE, headers: { ETag: ITEM_HEADERS.headers.ETag } } },
       securitySchemes: {
         bearer: { type: "http", scheme: "bearer" },
         basic: { type: "http", scheme: "basic", description: "For browsers: any name, and a token as the password" },

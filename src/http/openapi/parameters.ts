@@ -14,13 +14,14 @@ const IN_HEADER: Record<HeaderName, string> = {
 const IN_PATH: Readonly<Record<string, string>> = {
   table: "The table's name. `default` always exists",
   key: "1 to 2,048 bytes of UTF-8, percent-encoded",
+  lock: "The lock's name: 1 to 2,048 bytes of UTF-8, percent-encoded",
   field: "A dotted path into JSON values, such as `maker.name`",
 };
 
 export function parametersOf({ query, headers }: Takes): Schema[] {
   const inQuery = query.map((name) => {
     const { schema, description } = PARAMETERS[name];
-    return { name, in: "query", required: name === "increment", description, schema };
+    return { name, in: "query", required: name === "holder", description, schema };
   });
   return [...inQuery, ...headers.map((name) => ({ name, in: "header", description: IN_HEADER[name], schema: TEXT }))];
 }

@@ -50,13 +50,27 @@ const reading = {
   values: { ...listOf(VALUE), description: "In place of `value`, when writes conflict" },
 };
 
+const byPath = (values: Schema): Schema => ({ type: "object", additionalProperties: values });
+const patch: Members = {
+  set: { ...byPath({}), examples: [{ "owner.name": "Ada" }] },
+  remove: listOf(TEXT),
+  add: byPath({ type: "number" }),
+  append: byPath({ type: "array" }),
+  if: { oneOf: [{ type: "object" }, listOf(TEXT)], examples: [{ left: { gte: 1 } }, ["left>=1"]] },
+  upsert: BOOLEAN,
+  ttl: DURATION,
+  initialTtl: DURATION,
+};
+
 const batchOptions: Members = {
+  ...patch,
+  min: INTEGER,
+  max: INTEGER,
   r: INTEGER,
   w: INTEGER,
   sloppy: BOOLEAN,
   value: VALUE,
   kind: KIND,
-  ttl: DURATION,
   by: INTEGER,
   after: { type: ["string", "null"] },
   ifVersion: TEXT,
@@ -84,7 +98,7 @@ const bounds = {
 const pair = { type: "array", prefixItems: [TEXT, SORT_KEY], minItems: 2, maxItems: 2 };
 
 export const SCHEMAS: Members = {
-  Error: object({ error }),
+  Error: object({ error }, { version: { ...TEXT, description: "After a failed condition, if the item exists" } }),
   NoSingleValue: object({ error }, reading),
   Key: object({ key: TEXT }, { sort: SORT_KEY }),
   Item: object({ key: TEXT }, { sort: SORT_KEY, ...reading }),
@@ -96,7 +110,8 @@ export const SCHEMAS: Members = {
     },
   ),
   Batch: object({ requests: { ...listOf({ oneOf: batchRequests }), maxItems: MAX_BATCH_REQUESTS } }),
-  BatchResults: object({ results: listOf(object({ status: INTEGER }, { error, ...reading })) }),
+  BatchResults: object({ results: listOf(object({ status: INTEGER }, { error, existed: BOOLEAN, ...reading })) }),
+  Patch: { ...object({}, patch), additionalProperties: false },
   TableRequest: tableRequest,
   Table: object({ name: TEXT, ...tableOptions, ranges: INTEGER }, { sort, splitAt, splitSize: INTEGER } as Members),
   IndexRequest: converted(indexRequestSchema),
