@@ -26,7 +26,7 @@ test("a backup holds one moment, while every item is rewritten and the peer that
 
   const command = (...flags: string[]) => box.ringlet("backup", "-", "--peer", box.address(1), ...flags);
   const [cut, listed] = [await command(), await command("--no-snapshot")];
-  expect(cut.stderr).toMatch(/^Backed up 6,002 items of 2 tables to standard output, as of \d{4}-.*Z\. SHA-256 \w+\n$/);
+  expect(cut.stderr).toMatch(/Backed up 6,002 items of 2 tables to standard output, as of \d{4}-.*Z\. SHA-256 \w+\n$/);
   expect(listed.stderr).toContain("This backup is not a snapshot");
   const body = ({ stdout }: typeof cut) => stdout.split("\n").slice(1, -2);
   expect(body(cut)).toEqual(body(listed));

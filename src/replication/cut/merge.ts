@@ -1,9 +1,9 @@
 import { RingletError, toRingletError } from "../../base/errors.js";
 import type { Parts } from "../../forwarding/parts.js";
-import { mergeRecords, type RecordBytes } from "../../model/record.js";
+import { mergeRecords, type StoredItem } from "../../model/record.js";
 import { type CutPage, type CutPageRequest, type PinPageRequest, pinPageCall } from "../../protocol/cuts.js";
 import type { PeerId } from "../../ring/cluster-map.js";
-import { overlapOf, type Position } from "../../ring/position.js";
+import { overlapOf } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
 import { HedgedRound } from "../hedged-round.js";
 import type { ReplicationParts } from "../parts.js";
@@ -33,7 +33,7 @@ export async function mergedPage(parts: CutParts, pins: Pins, request: CutPageRe
     (await new Promise<boolean>((reply) =>
       new PinRound(parts, peers, needed, { epoch, span }, answers, { reply, fail: () => reply(false) }).start(),
     ));
-  if (isWon) return merged(answers.pages);
+  if (isWon) return answers.pages.reduce(mergeTwo);
   const causes = [...answers.failures].map(([peer, { message }]) => `${membership.address(peer) ?? peer}: ${message}`);
   const shortage = `A range needs the snapshots of ${needed} replicas, and too few are left`;
   throw new RingletError("unavailable", [shortage, ...causes].join(". "));
@@ -44,16 +44,20 @@ interface Answers {
   readonly failures: Map<PeerId, RingletError>;
 }
 
-function merged(pages: readonly CutPage[]): CutPage {
-  const covered = pages.map((page) => page.covered).reduce(overlapOf);
-  const records = new Map<Position, RecordBytes>();
-  for (const { items } of pages) {
-    for (const { position, record } of items) {
-      if (position < covered.end) records.set(position, mergeRecords(records.get(position), record));
-    }
+function mergeTwo(left: CutPage, right: CutPage): CutPage {
+  const covered = overlapOf(left.covered, right.covered);
+  const items: StoredItem[] = [];
+  for (let [l, r] = [0, 0]; ; ) {
+    const [a, b] = [left.items[l], right.items[r]];
+    const first = !b || (a && a.position <= b.position) ? a : b;
+    if (!first || first.position >= covered.end) return { covered, items };
+    const { position, record } = first;
+    if (a?.position === position) l++;
+    if (b?.position === position) r++;
+    items.push(
+      b && b !== first && b.position === position ? { position, record: mergeRecords(record, b.record) } : first,
+    );
   }
-  const items = [...records].map(([position, record]) => ({ position, record }));
-  return { covered, items: items.sort((a, b) => (a.position < b.position ? -1 : 1)) };
 }
 
 /** If this peer is among `peers`, it has given its page already. */

@@ -1,4 +1,4 @@
-import type { Timer } from "../../base/clock.js";
+import { nextTurn, type Timer } from "../../base/clock.js";
 import { defined, hasCode } from "../../base/errors.js";
 import { CUT_MS } from "../../base/timings.js";
 import { userTablesOf } from "../../client/descriptions.js";
@@ -65,6 +65,8 @@ export class Cut {
       ahead = covered.end < end ? this.page({ start: covered.end, end }) : undefined;
       // The caller may stop before it needs that page.
       ahead?.catch(() => {});
+      // Requests leave at the end of a turn, so this one would otherwise wait until the caller had taken these records.
+      if (ahead) await this.session.track(() => nextTurn(this.session.clock));
       yield items;
     }
   }
