@@ -94,6 +94,10 @@ export const REPLICATION_MS = {
   sweepRest: 60_000, // Between searches for lapsed receipts that hold earlier values. Shorter frees them sooner.
   sweepPage: 1000, // Between the pages of such a search. Shorter takes more time from requests.
   sweepAgain: 86_400_000, // A range that had none is searched again after this long, even if its size is the same.
+  workPass: 500, // Between a replica's passes over its notes of unfinished work.
+  workOverdue: 1000, // A note this old has the owner reminded. Shorter disturbs more work that is under way.
+  intentPatience: 1000, // A writer waits this long for an intent, and then aborts it. It outlasts a takeover.
+  resolveRetry: 100, // After a decision's intents could not all be resolved.
   keepClockReading: 1000, // It is carried forward for this long, so that most writes need no round for it.
   stampLeeway: 500, // How far an origin's clock may lag a peer's and still overtake a stamp at its limit.
 };

@@ -6,6 +6,7 @@ import { documentIn } from "../model/document-text.js";
 import { indexedBy } from "../model/indexed-values.js";
 import { globalPrefix, leftOutSpan, localPrefix, OUTBOX_PREFIX } from "../model/key-space.js";
 import { contentsOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
+import { hasIntent } from "../model/strong-format.js";
 import type { Index } from "../ring/cluster-map.js";
 import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
 import type { Derived } from "../storage/records.js";
@@ -36,7 +37,9 @@ export function entriesFor(indexes: readonly Index[], { position, before, after,
   const item = position.slice(TABLE_ID_BYTES);
   const [oldDocuments, newDocuments] = [documentsIn(before), documentsIn(after)];
   // To other peers an expired item has no terms, so they may have deleted its global entries.
-  const mayHaveExpired = notes && before && contentsOf(before).some(({ expiresAt }) => expiresAt !== NEVER);
+  // Nor has it the terms of an intent, until that commits.
+  const mayBeMissing =
+    notes && before && (hasIntent(before) || contentsOf(before).some(({ expiresAt }) => expiresAt !== NEVER));
   const entries: Derived[] = [];
   for (const index of indexes) {
     const [was, is] = [indexedBy(index, oldDocuments), indexedBy(index, newDocuments)];
@@ -45,7 +48,7 @@ export function entriesFor(indexes: readonly Index[], { position, before, after,
       else if (notes) entries.push([OUTBOX_PREFIX + globalPrefix(index, term) + term + item, notes[how]]);
     };
     for (const term of was.terms) if (!is.terms.has(term)) change(term, "lost");
-    for (const term of is.terms) if (!was.terms.has(term) || (mayHaveExpired && index.global)) change(term, "gained");
+    for (const term of is.terms) if (!was.terms.has(term) || (mayBeMissing && index.global)) change(term, "gained");
     if (was.isLeftOut !== is.isLeftOut) {
       entries.push([leftOutSpan(index.id).start + item, is.isLeftOut ? MARKER : undefined]);
     }

@@ -8,7 +8,7 @@ import type { Edit, Patch } from "./patch.js";
 import { checkEditCount, editOf, mergePatchOf } from "./patch-source.js";
 import { readPath, writePath } from "./path.js";
 
-const CHANGES = ["put", "delete", "increment", "patch", "touch"] as const;
+const CHANGES = ["put", "delete", "increment", "patch", "touch", "check"] as const;
 const EDITS = ["set", "remove", "add", "append"] as const;
 const FLAG = [false, true];
 

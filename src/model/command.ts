@@ -14,7 +14,9 @@ export type Change =
   /** With `upsert`, an absent item counts as an empty object. */
   | { readonly kind: "patch"; readonly patch: Patch; readonly upsert: boolean }
   /** Changes only the expiry. */
-  | { readonly kind: "touch" };
+  | { readonly kind: "touch" }
+  /** Changes nothing, and only tests the condition. */
+  | { readonly kind: "check" };
 
 export interface Command {
   /** The version that the item must have: 0 for absent, or `ANY_VERSION`. */

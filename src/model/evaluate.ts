@@ -32,7 +32,7 @@ export interface Effect {
   readonly outcome: Outcome;
   /** See `Result`. */
   readonly number: number;
-  /** What to store. Present just if the outcome is "done". */
+  /** What to store. Present just if the outcome is "done", and the command is no check. */
   readonly value?: Value;
 }
 
@@ -54,6 +54,8 @@ export function evaluate(
   const given = change.kind === "put" ? change.content.expiresAt : NEVER;
   const expiresAt = ttlMs === KEEP_EXPIRY ? content.expiresAt : ttlMs === 0 ? given : now + ttlMs;
   switch (change.kind) {
+    case "check":
+      return { outcome: "done", number: 0 };
     case "delete":
       return { outcome: "done", number: exists ? DELETED.item : DELETED.nothing, value: ABSENT };
     case "increment":

@@ -14,9 +14,13 @@ export const OUTBOX_PREFIX = "\xfc";
 /** Followed by an index's id and a tag: `t`, a term and an item, for a local index; or `x` and an item that was left out. */
 export const INDEX_PREFIX = "\xfd";
 
+/** Followed by a due time and the position of a record with unfinished work. No index's id is as high as this. */
+export const NOTE_PREFIX = "\xfd\xff";
+export const NOTE_SPAN: Span = { start: NOTE_PREFIX, end: "\xfe" };
+
 /** All that lies below the reserved prefixes. */
 export const TABLES_SPAN: Span = { start: "", end: OUTBOX_PREFIX };
-/** Outboxes and local entries. All of it can be derived again from the items. */
+/** Outboxes, local entries and notes. All of it can be derived again from the items. */
 export const DERIVED_SPAN: Span = { start: OUTBOX_PREFIX, end: "\xfe" };
 
 export function localPrefix(indexId: number): Position {

@@ -2,7 +2,7 @@ import type { Position } from "../ring/position.js";
 import type { Content } from "./content.js";
 import { OVERWRITE, OverwriteFormat, VersionSetFormat } from "./quorum-formats.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
-import { STRONG, StrongFormat } from "./strong-format.js";
+import { isStrong, StrongFormat } from "./strong-format.js";
 
 export { decodeSet, encodeOverwrite, encodeSet } from "./quorum-formats.js";
 export { decodeStrong, encodeStrong } from "./strong-format.js";
@@ -20,7 +20,7 @@ const strong = new StrongFormat();
 /** The one place that picks a format. An unknown first byte falls to the version set, whose decoder refuses it. */
 function formatOf(record: RecordBytes): RecordFormat {
   if (record[0] === OVERWRITE) return overwrite;
-  return record[0] === STRONG ? strong : versionSet;
+  return isStrong(record) ? strong : versionSet;
 }
 
 /** A malformed record, once stored, would fail every later merge of its key. So check each that comes from outside. */
@@ -34,7 +34,7 @@ export function mergeRecords(held: RecordBytes | undefined, incoming: RecordByte
   return held ? formatOf(held).merge(held, incoming) : incoming;
 }
 
-/** Every version's content, tombstones and expired ones too. */
+/** Every version's content, tombstones and expired ones too, and that of an intent. */
 export function contentsOf(record: RecordBytes): Content[] {
   return formatOf(record).contents(record);
 }

@@ -13,49 +13,91 @@ import {
   writeBallot,
   writeReceipt,
 } from "./strong-record.js";
+import { readWork, type Work, writeWork } from "./work.js";
 
 /**
  * A strong table's record: format (u8), ballot, sequence, three times, content, count (u32), then the receipts. If any
  * of those has a returned value, there follow `heldUntil`, a count, and for each the receipt's index and the delta.
  */
 export const STRONG = 3;
+/** The same, with unfinished work behind its length between the times and the content. Needs feature level 2. */
+const WITH_WORK = 4;
 const PEER_LENGTH_AT = 13;
 
+export function isStrong(record: RecordBytes): boolean {
+  return record[0] === STRONG || record[0] === WITH_WORK;
+}
+
+/** Takes a record of any format. */
+export function hasWork(record: RecordBytes): boolean {
+  return record[0] === WITH_WORK;
+}
+
+/** Takes a record of any format. */
+export function hasIntent(record: RecordBytes): boolean {
+  return hasWork(record) && decodeStrong(record, "skip").state.work?.intent !== undefined;
+}
+
+/** `Work.dueAt`, of a record that has work. It follows the peer's id, four numbers and the work's length. */
+export function dueTimeOf(record: RecordBytes): number {
+  return record.readDoubleBE(PEER_LENGTH_AT + 2 + record.readUInt16BE(PEER_LENGTH_AT) + 4 * 8 + 4);
+}
+
 export function encodeStrong({ ballot, sequence, state }: StrongRecord): RecordBytes {
-  const writer = new Writer(96 + state.content.bytes.length + RECEIPT_BYTES * state.receipts.length).u8(STRONG);
+  const { work } = state;
+  const bytes = 96 + state.content.bytes.length + RECEIPT_BYTES * state.receipts.length + (work ? roomFor(work) : 0);
+  const writer = new Writer(bytes).u8(work ? WITH_WORK : STRONG);
   writeBallot(writer, ballot).f64(sequence).f64(state.time).f64(state.version).f64(state.forgotten);
+  if (work) {
+    const start = writer.u32(0).length;
+    writeWork(writer, work);
+    writer.patchU32(start - 4, writer.length - start);
+  }
   writeContent(writer, state.content);
   writer.list(state.receipts, writeReceipt);
   if (state.receipts.some(({ returned }) => returned)) writeReturned(writer, state.receipts);
   return writer.finish();
 }
 
-/** With "skip" the receipts are left unread, since most callers need only the ballot or the content. */
-export function decodeStrong(record: RecordBytes, receipts: "read" | "skip"): StrongRecord {
-  if (record[0] !== STRONG) throw new RingletError("invalid", "Malformed record: it is not of a strong table");
+/** A guess. The writer grows if it is too low. */
+function roomFor({ intent, decisions }: Work): number {
+  return 128 + (intent?.write?.content.bytes.length ?? 0) + 96 * decisions.length;
+}
+
+/** With "skip" the receipts are left unread, and with "head" the work too: most callers need only the ballot or content. */
+type Depth = "read" | "skip" | "head";
+
+export function decodeStrong(record: RecordBytes, receipts: Depth): StrongRecord {
+  if (!isStrong(record)) throw new RingletError("invalid", "Malformed record: it is not of a strong table");
   return readStrong(new Reader(record, 1), receipts);
 }
 
 /** When the last of the record's earlier values lapses, or `Infinity` if it holds none. */
 export function heldUntil(record: RecordBytes): number {
   const reader = new Reader(record, 1);
-  readStrong(reader, "skip");
+  readStrong(reader, "head");
   reader.skip(reader.u32() * RECEIPT_BYTES);
   return (reader.remaining > 0 && reader.whole()) || Number.POSITIVE_INFINITY;
 }
 
-function readStrong(reader: Reader, receipts: "read" | "skip"): StrongRecord {
+function readStrong(reader: Reader, receipts: Depth): StrongRecord {
   const ballot = readBallot(reader);
   const sequence = reader.whole();
   const state = {
     time: reader.whole(),
     version: reader.whole(),
     forgotten: reader.whole(),
+    work: hasWork(reader.buffer) ? readSizedWork(reader, receipts) : undefined,
     content: readContent(reader),
     receipts: receipts === "read" ? reader.list(readReceipt) : [],
   };
   if (receipts === "read" && reader.remaining > 0) readReturned(reader, state.receipts, state.content.bytes.length);
   return { ballot, sequence, state };
+}
+
+function readSizedWork(reader: Reader, depth: Depth): Work | undefined {
+  const start = reader.skip(reader.u32());
+  return depth === "head" ? undefined : readWork(new Reader(reader.buffer, start, reader.offset));
 }
 
 function writeReturned(writer: Writer, receipts: readonly Receipt[]): void {
@@ -89,16 +131,20 @@ export class StrongFormat implements RecordFormat {
   }
 
   merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
-    const [a, b] = [decodeStrong(held, "skip"), decodeStrong(incoming, "skip")];
+    const [a, b] = [decodeStrong(held, "head"), decodeStrong(incoming, "head")];
     return (compareBallots(b.ballot, a.ballot) || b.sequence - a.sequence) > 0 ? incoming : held;
   }
 
+  /** A commit is acknowledged before its intents are resolved, so an index without their content would miss it. */
   contents(record: RecordBytes): Content[] {
-    return [decodeStrong(record, "skip").state.content];
+    const { content, work } = decodeStrong(record, "skip").state;
+    return work?.intent?.write ? [content, work.intent.write.content] : [content];
   }
 
+  /** A tombstone with work cannot be purged, so it must not count as dead and set purges going. */
   liveUntil(record: RecordBytes): number {
-    return contentLiveUntil(decodeStrong(record, "skip").state.content);
+    const until = contentLiveUntil(decodeStrong(record, "head").state.content);
+    return until === 0 && hasWork(record) ? Number.POSITIVE_INFINITY : until;
   }
 
   hasExpired(record: RecordBytes, now: number): boolean {
@@ -106,7 +152,7 @@ export class StrongFormat implements RecordFormat {
   }
 
   highestTime(record: RecordBytes): number {
-    return decodeStrong(record, "skip").state.time;
+    return decodeStrong(record, "head").state.time;
   }
 
   /** An owner proposes one state for each sequence number, so the ballot and the sequence name the state. */
@@ -116,9 +162,10 @@ export class StrongFormat implements RecordFormat {
 
   /**
    * Only its owner may expire a strong item, so only a tombstone is dead. The record alone remembers an idempotency
-   * key, so erasing it before such a receipt lapses would let a retry apply twice.
+   * key, so erasing it before such a receipt lapses would let a retry apply twice. Work would never be finished.
    */
   isDeadBy(record: RecordBytes, expiredBy: number): boolean {
+    if (hasWork(record)) return false;
     const { content, receipts } = decodeStrong(record, "read").state;
     return (
       content.kind === "tombstone" &&

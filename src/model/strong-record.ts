@@ -2,6 +2,7 @@ import type { Reader, Writer } from "../base/bytes.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Content, TOMBSTONE } from "./content.js";
 import type { Delta } from "./delta.js";
+import type { Work } from "./work.js";
 
 /** A Paxos ballot: the right to order a range's writes. A later generation outranks every ballot of an earlier one. */
 export interface Ballot {
@@ -69,6 +70,8 @@ export interface KeyState {
   readonly forgotten: number;
   readonly content: Content;
   readonly receipts: readonly Receipt[];
+  /** Absent when nothing is left to do. */
+  readonly work?: Work | undefined;
 }
 
 /** Copies merge by the highest ballot, then the highest sequence. */
@@ -80,7 +83,7 @@ export interface StrongRecord {
 
 /** A purge erases receipts with their record, so an absent key has forgotten everything up to the purge's time. */
 export function absentState(purgedThrough: number): KeyState {
-  return { time: 0, version: 0, forgotten: purgedThrough, content: TOMBSTONE, receipts: [] };
+  return { time: 0, version: 0, forgotten: purgedThrough, content: TOMBSTONE, receipts: [], work: undefined };
 }
 
 export function compareBallots(a: Ballot, b: Ballot): number {

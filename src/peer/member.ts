@@ -25,6 +25,7 @@ import { DEFAULT_HINT_LIMIT_BYTES, Hints } from "../replication/hints.js";
 import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
 import { StrongRouter } from "../replication/strong/router.js";
+import { UnfinishedWork } from "../replication/work/unfinished-work.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import type { Store } from "../storage/store.js";
@@ -78,6 +79,7 @@ export class Member {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
   readonly indexer: Indexer;
+  readonly work: UnfinishedWork;
   /** Of the requests that the meter samples. */
   readonly latencies = new Histogram();
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
@@ -125,7 +127,10 @@ export class Member {
     });
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
-    this.repair = new Repair(this.parts, this.agreement, this.indexer);
+    this.work = new UnfinishedWork(this.parts, this.strong);
+    this.repair = new Repair(this.parts, this.agreement, {
+      reindex: (span) => this.indexer.reindex(span).then(() => this.work.notes.renote(span)),
+    });
     this.parts.meter.onLatency = (latencyMs) => {
       this.latencies.add(latencyMs);
       this.rebalancer.load.sample(latencyMs);
@@ -140,6 +145,7 @@ export class Member {
     regainVote(parts, agreement);
     serveQuorumTables(parts);
     this.strong.serve();
+    this.work.start();
     serveTables(parts, agreement);
     serveStatus(parts, options.pid, options.levels, this);
     serveSearches(parts, (index) => this.indexer.isComplete(index));

@@ -18,7 +18,7 @@ export async function surveyDamage(parts: Parts, map: ClusterMap, living: readon
     const spans = short.flatMap(({ spans }) => spans);
     if (spans.length === 0 && stateLoss === undefined) return [];
     const tables = short
-      .filter(({ table, spans }) => spans.length > 0 && table.indexOf === undefined)
+      .filter(({ table, spans }) => spans.length > 0 && (table.indexOf === undefined || table.options.strong))
       .map(({ table, spans }) => ({ table: table.name, spans: spans.length }));
     return { id, address: parts.membership.address(id) ?? id, stateLoss, tables, spans };
   });

@@ -98,7 +98,8 @@ async function describe(parts: Parts, map: ClusterMap, living: readonly PeerId[]
     lost: members.filter(({ id }) => !living.includes(id)).map(named),
     hasMajority: states.filter(({ stateLoss }) => stateLoss === undefined).length >= majority(voters.length),
     losses: lossesWithout(map, living)
-      .filter(({ table }) => table.indexOf === undefined)
+      // A global index is rebuilt. What a hidden strong table held is gone.
+      .filter(({ table }) => table.indexOf === undefined || table.options.strong)
       .map(({ table, lost, doubtful, partial }) => ({
         table: table.name,
         gone: portion(table, lost),

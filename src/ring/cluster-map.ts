@@ -100,7 +100,7 @@ export interface Table {
   /** Sorted, and covering the table's span without a gap. */
   readonly ring: readonly Range[];
   readonly indexes: readonly Index[];
-  /** Present on the hidden table of a global index: the id of the table that is indexed. */
+  /** Present on a hidden table, such as a global index's: the id of the table that it belongs to, or its own. */
   readonly indexOf?: number;
 }
 

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { invalid } from "../base/errors.js";
 import { parseInput } from "../base/parse.js";
 import { type ClusterMap, type Index, type Table, tableNamed } from "./cluster-map.js";
-import { newTable } from "./map-edits.js";
+import { newHiddenTable } from "./hidden-tables.js";
 import { nextMap } from "./next-map.js";
 import { optionsFor } from "./table-request.js";
 
@@ -87,7 +87,7 @@ export function createIndex(
   const tables = withIndexes(map, table, [...table.indexes, index]);
   if (!global) return nextMap(map, { tables });
   const options = optionsFor({ replicas: table.options.replicas, ordered: global === "ordered" });
-  const entries = { ...newTable(index.id, entriesName(name, index), options, map.members), indexOf: table.id };
+  const entries = newHiddenTable(map, entriesName(name, index), options, table);
   return nextMap(map, { tables: [...tables, entries] });
 }
 

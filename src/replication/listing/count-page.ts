@@ -4,6 +4,7 @@ import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { PeerId, Range } from "../../ring/cluster-map.js";
 import { piecesOf, type Span } from "../../ring/position.js";
 import type { ReplicationParts } from "../parts.js";
+import { mayHaveWork } from "../work/notes.js";
 import { compareSpan } from "./comparison.js";
 
 /** One write in flight makes a piece differ, and it is then counted item by item. Smaller pieces take more calls. */
@@ -42,6 +43,8 @@ export async function countPage(
     const { live, fingerprint } = store.summarize(piece, now);
     // Reading may have found damage, and the figures would then leave some items out.
     store.damage.check(piece);
+    // Digests know nothing of an intent, whose transaction may have committed.
+    if (mayHaveWork(store, piece)) return undefined;
     const compared = await compareSpan(parts, range, quorum, { ...piece, fingerprint, reverse: false });
     for (const peer of compared.peers) peers.add(peer);
     return compared.differing.length === 0 ? live : undefined;

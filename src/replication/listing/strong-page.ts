@@ -48,7 +48,7 @@ async function listUnder(
     isUnsafe({ position, record }) {
       const { ballot, state } = decodeStrong(record, "skip");
       const isChosen = isAllFenced || (proposer.lasts && compareBallots(ballot, proposer.ballot) === 0);
-      return !isChosen || owner.isBusyWith(position) || isDue(state, now);
+      return !isChosen || owner.isBusyWith(position) || state.work?.intent !== undefined || isDue(state, now);
     },
     show: (record) => asPlain(decodeStrong(record, "skip").state),
     read: (position) =>

@@ -3,7 +3,7 @@ import { STALE_MAP } from "../../forwarding/generation.js";
 import { NEVER } from "../../model/content.js";
 import { decodeStrong } from "../../model/record.js";
 import { absentState, compareBallots, type KeyState } from "../../model/strong-record.js";
-import type { CommandReply, CommandRequest, StrongReading } from "../../protocol/strong-items.js";
+import { NO_WORK, type Work } from "../../model/work.js";
 import { holdersOf, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
@@ -13,11 +13,7 @@ import type { RangeAcceptor } from "./acceptor.js";
 import { RangeProposer } from "./proposer.js";
 import { MAX_RECEIPTS } from "./receipts.js";
 import { isDue, KeyStateMachine } from "./state-machine.js";
-
-type Task =
-  /** A read. One that `rewrites` has the record written anew, without its lapsed receipts. */
-  | { readonly change: undefined; readonly caller: Waiter<StrongReading, void>; readonly rewrites?: true }
-  | { readonly change: CommandRequest; readonly caller: Waiter<CommandReply, void> };
+import { answerFrom, dependsOnTime, type IntentRules, mayWrite, type Step, type Task } from "./tasks.js";
 
 /** Past this, an operation on the same key is refused as `overloaded`. */
 const MAX_WAITING_PER_KEY = 16_384;
@@ -34,6 +30,10 @@ interface Claim {
 export class Owner {
   /** Ballots that this peer has won. It stays still while owners do not change. */
   claimsWon = 0;
+  /** Set before the peer takes any request. */
+  intents!: IntentRules;
+  /** Hears after each round of a key with unfinished work, which is then known to be committed under this ballot. */
+  onWork: (position: Position, work: Work) => void = () => {};
   private readonly waiting = new Map<Position, Task[]>();
   /** By the range's start. Never on disk, so each boot claims afresh. */
   private readonly claims = new Map<Position, Claim>();
@@ -72,6 +72,10 @@ export class Owner {
     else task.caller.fail(new RingletError("overloaded", "Too many operations wait on this one key"));
   }
 
+  step<Reply>(position: Position, step: Step<Reply>, caller: Waiter<Reply, void>): void {
+    this.submit(position, { change: undefined, step, caller });
+  }
+
   private async drain(position: Position, queue: Task[]): Promise<void> {
     invariant(!this.waiting.has(position), "one round at a time for each key");
     this.waiting.set(position, queue);
@@ -83,7 +87,7 @@ export class Owner {
         const error = toRingletError(thrown);
         // The rest go back to be routed again: claiming for them here could fight a rightful new owner.
         const untouched = error.code === "outcome-unknown" ? new RingletError("stale-map", error.message) : error;
-        for (const { caller, change } of batch) caller.fail(change ? error : untouched);
+        for (const task of batch) task.caller.fail(mayWrite(task) ? error : untouched);
         for (const { caller } of queue.splice(0)) caller.fail(untouched);
       }
     }
@@ -106,7 +110,7 @@ export class Owner {
     const { proposer } = claim;
     if (!proposer.lasts) throw STALE_MAP;
 
-    const writes = batch.some(({ change }) => change !== undefined);
+    const writes = batch.some(mayWrite);
     const receipts = writes ? "read" : "skip";
     let record = store.latest(position);
     let decoded = record && decodeStrong(record, receipts);
@@ -141,13 +145,14 @@ export class Owner {
     const machine = new KeyStateMachine(state, range.mark, time);
     const answers: (() => void)[] = [];
     while (answers.length < batch.length && !machine.isFull)
-      answers.push(answerFrom(machine, batch[answers.length] as Task));
+      answers.push(answerFrom(machine, batch[answers.length] as Task, position, range.generation, this.intents));
     if (answers.length < batch.length) queue.unshift(...batch.splice(answers.length));
     // A higher record that was never chosen may sit on a replica that was not asked. Unless this one is issued
     // again, that one would win later, and undo what is about to be reported.
     if (machine.changed || !isCommitted) await proposer.issue(position, machine.finish());
     else if (!isFenced) await proposer.confirm();
     for (const answer of answers) answer();
+    if (machine.work !== NO_WORK) this.onWork(position, machine.work);
   }
 
   private rangeHeldAt(position: Position): Range {
@@ -184,32 +189,5 @@ export class Owner {
     const promised = promise.generation === generation ? promise.counter : 0;
     const counter = Math.max(promised, previous?.outrankedBy ?? 0, previous?.ballot.counter ?? 0) + 1;
     return new RangeProposer(this.parts, this.acceptor, range, { generation, counter, peer: this.parts.self });
-  }
-}
-
-/** Whether a lifetime may begin or end. Other receipts need no agreed time, as forgetting one early is safe. */
-function dependsOnTime({ content, receipts }: KeyState, batch: readonly Task[]): boolean {
-  return (
-    content.expiresAt !== NEVER ||
-    receipts.some(({ request }) => request !== 0) ||
-    batch.some(
-      ({ change }) =>
-        change !== undefined &&
-        (change.command.ttlMs > 0 || change.command.initialTtlMs > 0 || change.idempotency !== 0),
-    )
-  );
-}
-
-/** Runs the task now, and returns the sending of its answer, which must wait until the new state is committed. */
-function answerFrom(machine: KeyStateMachine, task: Task): () => void {
-  if (!task.change) {
-    const reading = machine.read();
-    return () => task.caller.reply(reading);
-  }
-  try {
-    const reply = machine.apply(task.change);
-    return () => task.caller.reply(reply);
-  } catch (error) {
-    return () => task.caller.fail(toRingletError(error));
   }
 }

@@ -1,14 +1,15 @@
 import { type RingletError, toRingletError } from "../../base/errors.js";
 import { SLOW_MS } from "../../base/timings.js";
 import { Forward, type ForwardParts, MAX_HOPS, whyUnfit } from "../../forwarding/forward.js";
-import { onItem } from "../../forwarding/on-item.js";
+import { STALE_MAP } from "../../forwarding/generation.js";
+import { onItem, type Serve } from "../../forwarding/on-item.js";
 import { PROMISE_PREFIX } from "../../model/key-space.js";
 import type { Addressed } from "../../protocol/items.js";
 import { strongPageCall } from "../../protocol/listings.js";
 import { changeItemCall, commandCall, strongGetCall } from "../../protocol/strong-items.js";
-import { holdersOf, type PeerId, type Range, type Table } from "../../ring/cluster-map.js";
+import { holdersOf, type PeerId, type Range, rangeAt, type Table, tableAt } from "../../ring/cluster-map.js";
 import { COMMANDS, checkFeature } from "../../ring/features.js";
-import { spanAt } from "../../ring/position.js";
+import { type Position, spanAt } from "../../ring/position.js";
 import { isLost } from "../../storage/losses.js";
 import type { Call, Waiter } from "../../transport/call.js";
 import { answerWith } from "../../transport/handlers.js";
@@ -18,6 +19,10 @@ import { validateExpiry, validateWrite } from "../validation.js";
 import { RangeAcceptor } from "./acceptor.js";
 import { Owner } from "./owner.js";
 import { ReceiptSweep } from "./receipt-sweep.js";
+import type { Task } from "./tasks.js";
+
+/** Makes a call of this peer's own, once, to the owner of its position. */
+export type Send<C> = C extends Call<infer Request, infer Reply> ? (request: Request) => Promise<Reply> : never;
 
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
@@ -52,12 +57,13 @@ export class StrongRouter {
     );
   }
 
-  private on<Request extends Addressed, Reply>(
+  /** Has the owner answer a call. Gives the way for this peer to make that call itself. */
+  on<Request extends Addressed, Reply>(
     call: Call<Request, Reply>,
     own: (request: Request, caller: Waiter<Reply, void>, table: Table, range: Range) => void,
-  ): void {
+  ): (request: Request) => Promise<Reply> {
     const { parts } = this;
-    onItem(parts, call, "strong", (table, range, request, caller) => {
+    const route: Serve<Request, Reply> = (table, range, request, caller) => {
       const serveHere = (waiter: Waiter<Reply, void>): void => {
         try {
           own(request, parts.meter.watch(request.position, waiter), table, range);
@@ -67,7 +73,23 @@ export class StrongRouter {
       };
       if (this.choose(range, request.hops, undefined) === parts.self) serveHere(caller);
       else new ForwardToOwner(parts, this, range, call, request, caller, serveHere).start();
-    });
+    };
+    onItem(parts, call, "strong", route);
+    return (request) =>
+      new Promise((reply, fail) => {
+        const table = tableAt(parts.maps.current, request.position);
+        if (!table?.options.strong) throw STALE_MAP;
+        route(table, rangeAt(table, request.position), request, { reply, fail });
+      });
+  }
+
+  /** For a task that has waited outside its key's queue. Claiming for it could fight a rightful new owner. */
+  resubmit(position: Position, task: Task): void {
+    const table = tableAt(this.parts.maps.current, position);
+    const range = table && rangeAt(table, position);
+    const isOwner = range && (this.owner.holdsBallot(range) || this.choose(range, 1, undefined) === this.parts.self);
+    if (isOwner) this.owner.submit(position, task);
+    else task.caller.fail(STALE_MAP);
   }
 
   /** The first usable holder, which may be this peer. */

@@ -1,10 +1,12 @@
 import { invalid, RingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
-import { contentLiveUntil } from "../../model/content.js";
+import { type Content, contentLiveUntil, expiresBy, NEVER } from "../../model/content.js";
 import { applyDelta } from "../../model/delta.js";
 import { ABSENT, evaluate, Value } from "../../model/evaluate.js";
-import type { KeyState, Receipt } from "../../model/strong-record.js";
-import type { Answer, CommandReply, CommandRequest, StrongReading } from "../../protocol/strong-items.js";
+import type { Stamp } from "../../model/stamp.js";
+import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
+import { isFinished, NO_WORK, type Work } from "../../model/work.js";
+import type { Answer, CommandReply, CommandRequest, Forgotten, StrongReading } from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import { fingerprint, MAX_RETURNED_BYTES, prune, withValues } from "./receipts.js";
 
@@ -13,12 +15,23 @@ const MAX_IDEMPOTENCY_KEYS = 10_000;
 /** Stamps, lifetimes and versions stay far enough below 2^53 to be added to. */
 const MAX_TIME = 2 ** 52.9;
 
+/** An item as its record has it. With an intent, that may not be the item's value. */
+export interface Sighting extends StrongReading {
+  readonly intent: Work["intent"];
+  /** Rises with every change of the key, even across a purge. */
+  readonly counter: number;
+  /** The time by which expiry is judged. */
+  readonly reached: number;
+}
+
 /** Applies a batch of commands to one key, in order. Nothing that it answers is true until `finish()` is committed. */
 export class KeyStateMachine {
   /** Whether the state differs from the one that it began with. */
   changed = false;
+  /** Change it with `setWork`, and the item with `install`. */
+  work: Work;
+  item: { readonly version: number; readonly value: Value };
   private time: number;
-  private item: { readonly version: number; readonly value: Value };
   private readonly receipts: Receipt[];
   /** What this batch's commands returned. */
   private returned: Map<Receipt, Buffer> | undefined;
@@ -27,16 +40,13 @@ export class KeyStateMachine {
   constructor(
     private readonly before: KeyState,
     mark: number,
-    private readonly agreed: AgreedTime,
+    readonly agreed: AgreedTime,
   ) {
     this.time = Math.max(before.time, mark);
     this.item = { version: before.version, value: new Value(before.content) };
     this.receipts = [...before.receipts];
-    // An expiry is committed as a delete. If it were only reported, a next owner with a slower clock could undo it.
-    if (isDue(before, agreed.reached)) {
-      this.changed = true;
-      this.write(ABSENT);
-    }
+    this.work = before.work ?? NO_WORK;
+    this.expireIfDue();
   }
 
   /**
@@ -51,8 +61,14 @@ export class KeyStateMachine {
     return { version: this.item.version, content: this.item.value.content };
   }
 
-  /** Throws, changing nothing, if the command is refused. */
-  apply({ stamp, idempotency, settledThrough, command }: CommandRequest): CommandReply {
+  sight(): Sighting {
+    const { version, value } = this.item;
+    const { reached } = this.agreed;
+    return { version, content: value.content, intent: this.work.intent, counter: this.time, reached };
+  }
+
+  /** Throws, changing nothing, if the command is refused. Gives nothing if an intent is in its way. */
+  apply({ stamp, idempotency, settledThrough, command }: CommandRequest): CommandReply | undefined {
     if (stamp.time > MAX_TIME || Math.max(command.ttlMs, command.initialTtlMs) > 2 ** 48) {
       throw invalid("The stamp or ttl is too high");
     }
@@ -68,6 +84,7 @@ export class KeyStateMachine {
       forgotten = Math.max(forgotten, receipt.settledThrough);
     }
     if (stamp.time <= forgotten) return { outcome: "forgotten", through: forgotten };
+    if (this.work.intent) return undefined;
     if (idempotency && keys >= MAX_IDEMPOTENCY_KEYS && this.receipts.every((old) => !this.isStale(old))) {
       throw new RingletError("overloaded", "This item has had 10,000 idempotency keys in 5 minutes: try again later");
     }
@@ -97,12 +114,71 @@ export class KeyStateMachine {
     return { outcome, version, number, expiresAt, value: bytes };
   }
 
+  /** What became of the step with this stamp, if it may have run before. */
+  recall({ origin, time }: Stamp): Receipt | Forgotten | undefined {
+    let through = this.before.forgotten;
+    for (const receipt of this.receipts) {
+      if (receipt.caller !== origin) continue;
+      if (receipt.time === time) return receipt;
+      through = Math.max(through, receipt.settledThrough);
+    }
+    return time <= through ? { outcome: "forgotten", through } : undefined;
+  }
+
+  /** Leaves a receipt for a step. Once that is dropped or purged, the stamp counts as forgotten for ever. */
+  remember({ origin: caller, time }: Stamp, settled: number, outcome: Outcome): void {
+    this.tick(time);
+    const settledThrough = Math.max(0, Math.min(settled, time - 1));
+    const keepUntil = this.agreed.start + REPLICATION_MS.keepReceipt;
+    this.receipts.push({
+      outcome,
+      version: 0,
+      number: 0,
+      expiresAt: NEVER,
+      caller,
+      time,
+      settledThrough,
+      request: 0,
+      keepUntil,
+    });
+  }
+
+  /** Has the state written, and gives a version above all earlier ones. */
+  tick(atLeast = 0): number {
+    this.changed = true;
+    this.time = Math.max(this.time + 1, atLeast);
+    return this.time;
+  }
+
+  setWork(work: Work): void {
+    this.changed = true;
+    this.work = work;
+    this.expireIfDue();
+  }
+
+  /** Stores what a committed intent holds, under the version that its prepare gave out. */
+  install(version: number, content: Content): void {
+    this.tick();
+    this.item = { version, value: new Value(content) };
+  }
+
   finish(): KeyState {
     const { before, item } = this;
     const { content } = item.value;
     const { kept, forgotten } = prune(this.receipts, before.forgotten, this.agreed.reached);
     const receipts = withValues(kept, this.returned, before.content.bytes, content.bytes);
-    return { time: this.time + 1, version: item.version, forgotten, content, receipts };
+    const work = isFinished(this.work) ? undefined : this.work;
+    return { time: this.time + 1, version: item.version, forgotten, content, receipts, work };
+  }
+
+  /**
+   * An expiry is committed as a delete. If it were only reported, a next owner with a slower clock could undo it.
+   * Like any writer it waits for an intent, whose attempt may yet commit on the strength of the item being there.
+   */
+  private expireIfDue(): void {
+    if (this.work.intent || !hasLapsed(this.item.value.content, this.agreed.reached)) return;
+    this.changed = true;
+    this.write(ABSENT);
   }
 
   private repeat(receipt: Receipt, request: number): Answer {
@@ -124,6 +200,12 @@ export class KeyStateMachine {
   }
 }
 
-export function isDue({ content }: KeyState, now: number): boolean {
-  return content.kind !== "tombstone" && contentLiveUntil(content) <= now;
+export function hasLapsed(content: Content, now: number): boolean {
+  return expiresBy(contentLiveUntil(content), now);
+}
+
+/** Whether the item has expired, or would have if its intent were committed. */
+export function isDue({ content, work }: KeyState, now: number): boolean {
+  const intended = work?.intent?.write?.content;
+  return hasLapsed(content, now) || (intended !== undefined && hasLapsed(intended, now));
 }
