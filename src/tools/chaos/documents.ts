@@ -20,7 +20,8 @@ export function conditionOn(field: string, round: number): Where {
 /** What the history keeps of an item that was read, or of its absence. */
 export function answerOf(item: { value?: unknown; expiresAt: Date | undefined } | undefined): Answer {
   const value = item?.value;
-  const result = (value as { text?: string } | undefined)?.text ?? (value as Operation["result"]) ?? null;
+  const { text, count } = (value ?? {}) as { text?: string; count?: number };
+  const result = text ?? count ?? (value as Operation["result"]) ?? null;
   return { result, expiresAt: item?.expiresAt };
 }
 

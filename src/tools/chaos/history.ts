@@ -7,13 +7,32 @@ export type Model = "register" | "set" | "sloppy-set" | "linearizable";
 /** `null` is absence. No text is written twice, so a text names the write that made it. */
 export type Value = string | number | null;
 
-/** `expect` makes a write conditional: on the version that held that text, or on absence. */
+/**
+ * `expect` makes a write conditional: on the item that held that text, or on absence. `via` says how it was asked, where
+ * that was not by the plain call and a version: by a condition on the document's fields, or by a patch with one.
+ */
 export type Action =
   | { readonly type: "get" }
-  | { readonly type: "put"; readonly value: string; readonly ttlMs?: number; readonly expect?: string | null }
-  | { readonly type: "delete"; readonly expect?: string }
-  | { readonly type: "increment"; readonly by: number; readonly ttlMs?: number; readonly idempotencyKey?: string }
+  | {
+      readonly type: "put";
+      readonly value: string;
+      readonly ttlMs?: number;
+      readonly expect?: string | null;
+      readonly via?: Via;
+    }
+  | { readonly type: "delete"; readonly expect?: string; readonly via?: Via }
+  | {
+      readonly type: "increment";
+      readonly by: number;
+      readonly ttlMs?: number;
+      readonly idempotencyKey?: string;
+      /** It fails if the sum would be higher. By a patch, it also fails if the key is absent. */
+      readonly max?: number | undefined;
+      readonly via?: Via;
+    }
   | { readonly type: "add"; readonly element: string };
+
+export type Via = "if" | "patch" | undefined;
 
 export interface Place {
   readonly table: string;
@@ -94,6 +113,10 @@ export function isWrite({ action }: Operation): boolean {
   return action.type !== "get";
 }
 
+export function isConditional(action: Action): boolean {
+  return "expect" in action || (action.type === "increment" && action.max !== undefined);
+}
+
 export function mayHaveHappened({ outcome }: Pick<Operation, "outcome">): boolean {
   return outcome === "ok" || outcome === "outcome-unknown";
 }
@@ -118,7 +141,9 @@ export function describeSpan({ start, end }: Pick<Operation, "start" | "end">): 
 function describeOperation({ caller, action, start, end, outcome, result, final, listing, field }: Operation): string {
   const answer = outcome !== "ok" || result === undefined ? outcome : describeValue(result);
   const who = final ? "last read" : `caller ${caller}`;
-  const what = field ? `${listing} by ${field}` : (listing ?? describeAction(action));
+  const what = field
+    ? `${listing} by ${field}`
+    : (listing ?? describeAction(action) + ("via" in action && action.via ? ` (${action.via})` : ""));
   return `${describeSpan({ start, end })}  ${who.padEnd(9)}  ${what} -> ${answer}`;
 }
 
@@ -134,7 +159,8 @@ function describeAction(action: Action): string {
   if (action.type === "get") return "get";
   const ttl = "ttlMs" in action && action.ttlMs ? ` for ${action.ttlMs}ms` : "";
   if (action.type === "increment") {
-    return `increment by ${action.by}${ttl}${action.idempotencyKey ? ` as ${action.idempotencyKey}` : ""}`;
+    const max = action.max === undefined ? "" : ` up to ${action.max}`;
+    return `increment by ${action.by}${max}${ttl}${action.idempotencyKey ? ` as ${action.idempotencyKey}` : ""}`;
   }
   if (action.type === "add") return `add ${describeValue(action.element)}`;
   const condition = action.expect === undefined ? "" : ` if ${describeValue(action.expect)}`;

@@ -1,17 +1,14 @@
 import { type Random, randomBelow } from "../../base/random.js";
+import { conditionOf, hasCommands, patchCount, patchTo, type Seen } from "./commands.js";
 import { answerOf, documentOf, union } from "./documents.js";
-import { type Action, describePlace, keyOf } from "./history.js";
+import { type Action, describePlace, keyOf, type Via } from "./history.js";
 import type { Caller, Recorder, Subject } from "./recorder.js";
 import type { Target, Use } from "./targets.js";
 
 /** One ends between two calls, one while callers contend, and the last only if clocks jump. */
 const TTLS_MS = [20, 300, 30_000];
 const MOST_REPEATS = 3;
-
-interface Seen {
-  readonly value: string;
-  readonly version: string;
-}
+const BOUND_STEP = 4;
 
 const ttlOption = (ttlMs: number | undefined): { ttl?: string } => (ttlMs ? { ttl: `${ttlMs}ms` } : {});
 
@@ -20,6 +17,8 @@ export class ItemCalls {
   private written = 0;
   /** The latest version that any caller saw of each strong item. */
   private readonly seen = new Map<string, Seen>();
+  /** Whether each counter is a field that patches add to, and the latest number that any caller saw of it. */
+  private readonly counters = new Map<string, { readonly isDocument: boolean; last: number }>();
 
   constructor(
     private readonly recorder: Recorder,
@@ -69,35 +68,64 @@ export class ItemCalls {
   /** `expected` is `null` for absence. */
   private put(caller: Caller, target: Target, ttlMs?: number, expected?: Seen | null): Promise<unknown> {
     const value = this.uniqueText();
+    // A patch keeps the expiry unless it is given one, and a put clears it.
+    const via = this.via(caller, target, target.use === "name" || ttlMs !== undefined);
     const expectation = expected !== undefined && { expect: expected?.value ?? null };
-    const action: Action = { type: "put", value, ttlMs, ...expectation };
-    const condition = expected === null ? { ifAbsent: true } : expected && { ifVersion: expected.version };
+    const action: Action = { type: "put", value, ttlMs, via, ...expectation };
+    const options = { ...ttlOption(ttlMs), ...conditionOf(expected, via) };
+    const document = documentOf(value, target.round);
     return this.recorder.record(caller, target, action, async (table) => {
-      const options = { ...ttlOption(ttlMs), ...condition };
-      const { version } = await table.put(keyOf(target), documentOf(value, target.round), options);
+      const key = keyOf(target);
+      const { version } = await (via === "patch"
+        ? patchTo(table, key, document, options)
+        : table.put(key, document, options));
       if (target.model === "linearizable") this.seen.set(describePlace(target), { value, version });
     });
   }
 
   private delete(caller: Caller, target: Target, expected?: Seen): Promise<unknown> {
-    const action: Action = { type: "delete", ...(expected && { expect: expected.value }) };
-    const options = expected ? { ifVersion: expected.version } : {};
+    const via = expected && this.via(caller, target, false);
+    const action: Action = { type: "delete", ...(expected && { expect: expected.value, via }) };
     return this.recorder.record(caller, target, action, async (table) => {
-      await table.delete(keyOf(target), options);
+      await table.delete(keyOf(target), conditionOf(expected, via));
     });
   }
 
   /** One with an idempotency key is repeated if it fails, and sometimes as if its answer had been lost. */
   private async increment(caller: Caller, target: Target, ttlMs?: number): Promise<void> {
+    const place = describePlace(target);
+    // Each kind of counter is a number in one round and a document in the next, and a short run has both.
+    const isDocument = (target.round + Number(target.use === "quota" || target.sort !== undefined)) % 2 === 1;
+    const counter = this.counters.get(place) ?? { isDocument: isDocument && hasCommands(caller), last: 0 };
+    this.counters.set(place, counter);
     const idempotencyKey = this.sometimes(0.3, this.uniqueText());
-    const action: Action = { type: "increment", by: 1, ttlMs, idempotencyKey };
+    const isBounded = target.use === "counter" && !idempotencyKey && hasCommands(caller) && this.random() < 0.4;
+    // Few bounds, since writes in doubt that differ in theirs must be told apart.
+    const max = isBounded ? BOUND_STEP * Math.ceil(counter.last / BOUND_STEP) : undefined;
+    const action: Action = {
+      type: "increment",
+      by: 1,
+      ttlMs,
+      idempotencyKey,
+      max,
+      via: counter.isDocument ? "patch" : undefined,
+    };
     const options = { ...ttlOption(ttlMs), ...(idempotencyKey && { idempotencyKey }) };
     for (let repeats = 0; repeats <= MOST_REPEATS; repeats++) {
-      const failure = await this.recorder.record(caller, target, action, (table) =>
-        table.incrementItem(keyOf(target), 1, options, answerOf),
-      );
+      const failure = await this.recorder.record(caller, target, action, async (table) => {
+        const answer = await (counter.isDocument
+          ? patchCount(table, keyOf(target), max, options).then(answerOf)
+          : table.incrementItem(keyOf(target), 1, { ...options, ...(max !== undefined && { max }) }, answerOf));
+        counter.last = Number(answer.result);
+        return answer;
+      });
       if (!idempotencyKey || (!failure && this.random() < 0.5)) return;
     }
+  }
+
+  private via(caller: Caller, { model }: Target, mayPatch: boolean): Via {
+    if (model !== "linearizable" || !hasCommands(caller) || this.random() < 0.5) return undefined;
+    return mayPatch && this.random() < 0.6 ? "patch" : "if";
   }
 
   private add(caller: Caller, target: Target): Promise<unknown> {

@@ -1,6 +1,14 @@
 import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
 import { checkExpiries } from "./expiry.js";
-import { describePlace, type Model, type Operation, type Place, type Violation, violation } from "./history.js";
+import {
+  describePlace,
+  isConditional,
+  type Model,
+  type Operation,
+  type Place,
+  type Violation,
+  violation,
+} from "./history.js";
 import { checkLinearizable } from "./linearizable.js";
 import { withoutExcusedOmissions } from "./omissions.js";
 import { checkRegister } from "./registers.js";
@@ -25,7 +33,7 @@ export function judge(history: readonly Operation[], clocks: PeerClocks = TRUE_C
     return [...violations, ...checkExpiries(operations, clocks), ...check(operations, clocks)];
   });
   for (const op of history) {
-    if (EXPECTED_OUTCOMES.includes(op.outcome) || (op.outcome === "condition-failed" && "expect" in op.action))
+    if (EXPECTED_OUTCOMES.includes(op.outcome) || (op.outcome === "condition-failed" && isConditional(op.action)))
       continue;
     violations.push(violation("unexpected error", op.message ?? op.outcome, op));
   }

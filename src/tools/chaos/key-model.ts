@@ -50,6 +50,9 @@ export function expectationOf(action: Action): Value | undefined {
 }
 
 function holds(action: Action, value: Value): boolean {
+  if (action.type === "increment" && action.max !== undefined) {
+    return value === null ? action.via !== "patch" && action.by <= action.max : Number(value) + action.by <= action.max;
+  }
   const expected = expectationOf(action);
   return expected === undefined || expected === value;
 }

@@ -1,6 +1,7 @@
 import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
 import { lifetimesOf } from "./expiry.js";
 import {
+  isConditional,
   isWrite,
   mayHaveHappened,
   type Operation,
@@ -53,7 +54,7 @@ export function checkLinearizable(
  */
 function smallestCore(all: readonly Call[], failed: Call, steps: number): Call[] {
   const budget = { steps };
-  const says = (op: Operation): boolean => wasAnswered(op) || (mayHaveHappened(op) && "expect" in op.action);
+  const says = (op: Operation): boolean => wasAnswered(op) || (mayHaveHappened(op) && isConditional(op.action));
   let core = all.filter((op) => says(op) && op.start <= failed.end).sort((a, b) => a.start - b.start);
   const lastEnd = core.reduce((last, { end }) => Math.max(last, end), failed.end);
   const operations = all.filter(({ start }) => start <= lastEnd);
@@ -81,7 +82,7 @@ function smallestCore(all: readonly Call[], failed: Call, steps: number): Call[]
 
 function inDoubt(op: Call): Call[] {
   if (!isWrite(op) || !mayHaveHappened(op)) return [];
-  const action = "expect" in op.action ? { ...op.action, expect: undefined } : op.action;
+  const action = isConditional(op.action) ? { ...op.action, expect: undefined, max: undefined } : op.action;
   return [{ ...op, action, outcome: "outcome-unknown", result: undefined }];
 }
 

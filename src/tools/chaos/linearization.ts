@@ -102,7 +102,10 @@ function searchThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>
 
 /** A write without whatever tells it from others that have the same effect. */
 function anonymous({ action, lifetime }: Write, mentioned: ReadonlySet<unknown>): Write {
-  if (action.type === "increment") return { action: { type: "increment", by: action.by }, lifetime };
+  if (action.type === "increment") {
+    const { by, max, via } = action;
+    return { action: { type: "increment", by, ...(max !== undefined && { max, via }) }, lifetime };
+  }
   if (action.type !== "put" || mentioned.has(action.value)) return { action, lifetime };
   return { action: { type: "put", value: UNSEEN, expect: action.expect }, lifetime };
 }
@@ -173,7 +176,11 @@ class Search {
     let highestWanted = 0;
     let hasIncrement = false;
     for (const [op, bit] of this.underWay) {
-      if (done & bit || op.outcome !== "ok") continue;
+      if (done & bit) continue;
+      // An increment that met its bound wants the number to have got there.
+      if (op.outcome !== "ok" && op.action.type === "increment")
+        highestWanted = Math.max(highestWanted, op.action.max ?? 0);
+      if (op.outcome !== "ok") continue;
       if (typeof op.result === "number") highestWanted = Math.max(highestWanted, op.result);
       if (!isWrite(op) || !isAnsweredBy(op, item)) continue;
       hasIncrement ||= op.action.type === "increment";

@@ -36,6 +36,10 @@ test("a sound cluster passes, with locks contended for, keys repeated and rows q
   expect(new Set(locks.map(({ outcome }) => outcome))).toEqual(new Set(["ok", "condition-failed"]));
   const keys = history.flatMap(({ action }) => (action.type === "increment" && action.idempotencyKey) || []);
   expect(new Set(keys).size).toBeLessThan(keys.length);
+  const ways = new Set(history.map(({ action, outcome }) => `${action.type} ${action.via} ${outcome}`));
+  for (const way of ["put patch", "put if", "delete if", "increment patch"]) {
+    expect([...ways]).toEqual(expect.arrayContaining([`${way} ok`, `${way} condition-failed`]));
+  }
   expect(history.some(({ listing, result }) => listing === "query" && result !== null)).toBe(true);
 });
 
