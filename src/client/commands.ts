@@ -18,17 +18,18 @@ import { type IncrementOptions, needsStrongTable, type PatchOptions, type TouchO
 import { dispatch } from "./session/dispatch.js";
 import type { Reading } from "./session/quorum-operations.js";
 import { type CommandIntent, conditionOf, StrongCommand } from "./session/strong-operations.js";
+import type { ByField, Field } from "./typing.js";
 
 /** Changes to a JSON value, by paths such as `owner.name` or `lines[0].price`. All are made at once, or none. */
-export interface PatchRequest {
+export interface PatchRequest<T = unknown, F extends string = string> {
   /** Gives each path its value, and makes any objects that are missing on the way. */
-  readonly set?: { readonly [path: string]: unknown } | undefined;
+  readonly set?: ByField<T, unknown> | undefined;
   /** A path that is missing already is no error. */
-  readonly remove?: readonly string[] | undefined;
+  readonly remove?: readonly Field<T, F>[] | undefined;
   /** Adds exactly, in decimal. A missing number counts as 0. */
-  readonly add?: { readonly [path: string]: number | JsonNumber } | undefined;
+  readonly add?: ByField<T, number | JsonNumber> | undefined;
   /** Adds elements to the end of an array. A missing one counts as empty. */
-  readonly append?: { readonly [path: string]: readonly unknown[] } | undefined;
+  readonly append?: ByField<T, readonly unknown[]> | undefined;
 }
 
 /** A patch with the length of its JSON, by which the client paces its requests. */
@@ -98,13 +99,16 @@ export function runTouch(target: ItemTarget, options: TouchOptions): Promise<Omi
 
 /** A codec may store a value in any shape, so a path could miss its field and no error would show it. */
 export function checkSeesFields(format: Format, what: string): void {
-  if (format.codec) throw invalid(`${what} works on plain JSON, and this table has a codec: use update, or ifVersion`);
+  if (format.codec)
+    throw invalid(
+      `${what} works on plain JSON, and this handle has a codec: use update or ifVersion, or a handle without one`,
+    );
 }
 
 function intentOf(target: ItemTarget, change: Change, options: PatchOptions): CommandIntent {
   const { ttl, initialTtl, ifVersion, idempotencyKey } = options;
   if (ttl !== undefined && initialTtl !== undefined) throw invalid("Give ttl or initialTtl, not both");
-  if (change.kind === "patch" || options.if) checkSeesFields(target.format, options.if ? "if" : "patch");
+  if (change.kind !== "touch" || options.if) checkSeesFields(target.format, options.if ? "if" : change.kind);
   const [ttlMs, initialTtlMs] = [ttlMsOf(ttl) || KEEP_EXPIRY, ttlMsOf(initialTtl)];
   return { change, condition: conditionOf(options.if), ttlMs, initialTtlMs, ifVersion, idempotencyKey };
 }

@@ -9,6 +9,7 @@ import { checkCredentials } from "./credentials.js";
 import { Database } from "./database.js";
 import { checkOptions, timeoutMsOf } from "./options.js";
 import { Session, type SessionOptions } from "./session/session.js";
+import type { Timed } from "./typing.js";
 
 export interface ConnectOptions extends Credentials {
   /** `false` uses only the given addresses, which then forward. The default goes straight to each key's owners. */
@@ -28,9 +29,9 @@ type World = Pick<SessionOptions, "clock" | "random" | "network" | "mayBeBrief">
 const SESSION_OPTIONS = ["direct", "timeout", "retryFor", "log"] as const;
 
 /** Rejects if none of the peers answers. */
-export async function connect(
+export async function connect<D extends string = string>(
   peers: Peers = `127.0.0.1:${DEFAULT_PORT}`,
-  options: ConnectOptions = {},
+  options: Timed<ConnectOptions, D> = {},
 ): Promise<Database> {
   checkOptions(options, [...SESSION_OPTIONS, "token", "tls"]);
   const { token, tls, ...rest } = options;

@@ -6,12 +6,12 @@ import { createIndexCall, dropIndexCall } from "../protocol/tables.js";
 import { tableNamed } from "../ring/cluster-map.js";
 import { COMPOUND_INDEXES } from "../ring/features.js";
 import { type IndexRequest, indexNamed, nameOfIndex, parseIndexRequest } from "../ring/index-edits.js";
-import { checkOptions } from "./options.js";
+import { type CallOptions, checkOptions } from "./options.js";
 import { fetchTable, findTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 import { requireFeature } from "./upgrade.js";
 
-export interface IndexOptions extends IndexRequest {
+export interface IndexOptions extends IndexRequest, CallOptions {
   /** `false` returns as soon as the build has begun. */
   readonly wait?: boolean | undefined;
   /** Hears the fraction that is built. */

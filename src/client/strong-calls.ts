@@ -20,14 +20,23 @@ import {
 } from "./options.js";
 import type { Reading } from "./session/quorum-operations.js";
 import { TableBase } from "./table-base.js";
+import type { Guarded, KeyIn, Timed } from "./typing.js";
 
 /** The calls of a table that need it to be strong. */
-export class StrongCalls<T> extends TableBase {
+export class StrongCalls<T, Sorted extends boolean> extends TableBase {
   /** Strong tables only. Changes parts of a JSON value in one step at its owner, and gives the new item. */
-  patch(key: Key, patch: PatchRequest, options: PatchOptions & { raw: true }): Promise<RawItem>;
-  patch<V = T>(key: Key, patch: PatchRequest, options?: PatchOptions): Promise<Item<V>>;
-  patch<V>(key: Key, patch: PatchRequest, options: PatchOptions = NO_OPTIONS): Promise<Item<V>> {
-    return this.onItem("patch", key, options, PATCH_OPTIONS, (target, own) =>
+  patch<K extends Key = Key, F extends string = string, W extends string = never, D extends string = string>(
+    key: KeyIn<Sorted, K>,
+    patch: PatchRequest<T, F>,
+    options: Guarded<PatchOptions, T, W, D> & { raw: true },
+  ): Promise<RawItem>;
+  patch<V = T, K extends Key = Key, F extends string = string, W extends string = never, D extends string = string>(
+    key: KeyIn<Sorted, K>,
+    patch: PatchRequest<V, F>,
+    options?: Guarded<PatchOptions, V, W, D>,
+  ): Promise<Item<V>>;
+  patch<V>(key: Key, patch: PatchRequest, given: Omit<PatchOptions, "if"> = NO_OPTIONS): Promise<Item<V>> {
+    return this.onItem("patch", key, given as PatchOptions, PATCH_OPTIONS, (target, own) =>
       runPatch(target, patchOf(patch), own).then((reading) => patchedItem<V>(target, reading, own)),
     );
   }
@@ -41,7 +50,11 @@ export class StrongCalls<T> extends TableBase {
   }
 
   /** Strong tables only. Adds to an integer, counting an absent key as 0, and gives the new number. */
-  increment(key: Key, by = 1, options: IncrementOptions = NO_OPTIONS): Promise<number> {
+  increment<K extends Key = Key, D extends string = string>(
+    key: KeyIn<Sorted, K>,
+    by = 1,
+    options: Timed<IncrementOptions, D> = NO_OPTIONS,
+  ): Promise<number> {
     return this.incrementItem(key, by, options, ({ value }) => value);
   }
 
@@ -61,8 +74,11 @@ export class StrongCalls<T> extends TableBase {
   }
 
   /** Strong tables only. Gives an item a new lifetime from now, and leaves its value alone. `false` if it is absent. */
-  touch(key: Key, options: TouchOptions): Promise<boolean> {
-    return this.touchItem(key, options, (item) => item !== undefined);
+  touch<K extends Key = Key, W extends string = never, D extends string = string>(
+    key: KeyIn<Sorted, K>,
+    options: Guarded<TouchOptions, T, W, D>,
+  ): Promise<boolean> {
+    return this.touchItem(key, options as TouchOptions, (item) => item !== undefined);
   }
 
   /**

@@ -61,7 +61,7 @@ export class TableBase {
   }
 
   /** @internal */
-  protected list<V, Options extends ListOptions & CallOptions>(
+  protected list<V, Options extends ListOptions>(
     subject: { readonly operation: string; readonly key?: string },
     given: Options,
     allowed: readonly OptionName[],

@@ -4,6 +4,7 @@ import type { Position } from "../../ring/position.js";
 import { type CallTrace, inScope, sessionFor, traced } from "../calls.js";
 import { andThen, type Eventually } from "../format.js";
 import { CALL_OPTIONS, type CallOptions, takeOptions } from "../options.js";
+import { blame } from "../session/blame.js";
 import type { Reading } from "../session/quorum-operations.js";
 import type { Session } from "../session/session.js";
 import { decodeCursor, encodeCursor } from "./cursor.js";
@@ -111,7 +112,11 @@ export class Listing<Item> implements AsyncIterable<Item> {
       let step = await traced(this.trace, () => session.accept(next));
       for (; !step.done; step = await traced(this.trace, later)) {
         const [rows, source] = step.value;
-        for (const row of rows) yield this.handOut(row, source);
+        for (const row of rows) {
+          // The next step reports it.
+          if (this.options.signal?.aborted) break;
+          yield this.handOutBlaming(row, source);
+        }
       }
     } finally {
       // A step that was cut short may still be waiting for a peer, and the caller must not wait with it.
@@ -193,6 +198,15 @@ export class Listing<Item> implements AsyncIterable<Item> {
   private begin(): Session {
     const { signal, timeout } = this.options ?? {};
     return sessionFor(this.session, takeOptions({ signal, timeout }, CALL_OPTIONS));
+  }
+
+  private handOutBlaming(row: Row, source: Source): Eventually<Item> {
+    try {
+      const item = this.handOut(row, source);
+      return item instanceof Promise ? item.catch((error: unknown) => blame(error, this.trace)) : item;
+    } catch (error) {
+      return blame(error, this.trace);
+    }
   }
 
   private handOut(row: Row, source: Source): Eventually<Item> {

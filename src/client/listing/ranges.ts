@@ -5,12 +5,13 @@ import type { Table } from "../../ring/cluster-map.js";
 import { ABOVE_SORT_KEYS, keyAt, type SortKey, sortBytes, startsOfKey } from "../../ring/keys.js";
 import { ABOVE_TEXT, shifted, textBytes, utf8Of } from "../../ring/ordered-bytes.js";
 import { contains, overlapOf, positionAtHash, type Span, successor, tablePrefix } from "../../ring/position.js";
+import type { CallOptions } from "../options.js";
 import type { Session } from "../session/session.js";
 import { countAtPeer, countLanes } from "./counts.js";
 import type { Source } from "./listing.js";
 import { batchesOf, type Lanes } from "./pages.js";
 
-export interface ListOptions {
+export interface ListOptions extends CallOptions {
   /** How many items in all. */
   readonly limit?: number | undefined;
   /** From an earlier listing of the same query. */
