@@ -1,0 +1,181 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { context } from "@opentelemetry/api";
+import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
+import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import express from "express";
+import session from "express-session";
+import Keyv from "keyv";
+import { afterAll, expect, onTestFinished, test } from "vitest";
+import { startCluster } from "../../../dist/tools/testing/index.js";
+import { bundle } from "../../../examples/bundle.js";
+import { openQueue } from "../../../examples/job-queue.js";
+import { openKeyvStore } from "../../../examples/keyv-store.js";
+import { publishReport } from "../../../examples/locked-report.js";
+import { traceRinglet } from "../../../examples/opentelemetry.js";
+import { openOrders } from "../../../examples/pagination.js";
+import { openLimiter } from "../../../examples/rate-limiter.js";
+import { RingletStore } from "../../../examples/session-store.js";
+
+const cluster = await startCluster({ peers: 3 });
+afterAll(() => cluster.close());
+const { db } = cluster;
+const upTo = (count) => Array.from({ length: count }, (_, n) => n);
+
+function gate() {
+  let open = () => {};
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+test("the cookbook shows each recipe as it is tested", () => {
+  const page = readFileSync("docs/cookbook.md", "utf8");
+  const recipes = [...page.matchAll(/\]\(\.\.\/(examples\/.+?)\):\n\n```js\n(.*?)```/gs)];
+  expect(recipes).toHaveLength(8);
+  for (const [, file, code] of recipes) expect(code).toBe(readFileSync(file, "utf8").replace(/^\/\/.*\n/, ""));
+});
+
+test.each(["touch", "save"])(
+  "a request that ends with a %s renews a session, but never after a logout",
+  async (way) => {
+    const store = await RingletStore.open(db);
+    const [arrived, leave] = [gate(), gate()];
+    const app = express().use(
+      session({ store, secret: "test", resave: false, saveUninitialized: false, cookie: { maxAge: 60_000 } }),
+    );
+    app.get("/login", (request, response) => {
+      request.session.user = "ada";
+      response.end(request.sessionID);
+    });
+    app.get("/logout", (request, response) => request.session.destroy(() => response.end()));
+    app.get("/:pace", async (request, response) => {
+      if (request.params.pace === "slow") await (arrived.open() ?? leave.opened);
+      if (way === "save" && request.session.user) request.session.views = (request.session.views ?? 0) + 1;
+      response.end(request.session.user ?? "nobody");
+    });
+    const server = app.listen(0, "127.0.0.1");
+    onTestFinished(() => void server.close());
+    await once(server, "listening");
+    const site = `http://127.0.0.1:${server.address().port}`;
+    const login = await fetch(`${site}/login`);
+    const [id, cookie] = [await login.text(), login.headers.get("set-cookie").split(";")[0]];
+    const visit = async (path) => (await fetch(site + path, { headers: { cookie } })).text();
+    const stored = () => db.table("sessions").get(id);
+
+    await db.table("sessions").touch(id, { ttl: "20s" });
+    expect(await visit("/quick")).toBe("ada");
+    expect((await stored()).expiresAt - Date.now()).toBeGreaterThan(20_000);
+    expect((await stored()).value.views).toBe(way === "save" ? 1 : undefined);
+
+    const slow = visit("/slow");
+    await arrived.opened;
+    await visit("/logout");
+    leave.open();
+    expect([await slow, await visit("/quick"), await stored()]).toEqual(["ada", "nobody", undefined]);
+  },
+);
+
+test("the rate limiter lets just its limit through, and resets while it is hammered", async () => {
+  const allows = await openLimiter(db, { limit: 5, window: "1h" });
+  expect((await Promise.all(upTo(40).map(() => allows("ada")))).filter(Boolean)).toHaveLength(5);
+  const brief = await openLimiter(db, { limit: 1, window: "300ms" });
+  expect(await brief("bo")).toBe(true);
+  await expect.poll(() => brief("bo"), { interval: 20, timeout: 20_000 }).toBe(true);
+});
+
+test("reports are built one at a time, and a builder that lost its lock publishes nothing", async () => {
+  let building = 0;
+  const build = async () => {
+    expect(++building).toBe(1);
+    await db.status();
+    return building--;
+  };
+  await Promise.all(upTo(3).map(() => publishReport(db, "sales", build)));
+
+  const overtaken = publishReport(db, "sales", async () => {
+    await db.table("reports").patch("sales", { set: { fence: Number.MAX_SAFE_INTEGER, body: "newer" } });
+    return "older";
+  });
+  await expect(overtaken).rejects.toThrow(/later holder/);
+  expect((await db.table("reports").get("sales")).value.body).toBe("newer");
+});
+
+test("the queue gives each job to one worker, and a dead worker's job to another", async () => {
+  let time = 0;
+  const queue = await openQueue(db, "mail", { leaseMs: 100, now: () => time });
+  for (const n of upTo(20)) await queue.add(n, n);
+  await queue.add("later", 1000);
+  time = 20;
+  const abandoned = await queue.take();
+  const done = [];
+  const work = async () => {
+    for (let job = await queue.take(); job; job = await queue.take()) done.push([job.task, await job.finish()]);
+  };
+  await Promise.all(upTo(4).map(work));
+  expect(done.sort(([a], [b]) => a - b)).toEqual(upTo(19).map((n) => [n + 1, true]));
+
+  time = 120;
+  const again = await queue.take();
+  expect([abandoned.task, again.task, again.attempts]).toEqual([0, 0, 2]);
+  expect([await abandoned.finish(), await again.finish(), await queue.take()]).toEqual([false, true, undefined]);
+});
+
+test("Keyv stores, expires, deletes, and clears one namespace", async () => {
+  const open = async (namespace) => new Keyv({ store: await openKeyvStore(db), namespace, throwOnErrors: true });
+  const [users, pages] = [await open("users"), await open("pages")];
+  await Promise.all([users.set("a", { photo: Buffer.of(1) }), users.set("b", 2, 60_000), pages.set("a", "home")]);
+  expect(await users.get(["a", "b", "c"])).toEqual([{ photo: Buffer.of(1) }, 2, undefined]);
+  expect((await db.table("keyv").get(["users", "users:b"])).expiresAt).toBeInstanceOf(Date);
+  expect([await users.delete("b"), await users.delete("b")]).toEqual([true, false]);
+  await users.clear();
+  expect([await users.get("a"), await pages.get("a")]).toEqual([undefined, "home"]);
+});
+
+test("pages give each order once, newest first, while new ones arrive", async () => {
+  const orders = await openOrders(db);
+  const add = (tenant, n) => orders.add(tenant, { id: `o${n}`, status: n % 2 ? "paid" : "open", createdAt: n });
+  await Promise.all(upTo(90).flatMap((n) => [add("acme", n), add("other", n)]));
+  const pages = [await orders.page("acme", "open")];
+  await add("acme", 100);
+  while (pages.at(-1).next) pages.push(await orders.page("acme", "open", pages.at(-1).next));
+  expect(pages.map((page) => page.orders.length)).toEqual([20, 20, 5]);
+  expect(pages.flatMap((page) => page.orders.map(({ createdAt }) => createdAt))).toEqual(
+    upTo(45).map((n) => 88 - 2 * n),
+  );
+});
+
+test("a bundle runs with no node_modules", async () => {
+  const cwd = mkdtempSync(join(tmpdir(), "ringlet-"));
+  onTestFinished(() => rmSync(cwd, { recursive: true }));
+  await bundle("examples/shopping-cart.js", join(cwd, "cart.mjs"));
+  const env = { RINGLET_PEER: cluster.addresses.join() };
+  expect((await promisify(execFile)(process.execPath, ["cart.mjs"], { cwd, env })).stdout).toBe("guitar, strings\n");
+});
+
+test("OpenTelemetry gets a span for each call, under the caller's", async () => {
+  const exporter = new InMemorySpanExporter();
+  const tracer = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).getTracer("test");
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  onTestFinished(() => context.disable());
+  const stop = traceRinglet(tracer);
+  const parent = await tracer.startActiveSpan("request", async (span) => {
+    await db.put("traced", 1);
+    await expect(db.table("none").get("k")).rejects.toThrow();
+    await db.listTables();
+    return span.spanContext().spanId;
+  });
+  stop();
+  await db.get("traced");
+  const spans = exporter.getFinishedSpans();
+  expect(spans.map((span) => [span.name, span.attributes["error.type"], span.parentSpanContext.spanId])).toEqual([
+    ["put default", undefined, parent],
+    ["get none", "no-such-table", parent],
+    ["listTables", undefined, parent],
+  ]);
+});
