@@ -19,8 +19,11 @@ export type Plan =
 
 /** Files of about one size merge once there are this many. More means less writing, and more files for a read to ask. */
 export const TIER_FILES = 4;
-/** The disk that a partition may take for each byte of its items. Under load, a lower figure would cost much writing. */
-const SPACE = { busy: 1.8, resting: 1.1 };
+/**
+ * The disk that a partition may take for each byte of its items. The lower the figure, the more live bytes are written
+ * again for each that is freed: four at 1.25. Users who have removed items expect the space, so that is worth ten.
+ */
+const SPACE = { busy: 1.8, resting: 1.25, restingAfterRemovals: 1.1 };
 
 export interface Circumstances {
   readonly limits: Pick<StoreLimits, "partitionBytes" | "flushBytes">;
@@ -55,9 +58,14 @@ export function planCompaction(partitions: readonly PartitionSize[], now: Circum
 }
 
 /** Whether so much of it is overwritten or dropped that the space is worth a compaction. */
-export function isWasteful({ files, live }: PartitionSize, partitions: number, now: Circumstances): boolean {
+export function isWasteful(
+  { files, live, hasMarkers }: PartitionSize,
+  partitions: number,
+  now: Circumstances,
+): boolean {
   const slack = now.limits.flushBytes / partitions / (now.isResting ? 64 : 1);
-  return sum(files) > live * (now.isResting ? SPACE.resting : SPACE.busy) + slack;
+  const atRest = hasMarkers ? SPACE.restingAfterRemovals : SPACE.resting;
+  return sum(files) > live * (now.isResting ? atRest : SPACE.busy) + slack;
 }
 
 /** If not, whatever it wastes is hidden by a memtable, and only a flush can help. */

@@ -1,10 +1,14 @@
+import { Buffer } from "node:buffer";
 import type { Bounds, Page, Pages } from "./cursor.js";
-import type { Bytes } from "./entry.js";
+import { Bytes } from "./entry.js";
 import type { SortedFile } from "./sorted-file.js";
 
 /** Most scans are short, so a first read is too, and each next one is twice as long. */
 const FIRST_READ_BYTES = 6 * 1024;
 const MAX_READ_BYTES = 128 * 1024;
+
+/** Buffers that scans have given back. Fresh memory would cost a page fault for each 4 KiB. */
+const spares: Bytes[] = [];
 
 /** A sorted file's blocks within some bounds, many to a read. */
 export class FilePages implements Pages {
@@ -13,6 +17,8 @@ export class FilePages implements Pages {
   private end: number;
   private readBytes = FIRST_READ_BYTES;
   private ahead: Page | undefined;
+  /** For every read by `next`. When it is called, the cursor has left the page before. */
+  private borrowed: Bytes | undefined;
   /** Of the last two pages that were read ahead. When another is needed, the cursor has left the older one. */
   private readonly buffers: Bytes[] = [];
 
@@ -37,9 +43,16 @@ export class FilePages implements Pages {
     // On a slow disk it is the number of reads that holds the thread, so each is as long as can be.
     const [first, end] = this.take(file.isSlow ? MAX_READ_BYTES : this.readBytes);
     this.readBytes = Math.min(this.readBytes * 2, MAX_READ_BYTES);
-    const page = file.pageOf(file.readSync(first, end), first, end);
+    this.borrowed ??= spares.pop() ?? new Bytes(Buffer.allocUnsafeSlow(MAX_READ_BYTES));
+    const page = file.pageOf(file.readSync(first, end, this.borrowed), first, end);
     if (this.bounds.reverse) page.starts.reverse();
     return page;
+  }
+
+  /** Its pages are invalid from now on. */
+  release(): void {
+    if (this.borrowed) spares.push(this.borrowed);
+    this.borrowed = undefined;
   }
 
   /** Reads the next page without holding the thread. Only going forwards. */

@@ -1,7 +1,8 @@
 import { MAX_PAGE_BYTES, MAX_PAGE_ITEMS } from "../base/limits.js";
 import type { StoredItem } from "../model/record.js";
-import { remainderOf, type Span, successor } from "../ring/position.js";
+import type { Span } from "../ring/position.js";
 import type { Records } from "./records.js";
+import { upTo } from "./scan.js";
 
 export interface StoredPage {
   readonly items: readonly StoredItem[];
@@ -10,10 +11,10 @@ export interface StoredPage {
 }
 
 export function pageOf(store: Records, span: Span, limit = MAX_PAGE_ITEMS, reverse = false): StoredPage {
-  const items = store.scan(span, { limit: Math.min(limit, MAX_PAGE_ITEMS), maxBytes: MAX_PAGE_BYTES, reverse });
-  const last = items.at(-1)?.position;
-  if (last === undefined) return { items, covered: span };
-  const covered = reverse ? { start: last, end: span.end } : { start: span.start, end: successor(last) };
-  const isWhole = store.scan(remainderOf(span, covered, reverse), { limit: 1 }).length === 0;
-  return { items, covered: isWhole ? span : covered };
+  const most = Math.min(limit, MAX_PAGE_ITEMS);
+  // One item more tells whether the page ends the span, for far less than a second scan would cost.
+  const { items, seen } = store.collect(span, { limit: most + 1, maxBytes: MAX_PAGE_BYTES, reverse });
+  if (items.length <= most) return { items, covered: seen };
+  items.pop();
+  return { items, covered: upTo(span, (items.at(-1) as StoredItem).position, reverse) };
 }

@@ -5,7 +5,7 @@ import { type Position, type Span, successor } from "../ring/position.js";
 import { MAX_POSITION_BYTES } from "./entry.js";
 import type { Journal, Waiter } from "./journal.js";
 import type { Totals } from "./range-digest.js";
-import { collect, type ScanOptions } from "./scan.js";
+import { type Collected, collect, type ScanOptions } from "./scan.js";
 import type { Tree } from "./tree.js";
 
 /** A record to write, or `undefined` to drop the key. */
@@ -98,12 +98,17 @@ export class Records {
   }
 
   scan(span: Span, options: ScanOptions): StoredItem[] {
+    return this.collect(span, options).items;
+  }
+
+  /** As `scan`, and says how much of the span the items are all of. */
+  collect(span: Span, options: ScanOptions): Collected {
     const { tree } = this.engine;
     this.engine.checkOpen();
-    const { items, seen, bytes } = collect(span, options, (reverse, visitor) => tree.visit(span, reverse, visitor));
-    this.copiedBytes += bytes;
-    if (this.isGuarded) tree.losses.check(seen);
-    return items;
+    const collected = collect(span, options, (reverse, visitor) => tree.visit(span, reverse, visitor));
+    this.copiedBytes += collected.bytes;
+    if (this.isGuarded) tree.losses.check(collected.seen);
+    return collected;
   }
 
   /** For comparing a span with another replica's copy. */

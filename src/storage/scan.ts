@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import type { StoredItem } from "../model/record.js";
-import { type Span, successor } from "../ring/position.js";
+import { type Position, type Span, successor } from "../ring/position.js";
 import type { Visitor } from "./digests.js";
 
 export interface ScanOptions {
@@ -34,6 +34,10 @@ export function collect(
     return items.push({ position, record: Buffer.from(record) }) < limit;
   });
   const last = room < 0 || items.length >= limit ? items.at(-1)?.position : undefined;
-  if (last === undefined) return { items, seen: span, bytes };
-  return { items, seen: reverse ? { start: last, end: span.end } : { start: span.start, end: successor(last) }, bytes };
+  return { items, seen: last === undefined ? span : upTo(span, last, reverse), bytes };
+}
+
+/** The part of a span that a scan has passed once it has reached this position. */
+export function upTo({ start, end }: Span, last: Position, reverse: boolean): Span {
+  return reverse ? { start: last, end } : { start, end: successor(last) };
 }

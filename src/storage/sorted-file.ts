@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { messageOf, RingletError } from "../base/errors.js";
+import { MAX_VALUE_BYTES } from "../base/limits.js";
 import type { Span } from "../ring/position.js";
 import { BLOCK_HEADER_BYTES, endOfBlock, isSound, listEntries } from "./block.js";
 import type { Page } from "./cursor.js";
@@ -27,8 +28,8 @@ export interface FileWatcher {
   onUnreadable(file: SortedFile): void;
 }
 
-/** For the block of one lookup. */
-const shared = new Bytes(Buffer.alloc(64 * 1024));
+/** For the block of one lookup, with room for the largest value. Fresh memory would cost a page fault for each 4 KiB. */
+const shared = new Bytes(Buffer.allocUnsafeSlow(MAX_VALUE_BYTES + 64 * 1024));
 
 /**
  * An immutable file of entries in order. Every block is checked as it is read. One that fails becomes a hole: it is

@@ -66,12 +66,12 @@ export class Version {
       const part = overlapOf(span, partition);
       if (isEmpty(part)) continue;
       const bounds = boundsOf(part, reverse);
-      const sources = this.memtables.map((memtable) => memtable.pages(bounds));
-      for (const file of partition.files) sources.push(new FilePages(file, bounds));
-      const merge = new Merge(sources, bounds);
-      for (let entry = merge.next(); entry; entry = merge.next()) {
-        if (!visitor(positionIn(entry.bytes, entry.at), recordIn(entry.bytes, entry.at))) return;
-      }
+      const files = partition.files.map((file) => new FilePages(file, bounds));
+      const merge = new Merge([...this.memtables.map((memtable) => memtable.pages(bounds)), ...files], bounds);
+      let entry = merge.next();
+      while (entry && visitor(positionIn(entry.bytes, entry.at), recordIn(entry.bytes, entry.at))) entry = merge.next();
+      for (const file of files) file.release();
+      if (entry) return;
     }
   }
 
