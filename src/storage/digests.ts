@@ -1,3 +1,4 @@
+import { sum } from "../base/sum.js";
 import type { RecordBytes } from "../model/record.js";
 import { isEmpty, overlapOf, type Position, type Span } from "../ring/position.js";
 import { END_OF_SPACE, ENTRY_HEADER_BYTES, hashKey, lendKey } from "./entry.js";
@@ -9,6 +10,9 @@ import { RangeDigest, type Summary, shareOf } from "./range-digest.js";
 const BYTES_PER_CHANCE = 4096;
 const BOUNDARY_SEED = 0x811c9dc5;
 
+/** For a look at one leaf, so that a walk over many allocates nothing. */
+const scratch = new RangeDigest();
+
 /** Returns false to stop. The record is valid only during the call. */
 export type Visitor = (position: Position, record: RecordBytes) => boolean;
 
@@ -17,7 +21,7 @@ export type Visitor = (position: Position, record: RecordBytes) => boolean;
  * the files instead, a record and the older ones that it hides would all count.
  */
 export class Digests {
-  leaves = new MerkleLeaves([{ start: "", digest: new RangeDigest(), era: 0 }]);
+  leaves = new MerkleLeaves().insert(0, "", new RangeDigest());
   private aligned = new Set<Position>();
   /** Where leaves are yet to be split, which takes a scan. */
   private readonly splits = new Set<Position>();
@@ -35,20 +39,24 @@ export class Digests {
   }
 
   account({ position, before, after }: Change): void {
-    const { digest, start } = this.leaves.edit(this.leaves.indexOf(position));
+    const { leaves } = this;
+    const index = leaves.indexOf(position);
+    const digest = leaves.get(index, scratch);
     if (before) digest?.remove(before);
     if (after) digest?.add(after);
+    leaves.set(index, digest);
     const hasGrown = after !== undefined && after.bytes > (before?.bytes ?? 0);
-    if (hasGrown && position !== start && this.startsLeaf(position, after.bytes)) this.askForSplit(position);
+    if (hasGrown && this.startsLeaf(position, after.bytes) && position !== leaves.startOf(index))
+      this.askForSplit(position);
   }
 
   /** For a span whose items have changed with no write. */
   invalidate({ start, end }: Span): void {
     const { leaves } = this;
     const first = leaves.indexOf(start);
-    for (let index = leaves.indexOf(end); index >= first; index--) leaves.edit(index).digest = undefined;
+    for (let index = leaves.indexOf(end); index >= first; index--) leaves.set(index, undefined);
     // From the leaf's own start, since a split below the span would leave its lower part uncounted for good.
-    const from = leaves.at(first).start;
+    const from = leaves.startOf(first);
     if (this.uncountedFrom === undefined || from < this.uncountedFrom) this.uncountedFrom = from;
     this.onWork();
   }
@@ -56,7 +64,7 @@ export class Digests {
   /** Keeps leaf boundaries at these positions, in place of those last given. */
   align(boundaries: readonly Position[]): void {
     this.aligned = new Set(boundaries.filter((boundary) => boundary < END_OF_SPACE));
-    for (const at of this.aligned) if (this.leaves.at(this.leaves.indexOf(at)).start !== at) this.askForSplit(at);
+    for (const at of this.aligned) if (this.leaves.startOf(this.leaves.indexOf(at)) !== at) this.askForSplit(at);
   }
 
   /** Splits or counts one leaf at each step, until none is left to. */
@@ -69,8 +77,8 @@ export class Digests {
       }
       if (this.uncountedFrom === undefined) continue;
       let index = this.leaves.indexOf(this.uncountedFrom);
-      while (index < this.leaves.length && this.leaves.at(index).digest) index++;
-      this.uncountedFrom = index < this.leaves.length ? this.leaves.at(index).start : undefined;
+      while (index < this.leaves.length && this.leaves.isCounted(index)) index++;
+      this.uncountedFrom = index < this.leaves.length ? this.leaves.startOf(index) : undefined;
       if (this.uncountedFrom !== undefined) yield void this.counted(index);
     }
   }
@@ -88,12 +96,14 @@ export class Digests {
   }
 
   divide(span: Span, parts: number): Position[] {
-    const pieces = [...this.pieces(span)].filter(([, { count }]) => count > 0);
-    const total = pieces.reduce((sum, [, { count }]) => sum + count, 0);
+    const pieces = Array.from(this.pieces(span), ([start, { count }]) => ({ start, count })).filter(
+      ({ count }) => count > 0,
+    );
+    const total = sum(pieces.map(({ count }) => count));
     const boundaries: Position[] = [];
     let passed = 0;
     let lastPart = 0;
-    for (const [start, { count }] of pieces) {
+    for (const { start, count } of pieces) {
       // A piece goes to the part that its middle falls in.
       const part = Math.floor(((passed + count / 2) * parts) / total);
       if (passed > 0 && part > lastPart) boundaries.push(start);
@@ -107,7 +117,7 @@ export class Digests {
   estimate({ start, end }: Span): number | undefined {
     let bytes = 0;
     for (let index = this.leaves.indexOf(start), last = this.leaves.indexOf(end); index <= last; index++) {
-      const { digest } = this.leaves.at(index);
+      const digest = this.leaves.get(index, scratch);
       if (!digest) return undefined;
       bytes += digest.bytes + digest.count * ENTRY_HEADER_BYTES;
     }
@@ -119,7 +129,7 @@ export class Digests {
     const { leaves } = this;
     const last = leaves.indexOf(reverse ? span.start : span.end);
     let index = leaves.indexOf(reverse ? span.end : span.start);
-    for (; leaves.at(index).digest?.count === 0; index += reverse ? -1 : 1) {
+    for (; leaves.get(index, scratch)?.count === 0; index += reverse ? -1 : 1) {
       if (index === last) return { start: span.end, end: span.end };
     }
     const leaf = this.spanOf(index);
@@ -133,35 +143,43 @@ export class Digests {
   join({ start, end }: Span, unflushedEra: number): void {
     const { leaves } = this;
     const joined = new Set<number>();
-    const sizeOf = ({ count, bytes }: RangeDigest): number => count + bytes / BYTES_PER_CHANCE;
+    const sizeOf = (index: number): number => {
+      const digest = leaves.get(index, scratch);
+      return digest ? digest.count + digest.bytes / BYTES_PER_CHANCE : Number.POSITIVE_INFINITY;
+    };
     let into = leaves.indexOf(start);
     for (let index = into + 1, last = leaves.indexOf(end); index <= last; index++) {
-      const [{ digest: lower }, { digest, era, start }] = [leaves.at(into), leaves.at(index)];
-      const isSmall = lower && digest && sizeOf(lower) + sizeOf(digest) <= this.leafItems / 4;
-      if (isSmall && era < unflushedEra && this.spanOf(index).end <= end && !this.aligned.has(start)) {
-        leaves.edit(into).digest?.include(digest);
+      const isSmall = leaves.eraOf(index) < unflushedEra && sizeOf(into) + sizeOf(index) <= this.leafItems / 4;
+      if (isSmall && this.spanOf(index).end <= end && !this.aligned.has(leaves.startOf(index))) {
+        const both = this.counted(into);
+        both.include(this.counted(index));
+        leaves.set(into, both);
         joined.add(index);
       } else into = index;
     }
     leaves.remove(joined);
   }
 
-  /** Counts each leaf as it comes to it. */
+  /** Counts each leaf as it comes to it. A digest is valid until the next step. */
   *pieces(span: Span, now?: number): Generator<[start: Position, digest: RangeDigest]> {
     const { leaves } = this;
-    for (let index = leaves.indexOf(span.start); index < leaves.length && leaves.at(index).start < span.end; index++) {
-      let digest = this.counted(index);
-      const leaf = this.spanOf(index);
+    const spare = new RangeDigest();
+    for (let index = leaves.indexOf(span.start); index < leaves.length && leaves.startOf(index) < span.end; index++) {
+      let digest = leaves.get(index, spare) ?? this.counted(index);
       if (digest.count === 0) continue;
+      const leaf = this.spanOf(index);
       if (leaf.start < span.start || leaf.end > span.end) digest = this.count(overlapOf(leaf, span), now);
-      else if (now !== undefined && !digest.holdsAt(now)) digest = leaves.edit(index).digest = this.count(leaf, now);
+      else if (now !== undefined && !digest.holdsAt(now)) {
+        digest = this.count(leaf, now);
+        leaves.set(index, digest);
+      }
       yield [leaf.start < span.start ? span.start : leaf.start, digest];
     }
   }
 
   /** A leaf that lacks its digest may be of any size, so it is counted only up to its first natural boundary. */
   private counted(index: number): RangeDigest {
-    const { digest: known, start } = this.leaves.at(index);
+    const [known, start] = [this.leaves.get(index), this.leaves.startOf(index)];
     if (known) return known;
     const digest = new RangeDigest();
     let rest: Position | undefined;
@@ -171,20 +189,19 @@ export class Digests {
       return rest === undefined;
     });
     if (rest !== undefined) this.leaves.insert(index + 1, rest, undefined);
-    this.leaves.edit(index).digest = digest;
+    this.leaves.set(index, digest);
     return digest;
   }
 
   private split(position: Position): void {
     const index = this.leaves.indexOf(position);
-    const { start, digest } = this.leaves.at(index);
+    const [start, digest] = [this.leaves.startOf(index), this.leaves.get(index)];
     if (start === position) return;
     const lower = digest && this.count({ start, end: position }, digest.lastExpiry);
     // The scan may have found damage, and the leaf has then lost its digest.
-    const leaf = this.leaves.edit(index);
-    const upper = leaf.digest;
+    const upper = this.leaves.get(index);
     if (lower) upper?.exclude(lower);
-    leaf.digest = upper && lower;
+    this.leaves.set(index, upper && lower);
     this.leaves.insert(index + 1, position, upper);
   }
 
@@ -201,8 +218,8 @@ export class Digests {
   private spanOf(index: number): Span {
     const { leaves } = this;
     return {
-      start: leaves.at(index).start,
-      end: index + 1 < leaves.length ? leaves.at(index + 1).start : END_OF_SPACE,
+      start: leaves.startOf(index),
+      end: index + 1 < leaves.length ? leaves.startOf(index + 1) : END_OF_SPACE,
     };
   }
 

@@ -5,10 +5,12 @@
 // - the separators, each behind a u16 length. A block holds the keys from its separator up to the next.
 import { Buffer } from "node:buffer";
 import { Writer } from "../base/bytes.js";
+import { sum } from "../base/sum.js";
 import { type Position, type Span, successor } from "../ring/position.js";
 import { listEntries } from "./block.js";
 import { addToBloom, bloomBytesFor, bloomHash, mayContain } from "./bloom.js";
 import { Bytes, compareKeys, type Key, lendKey, positionIn } from "./entry.js";
+import { allocate } from "./memory.js";
 
 const HEADER_BYTES = 8;
 const SLOT_BYTES = 16;
@@ -96,7 +98,11 @@ export class IndexBuilder {
       if (count % HASHES_AT_ONCE === 0) await pause();
     }
     const header = new Writer(HEADER_BYTES).u32(blocks).u32(bloom.buffer.length);
-    return new FileIndex(Buffer.concat([header.finish(), this.slots.finish(), bloom.buffer, this.separators.finish()]));
+    const parts = [header.finish(), this.slots.finish(), bloom.buffer, this.separators.finish()];
+    // It lives for long, so in the allocator's heap it would keep all the passing memory around it from being freed.
+    const whole = allocate(sum(parts.map(({ length }) => length)));
+    parts.reduce((at, part) => at + part.copy(whole, at), 0);
+    return new FileIndex(whole);
   }
 
   private addSlot(separator: Position, offsetInFile: number): void {

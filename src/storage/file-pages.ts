@@ -1,14 +1,11 @@
-import { Buffer } from "node:buffer";
 import type { Bounds, Page, Pages } from "./cursor.js";
-import { Bytes } from "./entry.js";
+import type { Bytes } from "./entry.js";
+import { borrow, giveBack } from "./memory.js";
 import type { SortedFile } from "./sorted-file.js";
 
 /** Most scans are short, so a first read is too, and each next one is twice as long. */
 const FIRST_READ_BYTES = 6 * 1024;
 const MAX_READ_BYTES = 128 * 1024;
-
-/** Buffers that scans have given back. Fresh memory would cost a page fault for each 4 KiB. */
-const spares: Bytes[] = [];
 
 /** A sorted file's blocks within some bounds, many to a read. */
 export class FilePages implements Pages {
@@ -17,9 +14,7 @@ export class FilePages implements Pages {
   private end: number;
   private readBytes = FIRST_READ_BYTES;
   private ahead: Page | undefined;
-  /** For every read by `next`. When it is called, the cursor has left the page before. */
-  private borrowed: Bytes | undefined;
-  /** Of the last two pages that were read ahead. When another is needed, the cursor has left the older one. */
+  /** Of the last two pages that were read. When another is needed, the cursor has left the older one. */
   private readonly buffers: Bytes[] = [];
 
   constructor(
@@ -37,22 +32,22 @@ export class FilePages implements Pages {
   }
 
   next(): Page | undefined {
-    const { ahead, file } = this;
+    const { ahead, file, buffers } = this;
     this.ahead = undefined;
     if (ahead || this.first >= this.end) return ahead;
     // On a slow disk it is the number of reads that holds the thread, so each is as long as can be.
     const [first, end] = this.take(file.isSlow ? MAX_READ_BYTES : this.readBytes);
     this.readBytes = Math.min(this.readBytes * 2, MAX_READ_BYTES);
-    this.borrowed ??= spares.pop() ?? new Bytes(Buffer.allocUnsafeSlow(MAX_READ_BYTES));
-    const page = file.pageOf(file.readSync(first, end, this.borrowed), first, end);
+    if (buffers.length === 0) buffers.push(borrow());
+    // The cursor has left even the latest page.
+    const page = file.pageOf(file.readSync(first, end, buffers.at(-1)), first, end);
     if (this.bounds.reverse) page.starts.reverse();
     return page;
   }
 
   /** Its pages are invalid from now on. */
   release(): void {
-    if (this.borrowed) spares.push(this.borrowed);
-    this.borrowed = undefined;
+    for (const bytes of this.buffers.splice(0)) giveBack(bytes);
   }
 
   /** Reads the next page without holding the thread. Only going forwards. */
@@ -60,7 +55,7 @@ export class FilePages implements Pages {
     if (!this.needsRead) return;
     const { file, buffers } = this;
     const [first, end] = this.take(maxBytes);
-    const bytes = await file.read(first, end, buffers.length === 2 ? buffers.shift() : undefined);
+    const bytes = await file.read(first, end, buffers.length === 2 ? buffers.shift() : borrow());
     buffers.push(bytes);
     this.ahead = file.pageOf(bytes, first, end);
   }

@@ -4,6 +4,7 @@ import { BLOCK_HEADER_BYTES, sealBlock } from "./block.js";
 import { Bytes, endOfEntry, isMarker } from "./entry.js";
 import { type FileIndex, IndexBuilder } from "./file-index.js";
 import { type File, writeAt } from "./files.js";
+import { borrow, giveBack } from "./memory.js";
 import type { FileInfo } from "./sorted-file.js";
 
 /** Below this length, a loop in JavaScript beats the call into Node's native code. */
@@ -12,7 +13,7 @@ const SHORT_BYTES = 256;
 /** Is given entries in order, and makes a sorted file of them. */
 export class FileWriter {
   private readonly builder = new IndexBuilder();
-  private out = new Bytes(Buffer.alloc(0));
+  private out = borrow();
   /** In `out`: where the open block starts, and where its entries end. */
   private blockAt = 0;
   private end = BLOCK_HEADER_BYTES;
@@ -70,6 +71,7 @@ export class FileWriter {
   /** The bytes are synced when this resolves, but the name is not. */
   async finish(pause: () => Promise<void>): Promise<{ info: FileInfo; index: FileIndex }> {
     await this.write();
+    giveBack(this.out);
     const { number, salt, hasMarkers, written: blockBytes } = this;
     const index = await this.builder.finish(blockBytes, pause);
     await writeAt(this.file, index.buffer, blockBytes);

@@ -4,7 +4,6 @@ import { messageOf } from "../base/errors.js";
 import { type Background, pacer, unlessClosed } from "./background.js";
 import { nameOf, writeWhole } from "./files.js";
 import { FileMerger } from "./merge-files.js";
-import { encodeLeaves } from "./merkle-leaves.js";
 import type { Sealed } from "./tree.js";
 
 const RETRY_MS = 1000;
@@ -56,7 +55,7 @@ export class Flusher {
     const { tree, catalog, limits } = this.parts;
     const pause = pacer(this.parts, "flush", () => tree.fill >= URGENT_FILL);
     const merger = new FileMerger(catalog, tree, { fileBytes: Infinity, sliceBytes: limits.sliceBytes, pause });
-    const leaves = await encodeLeaves(sealed.leaves, pause);
+    const leaves = await sealed.leaves.encode(pause);
     const digests = { number: ++catalog.lastNumber, crc: crc32(leaves) };
     const name = nameOf("digests", digests.number);
     const files = await merger

@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { MessageChannel } from "node:worker_threads";
+import { Bytes } from "./entry.js";
 
 /** Up to this, memory comes from the allocator's heap and is left to the garbage collector. */
 export const MAX_SMALL_BYTES = 512 * 1024;
@@ -20,4 +21,19 @@ export function free({ buffer }: ArrayBufferView): void {
   const { port1 } = new MessageChannel();
   port1.close();
   port1.postMessage(undefined, [buffer as ArrayBuffer]);
+}
+
+/** Room for a slice of a flush or compaction, and for the block that ends it. */
+const BORROWED_BYTES = 640 * 1024;
+const MAX_SPARES = 12;
+const spares: Bytes[] = [];
+
+/** Memory to read or write blocks in. Fresh memory would cost a page fault for each 4 KiB, and leave holes in the heap. */
+export function borrow(): Bytes {
+  return spares.pop() ?? new Bytes(Buffer.allocUnsafeSlow(BORROWED_BYTES));
+}
+
+/** Only once no read or write of it is under way. One that is never given back is left to the garbage collector. */
+export function giveBack(bytes: Bytes): void {
+  if (bytes.buffer.length === BORROWED_BYTES && spares.length < MAX_SPARES) spares.push(bytes);
 }

@@ -56,6 +56,7 @@ export class FileMerger {
       if (writer.bytes >= fileBytes) await this.endFile();
       else if (writer.unwrittenBytes >= sliceBytes) await writer.write();
     }
+    for (const source of sources) source.release();
   }
 
   /** The next entry begins a new file. */

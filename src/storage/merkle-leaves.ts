@@ -1,48 +1,83 @@
-import { NO_BYTES, Reader, Writer } from "../base/bytes.js";
+import { Reader, Writer } from "../base/bytes.js";
 import { type Position, wordAt } from "../ring/position.js";
-import { RangeDigest } from "./range-digest.js";
+import { DIGEST_FIELDS, RangeDigest } from "./range-digest.js";
 
 const ENCODED_AT_ONCE = 4096;
 const FIRST_ERA = 1;
+/** A leaf's row is its digest, and then the era in which it last changed. */
+const ROW = DIGEST_FIELDS + 1;
+/** In a row's first field, which no fingerprint is. */
+const UNCOUNTED = -1;
 
-/** The items from `start` to the next leaf's start. */
-export interface MerkleLeaf {
-  readonly start: Position;
-  /** Absent after damage, until the items have been counted again. */
-  digest: RangeDigest | undefined;
-  /** The era in which it last changed. */
-  readonly era: number;
-}
-
-/** Merkle leaves in order. The first starts at "". */
+/**
+ * Merkle leaves in order. Each has the items from its start to the next leaf's, and the first starts at "".
+ *
+ * The digests lie in one array. As objects they cost every write several cache misses, and every flush a copy of each.
+ */
 export class MerkleLeaves {
-  /** Goes up with each `freeze`. A leaf of an earlier era may be in a frozen list, so it is copied before it changes. */
+  /** Goes up with each `freeze`. */
   era = FIRST_ERA;
+  private starts: Position[] = [];
   /** The `headOf` each start. A search through the strings themselves would miss the cache twice at every step. */
-  private heads: number[];
+  private heads: number[] = [];
+  private rows = new Float64Array(ROW);
 
-  constructor(private leaves: MerkleLeaf[]) {
-    this.heads = leaves.map(({ start }) => headOf(start));
+  /** A digests file: for each leaf, its start (u16 length) and its digest (u32 length, 0 if it has none). */
+  static decode(bytes: Buffer): MerkleLeaves {
+    const leaves = new MerkleLeaves();
+    for (const reader = new Reader(bytes); reader.remaining > 0; ) {
+      const at = leaves.length * ROW;
+      leaves.insert(leaves.length, reader.latin1(), undefined);
+      if (reader.u32() > 0) for (let field = 0; field < DIGEST_FIELDS; field++) leaves.rows[at + field] = reader.f64();
+    }
+    return leaves;
+  }
+
+  async encode(pause: () => Promise<void>): Promise<Buffer> {
+    const writer = new Writer(this.length * 2 * 8 * ROW);
+    for (const [index, start] of this.starts.entries()) {
+      const fields = this.isCounted(index) ? DIGEST_FIELDS : 0;
+      writer.latin1(start).u32(8 * fields);
+      for (let field = 0; field < fields; field++) writer.f64(this.rows[index * ROW + field] as number);
+      if ((index + 1) % ENCODED_AT_ONCE === 0) await pause();
+    }
+    return writer.finish();
   }
 
   get length(): number {
-    return this.leaves.length;
+    return this.starts.length;
   }
 
-  at(index: number): Readonly<MerkleLeaf> {
-    return this.leaves[index] as MerkleLeaf;
+  startOf(index: number): Position {
+    return this.starts[index] as Position;
   }
 
-  edit(index: number): MerkleLeaf {
-    const { start, digest, era } = this.at(index);
-    if (era !== this.era) this.leaves[index] = { start, digest: digest?.copy(), era: this.era };
-    return this.at(index);
+  /** The era in which it last changed. */
+  eraOf(index: number): number {
+    return this.rows[index * ROW + DIGEST_FIELDS] as number;
+  }
+
+  /** False after damage, until its items have been counted again. */
+  isCounted(index: number): boolean {
+    return this.rows[index * ROW] !== UNCOUNTED;
+  }
+
+  /** A copy of its digest, if it is counted. */
+  get(index: number, into = new RangeDigest()): RangeDigest | undefined {
+    return this.isCounted(index) ? into.load(this.rows, index * ROW) : undefined;
+  }
+
+  set(index: number, digest: RangeDigest | undefined): void {
+    if (digest) digest.store(this.rows, index * ROW);
+    else this.rows[index * ROW] = UNCOUNTED;
+    this.rows[index * ROW + DIGEST_FIELDS] = this.era;
   }
 
   /** The leaves as they are now, whatever changes later. */
-  freeze(): readonly MerkleLeaf[] {
+  freeze(): MerkleLeaves {
     this.era++;
-    return this.leaves.slice();
+    const [starts, heads, rows] = [this.starts.slice(), this.heads.slice(), this.rows.slice(0, this.length * ROW)];
+    return Object.assign(new MerkleLeaves(), { starts, heads, rows });
   }
 
   /** Of the last leaf that starts at or before the position. */
@@ -53,41 +88,33 @@ export class MerkleLeaves {
     for (let high = heads.length - 1; low < high; ) {
       const middle = (low + high + 1) >> 1;
       const lead = head - (heads[middle] as number);
-      if (lead > 0 || (lead === 0 && this.at(middle).start <= position)) low = middle;
+      if (lead > 0 || (lead === 0 && this.startOf(middle) <= position)) low = middle;
       else high = middle - 1;
     }
     return low;
   }
 
-  insert(index: number, start: Position, digest: RangeDigest | undefined): void {
-    this.leaves.splice(index, 0, { start, digest, era: this.era });
+  insert(index: number, start: Position, digest: RangeDigest | undefined): this {
+    const end = this.length * ROW;
+    if (end === this.rows.length) {
+      const grown = new Float64Array(2 * end);
+      grown.set(this.rows);
+      this.rows = grown;
+    }
+    this.rows.copyWithin((index + 1) * ROW, index * ROW, end);
+    this.starts.splice(index, 0, start);
     this.heads.splice(index, 0, headOf(start));
+    this.set(index, digest);
+    return this;
   }
 
   remove(indexes: ReadonlySet<number>): void {
     if (indexes.size === 0) return;
-    this.leaves = this.leaves.filter((_, index) => !indexes.has(index));
-    this.heads = this.heads.filter((_, index) => !indexes.has(index));
+    const kept = [...this.starts.keys()].filter((index) => !indexes.has(index));
+    for (const [to, from] of kept.entries()) this.rows.copyWithin(to * ROW, from * ROW, (from + 1) * ROW);
+    this.starts = kept.map((index) => this.startOf(index));
+    this.heads = kept.map((index) => this.heads[index] as number);
   }
-}
-
-/** A digests file: for each leaf, its start (u16 length) and its digest (u32 length, 0 if it has none). */
-export async function encodeLeaves(leaves: readonly MerkleLeaf[], pause: () => Promise<void>): Promise<Buffer> {
-  const writer = new Writer();
-  for (const [index, { start, digest }] of leaves.entries()) {
-    writer.latin1(start).bytes(digest?.encode() ?? NO_BYTES);
-    if ((index + 1) % ENCODED_AT_ONCE === 0) await pause();
-  }
-  return writer.finish();
-}
-
-export function decodeLeaves(bytes: Buffer): MerkleLeaf[] {
-  const leaves: MerkleLeaf[] = [];
-  for (const reader = new Reader(bytes); reader.remaining > 0; ) {
-    const [start, digest] = [reader.latin1(), reader.bytes()];
-    leaves.push({ start, digest: digest.length > 0 ? RangeDigest.decode(digest) : undefined, era: FIRST_ERA });
-  }
-  return leaves;
 }
 
 /** As an entry's head, from a position. */

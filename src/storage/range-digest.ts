@@ -1,4 +1,4 @@
-import { Reader, Writer } from "../base/bytes.js";
+import type { Reader, Writer } from "../base/bytes.js";
 import { digestOf, highestTimeOf, liveUntil, type RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 
@@ -29,7 +29,8 @@ export interface Share {
 const MODULUS = 2 ** 52;
 const FOREVER = Number.POSITIVE_INFINITY;
 const UNKNOWN = Number.NEGATIVE_INFINITY;
-const FIELDS = ["fingerprint", "count", "bytes", "dead", "highestDeadTime", "lastExpiry", "nextExpiry"] as const;
+/** How many numbers `load` and `store` move. */
+export const DIGEST_FIELDS = 7;
 
 export function shareOf(position: Position, record: RecordBytes): Share {
   const until = liveUntil(record);
@@ -76,24 +77,25 @@ export class RangeDigest implements Totals {
   /** No other item dies before this. */
   nextExpiry = FOREVER;
 
-  static decode(bytes: Buffer): RangeDigest {
-    const reader = new Reader(bytes);
-    const digest = new RangeDigest();
-    for (const field of FIELDS) digest[field] = reader.f64();
-    return digest;
+  load(rows: Float64Array, at: number): this {
+    this.fingerprint = rows[at] as number;
+    this.count = rows[at + 1] as number;
+    this.bytes = rows[at + 2] as number;
+    this.dead = rows[at + 3] as number;
+    this.highestDeadTime = rows[at + 4] as number;
+    this.lastExpiry = rows[at + 5] as number;
+    this.nextExpiry = rows[at + 6] as number;
+    return this;
   }
 
-  encode(): Buffer {
-    const writer = new Writer(FIELDS.length * 8);
-    for (const field of FIELDS) writer.f64(this[field]);
-    return writer.finish();
-  }
-
-  copy(): RangeDigest {
-    const copy = new RangeDigest();
-    copy.lastExpiry = this.lastExpiry;
-    copy.include(this);
-    return copy;
+  store(rows: Float64Array, at: number): void {
+    rows[at] = this.fingerprint;
+    rows[at + 1] = this.count;
+    rows[at + 2] = this.bytes;
+    rows[at + 3] = this.dead;
+    rows[at + 4] = this.highestDeadTime;
+    rows[at + 5] = this.lastExpiry;
+    rows[at + 6] = this.nextExpiry;
   }
 
   holdsAt(now: number): boolean {

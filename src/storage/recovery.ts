@@ -10,8 +10,8 @@ import { type File, type Files, nameOf, numbersOf } from "./files.js";
 import { changesIn, framesIn } from "./frame.js";
 import type { JournalFile } from "./journal-file.js";
 import { EMPTY_MANIFEST, MANIFEST, type Manifest } from "./manifest.js";
-import { free } from "./memory.js";
-import { decodeLeaves, MerkleLeaves } from "./merkle-leaves.js";
+import { allocate, free } from "./memory.js";
+import { MerkleLeaves } from "./merkle-leaves.js";
 import { copiesOf, readMirrored } from "./mirrored-file.js";
 import { salvage, salvageWhole } from "./salvage.js";
 import { type FileInfo, SortedFile } from "./sorted-file.js";
@@ -116,7 +116,7 @@ export class Recovery {
     if (!digests) return;
     const name = nameOf("digests", digests.number);
     const bytes = await salvageWhole(this.files, name);
-    if (bytes && crc32(bytes) === digests.crc) tree.digests.leaves = new MerkleLeaves(decodeLeaves(bytes));
+    if (bytes && crc32(bytes) === digests.crc) tree.digests.leaves = MerkleLeaves.decode(bytes);
     else {
       tree.report(name, "is damaged or missing, so every item is counted again");
       tree.digests.invalidate(ALL_POSITIONS);
@@ -147,7 +147,7 @@ export class Recovery {
 
   private async openSorted(info: FileInfo): Promise<SortedFile> {
     const file = await this.files.open(nameOf("sorted", info.number));
-    const stored = file && (await salvage(this.files, file, Buffer.allocUnsafeSlow(info.indexBytes), info.blockBytes));
+    const stored = file && (await salvage(this.files, file, allocate(info.indexBytes), info.blockBytes));
     const isWhole = stored !== undefined && crc32(stored) === info.indexCrc;
     const sorted = new SortedFile(
       info,

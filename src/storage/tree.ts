@@ -11,7 +11,7 @@ import type { Files } from "./files.js";
 import type { Change } from "./frame.js";
 import { Losses } from "./losses.js";
 import { Memtable } from "./memtable.js";
-import type { MerkleLeaf } from "./merkle-leaves.js";
+import type { MerkleLeaves } from "./merkle-leaves.js";
 import { ReadTimer } from "./read-timer.js";
 import { RecordCache } from "./record-cache.js";
 import type { FileWatcher, SortedFile } from "./sorted-file.js";
@@ -31,7 +31,7 @@ export interface Finding {
 /** A memtable that takes no more writes, with the Merkle leaves as they were after its last. */
 export interface Sealed {
   readonly memtable: Memtable;
-  readonly leaves: readonly MerkleLeaf[];
+  readonly leaves: MerkleLeaves;
   /** The first journal file that it has nothing of. */
   readonly nextJournal: number;
 }
@@ -144,7 +144,8 @@ export class Tree implements FileWatcher {
       ...old,
       files: [...filesIn(old, files), ...old.files],
     }));
-    this.install([this.active], partitions);
+    this.version = new Version([this.active], partitions);
+    this.joinLeaves(partitions);
     this.cache.clear();
     if (!memtable.isShared) this.spares.push(memtable.entries.clear());
   }
@@ -153,7 +154,9 @@ export class Tree implements FileWatcher {
   installCompaction(span: Span, outputs: readonly Partition[], inputs: readonly SortedFile[]): void {
     const { memtables, partitions } = this.version;
     const below = partitions.filter(({ end }) => end <= span.start);
-    this.install(memtables, [...below, ...outputs, ...partitions.filter(({ start }) => start >= span.end)]);
+    const above = partitions.filter(({ start }) => start >= span.end);
+    this.version = new Version(memtables, [...below, ...outputs, ...above]);
+    this.joinLeaves(outputs);
     // The compaction may have read a block before it became a hole, and has then brought its entries back.
     if (inputs.some(({ holes }) => holes.size > 0)) for (const loss of this.losses.within(span)) this.distrust(loss);
   }
@@ -197,8 +200,7 @@ export class Tree implements FileWatcher {
     this.listener?.onUnreadable(file);
   }
 
-  private install(memtables: readonly Memtable[], partitions: readonly Partition[]): void {
-    this.version = new Version(memtables, partitions);
+  private joinLeaves(partitions: readonly Partition[]): void {
     for (const partition of partitions) {
       if (!partition.files.some(({ info }) => info.hasMarkers)) this.digests.join(partition, this.unflushedEra);
     }
