@@ -6,4 +6,6 @@ export function tuneGarbageCollection(): void {
   setFlagsFromString("--heap-growing-percent=100");
   // So little survives that waiting for other threads takes longer than the work.
   setFlagsFromString("--no-parallel-scavenge");
+  // Buffers that another thread frees are counted for a while yet, and that count would set off full collections.
+  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
 }

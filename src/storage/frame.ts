@@ -25,8 +25,9 @@ export interface Change {
   readonly after: Share | undefined;
 }
 
-export function startFrame(expectedBytes: number): Writer {
-  return new Writer(expectedBytes).u32(0).u32(0).u32(0).u32(0);
+export function startFrame(writer = new Writer()): Writer {
+  writer.length = 0;
+  return writer.u32(0).u32(0).u32(0).u32(0);
 }
 
 export function finishFrame(frame: Writer, file: number, offset: number): Buffer {

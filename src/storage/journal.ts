@@ -11,7 +11,6 @@ import type { JournalFile } from "./journal-file.js";
 import { shareOf, writeShare } from "./range-digest.js";
 
 const RETRY_MS = 500;
-const MIN_FRAME_BYTES = 512;
 /** A smaller write could fit in the last block of a file on a full disk. */
 const MIN_PROBE_BYTES = 4096;
 /** Zeros ahead are for frames of which they hold this many. For larger ones, they would only double the bytes. */
@@ -32,14 +31,11 @@ export function closedError(): RingletError {
 
 /** The writes that share one sync. */
 class Batch {
-  readonly frame: Writer;
   readonly changes: Change[] = [];
   readonly waiters: Waiter[] = [];
   readonly places = new Map<Position, number>();
 
-  constructor(expectedBytes: number) {
-    this.frame = startFrame(Math.max(MIN_FRAME_BYTES, expectedBytes));
-  }
+  constructor(readonly frame: Writer) {}
 
   get weight(): number {
     return this.frame.length + this.changes.length * ENTRY_WEIGHT;
@@ -77,6 +73,8 @@ export class Journal {
   private filling: Batch | undefined;
   private writing: Batch | undefined;
   private lastFrameBytes = 0;
+  /** A frame lives until its sync, long enough that with fresh memory for each, large values set off full garbage collections. */
+  private spare: Writer | undefined;
   /** A nearly full disk may have room for frames but not for the zeros ahead, so after one failure the file gets none. */
   private hasFileFailed = false;
   private isRotationDue = false;
@@ -153,7 +151,8 @@ export class Journal {
 
   private batch(): Batch {
     if (!this.filling) {
-      this.filling = new Batch(this.lastFrameBytes);
+      this.filling = new Batch(startFrame(this.spare));
+      this.spare = undefined;
       if (!this.writing) this.options.clock.soon(this.write);
     }
     return this.filling;
@@ -201,6 +200,8 @@ export class Journal {
     this.offset += frame.length;
     this.writing = undefined;
     this.options.onSynced(this.file, this.offset, frame, batch.changes);
+    // A store that comes to rest rotates its journal with an empty frame, and so gives the memory up.
+    if (batch.changes.length > 0) this.spare = batch.frame;
     if (this.isClosing) this.write();
     else if (this.filling) this.options.clock.soon(this.write);
     for (const waiter of batch.waiters) waiter.durable();

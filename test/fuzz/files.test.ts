@@ -65,7 +65,7 @@ describe.each(SEEDS)("seed %i", (seed) => {
       const zeros = Buffer.alloc(round % 4 < 2 ? 0 : 500);
       expect(honest.has(await contentsWith(Buffer.concat([damaged, zeros])))).toBe(true);
       const entries = mutate(random, pick(random, frames).subarray(16));
-      const forged = finishFrame(startFrame(0).rest(entries), number, journal.length);
+      const forged = finishFrame(startFrame().rest(entries), number, journal.length);
       await contentsWith(Buffer.concat([journal, forged]));
     }
   });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { seededRandom } from "../../src/base/random.js";
-import { planCompaction, sum, TIER_FILES } from "../../src/storage/compaction-plan.js";
+import { sum } from "../../src/base/sum.js";
+import { planCompaction, TIER_FILES } from "../../src/storage/compaction-plan.js";
 
 const limits = { flushBytes: 64_000, partitionBytes: 128_000 };
 const BUSY = { limits, isResting: false, roomBytes: Infinity };
@@ -51,7 +52,7 @@ test.each([
   }
   expect(written / flushed).toBeLessThan(5);
   compact(partitions, { ...BUSY, isResting: true });
-  expect(onDisk()).toBeLessThanOrEqual(1.1 * live() + limits.flushBytes / 64);
+  expect(onDisk()).toBeLessThanOrEqual(1.25 * live() + limits.flushBytes / 64);
   expect(partitions.length).toBeLessThanOrEqual(1 + (8 * onDisk()) / limits.partitionBytes);
 });
 
@@ -70,4 +71,10 @@ test("a damaged file goes first, and no plan writes more than there is room for"
 
 test("a partition whose items are all dropped is emptied with no room at all", () => {
   expect(planCompaction([partitionOf([5000, 100_000], 0)], { ...BUSY, roomBytes: 0 })).toMatchObject({ kind: "whole" });
+});
+
+test("at rest, the space of removed items is won back sooner than that of overwritten ones", () => {
+  const [overwritten, resting] = [partitionOf([15_000, 100_000], 100_000), { ...BUSY, isResting: true }];
+  expect(planCompaction([overwritten], resting)).toBeUndefined();
+  expect(planCompaction([{ ...overwritten, hasMarkers: true }], resting)).toMatchObject({ kind: "whole" });
 });

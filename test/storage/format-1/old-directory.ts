@@ -53,7 +53,7 @@ export async function oldDirectory(count = 600) {
   const journal = (file, frames, tail = "") => {
     let offset = 0;
     const written = frames.map((entries) => {
-      const frame = startFrame(100);
+      const frame = startFrame();
       for (const [position, record] of entries) {
         frame.latin1(position).bytes(record ?? Buffer.alloc(0));
         if (file >= 4) record ? expected.set(position, record) : expected.delete(position);
