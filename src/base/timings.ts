@@ -159,6 +159,20 @@ export const CUT_MS = {
   retry: 100, // After no peer could serve a page.
 };
 
+/** Subscriptions, and the watchers that make them. */
+export const WATCH_MS = {
+  keep: 1000, // Between checks of a link that has subscriptions. Shorter leaves a frozen peer sooner.
+  silence: 500, // A check that meets this much silence moves them all elsewhere.
+  lease: 30_000, // A subscriber that makes no check for one to two of these is taken for gone.
+  firstBackoff: 50, // After a watcher fails to subscribe again. It doubles.
+  maxBackoff: 1000, // Longer spares a failing cluster, and notices its recovery later.
+  firstExpiryPoll: 10, // While the replicas' clocks disagree on an expiry. It grows with the disagreement.
+  maxExpiryPoll: 1000, // The most that such polling adds to an expiry.
+  longestTimer: 3_600_000, // A later expiry is looked at again after this long. A timer cannot wait for a month.
+  clockCheck: 1000, // How soon a step of the wall clock is noticed.
+  clockStep: 250, // A smaller step only makes an expiry that much late.
+};
+
 export const CLIENT_MS = {
   firstBackoff: 2, // Before a retry. It is short because a new map often mends the failure, and it doubles.
   maxBackoff: 100, // Longer spares a failing cluster, and notices its recovery later.

@@ -13,12 +13,14 @@ import { addRepairCommand } from "./commands/repair.js";
 import { addTableCommands } from "./commands/tables.js";
 import { addTransferCommands } from "./commands/transfer.js";
 import { addVerifyCommand } from "./commands/verify.js";
+import { addWatchCommand } from "./commands/watch.js";
 import { runProgram } from "./program.js";
 
 /** Each of these only declares its commands. Heavy modules are imported when one runs, so that all start quickly. */
 runProgram([
   addPeerCommands,
   addItemCommands,
+  addWatchCommand,
   addListingCommands,
   addTableCommands,
   addIndexCommands,

@@ -39,3 +39,5 @@ export type { WriteResult } from "./session/quorum-operations.js";
 export type { Table } from "./table.js";
 export { KEEP, REMOVE } from "./update.js";
 export type { VerifyOptions } from "./verify.js";
+export type { Feed } from "./watch/feed.js";
+export type { WatchedItem, WatchOptions } from "./watch/watch.js";

@@ -32,6 +32,8 @@ import type { Reading, WriteResult } from "./session/quorum-operations.js";
 import type { Guarded, KeyIn, Timed } from "./typing.js";
 import { runUpdate, type Updated } from "./update.js";
 import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
+import type { Feed } from "./watch/feed.js";
+import { type WatchedItem, type WatchOptions, watchedItem, watchItem } from "./watch/watch.js";
 
 /**
  * The items of one table. Every method reads its arguments at once. It rejects with a `RingletError`, and never throws.
@@ -139,6 +141,25 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
       if (typeof change === "function") return runUpdate({ ...target, change, options: own });
       throw invalid("update takes a function from old value to new");
     });
+  }
+
+  /** The item now, and then each newer state of it, with `undefined` for absence. A slow loop skips to the latest. */
+  watch(
+    key: Key,
+    options: WatchOptions<Uint8Array> & { raw: true },
+  ): Feed<(WatchedItem<Uint8Array> & RawItem) | undefined>;
+  watch<V = T>(key: Key, options?: WatchOptions<V>): Feed<WatchedItem<V> | undefined>;
+  watch<V>(key: Key, options: WatchOptions<V> = NO_OPTIONS): Feed<WatchedItem<V> | undefined> {
+    const target = { session: this.session, name: this.name, format: this.format, key: copyKey(key) };
+    return watchItem(target, options, (reading, own) => watchedItem(target, reading, own));
+  }
+
+  /**
+   * As `watch`, for ways in that pass values on undecoded.
+   * @internal
+   */
+  watchReadings<Result>(key: Key, present: (reading: Reading) => Result): Feed<Result> {
+    return watchItem({ session: this.session, name: this.name, key }, NO_OPTIONS, present);
   }
 
   /** The results are in the order of the keys. */

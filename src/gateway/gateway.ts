@@ -1,9 +1,11 @@
 import { systemClock } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
+import { gauge } from "../base/metric.js";
 import { systemRandom } from "../base/random.js";
 import { openSession } from "../client/connect.js";
 import { Database } from "../client/database.js";
 import type { Session } from "../client/session/session.js";
+import { LATEST_LEVEL } from "../ring/features.js";
 import { checkGatewayOptions, type GatewayOptions } from "../server/peer-options.js";
 import { type Caller, Port } from "../server/port.js";
 import { loadSecurity, type Security } from "../server/security.js";
@@ -14,6 +16,7 @@ import type { Channel } from "../transport/network.js";
 import { WebSocketNetwork } from "../transport/websocket.js";
 import { readinessThrough } from "./readiness.js";
 import { relayingTo } from "./relay.js";
+import { relayWatches } from "./watches.js";
 
 export interface RunningGateway {
   /** Where it listens: pass it to `connect`. */
@@ -32,6 +35,11 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
     throw error;
   });
   const endpoints = { client: endpointOver(client), admin: endpointOver(admin) };
+  const watchers = [relayWatches(client, endpoints.client.handlers), relayWatches(admin, endpoints.admin.handlers)];
+  port.measure = async () => {
+    const count = watchers.reduce((total, { counts }) => total + counts.clients, 0);
+    return [gauge("watchers", "Watchers that wait on this peer or gateway for news", count)];
+  };
   const links = new Set<Link>();
   let draining = false;
   const admit = (_: Identity, channel: Channel): void => {
@@ -81,7 +89,7 @@ function endpointOver(session: Session): Endpoint {
   return {
     clock: systemClock,
     handlers: relayingTo(session),
-    identity: () => ({ cluster: session.map.cluster, gateway: true }),
+    identity: () => ({ cluster: session.map.cluster, gateway: true, level: LATEST_LEVEL }),
     epoch: () => session.map.epoch,
     sawEpoch: () => session.connection.refreshSoon(),
   };

@@ -2,12 +2,14 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Metric } from "../base/metric.js";
 import type { Database } from "../client/database.js";
 import { expectNoBody } from "./body.js";
+import type { EventStreams } from "./event-streams.js";
 import { checkHeaders, type HeaderName } from "./headers.js";
 import { sendJson } from "./replies.js";
 import { type ParameterName, parseQuery, type Query } from "./target.js";
 
 /** What is asked of this process alone, and so not of a `Database`, which may lead to any peer. */
 export interface Local {
+  readonly streams: EventStreams;
   metrics(): Promise<Metric[]>;
   /** `undefined` if it is ready. Anyone may ask, so the reason names no address, table or file. */
   whyNotReady(): Promise<string | undefined>;

@@ -6,6 +6,7 @@ import type { Log } from "../base/log.js";
 import type { Random } from "../base/random.js";
 import { RELEASE } from "../base/release.js";
 import { GOSSIP_MS, TIMEOUT_MS } from "../base/timings.js";
+import { Watches } from "../changes/watches.js";
 import { Session } from "../client/session/session.js";
 import { Meter } from "../forwarding/meter.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -79,6 +80,7 @@ export class Member {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
   readonly indexer: Indexer;
+  readonly watches: Watches;
   readonly work: UnfinishedWork;
   /** Of the requests that the meter samples. */
   readonly latencies = new Histogram();
@@ -119,6 +121,7 @@ export class Member {
     };
     this.pins = new Pins(this.parts);
     this.strong = new StrongRouter(this.parts);
+    this.watches = new Watches(this.parts);
     this.agreement = new Agreement({
       ...parts,
       saved: store.readState(ACCEPTOR_STATE),

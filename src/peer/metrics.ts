@@ -105,7 +105,7 @@ function indexMetrics({ parts }: Member, report: Report): Metric[] {
   ];
 }
 
-function requestMetrics({ parts: { handlers }, latencies, strong }: Member): Metric[] {
+function requestMetrics({ parts: { handlers }, latencies, strong, watches }: Member): Metric[] {
   // The reads in a batch count as gets.
   const calls = handlers.requests().filter(([call]) => call !== copiesCall.name);
   const requests = calls.map(([call, value]) => ({ labels: { call }, value }));
@@ -116,6 +116,7 @@ function requestMetrics({ parts: { handlers }, latencies, strong }: Member): Met
     counter("requests_total", "Requests from clients, those made for HTTP included", requests),
     counter("request_errors_total", "Those requests that this peer answered with an error", errors),
     counter("terms_won_total", "Terms that this peer has won over ranges of strong tables", terms),
+    gauge("watchers", "Watchers that wait on this peer or gateway for news", watches.subscribers.counts.clients),
     latencyMetric(latencies),
   ];
 }

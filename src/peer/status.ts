@@ -1,4 +1,5 @@
 import { REPAIR_MS } from "../base/timings.js";
+import type { Watches } from "../changes/watches.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
 import type { Indexer } from "../indexes/indexer.js";
@@ -34,6 +35,7 @@ interface Reporters {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
   readonly indexer: Indexer;
+  readonly watches: Watches;
 }
 
 export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters: Reporters): void {
@@ -44,7 +46,7 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
   parts.handlers.serve(statusCall, async () => describe(parts, pid, levels, await gatherReports(parts, await own())));
 }
 
-export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: Reporters): Promise<Report> {
+export async function ownReport(parts: Parts, { rebalancer, repair, indexer, watches }: Reporters): Promise<Report> {
   const { maps, store, clock, membership } = parts;
   await store.counted;
   const now = clock.now();
@@ -66,6 +68,7 @@ export async function ownReport(parts: Parts, { rebalancer, repair, indexer }: R
     // A peer of release 0.1.0 that gives the status knows nothing of damage, and must not call the cluster healthy.
     repair: { ...repair.report(), ...(isImpaired(damage) && { caughtUp: false }) },
     indexes: indexer.report(),
+    watchers: watches.subscribers.counts.clients,
   };
 }
 
@@ -121,6 +124,7 @@ function describe(
       moves: reports.get(id)?.moves,
       repair: reports.get(id)?.repair,
       damage: reports.get(id)?.damage,
+      watchers: reports.get(id)?.watchers,
     }),
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);

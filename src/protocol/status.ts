@@ -36,6 +36,7 @@ export const reportSchema = v.object({
   moves: moveReportSchema,
   repair: repairReportSchema,
   indexes: v.array(indexReportSchema),
+  watchers: v.optional(v.number()),
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;
@@ -63,6 +64,8 @@ const memberSchema = v.object({
   repair: v.optional(repairReportSchema),
   /** Since it started. Release 0.1.0 does not say. */
   damage: v.optional(damageSchema),
+  /** The watchers that wait on it, those behind gateways included. Release 0.1.0 does not say. */
+  watchers: v.optional(v.number()),
 });
 
 const indexSchema = v.object({

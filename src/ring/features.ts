@@ -12,6 +12,7 @@ export const COMPOUND_INDEXES = "An index with fields";
 export const WALKS = "A find with reverse or in";
 export const STANDBYS = "Delivery of an index's entries by one replica";
 export const TRANSACTIONS = "A transaction";
+export const WATCHING = "A watch";
 
 /** The level that each feature needs, under the name that a refusal gives it. */
 const FEATURES = {
@@ -20,6 +21,7 @@ const FEATURES = {
   [WALKS]: 2,
   [STANDBYS]: 2,
   [COMMANDS]: 2,
+  [WATCHING]: 2,
   [TRANSACTIONS]: 2,
   "A restore": 2,
   "A backup of one moment": 2,

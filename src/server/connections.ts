@@ -42,6 +42,11 @@ export class Connections {
     if (this.plain.delete(name)) this.plain.set(name, socket);
   }
 
+  /** For an event stream, which has a limit of its own. It makes no more requests, and would seem the longest unused. */
+  exempt(socket: Duplex): void {
+    this.plain.delete(this.names.get(socket) ?? "");
+  }
+
   /** Throws if there is no room for another of its kind. */
   upgrade(socket: Duplex, channel: Channel): void {
     const kind = channel === "client" ? "clients" : "peers";

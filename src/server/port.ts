@@ -8,6 +8,7 @@ import { counter, gauge, type Metric } from "../base/metric.js";
 import { realTimers } from "../base/timers.js";
 import type { Database } from "../client/database.js";
 import type { Local } from "../http/endpoint.js";
+import { EventStreams } from "../http/event-streams.js";
 import { refuseOnSocket, sendError } from "../http/replies.js";
 import { RequestsInFlight } from "../http/requests-in-flight.js";
 import { route } from "../http/routes.js";
@@ -51,10 +52,12 @@ export class Port {
   /** By status. These are present from the start, or a rate would miss the first of each. */
   private readonly responses = new Map([200, 401, 429, 503, 504].map((status) => [status, 0]));
   private readonly local: Local = {
+    streams: new EventStreams(({ req }) => this.connections.exempt(req.socket)),
     whyNotReady: async () => (this.notice ? "This process is stopping" : this.whyNotReady()),
     metrics: async () => [
       ...(await this.measure()),
       gauge("ready", "1 while /v1/ready succeeds", (await this.local.whyNotReady()) === undefined),
+      gauge("event_streams", "Open streams of server-sent events", this.local.streams.size),
       counter("http_responses_total", "HTTP responses, by status", this.responsesByStatus()),
     ],
   };
@@ -151,6 +154,7 @@ export class Port {
   private async finishRequests(drainLinks: (() => Promise<unknown>) | undefined): Promise<void> {
     const { databases } = this;
     this.databases = undefined;
+    this.local.streams.close();
     if (this.unanswered > 0) await withinDrainTime(once(this.events, "allAnswered"));
     this.server.closeAllConnections();
     await withinDrainTime(drainLinks?.());

@@ -69,6 +69,8 @@ function showStatus({ cluster, epoch, level, healthy, problems, notices, self, m
     const rise = behind.length > 0 ? `. For level ${highest}, upgrade and start ${behind.join(", ")}` : "";
     print("", `Feature level ${level}${rise}`);
   }
+  const watchers = members.reduce((total, member) => total + (member.watchers ?? 0), 0);
+  if (watchers > 0) print("", counted(watchers, "watcher"));
   if (notices?.length) print("", ...notices);
   if (problems.length > 0) print("", ...problems.map((problem) => `! ${problem}`));
 }

@@ -16,6 +16,7 @@ import { ClientLog } from "./client-log.js";
 import { DirectReads } from "./direct-reads.js";
 import { Pacer } from "./pacer.js";
 import type { Scope } from "./scope.js";
+import { Subscriber } from "./subscriber.js";
 import { Turns } from "./turns.js";
 
 export interface SessionOptions {
@@ -39,6 +40,7 @@ export class Connection {
   readonly log: ClientLog;
   readonly stamper: Stamper;
   readonly pacer: Pacer;
+  readonly subscriber: Subscriber;
   /** Of `update`, by table and key. */
   readonly updates: Turns;
   /** Absent unless it goes straight to the owners. */
@@ -77,6 +79,7 @@ export class Connection {
       sawEpoch: (_epoch, link) => this.known && this.refreshSoon(link.peer),
     };
     this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
+    this.subscriber = new Subscriber(this.clock, this.links, this.endpoint.handlers);
     if (this.direct) this.directReads = new DirectReads(this.links, options.random);
     this.links.onEvent((event) => {
       if (!this.isSpent) this.log.linkChanged(event);

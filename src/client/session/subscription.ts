@@ -1,0 +1,27 @@
+/** One wait for news of an item. It ends at its first notice, so a watcher that does not ask again costs nothing. */
+export class Subscription {
+  hasEnded = false;
+  private undos: (() => void)[] = [];
+
+  constructor(private readonly onNotice: () => void = () => {}) {}
+
+  /** The item may have changed, or a notice may have been lost. */
+  notify(): void {
+    if (this.hasEnded) return;
+    this.end();
+    this.onNotice();
+  }
+
+  end(): void {
+    const { undos } = this;
+    this.hasEnded = true;
+    this.undos = [];
+    for (const undo of undos) undo();
+  }
+
+  /** Runs at once if it has ended already. */
+  onEnd(undo: () => void): void {
+    if (this.hasEnded) undo();
+    else this.undos.push(undo);
+  }
+}
