@@ -28,7 +28,7 @@ function numbered<Request>(codec: Codec<Request>): Codec<Numbered<Request>> {
 
 /** To a coordinator. On a quorum table the reply is the item, as read from the very replicas that will give notice. */
 export const subscribeCall: Call<Numbered<Addressed>, GetReply | undefined> = {
-  code: 200,
+  code: 230,
   name: "subscribe",
   onlyReads: true,
   audience: "client",
@@ -53,17 +53,17 @@ export const replicaSubscribeCall: Call<Numbered<ReplicaRead>, ReplicaRecord> = 
 
 /** To the subscriber. It ends the subscription, and may overtake the reply that began it. */
 export const noticeCall: Call<number, void> = {
-  ...defineCall(201, "notice", "client", idCodec, nothing),
+  ...defineCall(231, "notice", "client", idCodec, nothing),
   isSignal: true,
 };
 
 export const unsubscribeCall: Call<number, void> = {
-  ...defineCall(202, "unsubscribe", "client", idCodec, nothing),
+  ...defineCall(232, "unsubscribe", "client", idCodec, nothing),
   isSignal: true,
 };
 
 /** One for all the subscriptions on a link. It shows each side that the other is still there. */
 export const keepSubscriptionsCall: Call<void, void> = {
-  ...defineCall(203, "keep-subscriptions", "client", nothing, nothing),
+  ...defineCall(233, "keep-subscriptions", "client", nothing, nothing),
   slowMs: WATCH_MS.silence,
 };
