@@ -1,21 +1,36 @@
 // What listings and indexes cost, on two clusters of three processes: one with 10,000 items and one with 1,000,000.
 // To use running clusters, give a phase and their addresses: `load SMALL LARGE`, which resumes, then `measure SMALL LARGE`.
+// For a short run: `--items 40000 --samples 50 --only finds,counts` or `--only writes`. `--port` is the first of six.
 import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
 import { connect, type Database, type IndexOptions, type Listing } from "../dist/client/index.js";
 import { printTable } from "../src/cli/terminal.js";
 import { median, timed } from "./targets.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./versus/servers.js";
 
 const BIN = fileURLToPath(new URL("../bin/ringlet.js", import.meta.url));
-const SIZES = [10_000, 1_000_000] as const;
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    items: { type: "string", default: "1000000" },
+    samples: { type: "string", default: "300" },
+    writes: { type: "string", default: "40000" },
+    only: { type: "string", default: "finds,counts,lag,writes" },
+    port: { type: "string" },
+  },
+});
+const SIZES = [10_000, Number(flags.items)] as const;
+const PARTS = flags.only.split(",");
+const STATUSES = ["open", "paid", "sent", "closed"];
 const ITEMS_PER_TENANT = 1000;
 const MATCHES = 20;
-/** One item in this many has the field of the global index. */
+/** One item in this many has the fields of the global indexes. */
 const GLOBAL_EVERY = 10;
 const LOAD_BATCH = 10_000;
-const SAMPLES = 300;
+const SAMPLES = Number(flags.samples);
 const LAG_SAMPLES = 30;
-const WRITES = 20_000;
+const WRITES = Number(flags.writes);
+const WRITE_ROUNDS = 3;
 const PADDING = "x".repeat(70);
 
 interface Shop {
@@ -31,8 +46,8 @@ function report(what: string, figure: string, target = "", isMet = true): void {
   if (!isMet) process.exitCode = 1;
 }
 
-async function startCluster(): Promise<string> {
-  const ports = await freePorts(3);
+async function startCluster(number: number): Promise<string> {
+  const ports = flags.port ? [0, 1, 2].map((at) => Number(flags.port) + 3 * number + at) : await freePorts(3);
   const founder = `127.0.0.1:${ports[0]}`;
   for (const port of ports) {
     const join = port === ports[0] ? [] : ["--join", founder];
@@ -54,14 +69,17 @@ async function untilDelivered(db: Database): Promise<void> {
   while ((await db.status()).indexes.some(({ backlog }) => backlog > 0)) await new Promise((go) => setTimeout(go, 50));
 }
 
-/** Values of about 100 bytes. Each `batch` and each `owner` is shared by 20 items of different tenants. */
+/** Values of about 130 bytes. Each `batch` and each `owner` is shared by 20 items of different tenants. */
 async function load({ db, size }: Shop): Promise<void> {
   const shop = await db.createTable("shop", { sort: "number" });
   await shop.createIndex("batch");
   await shop.createIndex("owner", { global: "hashed" });
+  await shop.createIndex("byStatus", { fields: ["status", "createdAt"] });
+  await shop.createIndex("byQueue", { fields: ["queue", "createdAt"], global: "hashed" });
   const itemAt = (at: number): [[string, number], object] => {
     const batch = `b${at % (size / MATCHES)}`;
-    const value = { batch, ...(at % GLOBAL_EVERY === 0 && { owner: batch }), text: PADDING };
+    const rare = at % GLOBAL_EVERY === 0 && { owner: batch, queue: STATUSES[(at / GLOBAL_EVERY) % STATUSES.length] };
+    const value = { batch, status: STATUSES[at % STATUSES.length], createdAt: at, ...rare, text: PADDING };
     return [[`tenant${Math.floor(at / ITEMS_PER_TENANT)}`, at], value];
   };
   for (let at = (await db.get<number>("loaded"))?.value ?? 0; at < size; at += LOAD_BATCH) {
@@ -103,6 +121,35 @@ async function measureScan({ db, size }: Shop): Promise<void> {
   report("  client's memory after each tenth", `${memory.map((bytes) => Math.round(bytes / 2 ** 20)).join(" ")} MiB`);
 }
 
+/** The newest 20 of one or two statuses before some time. */
+function findNewest(field: string, statuses: number): (shop: Shop) => Listing<unknown> {
+  return ({ db, size }) => {
+    const where = { [field]: { in: STATUSES.slice(0, statuses) }, createdAt: { lt: size - below(size / 2) } };
+    return db.table("shop").find(where, { orderBy: "createdAt", reverse: true, limit: MATCHES });
+  };
+}
+
+async function measureCount(what: string, open: () => Listing<unknown>, isHeld: boolean): Promise<void> {
+  const [listTimes, countTimes]: [number[], number[]] = [[], []];
+  for (let round = 0; round < 3; round++) {
+    let [listed, counted] = [0, 0];
+    listTimes.push(
+      await timed(async () => {
+        for await (const _ of open()) listed++;
+      }),
+    );
+    countTimes.push(
+      await timed(async () => {
+        counted = await open().count();
+      }),
+    );
+    if (listed !== counted) throw new Error(`${what} listed ${listed} items, and counted ${counted}`);
+  }
+  const [listMs, countMs] = [median(listTimes), median(countTimes)];
+  const figure = `${countMs.toFixed(1)} ms, and listing ${listMs.toFixed(1)} ms: ${(listMs / countMs).toFixed(1)}x`;
+  report(`Count of ${what}`, figure, isHeld ? "3x" : "", !isHeld || listMs >= 3 * countMs);
+}
+
 async function measureLag({ db }: Shop): Promise<void> {
   const shop = db.table("shop");
   const times: number[] = [];
@@ -128,21 +175,37 @@ async function measureWrites({ db }: Shop): Promise<void> {
     ["a global hashed index", { global: "hashed" }],
     ["a global ordered index", { global: "ordered" }],
   ];
-  for (const [what, options] of kinds) {
-    const table = await db.createTable("writes");
-    if (options) await table.createIndex("term", options);
-    const put = (at: number): [string, object] => [`key${at}`, { term: `t${at}`, text: PADDING }];
-    const times: number[] = [];
-    for (let at = 0; at < SAMPLES; at++) times.push(await timed(() => table.put(...put(-1 - at))));
-    const acknowledgedMs = await timed(() => table.putMany(Array.from({ length: WRITES }, (_, at) => put(at))));
-    const allMs = acknowledgedMs + (options?.global ? await timed(() => untilDelivered(db)) : 0);
-    const rate = Math.round((1000 * WRITES) / allMs).toLocaleString("en-US");
-    report(`Puts with ${what}`, `${rate}/s; one at a time, median ${median(times).toFixed(2)} ms`);
-    await db.dropTable("writes");
+  // The kinds take turns, and the first round only warms the peers up.
+  const rounds = kinds.map((): { rate: number; singleMs: number }[] => []);
+  for (let round = 0; round <= WRITE_ROUNDS; round++) {
+    for (const [at, [, options]] of kinds.entries()) rounds[at]?.push(await timeWrites(db, options));
+  }
+  const medianOf = (at: number, figure: "rate" | "singleMs"): number =>
+    median((rounds[at] ?? []).slice(1).map((round) => round[figure]));
+  for (const [at, [what, options]] of kinds.entries()) {
+    const [rate, share] = [medianOf(at, "rate"), medianOf(at, "rate") / medianOf(0, "rate")];
+    const single = `one at a time, median ${medianOf(at, "singleMs").toFixed(2)} ms`;
+    const figure = `${Math.round(rate).toLocaleString("en-US")}/s, ${Math.round(100 * share)}%; ${single}`;
+    report(`Puts with ${what}`, figure, options?.global ? "50%" : "", !options?.global || share >= 0.5);
   }
 }
 
-async function measure(small: Shop, large: Shop): Promise<void> {
+async function timeWrites(
+  db: Database,
+  options: IndexOptions | undefined,
+): Promise<{ rate: number; singleMs: number }> {
+  const table = await db.createTable("writes");
+  if (options) await table.createIndex("term", options);
+  const put = (at: number): [string, object] => [`key${at}`, { term: `t${at}`, text: PADDING }];
+  const times: number[] = [];
+  for (let at = 0; at < SAMPLES; at++) times.push(await timed(() => table.put(...put(-1 - at))));
+  const acknowledgedMs = await timed(() => table.putMany(Array.from({ length: WRITES }, (_, at) => put(at))));
+  const allMs = acknowledgedMs + (options?.global ? await timed(() => untilDelivered(db)) : 0);
+  await db.dropTable("writes");
+  return { rate: (1000 * WRITES) / allMs, singleMs: median(times) };
+}
+
+async function measureFinds(small: Shop, large: Shop): Promise<void> {
   const shops = [small, large];
   await compare("20-item query", shops, ({ db, size }) =>
     db.table("shop").query(`tenant${below(size / ITEMS_PER_TENANT)}`, { reverse: true, limit: MATCHES }),
@@ -150,20 +213,35 @@ async function measure(small: Shop, large: Shop): Promise<void> {
   await compare("20-item local find", shops, ({ db, size }) =>
     db.table("shop").find({ batch: `b${below(size / MATCHES)}` }),
   );
+  await compare("20-item ordered local find", shops, findNewest("status", 1));
+  await compare("  of two statuses", shops, findNewest("status", 2));
+  await compare("20-item ordered global find", shops, findNewest("queue", 1));
   await compare("20-item global find", shops, findOwner);
   const listing = findOwner(large);
   await listing.toArray();
   const { ranges } = listing.explain();
   report("  index ranges asked", String(ranges), "1", ranges === 1);
-  await measureScan(large);
-  await measureLag(large);
-  await measureWrites(small);
-  printTable(rows);
 }
 
-const [phase, ...given] = process.argv.slice(2);
-const openAt = async (at: 0 | 1): Promise<Shop> => open(given[at] ?? (await startCluster()), SIZES[at]);
-const shops = [await openAt(0), await openAt(1)] as const;
-if (phase !== "measure") for (const shop of shops) await load(shop);
-if (phase !== "load") await measure(...shops);
+async function measureCounts(large: Shop): Promise<void> {
+  const shop = large.db.table("shop");
+  await measureScan(large);
+  await measureCount("a scan", () => shop.scan(), true);
+  await measureCount("a query of 1,000", () => shop.query("tenant1"), true);
+  await measureCount("a find of 10,000", () => shop.find({ status: "open", createdAt: { lt: 40_000 } }), true);
+}
+
+const [phase, ...given] = positionals;
+const openAt = async (at: 0 | 1): Promise<Shop> => open(given[at] ?? (await startCluster(at)), SIZES[at]);
+const small = await openAt(0);
+if (flags.only !== "writes") {
+  const large = await openAt(1);
+  if (phase !== "measure") for (const shop of [small, large]) await load(shop);
+  if (phase === "load") process.exit();
+  if (PARTS.includes("finds")) await measureFinds(small, large);
+  if (PARTS.includes("counts")) await measureCounts(large);
+  if (PARTS.includes("lag")) await measureLag(large);
+}
+if (PARTS.includes("writes")) await measureWrites(small);
+printTable(rows);
 process.exit();

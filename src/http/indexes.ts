@@ -4,7 +4,7 @@ import { readJson } from "./body.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
 import { sendJson } from "./replies.js";
 
-const MAX_BODY_BYTES = 1024;
+const MAX_BODY_BYTES = 16 * 1024;
 /** Long enough for a small table, and short of any proxy's timeout. */
 const MAX_WAIT_MS = 3000;
 const POLL_MS = 50;

@@ -2,7 +2,6 @@ import type { ServerResponse } from "node:http";
 import { invalid } from "../base/errors.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { patchIn } from "../client/commands.js";
-import { listingOf } from "../client/listing/textual.js";
 import type { TouchOptions } from "../client/options.js";
 import type { Reading, WriteResult } from "../client/session/quorum-operations.js";
 import type { Content, ValueKind } from "../model/content.js";
@@ -11,7 +10,7 @@ import { readJson, readValue } from "./body.js";
 import { conditionsOf, isCached } from "./conditions.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
 import { MERGE_PATCH_TYPE, parsePatchBody } from "./patches.js";
-import { expiryOf, jsonList, NOT_FOUND, readingJson, rowJson, troubleWith } from "./readings.js";
+import { expiryOf, NOT_FOUND, readingJson, troubleWith } from "./readings.js";
 import { JSON_TYPE, send, statusOf } from "./replies.js";
 
 /** The type that a value came with is not kept, so none can be served as a page or a script. */
@@ -93,18 +92,6 @@ export const postItem: Endpoint = endpoint(
     response.writeHead(204, itemHeaders(item.version, false, item.expiresAt?.toISOString())).end();
   },
 );
-
-const LIST_QUERY = ["key", "from", "to", "prefix", "reverse", "where", "limit", "cursor", "r", "explain"] as const;
-
-/** One page. It is gathered whole before any of it is sent, so a failure is a status and never a short answer. */
-export const getList: Endpoint = endpoint({ query: LIST_QUERY }, async ({ database, response, name, query }) => {
-  const { explain, ...wish } = query;
-  const listing = (await listingOf(database.table(name), wish)).presented(rowJson);
-  const { items, cursor } = await listing.page();
-  const rest = JSON.stringify({ cursor, explain: explain ? listing.explain() : undefined }).slice(1);
-  const body = jsonList('{"items":', items, `${rest === "}" ? "" : ","}${rest}\n`);
-  send(response, 200, ["Cache-Control", "no-cache"], JSON_TYPE, body);
-});
 
 function sendReading(response: ServerResponse, reading: Reading): void {
   const trouble = troubleWith(reading);

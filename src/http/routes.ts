@@ -7,7 +7,8 @@ import { readJson } from "./body.js";
 import { getDashboard } from "./dashboard.js";
 import { type Exchange, ifTaken, json, type Local, NOTHING, type Route } from "./endpoint.js";
 import { putIndex } from "./indexes.js";
-import { deleteItem, getItem, getList, patchItem, postItem, putItem } from "./items.js";
+import { deleteItem, getItem, patchItem, postItem, putItem } from "./items.js";
+import { deleteList, getList } from "./listings.js";
 import { releaseLock, renewLock, takeLock } from "./locks.js";
 import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
@@ -24,7 +25,7 @@ export const ROUTES: readonly Route[] = [
     path: /^\/v1\/kv\/([^/]*)\/(.*)$/,
     methods: { GET: getItem, PUT: putItem, DELETE: deleteItem, POST: postItem, PATCH: patchItem },
   },
-  { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList } },
+  { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList, DELETE: deleteList } },
   { path: /^\/v1\/batch$/, methods: { POST: postBatch } },
   { path: /^\/v1\/locks\/([^/]+)$/, methods: { POST: takeLock, PUT: renewLock, DELETE: releaseLock } },
   { path: /^\/v1\/tables$/, methods: { GET: json(async ({ database }) => ({ tables: await database.listTables() })) } },

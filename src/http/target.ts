@@ -20,15 +20,20 @@ export const PARAMETERS = {
   if: { ...texts, description: "412 unless the item meets this, such as `left>=1`. It may be repeated. Strong tables" },
   holder: { ...text, description: "As the request that took the lock gave it" },
   sort: { ...text, description: "The sort key, in a table that has one" },
-  key: { ...text, description: "Lists this key's items alone" },
+  key: { ...text, description: "Only this key's items" },
   from: { ...text, description: "The lower bound of the keys, or with `key` of the sort keys" },
   to: { ...text, description: "The upper bound, likewise" },
   prefix: { ...text, description: "What the keys, or with `key` the sort keys, begin with" },
   reverse: { ...boolean, description: "Lists from the end" },
-  where: { ...texts, description: "A condition on a field, such as `price<900`. It may be repeated" },
+  where: {
+    ...texts,
+    description: "A condition on a field, such as `price<900` or `status in [1,2]`. It may be repeated",
+  },
+  orderBy: { ...text, description: "The field whose order the items come in. An index must give it" },
+  count: { ...boolean, description: "Gives the number of items, up to `limit`, in place of a page" },
   limit: { ...integer, description: "The most items on the page" },
   cursor: { ...text, description: "From the page before" },
-  explain: { ...boolean, description: "Adds how many ranges and peers were asked" },
+  explain: { ...boolean, description: "Adds the index and the order, and how many ranges and peers were asked" },
 };
 
 export type ParameterName = keyof typeof PARAMETERS;

@@ -38,7 +38,7 @@ test("an index is created, searched, shown in status and dropped", async () => {
   expect((await shop("index", "create", "colour", "--global")).stdout).toMatch(/colour +string +global, hashed +built/);
   const found = await shop("find", "colour=blue", "--explain");
   expect(lines(found.stdout)).toEqual(["KEY  SORT  VALUE", 'ada  10    {"colour":"blue"}']);
-  expect(found.stderr).toBe("Asked 1 range on 1 peer, by the index on colour.\n");
+  expect(found.stderr).toBe("Asked 1 range on 1 peer, by the index on colour. Order: key ascending.\n");
   expect((await box.ringlet("status")).stdout).toMatch(/LAG\nshop +colour .* \d+ ms/);
   expect((await shop("index", "drop", "colour")).code).toBe(2);
   expect((await shop("index", "drop", "colour", "--yes")).code).toBe(0);
@@ -48,4 +48,17 @@ test("an index is created, searched, shown in status and dropped", async () => {
 test("an ordered table's ranges are shown by their keys", async () => {
   expect((await shop("ring")).stdout).toMatch(/^start +"m" .*\n"m" +end /m);
   expect((await shop("where", "ada", "--sort", "10")).stdout).toMatch(/^\["ada",10\] is in range \[start, "m"\)/);
+});
+
+test("a compound index orders a find, and a key's items are counted and deleted", async () => {
+  expect((await shop("index", "create", "byColour", "--fields", "colour,id")).stdout).toMatch(
+    /byColour \(colour, id\) +any/,
+  );
+  const found = await shop("find", "--order-by", "colour", "--reverse", "--explain");
+  expect(lines(found.stdout).map((line) => line.split(/ +/)[1])).toEqual(["SORT", "-1", "10"]);
+  expect(found.stderr).toMatch(/index on byColour. Order: colour, id, key descending/);
+  expect((await shop("find", "id missing", "--key", "ada", "--count")).stdout).toBe("1\n");
+  expect((await shop("delete-all", "ada")).code).toBe(2);
+  expect((await shop("delete-all", "ada", "--yes")).stdout).toBe("Deleted 2 items.\n");
+  expect((await shop("scan", "--count", "--json")).stdout).toBe('{"count":1}\n');
 });

@@ -56,6 +56,23 @@ test("indexes are created, searched, listed and dropped", async () => {
   expectError(await send("PUT", `${path}/n`, '{"global": true}'), 400, "invalid", /hashed or ordered/);
 });
 
+test("a compound index orders a find, which can be counted, and a key's items can be deleted", async () => {
+  for (const sort of [1, 2, 3])
+    await send("PUT", `/v1/kv/shop/c?sort=${sort}`, `{"open": ${sort !== 2}, "at": ${9 - sort}}`);
+  expectError(await send("GET", "/v1/kv/shop?where=open=true&orderBy=at"), 400, "invalid", /--fields open,at/);
+  const create = async () => (await send("PUT", "/v1/tables/shop/indexes/byOpen", '{"fields": ["open", "at"]}')).json();
+  await expect.poll(create, { timeout: 30_000 }).toMatchObject({ name: "byOpen", fields: ["open", "at"], built: true });
+  expect(await sorts("where=open=true&orderBy=at")).toEqual([3, 1]);
+  expect(await sorts("where=open+in+[true,false]&orderBy=at&reverse=true")).toEqual([1, 2, 3]);
+  expect(await list("where=open=true&count=true&explain=true")).toMatchObject({
+    count: 2,
+    explain: { index: "byOpen", order: "at, hash ascending" },
+  });
+  expectError(await send("DELETE", "/v1/kv/shop"), 400, "invalid", /needs \?key=/);
+  expect((await send("DELETE", "/v1/kv/shop?key=c")).json()).toEqual({ deleted: 3 });
+  expect([await list("key=c&count=true"), await list("key=a/b&count=true")]).toEqual([{ count: 0 }, { count: 3 }]);
+});
+
 test.each([
   ["/v1/kv/shop/k", /has a number sort key/],
   ["/v1/kv/shop/k?sort=", /must be a number/],

@@ -30,7 +30,7 @@ export async function found(stage: Stage) {
   create("default", { partitioning: "fixed", ranges: 1 });
   for (const table of scenario.tables) create(table, { ...WORKLOAD_TABLES[table], ...scenario.layout });
   for (const { table, field, ...request } of scenario.listingShare > 0 ? WORKLOAD_INDEXES : []) {
-    if (!scenario.tables.includes(table)) continue;
+    if (!scenario.tables.includes(table) || (older && "fields" in request)) continue;
     map = createIndex(map, table, field, request) as ClusterMap;
     map = markBuilt(map, [map.epoch]) as ClusterMap;
   }

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Database } from "../../client/database.js";
+import type { IndexOptions } from "../../client/indexes.js";
 import type { IndexStatus } from "../../protocol/status.js";
 import type { IndexRequest } from "../../ring/index-edits.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
@@ -18,21 +19,24 @@ const SAMPLE_ITEMS = 20;
 
 export function addIndexCommands(program: Command): void {
   const index = program.commandsGroup("Tables:").command("index").description("create, list, drop");
-  const global = new Option("--global [layout]", "partition it by value: only ordered answers ranges");
+  const global = new Option("--global [layout]", "partition it by value: hashed needs equality on its first field");
   clusterCommand(
     index,
-    "create <field>",
-    "index a field such as maker.name, unless it is indexed with the options given",
+    "create <name>",
+    "index --fields, or else the field of this name, unless that index exists with the options given",
   )
     .addOption(TABLE)
-    .addOption(new Option("--type <type>", "(default: string)").choices(["string", "number"]))
+    .option("--fields <paths>", "order it by these in turn, such as status,createdAt", (paths) => paths.split(","))
+    .addOption(
+      new Option("--type <type>", "without --fields: the field's type (default: string)").choices(["string", "number"]),
+    )
     .addOption(global.choices(["hashed", "ordered"]).preset("hashed"))
     .option("--no-wait", "return once the build has begun")
     .action(connected(create));
   clusterCommand(index, "list", "list the indexes")
     .option("--table <name>", "only this table's (default: all)")
     .action(connected(list));
-  clusterCommand(index, "drop <field>", "destroy an index, and keep the items")
+  clusterCommand(index, "drop <name>", "destroy an index, and keep the items")
     .addOption(TABLE)
     .addOption(YES)
     .action(connected(drop));
@@ -41,22 +45,25 @@ export function addIndexCommands(program: Command): void {
 export function showIndexes(indexes: readonly IndexStatus[]): void {
   printTable([
     ["TABLE", "INDEX", "TYPE", "KIND", "STATE", "ENTRIES", "LEFT OUT", "LAG"],
-    ...indexes.map(({ table, field, type, global, built, progress, entries, leftOut, backlog, lagMs }) => [
-      ...[table, field, type, global ? `global, ${global}` : "local"],
-      built ? "built" : `building, ${percent(progress)}`,
-      entries?.toLocaleString("en-US") ?? "-",
-      leftOut.toLocaleString("en-US"),
-      global ? `${lagMs} ms${backlog > 0 ? `, ${counted(backlog, "change")}` : ""}` : "-",
-    ]),
+    ...indexes.map(
+      ({ table, name, field, fields, type, global, built, progress, entries, leftOut, backlog, lagMs }) => [
+        ...[table, fields ? `${name} ${field}` : field, fields ? "any" : type, global ? `global, ${global}` : "local"],
+        built ? "built" : `building, ${percent(progress)}`,
+        entries?.toLocaleString("en-US") ?? "-",
+        leftOut.toLocaleString("en-US"),
+        global ? `${lagMs} ms${backlog > 0 ? `, ${counted(backlog, "change")}` : ""}` : "-",
+      ],
+    ),
   ]);
 }
 
 async function create(db: Database, field: string, flags: CreateFlags): Promise<void> {
-  const { type, global, wait } = flags;
+  const { fields, type, global, wait } = flags;
   const table = db.table(flags.table);
   await withProgress((show) => {
     const onProgress = (fraction: number): void => show(`Indexing ${field} ${bar(fraction, 1)}`);
-    return table.createIndex(field, { type, global, wait, onProgress });
+    const options: IndexOptions = { fields, type, global, wait, onProgress };
+    return table.createIndex(field, options);
   });
   await report(db, [await table.describeIndex(field)], flags);
 }
@@ -75,8 +82,10 @@ async function report(db: Database, indexes: readonly IndexStatus[], { json }: C
   }
 }
 
-async function causeOfNoMatch(db: Database, { table, field, type, leftOut }: IndexStatus): Promise<string> {
-  if (leftOut > 0)
+async function causeOfNoMatch(db: Database, index: IndexStatus): Promise<string> {
+  const { table, fields, type, leftOut } = index;
+  const field = fields?.[0] ?? index.field;
+  if (leftOut > 0 && !fields)
     return ` In ${counted(leftOut, "item")} the field is not a ${type}: see --type, and import's --number.`;
   // The index is as it was asked for, so a sample that cannot be read must not fail the command.
   const items = await db
@@ -102,7 +111,7 @@ async function drop(db: Database, field: string, flags: ItemFlags & ConfirmFlags
   const what = `the index on ${field} of table "${flags.table}"`;
   const table = db.table(flags.table);
   await table.describeIndex(field);
-  await confirm(flags, `This destroys ${what}. The items stay, and find by that field stops working.`);
+  await confirm(flags, `This destroys ${what}. The items stay, and a find that needs it stops working.`);
   await table.dropIndex(field);
   if (flags.json) printJson({ dropped: field });
   else print(`Dropped ${what}.`);

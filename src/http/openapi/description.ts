@@ -73,7 +73,12 @@ const ITEMS = {
       },
     ),
   },
-  "/v1/kv/{table}": view("listItems", "One page of a scan, a query or a find", ref("Page")),
+  "/v1/kv/{table}": {
+    ...view("listItems", "One page of a scan, a query or a find, or its count", { oneOf: [ref("Page"), ref("Count")] }),
+    delete: operation("deleteAll", "Deletes every item of `key`, which is required. Not atomic", {
+      200: answer("How many there were", object({ deleted: INTEGER })),
+    }),
+  },
   "/v1/locks/{lock}": {
     post: operation("takeLock", "Takes a lock for its ttl, 30s unless given. 412 if another holds it", {
       200: answer("It is held", object({ holder: TEXT, fence: INTEGER })),

@@ -15,7 +15,7 @@ const IN_PATH: Readonly<Record<string, string>> = {
   table: "The table's name. `default` always exists",
   key: "1 to 2,048 bytes of UTF-8, percent-encoded",
   lock: "The lock's name: 1 to 2,048 bytes of UTF-8, percent-encoded",
-  field: "A dotted path into JSON values, such as `maker.name`",
+  field: "The index's name. Without `fields`, it is also the dotted path that is indexed, such as `maker.name`",
 };
 
 export function parametersOf({ query, headers }: Takes): Schema[] {

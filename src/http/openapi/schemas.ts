@@ -35,7 +35,7 @@ export function object(required: Members, optional: Members = {}): Schema {
 }
 
 function converted(schema: GenericSchema): Schema & { properties: Members } {
-  const { $schema: _dialect, ...rest } = toJsonSchema(schema, { target: "draft-2020-12" });
+  const { $schema: _dialect, ...rest } = toJsonSchema(schema, { target: "draft-2020-12", ignoreActions: ["readonly"] });
   return rest as { properties: Members };
 }
 
@@ -97,6 +97,8 @@ const bounds = {
 };
 const pair = { type: "array", prefixItems: [TEXT, SORT_KEY], minItems: 2, maxItems: 2 };
 
+const explain = object({ ranges: INTEGER, peers: INTEGER }, { index: TEXT, order: TEXT });
+
 export const SCHEMAS: Members = {
   Error: object({ error }, { version: { ...TEXT, description: "After a failed condition, if the item exists" } }),
   NoSingleValue: object({ error }, reading),
@@ -106,9 +108,10 @@ export const SCHEMAS: Members = {
     { items: listOf(ref("Item")) },
     {
       cursor: { ...TEXT, description: "Present while there may be more" },
-      explain: object({ ranges: INTEGER, peers: INTEGER }, { index: TEXT }),
+      explain,
     },
   ),
+  Count: object({ count: INTEGER }, { explain }),
   Batch: object({ requests: { ...listOf({ oneOf: batchRequests }), maxItems: MAX_BATCH_REQUESTS } }),
   BatchResults: object({ results: listOf(object({ status: INTEGER }, { error, existed: BOOLEAN, ...reading })) }),
   Patch: { ...object({}, patch), additionalProperties: false },

@@ -6,15 +6,20 @@ import type { Answer } from "./recorder.js";
 /** The same in every document. */
 const FIXED_FIELDS: Record<string, string> = { shelf: "top", aisle: "first" };
 
-/** What registers, names and locks hold. Each write moves the item within the indexes on its two numbers. */
+const LANES = ["north", "south"];
+
+/** What registers, names and locks hold. Each write moves the item within the indexes on its numbers, and between lanes. */
 export function documentOf(text: string, round: number): object {
-  const number = round + crc32(text) / 2 ** 32;
-  return { text, ...FIXED_FIELDS, price: number, weight: number };
+  const hash = crc32(text);
+  const number = round + hash / 2 ** 32;
+  const lane = LANES[hash % LANES.length];
+  return { text, ...FIXED_FIELDS, price: number, weight: number, state: lane, rank: number, depot: lane, turn: number };
 }
 
 /** What every document of this round or a later one meets. A bound leaves out the rest, so its result fits one page. */
-export function conditionOn(field: string, round: number): Where {
-  return { [field]: FIXED_FIELDS[field] ?? { gte: round } };
+export function conditionOn([first = "", second]: readonly string[], round: number): Where {
+  if (second !== undefined) return { [first]: { in: LANES }, [second]: { gte: round } };
+  return { [first]: FIXED_FIELDS[first] ?? { gte: round } };
 }
 
 /** What the history keeps of an item that was read, or of its absence. */

@@ -35,7 +35,12 @@ export class ListingCalls {
   }
 
   async list(caller: Caller, table: TableKind, search: Search): Promise<unknown> {
-    const { covered, run } = this.plan(search, this.targets.current(table));
+    const index = WORKLOAD_INDEXES.find((one) => one.table === table && one.field === search.field);
+    const fields = index && ("fields" in index ? index.fields : [index.field]);
+    // A cluster that began in the middle of an upgrade has no compound index.
+    const { tables } = caller.db.table(table).origin.map;
+    if (fields?.[1] && !tables.some(({ indexes }) => indexes.some(({ name }) => name === search.field))) return;
+    const { covered, run } = this.plan(search, fields, this.targets.current(table));
     let listed: Promise<Items> | undefined;
     const read = async ({ key, sort, use }: Target): Promise<Answer> => {
       listed ??= run(caller.db.table(table));
@@ -51,12 +56,22 @@ export class ListingCalls {
     return (await Promise.all(reads)).find(Boolean);
   }
 
-  private plan({ listing, field }: Search, targets: readonly Target[]): Plan {
+  private plan({ listing }: Search, fields: readonly string[] | undefined, targets: readonly Target[]): Plan {
     if (listing === "query") return this.planQuery(targets);
-    if (!field) return { covered: targets, run: (table) => table.scan().toArray() };
+    if (!fields) return { covered: targets, run: (table) => table.scan().toArray() };
     const covered = targets.filter(({ use }) => !UNINDEXED.includes(use));
-    const where = conditionOn(field, Math.min(...covered.map(({ round }) => round)));
-    return { covered, run: (table) => table.find(where).toArray() };
+    const where = conditionOn(fields, Math.min(...covered.map(({ round }) => round)));
+    const orderBy = fields[1];
+    if (orderBy === undefined) return { covered, run: (table) => table.find(where).toArray() };
+    const reverse = this.random() < 0.5;
+    const run = async (table: Table): Promise<Items> => {
+      const items = await table.find(where, { orderBy, reverse }).toArray();
+      const numbers = items.flatMap(({ value }) => (value as Record<string, number> | undefined)?.[orderBy] ?? []);
+      if (reverse) numbers.reverse();
+      if (numbers.every((number, at) => number >= (numbers[at - 1] ?? number))) return items;
+      throw new Error(`A find with ${JSON.stringify({ orderBy, reverse })} listed ${numbers.join(", ")}: out of order`);
+    };
+    return { covered, run };
   }
 
   private planQuery(row: readonly Target[]): Plan {

@@ -1,4 +1,5 @@
 import type { Database } from "../../client/database.js";
+import type { IndexRequest } from "../../ring/index-edits.js";
 import type { TableRequest } from "../../ring/table-request.js";
 
 /** Each is also the name of the table that the workload uses. */
@@ -18,6 +19,9 @@ export const WORKLOAD_INDEXES = [
   { table: "quorum", field: "aisle", global: "hashed" },
   { table: "quorum", field: "price", type: "number" },
   { table: "quorum", field: "weight", type: "number", global: "ordered" },
+  { table: "quorum", field: "byState", fields: ["state", "rank"] },
+  { table: "quorum", field: "byDepot", fields: ["depot", "turn"], global: "hashed" },
+  { table: "strong", field: "byState", fields: ["state", "rank"] },
   { table: "strong", field: "shelf" },
   { table: "strong", field: "price", type: "number" },
 ] as const;
@@ -30,5 +34,7 @@ export async function createWorkloadTables(
 ): Promise<void> {
   for (const table of tables) await db.createTable(table, table === "quorum" ? quorums : WORKLOAD_TABLES[table]);
   const indexes = WORKLOAD_INDEXES.filter(({ table }) => tables.includes(table));
-  await Promise.all(indexes.map(({ table, field, ...request }) => db.table(table).createIndex(field, request)));
+  await Promise.all(
+    indexes.map(({ table, field, ...request }) => db.table(table).createIndex(field, request as IndexRequest)),
+  );
 }
