@@ -144,11 +144,14 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
   }
 
   /** The item now, and then each newer state of it, with `undefined` for absence. A slow loop skips to the latest. */
-  watch(
-    key: Key,
-    options: WatchOptions<Uint8Array> & { raw: true },
+  watch<K extends Key = Key, D extends string = string>(
+    key: KeyIn<Sorted, K>,
+    options: Timed<WatchOptions<Uint8Array>, D> & { raw: true },
   ): Feed<(WatchedItem<Uint8Array> & RawItem) | undefined>;
-  watch<V = T>(key: Key, options?: WatchOptions<V>): Feed<WatchedItem<V> | undefined>;
+  watch<V = T, K extends Key = Key, D extends string = string>(
+    key: KeyIn<Sorted, K>,
+    options?: Timed<WatchOptions<V>, D>,
+  ): Feed<WatchedItem<V> | undefined>;
   watch<V>(key: Key, options: WatchOptions<V> = NO_OPTIONS): Feed<WatchedItem<V> | undefined> {
     const target = { session: this.session, name: this.name, format: this.format, key: copyKey(key) };
     return watchItem(target, options, (reading, own) => watchedItem(target, reading, own));

@@ -29,6 +29,7 @@ async function cluster(options = {}, peers = PEERS) {
 describe("every call", () => {
   const calls = Object.entries(EVERY_CALL);
 
+  // A new method goes into `EVERY_CALL` if users call it, and otherwise into `others`.
   test("is in this file's list", async () => {
     const { db } = await cluster({}, ["a"]);
     const methodsOf = (object) => {
@@ -37,7 +38,7 @@ describe("every call", () => {
     };
     const names = [...methodsOf(db), ...methodsOf(db.cluster).map((name) => `cluster.${name}`)];
     const others =
-      /constructor|^(table|close|userTables|latestMap|administer|withTable|read|write|\w+Item|onTable|list|origin|parseSort|parseKey|admit|refuse|cluster\.(orderAbout|call))$/;
+      /constructor|^(table|close|userTables|latestMap|administer|withTable|read|write|\w+Item|onTable|watchReadings|list|origin|parseSort|parseKey|admit|refuse|cluster\.(orderAbout|call))$/;
     expect(names.filter((name) => !others.test(name)).sort()).toEqual(Object.keys(EVERY_CALL).sort());
   });
 

@@ -10,6 +10,7 @@ export const EVERY_CALL = {
   deleteMany: (_, t, options) => t.deleteMany([["k", 1]], options),
   deleteAll: (_, t, options) => t.deleteAll("k", options),
   lock: (db, _, options) => db.lock("nightly", options),
+  watch: (_, t, options) => t.watch(["k", 1], options)[Symbol.asyncIterator]().next(),
   getMany: (_, t, options) => t.getMany([["k", 1]], options),
   putMany: (_, t, options) => t.putMany([[["k", 1], { n: 1 }]], options),
   query: (_, t, options) => t.query("k", options).page(),

@@ -36,6 +36,8 @@ export async function aMissingSortKey() {
   // @ts-expect-error
   await sorted.deleteMany(["tenant"]);
   // @ts-expect-error
+  sorted.watch("tenant");
+  // @ts-expect-error
   await sorted.getMany(["tenant"]);
   // @ts-expect-error
   await sorted.putMany([["tenant", order]]);
