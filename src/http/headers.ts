@@ -2,7 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { invalid } from "../base/errors.js";
 
 /** The headers that a route may declare. */
-export type HeaderName = "Ringlet-After" | "If-Match" | "If-None-Match" | "Idempotency-Key";
+export type HeaderName = "Ringlet-After" | "If-Match" | "If-None-Match" | "Idempotency-Key" | "Last-Event-ID";
 
 /** Caches add these to reads by themselves, and HTTP lets a server answer any of them with the whole value. */
 const FROM_CACHES = new Set(["if-none-match", "if-modified-since", "if-range", "range"]);

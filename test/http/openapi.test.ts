@@ -164,6 +164,11 @@ test("real requests and responses of every operation fit it", async () => {
   for (const path of [...views, "live", "ready", "openapi.json"]) await send(200, "GET", `/v1/${path}`);
   await send(200, "POST", "/v1/verify");
   await send(200, "GET", "/metrics");
+  // A stream has no end, so only its head is read.
+  const { headers } = await call(address, "HEAD", "/v1/watch/default/cart");
+  const { content } = description.paths["/v1/watch/{table}/{key}"].get.responses[200];
+  expect(Object.keys(content)).toEqual([headers["content-type"]]);
+  succeeded.add("watchItem");
   await send(200, "GET", "/");
 
   await send(204, "DELETE", "/v1/kv/default/cart");

@@ -1,6 +1,8 @@
 // The checkers can fail. Each test breaks one rule, and searches a few seeds under faults aimed at it.
 import { afterEach, expect, test, vi } from "vitest";
 import { Acceptor } from "../../src/agreement/acceptor.js";
+import { QuorumSubscribeRound } from "../../src/changes/subscribe-rounds.js";
+import { WatchedItems } from "../../src/changes/watched-items.js";
 import { DirectReads } from "../../src/client/session/direct-reads.js";
 import { Write } from "../../src/client/session/quorum-operations.js";
 import { Staging } from "../../src/client/staging.js";
@@ -41,6 +43,7 @@ const PLAIN: Partial<Scenario> = {
   disaster: false,
   idleEpochs: 0,
   backups: false,
+  watchers: false,
   hosts: 26,
   quietsMs: [],
   callers: 2,
@@ -219,4 +222,19 @@ test("a bug that a retry hides from the caller is caught", async () => {
 test("two maps for one epoch are caught", async () => {
   vi.spyOn(Acceptor.prototype, "store").mockResolvedValue(undefined);
   await expectCaught(/^Two different maps/, { faults: ["split"], strikes: 12, durationMs: 20, operations: 10 });
+});
+
+test("a watcher that gets no notice is caught", async () => {
+  vi.spyOn(WatchedItems.prototype, "add").mockImplementation(() => {});
+  await expectCaught(/watcher left behind in /, { watchers: true, faults: ["slow disk"], strikes: 1, durationMs: 300 });
+});
+
+test("a watcher that is shown one replica's copy is caught", async () => {
+  vi.spyOn(QuorumSubscribeRound.prototype, "start").mockImplementation(function () {
+    this.answer(this.own);
+  });
+  await expectCaught(/^(stale read|read that went backwards) in .*watcher \d/s, {
+    watchers: true,
+    faults: ["partition"],
+  });
 });

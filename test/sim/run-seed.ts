@@ -83,6 +83,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   const cold = new ColdKeys(stage, workload);
   await cold.fill(stage.admin, scenario.ballast);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
+  if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
   const coldCallers = Promise.all(clients.map((db) => cold.call(db, pauseMs)));
   const backingUp = scenario.backups ? backups.take(stage.dice.pick(clients)) : undefined;
 
@@ -95,11 +96,13 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
 
   await untilHealthy(stage);
   await untilConverged(stage, workload.keys());
+  for (const behind of await workload.watchers.finish()) stage.watch.fail(describeViolation(behind));
+  for (const { outcome } of workload.watchers.history) stage.watch.count(`watchers' states: ${outcome}`);
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
   if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));
   await backups.untilUnpinned();
   const history = losses?.hasLosses ? withoutExcusedReads(workload.history, losses.excused) : workload.history;
-  return [...history, ...backups.asReads()].sort((a, b) => a.end - b.end);
+  return [...history, ...workload.watchers.history, ...backups.asReads()].sort((a, b) => a.end - b.end);
 }
 
 function connect(stage: Stage, name: string): Promise<Database> {

@@ -51,6 +51,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   disaster: boolean;
   /** Backups are taken among the faults, and one is restored at the end. */
   backups: boolean;
+  /** Each client also watches keys, unless a disaster may take them back in time. */
+  watchers: boolean;
   /** Runs beside the callers, for a test that needs its faults in a certain order. */
   plot?: (stage: Stage) => Promise<void>;
 }
@@ -129,6 +131,8 @@ function drawSound(seed: number): Scenario {
     disaster,
     // A backup is a scan too.
     backups: dice.chance(0.2),
+    // A watcher mends its key, and could hide a fault of repair.
+    watchers: seed % 5 < 2,
     idleEpochs: dice.pick([0, 3, 8]),
     callers: 2,
     grainMs: 0,

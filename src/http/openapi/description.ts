@@ -1,5 +1,6 @@
 import { RELEASE } from "../../base/release.js";
 import { NOTHING, type Route } from "../endpoint.js";
+import { EVENT_STREAM_TYPE } from "../event-streams.js";
 import { MERGE_PATCH_TYPE } from "../patches.js";
 import { JSON_TYPE } from "../replies.js";
 import { inPath, parametersOf } from "./parameters.js";
@@ -86,6 +87,11 @@ const ITEMS = {
     put: operation("renewLock", "Holds a lock for its ttl from now. 412 if it was lost", DONE),
     delete: operation("releaseLock", "Frees a lock. 412 if it was lost", DONE),
   },
+  "/v1/watch/{table}/{key}": page(
+    "watchItem",
+    "Server-sent events: the item now, and then each newer state. The data is an `Item`, with no value while it is absent",
+    EVENT_STREAM_TYPE,
+  ),
   "/v1/batch": {
     post: operation(
       "batch",

@@ -8,6 +8,7 @@ const IN_HEADER: Record<HeaderName, string> = {
   "If-Match": "412 unless the item is at this version. Strong tables",
   "If-None-Match":
     "On a read, 304 if the value is at this version. On a PUT to a strong table, `*`: 412 if the key exists",
+  "Last-Event-ID": "The id of the last event received, which is then not sent again. Browsers add it by themselves",
   "Idempotency-Key": "For 5 minutes, a repeated write gets the first result. Strong tables",
 };
 

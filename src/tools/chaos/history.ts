@@ -66,6 +66,8 @@ export interface Operation extends Place {
   readonly listing?: "scan" | "query" | "local find" | "global find";
   /** The field that a find searched. */
   readonly field?: string;
+  /** Present on a get that stands for a state that a watcher was shown. */
+  readonly watched?: true;
   /** Made after the cluster had healed and every write had ended, so what it misses is lost. */
   readonly final?: boolean;
 }
@@ -88,6 +90,7 @@ export type ViolationKind =
   | "dependency cycle"
   | "broken sum"
   | "write skew"
+  | "watcher left behind"
   | "too tangled to judge"
   | "unexpected error"
   | "replicas that did not converge";
@@ -138,9 +141,20 @@ export function describeSpan({ start, end }: Pick<Operation, "start" | "end">): 
   return [start, end].map((ms) => `${(ms / 1000).toFixed(4)}s`).join(" to ");
 }
 
-function describeOperation({ caller, action, start, end, outcome, result, final, listing, field }: Operation): string {
+function describeOperation({
+  caller,
+  action,
+  start,
+  end,
+  outcome,
+  result,
+  final,
+  listing,
+  field,
+  watched,
+}: Operation): string {
   const answer = outcome !== "ok" || result === undefined ? outcome : describeValue(result);
-  const who = final ? "last read" : `caller ${caller}`;
+  const who = final ? "last read" : `${watched ? "watcher" : "caller"} ${caller}`;
   const what = field
     ? `${listing} by ${field}`
     : (listing ?? describeAction(action) + ("via" in action && action.via ? ` (${action.via})` : ""));

@@ -103,6 +103,8 @@ class Run {
       // Before the last reads, which would repair what they found.
       note("comparing every replica's own copy");
       divergent.push(...(await this.divergence(workload.keys())));
+      note("checking that every watcher shows the latest state");
+      divergent.push(...(await workload.watchers.finish()));
       note("reading every key, and checking the history");
       await workload.readBack(cluster.db);
     } catch (error) {
@@ -121,7 +123,13 @@ class Run {
       quorum: settings.r === 1 || settings.w === 1 ? 1 : 2,
       errorMs: workload.clockErrorMs,
     });
-    const violations = [...judge(history, clocks), ...divergent];
+    const violations = [
+      ...judge(
+        [...history, ...workload.watchers.history].sort((a, b) => a.end - b.end),
+        clocks,
+      ),
+      ...divergent,
+    ];
     return { settings, passed: violations.length + problems.length === 0, history, episodes, violations, problems };
   }
 
@@ -140,6 +148,7 @@ class Run {
     for (const db of clients) {
       for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
     }
+    for (const db of clients) workload.addWatchers(db);
     return workload;
   }
 

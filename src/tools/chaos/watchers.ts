@@ -70,7 +70,8 @@ export class Watchers {
       const error = toRingletError(thrown);
       // Only its start may fail: under a fault, or before the last peer is upgraded.
       const mayFail = !watcher.last && error === thrown && (isTransient(error) || /feature level/.test(error.message));
-      if (!mayFail) this.history.push({ ...call, start, end: recorder.now(), outcome: "invalid", message: error.message });
+      if (!mayFail)
+        this.history.push({ ...call, start, end: recorder.now(), outcome: "invalid", message: error.message });
     }
     this.open.delete(watcher);
   }

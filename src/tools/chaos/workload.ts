@@ -10,6 +10,7 @@ import { ListingCalls } from "./listing-calls.js";
 import { type Caller, Recorder, type Subject } from "./recorder.js";
 import { type TableKind, WORKLOAD_INDEXES, WORKLOAD_TABLES } from "./tables.js";
 import { Targets } from "./targets.js";
+import { Watchers } from "./watchers.js";
 
 export interface WorkloadOptions {
   /** Times the history, so it must run true for all callers. */
@@ -24,12 +25,15 @@ export interface WorkloadOptions {
 
 /** The fraction of the operations on a table with sort keys that are queries. */
 const QUERY_SHARE = 0.15;
+/** A new watcher starts after about this many of a caller's rests. */
+const PAUSES_PER_WATCHER = 4;
 const READ_BACK_ATTEMPTS = 5;
 const DELIVERY_POLL_MS = 100;
 const DELIVERY_POLLS = 300;
 
 /** Concurrent callers on a handful of keys at a time, and the history of what they saw. */
 export class Workload extends Recorder {
+  readonly watchers: Watchers;
   private readonly targets: Targets;
   private readonly items: ItemCalls;
   private readonly listings: ListingCalls;
@@ -38,6 +42,7 @@ export class Workload extends Recorder {
 
   constructor(private readonly options: WorkloadOptions) {
     super(options.clock);
+    this.watchers = new Watchers(this, options);
     this.targets = new Targets(options.random);
     this.items = new ItemCalls(this, options.random);
     this.listings = new ListingCalls(this, this.targets, options.random);
@@ -46,6 +51,19 @@ export class Workload extends Recorder {
   /** Starts one more caller, which runs until `stop`. Callers may share a connection. */
   addCaller(db: Database, tables: readonly TableKind[] = this.options.tables): void {
     this.callers.push(this.call({ id: this.callers.length + 1, db }, tables));
+  }
+
+  /** Starts watchers on the keys in use, one after another until `stop`. They run until `watchers.finish`. */
+  addWatchers(db: Database): void {
+    const { clock, random, tables, pauseMs } = this.options;
+    const keepAdding = async (): Promise<void> => {
+      while (!this.stopped) {
+        const targets = this.targets.current(tables[randomBelow(random, tables.length)] as TableKind);
+        this.watchers.add(db, targets[randomBelow(random, targets.length)] as Subject);
+        await sleep(clock, 2 * PAUSES_PER_WATCHER * pauseMs * random());
+      }
+    };
+    this.callers.push(keepAdding());
   }
 
   /** Resolves once every operation has ended. */
