@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LocalCluster, MIB } from "./local-cluster.js";
-import { figure, printMarkdown, verdict } from "./markdown.js";
+import { figure, printMarkdownTable, verdict } from "./markdown.js";
 import { startEtcd } from "./versus/etcd.js";
 import { scratchDirectory } from "./versus/servers.js";
 import { type Arrivals, timeArrivals, type Watchable } from "./watch/arrivals.js";
@@ -99,6 +99,6 @@ await cluster.stop();
 arrivals.push(arrivalRow("etcd, 100 keys", await timeArrivals(await etcd(), 100, LOAD_MS), false));
 
 const times = ["Median ms from ack", "p99", "Median ms from send", "p99"];
-printMarkdown(["Watched", "Writes/s", ...times, "Target, from ack"], arrivals);
-printMarkdown(["Idle on one peer", "Watchers", "Of a core, in all", "MiB more", "Target"], idle);
+printMarkdownTable(["Watched", "Writes/s", ...times, "Target, from ack"], arrivals);
+printMarkdownTable(["Idle on one peer", "Watchers", "Of a core, in all", "MiB more", "Target"], idle);
 process.exit();

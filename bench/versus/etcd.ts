@@ -18,7 +18,7 @@ const GRPC_OPTIONS = { "grpc.enable_channelz": 0 };
 export const etcd: System = { name: "etcd", cannot: { "hot-counter": "it has no increment" }, start };
 
 /** Three members with their defaults. The client talks to the leader, which spares etcd a hop. */
-async function start(): Promise<Preparations> {
+export async function startEtcd(): Promise<Etcd3> {
   const urls = (await freePorts(6)).map((port) => `http://127.0.0.1:${port}`);
   const members = [0, 1, 2].map((i) => ({ name: `m${i}`, client: urls[i] as string, peer: urls[i + 3] as string }));
   const cluster = members.map(({ name, peer }) => `${name}=${peer}`).join();
@@ -35,7 +35,7 @@ async function start(): Promise<Preparations> {
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     await startServer("etcd", args, process.arch === "arm64" ? { ETCD_UNSUPPORTED_ARCH: "arm64" } : {});
   }
-  const leader = await eventually(async () => {
+  return eventually(async () => {
     for (const { client: hosts } of members) {
       const client = new Etcd3({ hosts, grpcOptions: GRPC_OPTIONS });
       const status = await client.maintenance.status().catch(() => undefined);
@@ -44,6 +44,10 @@ async function start(): Promise<Preparations> {
     }
     throw new Error("etcd elected no leader");
   });
+}
+
+async function start(): Promise<Preparations> {
+  const leader = await startEtcd();
   const store = withPlainUpdates({
     read: (key) => leader.get(key).string(),
     write: (key, value) => leader.put(key).value(value).exec(),
