@@ -2,11 +2,13 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import { type Bound, type Condition, MAX_IN_VALUES, MAX_TESTS, sortedDistinct } from "./condition.js";
+import { JsonNumber } from "./decimal.js";
 import { type Document, isScalar, type Scalar } from "./document.js";
 import { parseDocument, printDocument } from "./document-text.js";
 import { readPath, writePath } from "./path.js";
 
 const KINDS = ["all", "not", "in", "range", "prefix", "exists"] as const;
+const SHORT_NUMBER = 40;
 const BOUNDS = ["none", "exclusive", "inclusive"] as const;
 /** Each test may be negated, and one `all` holds them. This also bounds the recursion on outside bytes. */
 const MAX_NODES = 2 * MAX_TESTS + 1;
@@ -44,12 +46,14 @@ export function readCondition(reader: Reader): Condition {
   return read();
 }
 
+/** Most operands are short numbers, which are spared a buffer and the parser. */
 export function writeDocument(writer: Writer, document: Document): void {
-  writer.bytes(Buffer.from(printDocument(document)));
+  if (document instanceof JsonNumber && document.text.length <= SHORT_NUMBER) writer.u8(1).latin1(document.text);
+  else writer.u8(0).bytes(Buffer.from(printDocument(document)));
 }
 
 export function readDocument(reader: Reader): Document {
-  return parseDocument(reader.bytes().toString());
+  return reader.u8() === 1 ? new JsonNumber(reader.latin1()) : parseDocument(reader.bytes().toString());
 }
 
 function readScalar(reader: Reader): Scalar {

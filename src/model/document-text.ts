@@ -4,6 +4,7 @@ import type { Content } from "./content.js";
 import { JsonNumber } from "./decimal.js";
 import { type Document, isList, isScalar, type Scalar } from "./document.js";
 
+const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
 const END_OF_NUMBER = /[^\d.eE+-]|$/g;
 
 export function parseJson(text: string): unknown {
@@ -64,37 +65,37 @@ export function documentIn({ kind, bytes }: Content): Document | undefined {
 
 /** With no white space. Numbers keep their digits, and members their order. */
 export function printDocument(document: Document): string {
-  if (isScalar(document)) return printScalar(document);
   let json = "";
-  const stack: { readonly rest: Iterator<[string | number, Document]>; readonly close: string }[] = [];
-  let isFirst = true;
-  const write = (value: Document): void => {
-    isFirst = !isScalar(value);
-    if (isScalar(value)) json += printScalar(value);
-    else {
+  const stack: { readonly names: Iterator<string> | undefined; readonly values: Iterator<Document> }[] = [];
+  let value = document;
+  for (;;) {
+    let comma = "";
+    if (isScalar(value)) {
+      json += printScalar(value);
+      comma = ",";
+    } else {
       json += isList(value) ? "[" : "{";
-      stack.push({ rest: value.entries(), close: isList(value) ? "]" : "}" });
+      stack.push({ names: isList(value) ? undefined : value.keys(), values: value.values() });
     }
-  };
-  write(document);
-  for (let top = stack.at(-1); top; top = stack.at(-1)) {
-    const next = top.rest.next();
-    if (next.done) {
-      json += top.close;
-      isFirst = false;
+    for (;;) {
+      const top = stack[stack.length - 1];
+      if (!top) return json;
+      const next = top.values.next();
+      if (!next.done) {
+        json += top.names ? `${comma}${printScalar(top.names.next().value)}:` : comma;
+        value = next.value;
+        break;
+      }
+      json += top.names ? "}" : "]";
+      comma = ",";
       stack.pop();
-      continue;
     }
-    const [name, value] = next.value;
-    if (!isFirst) json += ",";
-    if (typeof name === "string") json += `${JSON.stringify(name)}:`;
-    write(value);
   }
-  return json;
 }
 
 function printScalar(scalar: Scalar): string {
-  return scalar instanceof JsonNumber ? scalar.text : JSON.stringify(scalar);
+  if (typeof scalar === "string") return NEEDS_ESCAPE.test(scalar) ? JSON.stringify(scalar) : `"${scalar}"`;
+  return scalar instanceof JsonNumber ? scalar.text : String(scalar);
 }
 
 /** The quote that closes the string opened at `start`: the first that follows an even number of backslashes. */

@@ -10,7 +10,9 @@ const EXAMPLE = '{"set": {"owner.name": "Ada"}, "remove": ["draft"], "add": {"vi
 /** No two of its paths overlap, and each index means the element that had it before the patch. */
 export function compilePatch(source: Document): Patch {
   if (!isMembers(source)) throw invalid(`A patch is an object such as ${EXAMPLE}`);
-  const edits = [...source].flatMap(([kind, operands]) => editsOf(kind, operands));
+  const edits: Edit[] = [];
+  for (const [kind, operands] of source) edits.push(...editsOf(kind, operands));
+  if (edits.length === 1) return { edits };
   if (edits.length === 0) throw invalid(`The patch is empty: write one such as ${EXAMPLE}`);
   checkEditCount(edits.length);
   const sorted = edits.toSorted((a, b) => comparePaths(a.path, b.path));

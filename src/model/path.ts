@@ -1,7 +1,7 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
+import { textOf, utf8Of } from "../ring/ordered-bytes.js";
 import { type Document, isList, isMembers } from "./document.js";
-import { parseJson } from "./document-text.js";
 
 /** Leads into a document: a string names an object's member, and a number an array's element. Never empty. */
 export type Path = readonly (string | number)[];
@@ -9,11 +9,14 @@ export type Path = readonly (string | number)[];
 export const MAX_PATH_STEPS = 32;
 const MAX_PATH_LENGTH = 1024;
 
+const ONE_NAME = /^\w+$/;
 const STEP = /\[(0|[1-9]\d{0,8})\]|(^|\.)((?:[^.[\\]|\\.)+)/sy;
 
 /** Reads `owner.name` or `lines[0].price`. A backslash makes the next character part of the name. */
 export function parsePath(text: string): Path {
   if (text.length > MAX_PATH_LENGTH) throw invalid(`A path has at most 1,024 characters, not ${text.length}`);
+  if (ONE_NAME.test(text)) return [text];
+  if (!text.isWellFormed()) throw invalid("The path has a lone surrogate, which UTF-8 cannot hold");
   const path: (string | number)[] = [];
   STEP.lastIndex = 0;
   do {
@@ -65,14 +68,18 @@ export function elementsAt(document: Document | undefined, path: Path): Document
   return values.some(isList) ? ((values as unknown[]).flat() as Document[]) : values;
 }
 
-/** As JSON, which unlike UTF-8 can hold a lone surrogate. */
 export function writePath(writer: Writer, path: Path): Writer {
-  return writer.bytes(Buffer.from(JSON.stringify(path)));
+  writer.u8(path.length);
+  for (const step of path) {
+    if (typeof step === "number") writer.u8(1).u32(step);
+    else writer.u8(0).latin1(utf8Of(step));
+  }
+  return writer;
 }
 
 export function readPath(reader: Reader): Path {
-  const path = parseJson(reader.bytes().toString());
-  const isStep = (step: unknown): boolean => typeof step === "string" || (Number.isInteger(step) && Number(step) >= 0);
-  if (!Array.isArray(path) || path.length === 0 || !path.every(isStep)) throw invalid("Malformed bytes: not a path");
+  const path: (string | number)[] = [];
+  for (let left = reader.u8(); left > 0; left--) path.push(reader.u8() === 1 ? reader.u32() : textOf(reader.latin1()));
+  if (path.length === 0) throw invalid("Malformed bytes: an empty path");
   return checkPath(path);
 }

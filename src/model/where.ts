@@ -44,15 +44,18 @@ const HUGE = "1e999999999999";
 export function compileWhere(where: Where, types?: FieldTypes): Condition {
   if (!Array.isArray(where) && !isPlainObject(where))
     throw invalid('Conditions are an object, such as { state: "draft" }');
-  const comparisons = Array.isArray(where)
-    ? where.map((text) => parseComparison(text, types))
-    : Object.entries(where).flatMap(([field, wanted]) => comparisonsOf(field, wanted));
+  // Loops throughout, since every conditional write runs this and `flatMap` is slow.
+  const comparisons = Array.isArray(where) ? where.map((text) => parseComparison(text, types)) : [];
+  if (isPlainObject(where)) for (const field of Object.keys(where)) addComparisons(comparisons, field, where[field]);
   if (comparisons.length === 0 || comparisons.length > MAX_TESTS) {
     throw invalid(`Give 1 to ${MAX_TESTS} conditions, not ${comparisons.length}`);
   }
-  const fields = [...new Set(comparisons.map(([field]) => field))];
-  const on = (field: string): Comparison[] => comparisons.filter(([other]) => other === field);
-  return { kind: "all", conditions: fields.flatMap((field) => compileField(field, on(field))) };
+  const conditions: Condition[] = [];
+  for (const first of comparisons) {
+    const onField = comparisons.filter((other) => other[0] === first[0]);
+    if (onField[0] === first) conditions.push(...compileField(first[0], onField));
+  }
+  return { kind: "all", conditions };
 }
 
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
@@ -61,12 +64,12 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-function comparisonsOf(field: string, wanted: unknown): Comparison[] {
-  const values = Array.isArray(wanted) ? [...wanted] : [wanted];
-  const pairs = isPlainObject(wanted) ? Object.entries(wanted) : values.map((value) => ["eq", value] as const);
+function addComparisons(comparisons: Comparison[], field: string, wanted: unknown): void {
+  const before = comparisons.length;
+  if (isPlainObject(wanted)) for (const name of Object.keys(wanted)) comparisons.push([field, name, wanted[name]]);
+  else for (const value of Array.isArray(wanted) ? wanted : [wanted]) comparisons.push([field, "eq", value]);
   // Dropping an empty condition would let through items that the caller meant to rule out.
-  if (pairs.length === 0) throw invalid(`The condition on ${field} is empty`);
-  return pairs.map(([operator, operand]) => [field, operator, operand]);
+  if (comparisons.length === before) throw invalid(`The condition on ${field} is empty`);
 }
 
 function compileField(field: string, comparisons: readonly Comparison[]): Condition[] {
@@ -74,6 +77,7 @@ function compileField(field: string, comparisons: readonly Comparison[]): Condit
   const bounds = comparisons.filter(([, operator]) => BOUNDS.includes(operator));
   const conditions = comparisons.filter((one) => !bounds.includes(one)).map((one) => compileTest(path, one));
   if (bounds.length > 0) conditions.push(compileRange(field, path, bounds));
+  if (conditions.length === 1) return conditions;
   const denied = conditions.flatMap((one) => (one.kind === "not" ? [one.condition as FieldTest] : []));
   for (const wanted of conditions) {
     if (wanted.kind === "not") continue;
@@ -112,18 +116,17 @@ function compileTest(path: Path, [field, operator, operand]: Comparison): Condit
 }
 
 function compileRange(field: string, path: Path, comparisons: readonly Comparison[]): Condition {
-  const bounds = comparisons.map(([, operator, operand]) => ({
-    side: operator.startsWith("g") ? 1 : -1,
-    bound: { value: scalarOf(field, operand), inclusive: operator.endsWith("e") },
-  }));
-  const types = new Set(bounds.map(({ bound }) => typeOf(bound.value)));
-  if (types.has("null") || types.has("boolean")) throw invalid(`A bound on ${field} must be a number or a string`);
-  if (types.size > 1) never(field, "one bound is a number and another a string");
-  const tightest = (wanted: number): Bound | undefined =>
-    bounds
-      .flatMap(({ side, bound }) => (side === wanted ? [bound] : []))
-      .sort((a, b) => wanted * compareScalars(b.value, a.value) || Number(a.inclusive) - Number(b.inclusive))[0];
-  const [lower, upper] = [tightest(1), tightest(-1)];
+  let lower: Bound | undefined;
+  let upper: Bound | undefined;
+  for (const [, operator, operand] of comparisons) {
+    const bound = { value: scalarOf(field, operand), inclusive: operator.endsWith("e") };
+    const type = typeOf(bound.value);
+    const other = lower ?? upper;
+    if (type === "null" || type === "boolean") throw invalid(`A bound on ${field} must be a number or a string`);
+    if (other && typeOf(other.value) !== type) never(field, "one bound is a number and another a string");
+    if (operator.startsWith("g")) lower = tighter(lower, bound, 1);
+    else upper = tighter(upper, bound, -1);
+  }
   if (lower && upper) {
     const width = compareScalars(upper.value, lower.value);
     if (width < 0 || (width === 0 && !(lower.inclusive && upper.inclusive)))
@@ -132,11 +135,17 @@ function compileRange(field: string, path: Path, comparisons: readonly Compariso
   return { kind: "range", path, lower, upper };
 }
 
+function tighter(held: Bound | undefined, bound: Bound, side: 1 | -1): Bound {
+  if (!held) return bound;
+  const lead = side * compareScalars(bound.value, held.value);
+  return lead > 0 || (lead === 0 && held.inclusive) ? bound : held;
+}
+
 function scalarOf(field: string, operand: unknown): Scalar {
   if (operand === null || typeof operand === "boolean" || operand instanceof JsonNumber) return operand;
   if (typeof operand === "string" && operand.isWellFormed()) return operand;
   if (typeof operand === "number" && !Number.isNaN(operand)) {
-    return new JsonNumber(String(operand).replace("Infinity", HUGE));
+    return new JsonNumber(Number.isFinite(operand) ? String(operand) : `${operand < 0 ? "-" : ""}${HUGE}`);
   }
   const isSimple = operand === undefined || typeof operand === "number";
   const what = isSimple ? String(operand) : typeof operand === "string" ? "a lone surrogate" : `this ${typeof operand}`;

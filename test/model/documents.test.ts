@@ -109,6 +109,8 @@ test.each([
   [{ list: [9, 1], "list.x": 2, "list[1]": { in: [9, "9"] }, none: { exists: true } }, true],
   [{ missing: { ne: 1, exists: false }, n: { lt: Infinity }, big: { gt: 9007199254740992 } }, true],
   [["n>=1", "s^=a", "t!=false", 's in ["abc"]', "z exists", "q missing"], true],
+  [["n>=1", "n>1", "n>=0"], false],
+  [["n<=1", "n<2", "n>0", "n>=1"], true],
   [{ missing: null }, false],
   [{ n: "1" }, false],
   [{ s: { gt: 0 } }, false],
