@@ -41,8 +41,7 @@ export interface SizedPatch {
 export function patchOf(request: PatchRequest): SizedPatch {
   // JSON leaves out what is undefined. For `set` that is what `put` does, but a decrement must not vanish in silence.
   for (const operands of isPlainObject(request) ? [request.add, request.append] : []) {
-    const [path] = Object.entries(operands ?? {}).find(([, value]) => value === undefined) ?? [];
-    if (path !== undefined) throw invalid(`The patch has undefined for ${path}`);
+    for (const path in operands) if (operands[path] === undefined) throw invalid(`The patch has undefined for ${path}`);
   }
   return patchIn(stringify(request ?? null), compilePatch);
 }
@@ -58,7 +57,7 @@ export function runPatch(target: ItemTarget, { patch, bytes }: SizedPatch, optio
   const change = { kind: "patch", patch, upsert: options.upsert ?? false } as const;
   if (options.initialTtl !== undefined && !change.upsert)
     throw invalid("initialTtl needs upsert, or nothing is created");
-  const intent = { ...intentOf(target, change, options), bytes, returnsValue: true };
+  const intent = intentOf(target, change, options, bytes);
   return run(target, intent, ({ value, expiresAt }, version) => {
     if (!value) throw tookEffect("the item has changed too much since to tell what it gave");
     const content: Content = { kind: "json", expiresAt, bytes: value };
@@ -105,12 +104,22 @@ export function checkSeesFields(format: Format, what: string): void {
     );
 }
 
-function intentOf(target: ItemTarget, change: Change, options: PatchOptions): CommandIntent {
+function intentOf(target: ItemTarget, change: Change, options: PatchOptions, bytes = 0): CommandIntent {
   const { ttl, initialTtl, ifVersion, idempotencyKey } = options;
   if (ttl !== undefined && initialTtl !== undefined) throw invalid("Give ttl or initialTtl, not both");
   if (change.kind !== "touch" || options.if) checkSeesFields(target.format, options.if ? "if" : change.kind);
   const [ttlMs, initialTtlMs] = [ttlMsOf(ttl) || KEEP_EXPIRY, ttlMsOf(initialTtl)];
-  return { change, condition: conditionOf(options.if), ttlMs, initialTtlMs, ifVersion, idempotencyKey };
+  const returnsValue = change.kind === "patch";
+  return {
+    change,
+    condition: conditionOf(options.if),
+    ttlMs,
+    initialTtlMs,
+    returnsValue,
+    ifVersion,
+    idempotencyKey,
+    bytes,
+  };
 }
 
 function run<Result>(
