@@ -40,7 +40,8 @@ export interface SizedPatch {
 
 export function patchOf(request: PatchRequest): SizedPatch {
   // JSON leaves out what is undefined. For `set` that is what `put` does, but a decrement must not vanish in silence.
-  for (const operands of isPlainObject(request) ? [request.add, request.append] : []) {
+  for (const operands of [request?.add, request?.append]) {
+    if (!isPlainObject(operands)) continue;
     for (const path in operands) if (operands[path] === undefined) throw invalid(`The patch has undefined for ${path}`);
   }
   return patchIn(stringify(request ?? null), compilePatch);
