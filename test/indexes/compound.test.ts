@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
 import { JsonNumber } from "../../src/model/decimal.js";
+import { tableNamed } from "../../src/ring/cluster-map.js";
+import { rebuildIndex } from "../../src/ring/recovery-edits.js";
+import { definitionOf } from "../../src/tools/transfer/backup.js";
 import { delivered, PATIENT, shopOn } from "../replication/listing/stories.js";
 import { intercept } from "../sim/frames.js";
 
@@ -112,4 +115,13 @@ test.each([false, true])("a count brings no value, and is right while a replica 
   expect(await sim.run(shop.deleteAll("ada"))).toBe(30);
   expect(values.hits).not.toEqual([]);
   expect(await sim.run(shop.scan().count())).toBe(1);
+});
+
+test("a backup and a recovery keep a compound index's name and fields", async () => {
+  const { sim, shop } = await shopOn(...ONE);
+  await sim.run(shop.createIndex("byBoth", { fields: ["x", "y"], global: "hashed" }));
+  const rebuilt = rebuildIndex(sim.map(), tableNamed(sim.map(), "shop").indexes[0].id, [sim.id("a")]);
+  expect(definitionOf(tableNamed(rebuilt, "shop")).indexes).toEqual([
+    { field: "byBoth", fields: ["x", "y"], global: "hashed" },
+  ]);
 });

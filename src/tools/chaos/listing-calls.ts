@@ -4,7 +4,7 @@ import type { Table } from "../../client/table.js";
 import { answerOf, conditionOn, union } from "./documents.js";
 import type { Operation } from "./history.js";
 import type { Answer, Caller, Recorder } from "./recorder.js";
-import { type TableKind, WORKLOAD_INDEXES } from "./tables.js";
+import { indexesOf, type TableKind, WORKLOAD_INDEXES } from "./tables.js";
 import type { Target, Targets, Use } from "./targets.js";
 
 type Search = Pick<Operation, "listing" | "field">;
@@ -28,18 +28,15 @@ export class ListingCalls {
 
   /** A scan or a find. */
   any(caller: Caller, table: TableKind): Promise<unknown> {
-    const finds = WORKLOAD_INDEXES.filter((index) => index.table === table).map(
-      (index): Search => ({ listing: "global" in index ? "global find" : "local find", field: index.field }),
-    );
+    const finds = indexesOf(caller.db)
+      .filter((index) => index.table === table)
+      .map((index): Search => ({ listing: "global" in index ? "global find" : "local find", field: index.field }));
     return this.list(caller, table, finds[randomBelow(this.random, finds.length + 1)] ?? { listing: "scan" });
   }
 
   async list(caller: Caller, table: TableKind, search: Search): Promise<unknown> {
     const index = WORKLOAD_INDEXES.find((one) => one.table === table && one.field === search.field);
     const fields = index && ("fields" in index ? index.fields : [index.field]);
-    // A cluster that began in the middle of an upgrade has no compound index.
-    const { tables } = caller.db.table(table).origin.map;
-    if (fields?.[1] && !tables.some(({ indexes }) => indexes.some(({ name }) => name === search.field))) return;
     const { covered, run } = this.plan(search, fields, this.targets.current(table));
     let listed: Promise<Items> | undefined;
     const read = async ({ key, sort, use }: Target): Promise<Answer> => {

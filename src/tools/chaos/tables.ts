@@ -26,6 +26,12 @@ export const WORKLOAD_INDEXES = [
   { table: "strong", field: "price", type: "number" },
 ] as const;
 
+/** A cluster that began in the middle of an upgrade has no compound index. */
+export function indexesOf(db: Database): (typeof WORKLOAD_INDEXES)[number][] {
+  const hasCompound = db.table("quorum").origin.map.tables.some(({ indexes }) => indexes.some(({ fields }) => fields));
+  return WORKLOAD_INDEXES.filter((index) => hasCompound || !("fields" in index));
+}
+
 /** `quorums` weakens or strengthens the quorum table, which is still judged by the default promise. */
 export async function createWorkloadTables(
   db: Database,

@@ -8,7 +8,7 @@ import { ItemCalls } from "./item-calls.js";
 import { byKey } from "./judge.js";
 import { ListingCalls } from "./listing-calls.js";
 import { type Caller, Recorder, type Subject } from "./recorder.js";
-import { type TableKind, WORKLOAD_INDEXES, WORKLOAD_TABLES } from "./tables.js";
+import { indexesOf, type TableKind, WORKLOAD_TABLES } from "./tables.js";
 import { Targets } from "./targets.js";
 import { Watchers } from "./watchers.js";
 
@@ -85,7 +85,7 @@ export class Workload extends Recorder {
     const caller = { id: 0, db, final: true };
     const reads = this.keys().map((target) => () => this.items.get(caller, target));
     if (this.options.listingShare > 0 && this.options.tables.includes("quorum")) {
-      for (const { table, field } of WORKLOAD_INDEXES.filter((index) => "global" in index)) {
+      for (const { table, field } of indexesOf(caller.db).filter((index) => "global" in index)) {
         await this.untilDelivered(db.table(table), field);
         reads.push(() => this.listings.list(caller, table, { listing: "global find", field }));
       }
