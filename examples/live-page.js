@@ -1,4 +1,4 @@
-// Pushes an item to browsers as it changes: see "A push to a browser" in docs/cookbook.md.
+// Pushes an item to a browser, now and whenever it changes.
 import { once } from "node:events";
 
 /** Answers a request from an `EventSource`. Check first that its user may see this key. */

@@ -244,3 +244,19 @@ test("bad input and a full peer are refused with the cause", async () => {
     message: expect.stringMatching(/100,000 watchers/),
   });
 });
+
+test("a write that only a subscribed replica has yet is read, since it will give no notice of it", async () => {
+  const { sim } = await cluster();
+  const options = { peers: ["a"], direct: false };
+  await watcher(sim, { ...options, key: "other" });
+  await plant(sim, subscribed(sim, "peers")[0], 1);
+  expect((await watcher(sim, options)).values()).toEqual([1]);
+});
+
+test("a notice waits for the sync, before which a read would find the old record", async () => {
+  const { sim, table } = await cluster();
+  const seen = await watcher(sim);
+  for (const name of sim.running()) sim.machine(name).disk.latencyMs = () => 20;
+  await table.put("k", 1);
+  await seen.reaches(1);
+});
