@@ -15,6 +15,7 @@ import { startCluster } from "../../../dist/tools/testing/index.js";
 import { bundle } from "../../../examples/bundle.js";
 import { openQueue } from "../../../examples/job-queue.js";
 import { openKeyvStore } from "../../../examples/keyv-store.js";
+import { pushItem } from "../../../examples/live-page.js";
 import { publishReport } from "../../../examples/locked-report.js";
 import { traceRinglet } from "../../../examples/opentelemetry.js";
 import { openOrders } from "../../../examples/pagination.js";
@@ -37,7 +38,7 @@ function gate() {
 test("the cookbook shows each recipe as it is tested", () => {
   const page = readFileSync("docs/cookbook.md", "utf8");
   const recipes = [...page.matchAll(/\]\(\.\.\/(examples\/.+?)\):\n\n```js\n(.*?)```/gs)];
-  expect(recipes).toHaveLength(8);
+  expect(recipes).toHaveLength(9);
   for (const [, file, code] of recipes) expect(code).toBe(readFileSync(file, "utf8").replace(/^\/\/.*\n/, ""));
 });
 
@@ -178,4 +179,21 @@ test("OpenTelemetry gets a span for each call, under the caller's", async () => 
     ["get none", "no-such-table", parent],
     ["listTables", undefined, parent],
   ]);
+});
+
+test("a browser is pushed each score, and its watcher goes when it leaves", async () => {
+  const games = await db.createTable("games");
+  const app = express().get("/score", (_, response) => pushItem(games, "final", response));
+  const server = app.listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const { body } = await fetch(`http://127.0.0.1:${server.address().port}/score`);
+  const events = body.pipeThrough(new TextDecoderStream()).getReader();
+  expect((await events.read()).value).toBe("data: null\n\n");
+  await games.put("final", { home: 1, note: "a\n\nb" });
+  expect((await events.read()).value).toBe('data: {"home":1,"note":"a\\n\\nb"}\n\n');
+  const watchers = async () => (await db.status()).members.reduce((sum, member) => sum + member.watchers, 0);
+  await expect.poll(watchers, { timeout: 20_000 }).toBe(1);
+  await events.cancel();
+  await expect.poll(watchers, { timeout: 20_000 }).toBe(0);
 });
