@@ -53,12 +53,16 @@ export function patchIn(json: string, compile: typeof compilePatch): SizedPatch 
   return { patch: compile(parseDocument(json)), bytes };
 }
 
-/** Gives the new item as it is stored. */
-export function runPatch(target: ItemTarget, { patch, bytes }: SizedPatch, options: PatchOptions): Promise<Reading> {
+export function patchIntent(format: Format, { patch, bytes }: SizedPatch, options: PatchOptions): CommandIntent {
   const change = { kind: "patch", patch, upsert: options.upsert ?? false } as const;
   if (options.initialTtl !== undefined && !change.upsert)
     throw invalid("initialTtl needs upsert, or nothing is created");
-  const intent = intentOf(target, change, options, bytes);
+  return intentOf(format, change, options, bytes);
+}
+
+/** Gives the new item as it is stored. */
+export function runPatch(target: ItemTarget, patch: SizedPatch, options: PatchOptions): Promise<Reading> {
+  const intent = patchIntent(target.format, patch, options);
   return run(target, intent, ({ value, expiresAt }, version) => {
     if (!value) throw tookEffect("the item has changed too much since to tell what it gave");
     const content: Content = { kind: "json", expiresAt, bytes: value };
@@ -74,17 +78,20 @@ export async function patchedItem<V>(target: ItemTarget, reading: Reading, { raw
   }
 }
 
+export function incrementIntent(format: Format, by: number, options: IncrementOptions): CommandIntent {
+  const { min = Number.NEGATIVE_INFINITY, max = Number.POSITIVE_INFINITY } = options;
+  if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
+  if (min > max) throw invalid(`No number is at least the min of ${min} and at most the max of ${max}`);
+  return intentOf(format, { kind: "increment", by, min, max }, options);
+}
+
 export function runIncrement<Result>(
   target: ItemTarget,
   by: number,
   options: IncrementOptions,
   present: (item: Item<number>) => Result,
 ): Promise<Result> {
-  const { min = Number.NEGATIVE_INFINITY, max = Number.POSITIVE_INFINITY } = options;
-  if (!Number.isSafeInteger(by)) throw invalid("increment takes an integer within ±(2^53 - 1)");
-  if (min > max) throw invalid(`No number is at least the min of ${min} and at most the max of ${max}`);
-  const intent = intentOf(target, { kind: "increment", by, min, max }, options);
-  return run(target, intent, ({ number, expiresAt }, version) =>
+  return run(target, incrementIntent(target.format, by, options), ({ number, expiresAt }, version) =>
     present({ value: number, version, expiresAt: dateOf(expiresAt) }),
   );
 }
@@ -92,7 +99,7 @@ export function runIncrement<Result>(
 /** Gives nothing if the key is absent. */
 export function runTouch(target: ItemTarget, options: TouchOptions): Promise<Omit<Item<never>, "value"> | undefined> {
   if (options.ttl === undefined) throw invalid('touch needs the new lifetime, as in { ttl: "30m" }');
-  return run(target, intentOf(target, { kind: "touch" }, options), ({ outcome, expiresAt }, version) =>
+  return run(target, intentOf(target.format, { kind: "touch" }, options), ({ outcome, expiresAt }, version) =>
     outcome === "done" ? { version, expiresAt: dateOf(expiresAt) } : undefined,
   );
 }
@@ -105,10 +112,10 @@ export function checkSeesFields(format: Format, what: string): void {
     );
 }
 
-function intentOf(target: ItemTarget, change: Change, options: PatchOptions, bytes = 0): CommandIntent {
+function intentOf(format: Format, change: Change, options: PatchOptions, bytes = 0): CommandIntent {
   const { ttl, initialTtl, ifVersion, idempotencyKey } = options;
   if (ttl !== undefined && initialTtl !== undefined) throw invalid("Give ttl or initialTtl, not both");
-  if (change.kind !== "touch" || options.if) checkSeesFields(target.format, options.if ? "if" : change.kind);
+  if (change.kind !== "touch" || options.if) checkSeesFields(format, options.if ? "if" : change.kind);
   const [ttlMs, initialTtlMs] = [ttlMsOf(ttl) || KEEP_EXPIRY, ttlMsOf(initialTtl)];
   const returnsValue = change.kind === "patch";
   return {

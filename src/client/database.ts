@@ -1,3 +1,4 @@
+import { invalid } from "../base/errors.js";
 import type { Verification } from "../protocol/damage.js";
 import type { HotReport } from "../protocol/hot-report.js";
 import { hotCall, splitCall } from "../protocol/operator.js";
@@ -27,6 +28,7 @@ import type { Schema } from "./schema.js";
 import { fetchTable } from "./session/find-table.js";
 import type { Session } from "./session/session.js";
 import { Table } from "./table.js";
+import { callTransaction, Transaction, type TransactionOptions } from "./transaction/transaction.js";
 import type { Timed } from "./typing.js";
 import { type VerifyOptions, verifyCluster } from "./verify.js";
 
@@ -116,6 +118,18 @@ export class Database extends Table {
 
   describeTable<D extends string = string>(name: string, options?: Timed<CallOptions, D>): Promise<TableInfo> {
     return this.withTable("describeTable", name, options, describeTable);
+  }
+
+  /**
+   * Makes all of the function's writes to strong tables, or none, as if at one moment with its reads. The function runs
+   * again if what it read has changed, so it should have no other effects.
+   */
+  transaction<Result, D extends string = string>(
+    work: (tx: Transaction) => Result | Promise<Result>,
+    options: Timed<TransactionOptions, D> = NO_OPTIONS,
+  ): Promise<Result> {
+    if (typeof work !== "function") return Promise.reject(invalid("transaction takes a function, which is given tx"));
+    return callTransaction(this.session, options, (run) => work(new Transaction(run)));
   }
 
   /** Waits until no other client holds the lock of this name, and holds it until it is released or lost. */

@@ -26,6 +26,11 @@ export class TableBase {
     return this.session;
   }
 
+  /** @internal */
+  get valueFormat(): Format {
+    return this.format;
+  }
+
   /**
    * A call about one item. `allowed` includes `CALL_OPTIONS`.
    * @internal

@@ -18,6 +18,13 @@ export function encodeValue(value: unknown, spellings?: Spellings): Content {
   return sized("text", utf8Of(value));
 }
 
+/** The value of a put, which may come with its `kind`. */
+export function contentOf(value: unknown, kind: ValueKind | undefined): Content {
+  if (kind === undefined) return encodeValue(value);
+  if (isUint8Array(value)) return encodeBytes(value, kind);
+  throw invalid("The option kind is for a Uint8Array: other values have their own kind");
+}
+
 /** A codec's text. If it is JSON it is stored as such, so that indexes and other clients can see into it. */
 export function encodeText(text: string): Content {
   const bytes = utf8Of(text);

@@ -5,11 +5,13 @@ import { Operation } from "../client/session/operation.js";
 import { Get } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
 import { relayable } from "../forwarding/failover.js";
+import { commitCall } from "../protocol/decisions.js";
 import { type Addressed, addConflictsCall, type GetReply, getCall, putCall } from "../protocol/items.js";
 import { pageCall, strongPageCall } from "../protocol/listings.js";
 import { countCall, searchCall } from "../protocol/searches.js";
 import { changeItemCall, commandCall, strongGetCall } from "../protocol/strong-items.js";
 import { topologyCall } from "../protocol/topology.js";
+import { lookCall, prepareCall, releaseCall } from "../protocol/transactions.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Position, tableSpan } from "../ring/position.js";
 import type { Call, Codec } from "../transport/call.js";
@@ -22,7 +24,7 @@ const opaque: Codec<Buffer> = { write: (writer, bytes) => writer.rest(bytes), re
 const OPAQUE_CALL = { audience: "client", request: opaque, reply: opaque, timeoutMs: TIMEOUT_MS.relay } as const;
 
 /** Whether a call is for a strong table, and whether it can change anything. */
-type Traits = { readonly needsOwner?: true; readonly writes?: true };
+type Traits = { readonly needsOwner?: true; readonly writes?: true; readonly freesOthers?: true };
 
 /** Takes a request, unchanged, to an owner. What only its origin may decide, such as a new stamp, goes back there. */
 class Relay<Request, Reply> extends Operation<Reply, Reply> {
@@ -33,6 +35,7 @@ class Relay<Request, Reply> extends Operation<Reply, Reply> {
     private readonly request: Request,
     protected override readonly needsOwner = false,
     override readonly writes = false,
+    readonly freesOthers = false,
   ) {
     super(session, position);
   }
@@ -70,8 +73,11 @@ export function relayingTo(session: Session): Handlers {
       // By an older map than the caller's, a new table would be missing, and changed options would not apply.
       answerWith(session.map.epoch < remoteEpoch ? session.refreshAnew().then(run) : run(), caller);
     });
-  const relay = <Request extends Addressed, Reply>(call: Call<Request, Reply>, traits: Traits = {}): void =>
-    serve(call, (request) => new Relay(session, request.position, call, request, traits.needsOwner, traits.writes));
+  const relay = <Request extends Addressed, Reply>(
+    call: Call<Request, Reply>,
+    { needsOwner, writes, freesOthers }: Traits = {},
+  ): void =>
+    serve(call, (request) => new Relay(session, request.position, call, request, needsOwner, writes, freesOthers));
 
   serve(getCall, (request) => new RelayedGet(session, request.position, request));
   relay(putCall, { writes: true });
@@ -80,6 +86,10 @@ export function relayingTo(session: Session): Handlers {
   relay(strongGetCall, { needsOwner: true });
   relay(changeItemCall, { needsOwner: true, writes: true });
   relay(commandCall, { needsOwner: true, writes: true });
+  relay(lookCall, { needsOwner: true });
+  relay(prepareCall, { needsOwner: true });
+  relay(releaseCall, { needsOwner: true, freesOthers: true });
+  relay(commitCall, { needsOwner: true, writes: true, freesOthers: true });
   relay(strongPageCall, { needsOwner: true });
   serve(
     searchCall,

@@ -4,6 +4,7 @@ import { batched } from "../base/serial.js";
 import { AGREEMENT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { parsePath } from "../model/path.js";
+import { provideDecisionsCall } from "../protocol/decisions.js";
 import {
   alterTableCall,
   createIndexCall,
@@ -15,6 +16,7 @@ import {
 import { latestEpochCall, type Topology, topologyCall } from "../protocol/topology.js";
 import { type ClusterMap, presentMembers } from "../ring/cluster-map.js";
 import { COMPOUND_INDEXES, checkFeature } from "../ring/features.js";
+import { provideDecisionsTable } from "../ring/hidden-tables.js";
 import { createIndex, dropIndex, parseIndexRequest } from "../ring/index-edits.js";
 import { alterTable, createTable, dropTable } from "../ring/map-edits.js";
 import { swapTables } from "../ring/staging.js";
@@ -70,6 +72,7 @@ export function serveTables(parts: Needs, agreement: Agreement): void {
     for (const path of fields ?? []) parsePath(path);
     return createIndex(map, table, field, options);
   });
+  serveChange(provideDecisionsCall, provideDecisionsTable);
   serveChange(dropIndexCall, dropIndex);
   serveChange(swapTablesCall, (map, swaps) => {
     checkFeature(map, "A restore", []);

@@ -30,6 +30,7 @@ import { UnfinishedWork } from "../replication/work/unfinished-work.js";
 import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import type { Store } from "../storage/store.js";
+import { Transactions } from "../transactions/transactions.js";
 import { dialLink } from "../transport/handshake.js";
 import { Links } from "../transport/links.js";
 import type { Channel, Network } from "../transport/network.js";
@@ -82,6 +83,7 @@ export class Member {
   readonly indexer: Indexer;
   readonly watches: Watches;
   readonly work: UnfinishedWork;
+  readonly transactions: Transactions;
   /** Of the requests that the meter samples. */
   readonly latencies = new Histogram();
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
@@ -131,6 +133,7 @@ export class Member {
     this.rebalancer = new Rebalancer(this.parts, this.agreement);
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
     this.work = new UnfinishedWork(this.parts, this.strong);
+    this.transactions = new Transactions(this.parts, this.strong, this.work);
     this.repair = new Repair(this.parts, this.agreement, {
       reindex: (span) => this.indexer.reindex(span).then(() => this.work.notes.renote(span)),
     });
@@ -149,6 +152,7 @@ export class Member {
     serveQuorumTables(parts);
     this.strong.serve();
     this.work.start();
+    this.transactions.serve();
     serveTables(parts, agreement);
     serveStatus(parts, options.pid, options.levels, this);
     serveSearches(parts, (index) => this.indexer.isComplete(index));

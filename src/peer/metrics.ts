@@ -20,6 +20,7 @@ export async function peerMetrics(member: Member): Promise<Metric[]> {
     ...storageMetrics(member, report),
     ...moveMetrics(member, report),
     ...indexMetrics(member, report),
+    ...transactionMetrics(member),
     ...requestMetrics(member),
   ];
 }
@@ -102,6 +103,17 @@ function indexMetrics({ parts }: Member, report: Report): Metric[] {
     gauge("index_built_ratio", "The fraction of this peer's part of an index that is built", each("progress")),
     gauge("index_backlog", "Changes to a global index that this peer has yet to deliver", each("backlog")),
     gauge("index_lag_seconds", "How long the oldest of those changes has waited", each("lagMs", 1000)),
+  ];
+}
+
+function transactionMetrics({ transactions }: Member): Metric[] {
+  const { commits, conflicts, aborted, lingering } = transactions.report();
+  const total = (value: number): Sample[] => [{ labels: {}, value }];
+  return [
+    counter("transaction_commits_total", "Transactions whose commit this peer decided", total(commits)),
+    counter("transaction_conflicts_total", "Prepares and commits that this peer refused", total(conflicts)),
+    counter("transaction_aborted_intents_total", "Intents that this peer aborted for being in the way", total(aborted)),
+    gauge("lingering_records", "Records here with an intent or other work that is over a second old", lingering),
   ];
 }
 

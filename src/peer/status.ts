@@ -23,6 +23,7 @@ import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { tellsOfLoss } from "../storage/losses.js";
+import type { Transactions } from "../transactions/transactions.js";
 import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
@@ -35,6 +36,7 @@ interface Reporters {
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
   readonly indexer: Indexer;
+  readonly transactions: Transactions;
   readonly watches: Watches;
 }
 
@@ -46,7 +48,10 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
   parts.handlers.serve(statusCall, async () => describe(parts, pid, levels, await gatherReports(parts, await own())));
 }
 
-export async function ownReport(parts: Parts, { rebalancer, repair, indexer, watches }: Reporters): Promise<Report> {
+export async function ownReport(
+  parts: Parts,
+  { rebalancer, repair, indexer, watches, transactions }: Reporters,
+): Promise<Report> {
   const { maps, store, clock, membership } = parts;
   await store.counted;
   const now = clock.now();
@@ -68,6 +73,7 @@ export async function ownReport(parts: Parts, { rebalancer, repair, indexer, wat
     // A peer of release 0.1.0 that gives the status knows nothing of damage, and must not call the cluster healthy.
     repair: { ...repair.report(), ...(isImpaired(damage) && { caughtUp: false }) },
     indexes: indexer.report(),
+    transactions: transactions.report(),
     watchers: watches.subscribers.counts.clients,
   };
 }
@@ -124,6 +130,7 @@ function describe(
       moves: reports.get(id)?.moves,
       repair: reports.get(id)?.repair,
       damage: reports.get(id)?.damage,
+      transactions: reports.get(id)?.transactions,
       watchers: reports.get(id)?.watchers,
     }),
   );
@@ -157,11 +164,18 @@ function describe(
     settled: hasMajority && isPlaced && building.length === 0,
     healthy: problems.length === 0,
     problems: [...new Set(problems)],
-    notices: members.flatMap((member) => damageNotices(member.address, member)),
+    notices: members.flatMap((member) => [...damageNotices(member.address, member), ...lingeringWork(member)]),
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
     indexes,
   };
+}
+
+/** No problem by itself: on a busy key one intent follows another, and a replica that was away holds old ones. */
+function lingeringWork({ address, transactions }: MemberStatus): string[] {
+  const count = transactions?.lingering ?? 0;
+  if (count === 0) return [];
+  return [`${address} has had unfinished work, such as an intent, in ${count} of its records for over a second`];
 }
 
 /** A leave that was possible when it was ordered stops being so if a table's replicas are raised, or a peer is removed. */

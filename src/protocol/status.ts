@@ -21,6 +21,20 @@ export const indexReportSchema = v.object({
 
 export type IndexReport = v.InferOutput<typeof indexReportSchema>;
 
+/** One peer's part in transactions. All but `lingering` count from its start. */
+const transactionReportSchema = v.object({
+  /** Decisions that it has committed as their owner. */
+  commits: v.number(),
+  /** Prepares and commits that it has refused, so that their transactions ran again. */
+  conflicts: v.number(),
+  /** Intents that it has aborted, for an older transaction or after a wait. */
+  aborted: v.number(),
+  /** Its records that have had an intent, a decision or other unfinished work for over a second. */
+  lingering: v.number(),
+});
+
+export type TransactionReport = v.InferOutput<typeof transactionReportSchema>;
+
 /** What one peer says of itself. */
 export const reportSchema = v.object({
   epoch: v.number(),
@@ -36,6 +50,8 @@ export const reportSchema = v.object({
   moves: moveReportSchema,
   repair: repairReportSchema,
   indexes: v.array(indexReportSchema),
+  /** Release 0.1.0 does not say. */
+  transactions: v.optional(transactionReportSchema),
   watchers: v.optional(v.number()),
 });
 
@@ -64,6 +80,7 @@ const memberSchema = v.object({
   repair: v.optional(repairReportSchema),
   /** Since it started. Release 0.1.0 does not say. */
   damage: v.optional(damageSchema),
+  transactions: v.optional(transactionReportSchema),
   /** The watchers that wait on it, those behind gateways included. Release 0.1.0 does not say. */
   watchers: v.optional(v.number()),
 });

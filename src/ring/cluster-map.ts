@@ -135,6 +135,13 @@ export interface ClusterMap {
 export const DEFAULT_TABLE = "default";
 /** Made by the first lock, and never dropped. */
 export const LOCKS_TABLE = "ringlet-locks";
+/** Holds the decisions and idempotency keys of transactions. No table that a user can name has a slash in it. */
+export const DECISIONS_TABLE = "/transactions";
+
+/** Of any table that is not hidden. */
+export function mostReplicas(tables: readonly Table[]): number {
+  return tables.reduce((most, { options, indexOf }) => (indexOf ? most : Math.max(most, options.replicas)), 1);
+}
 
 export function tableNamed(map: ClusterMap, name: string): Table {
   const table = map.tables.find((candidate) => candidate.name === name && candidate.indexOf === undefined);

@@ -48,7 +48,7 @@ export function leaveMember(map: ClusterMap, id: PeerId): ClusterMap | undefined
       `Peer ${id} is the last active peer, so its data has nowhere to go: let another finish joining first, or just stop it`,
     );
   }
-  const short = map.tables.find(({ options }) => options.replicas > others.length);
+  const short = map.tables.find(({ options, indexOf }) => options.replicas > others.length && indexOf === undefined);
   if (short) {
     throw invalid(
       `Table "${short.name}" keeps ${short.options.replicas} copies, and only ${others.length} would fit without ${id}: ` +

@@ -1,9 +1,11 @@
 import { invariant } from "../base/errors.js";
 import {
   type ClusterMap,
+  DECISIONS_TABLE,
   holdersOf,
   isStaying,
   type Member,
+  mostReplicas,
   type Range,
   rangeAt,
   rangesOf,
@@ -13,7 +15,7 @@ import { levelOf } from "./features.js";
 
 /** The map of the next epoch. Every edit ends here, so that members' states always follow from the rings. */
 export function nextMap(map: ClusterMap, change: Partial<ClusterMap>): ClusterMap {
-  const next = { ...map, ...change, epoch: map.epoch + 1 };
+  const next = { ...map, ...change, tables: withDecisionReplicas(change.tables ?? map.tables), epoch: map.epoch + 1 };
   checkStep(map, next);
   if (next.members.every(({ state }) => state === "active")) return next;
   const ranges = rangesOf(next);
@@ -24,6 +26,14 @@ export function nextMap(map: ClusterMap, change: Partial<ClusterMap>): ClusterMa
     .map((member): Member => (member.state === "joining" && replicas.has(member.id) ? activated(member) : member));
   const gone = next.members.filter(({ id, state }) => state === "removed" || (state === "leaving" && !named.has(id)));
   return { ...next, members, removed: [...new Set([...next.removed, ...gone.map(({ id }) => id)])] };
+}
+
+/** A decision must outlast whatever its items do. Nobody can alter its table, so that must never need more peers than they. */
+function withDecisionReplicas(tables: readonly Table[]): readonly Table[] {
+  const replicas = mostReplicas(tables);
+  const isOff = ({ name, options }: Table): boolean => name === DECISIONS_TABLE && options.replicas !== replicas;
+  if (!tables.some(isOff)) return tables;
+  return tables.map((table) => (isOff(table) ? { ...table, options: { ...table.options, replicas } } : table));
 }
 
 /** What every edit must keep true. `map-schema.ts` checks what can be told from one map alone. */

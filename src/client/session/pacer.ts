@@ -34,6 +34,8 @@ export interface Paced {
   /** Of the value that it sends. */
   readonly bytes: number;
   readonly writes: boolean;
+  /** Requests that are under way may be waiting for this one, so it must not wait for them. */
+  readonly freesOthers?: boolean;
   queuedAt: number;
   hasStarted: boolean;
   /** A request that is cancelled while it waits keeps its place in the queue, and is then passed over. */
@@ -77,7 +79,7 @@ export class Pacer {
   }
 
   enter(request: Paced): void {
-    if (this.queue.length === 0 && this.hasRoom()) this.start(request);
+    if ((this.queue.length === 0 && this.hasRoom()) || request.freesOthers) this.start(request);
     else if (this.isFull) request.turnAway(FULL);
     else {
       request.queuedAt = this.clock.elapsed();

@@ -74,12 +74,9 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
     private readonly present: (answer: Answer, version: string) => Outcome,
   ) {
     super(session, position);
-    const { change, condition, ttlMs, initialTtlMs, returnsValue, ifVersion, ifAbsent, idempotencyKey } = intent;
+    const { change, idempotencyKey } = intent;
     this.bytes = change.kind === "put" ? change.content.bytes.length : (intent.bytes ?? 0);
-    if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
-    let expected = ifAbsent ? 0 : ANY_VERSION;
-    if (ifVersion !== undefined) expected = decodeVersion(ifVersion, position, session.map.cluster).floor.time;
-    this.command = commandOf(change, { expected, condition, ttlMs, initialTtlMs, returnsValue });
+    this.command = commandFor(session, position, intent);
     this.call = isBasic(this.command) ? changeItemCall : commandCall;
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
   }
@@ -124,6 +121,14 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   }
 }
 
+export function commandFor({ map }: Session, position: Position, intent: CommandIntent): Command {
+  const { change, condition, ttlMs, initialTtlMs, returnsValue, ifVersion, ifAbsent } = intent;
+  if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
+  let expected = ifAbsent ? 0 : ANY_VERSION;
+  if (ifVersion !== undefined) expected = decodeVersion(ifVersion, position, map.cluster).floor.time;
+  return commandOf(change, { expected, condition, ttlMs, initialTtlMs, returnsValue });
+}
+
 export function conditionOf(where: Where | undefined): Condition | undefined {
   if (where === undefined) return undefined;
   const condition = compileWhere(where);
@@ -138,7 +143,7 @@ export function writeResultOf({ number }: Answer, version: string): WriteResult 
   return number === 0 ? { version } : { version, existed: number === DELETED.item };
 }
 
-function versionToken({ map }: Session, time: number, position: Position): string {
+export function versionToken({ map }: Session, time: number, position: Position): string {
   return encodeVersion({ floor: { time, origin: 0 }, vector: NO_ENTRIES, dots: NO_ENTRIES }, position, map.cluster);
 }
 

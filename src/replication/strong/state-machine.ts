@@ -176,7 +176,9 @@ export class KeyStateMachine {
    * Like any writer it waits for an intent, whose attempt may yet commit on the strength of the item being there.
    */
   private expireIfDue(): void {
-    if (this.work.intent || !hasLapsed(this.item.value.content, this.agreed.reached)) return;
+    const { reached } = this.agreed;
+    // The replicas' clocks have been asked afresh only if something was due when the round began.
+    if (this.work.intent || !isDue(this.before, reached) || !hasLapsed(this.item.value.content, reached)) return;
     this.changed = true;
     this.write(ABSENT);
   }

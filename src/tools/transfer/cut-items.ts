@@ -1,6 +1,7 @@
 import { type Content, contentLiveUntil } from "../../model/content.js";
 import { decodeSet, decodeStrong, type RecordBytes } from "../../model/record.js";
 import { shownContents } from "../../model/version-set.js";
+import { isSameAttempt } from "../../model/work.js";
 import type { Table } from "../../ring/cluster-map.js";
 import type { Cut } from "./cut.js";
 import type { Chunk } from "./export.js";
@@ -28,6 +29,12 @@ export async function* chunksOfCut(
 }
 
 /** What a strong record stands for in the cut. Any other record that bears on that must come from `Cut.get`. */
-async function settledContent(_cut: Cut, record: RecordBytes): Promise<Content> {
-  return decodeStrong(record, "skip").state.content;
+async function settledContent(cut: Cut, record: RecordBytes): Promise<Content> {
+  const { content, work } = decodeStrong(record, "skip").state;
+  const intent = work?.intent;
+  if (!intent?.write) return content;
+  // A decision is forgotten only after its last resolve, so a cut that has the intent has the decision, if any came before.
+  const decider = await cut.get(intent.decider);
+  const decisions = (decider && decodeStrong(decider, "skip").state.work?.decisions) ?? [];
+  return decisions.some((decision) => isSameAttempt(decision, intent)) ? intent.write.content : content;
 }
