@@ -101,7 +101,10 @@ export class TransactionTable<T = unknown, Sorted extends boolean = boolean, Inp
   ): void;
   patch(key: Key, patch: PatchRequest, given: Omit<EditOptions, "if"> = NO_OPTIONS): void {
     const options = takeOptions<EditOptions>(given, TRANSACTION_OPTIONS.patch);
-    this.run.write(this.name, copyKey(key), { ...patchIntent(this.format, patchOf(patch), options), returnsValue: false });
+    this.run.write(this.name, copyKey(key), {
+      ...patchIntent(this.format, patchOf(patch), options),
+      returnsValue: false,
+    });
   }
 
   increment<K extends Key = Key, D extends string = string>(
