@@ -1,6 +1,7 @@
 // Every write to a strong table is one command: a condition, a change, and what to return. `evaluate.ts` runs it.
 import type { Condition } from "./condition.js";
 import type { Content } from "./content.js";
+import type { ItemRules } from "./item-rules.js";
 import type { Patch } from "./patch.js";
 
 export const ANY_VERSION = -1;
@@ -30,6 +31,12 @@ export interface Command {
   readonly initialTtlMs: number;
   /** Whether the answer includes the item's new value. */
   readonly returnsValue: boolean;
+  /** Whether it includes the JSON that the item had before, in place of the new value. */
+  readonly returnsOld: boolean;
+  /** Whether it includes the item's JSON if that does not meet the condition. */
+  readonly returnsUnmet: boolean;
+  /** With an `expiryField`, they override the lifetimes above. */
+  readonly rules: ItemRules | undefined;
 }
 
 /** A command with no condition, which keeps the expiry and returns no value, but for what `rest` says. */
@@ -41,6 +48,9 @@ export function commandOf(change: Change, rest: Partial<Command> = {}): Command 
     ttlMs: rest.ttlMs ?? KEEP_EXPIRY,
     initialTtlMs: rest.initialTtlMs ?? 0,
     returnsValue: rest.returnsValue ?? false,
+    returnsOld: rest.returnsOld ?? false,
+    returnsUnmet: rest.returnsUnmet ?? false,
+    rules: rest.rules,
   };
 }
 
@@ -54,8 +64,8 @@ export function unboundedIncrement(by: number): Change {
 }
 
 /** Whether release 0.1.0 can run it: a put, a delete or an unbounded increment, on a version at most. */
-export function isBasic({ condition, change, initialTtlMs, returnsValue }: Command): boolean {
-  if (condition || initialTtlMs > 0 || returnsValue) return false;
+export function isBasic({ condition, change, initialTtlMs, returnsValue, returnsOld, rules }: Command): boolean {
+  if (condition || initialTtlMs > 0 || returnsValue || returnsOld || rules) return false;
   if (change.kind === "increment") return !Number.isFinite(change.min) && !Number.isFinite(change.max);
   return change.kind === "put" || change.kind === "delete";
 }

@@ -1,5 +1,6 @@
 // What `if` and `find` ask of a document. `where.ts` compiles it from what users write.
-import { compareScalars, type Document, isScalar, type Scalar, typeOf } from "./document.js";
+import { type Comparison, compares } from "./comparison.js";
+import { compareScalars, type Document, includesScalar, isScalar, type Scalar, typeOf } from "./document.js";
 import { elementsAt, type Path, valuesAt } from "./path.js";
 
 export interface Bound {
@@ -7,7 +8,7 @@ export interface Bound {
   readonly inclusive: boolean;
 }
 
-/** A test of one field. Where the field is an array, one of its elements must pass. */
+/** A test of one field. Where the field is an array or a set, one of its elements must pass. */
 export type FieldTest = { readonly path: Path } & (
   | /** Equals one of the values, which are sorted and distinct. */ {
       readonly kind: "in";
@@ -24,8 +25,9 @@ export type FieldTest = { readonly path: Path } & (
 
 export type Condition =
   | FieldTest
+  | Comparison
   | { readonly kind: "not"; readonly condition: Condition }
-  | { readonly kind: "all"; readonly conditions: readonly Condition[] };
+  | { readonly kind: "all" | "any"; readonly conditions: readonly Condition[] };
 
 /** The most field tests in one condition. */
 export const MAX_TESTS = 32;
@@ -36,6 +38,10 @@ export function holds(condition: Condition, document: Document | undefined): boo
   switch (condition.kind) {
     case "all":
       return condition.conditions.every((part) => holds(part, document));
+    case "any":
+      return condition.conditions.some((part) => holds(part, document));
+    case "compare":
+      return compares(condition, document);
     case "not":
       return !holds(condition.condition, document);
     case "exists":
@@ -53,7 +59,7 @@ export function passes(test: FieldTest, element: Document): boolean {
     case "prefix":
       return typeof element === "string" && element.startsWith(test.prefix);
     case "in":
-      return isScalar(element) && includes(test.values, element);
+      return isScalar(element) && includesScalar(test.values, element);
     case "range":
       return isScalar(element) && isInside(element, test.lower, 1) && isInside(element, test.upper, -1);
   }
@@ -64,26 +70,9 @@ export function conjunctsOf(condition: Condition): readonly Condition[] {
   return condition.kind === "all" ? condition.conditions : [condition];
 }
 
-export function sortedDistinct(values: readonly Scalar[]): Scalar[] {
-  const sorted = values.toSorted(compareScalars);
-  return sorted.filter((value, at) => at === 0 || compareScalars(sorted[at - 1] as Scalar, value) !== 0);
-}
-
 function isInside(value: Scalar, bound: Bound | undefined, side: 1 | -1): boolean {
   if (!bound) return true;
   if (typeOf(value) !== typeOf(bound.value)) return false;
   const lead = side * compareScalars(value, bound.value);
   return lead > 0 || (lead === 0 && bound.inclusive);
-}
-
-/** By bisection, since a long array against a long list would otherwise hold the thread. */
-function includes(sorted: readonly Scalar[], value: Scalar): boolean {
-  for (let low = 0, high = sorted.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    const order = compareScalars(value, sorted[middle] as Scalar);
-    if (order === 0) return true;
-    if (order < 0) high = middle;
-    else low = middle + 1;
-  }
-  return false;
 }

@@ -1,8 +1,10 @@
 // A document's JSON. Neither direction recurses, since a stored value may be nested to any depth.
 import { invalid, messageOf } from "../base/errors.js";
+import { Binary } from "./binary.js";
 import type { Content } from "./content.js";
 import { JsonNumber } from "./decimal.js";
-import { type Document, isList, isScalar, type Scalar } from "./document.js";
+import { type Document, isList, isScalar, type Scalar, ScalarSet } from "./document.js";
+import { BINARY_TAG, escaped, SET_TAG, untagged } from "./document-tags.js";
 
 const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
 const END_OF_NUMBER = /[^\d.eE+-]|$/g;
@@ -21,6 +23,7 @@ export function parseDocument(json: string): Document {
   parseJson(json);
   const root: Document[] = [];
   const parents: (Document[] | Map<string, Document>)[] = [];
+  const names: (string | undefined)[] = [];
   let open: Document[] | Map<string, Document> = root;
   let name: string | undefined;
   const add = (value: Document): void => {
@@ -39,12 +42,16 @@ export function parseDocument(json: string): Document {
       const inside = json.slice(start + 1, at);
       add(inside.includes("\\") ? JSON.parse(json.slice(start, at + 1)) : inside);
     } else if (char === "{" || char === "[") {
-      const child = char === "[" ? [] : new Map<string, Document>();
-      add(child);
       parents.push(open);
-      open = child;
-    } else if (char === "}" || char === "]") open = parents.pop() ?? root;
-    else if (char === "-" || (char >= "0" && char <= "9")) {
+      names.push(name);
+      open = char === "[" ? [] : new Map<string, Document>();
+      name = undefined;
+    } else if (char === "}" || char === "]") {
+      const child: Document = Array.isArray(open) ? open : untagged(open);
+      open = parents.pop() ?? root;
+      name = names.pop();
+      add(child);
+    } else if (char === "-" || (char >= "0" && char <= "9")) {
       END_OF_NUMBER.lastIndex = at;
       const end = END_OF_NUMBER.exec(json)?.index ?? json.length;
       add(new JsonNumber(json.slice(at, end)));
@@ -73,16 +80,23 @@ export function printDocument(document: Document): string {
     if (isScalar(value)) {
       json += printScalar(value);
       comma = ",";
+    } else if (value instanceof ScalarSet) {
+      json += `{"${SET_TAG}":[${value.elements.map(printScalar).join()}]}`;
+      comma = ",";
+    } else if (isList(value)) {
+      json += "[";
+      stack.push({ names: undefined, values: value.values() });
     } else {
-      json += isList(value) ? "[" : "{";
-      stack.push({ names: isList(value) ? undefined : value.keys(), values: value.values() });
+      const members = escaped(value);
+      json += "{";
+      stack.push({ names: members.keys(), values: members.values() });
     }
     for (;;) {
       const top = stack[stack.length - 1];
       if (!top) return json;
       const next = top.values.next();
       if (!next.done) {
-        json += top.names ? `${comma}${printScalar(top.names.next().value)}:` : comma;
+        json += top.names ? `${comma}${printString(top.names.next().value)}:` : comma;
         value = next.value;
         break;
       }
@@ -93,8 +107,13 @@ export function printDocument(document: Document): string {
   }
 }
 
+export function printString(text: string): string {
+  return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
+}
+
 function printScalar(scalar: Scalar): string {
-  if (typeof scalar === "string") return NEEDS_ESCAPE.test(scalar) ? JSON.stringify(scalar) : `"${scalar}"`;
+  if (typeof scalar === "string") return printString(scalar);
+  if (scalar instanceof Binary) return `{"${BINARY_TAG}":"${scalar.base64}"}`;
   return scalar instanceof JsonNumber ? scalar.text : String(scalar);
 }
 

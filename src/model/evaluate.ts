@@ -1,11 +1,14 @@
 // The one evaluator of commands. It is pure: its caller decides whether, and under which version, the effect is stored.
+import { NO_BYTES } from "../base/bytes.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { ANY_VERSION, type Change, type Command, KEEP_EXPIRY } from "./command.js";
 import { holds } from "./condition.js";
 import { type Content, NEVER, TOMBSTONE } from "./content.js";
 import type { Document } from "./document.js";
 import { documentIn, printDocument } from "./document-text.js";
-import { applyPatch, Misfit } from "./patch.js";
+import { Misfit } from "./edit.js";
+import { breachOf, expiryIn, type ItemRules, LOOSEST_RULES } from "./item-rules.js";
+import { applyPatch } from "./patch.js";
 import { DELETED, type Outcome } from "./strong-record.js";
 
 /** An item's content with its document, which is parsed at most once however many commands look at it. */
@@ -42,7 +45,7 @@ export function evaluate(
   item: { readonly version: number; readonly value: Value },
   now: number,
 ): Effect {
-  const { expected, condition, change } = command;
+  const { expected, condition, change, rules } = command;
   const { content } = item.value;
   const exists = content.kind !== "tombstone";
   const needsItem = change.kind === "touch" || (change.kind === "patch" && !change.upsert);
@@ -61,12 +64,30 @@ export function evaluate(
     case "increment":
       return increment(change, content, expiresAt);
     case "patch":
-      return patch(change, exists ? item.value.document : new Map(), expiresAt);
+      return expiring(patch(change, exists ? item.value.document : new Map(), expiresAt, rules), rules, now);
     default: {
       const { kind, bytes } = change.kind === "put" ? change.content : content;
-      return { outcome: "done", number: 0, value: new Value({ kind, expiresAt, bytes }) };
+      return expiring({ outcome: "done", number: 0, value: new Value({ kind, expiresAt, bytes }) }, rules, now);
     }
   }
+}
+
+/** What the answer carries, if the command asked for anything. An item that had no JSON gives no bytes. */
+export function returnedBy(command: Command, before: Content, { outcome, value }: Effect): Buffer | undefined {
+  const wantsOld = outcome === "done" ? command.returnsOld : outcome === "unmet" && command.returnsUnmet;
+  if (wantsOld) return before.kind === "json" ? before.bytes : NO_BYTES;
+  return command.returnsValue ? value?.content.bytes : undefined;
+}
+
+function expiring(effect: Effect, rules: ItemRules | undefined, now: number): Effect {
+  if (!effect.value || rules?.expiryField === undefined) return effect;
+  const { content, document } = effect.value;
+  const expiresAt = expiryIn(document, rules.expiryField, now);
+  return {
+    outcome: "done",
+    number: 0,
+    value: new Value({ kind: content.kind, expiresAt, bytes: content.bytes }, document),
+  };
 }
 
 function increment({ by, min, max }: Change & { kind: "increment" }, content: Content, expiresAt: number): Effect {
@@ -82,10 +103,19 @@ function increment({ by, min, max }: Change & { kind: "increment" }, content: Co
   };
 }
 
-function patch(change: Change & { kind: "patch" }, document: Document | undefined, expiresAt: number): Effect {
+function patch(
+  change: Change & { kind: "patch" },
+  document: Document | undefined,
+  expiresAt: number,
+  rules: ItemRules | undefined,
+): Effect {
   if (document === undefined) return { outcome: "not-a-document", number: 0 };
   const patched = applyPatch(document, change.patch);
   if (patched instanceof Misfit) return { outcome: patched.outcome, number: patched.edit };
+  // Actions can copy a large value to thousands of places, so their result is measured before it is printed.
+  const applied = rules ?? ("actions" in change.patch ? LOOSEST_RULES : undefined);
+  const breach = applied && breachOf(applied, patched, document);
+  if (breach) return breach;
   const bytes = Buffer.from(printDocument(patched));
   if (bytes.length > MAX_VALUE_BYTES) return { outcome: "too-large", number: bytes.length };
   return { outcome: "done", number: 0, value: new Value({ kind: "json", expiresAt, bytes }, patched) };

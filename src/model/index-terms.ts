@@ -1,6 +1,7 @@
 // A term's bytes: one part for each of the index's fields. Terms compare as their values do, field by field.
 import type { Index } from "../ring/cluster-map.js";
 import { ABOVE_TEXT, numberBytes, shifted, utf8Of } from "../ring/ordered-bytes.js";
+import { Binary } from "./binary.js";
 import { JsonNumber, partsOf } from "./decimal.js";
 import type { Scalar } from "./document.js";
 import { type Path, parsePath } from "./path.js";
@@ -16,7 +17,15 @@ export interface Column {
 }
 
 /** A part's first byte. A tag is stored, so a new type takes a free one. */
-export const TAGS = { missing: "\x01", null: "\x02", boolean: "\x03", number: "\x04", string: "\x05", other: "\x0f" };
+export const TAGS = {
+  missing: "\x01",
+  null: "\x02",
+  boolean: "\x03",
+  number: "\x04",
+  string: "\x05",
+  binary: "\x06",
+  other: "\x0f",
+};
 export const MISSING_PART = `${TAGS.missing}\0`;
 /** An object, or an array with no element of its own. */
 export const OTHER_PART = `${TAGS.other}\0`;
@@ -51,6 +60,8 @@ export function partOf({ type }: Pick<Column, "type">, value: Scalar, maxBytes =
   let body: string;
   if (typeof value === "string") body = (type ? "" : TAGS.string) + textBody(utf8Of(value).slice(0, maxBytes));
   else if (value instanceof JsonNumber) body = TAGS.number + numberBody(value);
+  // Hex keeps the order, and has no byte that could end the part.
+  else if (value instanceof Binary) body = TAGS.binary + value.bytes.subarray(0, maxBytes).toString("hex");
   else body = value === null ? TAGS.null : `${TAGS.boolean}${Number(value)}`;
   return `${body.slice(0, maxBytes)}\0`;
 }

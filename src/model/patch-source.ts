@@ -2,8 +2,9 @@
 import { invalid } from "../base/errors.js";
 import { JsonNumber } from "./decimal.js";
 import { type Document, isList, isMembers } from "./document.js";
-import { type Edit, MAX_EDITS, type Patch } from "./patch.js";
-import { MAX_PATH_STEPS, type Path, parsePath, printPath } from "./path.js";
+import type { Edit } from "./edit.js";
+import { MAX_EDITS, type Patch } from "./patch.js";
+import { comparePaths, MAX_PATH_STEPS, type Path, parsePath, printPath } from "./path.js";
 
 const EXAMPLE = '{"set": {"owner.name": "Ada"}, "remove": ["draft"], "add": {"views": 1}, "append": {"tags": ["new"]}}';
 
@@ -63,15 +64,4 @@ function editsOf(kind: string, operands: Document): Edit[] {
   if (!isMembers(operands)) throw invalid(`${kind} takes an object of paths and values: ${EXAMPLE}`);
   checkEditCount(operands.size);
   return [...operands].map(([path, value]) => editOf(kind, parsePath(path), value));
-}
-
-/** A path comes just before those that lead on from it. */
-function comparePaths(a: Path, b: Path): number {
-  for (const [depth, step] of a.entries()) {
-    const other = b[depth];
-    if (other === undefined) return 1;
-    if (typeof step !== typeof other) return typeof step === "number" ? -1 : 1;
-    if (step !== other) return step < other ? -1 : 1;
-  }
-  return a.length - b.length;
 }

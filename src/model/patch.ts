@@ -1,36 +1,26 @@
 // Changes to parts of a document. The document given is never touched, so a patch that fails halfway changes nothing.
+import { type Action, resolve } from "./actions.js";
 import { addDecimals, JsonNumber } from "./decimal.js";
 import { type Document, isList, isMembers, type Members } from "./document.js";
-import { childOf, type Path } from "./path.js";
+import { type Edit, Misfit } from "./edit.js";
+import { childOf } from "./path.js";
 
-export type Edit = { readonly path: Path } & (
-  | { readonly kind: "set"; readonly value: Document }
-  | { readonly kind: "add"; readonly value: JsonNumber }
-  | { readonly kind: "append"; readonly value: readonly Document[] }
-  | { readonly kind: "remove" }
-);
-
-/** Edits that are applied in order, or a JSON merge patch (RFC 7396). */
-export type Patch = { readonly edits: readonly Edit[] } | { readonly merge: Members };
+/** Edits that are applied in order, a JSON merge patch (RFC 7396), or actions that are resolved to edits. */
+export type Patch =
+  { readonly edits: readonly Edit[] } | { readonly merge: Members } | { readonly actions: readonly Action[] };
 
 export const MAX_EDITS = 256;
-
-/** The edit at this index cannot be applied. */
-export class Misfit {
-  constructor(
-    readonly outcome: "bad-path" | "wrong-type" | "overflow",
-    readonly edit: number,
-  ) {}
-}
 
 type Container = Document[] | Map<string, Document>;
 
 export function applyPatch(document: Document, patch: Patch): Document | Misfit {
   if ("merge" in patch) return merged(document, patch.merge);
+  const edits = "edits" in patch ? patch.edits : resolve(patch.actions, document);
+  if (edits instanceof Misfit) return edits;
   const root: Document[] = [document];
   // Each container is copied once, however many edits pass through it.
   const copies = new Set<Document>();
-  for (const [index, edit] of patch.edits.entries()) {
+  for (const [index, edit] of edits.entries()) {
     const outcome = applyEdit(root, edit, copies);
     if (outcome) return new Misfit(outcome, index);
   }

@@ -1,7 +1,7 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import { textOf, utf8Of } from "../ring/ordered-bytes.js";
-import { type Document, isList, isMembers } from "./document.js";
+import { type Document, isList, isMembers, ScalarSet } from "./document.js";
 
 /** Leads into a document: a string names an object's member, and a number an array's element. Never empty. */
 export type Path = readonly (string | number)[];
@@ -40,6 +40,17 @@ export function printPath(path: Path): string {
   return path.map(print).join("");
 }
 
+/** A path comes just before those that lead on from it. */
+export function comparePaths(a: Path, b: Path): number {
+  for (const [depth, step] of a.entries()) {
+    const other = b[depth];
+    if (other === undefined) return 1;
+    if (typeof step !== typeof other) return typeof step === "number" ? -1 : 1;
+    if (step !== other) return step < other ? -1 : 1;
+  }
+  return a.length - b.length;
+}
+
 export function childOf(parent: Document | undefined, step: string | number): Document | undefined {
   if (typeof step === "number") return isList(parent) ? parent[step] : undefined;
   return isMembers(parent) ? parent.get(step) : undefined;
@@ -62,10 +73,11 @@ export function valuesAt(document: Document | undefined, path: Path): Document[]
   return found;
 }
 
-/** What conditions and indexes see at a path: as `valuesAt`, but an array at the end gives its elements too. */
+/** What conditions and indexes see at a path: as `valuesAt`, but an array or a set at the end gives its elements. */
 export function elementsAt(document: Document | undefined, path: Path): Document[] {
   const values = valuesAt(document, path);
-  return values.some(isList) ? ((values as unknown[]).flat() as Document[]) : values;
+  if (!values.some((value) => isList(value) || value instanceof ScalarSet)) return values;
+  return values.flatMap((value) => (value instanceof ScalarSet ? value.elements : value));
 }
 
 export function writePath(writer: Writer, path: Path): Writer {

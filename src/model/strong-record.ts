@@ -26,6 +26,9 @@ export const OUTCOMES = [
   "bad-path",
   "wrong-type",
   "too-large",
+  "missing-operand",
+  "too-deep",
+  "bad-field",
 ] as const;
 
 export type Outcome = (typeof OUTCOMES)[number];
@@ -37,7 +40,7 @@ export const DELETED = { item: 1, nothing: 2 } as const;
 export interface Result {
   readonly outcome: Outcome;
   readonly version: number;
-  /** The number that an increment left, one of `DELETED`, the index of a patch's failed edit, or a size too large. */
+  /** The number that an increment left, one of `DELETED`, the index of a patch's failed edit or broken rule, or a size. */
   readonly number: number;
   readonly expiresAt: number;
 }

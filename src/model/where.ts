@@ -1,16 +1,8 @@
 // Compiles the conditions that users write, for `find` and for `if`.
 import { invalid } from "../base/errors.js";
-import {
-  type Bound,
-  type Condition,
-  type FieldTest,
-  MAX_IN_VALUES,
-  MAX_TESTS,
-  passes,
-  sortedDistinct,
-} from "./condition.js";
+import { type Bound, type Condition, type FieldTest, MAX_IN_VALUES, MAX_TESTS, passes } from "./condition.js";
 import { JsonNumber } from "./decimal.js";
-import { compareScalars, type Scalar, typeOf } from "./document.js";
+import { compareScalars, type Scalar, sortedDistinct, typeOf } from "./document.js";
 import { type Path, parsePath } from "./path.js";
 import { type Comparison, type FieldTypes, parseComparison } from "./where-text.js";
 
