@@ -12,6 +12,8 @@ export interface Content {
 }
 
 export const NEVER = 0;
+/** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
+export const LAST_DATE_MS = 8.64e15;
 export const TOMBSTONE: Content = { kind: "tombstone", expiresAt: NEVER, bytes: NO_BYTES };
 
 /** A kind is stored as its index here. */

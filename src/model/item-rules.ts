@@ -2,7 +2,7 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { textOf, utf8Of } from "../ring/ordered-bytes.js";
-import { NEVER } from "./content.js";
+import { LAST_DATE_MS, NEVER } from "./content.js";
 import { JsonNumber } from "./decimal.js";
 import { type Document, isMembers, isScalar, type Members, SCALAR_TYPES, type ScalarType, typeOf } from "./document.js";
 import { measure, scalarSize } from "./document-size.js";
@@ -33,8 +33,6 @@ export interface Breach {
 
 /** A time that far back is more likely a duration, or something else that is no expiry. */
 const MAX_EXPIRY_AGE_MS = 5 * 365.25 * 86_400_000;
-/** The last time that a `Date` can hold. */
-export const LAST_DATE_MS = 8.64e15;
 
 /** A field that the patch left alone is not judged: it may be older than its rule, and would block every update. */
 export function breachOf(rules: ItemRules, item: Document, before: Document): Breach | undefined {

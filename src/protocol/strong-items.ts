@@ -26,7 +26,7 @@ export interface CommandRequest extends Addressed {
 }
 
 export interface Answer extends Result {
-  /** The new JSON, if the command asked for it. A retry lacks it if the record has had no room to keep it. */
+  /** The JSON that the command asked for: see `returnedBy`. A retry lacks it if the record has had no room to keep it. */
   readonly value?: Buffer | undefined;
 }
 

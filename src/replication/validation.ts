@@ -1,14 +1,11 @@
 // A write arrives as bytes that any program may have laid out. What is let in here must never trip a later request.
 import { RingletError } from "../base/errors.js";
-import type { Content } from "../model/content.js";
+import { type Content, LAST_DATE_MS } from "../model/content.js";
 import { highestCredibleTime, type Stamp } from "../model/stamp.js";
 import type { ClusterMap, Table } from "../ring/cluster-map.js";
 import { checkFeature, LONG_KEYS } from "../ring/features.js";
 import { checkItemPosition, hasLongKey } from "../ring/keys.js";
 import type { Position } from "../ring/position.js";
-
-/** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
-const LAST_DATE_MS = 8.64e15;
 
 export function validateWrite(
   map: ClusterMap,

@@ -26,6 +26,11 @@ export function failureOf({ expected, change }: Command, result: Result, token: 
     case "overflow":
       if (!edit) return invalid("The result would be beyond ±(2^53 - 1)");
       return invalid(`${cannot}: the sum would have over ${MAX_SUM_DIGITS} digits on one side of its point`);
+    case "missing-operand":
+      return invalid(`${cannot}: it reads a path that is missing`);
+    case "too-deep":
+    case "bad-field":
+      return invalid(`${cannot}: the result would break the table's rules`);
     case "too-large":
       return new RingletError("too-large", `The patched value would have ${number} bytes: the limit is 1 MiB`);
     case "out-of-bounds": {

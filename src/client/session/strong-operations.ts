@@ -57,6 +57,8 @@ export interface CommandIntent extends Pick<Command, "change">, Partial<Omit<Com
   readonly idempotencyKey?: string | undefined;
   /** The size of a patch. */
   readonly bytes?: number;
+  /** Whether a refusal is presented too, for a caller that has its own words for it. */
+  readonly everyOutcome?: boolean;
 }
 
 export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
@@ -66,6 +68,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   private readonly command: Command;
   private readonly call: typeof commandCall;
   private readonly idempotency: number;
+  private readonly everyOutcome: boolean;
 
   constructor(
     session: Session,
@@ -77,6 +80,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
     const { change, idempotencyKey } = intent;
     this.bytes = change.kind === "put" ? change.content.bytes.length : (intent.bytes ?? 0);
     this.command = commandFor(session, position, intent);
+    this.everyOutcome = intent.everyOutcome ?? false;
     this.call = isBasic(this.command) ? changeItemCall : commandCall;
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
   }
@@ -105,7 +109,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
     const version = versionToken(this.session, reply.version, this.position);
     const isAnswer =
       reply.outcome === "done" || (reply.outcome === "not-found" && this.command.change.kind === "touch");
-    if (isAnswer) this.finish(this.present(reply, version));
+    if (isAnswer || this.everyOutcome) this.finish(this.present(reply, version));
     else this.failForCertain(failureOf(this.command, reply, version));
   }
 
@@ -122,11 +126,12 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
 }
 
 export function commandFor({ map }: Session, position: Position, intent: CommandIntent): Command {
-  const { change, condition, ttlMs, initialTtlMs, returnsValue, ifVersion, ifAbsent } = intent;
+  const { change, condition, ttlMs, initialTtlMs, returnsValue, returnsOld, returnsUnmet, rules } = intent;
+  const { ifVersion, ifAbsent } = intent;
   if (ifVersion !== undefined && ifAbsent) throw new RingletError("invalid", "Give ifVersion or ifAbsent, not both");
   let expected = ifAbsent ? 0 : ANY_VERSION;
   if (ifVersion !== undefined) expected = decodeVersion(ifVersion, position, map.cluster).floor.time;
-  return commandOf(change, { expected, condition, ttlMs, initialTtlMs, returnsValue });
+  return commandOf(change, { expected, condition, ttlMs, initialTtlMs, returnsValue, returnsOld, returnsUnmet, rules });
 }
 
 export function conditionOf(where: Where | undefined): Condition | undefined {

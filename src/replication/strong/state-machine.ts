@@ -2,7 +2,7 @@ import { invalid, RingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { type Content, contentLiveUntil, expiresBy, NEVER } from "../../model/content.js";
 import { applyDelta } from "../../model/delta.js";
-import { ABSENT, evaluate, Value } from "../../model/evaluate.js";
+import { ABSENT, evaluate, returnedBy, Value } from "../../model/evaluate.js";
 import type { Stamp } from "../../model/stamp.js";
 import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
 import { isFinished, NO_WORK, type Work } from "../../model/work.js";
@@ -88,7 +88,9 @@ export class KeyStateMachine {
     if (idempotency && keys >= MAX_IDEMPOTENCY_KEYS && this.receipts.every((old) => !this.isStale(old))) {
       throw new RingletError("overloaded", "This item has had 10,000 idempotency keys in 5 minutes: try again later");
     }
-    const { outcome, number, value } = evaluate(command, this.item, this.agreed.start);
+    const effect = evaluate(command, this.item, this.agreed.start);
+    const { outcome, number, value } = effect;
+    const returned = returnedBy(command, this.item.value.content, effect);
     this.changed = true;
     this.time = Math.max(this.time + 1, stamp.time);
     if (value) this.write(value);
@@ -106,12 +108,12 @@ export class KeyStateMachine {
       keepUntil: this.agreed.start + (idempotency ? REPLICATION_MS.keepIdempotency : REPLICATION_MS.keepReceipt),
     };
     this.receipts.push(receipt);
-    if (command.condition || command.returnsValue || command.change.kind === "patch")
-      this.documentBytes += bytes.length;
-    if (!value || !command.returnsValue) return receipt;
+    if (returned || command.condition || command.rules || command.change.kind === "patch")
+      this.documentBytes += Math.max(bytes.length, returned?.length ?? 0);
+    if (!returned) return receipt;
     this.returned ??= new Map();
-    this.returned.set(receipt, bytes);
-    return { outcome, version, number, expiresAt, value: bytes };
+    this.returned.set(receipt, returned);
+    return { outcome, version, number, expiresAt, value: returned };
   }
 
   /** What became of the step with this stamp, if it may have run before. */
