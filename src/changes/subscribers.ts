@@ -2,7 +2,7 @@ import type { Clock } from "../base/clock.js";
 import { RingletError } from "../base/errors.js";
 import { WATCH_MS } from "../base/timings.js";
 import { Subscription } from "../client/session/subscription.js";
-import { keepSubscriptionsCall, noticeCall, unsubscribeCall } from "../protocol/subscriptions.js";
+import { keepSubscriptionsCall, noticeCall, unsubscribeCall, withNotice } from "../protocol/subscriptions.js";
 import type { Waiter } from "../transport/call.js";
 import type { Handlers, Inbound } from "../transport/handlers.js";
 
@@ -20,6 +20,7 @@ interface OnLink {
   readonly byId: Map<number, Subscription>;
   isLeased: boolean;
   wasHeard: boolean;
+  checksum: number;
 }
 
 /** The side of a peer or gateway that owes notices. It keeps a few words for each, and never a value. */
@@ -36,7 +37,7 @@ export class Subscribers {
     handlers.on(keepSubscriptionsCall, (_, caller, link) => {
       const onLink = this.onLinks.get(link);
       if (onLink) onLink.wasHeard = true;
-      caller.reply();
+      caller.reply(onLink?.checksum ?? 0);
     });
   }
 
@@ -47,7 +48,10 @@ export class Subscribers {
     const onLink = this.onLink(link);
     onLink.byId.get(id)?.end();
     if (this.counts[origin] >= this.limit) throw FULL;
-    const subscription = new Subscription(() => link.signal(noticeCall, id));
+    const subscription = new Subscription(() => {
+      onLink.checksum = withNotice(onLink.checksum, id);
+      link.signal(noticeCall, id);
+    });
     onLink.byId.set(id, subscription);
     onLink.wasHeard = true;
     if (!onLink.isLeased) this.lease(onLink);
@@ -62,7 +66,7 @@ export class Subscribers {
   private onLink(link: Inbound): OnLink {
     const known = this.onLinks.get(link);
     if (known) return known;
-    const onLink: OnLink = { byId: new Map(), isLeased: false, wasHeard: true };
+    const onLink: OnLink = { byId: new Map(), isLeased: false, wasHeard: true, checksum: 0 };
     this.onLinks.set(link, onLink);
     link.onClose(() => {
       this.onLinks.delete(link);

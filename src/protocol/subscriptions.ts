@@ -62,8 +62,15 @@ export const unsubscribeCall: Call<number, void> = {
   isSignal: true,
 };
 
-/** One for all the subscriptions on a link. It shows each side that the other is still there. */
-export const keepSubscriptionsCall: Call<void, void> = {
-  ...defineCall(233, "keep-subscriptions", "client", nothing, nothing),
+/**
+ * One for all the subscriptions on a link. It shows each side that the other is still there. The reply is the checksum of
+ * the notices sent on that link: no other message is sent just once, and with no answer to show that it arrived.
+ */
+export const keepSubscriptionsCall: Call<void, number> = {
+  ...defineCall(233, "keep-subscriptions", "client", nothing, idCodec),
   slowMs: WATCH_MS.silence,
 };
+
+export function withNotice(checksum: number, id: number): number {
+  return (checksum + id) % 2 ** 32;
+}

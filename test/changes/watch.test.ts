@@ -260,3 +260,14 @@ test("a notice waits for the sync, before which a read would find the old record
   await table.put("k", 1);
   await seen.reaches(1);
 });
+
+test("a notice that is lost on a link that stays open is made up for", async () => {
+  const { sim, table } = await cluster();
+  const seen = await watcher(sim);
+  sim.network.fate = ({ to }) => (to === "watcher" ? "drop" : "deliver");
+  await table.put("k", 1);
+  await sim.advance(100);
+  sim.network.fate = () => "deliver";
+  expect(seen.values()).toEqual([undefined]);
+  await seen.reaches(1, 1100);
+});

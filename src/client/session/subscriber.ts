@@ -1,7 +1,13 @@
 import type { Clock } from "../../base/clock.js";
 import type { RingletError } from "../../base/errors.js";
 import { WATCH_MS } from "../../base/timings.js";
-import { keepSubscriptionsCall, type Numbered, noticeCall, unsubscribeCall } from "../../protocol/subscriptions.js";
+import {
+  keepSubscriptionsCall,
+  type Numbered,
+  noticeCall,
+  unsubscribeCall,
+  withNotice,
+} from "../../protocol/subscriptions.js";
 import type { PeerId } from "../../ring/cluster-map.js";
 import type { Call, Waiter } from "../../transport/call.js";
 import type { Handlers, Inbound } from "../../transport/handlers.js";
@@ -12,6 +18,8 @@ import type { Subscription } from "./subscription.js";
 interface OnLink {
   readonly byId: Map<number, Subscription>;
   isKept: boolean;
+  /** Of the notices received. */
+  checksum: number;
 }
 
 /** The side of a process that asks for notices. When a link may have lost one, all its subscriptions get notice. */
@@ -25,9 +33,11 @@ export class Subscriber {
     handlers: Handlers,
   ) {
     handlers.on(noticeCall, (id, _, link) => {
-      const byId = this.onLinks.get(link)?.byId;
-      const subscription = byId?.get(id);
-      byId?.delete(id);
+      const onLink = this.onLinks.get(link);
+      if (!onLink) return;
+      const subscription = onLink.byId.get(id);
+      onLink.byId.delete(id);
+      onLink.checksum = withNotice(onLink.checksum, id);
       subscription?.notify();
     });
   }
@@ -72,7 +82,7 @@ export class Subscriber {
 
   private keptOn(link: Link): OnLink["byId"] {
     const known = this.onLinks.get(link);
-    const onLink = known ?? { byId: new Map(), isKept: false };
+    const onLink = known ?? { byId: new Map(), isKept: false, checksum: 0 };
     if (!known) {
       this.onLinks.set(link, onLink);
       link.onClose(() => {
@@ -86,10 +96,14 @@ export class Subscriber {
 
   /** A peer that is frozen or cut off closes no link, and its silence would pass for an item that does not change. */
   private keepLater(link: Link, onLink: OnLink): void {
-    const reply = (): void => this.keepLater(link, onLink);
+    const reply = (checksum: number): void => {
+      if (checksum !== onLink.checksum) notifyAll(onLink);
+      onLink.checksum = checksum;
+      this.keepLater(link, onLink);
+    };
     const fail = ({ code }: RingletError): void => {
       if (code !== "overloaded") notifyAll(onLink);
-      reply();
+      this.keepLater(link, onLink);
     };
     const slow = (): void => {
       if (link.stalled) notifyAll(onLink);
