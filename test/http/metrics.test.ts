@@ -66,7 +66,12 @@ test("a gateway shows its own process and port, and no peer's figures", async ()
   const names = Object.keys(await scrape(box.keep(await startGateway({ join: peer.address, port: 0 }))));
   expect(names).toContain("process_resident_memory_bytes");
   const own = names.filter((name) => name.startsWith("ringlet_")).map((name) => name.split("{")[0]);
-  expect([...new Set(own)]).toEqual(["ringlet_ready", "ringlet_http_responses_total"]);
+  expect([...new Set(own)]).toEqual([
+    "ringlet_watchers",
+    "ringlet_ready",
+    "ringlet_event_streams",
+    "ringlet_http_responses_total",
+  ]);
 });
 
 test("the manual names every metric, and none that does not exist", async () => {
