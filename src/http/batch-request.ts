@@ -4,6 +4,7 @@ import { NO_BYTES } from "../base/bytes.js";
 import { invalid, RingletError } from "../base/errors.js";
 import { parseInput } from "../base/parse.js";
 import type { SizedPatch } from "../client/commands.js";
+import { TRANSACTION_OPTIONS } from "../client/transaction/table.js";
 import { encodeValue } from "../client/values.js";
 import type { ValueKind } from "../model/content.js";
 import { DEFAULT_TABLE } from "../ring/cluster-map.js";
@@ -24,12 +25,24 @@ export const BATCH_OPTIONS = {
   patch: [...PATCH_MEMBERS, ...PATCH_BODY_OPTIONS, "ifVersion", "idempotencyKey"],
   touch: ["ttl", "if", "ifVersion", "idempotencyKey"],
 };
-const OPS = Object.keys(BATCH_OPTIONS) as (keyof typeof BATCH_OPTIONS)[];
+
+/** The same for a transaction, which has one idempotency key for all its requests, and only strong tables. */
+export const TRANSACTION_REQUESTS = {
+  get: [],
+  put: ["value", ...TRANSACTION_OPTIONS.put],
+  delete: TRANSACTION_OPTIONS.delete,
+  increment: ["by", ...TRANSACTION_OPTIONS.increment],
+  patch: [...PATCH_MEMBERS, ...TRANSACTION_OPTIONS.patch],
+  touch: ["ttl", "if", "ifVersion"],
+  check: TRANSACTION_OPTIONS.check,
+};
+
+export type Operations = Readonly<Record<string, readonly string[]>>;
 
 const batchSchema = v.strictObject({ requests: v.array(v.unknown()) });
 const targetSchema = v.object(
   {
-    op: v.picklist(OPS, `op must be one of ${OPS.join(", ")}`),
+    op: v.unknown(),
     table: v.optional(v.string("table must be a string"), DEFAULT_TABLE),
     key: v.string("key must be a string"),
     sort: v.optional(v.union([v.string(), v.number()], "sort must be a string or a number")),
@@ -39,7 +52,9 @@ const targetSchema = v.object(
 
 const TARGET_MEMBERS = Object.keys(targetSchema.entries);
 
-export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "op" | "table"> {
+export interface BatchRequest {
+  readonly op: keyof typeof TRANSACTION_REQUESTS;
+  readonly table: string;
   readonly key: Key;
   readonly options: Record<string, unknown>;
   /** Empty but for a put. */
@@ -48,14 +63,17 @@ export interface BatchRequest extends Pick<v.InferOutput<typeof targetSchema>, "
 }
 
 /** Throws if this is no batch at all. A bad request gives an error in its place, and spoils none of the others. */
-export function parseBatch({ source, value }: JsonBody): (BatchRequest | RingletError)[] {
+export function parseBatch(
+  { source, value }: JsonBody,
+  operations: Operations = BATCH_OPTIONS,
+): (BatchRequest | RingletError)[] {
   if (!v.is(batchSchema, value)) throw invalid(BATCH_RULE);
   if (value.requests.length > MAX_BATCH_REQUESTS) {
     throw new RingletError("too-large", `The batch has ${value.requests.length} requests: the limit is 1,000`);
   }
   return childSources(memberSources(source).get("requests") as string).map((text, index) => {
     try {
-      return parseRequest(value.requests[index], text);
+      return parseRequest(value.requests[index], text, operations);
     } catch (error) {
       if (error instanceof RingletError) return error;
       throw error;
@@ -80,8 +98,11 @@ export function shareIdempotencyKey(entries: readonly (BatchRequest | RingletErr
   }
 }
 
-function parseRequest(parsed: unknown, source: string): BatchRequest {
-  const { op, table, key: name, sort } = parseInput(targetSchema, parsed);
+function parseRequest(parsed: unknown, source: string, operations: Operations): BatchRequest {
+  const { op: asked, table, key: name, sort } = parseInput(targetSchema, parsed);
+  const taken = typeof asked === "string" && Object.hasOwn(operations, asked) && operations[asked];
+  if (!taken) throw invalid(`op must be one of ${Object.keys(operations).join(", ")}`);
+  const op = asked as BatchRequest["op"];
   const members = memberSources(source);
   // From its text, since `JSON.parse` would round a long integer to the sort key of another item.
   const sortKey = typeof sort === "number" ? parseNumber(members.get("sort") as string, "sort") : sort;
@@ -91,8 +112,8 @@ function parseRequest(parsed: unknown, source: string): BatchRequest {
   const options: Record<string, unknown> = {};
   for (const member of members.keys()) {
     if (TARGET_MEMBERS.includes(member)) continue;
-    if (!BATCH_OPTIONS[op].includes(member)) {
-      const [shown, allowed] = [JSON.stringify(member.slice(0, 40)), [...TARGET_MEMBERS, ...BATCH_OPTIONS[op]]];
+    if (!taken.includes(member)) {
+      const [shown, allowed] = [JSON.stringify(member.slice(0, 40)), [...TARGET_MEMBERS, ...taken]];
       throw invalid(`Unknown option ${shown}: ${op} takes ${allowed.join(", ")}`);
     }
     if (member === "if") options.if = whereIn(members.get(member) as string);

@@ -13,6 +13,7 @@ import { releaseLock, renewLock, takeLock } from "./locks.js";
 import { getMetrics } from "./metrics.js";
 import { sendError, sendJson } from "./replies.js";
 import { decodePart } from "./target.js";
+import { postTransaction } from "./transaction.js";
 import { getWatch } from "./watch.js";
 
 const MAX_TABLE_BODY_BYTES = 1024 * 1024;
@@ -29,6 +30,7 @@ export const ROUTES: readonly Route[] = [
   { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList, DELETE: deleteList } },
   { path: /^\/v1\/watch\/([^/]*)\/(.*)$/, methods: { GET: getWatch } },
   { path: /^\/v1\/batch$/, methods: { POST: postBatch } },
+  { path: /^\/v1\/transaction$/, methods: { POST: postTransaction } },
   { path: /^\/v1\/locks\/([^/]+)$/, methods: { POST: takeLock, PUT: renewLock, DELETE: releaseLock } },
   { path: /^\/v1\/tables$/, methods: { GET: json(async ({ database }) => ({ tables: await database.listTables() })) } },
   {

@@ -116,6 +116,13 @@ test("real requests and responses of every operation fit it", async () => {
   await send(204, "PUT", "/v1/kv/default/cart", "plums", after);
   await send(409, "GET", "/v1/kv/default/cart");
   await send(200, "POST", "/v1/kv/counts/visits?increment=2", undefined, { "Idempotency-Key": "first" });
+  const requests = [
+    { op: "increment", table: "counts", key: "visits", by: 0 },
+    { op: "check", table: "counts", key: "none", ifAbsent: true },
+  ];
+  await send(200, "POST", "/v1/transaction", { requests }, { "Idempotency-Key": "both" });
+  await send(200, "POST", "/v1/transaction", { requests }, { "Idempotency-Key": "both" });
+  await send(412, "POST", "/v1/transaction", { requests: [{ ...requests[1], key: "visits" }] });
   await send(412, "PUT", "/v1/kv/counts/visits", "1", { "If-None-Match": "*" });
   await send(200, "PATCH", "/v1/kv/counts/doc", { add: { n: 1 }, if: { n: { exists: false } }, upsert: true });
   await send(412, "PATCH", "/v1/kv/counts/doc?if=n>1", { remove: ["n"] });

@@ -1,5 +1,5 @@
 // Backups taken among the faults.
-import { isTransient, toRingletError } from "../../src/base/errors.js";
+import { hasCode, isTransient, toRingletError } from "../../src/base/errors.js";
 import { CUT_MS } from "../../src/base/timings.js";
 import type { Database } from "../../src/client/database.js";
 import type { PeerClocks } from "../../src/tools/chaos/clocks.js";
@@ -12,6 +12,7 @@ import {
   wasAnswered,
 } from "../../src/tools/chaos/history.js";
 import { judge } from "../../src/tools/chaos/judge.js";
+import { PASSING, TRANSACTION_TABLES } from "../../src/tools/chaos/transactions/tables.js";
 import type { Workload } from "../../src/tools/chaos/workload.js";
 import { backUp } from "../../src/tools/transfer/backup.js";
 import { insist } from "./recovery.js";
@@ -74,7 +75,9 @@ export class Backups {
         this.taken.push({ ...backup, start, end: backup.asOf ? (cutBy as number) : workload.now() });
         watch.count(backup.asOf ? "backup: taken as a cut" : "backup: taken by listing");
       } catch (error) {
-        if (!isTransient(toRingletError(error))) throw error;
+        // A listing cannot outlast the drop of its table.
+        const wasDropped = hasCode(error, "no-such-table") && error.message.includes(PASSING);
+        if (!wasDropped && !isTransient(toRingletError(error))) throw error;
         watch.count("backup: failed");
       }
     }
@@ -115,7 +118,9 @@ export class Backups {
     const held = new Map(items.map(({ place, contents }) => [place, contents]));
     const known = new Set(subjects.map(describePlace));
     if (held.size < items.length) this.stage.watch.fail("A backup holds an item twice");
-    for (const { place } of items) if (!known.has(place)) this.stage.watch.fail(`A backup invented ${place}`);
+    const isOfTransactions = (place: string) => TRANSACTION_TABLES.includes(place.split("/")[0]);
+    for (const { place } of items)
+      if (!known.has(place) && !isOfTransactions(place)) this.stage.watch.fail(`A backup invented ${place}`);
     return subjects.map((subject): Operation => {
       const answer = this.answerFrom(held.get(describePlace(subject)) ?? [], subject.model);
       return { ...subject, caller: 0, action: { type: "get" }, listing: "scan", start, end, outcome: "ok", ...answer };

@@ -15,6 +15,7 @@ import { playRounds } from "./rounds.js";
 import { drawScenario, type Scenario } from "./scenario.js";
 import { SimProcess } from "./scheduler.js";
 import { Stage } from "./stage.js";
+import { Transactions } from "./transactions.js";
 import { type Counts, Watch } from "./watch.js";
 
 export interface Outcome {
@@ -34,7 +35,8 @@ const RUN_LIMIT_MS = 3_600_000;
 
 /** Breaks a cluster under load, heals it and judges it. `aim` overrides what the seed would choose. One at a time. */
 export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promise<Outcome> {
-  const scenario = { ...drawScenario(seed), ...aim };
+  // A test that aims at something else gets no transactions unless it asks.
+  const scenario = { ...drawScenario(seed), ...(Object.keys(aim).length > 0 && { transactions: false }), ...aim };
   const { storeLimits, haste, hintLimitBytes } = scenario;
   const peers = [..."abcdef"].slice(0, scenario.peers);
   const sim = new Sim({ seed, peers, storeLimits, haste, settings: { hintLimitBytes } });
@@ -45,10 +47,11 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
   const { tables, listingShare } = scenario;
   const workload = new Workload({ clock: stage.callersClock, random: sim.random, tables, pauseMs, listingShare });
   const backups = new Backups(stage, workload);
+  const transactions = scenario.transactions ? new Transactions(stage, workload) : undefined;
   watch.note(JSON.stringify(scenario));
   let history: readonly Operation[] = workload.history;
   await watch.during(async () => {
-    history = await sim.run(play(stage, workload, backups, pauseMs), RUN_LIMIT_MS);
+    history = await sim.run(play(stage, workload, backups, pauseMs, transactions), RUN_LIMIT_MS);
   });
 
   const clocks = new PeerClocks({
@@ -62,8 +65,13 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
   for (const { table, outcome } of workload.history) watch.count(`${table} operations: ${outcome}`);
   watch.count("run: events", sim.scheduler.steps);
   const digest = crc32(`${sim.scheduler.steps} ${history.map(({ end, outcome, result }) => [end, outcome, result])}`);
-  const problems = [...violations.map(describeViolation), ...backups.judgeCuts(history, clocks), ...watch.problems];
-  const operations = workload.history.length;
+  const problems = [
+    ...violations.map(describeViolation),
+    ...backups.judgeCuts(history, clocks),
+    ...(transactions?.judge(backups) ?? []),
+    ...watch.problems,
+  ];
+  const operations = workload.history.length + (transactions?.workload.history.length ?? 0);
   return { seed, problems, operations, simulatedMs: sim.scheduler.time, counts: watch.counts, digest };
 }
 
@@ -73,7 +81,7 @@ export function describeFailure({ seed, problems }: Pick<Outcome, "seed" | "prob
 }
 
 /** Resolves with the history to judge. */
-async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs: number) {
+async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs: number, transactions?: Transactions) {
   const { sim, scenario } = stage;
   await found(stage);
   for (const machine of sim.machines.values()) stage.supervise(machine);
@@ -82,6 +90,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   const clients = await Promise.all(CLIENTS.map((name) => connect(stage, name)));
   const cold = new ColdKeys(stage, workload);
   await cold.fill(stage.admin, scenario.ballast);
+  await transactions?.start(clients);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
   const coldCallers = Promise.all(clients.map((db) => cold.call(db, pauseMs)));
@@ -91,7 +100,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   if (scenario.disaster) await destroyPeers(stage);
   stage.finishUpgrade();
   stage.heal();
-  await Promise.all([workload.stop(), coldCallers, backingUp]);
+  await Promise.all([workload.stop(), coldCallers, backingUp, transactions?.stop()]);
   const losses = scenario.disaster ? await recover(stage, workload.keys()) : undefined;
 
   await untilHealthy(stage);
@@ -99,6 +108,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   for (const behind of await workload.watchers.finish()) stage.watch.fail(describeViolation(behind));
   for (const { outcome } of workload.watchers.history) stage.watch.count(`watchers' states: ${outcome}`);
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
+  await transactions?.finish(losses?.hasLosses ?? false);
   if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));
   await backups.untilUnpinned();
   const history = losses?.hasLosses ? withoutExcusedReads(workload.history, losses.excused) : workload.history;

@@ -1,13 +1,14 @@
 import type { Database } from "../../src/client/database.js";
 import type { Transaction } from "../../src/client/index.js";
-import { NOTE_SPAN, TABLES_SPAN } from "../../src/model/key-space.js";
 import { decodeStrong } from "../../src/model/record.js";
-import { hasWork } from "../../src/model/strong-format.js";
 import type { LaterStep, PrepareRequest } from "../../src/protocol/transactions.js";
 import type { Waiter } from "../../src/transport/call.js";
 import type { Links } from "../../src/transport/links.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { SimProcess } from "../sim/scheduler.js";
+import { unfinished } from "../sim/transactions.js";
+
+export { unfinished };
 
 export const THREE = ["a", "b", "c"];
 
@@ -85,16 +86,6 @@ export function stall(sim: Sim, kind: "resolve" | "forget" | "lookUp", when = (_
 export function stateOn(sim: Sim, peer: string, key: string, table = "accounts") {
   const record = sim.parts(peer).store.get(sim.position(key, table));
   return record && decodeStrong(record, "read").state;
-}
-
-/** Each record with work and each note, on any running peer. */
-export function unfinished(sim: Sim) {
-  return sim.running().flatMap((name) => {
-    const { store } = sim.parts(name);
-    const records = store.unguarded.scan(TABLES_SPAN, { limit: 1e6 }).filter(({ record }) => hasWork(record));
-    const notes = store.unguarded.scan(NOTE_SPAN, { limit: 1e6 });
-    return [...records, ...notes].map(({ position }) => `${name}: ${JSON.stringify(position)}`);
-  });
 }
 
 export function untilFinished(sim: Sim, limitMs = 30_000) {

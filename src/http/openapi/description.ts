@@ -100,6 +100,14 @@ const ITEMS = {
       { requestBody: { required: true, ...json(ref("Batch")) } },
     ),
   },
+  "/v1/transaction": {
+    post: operation(
+      "transaction",
+      "Runs requests on up to 100 items of strong tables, as one. All succeed, or nothing is written",
+      { 200: answer("A result for each request, in order", ref("TransactionResults")) },
+      { requestBody: { required: true, ...json(ref("Transaction")) } },
+    ),
+  },
 };
 
 const TABLES = {

@@ -8,7 +8,7 @@ import { progressSchema } from "../../protocol/rebalance-reports.js";
 import { statusSchema } from "../../protocol/status.js";
 import { indexRequestSchema } from "../../ring/index-edits.js";
 import { tableRequestSchema } from "../../ring/table-request.js";
-import { BATCH_OPTIONS, MAX_BATCH_REQUESTS } from "../batch-request.js";
+import { BATCH_OPTIONS, MAX_BATCH_REQUESTS, type Operations, TRANSACTION_REQUESTS } from "../batch-request.js";
 
 export type Schema = Readonly<Record<string, unknown>>;
 type Members = Readonly<Record<string, Schema>>;
@@ -78,11 +78,22 @@ const batchOptions: Members = {
   idempotencyKey: TEXT,
 };
 
-const batchRequests = Object.entries(BATCH_OPTIONS).map(([op, names]) => {
+function requestOf([op, names]: [string, readonly string[]]): Schema {
   const { value, ...options } = Object.fromEntries(names.map((name) => [name, batchOptions[name] as Schema]));
   const required = { op: { const: op }, key: TEXT, ...(value && { value }) };
   return { ...object(required, { table: TEXT, sort: SORT_KEY, ...options }), additionalProperties: false };
-});
+}
+
+function requestsOf(operations: Operations): Schema {
+  const oneOf = Object.entries(operations).map(requestOf);
+  return object({ requests: { ...listOf({ oneOf }), maxItems: MAX_BATCH_REQUESTS } });
+}
+
+const results = listOf(object({ status: INTEGER }, { error, existed: BOOLEAN, ...reading }));
+const failure = object(
+  { index: INTEGER, table: TEXT, key: TEXT, code: { enum: PUBLIC_CODES }, message: TEXT },
+  { sort: SORT_KEY, version: TEXT },
+);
 
 const tableRequest = converted(tableRequestSchema);
 const { sort, splitAt, splitSize: _asText, ...tableOptions } = tableRequest.properties;
@@ -100,7 +111,13 @@ const pair = { type: "array", prefixItems: [TEXT, SORT_KEY], minItems: 2, maxIte
 const explain = object({ ranges: INTEGER, peers: INTEGER }, { index: TEXT, order: TEXT });
 
 export const SCHEMAS: Members = {
-  Error: object({ error }, { version: { ...TEXT, description: "After a failed condition, if the item exists" } }),
+  Error: object(
+    { error },
+    {
+      version: { ...TEXT, description: "After a failed condition, if the item exists" },
+      failures: { ...listOf(failure), description: "Each request of a transaction that its item refused" },
+    },
+  ),
   NoSingleValue: object({ error }, reading),
   Key: object({ key: TEXT }, { sort: SORT_KEY }),
   Item: object({ key: TEXT }, { sort: SORT_KEY, ...reading }),
@@ -112,8 +129,10 @@ export const SCHEMAS: Members = {
     },
   ),
   Count: object({ count: INTEGER }, { explain }),
-  Batch: object({ requests: { ...listOf({ oneOf: batchRequests }), maxItems: MAX_BATCH_REQUESTS } }),
-  BatchResults: object({ results: listOf(object({ status: INTEGER }, { error, existed: BOOLEAN, ...reading })) }),
+  Batch: requestsOf(BATCH_OPTIONS),
+  BatchResults: object({ results }),
+  Transaction: requestsOf(TRANSACTION_REQUESTS),
+  TransactionResults: object({ results }, { repeated: { const: true, description: "It had committed before" } }),
   Patch: { ...object({}, patch), additionalProperties: false },
   TableRequest: tableRequest,
   Table: object({ name: TEXT, ...tableOptions, ranges: INTEGER }, { sort, splitAt, splitSize: INTEGER } as Members),

@@ -1,6 +1,7 @@
 import { StoppableClock, sleep, systemClock } from "../../base/clock.js";
 import { messageOf } from "../../base/errors.js";
 import { seededRandom } from "../../base/random.js";
+import { REPLICATION_MS } from "../../base/timings.js";
 import { TestCluster } from "../testing/cluster.js";
 import { PeerClocks } from "./clocks.js";
 import { Faults } from "./faults.js";
@@ -9,6 +10,8 @@ import { keyOf, type Operation, type Place, type Violation } from "./history.js"
 import { checkConverged, judge } from "./judge.js";
 import { type FaultKind, planFaults } from "./schedule.js";
 import { createWorkloadTables, type TableKind } from "./tables.js";
+import { createTransactionTables } from "./transactions/tables.js";
+import { TransactionWorkload } from "./transactions/workload.js";
 import { Workload } from "./workload.js";
 
 export interface ChaosSettings {
@@ -74,6 +77,8 @@ export async function runChaos(
 class Run {
   private readonly episodes: Episode[] = [];
   private readonly problems: string[] = [];
+  /** Present if the run has the strong table. */
+  private transactions: TransactionWorkload | undefined;
 
   constructor(
     private readonly settings: ChaosSettings,
@@ -93,7 +98,7 @@ class Run {
       problems.push(`A fault could not be carried out: ${messageOf(error)}`);
     });
     await cluster.heal();
-    await workload.stop();
+    await Promise.all([workload.stop(), this.transactions?.stop()]);
     stopTicking();
 
     const divergent: Violation[] = [];
@@ -107,6 +112,7 @@ class Run {
       divergent.push(...(await workload.watchers.finish()));
       note("reading every key, and checking the history");
       await workload.readBack(cluster.db);
+      await this.finishTransactions(note);
     } catch (error) {
       problems.push(messageOf(error));
     }
@@ -128,6 +134,7 @@ class Run {
         [...history, ...workload.watchers.history].sort((a, b) => a.end - b.end),
         clocks,
       ),
+      ...(this.transactions?.judge() ?? []),
       ...divergent,
     ];
     return { settings, passed: violations.length + problems.length === 0, history, episodes, violations, problems };
@@ -137,6 +144,7 @@ class Run {
     const { cluster, clock } = this;
     const { seed, tables, r, w } = this.settings;
     await createWorkloadTables(cluster.db, tables, { r, w });
+    if (tables.includes("strong")) await createTransactionTables(cluster.db);
     await cluster.waitUntilHealthy();
     // One client leaves the routing to the peers, as HTTP callers do.
     const hosts = cluster.peers.slice(0, MOST_CLIENTS);
@@ -149,7 +157,28 @@ class Run {
       for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
     }
     for (const db of clients) workload.addWatchers(db);
+    if (tables.includes("strong")) {
+      const repeats = !this.settings.faults.includes("skew");
+      this.transactions = new TransactionWorkload({ clock, random, time: workload, pauseMs: PAUSE_MS, repeats });
+      for (const db of clients) this.transactions.addCaller(db);
+    }
     return workload;
+  }
+
+  private async finishTransactions(note: (text: string) => void): Promise<void> {
+    const { transactions, cluster, clock } = this;
+    if (!transactions) return;
+    const answered = transactions.history.filter(({ outcome }) => outcome === "ok").length;
+    note(`checking ${transactions.history.length} calls on transactions' tables, of which ${answered} succeeded`);
+    if (answered === 0) throw new Error("No transaction succeeded, so nothing was shown about them");
+    // Work counts as lingering only once a pass has found it overdue.
+    await sleep(clock, REPLICATION_MS.workOverdue + 2 * REPLICATION_MS.workPass);
+    for (const deadline = clock.elapsed() + CONVERGE_MS; ; await sleep(clock, CONVERGE_POLL_MS)) {
+      const holder = (await cluster.db.status()).members.find((member) => member.transactions?.lingering);
+      if (!holder) break;
+      if (clock.elapsed() > deadline) throw new Error(`${holder.address} still has intents or decisions`);
+    }
+    await transactions.readBack(cluster.db);
   }
 
   private tickEachSecond(workload: Workload): () => void {
