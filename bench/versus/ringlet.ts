@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { connect } from "../../dist/client/index.js";
+import { connect, type Database } from "../../dist/client/index.js";
 import { tableStore } from "../../src/tools/bench/table-store.js";
 import { requestOf } from "../../src/tools/bench/workloads.js";
 import { eventually, freePorts, scratchDirectory, startServer } from "./servers.js";
@@ -27,7 +27,7 @@ export const ringlet: System = {
 };
 
 /** Three peers with the shipped defaults. */
-async function start(): Promise<Preparations> {
+export async function startRinglet(): Promise<Database> {
   const ports = await freePorts(3);
   const founder = `127.0.0.1:${ports[0]}`;
   for (const port of ports) {
@@ -41,6 +41,11 @@ async function start(): Promise<Preparations> {
     const { settled, members } = await db.status();
     if (!settled || members.length < ports.length) throw new Error("Ringlet did not settle");
   });
+  return db;
+}
+
+async function start(): Promise<Preparations> {
+  const db = await startRinglet();
   const hashed = memoized(() => loaded(tableStore(db), ITEMS));
   const ordered = memoized(async () => loaded(tableStore(await db.createTable("ordered", { ordered: true })), ITEMS));
   const strong = memoized(() => db.createTable("strong", { strong: true }));
