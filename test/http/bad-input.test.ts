@@ -140,7 +140,7 @@ test("unknown routes, methods and parameters are named", async () => {
   expectError(await send("GET", "/v1/status?verbose=1"), 400, "invalid", /"verbose"/);
   expectError(await send("GET", `${KEPT}?ttl=1h`), 400, "invalid", /"ttl"/);
   for (const [method, path, allow] of [
-    ["PATCH", KEPT, "GET, HEAD, PUT, DELETE, POST"],
+    ["PROPFIND", KEPT, "GET, HEAD, PUT, DELETE, POST, PATCH"],
     ["GET", "/v1/batch", "POST"],
     ["DELETE", "/v1/live", "GET, HEAD"],
   ]) {

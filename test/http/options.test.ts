@@ -109,7 +109,7 @@ test("every read takes what browsers and proxies add by themselves", async () =>
   const headers = { ...FROM_CACHES, "Cache-Control": "max-age=0", "Transfer-Encoding": "chunked", Via: ["a", "b"] };
   await send("PUT", "/v1/tables/x/indexes/x");
   for (const { path } of operations.filter(({ method }) => method === "GET")) {
-    expect((await send("GET", path, { headers })).status, path).toBe(200);
+    expect((await send("GET", path, { headers, leavesFeeds: true })).status, path).toBe(200);
   }
 });
 

@@ -24,11 +24,14 @@ export function sandbox() {
 }
 
 /** Not `fetch`, which resolves dot segments and will not send a `Host` of our choosing. */
-export function call(address, method, path, { body, headers = {} } = {}) {
+export function call(address, method, path, { body, headers = {}, leavesFeeds = false } = {}) {
   const { hostname, port } = new URL(`http://${address}`);
   return new Promise((resolve, reject) => {
     const request = httpRequest({ host: hostname, port, method, path, headers }, async (response) => {
-      const bytes = Buffer.concat(await response.toArray());
+      // A feed of events never ends.
+      const isLeft = leavesFeeds && response.headers["content-type"]?.startsWith("text/event-stream");
+      if (isLeft) response.destroy();
+      const bytes = Buffer.concat(isLeft ? [] : await response.toArray());
       const text = bytes.toString();
       resolve({ status: response.statusCode, headers: response.headers, bytes, text, json: () => JSON.parse(text) });
     });

@@ -12,7 +12,7 @@ import { SimProcess } from "../../sim/scheduler.js";
 
 afterEach(() => void vi.restoreAllMocks());
 
-async function run(tables: readonly TableKind[], operations: number, listingShare = 0) {
+async function run(tables: readonly TableKind[], operations: number, listingShare = 0, isEnough = (_) => true) {
   const peers = ["a", "b", "c"];
   const sim = await simulate({ seed: 1, peers });
   const db = await sim.run(sim.connect("app", peers));
@@ -23,6 +23,7 @@ async function run(tables: readonly TableKind[], operations: number, listingShar
   for (let i = 0; i < 4; i++) workload.addCaller(db);
   const { history, epoch } = workload;
   await sim.until(() => history.length >= operations);
+  await sim.poll(() => isEnough(history));
   await sim.run(workload.stop());
   await sim.run(workload.readBack(db));
   const clocks = new PeerClocks({ epoch, peers, changes: [], quorum: 2, errorMs: workload.clockErrorMs });
@@ -30,16 +31,19 @@ async function run(tables: readonly TableKind[], operations: number, listingShar
 }
 
 test("a sound cluster passes, with locks contended for, keys repeated and rows queried", async () => {
-  const { history, problems } = await run(TABLE_KINDS, 800, 0.01);
+  const wanted = ["put patch", "put if", "delete if", "increment patch"].flatMap((way) => [
+    `${way} ok`,
+    `${way} condition-failed`,
+  ]);
+  const waysIn = (history) => history.map(({ action, outcome }) => `${action.type} ${action.via} ${outcome}`);
+  const hasAll = (history) => new Set([...waysIn(history), ...wanted]).size === new Set(waysIn(history)).size;
+  const { history, problems } = await run(TABLE_KINDS, 800, 0.01, hasAll);
   expect(problems).toBe("");
   const locks = history.filter(({ action }) => action.type === "put" && action.ttlMs && action.expect === null);
   expect(new Set(locks.map(({ outcome }) => outcome))).toEqual(new Set(["ok", "condition-failed"]));
   const keys = history.flatMap(({ action }) => (action.type === "increment" && action.idempotencyKey) || []);
   expect(new Set(keys).size).toBeLessThan(keys.length);
-  const ways = new Set(history.map(({ action, outcome }) => `${action.type} ${action.via} ${outcome}`));
-  for (const way of ["put patch", "put if", "delete if", "increment patch"]) {
-    expect([...ways]).toEqual(expect.arrayContaining([`${way} ok`, `${way} condition-failed`]));
-  }
+  expect(waysIn(history)).toEqual(expect.arrayContaining(wanted));
   expect(history.some(({ listing, result }) => listing === "query" && result !== null)).toBe(true);
 });
 
