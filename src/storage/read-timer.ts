@@ -13,7 +13,7 @@ const TURN_MS = 8;
 const PROBE_RATIO = 20;
 
 /**
- * Decides whether reads may hold the thread. One from the page cache costs a tenth of a trip to the thread pool, but
+ * Decides whether reads may hold the thread. One from the page cache costs a fraction of a trip to the thread pool, but
  * Node cannot ask whether a block is cached. So this goes by how long the latest reads took.
  */
 export class ReadTimer {
