@@ -90,6 +90,7 @@ export const REPLICATION_MS = {
   maxCopiesCall: 10, // Lookups that go to a slow disk would otherwise hold up gossip.
   recountHints: 1000, // Shorter holds hints closer to their limit, with more counting.
   keepReceipt: 60_000, // Well past a client's deadline, so that a retry finds its receipt.
+  keepInvocation: 10_000, // How long a busy item knows an SDK's call. Longer covers later retries, and slows its writes.
   keepIdempotency: 5 * 60_000, // Longer covers later retries, and makes records larger.
   sweepRest: 60_000, // Between searches for lapsed receipts that hold earlier values. Shorter frees them sooner.
   sweepPage: 1000, // Between the pages of such a search. Shorter takes more time from requests.
@@ -191,4 +192,15 @@ export const CLIENT_MS = {
   verifySilence: 15_000, // A check gives up on a peer that has not answered for this long.
   firstIndexPoll: 20, // A small index is built at once. It doubles.
   maxIndexPoll: 500, // The most that polling adds to a long build.
+};
+
+/** The DynamoDB API. */
+export const DYNAMODB_MS = {
+  trustMap: 1000, // After a longer pause a port fetches the map before it serves. Shorter adds that wait more often.
+  beforeTtlSweep: 3000, // By then every port writes by a new time to live, so it is well above `trustMap`.
+  lookForTtl: 30_000, // Between looks for a change of time to live that its port left unfinished.
+  keepFigures: 5000, // The age of the counts that DescribeTable gives. Shorter asks every peer more often.
+  firstBuild: 5000, // CreateTable waits this long for its indexes, and then answers that they are being built.
+  buildPoll: 10, // The most that polling adds to that wait.
+  keepToken: 10 * 60_000, // A transaction's ClientRequestToken lasts as long as in DynamoDB.
 };

@@ -46,7 +46,7 @@ export function expectNoBody(response: ServerResponse): Promise<unknown> | undef
 }
 
 /** `checkLength` sees the declared length before any of the body is asked for, and then the length so far. */
-function readBody(response: ServerResponse, checkLength: (length: number) => void): Promise<Buffer> {
+export function readBody(response: ServerResponse, checkLength: (length: number) => void): Promise<Buffer> {
   const request = response.req;
   const { "content-length": declared = 0, expect } = request.headers;
   return new Promise((resolve, reject) => {

@@ -4,6 +4,9 @@ import type { ErrorCode, RingletError } from "../base/errors.js";
 
 export const JSON_TYPE = "application/json";
 
+export const NOT_SERVING =
+  'This peer is not serving: it is starting, stopping or waiting for "ringlet init". Try another, or try again';
+
 /** How long the rest of a refused body is thrown away. Hanging up at once could cost the client the refusal. */
 const LINGER_MS = 5000;
 
@@ -52,15 +55,25 @@ export function sendJson(response: ServerResponse, status: number, value: unknow
 }
 
 export function sendError(response: ServerResponse, error: RingletError, status: number = statusOf(error)): void {
+  const headers = error.code === "overloaded" ? ["Retry-After", "1"] : [];
+  if (error.version) headers.push("ETag", `"${error.version}"`);
+  sendRefusal(response, status, headers, JSON_TYPE, errorBody(error));
+}
+
+/** As `send`, for a request whose body may not have been read, or whose reply may have begun. */
+export function sendRefusal(
+  response: ServerResponse,
+  status: number,
+  headers: string[],
+  type: string,
+  body: string,
+): void {
   if (response.headersSent) {
     response.destroy();
     return;
   }
   const request = response.req;
-  const body = errorBody(error);
-  const headers = error.code === "overloaded" ? ["Retry-After", "1"] : [];
-  if (error.version) headers.push("ETag", `"${error.version}"`);
-  response.writeHead(status, describing(headers, JSON_TYPE, body));
+  response.writeHead(status, describing(headers, type, body));
   if (request.complete) response.end(body);
   else {
     // Ending the response may close the connection, under a client that reads only after it has sent everything.

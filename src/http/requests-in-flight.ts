@@ -2,7 +2,6 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { RingletError } from "../base/errors.js";
 import { Holdings } from "../base/holdings.js";
-import { sendError } from "./replies.js";
 
 const MIB = 1024 * 1024;
 /** Past these, a request is refused before its body is read. */
@@ -20,6 +19,12 @@ const BUSY = new RingletError("overloaded", "This port has too many requests und
 
 type Serve = (request: IncomingMessage, response: ServerResponse) => Promise<void> | undefined;
 
+/** Of any route that the request may be for. */
+export function maxBodyBytes({ headers }: IncomingMessage): number {
+  // DynamoDB's batches are larger than Ringlet's own. Its clients declare their length, so they are counted in full.
+  return (headers["x-amz-target"] && headers["content-length"] ? 16 : 4) * MIB;
+}
+
 /** Bounds what HTTP requests make a port hold. */
 export class RequestsInFlight {
   private requests = 0;
@@ -31,6 +36,7 @@ export class RequestsInFlight {
   constructor(
     private readonly serve: Serve,
     private readonly isProbe: (request: IncomingMessage) => boolean,
+    private readonly refuse: (response: ServerResponse, error: RingletError) => void,
   ) {}
 
   take(request: IncomingMessage, response: ServerResponse): void {
@@ -41,9 +47,9 @@ export class RequestsInFlight {
     const { "content-length": length = 0, "transfer-encoding": encoding } = request.headers;
     const declared = encoding ? CHUNKED_BYTES : Number(length);
     // One that is over the route's limit is about to be refused unread.
-    const bytes = declared > SMALL_BYTES ? Math.min(declared, 4 * MIB) : 0;
+    const bytes = declared > SMALL_BYTES ? Math.min(declared, maxBodyBytes(request)) : 0;
     if ((this.requests >= MAX_REQUESTS || this.bodyBytes + bytes > MAX_BODY_BYTES) && !this.isProbe(request)) {
-      sendError(response, BUSY);
+      this.refuse(response, BUSY);
       return;
     }
     this.requests++;
@@ -70,7 +76,7 @@ export class RequestsInFlight {
     const waiting = this.pipelined.get(socket);
     if ((waiting ?? 0) >= MAX_PIPELINED || this.requests >= MAX_REQUESTS) {
       // Node stops reading a connection on which such refusals pile up.
-      sendError(response, BUSY);
+      this.refuse(response, BUSY);
       return;
     }
     const count = (change: number): void => {

@@ -28,6 +28,7 @@ import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
 import { whyNotReady } from "./readiness.js";
+import { tableSizes } from "./table-sizes.js";
 
 /** The log has every damaged file, and a status only the latest of each peer. */
 const FILES_NAMED = 5;
@@ -57,6 +58,7 @@ export async function ownReport(
   const now = clock.now();
   for (const { id } of maps.current.tables) await store.recount(tableSpan(id), now);
   const summaries = maps.current.tables.map(({ id, indexOf }) => ({
+    id,
     ...store.summarize(tableSpan(id), now),
     ...(indexOf && { live: 0 }),
   }));
@@ -73,6 +75,7 @@ export async function ownReport(
     // A peer of release 0.1.0 that gives the status knows nothing of damage, and must not call the cluster healthy.
     repair: { ...repair.report(), ...(isImpaired(damage) && { caughtUp: false }) },
     indexes: indexer.report(),
+    tables: summaries.map(({ id, live, bytes }) => ({ id, items: live, bytes })),
     transactions: transactions.report(),
     watchers: watches.subscribers.counts.clients,
   };
@@ -167,6 +170,7 @@ function describe(
     notices: members.flatMap((member) => [...damageNotices(member.address, member), ...lingeringWork(member)]),
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
+    tables: tableSizes(map, reports),
     indexes,
   };
 }

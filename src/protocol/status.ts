@@ -50,6 +50,8 @@ export const reportSchema = v.object({
   moves: moveReportSchema,
   repair: repairReportSchema,
   indexes: v.array(indexReportSchema),
+  /** `items` and `bytes` for each table. Release 0.1.0 does not say. */
+  tables: v.optional(v.array(v.object({ id: v.number(), items: v.number(), bytes: v.number() }))),
   /** Release 0.1.0 does not say. */
   transactions: v.optional(transactionReportSchema),
   watchers: v.optional(v.number()),
@@ -125,6 +127,8 @@ export const statusSchema = v.object({
   notices: v.optional(v.array(v.string())),
   self: v.object({ id: v.string(), address: v.string(), pid: v.number(), items: v.number() }),
   members: v.array(memberSchema),
+  /** The size of one copy of each table, exact while all peers answer and are in step. Release 0.1.0 does not say. */
+  tables: v.optional(v.array(v.object({ id: v.number(), name: v.string(), items: v.number(), bytes: v.number() }))),
   indexes: v.array(indexSchema),
 });
 

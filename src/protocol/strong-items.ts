@@ -22,6 +22,8 @@ export interface CommandRequest extends Addressed {
   readonly settledThrough: number;
   /** The hash of an idempotency key, which is then the identity in place of the stamp. Otherwise 0. */
   readonly idempotency: number;
+  /** That key is an invocation id. Every write of its caller has one, so a busy item forgets it early and refuses none. */
+  readonly isInvocation?: boolean | undefined;
   readonly command: Command;
 }
 
@@ -63,8 +65,16 @@ export const commandCall: Call<CommandRequest, CommandReply> = {
   onwardTrips: OWNER_TRIPS,
   storedNothing: ({ outcome }) => outcome === "forgotten",
   request: {
-    write: (writer, request) => writeCommand(writeIdentity(writer, request), request.command),
-    read: (reader) => readRequest(reader, readCommand),
+    write: (writer, request) =>
+      writeCommand(writeIdentity(writer, request), request.command).u8(request.isInvocation ? 1 : 0),
+    read(reader) {
+      const request: { -readonly [Name in keyof CommandRequest]: CommandRequest[Name] } = readRequest(
+        reader,
+        readCommand,
+      );
+      if (reader.u8() === 1) request.isInvocation = true;
+      return request;
+    },
   },
   reply: {
     write(writer, reply) {

@@ -1,4 +1,5 @@
 import { RingletError } from "../base/errors.js";
+import type { DynamoSchema } from "./dynamo-schema.js";
 import { gapsBetween, type Position, type Span, tableIdOf } from "./position.js";
 
 export type PeerId = string;
@@ -73,6 +74,10 @@ export interface TableOptions {
   readonly splitAt?: readonly string[];
   /** `dynamic` only: the bytes above which a range splits. */
   readonly splitSize?: number;
+  /** It can be neither dropped nor replaced by a restore. */
+  readonly protected?: boolean;
+  /** Present on a table that the DynamoDB API serves. */
+  readonly dynamodb?: DynamoSchema;
 }
 
 export interface Index {
@@ -142,6 +147,9 @@ export const DECISIONS_TABLE = "/transactions";
 export function mostReplicas(tables: readonly Table[]): number {
   return tables.reduce((most, { options, indexOf }) => (indexOf ? most : Math.max(most, options.replicas)), 1);
 }
+
+/** Of a table that a restore is loading. */
+export const STAGED_NAME = /^ringlet-restore-[0-9a-f]{16}-\d+$/;
 
 export function tableNamed(map: ClusterMap, name: string): Table {
   const table = map.tables.find((candidate) => candidate.name === name && candidate.indexOf === undefined);

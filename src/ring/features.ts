@@ -12,6 +12,8 @@ export const COMPOUND_INDEXES = "An index with fields";
 export const WALKS = "A find with reverse or in";
 export const STANDBYS = "Delivery of an index's entries by one replica";
 export const TRANSACTIONS = "A transaction";
+export const PROTECTION = "A protected table";
+export const DYNAMODB = "The DynamoDB API";
 export const WATCHING = "A watch";
 
 /** The level that each feature needs, under the name that a refusal gives it. */
@@ -21,6 +23,8 @@ const FEATURES = {
   [WALKS]: 2,
   [STANDBYS]: 2,
   [COMMANDS]: 2,
+  [PROTECTION]: 2,
+  [DYNAMODB]: 2,
   [WATCHING]: 2,
   [TRANSACTIONS]: 2,
   "A restore": 2,

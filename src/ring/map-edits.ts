@@ -14,11 +14,18 @@ import {
   tableNamed,
 } from "./cluster-map.js";
 import { hostAt } from "./failure-domains.js";
-import { checkFeature, hasFeature, LATEST_LEVEL, LONG_KEYS } from "./features.js";
+import { checkFeature, DYNAMODB, hasFeature, LATEST_LEVEL, LONG_KEYS, PROTECTION } from "./features.js";
 import { hasLongKey } from "./keys.js";
 import { nextMap } from "./next-map.js";
 import { firstRing } from "./planner.js";
-import { alteredOptions, checkTableName, optionsFor, type TableRequest, unmetOptions } from "./table-request.js";
+import {
+  alteredOptions,
+  checkTableName,
+  checkUnprotected,
+  optionsFor,
+  type TableRequest,
+  unmetOptions,
+} from "./table-request.js";
 
 export type Applicant = Omit<Member, "state" | "host">;
 
@@ -51,11 +58,12 @@ export function addMember(map: ClusterMap, applicant: Applicant): ClusterMap | u
   return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining", map.level)] });
 }
 
-const ALTERABLE: readonly string[] = ["replicas", "r", "w", "sloppy", "splitSize"];
+const ALTERABLE: readonly string[] = ["replicas", "r", "w", "sloppy", "splitSize", "protected"];
 
 /** A table that exists need only have the options that are asked for: an operator may have altered the others. */
 export function createTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
   checkTableName(name);
+  checkKnownToAll(map, request);
   const existing = map.tables.find((table) => table.name === name);
   if (!existing) {
     const table = newTable(map.epoch + 1, name, optionsFor(request), map.members);
@@ -73,6 +81,7 @@ export function createTable(map: ClusterMap, name: string, request: TableRequest
 /** A new replica count changes no list by itself: the planner's moves do that. */
 export function alterTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
   const altered = tableNamed(map, name);
+  checkKnownToAll(map, request);
   const options = alteredOptions(altered.options, request);
   if (isDeepStrictEqual(altered.options, options)) return undefined;
   const alter = (table: Table): Table => {
@@ -82,13 +91,21 @@ export function alterTable(map: ClusterMap, name: string, request: TableRequest)
   return nextMap(map, { tables: map.tables.map(alter) });
 }
 
+/** An older peer drops from the map every option that it does not know. */
+function checkKnownToAll(map: ClusterMap, request: TableRequest): void {
+  if (request.dynamodb) checkFeature(map, DYNAMODB, []);
+  if (request.protected) checkFeature(map, PROTECTION, []);
+}
+
 export function dropTable(map: ClusterMap, name: string): ClusterMap {
   const dropped = tableNamed(map, name);
-  checkDroppable(name);
+  checkDroppable(dropped);
   return nextMap(map, { tables: map.tables.filter((table) => table !== dropped && table.indexOf !== dropped.id) });
 }
 
-export function checkDroppable(name: string): void {
+export function checkDroppable(table: Table): void {
+  const { name } = table;
+  checkUnprotected(table);
   // A new table's versions begin at its writers' clocks, so a fence could fall.
   if (name === LOCKS_TABLE) throw invalid(`The table "${LOCKS_TABLE}" keeps the fences of locks rising, so it stays`);
   if (name !== DEFAULT_TABLE) return;

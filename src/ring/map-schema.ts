@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { type ClusterMap, holdersOf, PARTITIONINGS, rangesOf, type Table, type TableOptions } from "./cluster-map.js";
+import { dynamoSchema } from "./dynamo-schema.js";
 import { type Span, tableSpan } from "./position.js";
 
 export const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
@@ -26,6 +27,8 @@ const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.object({
   ranges: count,
   splitAt: v.optional(v.array(v.string())),
   splitSize: v.optional(count),
+  protected: v.optional(v.boolean()),
+  dynamodb: v.optional(dynamoSchema),
 });
 
 const peers = v.pipe(

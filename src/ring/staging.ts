@@ -1,10 +1,10 @@
 // A restore loads each table under a hidden name, and then gives all of them their real names in one epoch. Only the
 // name marks a table as staged, since a peer drops any field of the map that its release does not know.
 import { invalid, RingletError } from "../base/errors.js";
-import { type ClusterMap, LOCKS_TABLE, type Table } from "./cluster-map.js";
+import { type ClusterMap, LOCKS_TABLE, STAGED_NAME, type Table } from "./cluster-map.js";
 import { entriesName } from "./index-edits.js";
 import { nextMap } from "./next-map.js";
-import { checkTableName } from "./table-request.js";
+import { checkTableName, checkUnprotected } from "./table-request.js";
 
 export interface Swap {
   /** The id of the staged table. */
@@ -20,7 +20,7 @@ export function stagedName(run: string, number: number): string {
 }
 
 export function isStaged({ name }: Pick<Table, "name">): boolean {
-  return /^ringlet-restore-[0-9a-f]{16}-\d+$/.test(name);
+  return STAGED_NAME.test(name);
 }
 
 export function stagedTables({ tables }: ClusterMap): Table[] {
@@ -43,6 +43,7 @@ function swapped(tables: readonly Table[], { staged, name, replaces }: Swap): re
   if (!incoming) throw new RingletError("no-such-table", `The staged copy of ${name} was dropped`);
   const outgoing = tables.find((table) => table.name === name);
   if (outgoing && outgoing.id !== replaces) throw invalid(`Another table was named ${name} during the restore`);
+  if (outgoing) checkUnprotected(outgoing);
   const rename = (table: Table): Table => {
     const index = incoming.indexes.find(({ id }) => id === table.id);
     if (index) return { ...table, name: entriesName(name, index) };

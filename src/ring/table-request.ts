@@ -3,7 +3,8 @@ import * as v from "valibot";
 import { invalid, type RingletError } from "../base/errors.js";
 import { parseInput } from "../base/parse.js";
 import { parseSize } from "../base/units.js";
-import { PARTITIONINGS, type Partitioning, type TableOptions } from "./cluster-map.js";
+import { PARTITIONINGS, type Partitioning, STAGED_NAME, type Table, type TableOptions } from "./cluster-map.js";
+import { checkRevision, type DynamoSchema, dynamoSchema } from "./dynamo-schema.js";
 import { positionOf } from "./position.js";
 import { majority } from "./quorum.js";
 
@@ -32,6 +33,10 @@ export interface TableRequest {
   readonly splitAt?: readonly string[];
   /** The size above which a range splits: "256MiB" unless given. */
   readonly splitSize?: string;
+  /** Refuses to drop the table, or to replace it in a restore, until this is set to `false`. */
+  readonly protected?: boolean;
+  /** Set by the DynamoDB API, and carried by backups. */
+  readonly dynamodb?: DynamoSchema;
 }
 
 const DEFAULT_REPLICAS = 3;
@@ -66,18 +71,22 @@ const fields = {
     v.pipe(v.array(v.string(SPLIT_AT_RULE), SPLIT_AT_RULE), v.maxLength(MAX_SPLIT_KEYS, SPLIT_AT_RULE)),
   ),
   splitSize: v.optional(v.string('splitSize must be a size with a unit, such as "256MiB"')),
+  protected: v.optional(v.boolean("protected must be true or false")),
+  dynamodb: v.optional(dynamoSchema),
 };
-export const tableRequestSchema = v.strictObject(
+const requestSchema = v.strictObject(
   fields,
   ({ input }) => `There is no table option ${JSON.stringify(input)}: the options are ${Object.keys(fields).join(", ")}`,
 );
+
+export const tableRequestSchema = v.omit(requestSchema, ["protected", "dynamodb"]);
 
 /** Checks all that can be judged without knowing the table. An option that is `undefined` is left out. */
 export function parseTableRequest(input: unknown = {}): TableRequest {
   if (typeof input !== "object" || input === null || Array.isArray(input)) {
     throw invalid('A table\'s options must be an object, such as {"replicas": 3}');
   }
-  const given = Object.entries(parseInput(tableRequestSchema, input)).filter(([, value]) => value !== undefined);
+  const given = Object.entries(parseInput(requestSchema, input)).filter(([, value]) => value !== undefined);
   const request: TableRequest = Object.fromEntries(given);
   for (const key of request.splitAt ?? []) positionOf(0, key);
   if (request.splitSize !== undefined) splitBytes(request.splitSize);
@@ -86,10 +95,16 @@ export function parseTableRequest(input: unknown = {}): TableRequest {
 }
 
 export function checkTableName(name: unknown): string {
-  if (typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,63}$/.test(name)) return name;
+  if (typeof name === "string" && /^\w[\w.-]{0,254}$/.test(name)) return name;
   throw invalid(
-    'A table\'s name has 1 to 64 ASCII letters, digits, "_", "." or "-", and begins with a letter or a digit',
+    'A table\'s name has 1 to 255 ASCII letters, digits, "_", "." or "-", and does not begin with "." or "-"',
   );
+}
+
+export function checkUnprotected({ name, options }: Pick<Table, "name" | "options">): void {
+  // A restore that fails must be able to drop what it has staged.
+  if (!options.protected || STAGED_NAME.test(name)) return;
+  throw invalid(`The table "${name}" is protected: first run "ringlet table alter ${name} --no-protected"`);
 }
 
 /** The options of a new table, with the defaults filled in. */
@@ -104,6 +119,9 @@ export function optionsFor(input: TableRequest): TableOptions {
   }
   if (ordered && (partitioning !== "dynamic" || ranges > 1)) {
     throw invalid("An ordered table splits as it grows: use splitAt, not partitioning or ranges");
+  }
+  if (request.dynamodb && (!strong || ordered || spread > 1 || request.sort !== (request.dynamodb.range && "string"))) {
+    throw invalid("A DynamoDB table is strong and hashed, and has a string sort key just if it has a range key");
   }
   const options = { ...request, ordered, spread, strong, replicas, sloppy, partitioning, ranges };
   if (partitioning === "per-peer" && ranges > MAX_RANGES_PER_PEER) {
@@ -135,7 +153,7 @@ export function unmetOptions(options: TableOptions, input: TableRequest): string
   };
   const quorum = options.strong ? undefined : majority(options.replicas);
   const { r = quorum, w = quorum } = options;
-  const actual: Record<string, unknown> = { ...options, r, w, splitAt: options.splitAt ?? [] };
+  const actual: Record<string, unknown> = { protected: false, ...options, r, w, splitAt: options.splitAt ?? [] };
   return Object.entries(asked).flatMap(([name, value]) => (isDeepStrictEqual(value, actual[name]) ? [] : name));
 }
 
@@ -152,6 +170,7 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
   if (fixed) {
     throw invalid(`${fixed} is set when a table is created: make a new table and copy the items over`);
   }
+  if (request.dynamodb) checkRevision(options.dynamodb, request.dynamodb);
   const altered = { ...options, ...request };
   checkQuorums(altered, altered.replicas);
   if (splitSize === undefined) return altered;

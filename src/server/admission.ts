@@ -20,11 +20,8 @@ export function isProbe({ url = "" }: IncomingMessage): boolean {
 
 /** Decides on every request and every WebSocket, before its path is looked at. Throws, or gives the caller's role. */
 export function admit(request: IncomingMessage, secrets: Secrets | undefined): Role {
-  checkNotFromPage(request);
-  if (!secrets) {
-    checkHost(request);
-    return "peer";
-  }
+  guardAgainstPages(request, secrets);
+  if (!secrets) return "peer";
   if (isProbe(request)) return "client";
   const token = tokenIn(request.headers.authorization ?? "");
   if (!token) {
@@ -33,6 +30,12 @@ export function admit(request: IncomingMessage, secrets: Secrets | undefined): R
   const role = secrets.roleOf(token);
   if (!role) throw new NotSignedIn("The token is not in the secret file of the peer or gateway that was asked");
   return role;
+}
+
+/** The part of `admit` that needs no token, for a request that is signed instead. */
+export function guardAgainstPages(request: IncomingMessage, secrets: Secrets | undefined): void {
+  checkNotFromPage(request);
+  if (!secrets) checkHost(request);
 }
 
 /** Basic has the token as its password, under any name. */

@@ -7,15 +7,18 @@ import { messageOf, RingletError, toRingletError } from "../base/errors.js";
 import { counter, gauge, type Metric } from "../base/metric.js";
 import { realTimers } from "../base/timers.js";
 import type { Database } from "../client/database.js";
+import { DynamoService, isForDynamoDb } from "../dynamodb/service.js";
+import { settleTimesToLive } from "../dynamodb/tables/time-to-live.js";
+import { sendDynamoError } from "../dynamodb/wire/replies.js";
 import type { Local } from "../http/endpoint.js";
 import { EventStreams } from "../http/event-streams.js";
-import { refuseOnSocket, sendError } from "../http/replies.js";
+import { NOT_SERVING, refuseOnSocket, sendError } from "../http/replies.js";
 import { RequestsInFlight } from "../http/requests-in-flight.js";
 import { route } from "../http/routes.js";
-import type { Channel, Socket } from "../transport/network.js";
+import type { Channel, Role, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
-import { admit, isProbe, NotSignedIn } from "./admission.js";
+import { admit, guardAgainstPages, isProbe, NotSignedIn } from "./admission.js";
 import { ARRIVAL_LIMITS, answerClientError, MAX_HEADER_BYTES } from "./client-errors.js";
 import { Connections } from "./connections.js";
 import type { CheckedOptions } from "./peer-options.js";
@@ -72,6 +75,7 @@ export class Port {
   /** Node forgets a socket once it is upgraded, and would wait for it for ever on closing. */
   private readonly sockets = new Set<Duplex>();
   private readonly connections = new Connections();
+  private readonly dynamo: DynamoService;
 
   static async open(options: PortOptions, security: Security): Promise<Port> {
     const { host, port, log } = options;
@@ -93,12 +97,21 @@ export class Port {
     private readonly options: PortOptions,
     private readonly security: Security,
   ) {
-    const { certificate } = security;
+    const { certificate, secrets } = security;
+    this.dynamo = new DynamoService({
+      log: options.log,
+      tokensOf: secrets && ((accessKeyId) => secrets.tokensOf(accessKeyId)),
+      databaseFor: (token) => {
+        const database = this.databaseOf(token === undefined ? "peer" : (secrets?.roleOf(token) ?? "client"));
+        if (database) return database;
+        throw new RingletError("unavailable", NOT_SERVING);
+      },
+    });
     this.server = certificate ? createTlsServer(SERVER_OPTIONS, certificate) : createServer(SERVER_OPTIONS);
     // Past its default count, Node drops headers in silence, conditions included. Their size is still limited.
     this.server.maxHeadersCount = 0;
     this.httpEvent = certificate ? "secureConnection" : "connection";
-    const requests = new RequestsInFlight(this.onRequest.bind(this), isProbe);
+    const requests = new RequestsInFlight(this.onRequest.bind(this), isProbe, refuse);
     const latest = new WeakMap<Duplex, ServerResponse>();
     const onRequest = (request: IncomingMessage, response: ServerResponse): void => {
       this.connections.use(request.socket);
@@ -124,8 +137,10 @@ export class Port {
 
   /** Answers HTTP requests from `databases`, which are now this port's to close. */
   async serve(databases: Databases): Promise<void> {
-    if (!this.draining) this.databases = databases;
-    else {
+    if (!this.draining) {
+      this.databases = databases;
+      settleTimesToLive(databases.admin, this.options.log);
+    } else {
       await closeAll(databases);
       throw new RingletError("unavailable", "The peer was closed");
     }
@@ -185,18 +200,25 @@ export class Port {
     try {
       // A connection that is kept would be reset under whichever request came as this port closed.
       if (this.notice) response.shouldKeepAlive = false;
-      const role = admit(request, this.security.secrets);
-      const database = this.databases?.[role === "client" ? role : "admin"];
+      if (isForDynamoDb(request)) {
+        guardAgainstPages(request, this.security.secrets);
+        return this.dynamo.serve(request, response);
+      }
+      const database = this.databaseOf(admit(request, this.security.secrets));
       return route(database, request, response, this.local)?.catch((error: unknown) => this.fail(response, error));
     } catch (error) {
       return void this.fail(response, error);
     }
   }
 
+  private databaseOf(role: Role): Database | undefined {
+    return this.databases?.[role === "client" ? role : "admin"];
+  }
+
   private fail(response: ServerResponse, error: unknown): void {
     if (!(error instanceof RingletError)) this.options.log.error({ err: error }, "An HTTP request failed unexpectedly");
     if (error instanceof NotSignedIn) response.setHeader("WWW-Authenticate", 'Basic realm="Ringlet"');
-    sendError(response, toRingletError(error));
+    refuse(response, toRingletError(error));
   }
 
   private onUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
@@ -218,6 +240,11 @@ export class Port {
       refuseOnSocket(socket, toRingletError(error));
     }
   }
+}
+
+function refuse(response: ServerResponse, error: RingletError): void {
+  if (isForDynamoDb(response.req)) sendDynamoError(response, error);
+  else sendError(response, error);
 }
 
 async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void> {

@@ -34,6 +34,11 @@ export class Secrets {
     return this.#entries.find((entry) => entry.role === role)?.secret;
   }
 
+  /** The tokens that may sign a DynamoDB request under this access key id. */
+  tokensOf(accessKeyId: string): string[] {
+    return this.#entries.filter(({ role }) => role === accessKeyId).map(({ secret }) => secret);
+  }
+
   /** Compares digests, and all of them, so that the time taken tells nothing of any secret. */
   roleOf(token: string): Role | undefined {
     const digest = digestOf(token);

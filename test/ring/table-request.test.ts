@@ -40,6 +40,6 @@ test("a parsed request can be parsed again", () => {
   expect(parseTableRequest(request)).toStrictEqual({ replicas: 5, splitSize: "1GiB" });
 });
 
-test.each(["", "..", "a/b", "a\n", "x".repeat(65), 7])("%j is no table name", (name) => {
+test.each(["", "..", "a/b", "a\n", "-a", "x".repeat(256), 7])("%j is no table name", (name) => {
   expect(() => checkTableName(name)).toThrow(/name/);
 });

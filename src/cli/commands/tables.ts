@@ -23,6 +23,7 @@ export function addTableCommands(program: Command): void {
       .option("--r <count>", "replicas that a read waits for (a majority in a new table)", replicaCount)
       .option("--w <count>", "replicas that a write waits for (a majority in a new table)", replicaCount)
       .option("--sloppy", "stay available in any partition, at the price of stale reads")
+      .option("--protected", "refuse to drop it, or to replace it in a restore")
       .option("--split-size <size>", "the size above which a range splits (256MiB in a new table)");
 
   withSettings(clusterCommand(table, "create <name>", "create a table, unless it exists with the options given"))
@@ -38,6 +39,7 @@ export function addTableCommands(program: Command): void {
   clusterCommand(table, "show <name>", "show a table's settings").action(connected(describe));
   withSettings(clusterCommand(table, "alter <name>", "change a table's settings"))
     .option("--no-sloppy", "insist on a quorum of replicas again")
+    .option("--no-protected", "allow it to be dropped again")
     .action(alter);
   clusterCommand(table, "drop <name>", "destroy a table and all its items").addOption(YES).action(connected(drop));
 }
@@ -54,7 +56,9 @@ async function describe(db: Database, name: string, flags: ClusterFlags): Promis
 async function alter(name: string, flags: TableFlags): Promise<void> {
   const request = withoutClusterFlags(flags);
   if (Object.keys(request).length === 0) {
-    throw invalid("Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy or --split-size");
+    throw invalid(
+      "Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy, --protected, --no-protected or --split-size",
+    );
   }
   show(await withCluster(flags, (db) => db.alterTable(name, request)), flags);
 }
@@ -74,8 +78,9 @@ async function list(db: Database, flags: ClusterFlags): Promise<void> {
 }
 
 async function drop(db: Database, name: string, flags: ClusterFlags & ConfirmFlags): Promise<void> {
-  const { id, options } = tableNamed(await db.latestMap(), name);
-  checkDroppable(name);
+  const table = tableNamed(await db.latestMap(), name);
+  const { id, options } = table;
+  checkDroppable(table);
   const replicas = counted(options.replicas, "replica");
   await confirm(flags, `This destroys table "${name}" and every item in it, on all ${replicas}.`);
   // By its id, since another table may have taken the name while the question waited.
@@ -84,8 +89,8 @@ async function drop(db: Database, name: string, flags: ClusterFlags & ConfirmFla
   else print(`Dropped table "${name}".`);
 }
 
-function kindOf({ strong, sloppy }: TableInfo): string {
-  if (strong) return "strong";
+function kindOf({ strong, sloppy, dynamodb }: TableInfo): string {
+  if (strong) return dynamodb ? "strong, DynamoDB" : "strong";
   return sloppy ? "sloppy quorum" : "quorum";
 }
 
@@ -105,6 +110,7 @@ function show(table: TableInfo, { json }: ClusterFlags): void {
   ];
   if (splitSize !== undefined) rows.push(["Split size", formatSize(splitSize)]);
   if (splitAt) rows.push(["Split at", splitAt.map((key) => JSON.stringify(key)).join(", ")]);
+  if (table.protected) rows.push(["Protected", "yes"]);
   if (json) printJson(table);
   else printTable(rows);
 }

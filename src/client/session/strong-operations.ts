@@ -55,6 +55,8 @@ export interface CommandIntent extends Pick<Command, "change">, Partial<Omit<Com
   readonly ifVersion?: string | undefined;
   readonly ifAbsent?: boolean | undefined;
   readonly idempotencyKey?: string | undefined;
+  /** In place of `idempotencyKey`, from a caller that names every write. See `CommandRequest`. */
+  readonly invocation?: string | undefined;
   /** The size of a patch. */
   readonly bytes?: number;
   /** Whether a refusal is presented too, for a caller that has its own words for it. */
@@ -68,6 +70,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   private readonly command: Command;
   private readonly call: typeof commandCall;
   private readonly idempotency: number;
+  private readonly isInvocation: boolean;
   private readonly everyOutcome: boolean;
 
   constructor(
@@ -77,11 +80,12 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
     private readonly present: (answer: Answer, version: string) => Outcome,
   ) {
     super(session, position);
-    const { change, idempotencyKey } = intent;
+    const { change, invocation, idempotencyKey = invocation } = intent;
+    this.isInvocation = invocation !== undefined;
     this.bytes = change.kind === "put" ? change.content.bytes.length : (intent.bytes ?? 0);
     this.command = commandFor(session, position, intent);
     this.everyOutcome = intent.everyOutcome ?? false;
-    this.call = isBasic(this.command) ? changeItemCall : commandCall;
+    this.call = isBasic(this.command) && !this.isInvocation ? changeItemCall : commandCall;
     this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
   }
 
@@ -92,10 +96,11 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   }
 
   protected send(peer: PeerId): void {
-    const { session, position, idempotency, command } = this;
+    const { session, position, idempotency, isInvocation, command } = this;
     const stamp = this.stamp ?? this.restamp(this.range.mark);
     const settledThrough = session.settledThrough();
-    session.links.call(peer, this.call, { position, hops: 0, stamp, settledThrough, idempotency, command }, this);
+    const request = { position, hops: 0, stamp, settledThrough, idempotency, isInvocation, command };
+    session.links.call(peer, this.call, request, this);
   }
 
   protected handle(reply: CommandReply): void {

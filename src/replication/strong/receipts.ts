@@ -2,6 +2,7 @@
 import { crc32 } from "node:zlib";
 import { Writer } from "../../base/bytes.js";
 import { MAX_VALUE_BYTES } from "../../base/limits.js";
+import { REPLICATION_MS } from "../../base/timings.js";
 import { type Command, isBasic } from "../../model/command.js";
 import { writeCommand } from "../../model/command-format.js";
 import { TOMBSTONE } from "../../model/content.js";
@@ -12,6 +13,16 @@ import { type Receipt, withReturned } from "../../model/strong-record.js";
 export const MAX_RECEIPTS = 2048;
 /** Past this many bytes that differ from the current value, the oldest receipts lose the values that they returned. */
 export const MAX_RETURNED_BYTES = MAX_VALUE_BYTES;
+
+/** The `request` of a receipt that an invocation id names. No fingerprint is this high. */
+export const INVOCATION = 2 ** 33;
+/** Each round writes all of a record's receipts. So only this many invocations are kept for long, and others briefly. */
+export const MAX_OLD_INVOCATIONS = 64;
+
+/** Whether an idempotency key names it, whose promise holds however busy the item is. */
+export function hasKey({ request }: Receipt): boolean {
+  return request !== 0 && request !== INVOCATION;
+}
 
 /** Drops the receipts that are settled, lapsed or too many, and raises `forgotten` over those that a retry may want. */
 export function prune(
@@ -25,10 +36,14 @@ export function prune(
   }
   // A caller's latest receipt outlives those that it settles, and refuses their late duplicates in their place.
   const unsettled = receipts.filter(({ caller, time }) => time > (settled.get(caller) ?? 0));
-  let excess = unsettled.filter(({ request }) => !request).length - MAX_RECEIPTS;
+  let excess = unsettled.filter((receipt) => !hasKey(receipt)).length - MAX_RECEIPTS;
+  let invocations = unsettled.filter(({ request }) => request === INVOCATION).length;
+  const isOld = ({ keepUntil }: Receipt): boolean =>
+    keepUntil - REPLICATION_MS.keepIdempotency + REPLICATION_MS.keepInvocation <= now;
   let forgotten = before;
   const kept = unsettled.filter((receipt) => {
-    const isKept = (receipt.request !== 0 || excess-- <= 0) && receipt.keepUntil > now;
+    const isCrowdedOut = receipt.request === INVOCATION && invocations-- > MAX_OLD_INVOCATIONS && isOld(receipt);
+    const isKept = (hasKey(receipt) || excess-- <= 0) && !isCrowdedOut && receipt.keepUntil > now;
     if (!isKept) forgotten = Math.max(forgotten, receipt.time);
     return isKept;
   });

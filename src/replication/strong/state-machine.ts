@@ -8,7 +8,7 @@ import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
 import { isFinished, NO_WORK, type Work } from "../../model/work.js";
 import type { Answer, CommandReply, CommandRequest, Forgotten, StrongReading } from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
-import { fingerprint, MAX_RETURNED_BYTES, prune, withValues } from "./receipts.js";
+import { fingerprint, hasKey, INVOCATION, MAX_RETURNED_BYTES, prune, withValues } from "./receipts.js";
 
 /** Past this, a new idempotency key is refused as `overloaded`: forgetting one early would break its promise. */
 const MAX_IDEMPOTENCY_KEYS = 10_000;
@@ -68,16 +68,16 @@ export class KeyStateMachine {
   }
 
   /** Throws, changing nothing, if the command is refused. Gives nothing if an intent is in its way. */
-  apply({ stamp, idempotency, settledThrough, command }: CommandRequest): CommandReply | undefined {
+  apply({ stamp, idempotency, isInvocation, settledThrough, command }: CommandRequest): CommandReply | undefined {
     if (stamp.time > MAX_TIME || Math.max(command.ttlMs, command.initialTtlMs) > 2 ** 48) {
       throw invalid("The stamp or ttl is too high");
     }
     const caller = idempotency || stamp.origin;
-    const request = idempotency && fingerprint(command);
+    const request = idempotency && (isInvocation ? INVOCATION : fingerprint(command));
     let forgotten = this.before.forgotten;
     let keys = 0;
     for (const receipt of this.receipts) {
-      if (receipt.request) keys++;
+      if (hasKey(receipt)) keys++;
       if (receipt.caller !== caller) continue;
       // The stamp names a retry whatever the clocks say. Only a caller's own repeat of a key can lapse.
       if (receipt.time === stamp.time || (idempotency && !this.isStale(receipt))) return this.repeat(receipt, request);
@@ -85,7 +85,12 @@ export class KeyStateMachine {
     }
     if (stamp.time <= forgotten) return { outcome: "forgotten", through: forgotten };
     if (this.work.intent) return undefined;
-    if (idempotency && keys >= MAX_IDEMPOTENCY_KEYS && this.receipts.every((old) => !this.isStale(old))) {
+    if (
+      idempotency &&
+      !isInvocation &&
+      keys >= MAX_IDEMPOTENCY_KEYS &&
+      this.receipts.every((old) => !this.isStale(old))
+    ) {
       throw new RingletError("overloaded", "This item has had 10,000 idempotency keys in 5 minutes: try again later");
     }
     const effect = evaluate(command, this.item, this.agreed.start);

@@ -7,7 +7,7 @@ import { Staging } from "../../client/staging.js";
 import type { Table } from "../../client/table.js";
 import { type ClusterMap, DEFAULT_TABLE } from "../../ring/cluster-map.js";
 import { majority } from "../../ring/quorum.js";
-import { optionsFor, requestFor } from "../../ring/table-request.js";
+import { checkUnprotected, optionsFor, requestFor } from "../../ring/table-request.js";
 import { type Definition, readBackup } from "./backup-file.js";
 import { scanWhole } from "./export.js";
 import { Loader, type LoadOptions } from "./loader.js";
@@ -42,6 +42,7 @@ export async function inTheWay(db: Database, map: ClusterMap, definitions: reado
   for (const { table: name, options } of definitions) {
     const existing = map.tables.find((table) => table.name === name);
     if (!existing) continue;
+    checkUnprotected(existing);
     // Every new cluster has `default`, with options that nobody chose.
     const differs = name !== DEFAULT_TABLE && !isDeepStrictEqual(requestFor(existing.options), options);
     const items = scanWhole(db, describeTable(existing), 1);
