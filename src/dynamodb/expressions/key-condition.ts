@@ -4,7 +4,7 @@ import { beginsWith, type Operator } from "../../model/comparison.js";
 import { type Bound, type Condition, type FieldTest, passes } from "../../model/condition.js";
 import { JsonNumber } from "../../model/decimal.js";
 import { compareScalars, type Document, type Members, type Scalar } from "../../model/document.js";
-import { shown, validation } from "../errors.js";
+import { type DynamoError, shown, validation } from "../errors.js";
 import { checkKeyValue, type KeySchema, MAX_HASH_BYTES, MAX_RANGE_BYTES, sortText } from "../values/keys.js";
 import { codeOf } from "../values/types.js";
 import type { Bindings } from "./bindings.js";
@@ -31,7 +31,10 @@ const MIRRORED: Partial<Record<Operator, Operator>> = { "=": "=", "<": ">", "<="
 const LOWEST = { S: "", N: new JsonNumber("-1e126"), B: Binary.of(Buffer.alloc(0)) };
 
 export function compileKeyCondition(text: string, bindings: Bindings): KeyTest[] {
-  return keyTestsOf(compileCondition(text, bindings, "KeyConditionExpression"));
+  const condition = compileCondition(text, bindings, "KeyConditionExpression");
+  // Once compiled, an IN of one value looks like `=`.
+  if (/(?<![#:\w])IN\b/i.test(text)) throw notAKeyCondition();
+  return keyTestsOf(condition);
 }
 
 export function keyTestsOf(condition: Condition): KeyTest[] {
@@ -47,7 +50,11 @@ export function keyTestsOf(condition: Condition): KeyTest[] {
       return [{ name, operator: isSwapped ? (MIRRORED[operator] as Operator) : operator, values }];
     }
   }
-  throw validation(
+  throw notAKeyCondition();
+}
+
+function notAKeyCondition(): DynamoError {
+  return validation(
     "A key condition compares top-level attributes with values by =, <, <=, >, >=, BETWEEN or begins_with, joined by AND",
   );
 }

@@ -24,7 +24,7 @@ export const MAX_RANGE_BYTES = 1024;
 
 /** Added to a number's power of ten, which then always has three digits. */
 const POWER_BIAS = 500;
-const NUMBER_SORT_KEY = /^(?:p(\d{3})\.(\d*)|n(\d{3})\.(\d+)~)$/;
+const NUMBER_SORT_KEY = /^(?:p\d{3}\.\d*|n\d{3}\.\d+~)$/;
 
 /** Of a parameter that has the key's attributes and no others. */
 export function keyOf(schema: KeySchema, key: Members): Key {
