@@ -86,7 +86,9 @@ type Wanted = Exclude<Where, readonly string[]>[string];
  * whose fields are any strings.
  */
 export type WhereIn<T, W extends string> =
-  ByField<T, Wanted> | (string extends W ? { readonly [Path in W]: Wanted } : never) | readonly string[];
+  | (ByField<T, Wanted> & { readonly $or?: readonly ByField<T, Wanted>[] })
+  | (string extends W ? { readonly [Path in W]: Wanted } : never)
+  | readonly string[];
 
 /** The options of a write, whose `if` names fields that the values have. */
 export type Guarded<Options, T, W extends string, D extends string> = Timed<Omit<Options, "if">, D> & {

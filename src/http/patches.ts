@@ -1,9 +1,9 @@
 // Patches and conditions as they arrive in JSON. They are read from their text, since `JSON.parse` would round numbers.
 import { invalid } from "../base/errors.js";
 import { patchIn, type SizedPatch } from "../client/commands.js";
-import { type Document, isList, isMembers } from "../model/document.js";
-import { parseDocument } from "../model/document-text.js";
 import { compilePatch } from "../model/patch-source.js";
+import { isPlainObject } from "../model/where.js";
+import { parseWhere } from "../model/where-text.js";
 import { memberSources } from "./json-source.js";
 
 export const MERGE_PATCH_TYPE = "application/merge-patch+json";
@@ -35,10 +35,6 @@ export function patchFrom(members: readonly (readonly [string, string])[]): Size
 
 /** As the library takes conditions, with every number a `JsonNumber`. */
 export function whereIn(json: string): unknown {
-  // A repeated field would otherwise lose one of its conditions in silence.
-  if (json.startsWith("{")) memberSources(json);
-  const plain = (value: Document): unknown => (isMembers(value) ? Object.fromEntries(value) : value);
-  const where = parseDocument(json);
-  if (!isMembers(where)) return isList(where) ? where : json;
-  return Object.fromEntries([...where].map(([field, wanted]) => [field, plain(wanted)]));
+  const where = parseWhere(json);
+  return Array.isArray(where) || isPlainObject(where) ? where : json;
 }

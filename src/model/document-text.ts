@@ -17,8 +17,8 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** Throws `invalid` unless it is JSON. Of a repeated name the last value counts, as in `JSON.parse`. */
-export function parseDocument(json: string): Document {
+/** Throws `invalid` unless it is JSON. By default the last value of a repeated name counts, as in `JSON.parse`. */
+export function parseDocument(json: string, repeats: "last" | "refuse" = "last"): Document {
   // Node's parser checks the grammar. It cannot build the tree, since it rounds numbers and reorders names.
   parseJson(json);
   const root: Document[] = [];
@@ -30,6 +30,8 @@ export function parseDocument(json: string): Document {
     if (Array.isArray(open)) open.push(value);
     else if (name === undefined) name = value as string;
     else {
+      if (repeats === "refuse" && open.has(name))
+        throw invalid(`The member ${JSON.stringify(name.slice(0, 40))} is repeated: give it once`);
       open.set(name, value);
       name = undefined;
     }

@@ -1,12 +1,20 @@
 // Compiles the conditions that users write, for `find` and for `if`.
 import { invalid } from "../base/errors.js";
-import { type Bound, type Condition, type FieldTest, MAX_IN_VALUES, MAX_TESTS, passes } from "./condition.js";
-import { JsonNumber } from "./decimal.js";
-import { compareScalars, type Scalar, sortedDistinct, typeOf } from "./document.js";
+import {
+  type Bound,
+  type Condition,
+  conjunctsOf,
+  type FieldTest,
+  MAX_IN_VALUES,
+  MAX_TESTS,
+  passes,
+} from "./condition.js";
+import { compareScalars, sortedDistinct, typeOf } from "./document.js";
 import { type Path, parsePath } from "./path.js";
-import { type Comparison, type FieldTypes, parseComparison } from "./where-text.js";
+import { isBinaryOperand, isPlainObject, type Operand, scalarOf } from "./where-operands.js";
+import { ALTERNATIVES, type Comparison, type FieldTypes, parseComparison } from "./where-text.js";
 
-export type Operand = string | number | boolean | null | JsonNumber;
+export { isPlainObject, type Operand };
 
 /** All that are given must hold. In an array, one element must meet all of `gt`, `gte`, `lt` and `lte`. */
 export interface Operators {
@@ -24,24 +32,51 @@ export interface Operators {
 
 /**
  * All must hold. For each field: a value, a list of values that an array must all have, or operators.
- * Or the same as text, such as `["colour=red", "price<900"]`.
+ * `$or` takes an array of such objects, of which one must hold. Or the same as text, such as `["colour=red", "price<900"]`.
  */
-export type Where = { readonly [field: string]: Operand | readonly Operand[] | Operators } | readonly string[];
+export type Where =
+  { readonly [field: string]: Operand | readonly Operand[] | Operators | readonly Where[] } | readonly string[];
 
 const BOUNDS = ["gt", "gte", "lt", "lte"];
-/** Stands for `Infinity`, which JSON lacks and which is a natural open bound. */
-const HUGE = "1e999999999999";
 
-/** An `all` of field tests and their negations, sharing nothing with `where`. Throws `invalid` if it can never hold. */
+/** An `all` of field tests, their negations and `any`s, sharing nothing with `where`. Throws `invalid` if it can never hold. */
 export function compileWhere(where: Where, types?: FieldTypes): Condition {
+  const comparisons = comparisonsOf(where, types);
+  if (!comparisons.some(isChoice)) return compileAll(comparisons);
+  const plain = comparisons.filter((one) => !isChoice(one));
+  const choices = comparisons
+    .filter(isChoice)
+    .map(([, , alternatives]) => (alternatives as Where[]).map(alternativeOf));
+  checkCount(plain.length + choices.flat(2).length);
+  const anys = choices.map((choice): Condition => ({ kind: "any", conditions: choice.map(compileAll) }));
+  return { kind: "all", conditions: [...conjunctsOf(compileAll(plain)), ...anys] };
+}
+
+function isChoice([field, operator, operand]: Comparison): boolean {
+  return field === ALTERNATIVES && operator === ALTERNATIVES && Array.isArray(operand) && operand.length > 0;
+}
+
+function alternativeOf(where: Where): Comparison[] {
+  const comparisons = comparisonsOf(where, undefined);
+  if (comparisons.some(isChoice)) throw invalid("$or cannot be nested: list every alternative in the outer one");
+  return comparisons;
+}
+
+function checkCount(count: number): void {
+  if (count === 0 || count > MAX_TESTS) throw invalid(`Give 1 to ${MAX_TESTS} conditions, not ${count}`);
+}
+
+function comparisonsOf(where: Where, types: FieldTypes | undefined): Comparison[] {
   if (!Array.isArray(where) && !isPlainObject(where))
     throw invalid('Conditions are an object, such as { state: "draft" }');
   // Loops throughout, since every conditional write runs this and `flatMap` is slow.
   const comparisons = Array.isArray(where) ? where.map((text) => parseComparison(text, types)) : [];
   if (isPlainObject(where)) for (const field of Object.keys(where)) addComparisons(comparisons, field, where[field]);
-  if (comparisons.length === 0 || comparisons.length > MAX_TESTS) {
-    throw invalid(`Give 1 to ${MAX_TESTS} conditions, not ${comparisons.length}`);
-  }
+  checkCount(comparisons.length);
+  return comparisons;
+}
+
+function compileAll(comparisons: readonly Comparison[]): Condition {
   const conditions: Condition[] = [];
   for (const first of comparisons) {
     const onField = comparisons.filter((other) => other[0] === first[0]);
@@ -50,15 +85,13 @@ export function compileWhere(where: Where, types?: FieldTypes): Condition {
   return { kind: "all", conditions };
 }
 
-export function isPlainObject(value: unknown): value is Record<string, unknown> {
-  if (typeof value !== "object" || value === null) return false;
-  const prototype: object | null = Object.getPrototypeOf(value);
-  return prototype === null || Object.getPrototypeOf(prototype) === null;
-}
-
 function addComparisons(comparisons: Comparison[], field: string, wanted: unknown): void {
   const before = comparisons.length;
-  if (isPlainObject(wanted)) for (const name of Object.keys(wanted)) comparisons.push([field, name, wanted[name]]);
+  // With plain values, `$or` is a field like any other, as it was in release 0.1.0.
+  if (field === ALTERNATIVES && Array.isArray(wanted) && wanted.some(isPlainObject))
+    comparisons.push([field, field, wanted]);
+  else if (isPlainObject(wanted) && !isBinaryOperand(wanted))
+    for (const name of Object.keys(wanted)) comparisons.push([field, name, wanted[name]]);
   else for (const value of Array.isArray(wanted) ? wanted : [wanted]) comparisons.push([field, "eq", value]);
   // Dropping an empty condition would let through items that the caller meant to rule out.
   if (comparisons.length === before) throw invalid(`The condition on ${field} is empty`);
@@ -131,17 +164,6 @@ function tighter(held: Bound | undefined, bound: Bound, side: 1 | -1): Bound {
   if (!held) return bound;
   const lead = side * compareScalars(bound.value, held.value);
   return lead > 0 || (lead === 0 && held.inclusive) ? bound : held;
-}
-
-function scalarOf(field: string, operand: unknown): Scalar {
-  if (operand === null || typeof operand === "boolean" || operand instanceof JsonNumber) return operand;
-  if (typeof operand === "string" && operand.isWellFormed()) return operand;
-  if (typeof operand === "number" && !Number.isNaN(operand)) {
-    return new JsonNumber(Number.isFinite(operand) ? String(operand) : `${operand < 0 ? "-" : ""}${HUGE}`);
-  }
-  const isSimple = operand === undefined || typeof operand === "number";
-  const what = isSimple ? String(operand) : typeof operand === "string" ? "a lone surrogate" : `this ${typeof operand}`;
-  throw invalid(`Compare ${field} with a string, a number, a boolean or null, not ${what}`);
 }
 
 function never(field: string, why: string): never {

@@ -138,7 +138,9 @@ function conditionsFor(item) {
 
 test("a condition holds just when its twin does", () => {
   const cases = items.chain((item) => fc.tuple(fc.constant(item), conditionsFor(item)));
-  const check = ([item, { text, of }]) => expect(meets(item, compiled(compileCondition, text))).toBe(of(item));
+  const check = ([item, { text, of }]) => {
+    expect(meets(item, compiled(compileCondition, text))).toBe(of(item));
+  };
   fc.assert(fc.property(cases, check), RUNS);
 });
 

@@ -35,7 +35,9 @@ test("a number is stored exactly in one spelling, or refused", () => {
 test("every item comes back as it was put, even one that looks like a stored set or binary", () => {
   const { item } = valuesWith(["a", "$base64", "$$base64", "$setOf", "$$setOf", "__proto__"]);
   const lookalikes = [{ $base64: { S: "AQID" } }, { a: { M: { $$setOf: { L: [{ B: "" }] } } } }];
-  const check = (wire) => expect(wireItem(itemIn(stored(wire)))).toEqual(wire);
+  const check = (wire) => {
+    expect(wireItem(itemIn(stored(wire)))).toEqual(wire);
+  };
   fc.assert(fc.property(item, check), { ...SEEDED, examples: lookalikes.map((one) => [one]) });
   expect(stored({ b: { B: "AQID" }, s: { NS: ["10", "9.0"] }, m: { M: { x: { NULL: true } } } }).toString()).toBe(
     '{"b":{"$base64":"AQID"},"s":{"$setOf":[9,10]},"m":{"x":null}}',

@@ -154,3 +154,18 @@ test("a delta gives its value back after any run of new bases", () => {
   };
   fc.assert(fc.property(bytes, fc.array(bytes, { minLength: 1 }), survives), { ...SEEDED, numRuns: 2000 });
 });
+
+test("one alternative of an $or must hold, as an object and as text", () => {
+  const documents = ['{"a":1,"b":1}', '{"a":1,"c":3}', '{"a":1,"b":2}', '{"b":1}'].map((json) => parseDocument(json));
+  const $or = [{ b: 1 }, { b: { exists: false }, c: { gt: 2 } }];
+  for (const where of [{ a: 1, $or }, ["a=1", `$or ${JSON.stringify($or)}`]]) {
+    expect(documents.map((document) => holds(compileWhere(where), document))).toEqual([true, true, false, false]);
+  }
+  expect(holds(compileWhere({ $or: ["x"] }), parseDocument('{"$or":["x"]}'))).toBe(true);
+  expect(() => compileWhere({ $or: [] })).toThrow(/empty/);
+  expect(() => compileWhere({ $or: [{ a: 1 }, {}] })).toThrow(/not 0/);
+  expect(() => compileWhere({ $or: [{ $or }] })).toThrow(/nested/);
+  expect(() => compileWhere({ a: 1, $or: Array(32).fill({ b: 1 }) })).toThrow(/not 33/);
+  expect(() => compileWhere(['$or [{"a":1,"a":2}]'])).toThrow(/repeated/);
+  expect(() => compileWhere({ a: { $base64: "A" } })).toThrow(/base64/);
+});

@@ -5,6 +5,7 @@ import { type Scalar, typeOf } from "../../model/document.js";
 import { type Column, columnsOf } from "../../model/index-terms.js";
 import { type Path, parsePath, printPath } from "../../model/path.js";
 import { compileWhere, isPlainObject, type Operators, type Where } from "../../model/where.js";
+import { MAX_WHERE_DEPTH } from "../../model/where-text.js";
 import type { Table } from "../../ring/cluster-map.js";
 
 export type { Where };
@@ -14,12 +15,15 @@ export type Bounds = Pick<Operators, "gt" | "gte" | "lt" | "lte">;
 /** A listing is opened when it is iterated, and the caller may have changed its own object by then. */
 export function copyWhere(where: Where): Where {
   const copy = (value: unknown, depth: number): unknown => {
-    if (Array.isArray(value)) return [...value];
+    if (Array.isArray(value) && depth > 0) return Array.from(value, (element) => copy(element, depth - 1));
     if (!isPlainObject(value) || depth === 0) return value;
     return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, copy(inner, depth - 1)]));
   };
   // Conditions may be an instance of the caller's own class.
-  return copy(typeof where === "object" && where !== null && !Array.isArray(where) ? { ...where } : where, 2) as Where;
+  return copy(
+    typeof where === "object" && where !== null && !Array.isArray(where) ? { ...where } : where,
+    MAX_WHERE_DEPTH,
+  ) as Where;
 }
 
 export function conditionOf(table: Table, where: Where, orderBy: string | undefined): Condition {

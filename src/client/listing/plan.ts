@@ -65,7 +65,7 @@ function noIndex(table: Table, condition: Condition, order: Path | undefined, ha
   // The first equality narrows the search, and the others can be filters.
   const paths = order ? [...fixed.slice(0, 1).map(({ path }) => path), order] : [(fixed[0] ?? tests[0])?.path];
   if (paths[0] === undefined) {
-    return invalid("ne and exists: false cannot narrow a find: add a condition on an indexed field, or a key");
+    return invalid("$or, ne and exists: false cannot narrow a find: add a condition on an indexed field, or a key");
   }
   const fields = (paths as Path[]).map(printPath);
   const hashed = table.indexes.find(

@@ -1,7 +1,8 @@
 // `colour=red colour=blue` asks for an array that has both. Whoever meant "either" would get nothing, and no reason.
 import { invalid } from "../../base/errors.js";
+import { Binary } from "../../model/binary.js";
 import { type Condition, conjunctsOf, type FieldTest } from "../../model/condition.js";
-import { isList } from "../../model/document.js";
+import { type Document, isList, ScalarSet } from "../../model/document.js";
 import { documentIn } from "../../model/document-text.js";
 import { type Path, printPath, valuesAt } from "../../model/path.js";
 import { testsOn } from "./conditions.js";
@@ -15,7 +16,9 @@ export async function explainEmptiness(condition: Condition, open: (part: Condit
   const first = conjunctsOf(condition).find((test) => test.kind === "in" && equalities(test.path).length > 1);
   if (first?.kind !== "in") return;
   const tests = equalities(first.path);
-  const values = tests.map((test) => (test.kind === "in" ? test.values.map(String) : []));
+  const values = tests.map((test) =>
+    test.kind === "in" ? test.values.map((value) => (value instanceof Binary ? value.base64 : String(value))) : [],
+  );
   if (values[0]?.some((value) => values.every((other) => other.includes(value)))) return;
   const rows: Row[] = [];
   for (const kept of tests) {
@@ -34,7 +37,8 @@ export async function explainEmptiness(condition: Condition, open: (part: Condit
 }
 
 function hasArray({ reading }: Row, path: Path): boolean {
+  const hasElements = (value: Document): boolean => isList(value) || value instanceof ScalarSet;
   return reading.contents
     .map(documentIn)
-    .some((root) => isList(root) || path.some((_, at) => valuesAt(root, path.slice(0, at + 1)).some(isList)));
+    .some((root) => isList(root) || path.some((_, at) => valuesAt(root, path.slice(0, at + 1)).some(hasElements)));
 }
