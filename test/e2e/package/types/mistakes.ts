@@ -67,6 +67,9 @@ export async function aMisspeltField() {
   orders.find({ status: { in: ["open"] } }, { orderBy: "total", reverse: true });
   // @ts-expect-error
   orders.find({ status: "open" }, { orderBy: "totl" });
+  orders.find({ status: "open", $or: [{ total: 1 }, { "owner.address.city": "Oslo" }] });
+  // @ts-expect-error
+  orders.find({ status: "open", $or: [{ totl: 1 }] });
 
   const patch = { set: { "lines[0].sku": "a" }, add: { total: 1 }, append: { lines: [{ sku: "b" }] } };
   (await orders.patch("k", { ...patch, remove: ["owner.address"] }, { if: { "lines[1]": { exists: false } } })).value
