@@ -91,7 +91,7 @@ async function ringletBank(db: Database): Promise<Bank> {
 
 /** The fewest calls that etcd allows: one for both reads, and a failed commit brings the new values. */
 async function etcdBank(etcd: Etcd3): Promise<Bank> {
-  await forEachIndex(ACCOUNTS, 256, (index) => etcd.put(keyOf(index)).value(0).exec());
+  await forEachIndex(ACCOUNTS, { callers: 256 }, (index) => etcd.put(keyOf(index)).value(0).exec());
   return {
     name: "etcd",
     async transfer(from, to) {
