@@ -11,14 +11,12 @@ import { deleteItem, getItem, patchItem, postItem, putItem } from "./items.js";
 import { deleteList, getList } from "./listings.js";
 import { releaseLock, renewLock, takeLock } from "./locks.js";
 import { getMetrics } from "./metrics.js";
-import { sendError, sendJson } from "./replies.js";
+import { NOT_SERVING, sendError, sendJson } from "./replies.js";
 import { decodePart } from "./target.js";
 import { postTransaction } from "./transaction.js";
 import { getWatch } from "./watch.js";
 
 const MAX_TABLE_BODY_BYTES = 1024 * 1024;
-const NOT_SERVING =
-  'This peer is not serving: it is starting, stopping or waiting for "ringlet init". Try another, or try again';
 const NO_ROUTE = "There is no such route: items are at /v1/kv/{table}/{key}, and /v1/openapi.json lists the rest";
 
 /** The busiest comes first. */

@@ -74,19 +74,17 @@ const fields = {
   protected: v.optional(v.boolean("protected must be true or false")),
   dynamodb: v.optional(dynamoSchema),
 };
-const requestSchema = v.strictObject(
+export const tableRequestSchema = v.strictObject(
   fields,
   ({ input }) => `There is no table option ${JSON.stringify(input)}: the options are ${Object.keys(fields).join(", ")}`,
 );
-
-export const tableRequestSchema = v.omit(requestSchema, ["protected", "dynamodb"]);
 
 /** Checks all that can be judged without knowing the table. An option that is `undefined` is left out. */
 export function parseTableRequest(input: unknown = {}): TableRequest {
   if (typeof input !== "object" || input === null || Array.isArray(input)) {
     throw invalid('A table\'s options must be an object, such as {"replicas": 3}');
   }
-  const given = Object.entries(parseInput(requestSchema, input)).filter(([, value]) => value !== undefined);
+  const given = Object.entries(parseInput(tableRequestSchema, input)).filter(([, value]) => value !== undefined);
   const request: TableRequest = Object.fromEntries(given);
   for (const key of request.splitAt ?? []) positionOf(0, key);
   if (request.splitSize !== undefined) splitBytes(request.splitSize);

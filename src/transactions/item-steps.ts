@@ -35,7 +35,7 @@ export function prepare(
     if (work.intent) return { outcome: "blocked", intent: work.intent };
   }
   // The item cannot change under an intent, so a retry comes to the same results.
-  const { results, value } = evaluateAll(commands, item, machine.agreed.start);
+  const { results, value, returned } = evaluateAll(commands, item, machine.agreed.start);
   if (!own) machine.remember(attempt.stamp, settledThrough, "done");
   let write = own?.write;
   if (!own || (value && !write)) {
@@ -47,10 +47,9 @@ export function prepare(
   const last = results.at(-1);
   if (value && write && last) {
     const { version, content } = write;
-    const returned = commands.at(-1)?.returnsValue ? content.bytes : undefined;
     const { outcome, number } = last;
     answers[answers.length - 1] = { outcome, version, number, expiresAt: content.expiresAt, value: returned };
-  }
+  } else if (last && returned) answers[answers.length - 1] = { ...last, value: returned };
   return { outcome: "prepared", generation, answers, item: returnsItem ? machine.read() : undefined };
 }
 

@@ -5,7 +5,7 @@ const QUOTINGS = ["csv", "none", "backslash"];
 
 export function addTransferCommands(program: Command): void {
   program.commandsGroup("Data in and out:");
-  clusterCommand(program, "import <file>", 'load CSV or JSON Lines; "-" is standard input')
+  clusterCommand(program, "import <file>", 'load CSV, JSON Lines or a DynamoDB export; "-" is standard input')
     .addOption(TABLE)
     .addOption(new Option("--format <format>", "default: by the file's name").choices(["jsonl", "csv"]))
     .option("--key <column>", 'the column or field with the key (CSV default: "key" or "id")', notEmpty)

@@ -96,7 +96,14 @@ const failure = object(
 );
 
 const tableRequest = converted(tableRequestSchema);
-const { sort, splitAt, splitSize: _asText, ...tableOptions } = tableRequest.properties;
+const {
+  sort,
+  splitAt,
+  splitSize: _asText,
+  protected: isProtected,
+  dynamodb,
+  ...tableOptions
+} = tableRequest.properties;
 
 const placement = { generation: INTEGER, replicas: listOf(ref("Peer")) };
 const bounds = {
@@ -135,7 +142,13 @@ export const SCHEMAS: Members = {
   TransactionResults: object({ results }, { repeated: { const: true, description: "It had committed before" } }),
   Patch: { ...object({}, patch), additionalProperties: false },
   TableRequest: tableRequest,
-  Table: object({ name: TEXT, ...tableOptions, ranges: INTEGER }, { sort, splitAt, splitSize: INTEGER } as Members),
+  Table: object({ name: TEXT, ...tableOptions, ranges: INTEGER }, {
+    sort,
+    splitAt,
+    splitSize: INTEGER,
+    protected: isProtected,
+    dynamodb,
+  } as Members),
   IndexRequest: converted(indexRequestSchema),
   Index: converted(statusSchema.entries.indexes.item),
   Status: converted(statusSchema),

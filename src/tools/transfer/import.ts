@@ -1,10 +1,13 @@
 import { invalid, PartlyDone, RingletError, toRingletError } from "../../base/errors.js";
 import type { Database } from "../../client/database.js";
 import type { TableInfo } from "../../client/descriptions.js";
+import { isExportedItem, storedFormOf } from "../../dynamodb/exports.js";
+import { type DynamoTable, dynamoTableOf } from "../../dynamodb/tables/table.js";
+import { tableNamed } from "../../ring/cluster-map.js";
 import { type Key, parseSortKey } from "../../ring/keys.js";
 import { csvEntries } from "./csv-import.js";
 import type { CsvOptions, Notes } from "./csv-options.js";
-import { type Entry, entryOfDocument, entryOfLine } from "./json-lines.js";
+import { type Entry, entryOfDocument, entryOfLine, parseJson } from "./json-lines.js";
 import { idOf, Loader, type NumberedEntry } from "./loader.js";
 import { SeenKeys } from "./seen-keys.js";
 import { atLine, type Bytes, linesOf, onLine } from "./text.js";
@@ -47,7 +50,8 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
     }
   }
   const notes: Notes = new Map();
-  const batches = entriesOf(metered(), info, options, notes);
+  const dynamo = info.dynamodb && dynamoTableOf(tableNamed(db.origin.map, info.name));
+  const batches = entriesOf(metered(), info, dynamo, options, notes);
   try {
     for await (const entries of batches) {
       for (const { line, key, contents } of entries) {
@@ -72,6 +76,7 @@ export async function importItems(db: Database, input: Bytes, options: ImportOpt
 function entriesOf(
   input: Bytes,
   info: TableInfo,
+  dynamo: DynamoTable | undefined,
   options: ImportOptions,
   notes: Notes,
 ): AsyncGenerator<NumberedEntry[]> {
@@ -82,13 +87,20 @@ function entriesOf(
     if (!info.sort) return text;
     throw invalid(`${info.name} has a sort key: name its column with --sort`);
   };
+  // An item's key must be made from its attributes, as the DynamoDB API makes it, or no GetItem would find it.
+  if (dynamo && (format === "csv" || key !== undefined)) {
+    throw invalid(`${info.name} is a DynamoDB table: it takes DynamoDB's JSON export, or Ringlet's, without --key`);
+  }
   if (format === "csv") return csvEntries(input, { ...options, isSortNumber: info.sort === "number" }, toKey, notes);
   if (numbers.length > 0) throw invalid("--number is for CSV: JSON has its own numbers");
   if ((options.quoting ?? options.null ?? options.decimal ?? options.rowNames) !== undefined) {
     throw invalid("--quoting, --null, --decimal and --row-names are for CSV");
   }
   if (key === undefined && sort !== undefined) throw invalid("--sort needs --key too");
-  return jsonEntries(input, key === undefined ? entryOfLine : (text) => entryOfDocument(text, { key, sort }, toKey));
+  if (key !== undefined) return jsonEntries(input, (text) => entryOfDocument(text, { key, sort }, toKey));
+  return jsonEntries(input, (text) =>
+    isExportedItem(text) ? storedFormOf(parseJson(text) as object, dynamo, Date.now()) : entryOfLine(text),
+  );
 }
 
 async function* jsonEntries(input: Bytes, entryOf: (text: string) => Entry): AsyncGenerator<NumberedEntry[]> {
