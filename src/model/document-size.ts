@@ -52,7 +52,7 @@ export function scalarSize(scalar: Scalar): number {
 }
 
 /** A byte for each pair of digits, paired off from the point, one for the exponent, and one for a minus. */
-function numberSize(text: string): number {
+export function numberSize(text: string): number {
   const parts = digitsOf(text);
   if (!parts?.digits) return 1;
   const isAligned = parts.power % 2 !== 0;

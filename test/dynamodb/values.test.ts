@@ -2,8 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { checkIndexKeys, contentOf, itemIn, itemSize, rulesOf } from "../../src/dynamodb/values/items.js";
 import { attributesAt, keyOf, sortText } from "../../src/dynamodb/values/keys.js";
-import { wireItem } from "../../src/dynamodb/values/print.js";
+import { printItem, wireItem } from "../../src/dynamodb/values/print.js";
 import { readItem, readValue } from "../../src/dynamodb/values/read.js";
+import { transcode } from "../../src/dynamodb/values/transcode.js";
 import { compareScalars } from "../../src/model/document.js";
 import { parseDocument, printDocument } from "../../src/model/document-text.js";
 import { partOf } from "../../src/model/index-terms.js";
@@ -42,6 +43,25 @@ test("every item comes back as it was put, even one that looks like a stored set
   expect(stored({ b: { B: "AQID" }, s: { NS: ["10", "9.0"] }, m: { M: { x: { NULL: true } } } }).toString()).toBe(
     '{"b":{"$base64":"AQID"},"s":{"$setOf":[9,10]},"m":{"x":null}}',
   );
+});
+
+test("the short cut from stored bytes gives what the long way does, or nothing, whatever the bytes", () => {
+  const { item } = valuesWith(["a", "b\n", "$base64"]);
+  const damage = fc.option(fc.tuple(fc.nat(), fc.nat(1), fc.constantFrom(...'"\\,:[]{}0-.e t', "")), { freq: 2 });
+  let taken = 0;
+  const check = (wire, splice) => {
+    const characters = [...stored(wire).toString()];
+    if (splice) characters.splice(splice[0] % characters.length, splice[1], splice[2]);
+    const bytes = Buffer.from(characters.join(""));
+    const short = transcode(bytes);
+    if (!short) return;
+    taken++;
+    expect(short).toEqual({ json: printItem(itemIn(bytes)), size: itemSize(itemIn(bytes)) });
+  };
+  fc.assert(fc.property(item, damage, check), { ...SEEDED, numRuns: 3000 });
+  expect(taken).toBeGreaterThan(500);
+  const dense = Buffer.from(`{"a":[${Array(2044).fill(1)}]}`);
+  expect(transcode(dense).json).toBe(printItem(itemIn(dense)));
 });
 
 test("JSON that only resembles a tag is left as it is", () => {
