@@ -17,7 +17,9 @@ export type SortKey = string | number;
 /** A key, or in a table with a sort key, the pair. */
 export type Key = string | readonly [key: string, sort: SortKey];
 
-type Layout = Pick<Table, "id" | "name"> & { readonly options: Pick<TableOptions, "ordered" | "sort" | "spread"> };
+type Layout = Pick<Table, "id" | "name"> & {
+  readonly options: Pick<TableOptions, "ordered" | "sort" | "spread" | "dynamodb">;
+};
 
 /** The limits of release 0.1.0, whose storage cannot hold much more. */
 const SHORT_KEY_BYTES = 1024;
@@ -29,10 +31,10 @@ export interface KeyParts {
 }
 
 export function positionIn(table: Layout, key: Key): Position {
-  const { ordered, sort: sortType, spread } = table.options;
+  const { ordered, sort: sortType, spread, dynamodb } = table.options;
   if (!sortType) {
     if (Array.isArray(key)) throw invalid(`The table ${table.name} has no sort key: give a key alone`);
-    return ordered ? startOfKey(table, key as string) : positionOf(table.id, key as string);
+    return ordered || dynamodb ? startOfKey(table, key as string) : positionOf(table.id, key as string);
   }
   if (!Array.isArray(key) || key.length !== 2) {
     throw invalid(`The table ${table.name} has a ${sortType} sort key: give one with the key`);
@@ -43,9 +45,9 @@ export function positionIn(table: Layout, key: Key): Position {
 
 /** What the positions of one key's items begin with: in this bucket, if the table spreads them. */
 export function startOfKey(table: Layout, key: string, bucket = 0): Position {
-  const { ordered, sort, spread } = table.options;
+  const { ordered, sort, spread, dynamodb } = table.options;
   const bytes = textBytes(key, "key");
-  checkKeyBytes(bytes.length);
+  checkKeyBytes(countedLength(bytes, dynamodb?.hash));
   // Buckets lie evenly round the ring, so they fall on different peers.
   const hash = ordered ? 0 : (hashBytes(bytes) + Math.floor((bucket * HASH_SPACE) / spread)) % HASH_SPACE;
   return positionAtHash(table.id, hash) + (sort ? endedText(bytes) : bytes);
@@ -68,8 +70,13 @@ export function sortBytes({ name, options }: Layout, sort: unknown): string {
   }
   if (typeof sort === "number") return numberBytes(sort);
   const bytes = textBytes(sort as string, "sort key");
-  checkSortBytes(bytes.length);
+  checkSortBytes(countedLength(bytes, options.dynamodb?.range));
   return bytes;
+}
+
+/** A binary key of the DynamoDB API is kept in hex, and its limit is on the bytes that it stands for. */
+function countedLength({ length }: string, attribute: { readonly type: string } | undefined): number {
+  return attribute?.type === "B" ? Math.ceil(length / 2) : length;
 }
 
 /** A sort key from a command line or a URL, where everything is text. */

@@ -19,8 +19,8 @@ export interface Span {
 export const HASH_SPACE = 2 ** 32;
 export const TABLE_ID_BYTES = 4;
 export const PREFIX_BYTES = 8;
-/** Room for the longest key and sort key behind the longest term of an index. */
-const MAX_ITEM_POSITION_BYTES = 4200;
+/** Room for the longest key and sort key, both in hex, behind the longest term of an index. */
+const MAX_ITEM_POSITION_BYTES = 7300;
 /** Allocating a buffer costs more than hashing a short key, so one is kept for each short length. */
 const KEY_BUFFERS = Array.from({ length: 64 }, (_, length) => Buffer.allocUnsafe(length));
 

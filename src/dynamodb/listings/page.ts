@@ -19,6 +19,7 @@ import { itemSize } from "../values/items.js";
 import { keyAttributes, keyOfItem } from "../values/keys.js";
 import { printItem } from "../values/print.js";
 import { readItem } from "../values/read.js";
+import { transcode } from "../values/transcode.js";
 import { members, name, oneOf, tableName, whole } from "../wire/parameters.js";
 import { jsonOf } from "../wire/replies.js";
 
@@ -110,11 +111,20 @@ export async function pageOf(
   const { request, filter, projection, limit } = wish;
   // A local index fetches from its table what it lacks, and a global one cannot.
   const wantsAll = request.Select === "ALL_ATTRIBUTES" || projection !== undefined;
+  const isPlain = !index && !filter && !projection && request.Select !== "COUNT";
   const items: string[] = [];
   let [count, scanned, size] = [0, 0, 0];
   let last: Members | undefined;
   reading: for await (const { rows } of source) {
     for (const { reading } of rows) {
+      const [content] = reading.contents;
+      const whole = isPlain && content && scanned + 1 < limit ? transcode(content.bytes) : undefined;
+      // A page's last item goes the long way, since its key is wanted.
+      if (whole && size + whole.size < MAX_PAGE_SIZE) {
+        items.push(whole.json);
+        [count, scanned, size] = [count + 1, scanned + 1, size + whole.size];
+        continue;
+      }
       const item = itemOf(reading);
       if (!item || (index && !isInIndex(item, index))) continue;
       const held = index ? shownBy(index, item) : item;
