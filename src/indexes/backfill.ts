@@ -9,7 +9,7 @@ import { findIndex } from "../ring/index-edits.js";
 import { type Position, type Span, tableSpan } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { pack, unpack } from "../transport/call.js";
-import { entriesFor, type Notes } from "./entries.js";
+import { entriesFor, type TakeNotes } from "./entries.js";
 
 const STATE = "backfill";
 const stateSchema = v.array(v.tuple([v.number(), v.string()]));
@@ -23,7 +23,7 @@ export class Backfill {
 
   constructor(
     private readonly parts: Pick<Parts, "clock" | "maps" | "store">,
-    private readonly newNotes: () => Notes,
+    private readonly notes: TakeNotes,
   ) {
     const saved = parts.store.readState(STATE);
     this.reached = new Map(saved ? unpack(stateSchema, saved) : []);
@@ -54,7 +54,7 @@ export class Backfill {
     const records = this.parts.store.unguarded;
     const { items, covered } = pageOf(records, span, PAGE_ITEMS);
     await changeEach(this.parts, items, () => ({ position }) => {
-      const change = { position, before: undefined, after: records.latest(position), notes: this.newNotes() };
+      const change = { position, before: undefined, after: records.latest(position), notes: this.notes };
       records.addDerived(entriesFor(indexes, change));
     });
     return covered;

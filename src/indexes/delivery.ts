@@ -5,35 +5,33 @@ import { Read, type Reading, Write } from "../client/session/quorum-operations.j
 import type { Session } from "../client/session/session.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import { documentIn } from "../model/document-text.js";
-import { columnsOf, termLength } from "../model/index-terms.js";
 import { indexedBy } from "../model/indexed-values.js";
-import { globalPrefix, OUTBOX_PREFIX } from "../model/key-space.js";
-import type { StoredItem } from "../model/record.js";
+import { globalPrefix } from "../model/key-space.js";
 import type { Index, Table } from "../ring/cluster-map.js";
-import { type Position, PREFIX_BYTES, TABLE_ID_BYTES, tablePrefix } from "../ring/position.js";
+import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
 import type { Store } from "../storage/store.js";
-import { documentsIn, NO_VALUE, type Notes } from "./entries.js";
+import { documentsIn, NO_VALUE } from "./entries.js";
+import type { EntryWrites } from "./entry-writes.js";
+import { type Noted, termIn } from "./noted.js";
+import type { Notes } from "./notes.js";
 
 const MAJORITY = { quorum: undefined, sloppy: false };
 /** An item with more terms than this has only the nearest two written again when it loses one. */
 const MAX_BRIDGES = 8;
+const WRITTEN = Promise.resolve();
 
 const mapChanged = (): Promise<never> => Promise.reject(new RingletError("stale-map", "A table was dropped"));
 
-/** A note, the entry of a global index that it is about, and the item that the entry stands for. */
-export interface NotedEntry {
-  readonly note: StoredItem;
-  readonly entry: Position;
-  readonly term: string;
-  readonly item: Position;
+export interface ByKind<Note> {
+  readonly gained: Note[];
+  readonly lost: Note[];
 }
 
-export type NotedEntries = Record<keyof Notes, NotedEntry[]>;
-
-export function notedEntryOf(table: Table, index: Index, note: StoredItem): NotedEntry {
-  const entry = note.position.slice(OUTBOX_PREFIX.length);
-  const termEnd = PREFIX_BYTES + termLength(columnsOf(index), entry.slice(PREFIX_BYTES));
-  return { note, entry, term: entry.slice(PREFIX_BYTES, termEnd), item: tablePrefix(table.id) + entry.slice(termEnd) };
+interface Means {
+  readonly store: Store;
+  readonly session: Session;
+  readonly notes: Notes;
+  readonly writes: EntryWrites;
 }
 
 /**
@@ -46,37 +44,41 @@ export class Delivery {
   private readonly terms = new Map<Position, Promise<ReadonlySet<string>>>();
 
   constructor(
-    private readonly store: Store,
-    private readonly session: Session,
+    private readonly means: Means,
     private readonly table: Table,
     private readonly index: Index,
-    private readonly newNotes: () => Notes,
   ) {}
 
   /** Resolves with the notes that it handled. */
-  async run({ gained, lost }: NotedEntries): Promise<NotedEntries> {
-    const handled: NotedEntries = { gained: [], lost: [] };
+  async run<Note extends Noted>({ gained, lost }: ByKind<Note>): Promise<ByKind<Note>> {
+    const { session, writes } = this.means;
     // The entries to delete are read first, so that every write and every read of an item comes after.
-    const read = ({ entry }: NotedEntry): Promise<Reading> =>
-      new Read(this.session, entry, MAJORITY, (reading) => reading).run(mapChanged);
+    const read = ({ entry }: Noted): Promise<Reading> =>
+      new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
     const entries = await Promise.allSettled(lost.map(read));
-    const gains = gained.map((noted) => {
-      const write = this.write(noted.entry, NO_VALUE);
-      this.writes.set(noted.entry, write);
-      return write.then(() => handled.gained.push(noted));
+    const wanted = gained.map(({ entry }) => entry);
+    const unwritten = new Set(await writes.write(session.stamper, wanted));
+    if (lost.length > 0) for (const entry of wanted) if (!unwritten.has(entry)) this.writes.set(entry, WRITTEN);
+    const gains = [...unwritten].map((entry) => {
+      const write = this.write(entry, NO_VALUE);
+      this.writes.set(entry, write);
+      return write.then(() => unwritten.delete(entry));
     });
+    const removed: Note[] = [];
     const losses = lost.map(async (noted, at) => {
       const entry = entries[at];
       if (entry?.status !== "fulfilled") return;
       if (entry.value.contents.length > 0) await this.remove(noted, entry.value.version);
-      handled.lost.push(noted);
+      removed.push(noted);
     });
     await Promise.allSettled([...gains, ...losses]);
-    return handled;
+    return { gained: unwritten.size > 0 ? gained.filter(({ entry }) => !unwritten.has(entry)) : gained, lost: removed };
   }
 
-  private async remove({ entry, term, item }: NotedEntry, version: string): Promise<void> {
-    const { session, table, index } = this;
+  private async remove({ entry, item }: Noted, version: string): Promise<void> {
+    const { table, index } = this;
+    const { session } = this.means;
+    const term = termIn(index, entry);
     const termsIn = ({ contents }: Reading): ReadonlySet<string> => indexedBy(index, contents.map(documentIn)).terms;
     const read = this.terms.get(item) ?? readOperation(session, table, item, MAJORITY, termsIn).run(mapChanged);
     this.terms.set(item, read);
@@ -95,20 +97,20 @@ export class Delivery {
    * covers both would find no entry at all for an item that matched all along.
    */
   private async writeBridge(entry: Position, term: string, item: Position): Promise<void> {
-    const { store, index } = this;
+    const { store, notes } = this.means;
     const fetching = store.fetch(item, 0, true);
     if (fetching) await fetching;
     // The item may lose the term before this write lands, leaving a stale entry. A copy here with the term would note
     // that loss itself. Without one, the note is written now.
-    if (!indexedBy(index, documentsIn(store.latest(item))).terms.has(term)) {
-      store.addDerived([[OUTBOX_PREFIX + entry, this.newNotes().lost]]);
+    if (!indexedBy(this.index, documentsIn(store.latest(item))).terms.has(term)) {
+      store.addDerived([notes.filed(entry)]);
       await store.sync();
     }
     await this.write(entry, NO_VALUE);
   }
 
   private write(entry: Position, content: Content, after?: string): Promise<unknown> {
-    return new Write(this.session, entry, { quorum: undefined, sloppy: false, content, ttlMs: 0, after }).run(
+    return new Write(this.means.session, entry, { quorum: undefined, sloppy: false, content, ttlMs: 0, after }).run(
       mapChanged,
     );
   }

@@ -2,10 +2,10 @@ import type { Agreement } from "../agreement/agreement.js";
 import { BackgroundTask } from "../base/background-task.js";
 import { REPAIR_MS } from "../base/timings.js";
 import type { Session } from "../client/session/session.js";
-import type { Parts } from "../forwarding/parts.js";
 import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
+import type { ReplicationParts } from "../replication/parts.js";
 import { type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
 import { findIndex, markBuilt } from "../ring/index-edits.js";
 import {
@@ -21,12 +21,17 @@ import {
 import { isQuorum } from "../ring/quorum.js";
 import { Backfill } from "./backfill.js";
 import { serveCounts } from "./counting.js";
-import { entriesFor } from "./entries.js";
+import { Deliverer } from "./deliverer.js";
+import { entriesFor, type TakeNotes } from "./entries.js";
+import { EntryWrites } from "./entry-writes.js";
+import { Notes } from "./notes.js";
 import { Outbox } from "./outbox.js";
 import { Standby } from "./standby.js";
 
 /** Going through notes only to leave them to a deliverer must not take the time that it needs to catch up. */
-const REST_MS_PER_NOTE = 0.02;
+const REST_MS_PER_NOTE = 0.002;
+/** Notes gather for this long, since a larger page costs less for each. */
+const GATHER_MS = 20;
 
 const retryMs = (): number => REPAIR_MS.indexRetry;
 
@@ -35,25 +40,36 @@ export class Indexer {
   private readonly backfill: Backfill;
   private readonly outbox: Outbox;
   private readonly standby: Standby;
-  private readonly updating = new Set<number>();
+  private readonly notes: Notes;
+  private readonly writes: EntryWrites;
+  private readonly updating = new Map<number, BackgroundTask>();
   private readonly ready = new Set<number>();
   private readonly cleanUp: BackgroundTask;
 
   /** From here on every write is indexed, so this must come before the peer takes any. */
   constructor(
-    private readonly parts: Parts,
+    private readonly parts: ReplicationParts,
     private readonly agreement: Agreement,
     private readonly origin: () => Promise<Session>,
   ) {
     this.cleanUp = new BackgroundTask(parts, "free a dropped index", () => this.dropLeftovers(), retryMs);
-    this.standby = new Standby(parts);
-    this.outbox = new Outbox(parts, this.standby, origin);
-    this.backfill = new Backfill(parts, () => this.standby.newNotes());
+    const notes = new Notes(parts);
+    notes.onFirst = (id) => this.updating.get(id)?.wake(GATHER_MS);
+    this.notes = notes;
+    this.standby = new Standby(parts, notes);
+    this.writes = new EntryWrites(parts);
+    this.outbox = new Outbox(
+      parts,
+      notes,
+      this.standby,
+      new Deliverer(parts, notes, this.standby, this.writes, origin),
+    );
+    this.backfill = new Backfill(parts, (_, changes) => changes.map(({ entry }) => notes.filed(entry)));
+    const take: TakeNotes = (index, changes) => notes.take(index, changes);
     parts.store.derive = (position, before, after, isLeaving) => {
       const indexes = tableAt(parts.maps.current, position)?.indexes;
       if (!indexes?.length) return undefined;
-      const notes = !isLeaving && indexes.some(({ global }) => global) ? this.standby.newNotes() : undefined;
-      return entriesFor(indexes, { position, before, after, notes });
+      return entriesFor(indexes, { position, before, after, notes: isLeaving ? undefined : take });
     };
   }
 
@@ -61,6 +77,7 @@ export class Indexer {
     const { handlers, maps } = this.parts;
     handlers.serve(readyIndexesCall, () => [...this.ready]);
     this.standby.serve();
+    this.writes.serve();
     serveCounts(this.parts, this.origin);
     maps.onChange(() => this.follow());
     this.follow();
@@ -102,7 +119,7 @@ export class Indexer {
           ? store.summarize(tableSpan(id)).live
           : store.totals({ start: localPrefix(id), end: leftOutSpan(id).start }).count,
         leftOut: store.totals(leftOutSpan(id)).count,
-        backlog: store.totals(outboxSpan(id)).count,
+        backlog: this.outbox.backlog(id),
         lagMs: this.outbox.lagMs(id),
       })),
     );
@@ -111,16 +128,16 @@ export class Indexer {
   private follow(): void {
     for (const { id, built, global, field } of this.parts.maps.current.tables.flatMap(({ indexes }) => indexes)) {
       if (this.updating.has(id) || (built && !global && this.isComplete(id))) continue;
-      this.updating.add(id);
       const work = async (): Promise<void> => {
         const restMs = await this.update(id);
         if (restMs !== undefined || !this.isComplete(id)) return task.wake(restMs ?? REPAIR_MS.indexTick);
-        this.standby.forget(id);
+        for (const part of [this.notes, this.standby, this.outbox]) part.forget(id);
         this.updating.delete(id);
         this.ready.delete(id);
         this.cleanUp.wake();
       };
       const task: BackgroundTask = new BackgroundTask(this.parts, `update the index on ${field}`, work, retryMs);
+      this.updating.set(id, task);
       task.wake();
     }
     this.cleanUp.wake();
@@ -135,9 +152,13 @@ export class Indexer {
     // Under steady writes a standby always has notes waiting, so it would never know that its backfill was delivered.
     const pass = index.global ? await this.outbox.pass(table, index, this.ready.has(id)) : undefined;
     // Damage may have restarted the backfill meanwhile.
-    if ((!pass || pass.isDone) && this.isComplete(id)) this.ready.add(id);
+    if ((!pass || pass.waiting === 0) && !pass?.hasFailed && this.isComplete(id)) this.ready.add(id);
     if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
-    if (pass) return Math.min(REPAIR_MS.indexTick + pass.waiting * REST_MS_PER_NOTE, REPAIR_MS.indexStandby);
+    if (pass) {
+      const isBusy = !pass.hasFailed && this.notes.recentOf(id).byEntry.size > 0;
+      const restMs = (isBusy ? GATHER_MS : REPAIR_MS.indexTick) + pass.waiting * REST_MS_PER_NOTE;
+      return Math.min(restMs, REPAIR_MS.indexStandby);
+    }
     return index.built ? undefined : REPAIR_MS.indexTick;
   }
 
@@ -160,7 +181,7 @@ export class Indexer {
   private async dropLeftovers(): Promise<void> {
     const { maps, store } = this.parts;
     const { tables, epoch } = maps.current;
-    const ids = [...this.updating, ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
+    const ids = [...this.updating.keys(), ...tables.flatMap(({ indexes }) => indexes.map(({ id }) => id))];
     const gaps = gapsBetween(ids, epoch).flatMap((gap) => [behind(INDEX_PREFIX, gap), behind(OUTBOX_PREFIX, gap)]);
     const leftover = gaps.find((span) => store.totals(span).count > 0);
     if (!leftover) return;

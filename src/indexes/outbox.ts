@@ -1,127 +1,134 @@
-import type { Session } from "../client/session/session.js";
 import type { Parts } from "../forwarding/parts.js";
-import { outboxSpan } from "../model/key-space.js";
-import { highestTimeOf, liveUntil } from "../model/record.js";
-import { markNotesCall, type NoteMark, notesDeliveredCall } from "../protocol/replica-listings.js";
+import { bundleSpan, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
+import { highestTimeOf } from "../model/record.js";
 import { changeEach } from "../repair/pages.js";
-import { holdersOf, type Index, type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
-import { hasFeature, STANDBYS } from "../ring/features.js";
+import { type Index, type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
+import { isEmpty, remainderOf } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
-import { Delivery, type NotedEntries, type NotedEntry, notedEntryOf } from "./delivery.js";
+import { fileOldBundles } from "./bundles.js";
+import type { Deliverer } from "./deliverer.js";
+import { itemOf } from "./noted.js";
+import type { Notes } from "./notes.js";
+import type { RecentNote } from "./recent-notes.js";
 import type { Standby } from "./standby.js";
 
-const PAGE_NOTES = 1024;
+const PAGE = { notes: 4096, bytes: 512 * 1024 };
 
 export interface Pass {
-  /** Whether no note was left undelivered. */
-  readonly isDone: boolean;
+  /** Whether some note could not be delivered. */
+  readonly hasFailed: boolean;
   /** How many were left to other deliverers. */
   readonly waiting: number;
 }
 
-/** Brings global indexes up to date with this peer's notes. */
+/** Goes through this peer's notes, and drops those that it has had delivered. */
 export class Outbox {
-  /** For each index, a wall time from which on some change may be undelivered. */
-  private readonly behindSince = new Map<number, number>();
+  /** For each index, the wall time of the oldest filed note that may be undelivered. */
+  private readonly filedSince = new Map<number, number>();
+  /** The indexes that have no bundles from earlier runs. */
+  private readonly recovered = new Set<number>();
   private passes = 0;
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "store" | "maps" | "links" | "reach">,
+    private readonly parts: Pick<Parts, "self" | "clock" | "store">,
+    private readonly notes: Notes,
     private readonly standby: Standby,
-    private readonly origin: () => Promise<Session>,
+    private readonly deliverer: Deliverer,
   ) {}
 
-  lagMs(indexId: number): number {
+  lagMs(index: number): number {
     const now = this.parts.clock.now();
-    return Math.max(0, Math.ceil(now - (this.behindSince.get(indexId) ?? now)));
+    const [oldest] = this.notes.recent.get(index)?.byEntry.values() ?? [];
+    return Math.max(0, Math.ceil(now - Math.min(this.filedSince.get(index) ?? now, oldest?.bundle.madeAt ?? now)));
   }
 
-  /** Goes through one index's notes. Unless it `standsBy`, it handles those of other deliverers too. */
+  /** A bundle from an earlier run counts as one note until it is filed. */
+  backlog(index: number): number {
+    const { store } = this.parts;
+    const bundles = this.recovered.has(index) ? 0 : store.totals(bundleSpan(index)).count;
+    return bundles + store.totals(outboxSpan(index)).count + (this.notes.recent.get(index)?.byEntry.size ?? 0);
+  }
+
+  forget(index: number): void {
+    this.filedSince.delete(index);
+    this.recovered.delete(index);
+  }
+
+  /** Goes through one index's notes. Unless it `standsBy`, it handles the recent notes of other deliverers too. */
   async pass(table: Table, index: Index, standsBy: boolean): Promise<Pass> {
-    const { self, store } = this.parts;
-    const { start, end } = outboxSpan(index.id);
-    const pass = ++this.passes;
+    const { store } = this.parts;
+    if (!this.recovered.has(index.id)) await fileOldBundles(this.parts, this.notes, index.id);
+    this.recovered.add(index.id);
+    let recent = await this.passRecent(table, index, standsBy);
     let oldestLeft = Number.POSITIVE_INFINITY;
-    let waiting = 0;
-    for (let from = start; from < end; ) {
+    for (let left = outboxSpan(index.id); !isEmpty(left); ) {
       if (store.isTurnSpent) await store.freshTurn();
-      const { items, covered } = pageOf(store, { start: from, end }, PAGE_NOTES);
-      from = covered.end;
-      const notes = items.map((note) => notedEntryOf(table, index, note));
-      if (notes.length === 0) break;
-      this.behindSince.set(index.id, oldestOf(notes, this.behindSince.get(index.id)));
-      const due = notes.filter(({ item, note }) => {
-        const deliverer = standsBy ? this.standby.delivererOf(rangeAt(table, item)) : self;
-        return deliverer === self || !this.standby.mayWait(index.id, deliverer, note.record);
+      const { items, covered } = pageOf(store, left);
+      left = remainderOf(left, covered, false);
+      if (items.length === 0) break;
+      const filed = items.map(({ position, record }) => {
+        const entry = position.slice(OUTBOX_PREFIX.length);
+        return { position, record, entry, item: itemOf(table, index, entry), madeAt: highestTimeOf(record) };
       });
-      waiting += notes.length - due.length;
-      const delivered = due.length > 0 ? await this.deliver(table, index, due, pass) : undefined;
+      this.filedSince.set(index.id, oldestOf(filed, this.filedSince.get(index.id)));
+      const { gained, lost } = await this.deliverer.deliver(table, index, this.passes, filed, () => undefined);
+      await this.deliverer.checkWritten(index, gained);
+      const handled = new Set([...gained, ...lost]);
+      await changeEach(this.parts, [...handled], () => ({ position, record }) => {
+        if (store.latest(position)?.equals(record)) store.drop(position);
+      });
       oldestLeft = oldestOf(
-        notes.filter((noted) => !delivered?.has(noted)),
+        filed.filter((note) => !handled.has(note)),
         oldestLeft,
       );
+      // Recent notes that waited for a long backlog would overflow and add to it.
+      if (!isEmpty(left) && !recent.hasFailed) recent = await this.passRecent(table, index, standsBy);
     }
-    const isDone = oldestLeft === Number.POSITIVE_INFINITY;
-    if (isDone) this.behindSince.delete(index.id);
-    else this.behindSince.set(index.id, oldestLeft);
-    return { isDone, waiting };
+    if (oldestLeft === Number.POSITIVE_INFINITY) this.filedSince.delete(index.id);
+    else this.filedSince.set(index.id, oldestLeft);
+    return { hasFailed: recent.hasFailed || this.filedSince.has(index.id), waiting: recent.waiting };
   }
 
-  private async deliver(
-    table: Table,
-    index: Index,
-    notes: readonly NotedEntry[],
-    pass: number,
-  ): Promise<Set<NotedEntry>> {
-    const { store, links } = this.parts;
-    const session = await this.origin();
-    const marks = await this.marksOf(new Set(notes.map(({ item }) => rangeAt(table, item))), index, pass);
-    const due: NotedEntries = { gained: [], lost: [] };
-    for (const noted of notes) {
-      const fetching = store.fetch(noted.item);
-      if (fetching) await fetching;
-      // If the item has moved away, its new replicas have notes of their own, and this one may be out of date.
-      // A lost item must not stop the pass: it gets new notes when it is mended.
-      due[liveUntil(noted.note.record) > 0 && store.unguarded.peek(noted.item) ? "gained" : "lost"].push(noted);
+  private async passRecent(table: Table, index: Index, standsBy: boolean): Promise<Pass> {
+    const { self } = this.parts;
+    const recent = this.notes.recentOf(index.id);
+    const pass = ++this.passes;
+    const deliverers = new Map<Range, PeerId>();
+    const mayWait = this.standby.patience(index.id);
+    const due: RecentNote[] = [];
+    for (const note of recent.byEntry.values()) {
+      const range = rangeAt(table, note.item);
+      if (!deliverers.has(range)) deliverers.set(range, standsBy ? this.standby.delivererOf(range) : self);
+      const deliverer = deliverers.get(range) as PeerId;
+      if (deliverer === self || !mayWait(deliverer, note)) due.push(note);
     }
-    const { gained, lost } = await new Delivery(store, session, table, index, () => this.standby.newNotes()).run(due);
-    for (const [peer, mark] of marks) {
-      const entriesOf = (handled: readonly NotedEntry[]): string[] =>
-        handled.filter(({ item }) => holdersOf(rangeAt(table, item)).includes(peer)).map(({ entry }) => entry);
-      // A standby that does not hear of this delivers its notes itself.
-      links.ask(peer, notesDeliveredCall, { mark, gained: entriesOf(gained), lost: entriesOf(lost) }).catch(() => {});
+    const waiting = recent.byEntry.size - due.length;
+    // An item that moves away leaves no note, so one from before its range last changed may be out of date.
+    const isGain = (note: RecentNote): boolean | undefined =>
+      note.number > recent.outdatedUpTo && rangeAt(table, note.item).generation <= note.bundle.epoch
+        ? note.isGain
+        : undefined;
+    let hasFailed = false;
+    for (const page of pagesOf(due)) {
+      const { gained, lost } = await this.deliverer.deliver(table, index, pass, page, isGain);
+      const overtaken = gained.filter((note) => !recent.drop(note) || !isGain(note));
+      for (const note of lost) recent.drop(note);
+      await this.deliverer.checkWritten(index, overtaken);
+      hasFailed ||= gained.length + lost.length < page.length;
     }
-    const handled = [...gained, ...lost];
-    const written = new Set(gained.map(({ note }) => note));
-    await changeEach(
-      this.parts,
-      handled.map(({ note }) => note),
-      () => (note) => {
-        const latest = store.latest(note.position);
-        if (latest?.equals(note.record)) store.drop(note.position);
-        // The item may have lost the term, and another peer have handled that, before this write landed.
-        else if (written.has(note) && !(latest && liveUntil(latest) > 0))
-          store.addDerived([[note.position, this.standby.newNotes().lost]]);
-      },
-    );
-    return new Set(handled);
-  }
-
-  /** The marks of the ranges' other holders. One that is slow to answer is not waited for, and keeps its notes. */
-  private async marksOf(ranges: ReadonlySet<Range>, index: Index, pass: number): Promise<[PeerId, NoteMark][]> {
-    const { self, maps, links, reach } = this.parts;
-    if (!hasFeature(maps.current, STANDBYS)) return [];
-    const peers = [...new Set([...ranges].flatMap(holdersOf))].filter((peer) => peer !== self && reach.has(peer));
-    const ask = (peer: PeerId): Promise<[PeerId, NoteMark][]> =>
-      new Promise((resolve) => {
-        const none = (): void => resolve([]);
-        const waiter = { reply: (mark: NoteMark) => resolve([[peer, mark]]), fail: none, slow: none };
-        links.call(peer, markNotesCall, { deliverer: self, index: index.id, pass }, waiter);
-      });
-    return (await Promise.all(peers.map(ask))).flat();
+    await recent.dropSpentBundles();
+    return { hasFailed, waiting };
   }
 }
 
-function oldestOf(notes: readonly NotedEntry[], known = Number.POSITIVE_INFINITY): number {
-  return Math.min(known, ...notes.map(({ note }) => highestTimeOf(note.record)));
+function* pagesOf(notes: readonly RecentNote[]): Generator<RecentNote[]> {
+  for (let start = 0, end = 0; start < notes.length; start = end) {
+    const last = Math.min(notes.length, start + PAGE.notes);
+    for (let bytes = 0; end < last && bytes < PAGE.bytes; end++) bytes += (notes[end] as RecentNote).entry.length;
+    yield notes.slice(start, end);
+  }
+}
+
+function oldestOf(notes: readonly { readonly madeAt: number }[], known = Number.POSITIVE_INFINITY): number {
+  return Math.min(known, ...notes.map(({ madeAt }) => madeAt));
 }

@@ -1,15 +1,15 @@
 // Every replica of an item makes the same notes. One, the deliverer, handles them, and the others stand by.
-import { randomNumericId } from "../base/random.js";
 import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { TOMBSTONE } from "../model/content.js";
-import { OUTBOX_PREFIX } from "../model/key-space.js";
-import { decodeSet, encodeOverwrite, highestTimeOf, liveUntil, type RecordBytes } from "../model/record.js";
-import { type Delivered, markNotesCall, type NoteMark, notesDeliveredCall } from "../protocol/replica-listings.js";
-import { changeEach } from "../repair/pages.js";
+import { type Delivered, markNotesCall, type NoteMark, notesDeliveredCall } from "../protocol/notes.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { hasFeature, STANDBYS } from "../ring/features.js";
-import { NO_VALUE, type Notes } from "./entries.js";
+import type { Position } from "../ring/position.js";
+import type { Notes } from "./notes.js";
+import type { RecentNote } from "./recent-notes.js";
+
+/** Forgetting them costs their notes only a wait. */
+const MAX_MISSED = 8192;
 
 /** What a standby has heard from one deliverer of one index. */
 interface Progress {
@@ -25,21 +25,14 @@ interface Progress {
  * that mark. The standby could have sent those very requests itself, so nothing is lost by its not doing so.
  */
 export class Standby {
-  private readonly boot: number;
   private readonly progress = new Map<number, Map<PeerId, Progress>>();
-  private noted = 0;
+  /** Entries that a deliverer handled before this peer had noted them, and so will not come to again. */
+  private readonly missed = new Set<Position>();
 
   constructor(
-    private readonly parts: Pick<Parts, "self" | "clock" | "random" | "store" | "handlers" | "maps" | "reach">,
-  ) {
-    this.boot = randomNumericId(parts.random);
-  }
-
-  /** No two are alike, so a note that was renewed while it was being handled is not dropped. */
-  newNotes(): Notes {
-    const stamp = { time: Math.max(0, Math.floor(this.parts.clock.now())), origin: ++this.noted };
-    return { gained: encodeOverwrite(stamp, NO_VALUE), lost: encodeOverwrite(stamp, TOMBSTONE) };
-  }
+    private readonly parts: Pick<Parts, "self" | "clock" | "store" | "handlers" | "maps" | "reach">,
+    private readonly notes: Notes,
+  ) {}
 
   serve(): void {
     const { handlers } = this.parts;
@@ -57,19 +50,19 @@ export class Standby {
     return replicas.find((peer) => peer === self || reach.has(peer)) ?? self;
   }
 
-  /** Whether to leave a note to its deliverer: while it is young, or that peer is at work and may yet come to it. */
-  mayWait(index: number, deliverer: PeerId, note: RecordBytes): boolean {
+  /** Tells whether to leave a note to its deliverer: while it is young, or that peer is at work and may yet come to it. */
+  patience(index: number): (deliverer: PeerId, note: RecentNote) => boolean {
     const { clock } = this.parts;
-    const madeAt = highestTimeOf(note);
-    const age = clock.now() - madeAt;
-    // After a clock was set back, the note's age is unknown.
-    if (age < REPAIR_MS.indexStandby) return age >= 0;
-    const progress = this.progress.get(index)?.get(deliverer);
-    return (
-      progress !== undefined &&
-      clock.elapsed() - progress.heardAt < REPAIR_MS.indexStandby &&
-      madeAt >= progress.lastBegan
-    );
+    const [now, elapsed] = [clock.now(), clock.elapsed()];
+    return (deliverer, { entry, bundle: { madeAt } }) => {
+      if (this.missed.delete(entry)) return false;
+      // After a clock was set back, the note's age is unknown.
+      if (now - madeAt < REPAIR_MS.indexStandby) return now >= madeAt;
+      const progress = this.progress.get(index)?.get(deliverer);
+      return (
+        progress !== undefined && elapsed - progress.heardAt < REPAIR_MS.indexStandby && madeAt >= progress.lastBegan
+      );
+    };
   }
 
   forget(index: number): void {
@@ -87,25 +80,26 @@ export class Standby {
   }
 
   private async mark(): Promise<NoteMark> {
-    const { boot, noted } = this;
+    const { mark } = this.notes;
     // Reads show only what is synced. Until then a deleter could find this copy without the term that it has gained,
     // and delete the very write that is to stand for the note.
     await this.parts.store.sync();
-    return { boot, noted };
+    return mark;
   }
 
-  private async drop({ mark, gained, lost }: Delivered): Promise<void> {
-    const { store } = this.parts;
+  private drop({ index, mark, gained, lost }: Delivered): void {
+    const recent = this.notes.recent.get(index);
     // Each run counts from 0, so another run's mark says nothing of which notes are older.
-    if (mark.boot !== this.boot) return;
-    const notes = [...gained, ...lost].map((entry, at) => ({
-      position: OUTBOX_PREFIX + entry,
-      isGain: at < gained.length,
-    }));
-    await changeEach(this.parts, notes, () => ({ position, isGain }) => {
-      const note = store.latest(position);
-      if (note && liveUntil(note) > 0 === isGain && decodeSet(note).context.floor.origin <= mark.noted)
-        store.drop(position);
-    });
+    if (!recent || mark.boot !== this.notes.boot) return;
+    if (this.missed.size > MAX_MISSED) this.missed.clear();
+    const dropAll = (entries: readonly Position[], isGain: boolean): void => {
+      for (const entry of entries) {
+        const note = recent.byEntry.get(entry);
+        if (note?.isGain === isGain && note.number <= mark.noted) recent.drop(note);
+        else this.missed.add(entry);
+      }
+    };
+    dropAll(gained, true);
+    dropAll(lost, false);
   }
 }

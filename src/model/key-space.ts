@@ -11,7 +11,10 @@ import {
 
 /** Followed by the position of an entry in a global index that this peer has yet to bring up to date. */
 export const OUTBOX_PREFIX = "\xfc";
-/** Followed by an index's id and a tag: `t`, a term and an item, for a local index; or `x` and an item that was left out. */
+/**
+ * Followed by an index's id and a tag: `t`, a term and an item, for a local index; `u` and the name of a bundle of notes,
+ * for a global one; or `x` and an item that was left out.
+ */
 export const INDEX_PREFIX = "\xfd";
 
 /** Followed by a due time and the position of a record with unfinished work. No index's id is as high as this. */
@@ -25,6 +28,10 @@ export const DERIVED_SPAN: Span = { start: OUTBOX_PREFIX, end: "\xfe" };
 
 export function localPrefix(indexId: number): Position {
   return `${INDEX_PREFIX}${tablePrefix(indexId)}t`;
+}
+
+export function bundleSpan(indexId: number): Span {
+  return { start: `${INDEX_PREFIX}${tablePrefix(indexId)}u`, end: `${INDEX_PREFIX}${tablePrefix(indexId)}v` };
 }
 
 export function leftOutSpan(indexId: number): Span {

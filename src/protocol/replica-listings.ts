@@ -1,7 +1,5 @@
 import * as v from "valibot";
-import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
-import { bytesSchema, peerIdSchema, whole } from "../ring/map-schema.js";
 import type { Position, Span } from "../ring/position.js";
 import { type Call, defineCall, nothing } from "../transport/call.js";
 import { readSpan, writeSpan } from "./listings.js";
@@ -73,30 +71,4 @@ export const readyIndexesCall = defineCall(
   nothing,
   v.array(v.number()),
   TIMEOUT_MS.poll,
-);
-
-/** How many notes a standby had made, and in which run of its process. */
-const noteMarkSchema = v.object({ boot: whole, noted: whole });
-export type NoteMark = v.InferOutput<typeof noteMarkSchema>;
-
-const markingSchema = v.object({ deliverer: peerIdSchema, index: whole, pass: whole });
-
-/** A deliverer asks this before it handles a page of notes. `pass` differs from one pass of its outbox to the next. */
-export const markNotesCall = {
-  ...defineCall(33, "mark-notes", "member", markingSchema, noteMarkSchema, TIMEOUT_MS.poll),
-  slowMs: SLOW_MS.replicaSearch,
-};
-
-const entriesSchema = v.pipe(v.array(bytesSchema), v.maxLength(MAX_PAGE_ITEMS));
-const deliveredSchema = v.object({ mark: noteMarkSchema, gained: entriesSchema, lost: entriesSchema });
-export type Delivered = v.InferOutput<typeof deliveredSchema>;
-
-/** Tells a standby which entries were handled, all of them after its mark. */
-export const notesDeliveredCall = defineCall(
-  34,
-  "notes-delivered",
-  "member",
-  deliveredSchema,
-  nothing,
-  TIMEOUT_MS.replica,
 );

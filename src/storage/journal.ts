@@ -2,7 +2,7 @@ import type { Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
-import type { RecordBytes } from "../model/record.js";
+import type { RecordBytes, StoredItem } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 import { ENTRY_HEADER_BYTES, type Lookup, writeEntry } from "./entry.js";
 import { ENTRY_WEIGHT } from "./entry-table.js";
@@ -21,6 +21,12 @@ export interface Waiter {
   lost(error: RingletError): void;
 }
 
+/** Gathers something over one frame, and adds it to that frame as it leaves. */
+export interface Trailer extends Waiter {
+  /** Their positions must never have been written before. */
+  items(): readonly StoredItem[];
+}
+
 export function diskFailure(cause: string, code: "unavailable" | "outcome-unknown" = "unavailable"): RingletError {
   return new RingletError(code, `This peer cannot write to its disk (${cause}): free some space or mend the disk`);
 }
@@ -33,6 +39,7 @@ export function closedError(): RingletError {
 class Batch {
   readonly changes: Change[] = [];
   readonly waiters: Waiter[] = [];
+  readonly trailers: Trailer[] = [];
   readonly places = new Map<Position, number>();
 
   constructor(readonly frame: Writer) {}
@@ -108,6 +115,12 @@ export class Journal {
     batch.changes.push({ position, at, before, after });
   }
 
+  endFrameWith(trailer: Trailer): void {
+    const { trailers, waiters } = this.batch();
+    trailers.push(trailer);
+    waiters.push(trailer);
+  }
+
   /** The batches that are not synced yet, oldest first. */
   get pending(): { frame: Buffer; changes: readonly Change[] }[] {
     return [this.writing, this.filling].flatMap((batch) => (batch ? { ...batch, frame: batch.frame.finish() } : []));
@@ -161,6 +174,9 @@ export class Journal {
   private readonly write = (): void => {
     const batch = this.filling;
     if (!batch || this.writing) return;
+    for (const trailer of batch.trailers) {
+      for (const { position, record } of trailer.items()) this.append(position, undefined, record);
+    }
     this.writing = batch;
     this.filling = undefined;
     // Once a later file exists, zeros in this one count as damage.

@@ -3,7 +3,7 @@ import { RingletError } from "../base/errors.js";
 import { mergeRecords, type RecordBytes, type StoredItem } from "../model/record.js";
 import { type Position, type Span, successor } from "../ring/position.js";
 import { MAX_POSITION_BYTES } from "./entry.js";
-import type { Journal, Waiter } from "./journal.js";
+import type { Journal, Trailer, Waiter } from "./journal.js";
 import type { Totals } from "./range-digest.js";
 import { type Collected, collect, type ScanOptions } from "./scan.js";
 import type { Tree } from "./tree.js";
@@ -11,13 +11,16 @@ import type { Tree } from "./tree.js";
 /** A record to write, or `undefined` to drop the key. */
 export type Derived = readonly [Position, RecordBytes | undefined];
 
+/** Runs once the item is in the journal's open frame. */
+export type OnAppend = () => void;
+
 /** Gives the entries that change with an item. `isLeaving`: it is dropped here, with its span, and may live on elsewhere. */
 export type Derive = (
   position: Position,
   before: RecordBytes | undefined,
   after: RecordBytes | undefined,
   isLeaving: boolean,
-) => readonly Derived[] | undefined;
+) => readonly (Derived | OnAppend)[] | undefined;
 
 export interface Engine {
   readonly tree: Tree;
@@ -72,7 +75,7 @@ export class Records {
   }
 
   /** For items that were stored before `derive` knew of an index. Refuses as `apply` does, but never for a loss. */
-  addDerived(entries: readonly Derived[]): void {
+  addDerived(entries: readonly (Derived | OnAppend)[]): void {
     this.engine.checkOpen();
     this.engine.checkRoom();
     this.appendAll(entries, this.readAll(entries));
@@ -91,6 +94,11 @@ export class Records {
    */
   whenDurable(waiter: Waiter): void {
     this.engine.journal.whenDurable(waiter);
+  }
+
+  /** Call it in the turn of a write, to add to that write's frame. */
+  endFrameWith(trailer: Trailer): void {
+    this.engine.journal.endFrameWith(trailer);
   }
 
   sync(): Promise<void> {
@@ -188,16 +196,22 @@ export class Records {
   }
 
   /** A read may fail, so all come before the first write. */
-  private readAll(entries: readonly Derived[]): (RecordBytes | undefined)[] {
-    return entries.map(([position]) => {
-      const held = this.peekLatest(position);
+  private readAll(entries: readonly (Derived | OnAppend)[]): (RecordBytes | undefined)[] {
+    return entries.map((entry) => {
+      const held = typeof entry === "function" ? undefined : this.peekLatest(entry[0]);
       return held && Buffer.from(held);
     });
   }
 
-  private appendAll(entries: readonly Derived[], stored: readonly (RecordBytes | undefined)[]): void {
+  private appendAll(entries: readonly (Derived | OnAppend)[], stored: readonly (RecordBytes | undefined)[]): void {
     const { journal } = this.engine;
-    for (const [at, [position, record]] of entries.entries()) {
+    for (let at = 0; at < entries.length; at++) {
+      const entry = entries[at] as Derived | OnAppend;
+      if (typeof entry === "function") {
+        entry();
+        continue;
+      }
+      const [position, record] = entry;
       const unsynced = journal.unsynced(position);
       const held = unsynced === undefined ? stored[at] : (unsynced ?? undefined);
       if (held || record) journal.append(position, held, record);

@@ -1,5 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { Write } from "../../src/client/session/quorum-operations.js";
+import { EntryWrites } from "../../src/indexes/entry-writes.js";
 import { pageCall } from "../../src/protocol/listings.js";
 import { tableSpan } from "../../src/ring/position.js";
 import { delivered, PATIENT, shopOn } from "../replication/listing/stories.js";
@@ -64,6 +65,7 @@ test("a global index keeps an item's old entry until it has written the new one"
   await sim.run(shop.createIndex("n", { type: "number", global: "ordered" }));
   await sim.run(shop.put("guitar", { n: 1 }));
   await delivered(sim);
+  vi.spyOn(EntryWrites.prototype, "write").mockImplementation(async (_stamper, entries) => entries);
   const { run } = Write.prototype;
   vi.spyOn(Write.prototype, "run").mockImplementation(function (restart) {
     return this.intent.content.kind === "binary"

@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { Delivery } from "../../src/indexes/delivery.js";
-import { OUTBOX_PREFIX } from "../../src/model/key-space.js";
-import { markNotesCall } from "../../src/protocol/replica-listings.js";
+import { EntryWrites } from "../../src/indexes/entry-writes.js";
+import { markNotesCall } from "../../src/protocol/notes.js";
 import { delivered, notesOn, PATIENT, shopOn } from "../replication/listing/stories.js";
 
 afterEach(() => void vi.restoreAllMocks());
@@ -23,10 +23,11 @@ async function indexed() {
 
 test("one replica writes each entry, and the others drop their notes", async () => {
   const { sim, shop, keys, paint } = await indexed();
-  const write = vi.spyOn(Delivery.prototype, "write");
+  const [batches, singles] = [vi.spyOn(EntryWrites.prototype, "write"), vi.spyOn(Delivery.prototype, "write")];
   await paint();
   await delivered(sim);
-  expect(write).toHaveBeenCalledTimes(KEYS.length);
+  expect(batches.mock.calls.flatMap(([, entries]) => entries)).toHaveLength(KEYS.length);
+  expect(singles).not.toHaveBeenCalled();
   expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
 });
 
@@ -35,10 +36,10 @@ test.each([false, true])(
   async (asks) => {
     const { sim, shop, keys, paint } = await indexed();
     const { outbox } = sim.machine("a").peer.member.indexer;
-    vi.spyOn(outbox, "deliver").mockImplementation(async (_table, index, _notes, pass) => {
+    vi.spyOn(outbox.deliverer, "deliver").mockImplementation(async (_table, index, pass) => {
       const request = { deliverer: sim.id("a"), index: index.id, pass };
       if (asks) for (const name of ["b", "c"]) await sim.parts("a").links.ask(sim.id(name), markNotesCall, request);
-      return new Set();
+      return { gained: [], lost: [] };
     });
     await paint();
     await sim.advance(950);
@@ -49,22 +50,21 @@ test.each([false, true])(
 
 test("a standby drops only a synced note that is older than its mark, of the kind that was handled", async () => {
   const { sim } = await indexed();
-  const { standby } = sim.machine("b").peer.member.indexer;
-  const { store } = sim.parts("b");
+  const { standby, notes } = sim.machine("b").peer.member.indexer;
+  const index = sim.map().tables.find(({ indexOf }) => indexOf).id;
+  const recent = notes.recentOf(index);
   const entry = `\x7f\0\0\0entry`;
-  const note = () => store.addDerived([[OUTBOX_PREFIX + entry, standby.newNotes().gained]]);
-  const isKeptAfter = async (mark, kind) => {
-    await sim.run(standby.drop({ mark, gained: [], lost: [], [kind]: [entry] }));
-    return store.latest(OUTBOX_PREFIX + entry) !== undefined;
+  const isKeptAfter = (mark, kind) => {
+    standby.drop({ index, mark, gained: [], lost: [], [kind]: [entry] });
+    return recent.byEntry.has(entry);
   };
   const early = await sim.run(standby.mark());
-  note();
-  const [mark, wasSynced] = await sim.run(
-    standby.mark().then((own) => [own, Boolean(store.get(OUTBOX_PREFIX + entry))]),
-  );
+  recent.add([{ entry, item: "item", isGain: true }]);
+  expect(recent.byEntry.has(entry)).toBe(false);
+  const [mark, wasSynced] = await sim.run(standby.mark().then((own) => [own, recent.byEntry.has(entry)]));
   expect(wasSynced).toBe(true);
-  expect(await isKeptAfter(early, "gained")).toBe(true);
-  expect(await isKeptAfter({ ...mark, boot: mark.boot + 1 }, "gained")).toBe(true);
-  expect(await isKeptAfter(mark, "lost")).toBe(true);
-  expect(await isKeptAfter(mark, "gained")).toBe(false);
+  expect(isKeptAfter(early, "gained")).toBe(true);
+  expect(isKeptAfter({ ...mark, boot: mark.boot + 1 }, "gained")).toBe(true);
+  expect(isKeptAfter(mark, "lost")).toBe(true);
+  expect(isKeptAfter(mark, "gained")).toBe(false);
 });

@@ -20,7 +20,7 @@ import {
   tableSpan,
 } from "../../ring/position.js";
 import { pageOf } from "../../storage/paging.js";
-import type { Derive, Derived } from "../../storage/records.js";
+import type { Derive } from "../../storage/records.js";
 import type { Store } from "../../storage/store.js";
 
 /** Notes lie in the order of their due times, so those that are not due yet cost a pass nothing. */
@@ -62,7 +62,7 @@ export class Notes {
       const is = noteFor(position, after);
       const entries = others(position, before, after, isLeaving);
       if (was === is) return entries;
-      const all: Derived[] = entries ? [...entries] : [];
+      const all = entries ? [...entries] : [];
       if (was) all.push([was, undefined]);
       if (is) all.push([is, this.newNote()]);
       return all;

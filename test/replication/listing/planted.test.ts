@@ -1,6 +1,6 @@
 // The chaos checker can fail on listings. Each test breaks one rule, and searches a few seeds.
 import { afterEach, expect, test, vi } from "vitest";
-import { Outbox } from "../../../src/indexes/outbox.js";
+import { Delivery } from "../../../src/indexes/delivery.js";
 import { Store } from "../../../src/storage/store.js";
 import { runSeed } from "../../sim/run-seed.js";
 
@@ -18,17 +18,15 @@ test.each([
   ["scan", (position) => position < "\xfc"],
   ["local find by \\w+", (position) => position >= "\xfd"],
 ])("a %s that omits an item is caught", async (listing, isAffected) => {
-  const { scan } = Store.prototype;
-  vi.spyOn(Store.prototype, "scan").mockImplementation(function (span, options) {
-    return scan.call(this, span, options).filter(({ position }) => !isAffected(position) || !/kept-/.test(position));
+  const { collect } = Store.prototype;
+  vi.spyOn(Store.prototype, "collect").mockImplementation(function (span, options) {
+    const all = collect.call(this, span, options);
+    return { ...all, items: all.items.filter(({ position }) => !isAffected(position) || !/kept-/.test(position)) };
   });
   await expectCaught(new RegExp(`${listing} -> absent`));
 });
 
 test("an outbox that drops its notes undelivered is caught", async () => {
-  vi.spyOn(Outbox.prototype, "deliver").mockImplementation(async function (_table, _index, notes) {
-    for (const { note } of notes) this.parts.store.drop(note.position);
-    return new Set(notes);
-  });
+  vi.spyOn(Delivery.prototype, "run").mockImplementation(async (notes) => notes);
   await expectCaught(/global find by \w+ -> absent/);
 });

@@ -1,4 +1,4 @@
-import { INDEX_PREFIX, OUTBOX_PREFIX } from "../../../src/model/key-space.js";
+import { bundleSpan, INDEX_PREFIX, OUTBOX_PREFIX } from "../../../src/model/key-space.js";
 import { type ClusterMap, tableNamed } from "../../../src/ring/cluster-map.js";
 import { type Key, positionIn } from "../../../src/ring/keys.js";
 import { type Sim, type SimOptions, simulate } from "../../sim/cluster.js";
@@ -19,8 +19,13 @@ export const positionAt = (sim: Sim, key: Key) => positionIn(tableNamed(sim.map(
 export const serving = (sim: Sim) => sim.running().filter((name) => sim.machine(name).peer?.member);
 export const localEntries = (sim: Sim, name: string) =>
   sim.parts(name).store.totals({ start: INDEX_PREFIX, end: `${INDEX_PREFIX}\xff` }).count;
-export const notesOn = (sim: Sim, name: string) =>
-  sim.parts(name).store.totals({ start: OUTBOX_PREFIX, end: INDEX_PREFIX }).count;
+/** Filed notes, and bundles of recent ones. */
+export function notesOn(sim: Sim, name: string): number {
+  const { store, maps } = sim.parts(name);
+  const bundles = maps.current.tables.flatMap(({ indexes }) => indexes.map(({ id }) => bundleSpan(id)));
+  const spans = [{ start: OUTBOX_PREFIX, end: INDEX_PREFIX }, ...bundles];
+  return spans.reduce((sum, span) => sum + store.totals(span).count, 0);
+}
 export const delivered = (sim: Sim) => sim.poll(() => serving(sim).every((name) => notesOn(sim, name) === 0));
 
 export function editMap(sim: Sim, edit: (map: ClusterMap) => ClusterMap | undefined, by = serving(sim)[0]) {
