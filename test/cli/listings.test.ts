@@ -54,7 +54,7 @@ test("a compound index orders a find, and a key's items are counted and deleted"
   expect((await shop("index", "create", "byColour", "--fields", "colour,id")).stdout).toMatch(
     /byColour \(colour, id\) +any/,
   );
-  const found = await shop("find", "--order-by", "colour", "--reverse", "--explain");
+  const found = await shop("find", "colour exists", "--order-by", "colour", "--reverse", "--explain");
   expect(lines(found.stdout).map((line) => line.split(/ +/)[1])).toEqual(["SORT", "-1", "10"]);
   expect(found.stderr).toMatch(/index on byColour. Order: colour, id, key descending/);
   expect((await shop("find", "id missing", "--key", "ada", "--count")).stdout).toBe("1\n");

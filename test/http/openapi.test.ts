@@ -155,7 +155,7 @@ test("real requests and responses of every operation fit it", async () => {
   await send(200, "GET", "/v1/tables/orders/indexes");
   await send(200, "GET", "/v1/kv/orders?limit=2&explain=true");
   await send(200, "GET", "/v1/kv/orders?where=price<9&explain=true");
-  await send(200, "GET", "/v1/kv/orders?orderBy=price&reverse=true&count=true&explain=true");
+  await send(200, "GET", "/v1/kv/orders?where=price%3E0&orderBy=price&reverse=true&count=true&explain=true");
   await send(200, "GET", "/v1/kv/default");
   await send(200, "DELETE", "/v1/kv/orders?key=nobody");
 

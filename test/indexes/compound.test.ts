@@ -21,9 +21,9 @@ test.each([{ fields: ["url"], count: 1010 }, { fields: ["url", "n"], global: "or
     await sim.run(shop.putMany(urls.map((url, at) => [`key${at}`, { url, n: -at }])));
     await delivered(sim);
     for (const reverse of [false, true]) {
-      const first = await sim.run(shop.find({}, { orderBy: "url", reverse, limit: 1 }).page());
+      const first = await sim.run(shop.find(["url^=u"], { orderBy: "url", reverse, limit: 1 }).page());
       expect(first.cursor.length).toBeLessThan(500);
-      const rest = await sim.run(shop.find({}, { orderBy: "url", reverse, cursor: first.cursor }).toArray());
+      const rest = await sim.run(shop.find(["url^=u"], { orderBy: "url", reverse, cursor: first.cursor }).toArray());
       const numbers = [...first.items, ...rest].map(({ value }) => Math.abs(value.n));
       expect(numbers).toEqual(times(count, (at) => (reverse ? count - 1 - at : at)));
     }
@@ -37,6 +37,33 @@ test("numbers that round to one double keep their order", async () => {
   await sim.run(shop.putMany(ids.map((id, at) => [`key${at}`, { id }])));
   const found = await sim.run(shop.find({ id: { gt: ids[1] } }, { orderBy: "id" }).toArray());
   expect(found.map(({ key }) => key)).toEqual(["key2", "key3", "key4", "key5"]);
+});
+
+test("a typed index finds numbers that round to the same double as a bound", async () => {
+  const { sim, shop, keys } = await shopOn(...ONE);
+  await sim.run(shop.createIndex("id", { type: "number" }));
+  const ids = times(4, (at) => new JsonNumber(`1234567890123456789${at}`));
+  await sim.run(shop.putMany(ids.map((id, at) => [`key${at}`, { id }])));
+  expect(await keys(shop.find({ id: { gt: ids[0], lt: ids[3] } }))).toEqual(["key1", "key2"]);
+});
+
+test("an order that would miss the items without its field is refused, with the condition to add", async () => {
+  const { sim, shop, keys } = await shopOn(...ONE);
+  await sim.run(shop.createIndex("byDue", { fields: ["due"] }));
+  await sim.run(shop.createIndex("name"));
+  await sim.run(shop.createIndex("price", { type: "number" }));
+  await sim.run(shop.put("full", { open: true, due: null, name: "", price: -5 }));
+  await sim.run(shop.put("bare", { open: true }));
+  for (const orderBy of ["due", "name", "price"]) {
+    for (const where of [[], ["open=true"]]) {
+      const { code, message } = await keys(shop.find(where, { orderBy })).catch((error) => error);
+      const [, advice] = /as text '(.*)'$/.exec(message);
+      expect([code, await keys(shop.find([...where, advice], { orderBy }))]).toEqual(["invalid", ["full"]]);
+    }
+  }
+  await expect(keys(shop.find({}, { orderBy: "open" }))).rejects.toThrow(/--fields open.*'open exists'/);
+  await sim.run(shop.createIndex("byOpen", { fields: ["open", "due"] }));
+  expect(await keys(shop.find({ open: true }, { orderBy: "due" }))).toEqual(["bare", "full"]);
 });
 
 test.each([undefined, "hashed"])("an index follows concurrent updates of each of its fields: %s", async (global) => {

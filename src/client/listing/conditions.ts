@@ -29,8 +29,9 @@ export function copyWhere(where: Where): Where {
 export function conditionOf(table: Table, where: Where, orderBy: string | undefined): Condition {
   if (typeof where !== "object" || where === null) throw invalid("find takes an object of conditions");
   if (Object.keys(where).length === 0) {
+    // The plan refuses this too, and can name the condition that the order needs.
     if (orderBy !== undefined) return { kind: "all", conditions: [] };
-    throw invalid("find takes a condition or orderBy: to list everything, use scan");
+    throw invalid("find takes a condition: to list everything, use scan");
   }
   const typed = typedColumns(table);
   // An index without `fields` reads `[` and `\` as part of a name, so a condition that names its field must too.

@@ -1,7 +1,7 @@
 // Choosing what narrows a `find`: one index, or its key.
 import { invalid, RingletError } from "../../base/errors.js";
 import { type Condition, conjunctsOf, type FieldTest } from "../../model/condition.js";
-import { columnsOf } from "../../model/index-terms.js";
+import { type Column, columnsOf } from "../../model/index-terms.js";
 import { type Path, printPath } from "../../model/path.js";
 import type { Table } from "../../ring/cluster-map.js";
 import { nameOfIndex } from "../../ring/index-edits.js";
@@ -28,7 +28,8 @@ export function planOf(
   const usable = walks.filter(({ index }) => index.built).map((walk) => narrowed(walk, within));
   if (usable.length > 0 || (within && !order)) return { usable, chosen: choose(usable, within !== undefined) };
   const building = walks[0]?.index.field;
-  if (building === undefined) throw noIndex(table, condition, order, within !== undefined);
+  if (building === undefined)
+    throw (order && wouldMiss(table, order)) ?? noIndex(table, condition, order, within !== undefined);
   throw new RingletError("unavailable", `The index on ${building} is still being built: see "ringlet index list"`);
 }
 
@@ -58,6 +59,26 @@ function narrowed(walk: Walk, within: readonly Span[] | undefined): Walk {
   return { ...walk, places: overlapOf(walk.places, { start: bounds[0] ?? "", end: bounds.at(-1) ?? "" }) };
 }
 
+/** For an order that an index has, but only for some of the items that match. */
+function wouldMiss({ indexes }: Table, order: Path): RingletError | undefined {
+  const firsts = indexes.flatMap((index) => (index.global === "hashed" ? [] : columnsOf(index).slice(0, 1)));
+  const columns = firsts.filter(({ path }) => isSamePath(path, order));
+  const column = columns.find(({ type }) => !type) ?? columns[0];
+  return column && invalid(`The index on ${column.field} ${needsCondition(column)}`);
+}
+
+function needsCondition({ field, type }: Pick<Column, "field" | "type">): string {
+  const [operators, text] = {
+    any: ["exists: true", " exists"],
+    string: ['gte: ""', ">="],
+    number: ["gte: -Infinity", ">=-1e308"],
+  }[type ?? "any"];
+  return (
+    `holds only the items that have ${type ? `a ${type} there` : "that field"}, so ordering by it needs a condition ` +
+    `that leaves out the others: add { ${JSON.stringify(field)}: { ${operators} } }, or as text '${field}${text}'`
+  );
+}
+
 function noIndex(table: Table, condition: Condition, order: Path | undefined, hasKey: boolean): RingletError {
   if (!order) checkTypes(table, condition, false);
   const tests = conjunctsOf(condition).filter((test): test is FieldTest => "path" in test);
@@ -78,9 +99,11 @@ function noIndex(table: Table, condition: Condition, order: Path | undefined, ha
   let name = fields.join("-").replace(/[^\w.-]/g, "");
   while (name === "" || table.indexes.some((index) => nameOfIndex(index) === name)) name += "_";
   const lack = order ? `that gives this find the order of ${printPath(order)}` : `on ${JSON.stringify(fields[0])}`;
+  const isUnbounded = order && paths.length === 1 && testsOn(condition, order).length === 0;
   return invalid(
     `${table.name} has no index ${lack}: make one with "ringlet index create ${name} --table ${table.name} ` +
       `--fields ${fields.join(",")}", or with createIndex("${name}", { fields: ${JSON.stringify(fields)} })` +
-      (hasKey || order ? "" : ". A find within one key needs none"),
+      (hasKey || order ? "" : ". A find within one key needs none") +
+      (isUnbounded ? `. That index ${needsCondition({ field: printPath(order), type: undefined })}` : ""),
   );
 }

@@ -1,5 +1,5 @@
 // How one index can serve a `find`: which of its entries to walk, and where an item stands among them.
-import { type Condition, conjunctsOf, type FieldTest, passes } from "../../model/condition.js";
+import { type Bound, type Condition, conjunctsOf, type FieldTest, passes } from "../../model/condition.js";
 import type { Document, Scalar } from "../../model/document.js";
 import { ABOVE_REST, type Column, columnsOf, MISSING_PART, partOf, TAGS, tieAt } from "../../model/index-terms.js";
 import { partsFor, suits } from "../../model/indexed-values.js";
@@ -28,7 +28,7 @@ export interface Walk {
 
 const EVERY_PLACE: Span = { start: "", end: ABOVE_REST };
 
-/** None if the index neither narrows the search nor, where an order is asked for, gives that order. */
+/** None unless the index narrows the search and, where an order is asked for, gives that order. */
 export function walkOf(index: Index, condition: Condition, orderBy: Path | undefined): Walk | undefined {
   const all = columnsOf(index);
   let prefixes = [""];
@@ -43,8 +43,9 @@ export function walkOf(index: Index, condition: Condition, orderBy: Path | undef
   const columns = all.slice(fixed);
   const [first] = columns;
   const bound = first && narrowestTest(first, condition);
-  if (orderBy ? !first || !isSamePath(first.path, orderBy) : fixed === 0 && !bound) return undefined;
-  if (index.global === "hashed" && fixed === 0) return undefined;
+  if (orderBy && !(first && isSamePath(first.path, orderBy))) return undefined;
+  // An item without the first field has no entry. Unless a condition rules such items out, the walk would miss them.
+  if (fixed === 0 && (!bound || index.global === "hashed")) return undefined;
   const used = fixed + (bound && bound.kind !== "in" ? 1 : 0);
   const places = first && bound ? entrySpanOf(first, spanOf(first, bound)) : EVERY_PLACE;
   return { index, fixed, prefixes, columns, bound, places, filters: used < conjunctsOf(condition).length };
@@ -103,9 +104,12 @@ function spanOf(column: Column, test: FieldTest): Span {
   }
   const { lower, upper } = test;
   const tag = column.type ? "" : before(operandsOf(test)[0] ?? null).charAt(0);
+  // A typed index holds doubles. Beyond 2^53 neighbouring integers share one, so a bound's own may be that of a match.
+  const takesIn = ({ inclusive, value }: Bound): boolean =>
+    inclusive || (column.type === "number" && Math.abs(Number(String(value))) > Number.MAX_SAFE_INTEGER);
   return {
-    start: lower ? (lower.inclusive ? before : after)(lower.value) : tag,
-    end: upper ? (upper.inclusive ? after : before)(upper.value) : tag + ABOVE_REST,
+    start: lower ? (takesIn(lower) ? before : after)(lower.value) : tag,
+    end: upper ? (takesIn(upper) ? after : before)(upper.value) : tag + ABOVE_REST,
   };
 }
 

@@ -165,8 +165,7 @@ function randomSearch({ dice, tenants, indexes }) {
     for (const field of fields.slice(0, fixed)) where[field] = randomCondition(dice, field, true);
     const next = fields[fixed];
     if (next && dice.chance(0.7)) options.orderBy = next;
-    if (next && (dice.chance(0.5) || (fixed === 0 && !options.orderBy)))
-      where[next] = randomCondition(dice, next, false);
+    if (next && (dice.chance(0.5) || fixed === 0)) where[next] = randomCondition(dice, next, false);
     // An order by a field that is fixed is no order at all, and leaves the choice of index open.
     if (next in where && (typeof where[next] !== "object" || where[next] === null || Array.isArray(where[next])))
       delete options.orderBy;
@@ -206,9 +205,7 @@ async function checkFind(stage) {
   await sim.run(probe.page());
   const { index } = probe.explain();
   const keyOf = ({ value }) => orderKey(value, where, orderBy, reverse);
-  // An item without an index's first field is not in that index.
-  const isSparse = orderBy && (COMPOUND[index]?.[0] ?? index) === orderBy;
-  const expected = matching(index).filter((item) => !isSparse || keyOf(item) !== undefined);
+  const expected = matching(index);
   if (orderBy) {
     const steps = listed.slice(1).map((item, at) => rank(keyOf(item), keyOf(listed[at])) * (reverse ? -1 : 1));
     expect(
