@@ -1,38 +1,91 @@
-// An earlier value, kept as its difference from the current one. Most patches change a few bytes of a document, so a
-// record can remember what hundreds of them returned in little more room than one takes.
-import { NO_BYTES } from "../base/bytes.js";
+// An earlier value, kept as its difference from a later one, its _base_. Most patches change a few bytes of a document,
+// so a record can remember what hundreds of them returned in little more room than one takes.
+import { NO_BYTES, Reader, Writer } from "../base/bytes.js";
+import { invalid } from "../base/errors.js";
+import { checkValueBytes } from "../base/limits.js";
+import { type Piece, piecesBetween } from "./diff.js";
 
-/** The value is the first `head` bytes of its base, then `middle`, then the last `tail` bytes of the base. */
-export interface Delta {
-  readonly head: number;
-  readonly middle: Buffer;
-  readonly tail: number;
-}
+/** Each piece is its length (u32), and then its offset in the base (u32), or `LITERAL` and its bytes. */
+export type Delta = Buffer;
+/** The value is its base. */
+export const UNCHANGED: Delta = NO_BYTES;
+
+const LITERAL = 0xffff_ffff;
+/** A longer list costs more to carry through a chain than its bytes do to copy. */
+const MAX_CARRIED_PIECES = 64;
 
 export function deltaOf(value: Buffer, base: Buffer): Delta {
-  if (value === base) return { head: value.length, middle: NO_BYTES, tail: 0 };
-  const shortest = Math.min(value.length, base.length);
-  let [head, tail] = [0, 0];
-  while (head < shortest && value[head] === base[head]) head++;
-  while (head + tail < shortest && value[value.length - 1 - tail] === base[base.length - 1 - tail]) tail++;
-  return { head, middle: value.subarray(head, value.length - tail), tail };
-}
-
-export function applyDelta({ head, middle, tail }: Delta, base: Buffer): Buffer {
-  return Buffer.concat([base.subarray(0, head), middle, base.subarray(base.length - tail)]);
+  return value === base || value.equals(base) ? UNCHANGED : encode(piecesBetween(value, base));
 }
 
 /** The same value against a new base. `step` is the old base as a delta against the new one. */
-export function rebase(delta: Delta, oldBase: Buffer, step: Delta): Delta {
-  const { length } = oldBase;
-  // A value equal to its base can be cut anywhere, and `step` has found the best place.
-  if (delta.middle.length === 0 && delta.head + delta.tail === length) return step;
-  const [head, tail] = [Math.min(delta.head, step.head), Math.min(delta.tail, step.tail)];
-  if (head === delta.head && tail === delta.tail) return delta;
-  const parts = [
-    oldBase.subarray(head, delta.head),
-    delta.middle,
-    oldBase.subarray(length - delta.tail, length - tail),
-  ];
-  return { head, middle: Buffer.concat(parts), tail };
+export function rebase(delta: Delta, step: Delta): Delta {
+  if (step.length === 0) return delta;
+  return delta.length === 0 ? step : encode(through(decode(delta), decode(step)));
+}
+
+/** The first delta is against `base`, and each of the others against the value before it. */
+export function applyDeltas(chain: readonly Delta[], base: Buffer): Buffer {
+  const join = (pieces: Piece[]): Buffer =>
+    Buffer.concat(pieces.map(({ bytes = base, start, length }) => bytes.subarray(start, start + length)));
+  let pieces: Piece[] = [{ bytes: base, start: 0, length: base.length }];
+  for (const delta of chain) {
+    if (delta.length > 0) pieces = through(decode(delta), pieces);
+    if (pieces.length <= MAX_CARRIED_PIECES) continue;
+    const bytes = join(pieces);
+    pieces = [{ bytes, start: 0, length: bytes.length }];
+  }
+  return join(pieces);
+}
+
+/** Gives the value's length. Throws unless the delta fits a base of this length. */
+export function checkDelta(delta: Delta, baseLength: number): number {
+  let total = delta.length === 0 ? baseLength : 0;
+  for (const { bytes, start, length } of decode(delta)) {
+    if (!bytes && start + length > baseLength) throw invalid("Malformed record: a delta reaches past its base");
+    total += length;
+  }
+  checkValueBytes(total);
+  return total;
+}
+
+/** Replaces each piece that lies in the base with the base's own pieces there. */
+function through(pieces: readonly Piece[], base: readonly Piece[]): Piece[] {
+  const result: Piece[] = [];
+  // Pieces seldom go backwards, so one pass over the base nearly always serves them all.
+  let [at, offset] = [0, 0];
+  for (const piece of pieces) {
+    if (piece.bytes) result.push(piece);
+    for (let from = piece.start, end = from + piece.length; !piece.bytes && from < end; ) {
+      while (from < offset) offset -= (base[--at] as Piece).length;
+      while (from >= offset + (base[at] as Piece).length) offset += (base[at++] as Piece).length;
+      const { bytes, start, length } = base[at] as Piece;
+      const taken = Math.min(end, offset + length) - from;
+      result.push({ bytes, start: start + from - offset, length: taken });
+      from += taken;
+    }
+  }
+  return result;
+}
+
+function encode(pieces: readonly Piece[]): Delta {
+  // No bytes would mean `UNCHANGED`.
+  if (pieces.length === 0) return new Writer(8).u32(0).u32(LITERAL).finish();
+  const writer = new Writer(pieces.reduce((sum, { bytes, length }) => sum + 8 + (bytes ? length : 0), 0));
+  for (const { bytes, start, length } of pieces) {
+    writer.u32(length).u32(bytes ? LITERAL : start);
+    if (bytes) writer.rest(bytes.subarray(start, start + length));
+  }
+  return writer.finish();
+}
+
+function decode(delta: Delta): Piece[] {
+  const pieces: Piece[] = [];
+  for (const reader = new Reader(delta); reader.remaining > 0; ) {
+    const length = reader.u32();
+    const start = reader.u32();
+    const isLiteral = start === LITERAL;
+    pieces.push({ bytes: isLiteral ? delta : undefined, start: isLiteral ? reader.skip(length) : start, length });
+  }
+  return pieces;
 }

@@ -1,6 +1,7 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { type Content, contentLiveUntil, expiresBy, readContent, writeContent } from "./content.js";
+import { checkDelta } from "./delta.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import {
   compareBallots,
@@ -91,7 +92,7 @@ function readStrong(reader: Reader, receipts: Depth): StrongRecord {
     content: readContent(reader),
     receipts: receipts === "read" ? reader.list(readReceipt) : [],
   };
-  if (receipts === "read" && reader.remaining > 0) readReturned(reader, state.receipts, state.content.bytes.length);
+  if (receipts === "read" && reader.remaining > 0) readReturned(reader, state.receipts);
   return { ballot, sequence, state };
 }
 
@@ -104,30 +105,28 @@ function writeReturned(writer: Writer, receipts: readonly Receipt[]): void {
   let [until, count] = [0, 0];
   for (const { returned, keepUntil } of receipts) {
     if (returned) count++;
-    if (returned?.middle.length) until = Math.max(until, keepUntil);
+    if (returned?.length) until = Math.max(until, keepUntil);
   }
   writer.f64(until).u32(count);
   for (const [index, { returned }] of receipts.entries()) {
-    if (returned) writer.u32(index).u32(returned.head).u32(returned.tail).bytes(returned.middle);
+    if (returned) writer.u32(index).bytes(returned);
   }
 }
 
-function readReturned(reader: Reader, receipts: Receipt[], contentBytes: number): void {
+function readReturned(reader: Reader, receipts: Receipt[]): void {
   reader.whole();
   for (let left = reader.u32(); left > 0; left--) {
     const index = reader.u32();
-    const returned = { head: reader.u32(), tail: reader.u32(), middle: reader.bytes() };
     const receipt = receipts[index];
-    if (!receipt || returned.head + returned.tail > contentBytes) {
-      throw new RingletError("invalid", "Malformed record: a returned value fits no receipt");
-    }
-    receipts[index] = withReturned(receipt, returned);
+    if (!receipt) throw new RingletError("invalid", "Malformed record: a returned value fits no receipt");
+    receipts[index] = withReturned(receipt, reader.bytes());
   }
 }
 
 export class StrongFormat implements RecordFormat {
   check(record: RecordBytes): void {
-    decodeStrong(record, "read");
+    const { content, receipts } = decodeStrong(record, "read").state;
+    receipts.reduceRight((base, { returned }) => (returned ? checkDelta(returned, base) : base), content.bytes.length);
   }
 
   merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {

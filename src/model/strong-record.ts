@@ -56,7 +56,7 @@ export interface Receipt extends Result {
   /** With an idempotency key, a hash of what was asked. Otherwise 0. */
   readonly request: number;
   readonly keepUntil: number;
-  /** The value that the command returned, against the key's current content. */
+  /** The value that the command returned, against that of the next receipt with one, or else the key's content. */
   readonly returned?: Delta | undefined;
 }
 

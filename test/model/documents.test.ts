@@ -5,7 +5,7 @@ import { commandOf } from "../../src/model/command.js";
 import { readCommand, writeCommand } from "../../src/model/command-format.js";
 import { holds } from "../../src/model/condition.js";
 import { addDecimals, JsonNumber } from "../../src/model/decimal.js";
-import { applyDelta, deltaOf, rebase } from "../../src/model/delta.js";
+import { applyDeltas, checkDelta, deltaOf, rebase } from "../../src/model/delta.js";
 import { compareScalars } from "../../src/model/document.js";
 import { parseDocument, printDocument } from "../../src/model/document-text.js";
 import { evaluate, Value } from "../../src/model/evaluate.js";
@@ -144,15 +144,38 @@ test.each([
   expect(() => compileWhere(where)).toThrow(cause);
 });
 
-test("a delta gives its value back after any run of new bases", () => {
-  const bytes = fc.string({ unit: fc.constantFrom("a", "b"), maxLength: 6 }).map((text) => Buffer.from(text));
-  const survives = (value, [first, ...rest]) => {
-    let [base, delta] = [first, deltaOf(value, first)];
-    for (const next of rest) [base, delta] = [next, rebase(delta, base, deltaOf(base, next))];
-    expect(delta.head + delta.tail).toBeLessThanOrEqual(base.length);
-    expect(applyDelta(delta, base)).toEqual(value);
+test("a delta gives its value back after any run of new bases, and so does a chain of them", () => {
+  const runs = fc.constantFrom(
+    "a",
+    "b",
+    "c".repeat(40),
+    "0123456789".repeat(5),
+    "the quick brown fox jumps over the dog",
+  );
+  const bytes = fc.array(runs, { maxLength: 12 }).map((parts) => Buffer.from(parts.join("")));
+  const survives = (value, bases) => {
+    const chain = bases.map((base, at) => deltaOf(bases[at - 1] ?? value, base));
+    const delta = chain.reduce((sum, step) => rebase(sum, step));
+    const last = bases.at(-1);
+    expect(checkDelta(delta, last.length)).toBe(value.length);
+    expect([applyDeltas([delta], last), applyDeltas(chain.reverse(), last)].map(String)).toEqual(
+      [value, value].map(String),
+    );
   };
-  fc.assert(fc.property(bytes, fc.array(bytes, { minLength: 1 }), survives), { ...SEEDED, numRuns: 2000 });
+  fc.assert(fc.property(bytes, fc.array(bytes, { minLength: 1 }), survives), { ...SEEDED, numRuns: 1000 });
+  expect(() => checkDelta(deltaOf(Buffer.from("abcd"), Buffer.from("abcde")), 3)).toThrow(/past its base/);
+});
+
+test("a delta is about as long as what was replaced, wherever that lies", () => {
+  const rows = Array.from({ length: 3000 }, (_, id) => ({ id, state: "open", note: "the same in each of the rows" }));
+  const versions = [Buffer.from(JSON.stringify({ a: 9, rows, z: 9 }))];
+  for (let at = 0; at < 100; at++) {
+    rows[29 * at].state = at % 2 ? "paid in full" : "x";
+    versions.unshift(Buffer.from(JSON.stringify({ a: 10 + at, rows, z: 10 + at })));
+  }
+  const chain = versions.slice(1).map((value, at) => deltaOf(value, versions[at]));
+  expect(Math.max(...chain.map(({ length }) => length))).toBeLessThan(200);
+  expect(applyDeltas(chain, versions[0]).equals(versions[100])).toBe(true);
 });
 
 test("one alternative of an $or must hold, as an object and as text", () => {

@@ -1,18 +1,14 @@
 // What a record remembers of its commands, so that a retry gets the first result and is not applied twice.
 import { crc32 } from "node:zlib";
 import { Writer } from "../../base/bytes.js";
-import { MAX_VALUE_BYTES } from "../../base/limits.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { type Command, isBasic } from "../../model/command.js";
 import { writeCommand } from "../../model/command-format.js";
 import { TOMBSTONE } from "../../model/content.js";
-import { type Delta, deltaOf, rebase } from "../../model/delta.js";
-import { type Receipt, withReturned } from "../../model/strong-record.js";
+import type { Receipt } from "../../model/strong-record.js";
 
 /** Past this, the oldest receipts are forgotten. */
 export const MAX_RECEIPTS = 2048;
-/** Past this many bytes that differ from the current value, the oldest receipts lose the values that they returned. */
-export const MAX_RETURNED_BYTES = MAX_VALUE_BYTES;
 
 /** The `request` of a receipt that an invocation id names. No fingerprint is this high. */
 export const INVOCATION = 2 ** 33;
@@ -48,33 +44,6 @@ export function prune(
     return isKept;
   });
   return { kept, forgotten };
-}
-
-/**
- * Gives each receipt its returned value as a delta against the new content: from `fresh` if it is of this batch, or else
- * from its delta against the old. A receipt that there is no room for keeps the rest, and so still stops a second effect.
- */
-export function withValues(
-  receipts: Receipt[],
-  fresh: ReadonlyMap<Receipt, Buffer> | undefined,
-  oldBytes: Buffer,
-  newBytes: Buffer,
-): Receipt[] {
-  let room = MAX_RETURNED_BYTES;
-  let step: Delta | undefined;
-  for (let at = receipts.length - 1; at >= 0; at--) {
-    const receipt = receipts[at] as Receipt;
-    const value = fresh?.get(receipt);
-    let delta = value && deltaOf(value, newBytes);
-    if (receipt.returned && room >= 0) {
-      step ??= deltaOf(oldBytes, newBytes);
-      delta = oldBytes === newBytes ? receipt.returned : rebase(receipt.returned, oldBytes, step);
-    }
-    room -= delta?.middle.length ?? 0;
-    if (room < 0) delta = undefined;
-    if (delta !== receipt.returned) receipts[at] = withReturned(receipt, delta);
-  }
-  return receipts;
 }
 
 /** A hash of what was asked. Never 0. */

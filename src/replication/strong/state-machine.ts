@@ -1,14 +1,15 @@
 import { invalid, RingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { type Content, contentLiveUntil, expiresBy, NEVER } from "../../model/content.js";
-import { applyDelta } from "../../model/delta.js";
+import { applyDeltas } from "../../model/delta.js";
 import { ABSENT, evaluate, returnedBy, Value } from "../../model/evaluate.js";
 import type { Stamp } from "../../model/stamp.js";
 import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
 import { isFinished, NO_WORK, type Work } from "../../model/work.js";
 import type { Answer, CommandReply, CommandRequest, Forgotten, StrongReading } from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
-import { fingerprint, hasKey, INVOCATION, MAX_RETURNED_BYTES, prune, withValues } from "./receipts.js";
+import { fingerprint, hasKey, INVOCATION, prune } from "./receipts.js";
+import { BYTES_PER_LINK, chainTo, MAX_RETURNED_BYTES, withValues } from "./returned-values.js";
 
 /** Past this, a new idempotency key is refused as `overloaded`: forgetting one early would break its promise. */
 const MAX_IDEMPOTENCY_KEYS = 10_000;
@@ -173,7 +174,7 @@ export class KeyStateMachine {
     const { before, item } = this;
     const { content } = item.value;
     const { kept, forgotten } = prune(this.receipts, before.forgotten, this.agreed.reached);
-    const receipts = withValues(kept, this.returned, before.content.bytes, content.bytes);
+    const receipts = withValues(kept, this.receipts, this.returned, before.content.bytes, content.bytes);
     const work = isFinished(this.work) ? undefined : this.work;
     return { time: this.time + 1, version: item.version, forgotten, content, receipts, work };
   }
@@ -194,9 +195,9 @@ export class KeyStateMachine {
     if (receipt.request !== request) {
       throw invalid("This idempotency key was already used on this item for a different request");
     }
-    const { returned } = receipt;
-    const value = returned ? applyDelta(returned, this.before.content.bytes) : this.returned?.get(receipt);
-    this.documentBytes += value?.length ?? 0;
+    const chain = receipt.returned && chainTo(receipt, this.receipts);
+    const value = chain ? applyDeltas(chain, this.before.content.bytes) : this.returned?.get(receipt);
+    this.documentBytes += (value?.length ?? 0) + BYTES_PER_LINK * (chain?.length ?? 0);
     return { ...receipt, value };
   }
 
