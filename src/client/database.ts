@@ -53,8 +53,10 @@ export class Database extends Table {
     options: WithSchema<Input, Output>,
   ): Table<Output, Sorted, Input>;
   table<T = unknown, Sorted extends boolean = boolean>(name: string, options?: FormatOptions): Table<T, Sorted>;
-  table(name: string, options: FormatOptions = NO_OPTIONS): Table {
-    return new Table(this.session, name, formatOf(options));
+  // Last, so that `names.map(db.table, db)` is checked against this one. That passes an index too, which is no mistake.
+  table<T = unknown>(name: string): Table<T>;
+  table(name: string, options: FormatOptions | number = NO_OPTIONS): Table {
+    return new Table(this.session, name, formatOf(typeof options === "number" ? NO_OPTIONS : options));
   }
 
   /** A table that exists need only have the options given, so an application can call this at every start. */

@@ -1,5 +1,5 @@
-import { describe, expect, test } from "vitest";
-import { connect } from "../../src/index.js";
+import { describe, expect, test, vi } from "vitest";
+import { connect, RingletError } from "../../src/index.js";
 import { refusal, sandbox } from "../server/peers.js";
 
 const { start, keep } = sandbox();
@@ -127,4 +127,23 @@ describe("close waits for", () => {
     };
     await expect(rest()).rejects.toMatchObject(refusal("invalid", /closed/));
   });
+});
+
+test("a get or put that is refused for a full queue names its table and key", async () => {
+  const db = keep(await connect(peer.address));
+  vi.spyOn(db.origin.pacer, "isFull", "get").mockReturnValue(true);
+  const errors = await Promise.all(
+    [db.get("one"), db.put("two", 1), db.get("three", { timeout: "1s" })].map((call) => call.catch((error) => error)),
+  );
+  for (const [at, key] of ["one", "two", "three"].entries()) {
+    expect(errors[at]).toBeInstanceOf(RingletError);
+    expect({ ...errors[at] }).toMatchObject({ code: "overloaded", table: "default", key });
+    expect(errors[at].stack).toMatch(/requests or 512 MiB waiting/);
+  }
+});
+
+test("table can be passed to map", async () => {
+  const [table] = ["default"].map(db.table, db);
+  await table.put("mapped", 1);
+  expect((await db.get("mapped")).value).toBe(1);
 });

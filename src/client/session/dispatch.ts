@@ -28,7 +28,7 @@ export type Plan<Result> = (table: Table) => Runnable<Result>;
  * Given `key`, its errors are fit to show a user as they are.
  */
 export function dispatch<Result>(session: Session, name: string, plan: Plan<Result>, key?: Key): Promise<Result> {
-  if (session.pacer.isFull) return session.pacer.refusal();
+  if (session.pacer.isFull) return session.pacer.refusal({ table: name, key });
   const again = (): Promise<Result> => dispatch(session, name, plan, key);
   for (const table of session.map.tables) {
     if (table.name !== name || table.indexOf !== undefined) continue;

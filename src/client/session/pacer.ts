@@ -2,6 +2,7 @@ import type { Clock, Timer } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
 import { Queue } from "../../base/queue.js";
 import { CLIENT_MS } from "../../base/timings.js";
+import type { Subject } from "./blame.js";
 
 const MIB = 1024 * 1024;
 /** Requests under way. The window halves when a peer says `overloaded`, and creeps back with each success. */
@@ -23,7 +24,6 @@ const MAX_WAITING_BYTES = 512 * MIB;
 const FREE_HEDGES = 64;
 const HEDGES_PER_SUCCESS = 0.1;
 
-/** Shared, since making an error costs more than the rest of a refusal. */
 const FULL = new RingletError(
   "overloaded",
   "This client has 100,000 requests or 512 MiB waiting: await some before making more, or use getMany and putMany",
@@ -73,9 +73,13 @@ export class Pacer {
     return this.runningWrites / this.running;
   }
 
-  /** Node tracks a promise that is rejected before it has a handler, which is costly. So this one rejects a tick later. */
-  refusal(): Promise<never> {
-    return new Promise((_, reject) => void Promise.resolve(FULL).then(reject));
+  /**
+   * Making an error costs more than the rest of a refusal, so each inherits from one and adds only its table and key.
+   * And Node tracks a promise that is rejected before it has a handler, which is costly, so this one rejects a tick later.
+   */
+  refusal({ table, key }: Subject): Promise<never> {
+    const error = key === undefined ? FULL : Object.assign(Object.create(FULL), { code: FULL.code, table, key });
+    return new Promise((_, reject) => void Promise.resolve(error).then(reject));
   }
 
   enter(request: Paced): void {

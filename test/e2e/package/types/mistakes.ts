@@ -14,6 +14,8 @@ declare const db: Database;
 declare const order: Order;
 declare const signal: AbortSignal;
 const orders = db.table<Order>("orders");
+// A program for release 0.1.0 may pass the method itself.
+["a", "b"].map(db.table, db)[0]?.get("key");
 
 export async function aMissingSortKey() {
   const sorted = await db.createTable<Order>("sorted", { sort: "number" });
