@@ -80,6 +80,11 @@ export class Format {
     return this.validate(this.parse(content, plain), "The stored value");
   }
 
+  /** Throws if this content, once stored, could not be read. */
+  check(content: Content, subject: string): Eventually<unknown> {
+    return this.validate(this.parse(content, decodeValue), subject);
+  }
+
   private validate(value: unknown, subject: string): Eventually<unknown> {
     if (!this.schema) return value;
     return andThen(this.schema["~standard"].validate(value), (verdict) => {

@@ -18,6 +18,7 @@ import {
   TOUCH_OPTIONS,
   type TouchOptions,
 } from "./options.js";
+import { checkPatch, needsCheck } from "./patch-check.js";
 import type { Reading } from "./session/quorum-operations.js";
 import { TableBase } from "./table-base.js";
 import type { Guarded, KeyIn, Timed } from "./typing.js";
@@ -36,9 +37,12 @@ export class StrongCalls<T, Sorted extends boolean> extends TableBase {
     options?: Guarded<PatchOptions, V, W, D>,
   ): Promise<Item<V>>;
   patch<V>(key: Key, patch: PatchRequest, given: Omit<PatchOptions, "if"> = NO_OPTIONS): Promise<Item<V>> {
-    return this.onItem("patch", key, given as PatchOptions, PATCH_OPTIONS, (target, own) =>
-      runPatch(target, patchOf(patch), own).then((reading) => patchedItem<V>(target, reading, own)),
-    );
+    return this.onItem("patch", key, given as PatchOptions, PATCH_OPTIONS, (target, own) => {
+      const compiled = patchOf(patch);
+      const send = (): Promise<Item<V>> =>
+        runPatch(target, compiled, own).then((reading) => patchedItem<V>(target, reading, own));
+      return needsCheck(target, own) ? checkPatch(target, compiled, own).then(send) : send();
+    });
   }
 
   /**

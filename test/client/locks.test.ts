@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { commandCall } from "../../src/protocol/strong-items.js";
+import { operatorOf } from "../rebalance/stories.js";
 import { simulate } from "../sim/cluster.js";
 import { codeOf, intercept, REPLY } from "../sim/frames.js";
 import { SimProcess } from "../sim/scheduler.js";
@@ -119,4 +120,22 @@ test("the fence rises across a purge and clocks that go back, and its table cann
   expect(await codeOf(sim.run(ada.db.dropTable(LOCKS)))).toBe("invalid");
   for (const name of PEERS) sim.machine(name).process.skewMs = -YEAR;
   expect((await (await client("bob", -YEAR)).lock()).fence).toBeGreaterThan(first.fence);
+});
+
+test("a fence rises though every record of the lock is lost", async () => {
+  const { sim, client } = await story(5, { peers: [...PEERS, "d"] });
+  const ada = await client("ada");
+  const { fence, release } = await ada.lock();
+  await sim.run(release());
+  await sim.settle();
+  const owners = sim.owners("job", LOCKS);
+  for (const name of owners) sim.crash(name);
+  await sim.advance(5000);
+  const operator = await operatorOf(sim);
+  const preview = await operator.previewRecovery();
+  expect(preview.losses.map(({ table }) => table)).toContain(LOCKS);
+  await operator.recover(preview);
+  await sim.settle();
+  const bob = await sim.client("bob", sim.running());
+  expect((await bob.lock("job")).fence).toBeGreaterThan(fence);
 });

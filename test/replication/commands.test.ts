@@ -71,7 +71,11 @@ test("the calls take a schema, a codec, a signal and a timeout", async () => {
   expect((await typed.update("k", () => ({ n: 1 }))).value).toEqual({ n: 1, tags: [] });
   expect(await codeOf(typed.update("k", () => ({ n: "two" })))).toBe("invalid");
   expect((await typed.patch("k", { remove: ["tags"] })).value).toEqual({ n: 1, tags: [] });
-  await expect(typed.patch("k", { remove: ["n"] })).rejects.toMatchObject({
+  await expect(typed.patch("k", { set: { n: "two" } })).rejects.toMatchObject({ name: "SchemaError", key: "k" });
+  expect(await codeOf(typed.patch("new", { set: { m: 1 } }, { upsert: true }))).toBe("invalid");
+  expect(await codeOf(typed.patch("k", { remove: ["n"] }, { if: { n: 2 } }))).toBe("condition-failed");
+  expect([(await table.get("k")).value, await table.get("new")]).toEqual([{ n: 1 }, undefined]);
+  await expect(typed.patch("k", { remove: ["n"] }, { idempotencyKey: "unchecked" })).rejects.toMatchObject({
     code: "outcome-unknown",
     message: expect.stringMatching(/took effect/),
   });
@@ -114,8 +118,12 @@ test("returned values take little room, never more than their limit, and a repea
   expect(record().length).toBeLessThan(202_000);
   expect((await count(1)).value.n).toBe(1);
   await table.patch("k", { set: { text: "y".repeat(200_000) } });
+  expect((await count(1)).value).toEqual({ n: 1, text: "x".repeat(200_000) });
+  const fill = (letter: string) =>
+    table.patch("k", { set: { text: letter.repeat(200_000) } }, { idempotencyKey: letter });
+  for (const letter of "abcdef") await fill(letter);
   expect(record().length).toBeLessThan(202_000 + 2 ** 20);
-  expect((await count(10)).value).toEqual({ n: 10, text: "x".repeat(200_000) });
+  expect((await fill("a")).value).toEqual({ n: 10, text: "a".repeat(200_000) });
   await expect(count(1)).rejects.toMatchObject({
     code: "outcome-unknown",
     message: expect.stringMatching(/took effect/),
@@ -124,9 +132,9 @@ test("returned values take little room, never more than their limit, and a repea
 });
 
 test.each([
-  ["near each other", { a: 1, b: 1 }, true],
-  ["too far apart for the record to keep them all", { a: 1, z: 1 }, false],
-])("a crowd's patches count once though the answers are lost, with fields %s", async (_, add, isAllKept) => {
+  ["near each other", { a: 1, b: 1 }],
+  ["far apart", { a: 1, z: 1 }],
+])("a crowd's patches get their own results though the answers are lost, with fields %s", async (_, add) => {
   const { sim, table, first } = await story(6);
   await table.put("k", { a: 0, b: 0, text: "x".repeat(100_000), z: 0 });
   const app = (await sim.run(sim.connect("crowd", [first]))).table("t");
@@ -138,9 +146,20 @@ test.each([
       ({ code }) => code,
     );
   const results = await sim.run(Promise.all(Array.from({ length: 30 }, patch)));
-  const known = results.filter((result) => result !== "outcome-unknown");
-  expect(known).toEqual(results.flatMap((result, at) => (result === "outcome-unknown" ? [] : at + 1)));
-  expect([known.length === 30, known.length >= 10, (await table.get("k")).value.a]).toEqual([isAllKept, true, 30]);
+  expect(results).toEqual(results.map((_, at) => at + 1));
+  expect((await table.get("k")).value.a).toBe(30);
+});
+
+test("a repeat gets its value after the receipts between it and the item have gone", async () => {
+  const { table, other } = await story(9);
+  const keyed = (id: number) => table.patch("k", { add: { [`n${id}`]: 1 } }, { idempotencyKey: `${id}`, upsert: true });
+  const firsts = [];
+  for (let id = 0; id < 12; id++) {
+    firsts.push(await keyed(id));
+    await other.patch("k", { set: { [`pad${id % 3}`]: `${id}`.repeat(50) }, remove: [`n${id - 2}`] });
+    if (id === 6) await other.delete("k");
+  }
+  for (const [id, first] of firsts.entries()) expect(await keyed(id)).toEqual(first);
 });
 
 test("an earlier value leaves the record of an item that is never written again, also after a restart", async () => {
