@@ -7,6 +7,7 @@ export const PUBLIC_CODES = [
   "too-large",
   "conflict",
   "condition-failed",
+  "expired",
   "overloaded",
   "unavailable",
   "outcome-unknown",

@@ -174,6 +174,23 @@ export const WATCH_MS = {
   clockStep: 250, // A smaller step only makes an expiry that much late.
 };
 
+/** Logs of changes. */
+export const CHANGES_MS = {
+  clear: 200, // Before a record is written just to drop delivered changes. Longer saves writes, but must beat `workOverdue`.
+  keepFloor: 10_000, // After this, an owner asks a shard for its end again. Longer makes the search for repeats longer.
+  room: 200, // The most that a key whose record is full of changes waits for an append, before it refuses writes.
+  firstRetry: 10, // After an append fails. It doubles.
+  maxRetry: 500, // Past this, the changes are left to the replicas' reminders.
+  forgetFailure: 5000, // Appends that failed stop counting as a delay once none has been tried for this long.
+  maxDelay: 10_000, // A change that has waited longer for its log makes the cluster unhealthy.
+  minTrimRest: 1000, // A log is trimmed every tenth of the time that it keeps, within these two.
+  maxTrimRest: 60_000, // Longer keeps more than was asked for.
+  provide: 100, // Lets the request that switched changes on make the log, before other peers try.
+  logPoll: 50, // While a consumer waits for a log to be made.
+  logWait: 2000, // It gives up after this long.
+  followRetry: 250, // After a consumer fails to read a shard.
+};
+
 export const CLIENT_MS = {
   firstBackoff: 2, // Before a retry. It is short because a new map often mends the failure, and it doubles.
   maxBackoff: 100, // Longer spares a failing cluster, and notices its recovery later.

@@ -8,6 +8,7 @@ export type { IndexStatus, MemberStatus, Status } from "../protocol/status.js";
 export type { Key, SortKey } from "../ring/keys.js";
 export type { TableRequest } from "../ring/table-request.js";
 export type { CallTrace } from "./calls.js";
+export type { Change, ChangesOptions } from "./changes/changes.js";
 export type { PatchRequest } from "./commands.js";
 export { type ConnectOptions, connect } from "./connect.js";
 export type { CreateTableOptions, Database } from "./database.js";

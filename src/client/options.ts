@@ -122,7 +122,9 @@ const CHECKS = {
   wait: optional(isBoolean),
   onProgress: optional(isFunction),
   limit: optional((value) => (Number.isSafeInteger(value) && (value as number) >= 1) || "a whole number from 1 up"),
-  cursor: optional((value) => (typeof value === "string" && value !== "") || "a cursor from an earlier listing"),
+  cursor: optional(
+    (value) => (typeof value === "string" && value !== "") || "a cursor from an earlier listing or change",
+  ),
   prefix: optional(isString),
   orderBy: optional(isString),
   fields: checkedWithTable,

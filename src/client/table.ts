@@ -4,12 +4,21 @@ import { type Content, TOMBSTONE } from "../model/content.js";
 import { type Key, parseSortKey, type SortKey } from "../ring/keys.js";
 import { deleteAll, deleteMany, getMany, putMany } from "./batches.js";
 import { isWatched, traced } from "./calls.js";
+import {
+  type Change,
+  type ChangesOptions,
+  followChanges,
+  formattedChange,
+  type StoredChange,
+} from "./changes/changes.js";
+import { findPlace } from "./changes/follow.js";
 import { checkSeesFields } from "./commands.js";
 import { andThen } from "./format.js";
 import { formattedItem, type Item, itemOf, type RawItem } from "./items.js";
 import { copyKey } from "./keys.js";
 import { ListingCalls } from "./listing-calls.js";
 import {
+  CALL_OPTIONS,
   type CallOptions,
   DELETE_MANY_OPTIONS,
   DELETE_OPTIONS,
@@ -163,6 +172,33 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
    */
   watchReadings<Result>(key: Key, present: (reading: Reading) => Result): Feed<Result> {
     return watchItem({ session: this.session, name: this.name, key }, NO_OPTIONS, present);
+  }
+
+  /** Every put, delete and expiry of a table that has the option `changes`: each once, and in its item's order. */
+  changes<D extends string = string>(options: Timed<ChangesOptions, D> & { raw: true }): Feed<Change<Uint8Array>>;
+  changes<V = T, D extends string = string>(options?: Timed<ChangesOptions, D>): Feed<Change<V>>;
+  changes<V>(options: ChangesOptions = NO_OPTIONS): Feed<Change<V>> {
+    const { session, name, format } = this;
+    return followChanges(session, name, options, (change, { raw }) => formattedChange<V>(change, format, raw));
+  }
+
+  /** A cursor for `changes` that comes before every change made after this call. */
+  changesCursor<D extends string = string>(options: Timed<CallOptions, D> = NO_OPTIONS): Promise<string> {
+    return this.onTable("changesCursor", options, CALL_OPTIONS, async ({ session, name }) =>
+      (await findPlace(session, name, { from: "now" })).cursor.toString(),
+    );
+  }
+
+  /**
+   * As `changes`, for ways in that pass values on undecoded. The first result is of the cursor that it begins at.
+   * @internal
+   */
+  storedChanges<Result>(
+    options: ChangesOptions,
+    presentStart: (cursor: string) => Result,
+    present: (change: StoredChange) => Result,
+  ): Feed<Result> {
+    return followChanges(this.session, this.name, options, present, presentStart);
   }
 
   /** The results are in the order of the keys. */

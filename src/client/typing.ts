@@ -20,7 +20,7 @@ type Duration<D extends string> = D extends `${number}`
 /** Options whose durations have units. `D` is inferred from the call. */
 export type Timed<Options, D extends string> = Options & {
   readonly [Name in keyof Options & ("timeout" | "retryFor" | "ttl" | "initialTtl")]?: Duration<D> | undefined;
-};
+} & { readonly [Name in keyof Options & "changes"]?: Duration<D> | false | undefined };
 
 /** A key that is not a bare string, if the table is known to have sort keys. `K` is inferred from the call. */
 export type KeyIn<Sorted extends boolean, K extends Key> = [Sorted] extends [true]

@@ -5,6 +5,7 @@ import { Operation } from "../client/session/operation.js";
 import { Get } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
 import { relayable } from "../forwarding/failover.js";
+import { readHeadCall, readPageCall } from "../protocol/changes.js";
 import { commitCall } from "../protocol/decisions.js";
 import { type Addressed, addConflictsCall, type GetReply, getCall, putCall } from "../protocol/items.js";
 import { pageCall, strongPageCall } from "../protocol/listings.js";
@@ -90,6 +91,8 @@ export function relayingTo(session: Session): Handlers {
   relay(prepareCall, { needsOwner: true });
   relay(releaseCall, { needsOwner: true, freesOthers: true });
   relay(commitCall, { needsOwner: true, writes: true, freesOthers: true });
+  relay(readHeadCall, { needsOwner: true });
+  relay(readPageCall, { needsOwner: true });
   relay(strongPageCall, { needsOwner: true });
   serve(
     searchCall,

@@ -16,6 +16,7 @@ const STATUSES: Record<ErrorCode, number> = {
   "not-found": 404,
   "no-such-table": 404,
   conflict: 409,
+  expired: 410,
   "condition-failed": 412,
   "too-large": 413,
   overloaded: 429,

@@ -37,7 +37,12 @@ export function writeContent(writer: Writer, { kind, expiresAt, bytes }: Content
 }
 
 export function readContent(reader: Reader): Content {
-  const content = { kind: reader.oneOf(KINDS), expiresAt: reader.whole(), bytes: reader.bytes() };
+  const content = readLongContent(reader);
   checkValueBytes(content.bytes.length);
   return content;
+}
+
+/** For a strong record, which only peers write. The head of a shard may hold a change with two values of the largest size. */
+export function readLongContent(reader: Reader): Content {
+  return { kind: reader.oneOf(KINDS), expiresAt: reader.whole(), bytes: reader.bytes() };
 }

@@ -1,6 +1,7 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
-import { type Content, contentLiveUntil, expiresBy, readContent, writeContent } from "./content.js";
+import { PENDING_CHANGE_BYTES } from "./changes.js";
+import { type Content, contentLiveUntil, expiresBy, readLongContent, writeContent } from "./content.js";
 import { checkDelta } from "./delta.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import {
@@ -61,8 +62,10 @@ export function encodeStrong({ ballot, sequence, state }: StrongRecord): RecordB
 }
 
 /** A guess. The writer grows if it is too low. */
-function roomFor({ intent, decisions }: Work): number {
-  return 128 + (intent?.write?.content.bytes.length ?? 0) + 96 * decisions.length;
+function roomFor({ intent, decisions, changes }: Work): number {
+  let bytes = 32 + (intent ? 96 + (intent.write?.content.bytes.length ?? 0) : 0) + 96 * decisions.length;
+  for (const { previous } of changes?.list ?? []) bytes += PENDING_CHANGE_BYTES + previous.bytes.length;
+  return bytes;
 }
 
 /** With "skip" the receipts are left unread, and with "head" the work too: most callers need only the ballot or content. */
@@ -89,7 +92,7 @@ function readStrong(reader: Reader, receipts: Depth): StrongRecord {
     version: reader.whole(),
     forgotten: reader.whole(),
     work: hasWork(reader.buffer) ? readSizedWork(reader, receipts) : undefined,
-    content: readContent(reader),
+    content: readLongContent(reader),
     receipts: receipts === "read" ? reader.list(readReceipt) : [],
   };
   if (receipts === "read" && reader.remaining > 0) readReturned(reader, state.receipts);

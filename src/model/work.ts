@@ -1,6 +1,8 @@
 // Unfinished work lives inside a strong record, since only a record stays whole under a takeover, a repair or a move.
+
 import { Reader, Writer } from "../base/bytes.js";
 import { checkPosition, type Position } from "../ring/position.js";
+import { type PendingChanges, readPending, writePending } from "./changes.js";
 import { type Content, readContent, writeContent } from "./content.js";
 import { readStamp, type Stamp, writeStamp } from "./stamp.js";
 
@@ -34,14 +36,15 @@ export interface Work {
   readonly dueAt: number;
   readonly intent: Intent | undefined;
   readonly decisions: readonly Decision[];
+  readonly changes?: PendingChanges | undefined;
 }
 
-export const NO_WORK: Work = { dueAt: 0, intent: undefined, decisions: [] };
+export const NO_WORK: Work = { dueAt: 0, intent: undefined, decisions: [], changes: undefined };
 
 const FLAG = [false, true];
 
-export function isFinished({ dueAt, intent, decisions }: Work): boolean {
-  return dueAt === 0 && !intent && decisions.length === 0;
+export function isFinished({ dueAt, intent, decisions, changes }: Work): boolean {
+  return dueAt === 0 && !intent && decisions.length === 0 && !changes;
 }
 
 export function isSameAttempt(a: { readonly stamp: Stamp }, b: { readonly stamp: Stamp }): boolean {
@@ -56,17 +59,20 @@ export function readAttempt(reader: Reader): Attempt {
   return { stamp: readStamp(reader), age: reader.whole(), decider: checkPosition(reader.latin1()) };
 }
 
-/** `dueAt` comes first, where `dueTimeOf` finds it. */
-export function writeWork(writer: Writer, { dueAt, intent, decisions }: Work): void {
+/** `dueAt` comes first, where `dueTimeOf` finds it. Any changes take up the rest. */
+export function writeWork(writer: Writer, { dueAt, intent, decisions, changes }: Work): void {
   writer.f64(dueAt).u8(intent ? 1 : 0);
   if (intent) writeAttempt(writer, intent).u8(intent.write ? 1 : 0);
   if (intent?.write) writeContent(writer.f64(intent.write.version), intent.write.content);
   writer.list(decisions, writeDecision);
+  if (changes) writePending(writer, changes);
 }
 
 export function readWork(reader: Reader): Work {
   const dueAt = reader.whole();
-  return { dueAt, intent: reader.oneOf(FLAG) ? readIntent(reader) : undefined, decisions: reader.list(readDecision) };
+  const intent = reader.oneOf(FLAG) ? readIntent(reader) : undefined;
+  const decisions = reader.list(readDecision);
+  return { dueAt, intent, decisions, changes: reader.remaining > 0 ? readPending(reader) : undefined };
 }
 
 function readIntent(reader: Reader): Intent {

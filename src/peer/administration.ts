@@ -2,6 +2,7 @@ import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
 import { batched } from "../base/serial.js";
 import { AGREEMENT_MS } from "../base/timings.js";
+import { finishSwitching } from "../changes/log/switching.js";
 import type { Parts } from "../forwarding/parts.js";
 import { parsePath } from "../model/path.js";
 import { provideDecisionsCall } from "../protocol/decisions.js";
@@ -33,13 +34,18 @@ type Needs = Pick<Parts, "handlers" | "maps" | "membership">;
 type ServeChange = <Request>(
   call: Call<Request, Topology>,
   edit: (map: ClusterMap, request: Request) => ClusterMap | undefined,
+  /** What must follow the edit, before the answer. */
+  finish?: (request: Request) => Promise<void>,
 ) => void;
 
 /** Gives a function that answers a call by agreeing on the edit that it asks for. */
 export function changeServer(parts: Needs, agreement: Agreement): ServeChange {
-  return (call, edit) =>
+  return (call, edit, finish) =>
     parts.handlers.serve(call, (request) =>
-      agreement.change((map) => edit(map, request)).then(() => topologyOf(parts)),
+      agreement
+        .change((map) => edit(map, request))
+        .then(() => finish?.(request))
+        .then(() => topologyOf(parts)),
     );
 }
 
@@ -59,12 +65,20 @@ function serveLatestEpoch({ handlers }: Needs, agreement: Agreement): void {
   handlers.serve(latestEpochCall, confirm);
 }
 
-export function serveTables(parts: Needs, agreement: Agreement): void {
+export function serveTables(parts: Parts, agreement: Agreement): void {
   const serveChange = changeServer(parts, agreement);
   parts.handlers.serve(topologyCall, () => topologyOf(parts));
   serveLatestEpoch(parts, agreement);
-  serveChange(createTableCall, (map, { name, options }) => createTable(map, name, parseTableRequest(options)));
-  serveChange(alterTableCall, (map, { name, options }) => alterTable(map, name, parseTableRequest(options)));
+  for (const [call, edit] of [
+    [createTableCall, createTable],
+    [alterTableCall, alterTable],
+  ] as const) {
+    serveChange(
+      call,
+      (map, { name, options }) => edit(map, name, parseTableRequest(options)),
+      ({ name, options }) => finishSwitching(parts, agreement, parseTableRequest(options).changes ? [name] : []),
+    );
+  }
   serveChange(createIndexCall, (map, { table, field, options }) => {
     const { fields } = parseIndexRequest(options);
     if (fields) checkFeature(map, COMPOUND_INDEXES, []);
@@ -74,10 +88,19 @@ export function serveTables(parts: Needs, agreement: Agreement): void {
   });
   serveChange(provideDecisionsCall, provideDecisionsTable);
   serveChange(dropIndexCall, dropIndex);
-  serveChange(swapTablesCall, (map, swaps) => {
-    checkFeature(map, "A restore", []);
-    return swapTables(map, swaps);
-  });
+  serveChange(
+    swapTablesCall,
+    (map, swaps) => {
+      checkFeature(map, "A restore", []);
+      return swapTables(map, swaps);
+    },
+    (swaps) =>
+      finishSwitching(
+        parts,
+        agreement,
+        swaps.map(({ name }) => name),
+      ),
+  );
   serveChange(dropTableCall, (map, { name, id }) =>
     map.tables.some((table) => table.id === id && table.name === name) ? dropTable(map, name) : undefined,
   );

@@ -6,6 +6,8 @@ import type { Log } from "../base/log.js";
 import type { Random } from "../base/random.js";
 import { RELEASE } from "../base/release.js";
 import { GOSSIP_MS, TIMEOUT_MS } from "../base/timings.js";
+import { ChangeLogs } from "../changes/log/change-logs.js";
+import { keepLogsProvided } from "../changes/log/switching.js";
 import { Watches } from "../changes/watches.js";
 import { Session } from "../client/session/session.js";
 import { Meter } from "../forwarding/meter.js";
@@ -84,6 +86,7 @@ export class Member {
   readonly watches: Watches;
   readonly work: UnfinishedWork;
   readonly transactions: Transactions;
+  readonly changeLogs: ChangeLogs;
   /** Of the requests that the meter samples. */
   readonly latencies = new Histogram();
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
@@ -134,6 +137,7 @@ export class Member {
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
     this.work = new UnfinishedWork(this.parts, this.strong);
     this.transactions = new Transactions(this.parts, this.strong, this.work);
+    this.changeLogs = new ChangeLogs(this.parts, this.strong, this.work);
     this.repair = new Repair(this.parts, this.agreement, {
       reindex: (span) => this.indexer.reindex(span).then(() => this.work.notes.renote(span)),
     });
@@ -154,6 +158,7 @@ export class Member {
     this.work.start();
     this.transactions.serve();
     serveTables(parts, agreement);
+    keepLogsProvided(parts, agreement);
     serveStatus(parts, options.pid, options.levels, this);
     serveSearches(parts, (index) => this.indexer.isComplete(index));
     serveReconcile(parts);

@@ -7,6 +7,7 @@ import { copiesCall } from "../protocol/copies.js";
 import type { Report } from "../protocol/status.js";
 import { holdersOf, presentMembers } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
+import { logMetrics, logProblems } from "./change-log-status.js";
 import type { Member } from "./member.js";
 import { whyNotReady } from "./readiness.js";
 import { ownReport, problemsOf } from "./status.js";
@@ -21,6 +22,7 @@ export async function peerMetrics(member: Member): Promise<Metric[]> {
     ...moveMetrics(member, report),
     ...indexMetrics(member, report),
     ...transactionMetrics(member),
+    ...logMetrics(report),
     ...requestMetrics(member),
   ];
 }
@@ -38,6 +40,7 @@ function membershipMetrics({ parts }: Member, report: Report): Metric[] {
     isSettled(maps.current) &&
     maps.current.tables.every(({ indexes }) => indexes.every(({ built }) => built)) &&
     report.indexes.every(({ lagMs }) => lagMs <= REPAIR_MS.maxIndexLag) &&
+    logProblems(report.changeLogs).length === 0 &&
     whyNotReady(parts) === undefined &&
     livenesses.every((liveness) => liveness === "alive") &&
     problemsOf({ address: self, liveness: "alive", state: "active" }, report, String).length === 0;

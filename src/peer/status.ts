@@ -1,4 +1,5 @@
 import { REPAIR_MS } from "../base/timings.js";
+import type { ChangeLogs } from "../changes/log/change-logs.js";
 import type { Watches } from "../changes/watches.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Levels } from "../gossip/levels.js";
@@ -24,6 +25,7 @@ import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { tellsOfLoss } from "../storage/losses.js";
 import type { Transactions } from "../transactions/transactions.js";
+import { describeLogs, logProblems } from "./change-log-status.js";
 import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
@@ -39,6 +41,7 @@ interface Reporters {
   readonly indexer: Indexer;
   readonly transactions: Transactions;
   readonly watches: Watches;
+  readonly changeLogs: ChangeLogs;
 }
 
 export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters: Reporters): void {
@@ -51,7 +54,7 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
 
 export async function ownReport(
   parts: Parts,
-  { rebalancer, repair, indexer, watches, transactions }: Reporters,
+  { rebalancer, repair, indexer, watches, transactions, changeLogs }: Reporters,
 ): Promise<Report> {
   const { maps, store, clock, membership } = parts;
   await store.counted;
@@ -78,6 +81,7 @@ export async function ownReport(
     tables: summaries.map(({ id, live, bytes }) => ({ id, items: live, bytes })),
     transactions: transactions.report(),
     watchers: watches.subscribers.counts.clients,
+    changeLogs: changeLogs.report(),
   };
 }
 
@@ -159,6 +163,8 @@ function describe(
   for (const { table, field, lagMs } of indexes.filter((index) => index.built && index.lagMs > REPAIR_MS.maxIndexLag)) {
     problems.push(`The index on ${field} of ${table} is ${Math.round(lagMs / 1000)} s behind`);
   }
+  const changeLogs = describeLogs(map, [...reports.values()]);
+  problems.push(...logProblems(changeLogs));
   return {
     cluster: map.cluster,
     epoch: map.epoch,
@@ -172,6 +178,7 @@ function describe(
     members,
     tables: tableSizes(map, reports),
     indexes,
+    changeLogs,
   };
 }
 

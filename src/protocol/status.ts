@@ -35,6 +35,19 @@ const transactionReportSchema = v.object({
 
 export type TransactionReport = v.InferOutput<typeof transactionReportSchema>;
 
+/** One peer's part in one table's log of changes. */
+const changeLogReportSchema = v.object({
+  table: v.string(),
+  /** Of the log's records that it holds. */
+  bytes: v.number(),
+  /** Changes of its items that it has had appended, since it started. */
+  appended: v.number(),
+  /** How long the oldest change that it has yet to get appended has waited. */
+  delayMs: v.number(),
+});
+
+export type ChangeLogReport = v.InferOutput<typeof changeLogReportSchema>;
+
 /** What one peer says of itself. */
 export const reportSchema = v.object({
   epoch: v.number(),
@@ -55,6 +68,7 @@ export const reportSchema = v.object({
   /** Release 0.1.0 does not say. */
   transactions: v.optional(transactionReportSchema),
   watchers: v.optional(v.number()),
+  changeLogs: v.optional(v.array(changeLogReportSchema)),
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;
@@ -130,6 +144,12 @@ export const statusSchema = v.object({
   /** The size of one copy of each table, exact while all peers answer and are in step. Release 0.1.0 does not say. */
   tables: v.optional(v.array(v.object({ id: v.number(), name: v.string(), items: v.number(), bytes: v.number() }))),
   indexes: v.array(indexSchema),
+  /** For each table with `changes`: the size of one copy of its log, and the longest that a change has waited for it. */
+  changeLogs: v.optional(
+    v.array(
+      v.object({ table: v.string(), keeps: v.string(), shards: v.number(), bytes: v.number(), delayMs: v.number() }),
+    ),
+  ),
 });
 
 export type Status = v.InferOutput<typeof statusSchema>;

@@ -1,10 +1,12 @@
 // The operator's way out when a lost span has too few good copies to be mended.
+
 import type { Agreement } from "../agreement/agreement.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type Acceptance, acceptHereCall, type PeerLosses } from "../protocol/mending.js";
 import type { DamagedPeer } from "../protocol/rebalance-reports.js";
 import { lossesOf } from "../repair/losses.js";
 import type { Mender } from "../repair/mender.js";
+import { endLogsOver } from "../ring/change-logs.js";
 import { type ClusterMap, type Index, type PeerId, presentMembers, type Table } from "../ring/cluster-map.js";
 import { isEmpty, overlapOf, overlaps, type Span, tableSpan } from "../ring/position.js";
 import { rebuildIndex } from "../ring/recovery-edits.js";
@@ -59,6 +61,8 @@ export async function acceptDamage(
       ),
     );
   }
+  const spans = damaged.flatMap(({ spans }) => spans);
+  if (endLogsOver(maps.current, spans)) await agreement.change((map) => endLogsOver(map, spans));
   await tellAll("serve");
 }
 

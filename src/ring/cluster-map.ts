@@ -74,6 +74,10 @@ export interface TableOptions {
   readonly splitAt?: readonly string[];
   /** `dynamic` only: the bytes above which a range splits. */
   readonly splitSize?: number;
+  /** How long its log keeps each change, such as "24h". It has a log only with this. */
+  readonly changes?: string;
+  /** How many shards that log has. Present just when `changes` is. */
+  readonly changeShards?: number;
   /** It can be neither dropped nor replaced by a restore. */
   readonly protected?: boolean;
   /** Present on a table that the DynamoDB API serves. */
@@ -142,6 +146,8 @@ export const DEFAULT_TABLE = "default";
 export const LOCKS_TABLE = "ringlet-locks";
 /** Holds the decisions and idempotency keys of transactions. No table that a user can name has a slash in it. */
 export const DECISIONS_TABLE = "/transactions";
+/** Followed by the name of the table whose changes the hidden table holds. */
+export const LOG_PREFIX = "/changes/";
 
 /** Of any table that is not hidden. */
 export function mostReplicas(tables: readonly Table[]): number {

@@ -14,6 +14,7 @@ export const STANDBYS = "Delivery of an index's entries by one replica";
 export const TRANSACTIONS = "A transaction";
 export const PROTECTION = "A protected table";
 export const DYNAMODB = "The DynamoDB API";
+export const CHANGES = "A log of changes";
 export const WATCHING = "A watch";
 
 /** The level that each feature needs, under the name that a refusal gives it. */
@@ -25,6 +26,7 @@ const FEATURES = {
   [COMMANDS]: 2,
   [PROTECTION]: 2,
   [DYNAMODB]: 2,
+  [CHANGES]: 2,
   [WATCHING]: 2,
   [TRANSACTIONS]: 2,
   "A restore": 2,

@@ -6,6 +6,7 @@ import {
   type ClusterMap,
   DEFAULT_TABLE,
   LOCKS_TABLE,
+  LOG_PREFIX,
   type Member,
   memberById,
   type RebalanceSettings,
@@ -14,9 +15,9 @@ import {
   tableNamed,
 } from "./cluster-map.js";
 import { hostAt } from "./failure-domains.js";
-import { checkFeature, DYNAMODB, hasFeature, LATEST_LEVEL, LONG_KEYS, PROTECTION } from "./features.js";
+import { CHANGES, checkFeature, DYNAMODB, hasFeature, LATEST_LEVEL, LONG_KEYS, PROTECTION } from "./features.js";
 import { hasLongKey } from "./keys.js";
-import { nextMap } from "./next-map.js";
+import { editRanges, nextMap } from "./next-map.js";
 import { firstRing } from "./planner.js";
 import {
   alteredOptions,
@@ -58,7 +59,16 @@ export function addMember(map: ClusterMap, applicant: Applicant): ClusterMap | u
   return nextMap(map, { members: [...map.members, memberFrom(applicant, "joining", map.level)] });
 }
 
-const ALTERABLE: readonly string[] = ["replicas", "r", "w", "sloppy", "splitSize", "protected"];
+const ALTERABLE: readonly string[] = [
+  "replicas",
+  "r",
+  "w",
+  "sloppy",
+  "splitSize",
+  "protected",
+  "changes",
+  "changeShards",
+];
 
 /** A table that exists need only have the options that are asked for: an operator may have altered the others. */
 export function createTable(map: ClusterMap, name: string, request: TableRequest): ClusterMap | undefined {
@@ -88,12 +98,23 @@ export function alterTable(map: ClusterMap, name: string, request: TableRequest)
     if (table.indexOf === altered.id) return { ...table, options: { ...table.options, replicas: options.replicas } };
     return table === altered ? { ...table, options } : table;
   };
-  return nextMap(map, { tables: map.tables.map(alter) });
+  const tables = map.tables.map(alter);
+  const endsLog = altered.options.changes !== undefined && options.changes === undefined;
+  return nextMap(map, { tables: endsLog ? withoutLog(tables, altered.id, map.epoch + 1) : tables });
+}
+
+/** A round is judged by the generation that it began under, so that one must end with the log. */
+function withoutLog(tables: readonly Table[], id: number, generation: number): Table[] {
+  return tables.flatMap((table) => {
+    if (table.id === id) return editRanges([table], (range) => ({ ...range, generation }));
+    return table.indexOf === id && table.name.startsWith(LOG_PREFIX) ? [] : table;
+  });
 }
 
 /** An older peer drops from the map every option that it does not know. */
 function checkKnownToAll(map: ClusterMap, request: TableRequest): void {
   if (request.dynamodb) checkFeature(map, DYNAMODB, []);
+  if (request.changes) checkFeature(map, CHANGES, []);
   if (request.protected) checkFeature(map, PROTECTION, []);
 }
 

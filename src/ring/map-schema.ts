@@ -27,6 +27,8 @@ const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.object({
   ranges: count,
   splitAt: v.optional(v.array(v.string())),
   splitSize: v.optional(count),
+  changes: v.optional(v.string()),
+  changeShards: v.optional(count),
   protected: v.optional(v.boolean()),
   dynamodb: v.optional(dynamoSchema),
 });

@@ -1,5 +1,7 @@
 // Going on without members that are lost for good, and what that costs.
+
 import { defined, invalid } from "../base/errors.js";
+import { withoutLogsOver } from "./change-logs.js";
 import {
   type ClusterMap,
   holdersOf,
@@ -29,7 +31,8 @@ export function recoverMap(map: ClusterMap, survivors: readonly PeerId[]): Clust
   if (lost.length === 0) return undefined;
   const draft = without(map, lost);
   let turn = 0;
-  const tables = editRanges(draft.tables, (range) => {
+  const atRisk = lossesWithout(map, survivors).flatMap(({ lost, doubtful }) => [...lost, ...doubtful]);
+  const tables = editRanges(withoutLogsOver({ ...map, ...draft }, atRisk), (range) => {
     const { replicas } = range;
     const needed = isPooling(range) ? replicas.length : majority(replicas.length);
     // A range that keeps its quorum is mended by a move. Just shortening its list would make smaller quorums, which

@@ -3,13 +3,14 @@ import * as v from "valibot";
 import { invalid, type RingletError } from "../base/errors.js";
 import { parseInput } from "../base/parse.js";
 import { parseSize } from "../base/units.js";
+import { CHANGES_RULE, type ChangesRequest, changeOptionsFor, keptMs, MAX_SHARDS } from "./change-options.js";
 import { PARTITIONINGS, type Partitioning, STAGED_NAME, type Table, type TableOptions } from "./cluster-map.js";
 import { checkRevision, type DynamoSchema, dynamoSchema } from "./dynamo-schema.js";
 import { positionOf } from "./position.js";
 import { majority } from "./quorum.js";
 
 /** A table's options as a user writes them. Parsing changes nothing in one, so it can be sent on and parsed again. */
-export interface TableRequest {
+export interface TableRequest extends ChangesRequest {
   /** Makes every operation linearizable, and allows conditions and increments. It cannot be altered later. */
   readonly strong?: boolean;
   /** Partitions by key range, so that `scan` is sorted and asks only the ranges that it needs. */
@@ -71,6 +72,13 @@ const fields = {
     v.pipe(v.array(v.string(SPLIT_AT_RULE), SPLIT_AT_RULE), v.maxLength(MAX_SPLIT_KEYS, SPLIT_AT_RULE)),
   ),
   splitSize: v.optional(v.string('splitSize must be a size with a unit, such as "256MiB"')),
+  changes: v.optional(
+    v.union(
+      [v.pipe(v.string(), v.minLength(1, CHANGES_RULE), v.maxLength(32, CHANGES_RULE)), v.literal(false)],
+      CHANGES_RULE,
+    ),
+  ),
+  changeShards: v.optional(countUpTo("changeShards", MAX_SHARDS)),
   protected: v.optional(v.boolean("protected must be true or false")),
   dynamodb: v.optional(dynamoSchema),
 };
@@ -88,6 +96,7 @@ export function parseTableRequest(input: unknown = {}): TableRequest {
   const request: TableRequest = Object.fromEntries(given);
   for (const key of request.splitAt ?? []) positionOf(0, key);
   if (request.splitSize !== undefined) splitBytes(request.splitSize);
+  keptMs(request.changes);
   checkQuorums(request, request.replicas ?? MAX_REPLICAS);
   return request;
 }
@@ -107,7 +116,7 @@ export function checkUnprotected({ name, options }: Pick<Table, "name" | "option
 
 /** The options of a new table, with the defaults filled in. */
 export function optionsFor(input: TableRequest): TableOptions {
-  const { splitAt = [], splitSize, ...request } = parseTableRequest(input);
+  const { splitAt = [], splitSize, changes, changeShards, ...request } = parseTableRequest(input);
   const { partitioning = "dynamic", replicas = DEFAULT_REPLICAS, sloppy = false, strong = false } = request;
   const { ranges = DEFAULT_RANGES[partitioning] } = request;
   checkQuorums(request, replicas);
@@ -121,7 +130,8 @@ export function optionsFor(input: TableRequest): TableOptions {
   if (request.dynamodb && (!strong || ordered || spread > 1 || request.sort !== (request.dynamodb.range && "string"))) {
     throw invalid("A DynamoDB table is strong and hashed, and has a string sort key just if it has a range key");
   }
-  const options = { ...request, ordered, spread, strong, replicas, sloppy, partitioning, ranges };
+  const log = changeOptionsFor({ strong }, { changes, changeShards });
+  const options = { ...request, ordered, spread, strong, replicas, sloppy, partitioning, ranges, ...log };
   if (partitioning === "per-peer" && ranges > MAX_RANGES_PER_PEER) {
     throw invalid(`With per-peer partitioning, ranges is at most ${MAX_RANGES_PER_PEER} a peer`);
   }
@@ -148,15 +158,23 @@ export function unmetOptions(options: TableOptions, input: TableRequest): string
     ...request,
     ...(splitSize !== undefined && { splitSize: splitBytes(splitSize) }),
     ...(splitAt && { splitAt: splitKeys(splitAt) }),
+    ...(request.changes !== undefined && { changes: keptMs(request.changes) }),
   };
   const quorum = options.strong ? undefined : majority(options.replicas);
   const { r = quorum, w = quorum } = options;
-  const actual: Record<string, unknown> = { protected: false, ...options, r, w, splitAt: options.splitAt ?? [] };
+  const actual: Record<string, unknown> = {
+    protected: false,
+    ...options,
+    r,
+    w,
+    splitAt: options.splitAt ?? [],
+    changes: keptMs(options.changes),
+  };
   return Object.entries(asked).flatMap(([name, value]) => (isDeepStrictEqual(value, actual[name]) ? [] : name));
 }
 
 export function alteredOptions(options: TableOptions, input: TableRequest): TableOptions {
-  const { splitSize, partitioning, ranges, splitAt, ...request } = parseTableRequest(input);
+  const { splitSize, partitioning, ranges, splitAt, changes, changeShards, ...request } = parseTableRequest(input);
   if ((partitioning ?? ranges ?? splitAt) !== undefined) {
     throw invalid(
       "partitioning, ranges and splitAt are set when a table is created: make a new table and copy the items over",
@@ -169,7 +187,8 @@ export function alteredOptions(options: TableOptions, input: TableRequest): Tabl
     throw invalid(`${fixed} is set when a table is created: make a new table and copy the items over`);
   }
   if (request.dynamodb) checkRevision(options.dynamodb, request.dynamodb);
-  const altered = { ...options, ...request };
+  const { changes: _, changeShards: __, ...others } = options;
+  const altered = { ...others, ...request, ...changeOptionsFor(options, { changes, changeShards }) };
   checkQuorums(altered, altered.replicas);
   if (splitSize === undefined) return altered;
   if (options.partitioning !== "dynamic") throw notDynamic(options.partitioning);

@@ -36,6 +36,8 @@ export function prepare(
   }
   // The item cannot change under an intent, so a retry comes to the same results.
   const { results, value, returned } = evaluateAll(commands, item, machine.agreed.start);
+  // The intent keeps other writers out, so this room is still there for the resolve, which cannot be refused.
+  if (value && !own?.write) machine.checkRoom();
   if (!own) machine.remember(attempt.stamp, settledThrough, "done");
   let write = own?.write;
   if (!own || (value && !write)) {

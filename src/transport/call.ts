@@ -17,7 +17,8 @@ export type Audience = "client" | "admin" | "join" | "member";
 /**
  * One kind of message and its reply. Codes are part of the wire protocol:
  * 2-19 items, 20-39 replicas, 40-59 gossip, 60-79 repair, 80-99 moves, 100-119 joining, 120-199 administration,
- * 200-229 unfinished work and transactions, 230-239 subscriptions, 255 the link itself.
+ * 200-229 unfinished work and transactions, 230-239 subscriptions, 240-249 logs of changes,
+ * 255 the link itself.
  */
 export interface Call<Request, Reply> {
   readonly code: number;

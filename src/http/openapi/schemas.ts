@@ -102,6 +102,8 @@ const {
   splitSize: _asText,
   protected: isProtected,
   dynamodb,
+  changes: _orFalse,
+  changeShards,
   ...tableOptions
 } = tableRequest.properties;
 
@@ -148,6 +150,8 @@ export const SCHEMAS: Members = {
     splitSize: INTEGER,
     protected: isProtected,
     dynamodb,
+    changes: DURATION,
+    changeShards,
   } as Members),
   IndexRequest: converted(indexRequestSchema),
   Index: converted(statusSchema.entries.indexes.item),

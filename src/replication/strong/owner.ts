@@ -1,6 +1,6 @@
 import { invariant, RingletError, toRingletError } from "../../base/errors.js";
 import { STALE_MAP } from "../../forwarding/generation.js";
-import { NEVER } from "../../model/content.js";
+import { type Content, NEVER } from "../../model/content.js";
 import { decodeStrong } from "../../model/record.js";
 import { absentState, compareBallots, type KeyState } from "../../model/strong-record.js";
 import { NO_WORK, type Work } from "../../model/work.js";
@@ -10,6 +10,7 @@ import type { Waiter } from "../../transport/call.js";
 import type { ReplicationParts } from "../parts.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";
+import type { Logging } from "./change-recorder.js";
 import { RangeProposer } from "./proposer.js";
 import { MAX_RECEIPTS } from "./receipts.js";
 import { isDue, KeyStateMachine } from "./state-machine.js";
@@ -26,6 +27,13 @@ interface Claim {
   pending: Promise<void> | undefined;
 }
 
+/** The way to an item's shard, in the log of its table. */
+export interface ShardAccess {
+  loggingOf(position: Position): Logging;
+  /** Resolves, before long, once more changes may have been delivered. */
+  progress(): Promise<void>;
+}
+
 /** Orders the operations on each key. Those that arrive during a key's round all share its next one. */
 export class Owner {
   /** Ballots that this peer has won. It stays still while owners do not change. */
@@ -33,7 +41,9 @@ export class Owner {
   /** Set before the peer takes any request. */
   intents!: IntentRules;
   /** Hears after each round of a key with unfinished work, which is then known to be committed under this ballot. */
-  onWork: (position: Position, work: Work) => void = () => {};
+  onWork: (position: Position, work: Work, content: Content) => void = () => {};
+  /** Set while any table has a log. */
+  shardFor: ((position: Position) => ShardAccess | undefined) | undefined;
   private readonly waiting = new Map<Position, Task[]>();
   /** By the range's start. Never on disk, so each boot claims afresh. */
   private readonly claims = new Map<Position, Claim>();
@@ -142,7 +152,9 @@ export class Owner {
     fetching = writes || !isCommitted ? this.acceptor.fetch(range, position) : undefined;
     if (fetching) await fetching;
 
-    const machine = new KeyStateMachine(state, range.mark, time);
+    // If the log has come or gone since the claim, so has the generation, and the round below fails.
+    const shard = this.shardFor?.(position);
+    const machine = new KeyStateMachine(state, range.mark, time, shard?.loggingOf(position));
     const answers: (() => void)[] = [];
     while (answers.length < batch.length && !machine.isFull)
       answers.push(answerFrom(machine, batch[answers.length] as Task, position, range.generation, this.intents));
@@ -152,7 +164,8 @@ export class Owner {
     if (machine.changed || !isCommitted) await proposer.issue(position, machine.finish());
     else if (!isFenced) await proposer.confirm();
     for (const answer of answers) answer();
-    if (machine.work !== NO_WORK) this.onWork(position, machine.work);
+    if (machine.work !== NO_WORK) this.onWork(position, machine.work, machine.item.value.content);
+    if (machine.isBacklogged && queue.length > 0) await shard?.progress();
   }
 
   private rangeHeldAt(position: Position): Range {

@@ -1,13 +1,15 @@
 import { invalid, RingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
+import type { ChangeType } from "../../model/changes.js";
 import { type Content, contentLiveUntil, expiresBy, NEVER } from "../../model/content.js";
 import { applyDeltas } from "../../model/delta.js";
 import { ABSENT, evaluate, returnedBy, Value } from "../../model/evaluate.js";
 import type { Stamp } from "../../model/stamp.js";
 import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
-import { isFinished, NO_WORK, type Work } from "../../model/work.js";
+import { NO_WORK, type Work } from "../../model/work.js";
 import type { Answer, CommandReply, CommandRequest, Forgotten, StrongReading } from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
+import { ChangeRecorder, type Logging, workToStore } from "./change-recorder.js";
 import { fingerprint, hasKey, INVOCATION, prune } from "./receipts.js";
 import { BYTES_PER_LINK, chainTo, MAX_RETURNED_BYTES, withValues } from "./returned-values.js";
 
@@ -37,16 +39,20 @@ export class KeyStateMachine {
   /** What this batch's commands returned. */
   private returned: Map<Receipt, Buffer> | undefined;
   private documentBytes = 0;
+  /** Present if the table has a log. */
+  private readonly recorder: ChangeRecorder | undefined;
 
   constructor(
     private readonly before: KeyState,
     mark: number,
     readonly agreed: AgreedTime,
+    logging?: Logging,
   ) {
     this.time = Math.max(before.time, mark);
     this.item = { version: before.version, value: new Value(before.content) };
     this.receipts = [...before.receipts];
     this.work = before.work ?? NO_WORK;
+    this.recorder = logging && new ChangeRecorder(logging, this.work.changes);
     this.expireIfDue();
   }
 
@@ -55,7 +61,22 @@ export class KeyStateMachine {
    * must both fit in the record. And a thousand patches of a large document would hold the thread for seconds.
    */
   get isFull(): boolean {
-    return this.documentBytes >= MAX_RETURNED_BYTES / 2;
+    return this.documentBytes >= MAX_RETURNED_BYTES / 2 || this.isBacklogged;
+  }
+
+  /** Whether this round has filled the record with changes. There is room again once they are delivered. */
+  get isBacklogged(): boolean {
+    return this.recorder?.hasRecorded === true && this.recorder.isFull;
+  }
+
+  /** Throws if the record has no room for another change. */
+  checkRoom(): void {
+    this.recorder?.checkRoom();
+  }
+
+  /** Has the state written if it holds changes that are delivered, of a log that has ended, or with a useless floor. */
+  tidyChanges(): void {
+    if (this.recorder ? this.recorder.isUntidy : this.work.changes) this.changed = true;
   }
 
   read(): StrongReading {
@@ -96,6 +117,7 @@ export class KeyStateMachine {
     }
     const effect = evaluate(command, this.item, this.agreed.start);
     const { outcome, number, value } = effect;
+    if (value) this.checkRoom();
     const returned = returnedBy(command, this.item.value.content, effect);
     this.changed = true;
     this.time = Math.max(this.time + 1, stamp.time);
@@ -167,7 +189,7 @@ export class KeyStateMachine {
   /** Stores what a committed intent holds, under the version that its prepare gave out. */
   install(version: number, content: Content): void {
     this.tick();
-    this.item = { version, value: new Value(content) };
+    this.replace(version, new Value(content), "delete");
   }
 
   finish(): KeyState {
@@ -175,7 +197,8 @@ export class KeyStateMachine {
     const { content } = item.value;
     const { kept, forgotten } = prune(this.receipts, before.forgotten, this.agreed.reached);
     const receipts = withValues(kept, this.receipts, this.returned, before.content.bytes, content.bytes);
-    const work = isFinished(this.work) ? undefined : this.work;
+    if (this.recorder || this.work !== NO_WORK) this.work = workToStore(this.work, this.recorder, content);
+    const work = this.work === NO_WORK ? undefined : this.work;
     return { time: this.time + 1, version: item.version, forgotten, content, receipts, work };
   }
 
@@ -187,8 +210,8 @@ export class KeyStateMachine {
     const { reached } = this.agreed;
     // The replicas' clocks have been asked afresh only if something was due when the round began.
     if (this.work.intent || !isDue(this.before, reached) || !hasLapsed(this.item.value.content, reached)) return;
-    this.changed = true;
-    this.write(ABSENT);
+    this.tick();
+    this.replace(0, ABSENT, "expire");
   }
 
   private repeat(receipt: Receipt, request: number): Answer {
@@ -206,7 +229,14 @@ export class KeyStateMachine {
   }
 
   private write(value: Value): void {
-    this.item = { version: value.content.kind === "tombstone" ? 0 : this.time, value };
+    this.replace(value.content.kind === "tombstone" ? 0 : this.time, value, "delete");
+  }
+
+  /** The one place where the item changes. `time` has risen since the last call, so it can count the change. */
+  private replace(version: number, value: Value, removal: ChangeType): void {
+    const type = value.content.kind === "tombstone" ? removal : "put";
+    this.recorder?.record(type, this.time, this.agreed.start, version, this.item.value.content);
+    this.item = { version, value };
   }
 }
 

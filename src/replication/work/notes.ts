@@ -41,9 +41,14 @@ function noteFor(position: Position, record: RecordBytes | undefined): Position 
   return (dueAt === 0 ? DUE_AT_ONCE : notePrefix(dueAt)) + position;
 }
 
+/** Where the notes are of a span's records whose work is due at once. */
+export function notesDueAtOnce(span: Span): Span {
+  return behind(DUE_AT_ONCE, span);
+}
+
 /** Whether a synced record in the span may have work that is due at once. */
 export function mayHaveWork(store: Store, span: Span): boolean {
-  const notes = behind(DUE_AT_ONCE, span);
+  const notes = notesDueAtOnce(span);
   // The scan may itself find damage.
   return store.unguarded.scan(notes, { limit: 1 }).length > 0 || store.damage.touches(notes);
 }

@@ -1,6 +1,7 @@
 import { BackgroundTask } from "../../base/background-task.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import type { Parts } from "../../forwarding/parts.js";
+import type { Content } from "../../model/content.js";
 import { NOTE_SPAN } from "../../model/key-space.js";
 import { highestTimeOf } from "../../model/record.js";
 import type { Work } from "../../model/work.js";
@@ -17,7 +18,7 @@ const PAGE_NOTES = 256;
 /** One kind of work. It is told only of what is committed under this owner's ballot, and may be told many times. */
 export interface Finisher {
   /** After each round of a key that has work. */
-  begin?(position: Position, work: Work): void;
+  begin?(position: Position, work: Work, content: Content): void;
   /** A replica has held a note of the key for a while, so whoever began the work may have died. */
   takeOver?(position: Position, work: Work): void;
 }
@@ -38,8 +39,8 @@ export class UnfinishedWork {
     private readonly router: StrongRouter,
   ) {
     this.notes = new Notes(parts);
-    router.owner.onWork = (position, work) => {
-      for (const finisher of this.finishers) finisher.begin?.(position, work);
+    router.owner.onWork = (position, work, content) => {
+      for (const finisher of this.finishers) finisher.begin?.(position, work, content);
     };
   }
 

@@ -1,0 +1,67 @@
+// What a shard must know before it is trimmed: that no record still holds a change from the part that is to go. Such a
+// change would be appended again, with nothing left to show that it is a repeat.
+import { nextTurn } from "../../base/clock.js";
+import { STALE_MAP } from "../../forwarding/generation.js";
+import type { Parts } from "../../forwarding/parts.js";
+import { NO_FLOOR } from "../../model/changes.js";
+import { decodeStrong } from "../../model/record.js";
+import { shardOf } from "../../model/shard.js";
+import { lowestFloorsCall } from "../../protocol/changes.js";
+import { notedPosition, notesDueAtOnce } from "../../replication/work/notes.js";
+import { type ChangeLog, logsOf } from "../../ring/change-logs.js";
+import { holdersOf } from "../../ring/cluster-map.js";
+import { isEmpty, remainderOf, tableSpan } from "../../ring/position.js";
+import { pageOf } from "../../storage/paging.js";
+
+type Needs = Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "handlers">;
+
+function generationOf({ table }: ChangeLog): number {
+  return table.ring.reduce((highest, { generation }) => Math.max(highest, generation), 0);
+}
+
+export function serveFloors(parts: Needs): void {
+  parts.handlers.serve(lowestFloorsCall, ({ log, generation }) => floorsHere(parts, log, generation));
+}
+
+/**
+ * The lowest floor in each shard. A majority would not do: the write that cleared a change may be on one of them
+ * alone, and a later owner could still find the change on the rest.
+ */
+export async function lowestFloors(parts: Needs, log: ChangeLog): Promise<number[]> {
+  const request = { log: log.id, generation: generationOf(log) };
+  const answers = await Promise.all(
+    [...new Set(log.table.ring.flatMap(holdersOf))].map((peer) =>
+      peer === parts.self
+        ? floorsHere(parts, request.log, request.generation)
+        : parts.links.ask(peer, lowestFloorsCall, request),
+    ),
+  );
+  return Array.from({ length: log.shards }, (_, shard) => Math.min(...answers.map((floors) => floors[shard] ?? 0)));
+}
+
+async function floorsHere({ maps, store, clock }: Needs, id: number, generation: number): Promise<number[]> {
+  // Under another generation, a record may have moved from a peer that answers later to one that has answered.
+  const currentLog = (): ChangeLog => {
+    const log = logsOf(maps.current).find((candidate) => candidate.id === id);
+    if (!log || generationOf(log) !== generation) throw STALE_MAP;
+    return log;
+  };
+  const { table, shards } = currentLog();
+  const floors = new Array<number>(shards).fill(Number.MAX_SAFE_INTEGER);
+  for (let left = notesDueAtOnce(tableSpan(table.id)); !isEmpty(left); await nextTurn(clock)) {
+    const { items, covered } = pageOf(store, left);
+    for (const position of items.map((note) => notedPosition(note.position))) {
+      if (store.isTurnSpent) await store.freshTurn();
+      const record = store.peek(position);
+      const changes = record && decodeStrong(record, "skip").state.work?.changes;
+      const shard = shardOf(table.options, position, shards);
+      for (const { floor } of changes?.log === id ? changes.list : []) {
+        if (floor !== NO_FLOOR) floors[shard] = Math.min(floors[shard] as number, floor);
+      }
+    }
+    left = remainderOf(left, covered, false);
+  }
+  store.damage.check(tableSpan(table.id));
+  currentLog();
+  return floors;
+}

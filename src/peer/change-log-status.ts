@@ -1,0 +1,34 @@
+import { counter, gauge, type Metric, type Sample } from "../base/metric.js";
+import { CHANGES_MS } from "../base/timings.js";
+import type { ChangeLogReport, Report, Status } from "../protocol/status.js";
+import { logsOf } from "../ring/change-logs.js";
+import type { ClusterMap } from "../ring/cluster-map.js";
+
+type LogStatus = NonNullable<Status["changeLogs"]>[number];
+
+export function describeLogs(map: ClusterMap, reports: readonly Report[]): LogStatus[] {
+  const parts = reports.flatMap(({ changeLogs = [] }) => changeLogs);
+  return logsOf(map).map(({ shards, table: { name, options } }) => {
+    const own = parts.filter(({ table }) => table === name);
+    const copies = Math.max(1, Math.min(options.replicas, own.length));
+    const bytes = Math.round(own.reduce((sum, part) => sum + part.bytes, 0) / copies);
+    const delayMs = Math.max(0, ...own.map((part) => part.delayMs));
+    return { table: name, keeps: options.changes ?? "", shards, bytes, delayMs };
+  });
+}
+
+export function logProblems(logs: readonly Pick<LogStatus, "table" | "delayMs">[] = []): string[] {
+  return logs
+    .filter(({ delayMs }) => delayMs > CHANGES_MS.maxDelay)
+    .map(({ table, delayMs }) => `The log of changes of ${table} is ${Math.round(delayMs / 1000)} s behind`);
+}
+
+export function logMetrics({ changeLogs = [] }: Report): Metric[] {
+  const each = (field: Exclude<keyof ChangeLogReport, "table">, unit = 1): Sample[] =>
+    changeLogs.map((log) => ({ labels: { table: log.table }, value: log[field] / unit }));
+  return [
+    gauge("change_log_bytes", "The size of this peer's part of a table's log of changes", each("bytes")),
+    gauge("change_log_delay_seconds", "The longest that a change here has waited for its log", each("delayMs", 1000)),
+    counter("changes_total", "Changes of this peer's items that have reached their log", each("appended")),
+  ];
+}
