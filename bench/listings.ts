@@ -229,6 +229,9 @@ async function measureCounts(large: Shop): Promise<void> {
   await measureCount("a scan", () => shop.scan(), true);
   await measureCount("a query of 1,000", () => shop.query("tenant1"), true);
   await measureCount("a find of 10,000", () => shop.find({ status: "open", createdAt: { lt: 40_000 } }), true);
+  const end = Math.min(large.size, 400_000);
+  const what = `a global find of ${(end / GLOBAL_EVERY / STATUSES.length).toLocaleString("en-US")}`;
+  await measureCount(what, () => shop.find({ queue: "open", createdAt: { lt: end } }), true);
 }
 
 const [phase, ...given] = positionals;

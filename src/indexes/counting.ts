@@ -7,12 +7,16 @@ import type { Session } from "../client/session/session.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { countCall, decodeFilter } from "../protocol/searches.js";
+import { verdictsCall } from "../protocol/verdicts.js";
+import { countedBatches } from "./find-count.js";
+import { judgeHere, type VerdictParts } from "./verdicts.js";
 
 /** A reply must come well within the call's timeout, and the caller then asks for the rest. */
 const STRETCH_MS = 250;
 
-export function serveCounts(parts: Pick<Parts, "clock" | "handlers" | "maps">, origin: () => Promise<Session>): void {
+export function serveCounts(parts: VerdictParts & Pick<Parts, "handlers">, origin: () => Promise<Session>): void {
   const { clock, handlers, maps } = parts;
+  handlers.serve(verdictsCall, (request) => judgeHere(parts, request));
   handlers.serve(countCall, async ({ epoch, filter, options, limit = Number.POSITIVE_INFINITY, ...request }) => {
     await maps.reach(epoch, TIMEOUT_MS.mapWait);
     const session = await origin();
@@ -22,13 +26,13 @@ export function serveCounts(parts: Pick<Parts, "clock" | "handlers" | "maps">, o
     const source =
       filter === undefined
         ? scanSource(session, table, options)
-        : findSource(session, table, decodeFilter(filter), options);
+        : findSource(session, table, decodeFilter(filter), options, (...wish) => countedBatches(parts, ...wish));
     const stats = new ListingStats();
     const deadline = clock.elapsed() + STRETCH_MS;
     let { resumeAt } = request;
     let count = 0;
     for await (const batch of source.batches(resumeAt, limit, stats)) {
-      count += batch.rows.length;
+      count += batch.rows.length + (batch.counted ?? 0);
       ({ resumeAt } = batch);
       if (count >= limit || clock.elapsed() >= deadline) break;
     }

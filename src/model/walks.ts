@@ -10,6 +10,16 @@ export function isPassed(place: string, edge: string | undefined, reverse: boole
   return edge === undefined || place < edge !== reverse;
 }
 
+/** Whether the place lies in the stretch between two edges. With no `from`, that starts where the walk does. */
+export function isBetween(
+  place: string,
+  from: string | undefined,
+  next: string | undefined,
+  reverse: boolean,
+): boolean {
+  return (from === undefined || !isPassed(place, from, reverse)) && isPassed(place, next, reverse);
+}
+
 export function edgeBefore(place: string, reverse: boolean): string {
   return reverse ? successor(place) : place;
 }

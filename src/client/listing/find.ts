@@ -33,8 +33,14 @@ export interface FindOptions extends ListOptions {
 const SIGNATURE_BYTES = 4;
 const BY_KEY = "\0".repeat(SIGNATURE_BYTES);
 
-/** A place is the signature of the walk, and then an edge of it. */
-export function findSource(session: Session, table: Table, condition: Condition, options: FindOptions): Source {
+/** A place is the signature of the walk, and then an edge of it. A peer that counts has a `walker` of its own. */
+export function findSource(
+  session: Session,
+  table: Table,
+  condition: Condition,
+  options: FindOptions,
+  walker = indexedBatches,
+): Source {
   const { key, orderBy, reverse = false, r: quorum } = options;
   const within = key === undefined ? undefined : spansOfKey(table, key);
   const plan = planOf(table, condition, orderBy, within);
@@ -46,8 +52,8 @@ export function findSource(session: Session, table: Table, condition: Condition,
     after: (place) => place,
     async *batches(resumeAt, wanted, stats) {
       let isEmpty = resumeAt === undefined;
-      for await (const batch of batchesFrom({ ...terms, stats }, plan, key, resumeAt, wanted)) {
-        isEmpty &&= batch.rows.length === 0;
+      for await (const batch of batchesFrom({ ...terms, stats }, plan, key, resumeAt, wanted, walker)) {
+        isEmpty &&= batch.rows.length === 0 && !batch.counted;
         if (isEmpty && batch.resumeAt === undefined)
           await explainEmptiness(condition, (part) => findSource(session, table, part, options));
         yield batch;
@@ -65,6 +71,7 @@ async function* batchesFrom(
   key: string | undefined,
   resumeAt: string | undefined,
   wanted: number,
+  walker: typeof indexedBatches,
 ): AsyncGenerator<Batch> {
   const { session, table, reverse, stats } = query;
   const [signature, from] = [resumeAt?.slice(0, SIGNATURE_BYTES), resumeAt?.slice(SIGNATURE_BYTES)];
@@ -81,7 +88,7 @@ async function* batchesFrom(
     await session.latestMap();
     checkFeature(session.map, WALKS, []);
   }
-  for await (const [walk, batch] of indexedBatches(query, walks, from, wanted)) {
+  for await (const [walk, batch] of walker(query, walks, from, wanted)) {
     stats.index = nameOfIndex(walk.index);
     stats.order = describeOrder(query, walk.columns);
     yield signed(signatureOf(walk), batch);
@@ -106,8 +113,9 @@ async function* filteredItems(
   }
 }
 
-function signed(signature: string, { rows, resumeAt }: Batch): Batch {
+function signed(signature: string, { rows, counted, resumeAt }: Batch): Batch {
   return {
+    counted,
     rows: rows.map((row) => ({ ...row, place: signature + row.place })),
     resumeAt: resumeAt === undefined ? undefined : signature + resumeAt,
   };

@@ -12,7 +12,7 @@ import { edgeBetween, matchesInTie } from "./ties.js";
 import type { Walk } from "./walk.js";
 
 /** A first search asks for this many entries more than the page needs, as a few may be out of date. */
-const SPARE_ENTRIES = 16;
+export const SPARE_ENTRIES = 16;
 const WIDENING = 16;
 
 /** Each row's place is the edge just after it. */
@@ -50,7 +50,7 @@ export async function* indexedBatches(
 }
 
 /** Whether a rewritten item can have another entry, and still match. */
-function mayMove({ columns, prefixes }: Walk): boolean {
+export function mayMove({ columns, prefixes }: Walk): boolean {
   return columns.length > 0 || prefixes.length > 1;
 }
 

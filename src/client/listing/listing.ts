@@ -19,6 +19,8 @@ export interface Row {
 
 export interface Batch {
   readonly rows: readonly Row[];
+  /** In a count, how many items it has besides its rows. */
+  readonly counted?: number | undefined;
   /** Where a listing resumes after this batch, or absent if this is the last. */
   readonly resumeAt: string | undefined;
 }

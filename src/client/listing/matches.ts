@@ -1,5 +1,6 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
 import { holds } from "../../model/condition.js";
+import type { Content } from "../../model/content.js";
 import { documentIn } from "../../model/document-text.js";
 import { termLength, tieAt } from "../../model/index-terms.js";
 import { edgeBefore, inOrder, isPassed } from "../../model/walks.js";
@@ -73,30 +74,44 @@ export function sorted(rows: Row[], reverse: boolean): Row[] {
 }
 
 /** The matching items of these entries, less those in `seen`, to which it adds. */
-export async function rowsOf(
-  query: Query,
-  walk: Walk,
-  entries: readonly string[],
-  seen: Set<Position>,
-): Promise<Row[]> {
-  const positions = entries
-    .map((entry) => tablePrefix(query.table.id) + entry.slice(termLength(walk.columns, entry)))
+export function rowsOf(query: Query, walk: Walk, entries: readonly string[], seen: Set<Position>): Promise<Row[]> {
+  return rowsAt(query, walk, positionsOf(query, walk, entries, seen));
+}
+
+export function positionsOf(query: Query, walk: Walk, entries: readonly string[], seen: Set<Position>): Position[] {
+  const prefix = tablePrefix(query.table.id);
+  return entries
+    .map((entry) => prefix + entry.slice(termLength(walk.columns, entry)))
     .filter((position) => !seen.has(position) && seen.add(position))
     .filter((position) => query.within?.some((span) => contains(span, position)) ?? true);
+}
+
+export async function rowsAt(query: Query, walk: Walk, positions: readonly Position[]): Promise<Row[]> {
   const rows = await Promise.all(positions.map((position) => read(query, walk, position)));
   return rows.filter((row) => row !== undefined);
 }
 
+/** Where an item with these contents stands in the walk, if it matches. */
+export function placeOf(
+  { condition, reverse, isExact }: Pick<Query, "condition" | "reverse" | "isExact">,
+  walk: Pick<Walk, "columns" | "bound">,
+  position: Position,
+  contents: readonly Content[],
+): string | undefined {
+  let first: string | undefined;
+  for (const content of contents) {
+    const document = documentIn(content);
+    const term = holds(condition, document) ? firstTermOf(walk, document, reverse, isExact) : undefined;
+    if (term !== undefined && (first === undefined || term < first !== reverse)) first = term;
+  }
+  return first === undefined ? undefined : first + position.slice(TABLE_ID_BYTES);
+}
+
 function read(query: Query, walk: Walk, position: Position): Promise<Row | undefined> {
-  const { session, table, condition, reverse, isExact, quorum } = query;
+  const { session, table, quorum } = query;
   const rowOf = (reading: Reading): Row | undefined => {
-    let first: string | undefined;
-    for (const content of reading.contents) {
-      const document = documentIn(content);
-      const term = holds(condition, document) ? firstTermOf(walk, document, reverse, isExact) : undefined;
-      if (term !== undefined && (first === undefined || term < first !== reverse)) first = term;
-    }
-    return first === undefined ? undefined : { place: first + position.slice(TABLE_ID_BYTES), position, reading };
+    const place = placeOf(query, walk, position, reading.contents);
+    return place === undefined ? undefined : { place, position, reading };
   };
   const operation = readOperation(session, table, position, { quorum, sloppy: false }, rowOf);
   return operation.run(() => Promise.reject(dropped(table)));

@@ -56,7 +56,7 @@ export function walkOf(index: Index, condition: Condition, orderBy: Path | undef
  * array with several matching elements does not list it twice. `isExact` leaves long parts uncut.
  */
 export function firstTermOf(
-  { columns, bound }: Walk,
+  { columns, bound }: Pick<Walk, "columns" | "bound">,
   document: Document | undefined,
   reverse: boolean,
   isExact: boolean,

@@ -1,0 +1,87 @@
+// Counts the items of a `find` that walks an index, a long stretch at a time and without reading them.
+import { searchGlobal, stretchesOf } from "../client/listing/candidates.js";
+import { indexedBatches, mayMove, SPARE_ENTRIES } from "../client/listing/indexed.js";
+import { type Batch, DEFAULT_PAGE_ITEMS } from "../client/listing/listing.js";
+import { searchLocal } from "../client/listing/local-search.js";
+import { MAX_CHECKS, positionsOf, rowsAt, tieAhead } from "../client/listing/matches.js";
+import type { Found, Query } from "../client/listing/search.js";
+import type { Walk } from "../client/listing/walk.js";
+import { isBetween } from "../model/walks.js";
+import { encodeFilter } from "../protocol/searches.js";
+import { MAX_VERDICTS } from "../protocol/verdicts.js";
+import { judge, type VerdictParts } from "./verdicts.js";
+
+/** As `indexedBatches`, to which it leaves the rest from the first stretch on that it cannot count. */
+export async function* countedBatches(
+  parts: VerdictParts,
+  query: Query,
+  walks: readonly Walk[],
+  from: string | undefined,
+  wanted: number,
+): AsyncGenerator<[Walk, Batch]> {
+  // Replicas of a strong table that agree on a record do not prove that it was chosen.
+  if (!query.table.options.strong && tieAhead(query, walks[0] as Walk, from) === undefined) {
+    const stretches = longStretches(query, walks, from, wanted);
+    for (let ahead = stretches.next(); ; ) {
+      const found = (await ahead).value as Found;
+      const { walk, next } = found;
+      const isAhead = next !== undefined && found.entries.length < wanted;
+      if (isAhead) ahead = stretches.next();
+      // The caller may stop before it needs that stretch.
+      ahead.catch(() => {});
+      const counted = tieAhead(query, walk, next) === undefined ? await countIn(parts, query, found, from) : undefined;
+      // An item may slip between two stretches, which a listing does not let happen within its first page.
+      const mustFill = from === undefined && next !== undefined && mayMove(walk);
+      if (counted === undefined || (mustFill && counted < Math.min(wanted, DEFAULT_PAGE_ITEMS))) break;
+      yield [walk, { rows: [], counted, resumeAt: next }];
+      if (next === undefined) return;
+      [walks, from] = [[walk], next];
+      if (!isAhead) ahead = stretches.next();
+    }
+  }
+  yield* indexedBatches(query, walks, from, wanted);
+}
+
+async function* longStretches(
+  query: Query,
+  walks: readonly Walk[],
+  from: string | undefined,
+  wanted: number,
+): AsyncGenerator<Found> {
+  const global = walks.find(({ index }) => index.global);
+  const first = Math.min(wanted, DEFAULT_PAGE_ITEMS) + SPARE_ENTRIES;
+  if (global) {
+    if (from === undefined && mayMove(global)) {
+      const found = await searchGlobal(query, global, first);
+      yield found;
+      from = found.next;
+    }
+    return yield* stretchesOf(query, walks, from, wanted);
+  }
+  for (let limit = first; ; limit = Math.min(2 * limit, MAX_VERDICTS / 2)) {
+    const found = await searchLocal(query, walks, from, limit);
+    yield found;
+    [walks, from] = [[found.walk], found.next];
+  }
+}
+
+/** Gives up if so many items need a read that a listing, which bounds the bytes that it reads, had better go on. */
+async function countIn(
+  parts: VerdictParts,
+  query: Query,
+  { walk, entries, next }: Found,
+  from: string | undefined,
+): Promise<number | undefined> {
+  const { session, table, condition, reverse, isExact, quorum } = query;
+  const positions = positionsOf(query, walk, entries, new Set());
+  const current = session.map.tables.find(({ id }) => id === table.id);
+  if (!current || positions.length > MAX_VERDICTS || (quorum ?? 0) > table.options.replicas) return undefined;
+  const question = {
+    ...{ table: table.id, epoch: session.map.epoch, filter: encodeFilter(condition), reverse, isExact, from, next },
+    ...{ index: walk.index.id, fixed: walk.fixed, bound: walk.bound && encodeFilter(walk.bound) },
+  };
+  const { count, unsure } = await judge(parts, current, quorum ?? current.options.r, question, positions);
+  if (unsure.length > MAX_CHECKS) return undefined;
+  const rows = await rowsAt(query, walk, unsure);
+  return count + rows.filter(({ place }) => isBetween(place, from, next, reverse)).length;
+}
