@@ -10,7 +10,8 @@ import { startEtcd } from "./versus/etcd.js";
 import { startRinglet } from "./versus/ringlet.js";
 
 const ACCOUNTS = 10_000;
-const WARM_UP_MS = 2000;
+/** Four Node processes on few cores take this long to compile their code. */
+const WARM_UP_MS = 5000;
 const TARGET = 1.5;
 /** `keys` is how many of the accounts the callers choose from. */
 const LOADS = [
