@@ -21,6 +21,8 @@ import { traceRinglet } from "../../../examples/opentelemetry.js";
 import { openOrders } from "../../../examples/pagination.js";
 import { openLimiter } from "../../../examples/rate-limiter.js";
 import { RingletStore } from "../../../examples/session-store.js";
+import { openAccounts } from "../../../examples/sign-up.js";
+import { openShop } from "../../../examples/stock-order.js";
 
 const cluster = await startCluster({ peers: 3 });
 afterAll(() => cluster.close());
@@ -38,7 +40,7 @@ function gate() {
 test("the cookbook shows each recipe as it is tested", () => {
   const page = readFileSync("docs/cookbook.md", "utf8");
   const recipes = [...page.matchAll(/\]\(\.\.\/(examples\/.+?)\):\n\n```js\n(.*?)```/gs)];
-  expect(recipes).toHaveLength(9);
+  expect(recipes).toHaveLength(11);
   for (const [, file, code] of recipes) expect(code).toBe(readFileSync(file, "utf8").replace(/^\/\/.*\n/, ""));
 });
 
@@ -196,4 +198,25 @@ test("a browser is pushed each score, and its watcher goes when it leaves", asyn
   await expect.poll(watchers, { timeout: 20_000 }).toBe(1);
   await events.cancel();
   await expect.poll(watchers, { timeout: 20_000 }).toBe(0);
+});
+
+test("of those who sign up with one name, one gets it, and the others keep their emails", async () => {
+  const accounts = await openAccounts(db);
+  const results = await Promise.all(upTo(8).map((n) => accounts.signUp({ email: `${n}@example.com`, name: "Ada" })));
+  expect(results.filter(({ id }) => id)).toHaveLength(1);
+  expect([await db.table("emails").scan().count(), await db.table("users").scan().count()]).toEqual([1, 1]);
+  const winner = results.findIndex(({ id }) => id);
+  const again = { email: `${winner}@example.com`, name: "ada" };
+  expect(await accounts.signUp(again)).toEqual({ taken: ["emails", "names"] });
+  await accounts.close(results[winner].id);
+  expect(await accounts.signUp(again)).toHaveProperty("id");
+});
+
+test("orders never take more than the stock, nor part of an order, nor one order twice", async () => {
+  const shop = await openShop(db);
+  await Promise.all([shop.restock("tea", 10), shop.restock("cup", 100)]);
+  const results = await Promise.all(upTo(16).map((n) => shop.order(`o${n % 8}`, { cup: 1, tea: 2 })));
+  expect(new Set(results.map(String))).toEqual(new Set(["", "tea"]));
+  expect((await db.table("stock").getMany(["tea", "cup"])).map(({ value }) => value)).toEqual([0, 95]);
+  expect(await db.table("purchases").scan().count()).toBe(5);
 });
