@@ -1,4 +1,3 @@
-import { isUint8Array } from "node:util/types";
 import { invalid } from "../base/errors.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import { type Key, parseSortKey, type SortKey } from "../ring/keys.js";
@@ -40,7 +39,7 @@ import { findTable } from "./session/find-table.js";
 import type { Reading, WriteResult } from "./session/quorum-operations.js";
 import type { Guarded, KeyIn, Timed } from "./typing.js";
 import { runUpdate, type Updated } from "./update.js";
-import { decodeStrictly, encodeBytes, encodeValue } from "./values.js";
+import { contentOf, decodeStrictly } from "./values.js";
 import type { Feed } from "./watch/feed.js";
 import { type WatchedItem, type WatchOptions, watchedItem, watchItem } from "./watch/watch.js";
 
@@ -101,10 +100,10 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
   put(key: Key, value: unknown, given: Omit<PutOptions, "if"> = NO_OPTIONS): Promise<WriteResult> {
     try {
       const own = takeOptions<PutOptions>(given, PUT_OPTIONS);
-      if (this.format.isPlain && !isWatched(own)) return this.write(key, contentOf(value, own), own);
+      if (this.format.isPlain && !isWatched(own)) return this.write(key, contentOf(value, own.kind), own);
       if (own.if) checkSeesFields(this.format, "if");
       return this.onItem("put", key, own, PUT_OPTIONS, ({ session, name, key, format }) =>
-        andThen(own.kind === undefined ? format.encode(value) : contentOf(value, own), (content) =>
+        andThen(own.kind === undefined ? format.encode(value) : contentOf(value, own.kind), (content) =>
           writeItem(session, name, key, content, own),
         ),
       );
@@ -265,10 +264,4 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
   write(key: Key, content: Content, options: PutOptions): Promise<WriteResult> {
     return writeItem(this.session, this.name, this.admit(key), content, options);
   }
-}
-
-function contentOf(value: unknown, { kind }: PutOptions): Content {
-  if (kind === undefined) return encodeValue(value);
-  if (isUint8Array(value)) return encodeBytes(value, kind);
-  throw invalid("The option kind is for a Uint8Array: other values have their own kind");
 }
