@@ -1,4 +1,6 @@
 // How soon a watcher sees a write, beside etcd's watch, and what idle watchers cost a peer. `--short` takes under a minute.
+// With `--changes`: how soon a consumer of changes sees one, what the log costs, and how fast it is read.
+
 import { once } from "node:events";
 import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,6 +9,7 @@ import { figure, printMarkdownTable, verdict } from "./markdown.js";
 import { startEtcd } from "./versus/etcd.js";
 import { scratchDirectory } from "./versus/servers.js";
 import { type Arrivals, timeArrivals, type Watchable } from "./watch/arrivals.js";
+import { followed, logRows } from "./watch/changes.js";
 
 const isShort = process.argv.includes("--short");
 const LOAD_MS = isShort ? 3000 : 20_000;
@@ -69,6 +72,21 @@ async function idleRow(name: string, open: (key: string) => Promise<() => unknow
   return [name, figure(waiting), `${figure(100 * share, 1)}%`, figure(mib), verdict("2% and 50", isMet)];
 }
 
+function printArrivals(rows: string[][]): void {
+  const times = ["Median ms from ack", "p99", "Median ms from send", "p99"];
+  printMarkdownTable(["Watched", "Writes/s", ...times, "Target, from ack"], rows);
+}
+
+if (process.argv.includes("--changes")) {
+  await cluster.db.createTable("logged", { strong: true, changes: "1h" });
+  const rates = await logRows(cluster, isShort ? 3000 : 10_000);
+  const changes = arrivalRow("Changes, 100 keys", await timeArrivals(await followed(cluster, "logged"), 100, LOAD_MS));
+  await cluster.stop();
+  printArrivals([changes, arrivalRow("etcd, 100 keys", await timeArrivals(await etcd(), 100, LOAD_MS), false)]);
+  printMarkdownTable(["Changes", "A second", "Target"], rates);
+  process.exit();
+}
+
 const viaPeer = await cluster.connect({ direct: false }, [peer.address]);
 const idle = [
   await idleRow("Library", async (key) => {
@@ -98,7 +116,6 @@ idle.push(
 await cluster.stop();
 arrivals.push(arrivalRow("etcd, 100 keys", await timeArrivals(await etcd(), 100, LOAD_MS), false));
 
-const times = ["Median ms from ack", "p99", "Median ms from send", "p99"];
-printMarkdownTable(["Watched", "Writes/s", ...times, "Target, from ack"], arrivals);
+printArrivals(arrivals);
 printMarkdownTable(["Idle on one peer", "Watchers", "Of a core, in all", "MiB more", "Target"], idle);
 process.exit();

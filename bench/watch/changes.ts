@@ -1,5 +1,5 @@
 // What a log of changes costs its table's writes, and how fast a consumer that is behind reads it.
-import type { Database } from "../../src/client/database.js";
+import type { Database } from "../../dist/client/index.js";
 import type { LocalCluster } from "../local-cluster.js";
 import { figure, verdict } from "../markdown.js";
 import type { Watchable } from "./arrivals.js";

@@ -1,5 +1,6 @@
 import { addChaosCommand } from "./chaos.js";
 import { addBenchCommand } from "./commands/bench.js";
+import { addChangesCommand } from "./commands/changes.js";
 import { addCompareCommand } from "./commands/compare.js";
 import { addHotCommands } from "./commands/hot.js";
 import { addIndexCommands } from "./commands/indexes.js";
@@ -21,6 +22,7 @@ runProgram([
   addPeerCommands,
   addItemCommands,
   addWatchCommand,
+  addChangesCommand,
   addListingCommands,
   addTableCommands,
   addIndexCommands,

@@ -30,7 +30,8 @@ const SPACE = 0x20;
 export interface ServerEvent {
   /** What a browser sends back as `Last-Event-ID`. It must be one line of ASCII. */
   readonly id: string;
-  readonly json: Buffer;
+  /** Without it, a browser only notes the id. */
+  readonly json?: Buffer;
 }
 
 /** A port's server-sent events. Each stream asks its feed for an event only once the one before has left. */
@@ -120,6 +121,7 @@ export class EventStreams {
 
 /** A line break in a value would end the field, and what followed could pose as an event. In JSON it is only spacing. */
 function encodeEvent({ id, json }: ServerEvent): Buffer {
+  if (!json) return Buffer.from(`id: ${id}\n\n`);
   const head = Buffer.from(`id: ${id}\ndata: `);
   const bytes = Buffer.concat([head, json, Buffer.from("\n\n")]);
   const data = bytes.subarray(head.length, -2);

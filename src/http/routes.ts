@@ -4,6 +4,7 @@ import type { Database } from "../client/database.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
+import { getChanges } from "./changes.js";
 import { getDashboard } from "./dashboard.js";
 import { type Exchange, ifTaken, json, type Local, NOTHING, type Route } from "./endpoint.js";
 import { putIndex } from "./indexes.js";
@@ -27,6 +28,7 @@ export const ROUTES: readonly Route[] = [
   },
   { path: /^\/v1\/kv\/([^/]+)$/, methods: { GET: getList, DELETE: deleteList } },
   { path: /^\/v1\/watch\/([^/]*)\/(.*)$/, methods: { GET: getWatch } },
+  { path: /^\/v1\/changes\/([^/]+)$/, methods: { GET: getChanges } },
   { path: /^\/v1\/batch$/, methods: { POST: postBatch } },
   { path: /^\/v1\/transaction$/, methods: { POST: postTransaction } },
   { path: /^\/v1\/locks\/([^/]+)$/, methods: { POST: takeLock, PUT: renewLock, DELETE: releaseLock } },

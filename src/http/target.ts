@@ -21,7 +21,10 @@ export const PARAMETERS = {
   holder: { ...text, description: "As the request that took the lock gave it" },
   sort: { ...text, description: "The sort key, in a table that has one" },
   key: { ...text, description: "Only this key's items" },
-  from: { ...text, description: "The lower bound of the keys, or with `key` of the sort keys" },
+  from: {
+    ...text,
+    description: "The lower bound of the keys, or with `key` of the sort keys. Of changes: `start` or `now`",
+  },
   to: { ...text, description: "The upper bound, likewise" },
   prefix: { ...text, description: "What the keys, or with `key` the sort keys, begin with" },
   reverse: { ...boolean, description: "Lists from the end" },
@@ -32,7 +35,7 @@ export const PARAMETERS = {
   orderBy: { ...text, description: "The field whose order the items come in. An index must give it" },
   count: { ...boolean, description: "Gives the number of items, up to `limit`, in place of a page" },
   limit: { ...integer, description: "The most items on the page" },
-  cursor: { ...text, description: "From the page before" },
+  cursor: { ...text, description: "From the page before, or from the last change that was handled" },
   explain: { ...boolean, description: "Adds the index and the order, and how many ranges and peers were asked" },
 };
 

@@ -36,50 +36,56 @@ async function stream(address, path, headers = {}) {
   return { response, nth };
 }
 
-test.each(WAYS)("a client of a $way follows changes with a sort key, a schema and a codec", async ({ way, address }) => {
-  const client = keep(await connect(address));
-  const format = { schema: v.object({ at: v.date() }), codec: superjson };
-  const table = await client.createTable(`dated-${way}`, { strong: true, sort: "number", changes: "1h", ...format });
-  await table.put(["k", 1], { at: new Date(1) });
-  await table.put(["k", 1], { at: new Date(2) });
-  await db.table(table.name).put(["k", 2], "x".repeat(20_000));
-  const feed = table.changes({ from: "start" });
-  await feed.next();
-  const { value: second } = await feed.next();
-  expect(second).toMatchObject({ key: "k", sort: 1, value: { at: new Date(2) }, previous: { at: new Date(1) } });
-  await expect(feed.next()).rejects.toMatchObject({ code: "invalid", key: ["k", 2] });
-  const raw = table.changes({ cursor: second.cursor, raw: true });
-  expect((await raw.next()).value).toMatchObject({ sort: 2, kind: "text", value: { length: 20_000 } });
-  await raw.return();
-  const controller = new AbortController();
-  const waiting = table.changes({ signal: controller.signal }).next();
-  controller.abort(new Error("Enough"));
-  await expect(waiting).rejects.toThrow("Enough");
-});
+test.each(WAYS)(
+  "a client of a $way follows changes with a sort key, a schema and a codec",
+  async ({ way, address }) => {
+    const client = keep(await connect(address));
+    const format = { schema: v.object({ at: v.date() }), codec: superjson };
+    const table = await client.createTable(`dated-${way}`, { strong: true, sort: "number", changes: "1h", ...format });
+    await table.put(["k", 1], { at: new Date(1) });
+    await table.put(["k", 1], { at: new Date(2) });
+    await db.table(table.name).put(["k", 2], "x".repeat(20_000));
+    const feed = table.changes({ from: "start" });
+    await feed.next();
+    const { value: second } = await feed.next();
+    expect(second).toMatchObject({ key: "k", sort: 1, value: { at: new Date(2) }, previous: { at: new Date(1) } });
+    await expect(feed.next()).rejects.toMatchObject({ code: "invalid", key: ["k", 2] });
+    const raw = table.changes({ cursor: second.cursor, raw: true });
+    expect((await raw.next()).value).toMatchObject({ sort: 2, kind: "text", value: { length: 20_000 } });
+    await raw.return();
+    const controller = new AbortController();
+    const waiting = table.changes({ signal: controller.signal }).next();
+    controller.abort(new Error("Enough"));
+    await expect(waiting).rejects.toThrow("Enough");
+  },
+);
 
-test.each(WAYS)("a $way sends changes as events, and resumes by Last-Event-ID even before the first", async ({ way, address }) => {
-  const table = await db.createTable(way, { strong: true, changes: "1h" });
-  const idle = await stream(address, way);
-  const { id: begun, data } = await idle.nth(0);
-  expect(data).toBeUndefined();
-  idle.response.destroy();
-  const posing = 'x\r\n\nevent: error\ndata: {"a": 1}\n\n';
-  const { version } = await table.put("k", posing, { ttl: "1h" });
-  await table.delete("k");
-  const resumed = await stream(address, `${way}?from=now`, { "Last-Event-ID": begun });
-  const put = await resumed.nth(1);
-  const times = { time: expect.any(String), expiresAt: expect.any(String) };
-  expect(put.data).toEqual({ type: "put", key: "k", version, cursor: put.id, kind: "text", value: posing, ...times });
-  const rest = await stream(address, `${way}?cursor=${put.id}`);
-  expect((await rest.nth(1)).data).toMatchObject({ type: "delete", previousKind: "text", previous: posing });
-  const metrics = (await call(peer.address, "GET", "/metrics")).text;
-  expect(metrics).toMatch(new RegExp(`^ringlet_change_log_bytes{table="${way}"} [1-9]`, "m"));
-  expect(metrics).toContain(`ringlet_change_log_delay_seconds{table="${way}"} 0`);
+test.each(WAYS)(
+  "a $way sends changes as events, and resumes by Last-Event-ID even before the first",
+  async ({ way, address }) => {
+    const table = await db.createTable(way, { strong: true, changes: "1h" });
+    const idle = await stream(address, way);
+    const { id: begun, data } = await idle.nth(0);
+    expect(data).toBeUndefined();
+    idle.response.destroy();
+    const posing = 'x\r\n\nevent: error\ndata: {"a": 1}\n\n';
+    const { version } = await table.put("k", posing, { ttl: "1h" });
+    await table.delete("k");
+    const resumed = await stream(address, `${way}?from=now`, { "Last-Event-ID": begun });
+    const put = await resumed.nth(1);
+    const times = { time: expect.any(String), expiresAt: expect.any(String) };
+    expect(put.data).toEqual({ type: "put", key: "k", version, cursor: put.id, kind: "text", value: posing, ...times });
+    const rest = await stream(address, `${way}?cursor=${put.id}`);
+    expect((await rest.nth(1)).data).toMatchObject({ type: "delete", previousKind: "text", previous: posing });
+    const metrics = (await call(peer.address, "GET", "/metrics")).text;
+    expect(metrics).toMatch(new RegExp(`^ringlet_change_log_bytes{table="${way}"} [1-9]`, "m"));
+    expect(metrics).toContain(`ringlet_change_log_delay_seconds{table="${way}"} 0`);
 
-  await db.alterTable(way, { changes: false });
-  expect(await rest.nth(2)).toMatchObject({ event: "error", data: { error: { code: "expired" } } });
-  expectError(await call(address, "GET", `/v1/changes/${way}?cursor=${put.id}`), 410, "expired", /switched off/);
-});
+    await db.alterTable(way, { changes: false });
+    expect(await rest.nth(2)).toMatchObject({ event: "error", data: { error: { code: "expired" } } });
+    expectError(await call(address, "GET", `/v1/changes/${way}?cursor=${put.id}`), 410, "expired", /switched off/);
+  },
+);
 
 test("a bad request is an HTTP error", async () => {
   await db.createTable("kept", { strong: true, changes: "1h" });

@@ -176,6 +176,10 @@ test("real requests and responses of every operation fit it", async () => {
   const { content } = description.paths["/v1/watch/{table}/{key}"].get.responses[200];
   expect(Object.keys(content)).toEqual([headers["content-type"]]);
   succeeded.add("watchItem");
+  await send(200, "PUT", "/v1/tables/logged", { strong: true, changes: "1h" });
+  await send(400, "GET", "/v1/changes/logged?from=never");
+  expect((await call(address, "HEAD", "/v1/changes/logged")).headers["content-type"]).toBe(headers["content-type"]);
+  succeeded.add("followChanges");
   await send(200, "GET", "/");
 
   await send(204, "DELETE", "/v1/kv/default/cart");

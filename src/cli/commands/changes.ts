@@ -20,7 +20,9 @@ export function addChangesCommand(program: Command): void {
 
 function changes(db: Database, { table, from, cursor, json }: ItemFlags & ChangesOptions): Promise<void> {
   const asJson = (change: StoredChange): string => oneLine(changeJson(change));
-  return printFeed(db.table(table).storedChanges<string | undefined>({ from, cursor }, () => undefined, json ? asJson : asText));
+  return printFeed(
+    db.table(table).storedChanges<string | undefined>({ from, cursor }, () => undefined, json ? asJson : asText),
+  );
 }
 
 /** Keys and text are quoted, so none can pass for another column. */

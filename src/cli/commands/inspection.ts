@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { invalid } from "../../base/errors.js";
-import { formatSize, parseDuration } from "../../base/units.js";
+import { formatDuration, formatSize, parseDuration } from "../../base/units.js";
 import type { Database } from "../../client/database.js";
 import type { PeerInfo, RangeInfo } from "../../client/descriptions.js";
 import type { Status } from "../../protocol/status.js";
@@ -46,7 +46,8 @@ async function status(flags: StatusFlags): Promise<void> {
   if (seen.available === false) process.exitCode = EXIT_OTHER;
 }
 
-function showStatus({ cluster, epoch, level, healthy, problems, notices, self, members, indexes }: Status): void {
+function showStatus(seen: Status): void {
+  const { cluster, epoch, level, healthy, problems, notices, self, members, indexes, changeLogs = [] } = seen;
   const health = healthy ? "healthy" : "not healthy";
   const peers = counted(members.length, "peer");
   print(`Cluster ${cluster} is ${health}: ${peers}, epoch ${epoch}, seen from ${self.address}`, "");
@@ -62,6 +63,19 @@ function showStatus({ cluster, epoch, level, healthy, problems, notices, self, m
   if (indexes.length > 0) {
     print("");
     showIndexes(indexes);
+  }
+  if (changeLogs.length > 0) {
+    print("");
+    printTable([
+      ["CHANGES OF", "KEPT FOR", "SHARDS", "SIZE", "DELAY"],
+      ...changeLogs.map((log) => [
+        log.table,
+        log.keeps,
+        log.shards,
+        formatSize(log.bytes),
+        formatDuration(log.delayMs),
+      ]),
+    ]);
   }
   if (level !== undefined) {
     const highest = Math.max(level, ...members.map(levelOf));

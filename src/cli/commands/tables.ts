@@ -4,6 +4,7 @@ import { formatSize } from "../../base/units.js";
 import type { Database } from "../../client/database.js";
 import type { TableInfo } from "../../client/descriptions.js";
 import { dropTableCall } from "../../protocol/tables.js";
+import { MAX_SHARDS } from "../../ring/change-options.js";
 import { tableNamed } from "../../ring/cluster-map.js";
 import { checkDroppable } from "../../ring/map-edits.js";
 import { stagedTables } from "../../ring/staging.js";
@@ -23,6 +24,8 @@ export function addTableCommands(program: Command): void {
       .option("--r <count>", "replicas that a read waits for (a majority in a new table)", replicaCount)
       .option("--w <count>", "replicas that a write waits for (a majority in a new table)", replicaCount)
       .option("--sloppy", "stay available in any partition, at the price of stale reads")
+      .option("--changes <duration>", "keep a log of every change for this long, such as 24h (strong tables)")
+      .option("--change-shards <count>", "shards in that log (4 in a new log)", wholeNumber(1, MAX_SHARDS))
       .option("--protected", "refuse to drop it, or to replace it in a restore")
       .option("--split-size <size>", "the size above which a range splits (256MiB in a new table)");
 
@@ -39,6 +42,7 @@ export function addTableCommands(program: Command): void {
   clusterCommand(table, "show <name>", "show a table's settings").action(connected(describe));
   withSettings(clusterCommand(table, "alter <name>", "change a table's settings"))
     .option("--no-sloppy", "insist on a quorum of replicas again")
+    .option("--no-changes", "end its log of changes, and delete what that holds")
     .option("--no-protected", "allow it to be dropped again")
     .action(alter);
   clusterCommand(table, "drop <name>", "destroy a table and all its items").addOption(YES).action(connected(drop));
@@ -57,7 +61,7 @@ async function alter(name: string, flags: TableFlags): Promise<void> {
   const request = withoutClusterFlags(flags);
   if (Object.keys(request).length === 0) {
     throw invalid(
-      "Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy, --protected, --no-protected or --split-size",
+      "Say what to change: --replicas, --r, --w, --sloppy, --no-sloppy, --changes, --no-changes, --protected, --no-protected or --split-size",
     );
   }
   show(await withCluster(flags, (db) => db.alterTable(name, request)), flags);
@@ -110,6 +114,8 @@ function show(table: TableInfo, { json }: ClusterFlags): void {
   ];
   if (splitSize !== undefined) rows.push(["Split size", formatSize(splitSize)]);
   if (splitAt) rows.push(["Split at", splitAt.map((key) => JSON.stringify(key)).join(", ")]);
+  if (table.changes)
+    rows.push(["Changes", `kept for ${table.changes}, in ${counted(table.changeShards ?? 0, "shard")}`]);
   if (table.protected) rows.push(["Protected", "yes"]);
   if (json) printJson(table);
   else printTable(rows);

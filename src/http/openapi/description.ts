@@ -92,6 +92,11 @@ const ITEMS = {
     "Server-sent events: the item now, and then each newer state. The data is an `Item`, with no value while it is absent",
     EVENT_STREAM_TYPE,
   ),
+  "/v1/changes/{table}": page(
+    "followChanges",
+    "Server-sent events: every put, delete and expiry. The data is a `Change`, and the id its cursor. 410 if that has expired",
+    EVENT_STREAM_TYPE,
+  ),
   "/v1/batch": {
     post: operation(
       "batch",

@@ -1,7 +1,9 @@
 // The shapes of bodies. Those that Ringlet checks on the wire are converted from the very schemas that check them.
+
 import { toJsonSchema } from "@valibot/to-json-schema";
 import type { GenericSchema } from "valibot";
 import { PUBLIC_CODES } from "../../base/errors.js";
+import { CHANGE_TYPES } from "../../model/changes.js";
 import { verificationSchema } from "../../protocol/damage.js";
 import { hotSchema } from "../../protocol/hot-report.js";
 import { progressSchema } from "../../protocol/rebalance-reports.js";
@@ -130,6 +132,10 @@ export const SCHEMAS: Members = {
   NoSingleValue: object({ error }, reading),
   Key: object({ key: TEXT }, { sort: SORT_KEY }),
   Item: object({ key: TEXT }, { sort: SORT_KEY, ...reading }),
+  Change: object(
+    { type: { enum: CHANGE_TYPES }, key: TEXT, version: TEXT, time: TIME, cursor: TEXT },
+    { sort: SORT_KEY, expiresAt: TIME, kind: KIND, value: VALUE, previousKind: KIND, previous: VALUE },
+  ),
   Page: object(
     { items: listOf(ref("Item")) },
     {
