@@ -4,6 +4,8 @@ import { deleteItem, getItem, putItem, updateItem } from "./items/single.js";
 import { transactGetItems, transactWriteItems } from "./items/transactions.js";
 import { query } from "./listings/query.js";
 import { scan } from "./listings/scan.js";
+import { describeStream, listStreams } from "./streams/describe.js";
+import { getRecords, getShardIterator } from "./streams/records.js";
 import { createTable } from "./tables/create.js";
 import { deleteTable, describeContinuousBackups, describeTable, listTables } from "./tables/describe.js";
 import { listTagsOfResource, tagResource, untagResource } from "./tables/tags.js";
@@ -35,7 +37,12 @@ const TABLE_OPERATIONS: Readonly<Record<string, Operation>> = {
   DescribeContinuousBackups: describeContinuousBackups,
 };
 
-const STREAM_OPERATIONS: Readonly<Record<string, Operation>> = {};
+const STREAM_OPERATIONS: Readonly<Record<string, Operation>> = {
+  ListStreams: listStreams,
+  DescribeStream: describeStream,
+  GetShardIterator: getShardIterator,
+  GetRecords: getRecords,
+};
 
 const OPERATIONS = new Map<string, Operation>([
   ...Object.entries(TABLE_OPERATIONS).map(([name, run]) => [`DynamoDB_20120810.${name}`, run] as const),

@@ -14,6 +14,7 @@ export const VIEW_TYPES = ["NEW_IMAGE", "OLD_IMAGE", "NEW_AND_OLD_IMAGES", "KEYS
 // The map is sent whole at every epoch, so every text and list is bounded.
 const text = v.pipe(v.string(), v.maxLength(256));
 const whole = v.pipe(v.number(), v.integer());
+const time = v.pipe(whole, v.minValue(0), v.maxValue(2 ** 48));
 const attribute = v.object({ name: text, type: v.picklist(KEY_TYPES) });
 const units = v.object({ read: whole, write: whole });
 
@@ -32,7 +33,7 @@ const index = v.object({
 
 export const dynamoSchema = v.object({
   id: text,
-  createdAt: whole,
+  createdAt: time,
   /** Rises by one with each change, so that two changes made at once cannot undo each other. */
   revision: whole,
   /** Names the call that made the latest change, so that its retry is known. */
@@ -45,7 +46,7 @@ export const dynamoSchema = v.object({
   tags: v.pipe(v.array(v.object({ key: text, value: text })), v.maxLength(MAX_TAGS)),
   /** It changed after the revision `since`, and is `settled` once the items that were there by then follow it too. */
   ttl: v.optional(v.object({ attribute: text, enabled: v.boolean(), since: whole, settled: v.boolean() })),
-  view: v.optional(v.picklist(VIEW_TYPES)),
+  stream: v.optional(v.object({ view: v.picklist(VIEW_TYPES), since: time })),
 });
 
 export type DynamoSchema = v.InferOutput<typeof dynamoSchema>;

@@ -4,10 +4,11 @@ import { connect, startGateway } from "../../src/index.js";
 import { sandbox } from "../server/peers.js";
 import { itemTests } from "./api/items.js";
 import { listingTests } from "./api/listings.js";
+import { streamTests } from "./api/streams.js";
 import { tableTests } from "./api/tables.js";
 import { transactionTests } from "./api/transactions.js";
 import { wireTests } from "./api/wire.js";
-import { sdkFor, unluckySdk } from "./sdk.js";
+import { sdkFor, streamsFor, unluckySdk } from "./sdk.js";
 
 const box = sandbox();
 const peers = [await box.start()];
@@ -23,6 +24,7 @@ const world = {
   address: addresses[0],
   sdk: sdkFor(addresses[0]),
   viaGateway: sdkFor(gateway.address),
+  streams: streamsFor(gateway.address),
   unlucky: unluckySdk(addresses[1], gateway.address),
 };
 
@@ -31,3 +33,4 @@ describe("tables", () => tableTests(world));
 describe("items", () => itemTests(world));
 describe("queries and scans", () => listingTests(world));
 describe("transactions", () => transactionTests(world));
+describe("streams", () => streamTests(world));

@@ -83,3 +83,20 @@ export async function putAll(sdk, TableName, items) {
 
 export const failure = (name, words = /./) => ({ name, message: expect.stringMatching(words) });
 export const refused = (words) => failure("ValidationException", words);
+
+/** Reads a stream from its start. Each `read` gives all its records so far, with each shard's in order. */
+export async function consumerOf(streams, StreamArn, Limit = undefined) {
+  const { Shards } = (await streams.describeStream({ StreamArn })).StreamDescription;
+  const open = ({ ShardId }) => streams.getShardIterator({ StreamArn, ShardId, ShardIteratorType: "TRIM_HORIZON" });
+  const shards = await Promise.all(Shards.map(open));
+  const records = [];
+  const read = async () => {
+    for (const [at, shard] of shards.entries()) {
+      const { Records, NextShardIterator } = await streams.getRecords({ ShardIterator: shard.ShardIterator, Limit });
+      records.push(...Records.map((record) => ({ ...record, ShardId: Shards[at].ShardId })));
+      shard.ShardIterator = NextShardIterator;
+    }
+    return records;
+  };
+  return { read, records };
+}

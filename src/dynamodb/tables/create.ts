@@ -13,6 +13,7 @@ import {
   MAX_LOCAL_INDEXES,
 } from "../../ring/dynamo-schema.js";
 import { DYNAMODB } from "../../ring/features.js";
+import { requestFor } from "../../ring/table-request.js";
 import { DynamoError, shown, validation } from "../errors.js";
 import { operation } from "../wire/call.js";
 import { list, tableName } from "../wire/parameters.js";
@@ -49,10 +50,11 @@ export const createTable = operation(parameters, async (call, request) => {
   if (name === LOCKS_TABLE || STAGED_NAME.test(name)) throw validation(`Ringlet keeps the name ${name} for itself`);
   // A retry has the same id, and so finds the table to be its own, and makes any index that is still missing.
   const id = uuidOf(call);
-  const { view, ...changes } = streamChange(request.StreamSpecification, undefined);
-  const schema = { ...schemaOf(request, id, Math.floor(session.clock.now())), view };
+  const now = Math.floor(session.clock.now());
+  const { stream, changes } = streamChange(request.StreamSpecification, undefined, now);
+  const schema = { ...schemaOf(request, id, now), stream };
   await requireFeature(session, DYNAMODB);
-  const options = { strong: true, sort: schema.range && ("string" as const), dynamodb: schema, ...changes };
+  const options = { strong: true, sort: schema.range && ("string" as const), dynamodb: schema, changes };
   try {
     await database.createTable(name, { ...options, protected: request.DeletionProtectionEnabled });
   } catch (error) {
@@ -60,6 +62,8 @@ export const createTable = operation(parameters, async (call, request) => {
     if (!existing) throw error;
     if (existing.options.dynamodb?.id !== id)
       throw new DynamoError("ResourceInUseException", `Table already exists: ${name}`);
+    // The first attempt may have ended before every peer had heard of the stream.
+    await database.createTable(name, requestFor(existing.options));
   }
   for (const index of schema.indexes) await beginIndex(session, name, index);
   // An empty table's indexes are built in a moment, and many programs query them without waiting.

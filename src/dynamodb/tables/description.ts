@@ -3,6 +3,7 @@ import type { ClusterMap } from "../../ring/cluster-map.js";
 import type { DynamoSchema } from "../../ring/dynamo-schema.js";
 import type { KeySchema } from "../values/keys.js";
 import type { Figures } from "./figures.js";
+import { type Stream, streamOf } from "./stream-setting.js";
 import { type DynamoTable, keysOf, type SecondaryIndex } from "./table.js";
 
 /** A cluster is in no region and has no account. An ARN that is given to it may name any. */
@@ -12,9 +13,14 @@ export function arnOf(name: string): string {
   return `arn:aws:dynamodb:${REGION}:000000000000:table/${name}`;
 }
 
-export function descriptionOf(_map: ClusterMap, table: DynamoTable, figures: Figures | undefined): object {
+export function streamArnOf({ table, label }: Stream): string {
+  return `${arnOf(table.name)}/stream/${label}`;
+}
+
+export function descriptionOf(map: ClusterMap, table: DynamoTable, figures: Figures | undefined): object {
   const { name, schema, indexes, entry } = table;
   const { items = 0, bytes = 0 } = figures?.tables?.find(({ id }) => id === entry.id) ?? {};
+  const stream = streamOf(map, table);
   const types = new Map([schema, ...indexes].flatMap(keysOf).map((key) => [key.name, key.type]));
   const describeIndexes = (global: boolean): object[] | undefined => {
     const own = indexes.filter((index) => index.global === global);
@@ -36,6 +42,9 @@ export function descriptionOf(_map: ClusterMap, table: DynamoTable, figures: Fig
     DeletionProtectionEnabled: entry.options.protected ?? false,
     LocalSecondaryIndexes: describeIndexes(false),
     GlobalSecondaryIndexes: describeIndexes(true),
+    StreamSpecification: stream && { StreamEnabled: true, StreamViewType: stream.view },
+    LatestStreamArn: stream && streamArnOf(stream),
+    LatestStreamLabel: stream?.label,
   };
 }
 

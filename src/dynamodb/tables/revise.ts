@@ -26,7 +26,11 @@ export async function revise(
   const id = uuidOf(call);
   for (let attempt = 1; ; attempt++) {
     const table = await latestTable(session, name);
-    if (table.schema.call === id) return table;
+    if (table.schema.call === id) {
+      // The first attempt may have ended before every peer had heard of a new stream.
+      await database.alterTable(name, { changes: table.entry.options.changes });
+      return table;
+    }
     const { dynamodb, ...options } = edit(table);
     const revised = { ...dynamodb, revision: table.schema.revision + 1, call: id };
     try {

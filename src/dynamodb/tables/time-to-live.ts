@@ -3,7 +3,7 @@
 import * as v from "valibot";
 import { BackgroundTask } from "../../base/background-task.js";
 import { sleep } from "../../base/clock.js";
-import { hasCode } from "../../base/errors.js";
+import { hasCode, messageOf } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import { DYNAMODB_MS } from "../../base/timings.js";
 import type { Database } from "../../client/database.js";
@@ -54,10 +54,15 @@ const sweeps = new WeakMap<Database, BackgroundTask>();
 /** Every peer and gateway looks now and then, so that a change is finished even if the one that took it has died. */
 export function settleTimesToLive(admin: Database, log: Log): void {
   const session = admin.origin;
+  const underWay = new Set<string>();
   const work = async (): Promise<void> => {
     if (session.closed) return;
     for (const { name, options } of userTablesOf(await session.latestMap())) {
-      if (options.dynamodb?.ttl?.settled === false) await settle(admin, name);
+      if (options.dynamodb?.ttl?.settled !== false || underWay.has(name)) continue;
+      underWay.add(name);
+      settle(admin, name)
+        .catch((error: unknown) => log.warn({}, `Could not apply the time to live of ${name}: ${messageOf(error)}`))
+        .finally(() => underWay.delete(name));
     }
     task.wake(DYNAMODB_MS.lookForTtl);
   };

@@ -49,11 +49,11 @@ type Request = v.InferOutput<typeof parameters>;
 
 export const updateTable = operation(parameters, async (call, request) => {
   const { session } = call;
-  const { TableName: name, AttributeDefinitions: _, ...changes } = request;
-  if (Object.keys(changes).length === 0) throw validation("UpdateTable needs a setting or an index to change");
+  const { TableName: name, AttributeDefinitions: _, ...settings } = request;
+  if (Object.keys(settings).length === 0) throw validation("UpdateTable needs a setting or an index to change");
   const { schema, indexes } = await revise(call, name, (table) => {
-    const { view, ...options } = streamChange(request.StreamSpecification, table.schema.view);
-    return { ...options, protected: request.DeletionProtectionEnabled, dynamodb: { ...revised(table, request), view } };
+    const { stream, changes } = streamChange(request.StreamSpecification, table, session.clock.now());
+    return { changes, protected: request.DeletionProtectionEnabled, dynamodb: { ...revised(table, request), stream } };
   });
   // An index exists once both the schema and the core have it. So a failure up to here leaves each one as it was.
   for (const { Create, Delete } of request.GlobalSecondaryIndexUpdates ?? []) {

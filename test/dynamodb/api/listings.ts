@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
 import { definition, itemsOf, N, pages, putAll, refused, S } from "../sdk.js";
 
 const PATIENCE = { timeout: 30_000 };
@@ -25,7 +25,7 @@ export function listingTests({ sdk, viaGateway }) {
     await sdk.createTable(definition(TableName, ["id:S", "at:N"], { global, local }));
     await putAll(sdk, TableName, items);
     for (const IndexName of Object.keys(global)) {
-      await expect.poll(async () => (await sdk.scan({ TableName, IndexName })).Count, PATIENCE).toBe(indexed.length);
+      await vi.waitUntil(async () => (await sdk.scan({ TableName, IndexName })).Count === indexed.length, PATIENCE);
     }
   });
 

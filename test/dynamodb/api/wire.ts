@@ -71,7 +71,8 @@ export function wireTests({ box, address, sdk }) {
       expect(await typeOf("ListTables", "{}", { authorization: `Bearer ${spare}` }, address)).toMatch(/Incomplete/);
 
       const changes = [
-        (request) => Object.assign(request, { body: Buffer.from(request.body).toString().replace("signed", "singed") }),
+        (request) =>
+          Object.assign(request, { body: new TextDecoder().decode(request.body).replace("signed", "singed") }),
         (request) => Object.assign(request.headers, { "x-amz-target": "DynamoDB_20120810.DeleteTable" }),
       ];
       for (const change of changes) {
