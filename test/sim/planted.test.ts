@@ -3,8 +3,11 @@ import { afterEach, expect, test, vi } from "vitest";
 import { Acceptor } from "../../src/agreement/acceptor.js";
 import { QuorumSubscribeRound } from "../../src/changes/subscribe-rounds.js";
 import { WatchedItems } from "../../src/changes/watched-items.js";
+import { Lease } from "../../src/client/lock/lease.js";
+import { HeldLock } from "../../src/client/lock/lock.js";
 import { DirectReads } from "../../src/client/session/direct-reads.js";
 import { Write } from "../../src/client/session/quorum-operations.js";
+import { Scope } from "../../src/client/session/scope.js";
 import { Staging } from "../../src/client/staging.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
 import { liveUntil } from "../../src/model/record.js";
@@ -44,6 +47,7 @@ const PLAIN: Partial<Scenario> = {
   idleEpochs: 0,
   backups: false,
   watchers: false,
+  lockers: false,
   hosts: 26,
   quietsMs: [],
   callers: 2,
@@ -237,4 +241,34 @@ test("a watcher that is shown one replica's copy is caught", async () => {
     watchers: true,
     faults: ["partition"],
   });
+});
+
+test("a lock whose signal does not fire in time is caught", async () => {
+  vi.spyOn(HeldLock.prototype, "lapse").mockImplementation(() => {});
+  vi.spyOn(HeldLock.prototype, "renew").mockImplementation(() => {});
+  await expectCaught(/^lock held twice in /, {
+    lockers: true,
+    faults: ["slow disk"],
+    strikes: 1,
+    durationMs: 2000,
+    operations: 30,
+  });
+});
+
+test("a fence that falls is caught", async () => {
+  const { take } = Lease.prototype;
+  vi.spyOn(Lease.prototype, "take").mockImplementation(function (session) {
+    return take.call(this, session).then((fence) => fence && -fence);
+  });
+  await expectCaught(/^fence that did not rise in /, {
+    lockers: true,
+    faults: ["slow disk"],
+    strikes: 1,
+    operations: 30,
+  });
+});
+
+test("a cancelled write that had left, and is said not to have happened, is caught", async () => {
+  vi.spyOn(Scope.prototype, "noteWrite").mockImplementation(() => {});
+  await expectCaught(/^phantom value in /, { faults: ["slow disk"], strikes: 1, operations: 600 });
 });

@@ -61,7 +61,8 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
     quorum: watch.leastQuorum,
     errorMs: workload.clockErrorMs,
   });
-  const violations = judge(history, clocks);
+  const violations = [...judge(history, clocks), ...workload.lockers.judge(clocks)];
+  for (const _ of workload.lockers.grants) watch.count("locks: granted");
   for (const { table, outcome } of workload.history) watch.count(`${table} operations: ${outcome}`);
   watch.count("run: events", sim.scheduler.steps);
   const digest = crc32(`${sim.scheduler.steps} ${history.map(({ end, outcome, result }) => [end, outcome, result])}`);
@@ -93,6 +94,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   await transactions?.start(clients);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
+  if (scenario.lockers && !scenario.disaster) for (const db of clients) workload.addLocker(db);
   const coldCallers = Promise.all(clients.map((db) => cold.call(db, pauseMs)));
   const backingUp = scenario.backups ? backups.take(stage.dice.pick(clients)) : undefined;
 

@@ -53,6 +53,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   backups: boolean;
   /** Each client also watches keys, unless a disaster may take them back in time. */
   watchers: boolean;
+  /** Each client also contends for a lock, unless a disaster may lose it. */
+  lockers: boolean;
   /** Each client also runs transactions, on tables of their own, and further clients die in mid-commit. */
   transactions: boolean;
   /** Runs beside the callers, for a test that needs its faults in a certain order. */
@@ -135,6 +137,7 @@ function drawSound(seed: number): Scenario {
     backups: dice.chance(0.2),
     // A watcher mends its key, and could hide a fault of repair.
     watchers: seed % 5 < 2,
+    lockers: seed % 7 >= 5,
     // A seed that begins halfway through an upgrade could make none. Half of the long seeds have them.
     transactions: seed % 5 !== 1 && (isLong ? seed % (2 * LONG_EVERY) === 0 : seed % 7 < 2),
     idleEpochs: dice.pick([0, 3, 8]),

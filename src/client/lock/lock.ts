@@ -22,7 +22,7 @@ export interface Grant {
 }
 
 /** The last tenth of the ttl allows for a timer that fires late, and for clocks that run at different speeds. */
-export function trustedMs({ ttlMs }: Lease): number {
+export function trustedMs({ ttlMs }: Pick<Lease, "ttlMs">): number {
   return 0.9 * ttlMs;
 }
 

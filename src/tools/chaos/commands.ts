@@ -2,12 +2,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { hasCode, RingletError } from "../../base/errors.js";
 import type { Item } from "../../client/items.js";
-import type { PatchOptions, PutOptions } from "../../client/options.js";
+import type { PatchOptions, PutOptions, TouchOptions } from "../../client/options.js";
 import type { Table } from "../../client/table.js";
 import { COMMANDS, hasFeature } from "../../ring/features.js";
 import type { Key } from "../../ring/keys.js";
 import type { Via } from "./history.js";
-import type { Caller } from "./recorder.js";
+import type { Answer, Caller } from "./recorder.js";
 
 export interface Seen {
   readonly value: string;
@@ -49,4 +49,11 @@ export function patchCount(
       ? new RingletError("condition-failed", error.message)
       : error;
   });
+}
+
+/** The key's absence counts as a failed condition. */
+export async function touchCount(table: Table, key: Key, options: TouchOptions): Promise<Answer> {
+  const item = await table.touchItem(key, options, (touched) => touched);
+  if (item) return { expiresAt: item.expiresAt };
+  throw new RingletError("condition-failed", "The key is absent");
 }

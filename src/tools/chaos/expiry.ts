@@ -60,7 +60,7 @@ export function checkExpiries(operations: readonly Operation[], clocks: PeerCloc
   for (const op of operations) if (op.action.type === "put" && mayHaveHappened(op)) puts.set(op.action.value, op);
 
   return operations.flatMap((op) => {
-    const write = op.action.type === "increment" && ttlOf(op) ? op : puts.get(op.result);
+    const write = showsOwnExpiry(op) ? op : puts.get(op.result);
     if (op.outcome !== "ok" || !write || write.start > op.end) return [];
     const { expiresAt = NEVER } = op;
     const until = write.outcome === "ok" ? Math.min(write.end, op.end) : op.end;
@@ -72,6 +72,11 @@ export function checkExpiries(operations: readonly Operation[], clocks: PeerCloc
     if (isWrite(op) || expiresAt === NEVER || expiresAt > clocks.slowest(op.start, op.end)) return [];
     return violation("expired value", "A read returned a value whose time had run out on every clock", op, write);
   });
+}
+
+function showsOwnExpiry({ action, result }: Operation): boolean {
+  if (action.type !== "increment") return action.type === "touch";
+  return Boolean(action.ttlMs) && (!action.isInitial || result === action.by);
 }
 
 function describeError(expiresAt: number, earliest: number, latest: number): string {

@@ -25,7 +25,8 @@ export interface FaultFigures extends Figures {
   readonly availabilityByTable: Readonly<Record<string, number | undefined>>;
 }
 
-export function figuresOf(operations: readonly Pick<Operation, "start" | "end" | "outcome">[]): Figures {
+export function figuresOf(all: readonly Pick<Operation, "start" | "end" | "outcome" | "cancelled">[]): Figures {
+  const operations = all.filter(({ cancelled }) => !cancelled);
   const latencies = Float64Array.from(operations.filter(wasAnswered), ({ start, end }) => end - start).sort();
   const quantile = (share: number): number | undefined => latencies[Math.ceil(share * latencies.length) - 1];
   const { length } = operations;

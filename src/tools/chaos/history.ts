@@ -25,11 +25,15 @@ export type Action =
       readonly type: "increment";
       readonly by: number;
       readonly ttlMs?: number;
+      /** The ttl counts only if the increment creates the item. */
+      readonly isInitial?: boolean | undefined;
       readonly idempotencyKey?: string;
       /** It fails if the sum would be higher. By a patch, it also fails if the key is absent. */
       readonly max?: number | undefined;
       readonly via?: Via;
     }
+  /** Of a counter. The absence of the key counts as a failed condition. */
+  | { readonly type: "touch"; readonly ttlMs: number }
   | { readonly type: "add"; readonly element: string };
 
 export type Via = "if" | "patch" | undefined;
@@ -68,6 +72,8 @@ export interface Operation extends Place {
   readonly field?: string;
   /** Present on a get that stands for a state that a watcher was shown. */
   readonly watched?: true;
+  /** Its caller's signal ended it, which says nothing of the cluster's health. */
+  readonly cancelled?: boolean | undefined;
   /** Made after the cluster had healed and every write had ended, so what it misses is lost. */
   readonly final?: boolean;
 }
@@ -91,6 +97,8 @@ export type ViolationKind =
   | "broken sum"
   | "write skew"
   | "watcher left behind"
+  | "lock held twice"
+  | "fence that did not rise"
   | "too tangled to judge"
   | "unexpected error"
   | "replicas that did not converge";
@@ -117,7 +125,7 @@ export function isWrite({ action }: Operation): boolean {
 }
 
 export function isConditional(action: Action): boolean {
-  return "expect" in action || (action.type === "increment" && action.max !== undefined);
+  return "expect" in action || action.type === "touch" || (action.type === "increment" && action.max !== undefined);
 }
 
 export function mayHaveHappened({ outcome }: Pick<Operation, "outcome">): boolean {
@@ -174,8 +182,10 @@ function describeAction(action: Action): string {
   const ttl = "ttlMs" in action && action.ttlMs ? ` for ${action.ttlMs}ms` : "";
   if (action.type === "increment") {
     const max = action.max === undefined ? "" : ` up to ${action.max}`;
-    return `increment by ${action.by}${max}${ttl}${action.idempotencyKey ? ` as ${action.idempotencyKey}` : ""}`;
+    const key = action.idempotencyKey ? ` as ${action.idempotencyKey}` : "";
+    return `increment by ${action.by}${max}${ttl}${action.isInitial ? " if new" : ""}${key}`;
   }
+  if (action.type === "touch") return `touch${ttl}`;
   if (action.type === "add") return `add ${describeValue(action.element)}`;
   const condition = action.expect === undefined ? "" : ` if ${describeValue(action.expect)}`;
   if (action.type === "delete") return `delete${condition}`;

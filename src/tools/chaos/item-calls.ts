@@ -1,5 +1,5 @@
 import { type Random, randomBelow } from "../../base/random.js";
-import { conditionOf, hasCommands, patchCount, patchTo, type Seen } from "./commands.js";
+import { conditionOf, hasCommands, patchCount, patchTo, type Seen, touchCount } from "./commands.js";
 import { answerOf, documentOf, union } from "./documents.js";
 import { type Action, describePlace, keyOf, type Via } from "./history.js";
 import type { Caller, Recorder, Subject } from "./recorder.js";
@@ -12,13 +12,21 @@ const BOUND_STEP = 4;
 
 const ttlOption = (ttlMs: number | undefined): { ttl?: string } => (ttlMs ? { ttl: `${ttlMs}ms` } : {});
 
+interface Counter {
+  /** Whether it is a field that patches add to. */
+  readonly isDocument: boolean;
+  /** Whether `initialTtl` and `touch` set its expiry, and not `ttl`. All three on one key would slow the checker. */
+  readonly isWindow: boolean;
+  /** The latest number that any caller saw of it. */
+  last: number;
+}
+
 /** The calls on one item. Each resolves with its error, if there was one. */
 export class ItemCalls {
   private written = 0;
   /** The latest version that any caller saw of each strong item. */
   private readonly seen = new Map<string, Seen>();
-  /** Whether each counter is a field that patches add to, and the latest number that any caller saw of it. */
-  private readonly counters = new Map<string, { readonly isDocument: boolean; last: number }>();
+  private readonly counters = new Map<string, Counter>();
 
   constructor(
     private readonly recorder: Recorder,
@@ -46,17 +54,22 @@ export class ItemCalls {
         return this.put(caller, target, this.sometimes(0.9, this.ttl()), this.sometimes(0.6, seen));
       },
       counter: () => this.increment(caller, target),
-      quota: () => this.increment(caller, target, this.sometimes(0.5, this.ttl())),
+      quota: () => {
+        if (!this.counterOf(caller, target).isWindow)
+          return this.increment(caller, target, this.sometimes(0.5, this.ttl()));
+        return random() < 0.3 ? this.touch(caller, target, this.ttl()) : this.increment(caller, target, this.ttl());
+      },
       cart: () => this.add(caller, target),
     };
     return writes[target.use]();
   }
 
   get(caller: Caller, target: Subject): Promise<unknown> {
-    const { model } = target;
+    const [{ model }, { signal }] = [target, caller];
     return this.recorder.record(caller, target, { type: "get" }, async (table) => {
-      if (model === "set" || model === "sloppy-set") return answerOf(await table.get(keyOf(target), { merge: union }));
-      const item = await table.get(keyOf(target));
+      if (model === "set" || model === "sloppy-set")
+        return answerOf(await table.get(keyOf(target), { merge: union, signal }));
+      const item = await table.get(keyOf(target), { signal });
       const answer = answerOf(item);
       if (item && model === "linearizable" && typeof answer.result === "string") {
         this.seen.set(describePlace(target), { value: answer.result, version: item.version });
@@ -72,7 +85,7 @@ export class ItemCalls {
     const via = this.via(caller, target, target.use === "name" || ttlMs !== undefined);
     const expectation = expected !== undefined && { expect: expected?.value ?? null };
     const action: Action = { type: "put", value, ttlMs, via, ...expectation };
-    const options = { ...ttlOption(ttlMs), ...conditionOf(expected, via) };
+    const options = { ...ttlOption(ttlMs), ...conditionOf(expected, via), signal: caller.signal };
     const document = documentOf(value, target.round);
     return this.recorder.record(caller, target, action, async (table) => {
       const key = keyOf(target);
@@ -87,17 +100,13 @@ export class ItemCalls {
     const via = expected && this.via(caller, target, false);
     const action: Action = { type: "delete", ...(expected && { expect: expected.value, via }) };
     return this.recorder.record(caller, target, action, async (table) => {
-      await table.delete(keyOf(target), conditionOf(expected, via));
+      await table.delete(keyOf(target), { ...conditionOf(expected, via), signal: caller.signal });
     });
   }
 
   /** One with an idempotency key is repeated if it fails, and sometimes as if its answer had been lost. */
   private async increment(caller: Caller, target: Target, ttlMs?: number): Promise<void> {
-    const place = describePlace(target);
-    // Each kind of counter is a number in one round and a document in the next, and a short run has both.
-    const isDocument = (target.round + Number(target.use === "quota" || target.sort !== undefined)) % 2 === 1;
-    const counter = this.counters.get(place) ?? { isDocument: isDocument && hasCommands(caller), last: 0 };
-    this.counters.set(place, counter);
+    const counter = this.counterOf(caller, target);
     const idempotencyKey = this.sometimes(0.3, this.uniqueText());
     const isBounded = target.use === "counter" && !idempotencyKey && hasCommands(caller) && this.random() < 0.4;
     // Few bounds, since writes in doubt that differ in theirs must be told apart.
@@ -106,11 +115,13 @@ export class ItemCalls {
       type: "increment",
       by: 1,
       ttlMs,
+      isInitial: counter.isWindow,
       idempotencyKey,
       max,
       via: counter.isDocument ? "patch" : undefined,
     };
-    const options = { ...ttlOption(ttlMs), ...(idempotencyKey && { idempotencyKey }) };
+    const lifetime = counter.isWindow ? { initialTtl: `${ttlMs}ms` } : ttlOption(ttlMs);
+    const options = { ...lifetime, ...(idempotencyKey && { idempotencyKey }), signal: caller.signal };
     for (let repeats = 0; repeats <= MOST_REPEATS; repeats++) {
       const failure = await this.recorder.record(caller, target, action, async (table) => {
         const answer = await (counter.isDocument
@@ -123,6 +134,25 @@ export class ItemCalls {
     }
   }
 
+  private touch(caller: Caller, target: Target, ttlMs: number): Promise<unknown> {
+    return this.recorder.record(caller, target, { type: "touch", ttlMs }, (table) =>
+      touchCount(table, keyOf(target), { ttl: `${ttlMs}ms`, signal: caller.signal }),
+    );
+  }
+
+  private counterOf(caller: Caller, target: Target): Counter {
+    const place = describePlace(target);
+    // Each kind of counter is a number in one round and a document in the next, and a short run has both.
+    const isDocument = (target.round + Number(target.use === "quota" || target.sort !== undefined)) % 2 === 1;
+    const counter = this.counters.get(place) ?? {
+      isDocument: isDocument && hasCommands(caller),
+      isWindow: target.use === "quota" && hasCommands(caller) && this.random() < 0.5,
+      last: 0,
+    };
+    this.counters.set(place, counter);
+    return counter;
+  }
+
   private via(caller: Caller, { model }: Target, mayPatch: boolean): Via {
     if (model !== "linearizable" || !hasCommands(caller) || this.random() < 0.5) return undefined;
     return mayPatch && this.random() < 0.6 ? "patch" : "if";
@@ -131,7 +161,10 @@ export class ItemCalls {
   private add(caller: Caller, target: Target): Promise<unknown> {
     const element = this.uniqueText();
     return this.recorder.record(caller, target, { type: "add", element }, async (carts) => {
-      await carts.update<string[]>(keyOf(target), (cart) => union([cart ?? [], [element]]), { merge: union });
+      await carts.update<string[]>(keyOf(target), (cart) => union([cart ?? [], [element]]), {
+        merge: union,
+        signal: caller.signal,
+      });
     });
   }
 

@@ -33,6 +33,7 @@ export function isAnsweredBy(call: Call, item: Item): boolean {
   if (call.outcome !== "ok") return !holds(call.action, item.value);
   if (call.action.type === "get") return shows(call, item);
   const after = applied(call, item);
+  if (after && call.action.type === "touch") return shows({ ...call, result: after.value }, after);
   return after !== undefined && (call.action.type !== "increment" || shows(call, after));
 }
 
@@ -41,8 +42,10 @@ export function applied({ action, lifetime }: Write, item: Item): Item | undefin
   if (!holds(action, item.value)) return undefined;
   if (action.type === "put") return { value: action.value, lifetime: lifetime ?? ENDLESS };
   if (action.type === "delete") return ABSENT;
+  if (action.type === "touch") return { value: item.value, lifetime: lifetime ?? item.lifetime };
   if (action.type !== "increment" || typeof item.value === "string") return undefined;
-  return { value: (item.value ?? 0) + action.by, lifetime: lifetime ?? item.lifetime };
+  const given = action.isInitial && item.value !== null ? undefined : lifetime;
+  return { value: (item.value ?? 0) + action.by, lifetime: given ?? item.lifetime };
 }
 
 export function expectationOf(action: Action): Value | undefined {
@@ -50,6 +53,7 @@ export function expectationOf(action: Action): Value | undefined {
 }
 
 function holds(action: Action, value: Value): boolean {
+  if (action.type === "touch") return value !== null;
   if (action.type === "increment" && action.max !== undefined) {
     return value === null ? action.via !== "patch" && action.by <= action.max : Number(value) + action.by <= action.max;
   }

@@ -103,9 +103,10 @@ function searchThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>
 /** A write without whatever tells it from others that have the same effect. */
 function anonymous({ action, lifetime }: Write, mentioned: ReadonlySet<unknown>): Write {
   if (action.type === "increment") {
-    const { by, max, via } = action;
-    return { action: { type: "increment", by, ...(max !== undefined && { max, via }) }, lifetime };
+    const { by, max, via, isInitial } = action;
+    return { action: { type: "increment", by, isInitial, ...(max !== undefined && { max, via }) }, lifetime };
   }
+  if (action.type === "touch") return { action: { type: "touch", ttlMs: 0 }, lifetime };
   if (action.type !== "put" || mentioned.has(action.value)) return { action, lifetime };
   return { action: { type: "put", value: UNSEEN, expect: action.expect }, lifetime };
 }

@@ -7,6 +7,8 @@ import type { Action, Model, Operation, Place } from "./history.js";
 export interface Caller extends Pick<Operation, "final" | "listing" | "field"> {
   readonly id: number;
   readonly db: Database;
+  /** For its next call on an item. Its reason is `unavailable`, so the checkers hold it to "did not happen". */
+  readonly signal?: AbortSignal | undefined;
 }
 
 export interface Subject extends Place {
@@ -48,7 +50,7 @@ export class Recorder {
 
   /** Resolves with the error, if there was one. */
   async record(
-    { id, db, final, listing, field }: Caller,
+    { id, db, final, listing, field, signal }: Caller,
     { table, key, sort, model }: Subject,
     action: Action,
     run: (table: Table) => Promise<Answer | undefined>,
@@ -63,7 +65,7 @@ export class Recorder {
       const { code, message } = toRingletError(error);
       // An error with no code is a bug, and must not pass for a write in doubt.
       const outcome = toRingletError(error) === error ? code : "invalid";
-      this.history.push({ ...begun, end: this.now(), outcome, message });
+      this.history.push({ ...begun, end: this.now(), outcome, message, cancelled: signal?.aborted });
       return error;
     }
   }

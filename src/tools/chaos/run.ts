@@ -135,6 +135,7 @@ class Run {
         clocks,
       ),
       ...(this.transactions?.judge() ?? []),
+      ...workload.lockers.judge(clocks),
       ...divergent,
     ];
     return { settings, passed: violations.length + problems.length === 0, history, episodes, violations, problems };
@@ -158,6 +159,7 @@ class Run {
     }
     for (const db of clients) workload.addWatchers(db);
     if (tables.includes("strong")) {
+      for (const db of clients) workload.addLocker(db);
       const repeats = !this.settings.faults.includes("skew");
       this.transactions = new TransactionWorkload({ clock, random, time: workload, pauseMs: PAUSE_MS, repeats });
       for (const db of clients) this.transactions.addCaller(db);

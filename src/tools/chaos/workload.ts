@@ -1,5 +1,5 @@
 import { type Clock, sleep } from "../../base/clock.js";
-import { isTransient, toRingletError } from "../../base/errors.js";
+import { isTransient, RingletError, toRingletError } from "../../base/errors.js";
 import { type Random, randomBelow } from "../../base/random.js";
 import type { Database } from "../../client/database.js";
 import type { Table } from "../../client/table.js";
@@ -7,6 +7,7 @@ import type { Operation } from "./history.js";
 import { ItemCalls } from "./item-calls.js";
 import { byKey } from "./judge.js";
 import { ListingCalls } from "./listing-calls.js";
+import { Lockers } from "./lockers.js";
 import { type Caller, Recorder, type Subject } from "./recorder.js";
 import { indexesOf, type TableKind, WORKLOAD_TABLES } from "./tables.js";
 import { Targets } from "./targets.js";
@@ -25,6 +26,8 @@ export interface WorkloadOptions {
 
 /** The fraction of the operations on a table with sort keys that are queries. */
 const QUERY_SHARE = 0.15;
+/** The fraction of the calls on items whose signal fires, within a caller's rest and mostly at once. */
+const CANCEL_SHARE = 0.03;
 /** A new watcher starts after about this many of a caller's rests. */
 const PAUSES_PER_WATCHER = 4;
 const READ_BACK_ATTEMPTS = 5;
@@ -34,6 +37,7 @@ const DELIVERY_POLLS = 300;
 /** Concurrent callers on a handful of keys at a time, and the history of what they saw. */
 export class Workload extends Recorder {
   readonly watchers: Watchers;
+  readonly lockers: Lockers;
   private readonly targets: Targets;
   private readonly items: ItemCalls;
   private readonly listings: ListingCalls;
@@ -43,6 +47,7 @@ export class Workload extends Recorder {
   constructor(private readonly options: WorkloadOptions) {
     super(options.clock);
     this.watchers = new Watchers(this, options);
+    this.lockers = new Lockers(this, options);
     this.targets = new Targets(options.random);
     this.items = new ItemCalls(this, options.random);
     this.listings = new ListingCalls(this, this.targets, options.random);
@@ -64,6 +69,14 @@ export class Workload extends Recorder {
       }
     };
     this.callers.push(keepAdding());
+  }
+
+  /** Starts one more contender for a lock, which runs until `stop`. */
+  addLocker(db: Database): void {
+    const contend = async (): Promise<void> => {
+      while (!this.stopped) await this.lockers.takeTurn(db);
+    };
+    this.callers.push(contend());
   }
 
   /** Resolves once every operation has ended. */
@@ -106,6 +119,13 @@ export class Workload extends Recorder {
     }
   }
 
+  private impatient(caller: Caller): Caller {
+    const { clock, random, pauseMs } = this.options;
+    const controller = new AbortController();
+    clock.after(pauseMs * random() ** 4, () => controller.abort(new RingletError("unavailable", "It was cancelled")));
+    return { ...caller, signal: controller.signal };
+  }
+
   private async call(caller: Caller, tables: readonly TableKind[]): Promise<void> {
     const { clock, random, pauseMs, listingShare } = this.options;
     while (!this.stopped) {
@@ -113,7 +133,7 @@ export class Workload extends Recorder {
       if (random() < listingShare) await this.listings.any(caller, table);
       else if (WORKLOAD_TABLES[table].sort && random() < QUERY_SHARE)
         await this.listings.list(caller, table, { listing: "query" });
-      else await this.items.any(caller, this.targets.draw(table));
+      else await this.items.any(random() < CANCEL_SHARE ? this.impatient(caller) : caller, this.targets.draw(table));
       await sleep(clock, 2 * pauseMs * random());
     }
   }

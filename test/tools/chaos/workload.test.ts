@@ -1,8 +1,9 @@
-// The workload on a simulated cluster with no faults. Each test but the first makes the client's listings lie.
+// The workload on a simulated cluster with no faults. Most tests make the client lie.
 import { afterEach, expect, test, vi } from "vitest";
 import { Table } from "../../../src/client/table.js";
 import { PeerClocks } from "../../../src/tools/chaos/clocks.js";
 import { describeViolation } from "../../../src/tools/chaos/history.js";
+import { ItemCalls } from "../../../src/tools/chaos/item-calls.js";
 import { judge } from "../../../src/tools/chaos/judge.js";
 import { createWorkloadTables, TABLE_KINDS, type TableKind } from "../../../src/tools/chaos/tables.js";
 import { Targets } from "../../../src/tools/chaos/targets.js";
@@ -39,7 +40,9 @@ test("a sound cluster passes, with locks contended for, keys repeated and rows q
   const hasAll = (history) => new Set([...waysIn(history), ...wanted]).size === new Set(waysIn(history)).size;
   const { history, problems } = await run(TABLE_KINDS, 800, 0.01, hasAll);
   expect(problems).toBe("");
-  const locks = history.filter(({ action }) => action.type === "put" && action.ttlMs && action.expect === null);
+  const locks = history.filter(
+    ({ action, cancelled }) => !cancelled && action.type === "put" && action.ttlMs && action.expect === null,
+  );
   expect(new Set(locks.map(({ outcome }) => outcome))).toEqual(new Set(["ok", "condition-failed"]));
   const keys = history.flatMap(({ action }) => (action.type === "increment" && action.idempotencyKey) || []);
   expect(new Set(keys).size).toBeLessThan(keys.length);
@@ -57,6 +60,29 @@ test.each([
     return query.call(this, key, { ...options, ...lie });
   });
   expect((await run(["sorted-strong"], 400)).problems).toMatch(sign);
+});
+
+test.each([
+  [
+    "an initialTtl that renews",
+    "patch",
+    ({ initialTtl, ...rest }) => (initialTtl ? { ...rest, ttl: initialTtl } : rest),
+  ],
+  ["a touch with another ttl", "touchItem", (options) => ({ ...options, ttl: "1h" })],
+])("%s is caught", async (_, method, lie) => {
+  const real = Table.prototype[method];
+  const at = method === "patch" ? 2 : 1;
+  const spy = vi.spyOn(Table.prototype, method).mockImplementation(function (...args) {
+    return real.apply(this, args.with(at, lie(args[at])));
+  });
+  const hasWindows = (history) => history.filter(({ action }) => action.isInitial && action.via).length > 20;
+  const { counterOf } = ItemCalls.prototype;
+  vi.spyOn(ItemCalls.prototype, "counterOf").mockImplementation(function (caller, target) {
+    return Object.assign(counterOf.call(this, caller, target), { isWindow: target.use === "quota" });
+  });
+  expect((await run(["strong"], 300, 0, hasWindows)).problems).toMatch(/in strong\/quota/);
+  spy.mockRestore();
+  expect((await run(["strong"], 300, 0, hasWindows)).problems).toBe("");
 });
 
 test.each(TABLE_KINDS)("no item of the %s table is used without end", (table) => {
