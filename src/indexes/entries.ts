@@ -3,10 +3,11 @@ import { NO_BYTES } from "../base/bytes.js";
 import { type Content, NEVER } from "../model/content.js";
 import type { Document } from "../model/document.js";
 import { documentIn } from "../model/document-text.js";
-import { indexedBy } from "../model/indexed-values.js";
+import { columnsOf, isExactTerm } from "../model/index-terms.js";
+import { type Indexed, indexedBy } from "../model/indexed-values.js";
 import { globalPrefix, leftOutSpan, localPrefix } from "../model/key-space.js";
 import { contentsOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
-import { hasIntent } from "../model/strong-format.js";
+import { hasIntent, isStrong } from "../model/strong-format.js";
 import type { Index } from "../ring/cluster-map.js";
 import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
 import type { Derived, OnAppend } from "../storage/records.js";
@@ -14,6 +15,13 @@ import type { TermChange } from "./noted.js";
 
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);
+/** Marks a _sure_ entry of a local index: its item has this term and no other, one version, and no expiry. */
+const SURE_MARKER = encodeOverwrite({ time: 1, origin: 0 }, { ...NO_VALUE, bytes: Buffer.of(1) });
+const NOT_INDEXED: Indexed = { terms: new Set(), isLeftOut: false };
+
+export function isSure(marker: RecordBytes): boolean {
+  return marker.length === SURE_MARKER.length;
+}
 
 /** The documents of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
 export function documentsIn(record: RecordBytes | undefined): (Document | undefined)[] {
@@ -36,25 +44,56 @@ export function entriesFor(
   { position, before, after, notes }: ItemChange,
 ): (Derived | OnAppend)[] {
   const item = position.slice(TABLE_ID_BYTES);
-  const [oldDocuments, newDocuments] = [documentsIn(before), documentsIn(after)];
+  const old = before && versionsIn(before);
+  const now = after && versionsIn(after);
   // To other peers an expired item has no terms, so they may have deleted its global entries.
   // Nor has it the terms of an intent, until that commits.
-  const mayBeMissing =
-    notes && before && (hasIntent(before) || contentsOf(before).some(({ expiresAt }) => expiresAt !== NEVER));
+  const mayBeMissing = before && (old?.expires || hasIntent(before));
   const entries: (Derived | OnAppend)[] = [];
   for (const index of indexes) {
-    const [was, is] = [indexedBy(index, oldDocuments), indexedBy(index, newDocuments)];
-    const changes: TermChange[] = [];
-    const change = (term: string, isGain: boolean): void => {
-      if (!index.global) entries.push([localPrefix(index.id) + term + item, isGain ? MARKER : undefined]);
-      else if (notes) changes.push({ entry: globalPrefix(index, term) + term + item, item: position, isGain });
-    };
-    for (const term of was.terms) if (!is.terms.has(term)) change(term, false);
-    for (const term of is.terms) if (!was.terms.has(term) || (mayBeMissing && index.global)) change(term, true);
-    if (notes && changes.length > 0) for (const note of notes(index.id, changes)) entries.push(note);
+    const was = old ? indexedBy(index, old.documents) : NOT_INDEXED;
+    const is = now ? indexedBy(index, now.documents) : NOT_INDEXED;
+    if (!index.global) {
+      const prefix = localPrefix(index.id);
+      const marker = markerOf(index, now, is);
+      const isRemarked = marker !== markerOf(index, old, was);
+      for (const term of was.terms) if (!is.terms.has(term)) entries.push([prefix + term + item, undefined]);
+      for (const term of is.terms) if (isRemarked || !was.terms.has(term)) entries.push([prefix + term + item, marker]);
+    } else if (notes) {
+      const changes: TermChange[] = [];
+      for (const term of was.terms) if (!is.terms.has(term)) changes.push(changeOf(index, term, position, false));
+      for (const term of is.terms) {
+        if (mayBeMissing || !was.terms.has(term)) changes.push(changeOf(index, term, position, true));
+      }
+      if (changes.length > 0) for (const note of notes(index.id, changes)) entries.push(note);
+    }
     if (was.isLeftOut !== is.isLeftOut) {
       entries.push([leftOutSpan(index.id).start + item, is.isLeftOut ? MARKER : undefined]);
     }
   }
   return entries;
+}
+
+interface Versions {
+  readonly documents: readonly (Document | undefined)[];
+  readonly expires: boolean;
+  readonly isStrong: boolean;
+}
+
+function versionsIn(record: RecordBytes): Versions {
+  const contents = contentsOf(record);
+  const expires = contents.some(({ expiresAt }) => expiresAt !== NEVER);
+  return { documents: contents.map(documentIn), expires, isStrong: isStrong(record) };
+}
+
+/** Replicas of a strong table that agree on a record do not prove that it was chosen, so it has no sure entries. */
+function markerOf(index: Index, versions: Versions | undefined, { terms }: Indexed): RecordBytes {
+  if (terms.size !== 1 || versions?.documents.length !== 1 || versions.expires || versions.isStrong) return MARKER;
+  const [term = ""] = terms;
+  return isExactTerm(columnsOf(index), term) ? SURE_MARKER : MARKER;
+}
+
+function changeOf(index: Index, term: string, item: Position, isGain: boolean): TermChange {
+  // A sum of strings is a tree of them, which every lookup and comparison of the entry would have to go through.
+  return { entry: [globalPrefix(index, term), term, item.slice(TABLE_ID_BYTES)].join(""), item, isGain };
 }

@@ -25,7 +25,7 @@ export async function* countedBatches(
     for (let ahead = stretches.next(); ; ) {
       const found = (await ahead).value as Found;
       const { walk, next } = found;
-      const isAhead = next !== undefined && found.entries.length < wanted;
+      const isAhead = next !== undefined && found.entries.length + (found.counted ?? 0) < wanted;
       if (isAhead) ahead = stretches.next();
       // The caller may stop before it needs that stretch.
       ahead.catch(() => {});
@@ -58,8 +58,8 @@ async function* longStretches(
     }
     return yield* stretchesOf(query, walks, from, wanted);
   }
-  for (let limit = first; ; limit = Math.min(2 * limit, MAX_VERDICTS / 2)) {
-    const found = await searchLocal(query, walks, from, limit);
+  for (let limit = first; ; limit = Math.min(4 * limit, MAX_VERDICTS)) {
+    const found = await searchLocal(query, walks, from, limit, true);
     yield found;
     [walks, from] = [[found.walk], found.next];
   }
@@ -69,7 +69,7 @@ async function* longStretches(
 async function countIn(
   parts: VerdictParts,
   query: Query,
-  { walk, entries, next }: Found,
+  { walk, entries, counted = 0, next }: Found,
   from: string | undefined,
 ): Promise<number | undefined> {
   const { session, table, condition, reverse, isExact, quorum } = query;
@@ -83,5 +83,5 @@ async function countIn(
   const { count, unsure } = await judge(parts, current, quorum ?? current.options.r, question, positions);
   if (unsure.length > MAX_CHECKS) return undefined;
   const rows = await rowsAt(query, walk, unsure);
-  return count + rows.filter(({ place }) => isBetween(place, from, next, reverse)).length;
+  return counted + count + rows.filter(({ place }) => isBetween(place, from, next, reverse)).length;
 }

@@ -26,6 +26,7 @@ import { entriesFor, type TakeNotes } from "./entries.js";
 import { EntryWrites } from "./entry-writes.js";
 import { Notes } from "./notes.js";
 import { Outbox } from "./outbox.js";
+import { StaleEntries } from "./stale-entries.js";
 import { Standby } from "./standby.js";
 
 /** Going through notes only to leave them to a deliverer must not take the time that it needs to catch up. */
@@ -37,6 +38,7 @@ const retryMs = (): number => REPAIR_MS.indexRetry;
 
 /** Keeps this peer's part of every index: entries for new writes, for old items, and their delivery. */
 export class Indexer {
+  readonly staleEntries: StaleEntries;
   private readonly backfill: Backfill;
   private readonly outbox: Outbox;
   private readonly standby: Standby;
@@ -53,6 +55,7 @@ export class Indexer {
     private readonly origin: () => Promise<Session>,
   ) {
     this.cleanUp = new BackgroundTask(parts, "free a dropped index", () => this.dropLeftovers(), retryMs);
+    this.staleEntries = new StaleEntries(parts.store);
     const notes = new Notes(parts);
     notes.onFirst = (id) => this.updating.get(id)?.wake(GATHER_MS);
     this.notes = notes;
@@ -104,6 +107,10 @@ export class Indexer {
     const damaged = ids.filter(
       (id) => overlaps(span, outboxSpan(id)) || overlaps(span, { start: localPrefix(id), end: leftOutSpan(id).end }),
     );
+    const touched = maps.current.tables
+      .filter(({ id }) => overlaps(span, tableSpan(id)))
+      .flatMap(({ indexes }) => indexes);
+    await this.staleEntries.add([...damaged, ...touched.map(({ id }) => id)], ids);
     if (damaged.length === 0) return;
     for (const id of damaged) this.ready.delete(id);
     await this.backfill.restart(damaged).finally(() => this.follow());

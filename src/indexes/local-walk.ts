@@ -14,7 +14,7 @@ import { type Range, rangeAt, type Table } from "../ring/cluster-map.js";
 import { behind, contains, isEmpty, overlapOf, type Position, remainderOf, tablePrefix } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { walkWithin } from "./element-bounds.js";
-import { documentsIn } from "./entries.js";
+import { documentsIn, isSure } from "./entries.js";
 
 /** Bytes of items to read and parse in one turn, and for each page of entries, so that other requests are not held up. */
 const MAX_CHECKED_BYTES = 1024 * 1024;
@@ -45,23 +45,36 @@ export async function walkIndex(parts: Parts, table: Table, search: LocalSearch)
   const pages = pagesFor(limit);
   // Some entries are of ranges that this peer was not asked for, and many more may fail a filter.
   const budget = Math.min(pages * MAX_PAGE_ITEMS, filter || within ? Number.POSITIVE_INFINITY : 2 * limit);
+  const unsure = new Set<string>();
   const taken = takeEntries(
     parts,
     { ...walk, places: placesLeft(walk.places, search.from || undefined, reverse) },
     reverse,
     budget,
+    search.counts ? unsure : undefined,
   );
   const columns = columnsOf(index).slice(walk.fixed);
   const entries: string[] = [];
+  const found = (next: string | undefined): Found => {
+    if (!search.counts) return { entries, next };
+    if (unsure.size === 0) return { entries: [], sure: entries, next };
+    return { entries: entries.filter((one) => unsure.has(one)), sure: entries.filter((one) => !unsure.has(one)), next };
+  };
+  // Then no entry's item has to be placed in its range.
+  const isWhole = !filter && !within && ranges.size === table.ring.length;
   let checkedBytes = 0;
   let turns = 1;
   // An item with a long array may have many entries in the span.
   const verdicts = new Map<Position, boolean>();
   for (const entry of taken.entries) {
+    if (isWhole && entries.length < limit) {
+      entries.push(entry);
+      continue;
+    }
     const position = tablePrefix(table.id) + entry.slice(termLength(columns, entry));
     if (!ranges.has(rangeAt(table, position)) || within?.every((part) => !contains(part, position))) continue;
     const isSpent = checkedBytes > turns * MAX_CHECKED_BYTES && !verdicts.has(position);
-    if (entries.length >= limit || (isSpent && turns === pages)) return { entries, next: edgeBefore(entry, reverse) };
+    if (entries.length >= limit || (isSpent && turns === pages)) return found(edgeBefore(entry, reverse));
     if (filter && !verdicts.has(position)) {
       if (isSpent) turns++;
       const fetching = parts.store.fetch(position);
@@ -79,7 +92,7 @@ export async function walkIndex(parts: Parts, table: Table, search: LocalSearch)
     }
     if (verdicts.get(position) !== false) entries.push(entry);
   }
-  return { entries, next: taken.next };
+  return found(taken.next);
 }
 
 /** Each lane gives a share, and then the hindmost gives more, so that one long lane can have the whole budget. */
@@ -88,6 +101,7 @@ function takeEntries(
   { index, prefixes, places }: IndexWalk,
   reverse: boolean,
   budget: number,
+  unsure: Set<string> | undefined,
 ): Found {
   if (isEmpty(places)) return { entries: [] };
   const compare = inOrder(reverse);
@@ -99,7 +113,11 @@ function takeEntries(
   for (let due = lanes; due.length > 0; due = taken.length < budget ? lanes.slice(0, 1) : []) {
     for (const lane of due) {
       const { items, covered } = pageOf(store, lane.left, lane.limit, reverse);
-      for (const { position } of items) taken.push(position.slice(lane.prefix.length));
+      for (const { position, record } of items) {
+        const place = position.slice(lane.prefix.length);
+        taken.push(place);
+        if (!isSure(record)) unsure?.add(place);
+      }
       lane.left = remainderOf(lane.left, covered, reverse);
       lane.edge = startOf(lane.left, reverse).slice(lane.prefix.length);
       lane.limit *= 2;

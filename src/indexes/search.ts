@@ -13,16 +13,24 @@ import { shortList } from "../ring/quorum.js";
 import { isLost } from "../storage/losses.js";
 import { readiest } from "../transport/links.js";
 import { driverOf, walkIndex, walksOf } from "./local-walk.js";
+import type { StaleEntries } from "./stale-entries.js";
 
 /** Counting a lane's entries may scan some, so a walk's cost is judged by this many of its lanes. */
 const SAMPLED_LANES = 4;
 
-/** `isComplete` says whether this peer has entries for all that it held when an index was created. */
-export function serveSearches(parts: Parts, isComplete: (indexId: number) => boolean): void {
+interface LocalIndexes {
+  /** Whether this peer has entries for all that it held when an index was created. */
+  isComplete(index: number): boolean;
+  readonly staleEntries: StaleEntries;
+}
+
+export function serveSearches(parts: Parts, indexes: LocalIndexes): void {
   const searchHere = async (search: LocalSearch): Promise<Found> => {
     if (parts.reach.doubt) throw parts.reach.doubt;
     if (parts.store.isTurnSpent) await parts.store.freshTurn();
-    if (isComplete(driverOf(search).index)) return walkIndex(parts, tableOf(parts, search), search);
+    const { index } = driverOf(search);
+    const counts = search.counts && !indexes.staleEntries.mayBeIn(index);
+    if (indexes.isComplete(index)) return walkIndex(parts, tableOf(parts, search), { ...search, counts });
     throw new RingletError("unavailable", "A replica is still building this index");
   };
   parts.handlers.serve(localSearchCall, async (search, link) => {
@@ -71,7 +79,7 @@ async function scatter(
     if (shares instanceof RingletError) throw damage ?? shares;
     const replies = await Promise.all([...shares].map(([peer, own]) => ask(peer, own)));
     if (!replies.every((reply) => reply !== undefined)) continue;
-    const page = mergeReplies(replies, search);
+    const page = search.counts ? countReplies(replies, search, mostAsked(shares)) : mergeReplies(replies, search);
     return { driver, ...page, ranges: ranges.length, peers: [...shares.keys()] };
   }
 }
@@ -83,6 +91,26 @@ function mergeReplies(replies: readonly Found[], { limit, reverse = false }: Sea
     .sort(inOrder(reverse));
   const spare = entries[limit];
   return { entries: entries.slice(0, limit), next: spare === undefined ? next : edgeBefore(spare, reverse) };
+}
+
+/**
+ * If every replica of a read quorum has a sure entry, each one's copy of the item has that term alone and for good. A
+ * read would give one of those copies, so the item counts without it.
+ */
+function countReplies(replies: readonly Found[], search: Search, asked: number): Found & { counted: number } {
+  const votes = new Map<string, number>();
+  for (const { sure = [] } of replies) for (const entry of sure) votes.set(entry, (votes.get(entry) ?? 0) + 1);
+  const [agreed, others]: [string[], string[]] = [[], []];
+  for (const [entry, count] of votes) (count >= asked ? agreed : others).push(entry);
+  const page = mergeReplies([...replies, { entries: others }], search);
+  return { ...page, counted: agreed.filter((entry) => isPassed(entry, page.next, search.reverse ?? false)).length };
+}
+
+/** The most replicas that were asked for one range. A range with fewer, beside one that is moving, has its items checked. */
+function mostAsked(shares: ReadonlyMap<PeerId, readonly Range[]>): number {
+  const asked = new Map<Range, number>();
+  for (const range of [...shares.values()].flat()) asked.set(range, (asked.get(range) ?? 0) + 1);
+  return [...asked.values()].reduce((most, count) => Math.max(most, count), 1);
 }
 
 async function lostAmong(parts: Parts, peer: PeerId, ranges: readonly Range[]): Promise<Range[]> {

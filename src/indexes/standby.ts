@@ -55,7 +55,7 @@ export class Standby {
     const { clock } = this.parts;
     const [now, elapsed] = [clock.now(), clock.elapsed()];
     return (deliverer, { entry, bundle: { madeAt } }) => {
-      if (this.missed.delete(entry)) return false;
+      if (this.missed.size > 0 && this.missed.delete(entry)) return false;
       // After a clock was set back, the note's age is unknown.
       if (now - madeAt < REPAIR_MS.indexStandby) return now >= madeAt;
       const progress = this.progress.get(index)?.get(deliverer);

@@ -79,7 +79,8 @@ export async function judge(
   const requests = new Map<PeerId, { judged: Position[]; checked: Position[] }>();
   const loadOf = (peer: PeerId): number => {
     const { judged = [], checked = [] } = requests.get(peer) ?? {};
-    return 3 * judged.length + checked.length;
+    // This peer is busy with the walk meanwhile.
+    return 3 * judged.length + checked.length + (peer === parts.self ? 2 * positions.length : 0);
   };
   const shares = [...byRange].map(([range, items]) => {
     const asked = quorumOf(parts, range, quorum, loadOf).map((peer, at) => {

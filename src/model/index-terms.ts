@@ -39,6 +39,7 @@ const DOUBLE_BYTES = 8;
 /** `shifted` passes each byte as an argument, and a call takes only so many. */
 const SHIFTED_AT_ONCE = 8192;
 const MAX_EXPONENT = 10n ** 18n;
+const CAPPED_EXPONENT = new RegExp(`${TAGS.number}[02][\x02\xfd]`);
 
 const known = new WeakMap<Index, readonly Column[]>();
 
@@ -87,6 +88,12 @@ export function tieAt(columns: readonly Column[], place: string): string | undef
     start = end + 1;
   }
   return undefined;
+}
+
+/** Whether the term surely tells its values exactly: no part is cut, is a double, or has an exponent that was capped. */
+export function isExactTerm(columns: readonly Column[], term: string): boolean {
+  const [{ type, maxBytes }] = columns as [Column];
+  return type !== "number" && term.length <= maxBytes && (type === "string" || !CAPPED_EXPONENT.test(term));
 }
 
 function textBody(bytes: string): string {

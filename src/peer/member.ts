@@ -160,7 +160,7 @@ export class Member {
     serveTables(parts, agreement);
     keepLogsProvided(parts, agreement);
     serveStatus(parts, options.pid, options.levels, this);
-    serveSearches(parts, (index) => this.indexer.isComplete(index));
+    serveSearches(parts, this.indexer);
     serveReconcile(parts);
     serveRepairAdmin(parts, this.repair);
     serveVerify(parts);

@@ -53,7 +53,11 @@ const localSearchSchema = v.object({
   driver: v.number(),
   ranges: v.array(v.object({ position: v.string(), generation: v.number() })),
 });
-const foundSchema = v.pick(candidatesSchema, ["entries", "next"]);
+const foundSchema = v.object({
+  ...v.pick(candidatesSchema, ["entries", "next"]).entries,
+  /** For a search that counts: the sure entries, which `entries` then leaves out. */
+  sure: v.optional(v.array(v.string())),
+});
 
 export type LocalSearch = v.InferOutput<typeof localSearchSchema>;
 export type Found = v.InferOutput<typeof foundSchema>;

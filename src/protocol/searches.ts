@@ -61,6 +61,8 @@ export const searchSchema = v.object({
   /** Only items in these spans, if given. */
   within: v.optional(v.pipe(v.array(spanSchema), v.maxLength(256), v.readonly())),
   quorum: v.optional(count),
+  /** Entries that are sure on a whole read quorum are then counted, and left out. */
+  counts: v.optional(v.boolean()),
   limit: count,
 });
 
@@ -70,6 +72,7 @@ export const candidatesSchema = v.object({
   entries: v.array(v.string()),
   /** What is left lies from here up, or in reverse below here. Absent when there is no more. */
   next: v.optional(v.string()),
+  counted: v.optional(whole),
   ranges: whole,
   peers: v.array(v.string()),
 });

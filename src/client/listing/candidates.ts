@@ -21,7 +21,7 @@ export async function* stretchesOf(
 ): AsyncGenerator<Found> {
   const [walk] = walks;
   if (walk?.index.global) {
-    for await (const { rows, resumeAt } of batchesOf(lanesOf(query, walk), from, wanted)) {
+    for await (const { rows, resumeAt } of batchesOf({ ...lanesOf(query, walk), placesOnly: true }, from, wanted)) {
       yield { walk, entries: rows.map(({ place }) => place), next: resumeAt };
     }
     return;

@@ -17,11 +17,20 @@ export async function searchLocal(
   walks: readonly Walk[],
   from: string | undefined,
   limit: number,
+  counts?: true,
 ): Promise<Found> {
   const { session, table, condition, within, reverse, quorum, stats } = query;
   const ask = async (wish: Pick<Search, "walks" | "conditions" | "from" | "reverse">): Promise<Candidates> => {
     const filter = walks.some(({ filters }) => filters) ? encodeFilter(condition) : undefined;
-    const search = new LocalSearch(session, table, walks, { table: table.id, within, quorum, filter, limit, ...wish });
+    const search = new LocalSearch(session, table, walks, {
+      table: table.id,
+      within,
+      quorum,
+      filter,
+      limit,
+      counts,
+      ...wish,
+    });
     const found = await search.run(() => Promise.reject(dropped(table)));
     for (let range = 0; range < found.ranges; range++) stats.ranges.add(String(range));
     for (const peer of found.peers) stats.peers.add(peer);
@@ -29,8 +38,8 @@ export async function searchLocal(
   };
   if (hasFeature(session.map, WALKS)) {
     const named = walks.map(({ index, fixed, prefixes, places }) => ({ index: index.id, fixed, prefixes, places }));
-    const { driver, entries, next } = await ask({ walks: named, conditions: [], from: from ?? "", reverse });
-    return { walk: defined(walks[driver], "a search to follow one of its walks"), entries, next };
+    const { driver, entries, counted, next } = await ask({ walks: named, conditions: [], from: from ?? "", reverse });
+    return { walk: defined(walks[driver], "a search to follow one of its walks"), entries, counted, next };
   }
 
   // A peer of release 0.1.0 knows no walks. It is asked for the whole index from the first entry on, and the rest is cut.

@@ -7,11 +7,12 @@ import { type PageReply, type PageRequest, pageCall, strongPageCall } from "../.
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
 import { behind, isEmpty, overlapOf, type Position, remainderOf, type Span } from "../../ring/position.js";
 import { Operation } from "../session/operation.js";
-import { readingOf } from "../session/quorum-operations.js";
+import { type Reading, readingOf } from "../session/quorum-operations.js";
 import type { Session } from "../session/session.js";
 import type { Batch, ListingStats, Row } from "./listing.js";
 
 const FIRST_PAGE_ITEMS = 256;
+const UNREAD: Reading = { contents: [], version: "", basis: "quorum" };
 
 /** The same places behind each of several prefixes, merged into one order. */
 export interface Lanes {
@@ -24,6 +25,8 @@ export interface Lanes {
   readonly stats: ListingStats;
   /** Deleted items then have rows too, with no contents. */
   readonly withDeleted?: boolean;
+  /** The rows then have no contents and no version, which saves decoding each record. */
+  readonly placesOnly?: boolean;
 }
 
 export async function* batchesOf(lanes: Lanes, resumeAt: string | undefined, wanted: number): AsyncGenerator<Batch> {
@@ -53,7 +56,7 @@ async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: num
     const rows = items.map(({ position, record }) => ({
       place: position.slice(prefix.length),
       position,
-      reading: readingOf(session, position, { record, now, basis: "quorum" }),
+      reading: lanes.placesOnly ? UNREAD : readingOf(session, position, { record, now, basis: "quorum" }),
     }));
     const edge = reverse ? left.end : left.start;
     yield { rows, resumeAt: isEmpty(left) ? undefined : edge.slice(prefix.length) };

@@ -22,5 +22,7 @@ export interface Query {
 export interface Found {
   readonly walk: Walk;
   readonly entries: readonly string[];
+  /** In a count, how many items it has besides those of `entries`. */
+  readonly counted?: number | undefined;
   readonly next: string | undefined;
 }

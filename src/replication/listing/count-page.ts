@@ -34,7 +34,9 @@ export async function countPage(
   const now = await parts.clocks.expiredBy(range, Number.isFinite(quorum) ? quorum : undefined);
   checkRange();
   const span = { start, end };
-  const pieces = piecesOf(span, store.divide(span, Math.ceil(store.totals(span).count / PIECE_ITEMS)));
+  // Each look at the digests scans the leaves that the span cuts through, which is most of a short count's work.
+  const wanted = Math.ceil(store.totals(span).count / PIECE_ITEMS);
+  const pieces = wanted > 1 ? piecesOf(span, store.divide(span, wanted)) : [span];
   const peers = new Set<PeerId>();
   const agreedCount = async (piece: Span): Promise<number | undefined> => {
     await store.recount(piece, now);

@@ -1,0 +1,68 @@
+import { afterEach, expect, test, vi } from "vitest";
+import { Read } from "../../src/client/session/quorum-operations.js";
+import { localPrefix } from "../../src/model/key-space.js";
+import { verdictsCall } from "../../src/protocol/verdicts.js";
+import { tableNamed } from "../../src/ring/cluster-map.js";
+import { tableSpan } from "../../src/ring/position.js";
+import { delivered, PATIENT, shopOn } from "../replication/listing/stories.js";
+import { intercept } from "../sim/frames.js";
+
+afterEach(() => void vi.restoreAllMocks());
+
+const items = (count, value) => Array.from({ length: count }, (_, at) => [`key${at}`, value(at)]);
+
+async function stageFor(global, options = {}, request = {}) {
+  const stage = await shopOn(options, request, PATIENT);
+  const { sim, shop } = stage;
+  await sim.run(shop.createIndex("byN", { fields: ["kind", "n"], global }));
+  const put = async (all, more = {}) => {
+    await sim.run(shop.putMany(all, { w: sim.running().length, ...more }));
+    await delivered(sim);
+  };
+  const count = (n = { gte: 0 }, more = {}) => sim.run(shop.find({ kind: "a", n }, more).count());
+  return { ...stage, put, count };
+}
+
+test.each([undefined, "hashed"])("a long count reads no item, and counts each once: %s", async (global) => {
+  const { sim, put, count } = await stageFor(global);
+  await put(items(1500, (at) => ({ kind: "a", n: at })));
+  const reads = vi.spyOn(Read.prototype, "run");
+  const verdicts = intercept(sim, { call: verdictsCall }, "deliver");
+  expect([await count(), await count({ lt: 1200 }, { reverse: true })]).toEqual([1500, 1200]);
+  expect(verdicts.hits.length > 0).toBe(global !== undefined);
+  expect(reads).not.toHaveBeenCalled();
+
+  // These keep their terms. Some gain another in a later stretch, and some expire.
+  await put(items(40, (at) => ({ kind: "a", n: [at, 5000] })));
+  await put(
+    items(10, (at) => ({ kind: "a", n: at })),
+    { ttl: "10s" },
+  );
+  expect(await count()).toBe(1500);
+  await sim.advance(10_001);
+  expect(await count()).toBe(1490);
+});
+
+test.each([undefined, "hashed"])("a count does not go by a replica that lags: %s", async (global) => {
+  const { sim, shop, put, count } = await stageFor(global, { settings: { hintLimitBytes: 0 } });
+  await put(items(30, (at) => ({ kind: "a", n: at })));
+  sim.crash("c");
+  await sim.run(shop.putMany(items(10, () => ({ kind: "b" }))));
+  await sim.run(sim.restart("c").started);
+  sim.crash("a");
+  expect(await count()).toBe(20);
+});
+
+test("an entry that damage has left behind is not counted, even after a restart", async () => {
+  const { sim, put, count } = await stageFor(undefined, { peers: ["a"] }, { replicas: 1 });
+  await put(items(3, (at) => ({ kind: "a", n: at })));
+  const { id, indexes } = tableNamed(sim.map(), "shop");
+  const prefix = localPrefix(indexes[0].id);
+  const { store } = sim.parts("a");
+  const [{ position, record }] = store.scan({ start: prefix, end: `${prefix}\xff` }, { limit: 1 });
+  await put([["key0", { kind: "b" }]]);
+  store.addDerived([[position, record]]);
+  await sim.run(sim.machine("a").peer.member.indexer.reindex(tableSpan(id)));
+  await sim.run(sim.restart("a").started);
+  expect(await count()).toBe(2);
+});
