@@ -32,7 +32,7 @@ import { Standby } from "./standby.js";
 /** Going through notes only to leave them to a deliverer must not take the time that it needs to catch up. */
 const REST_MS_PER_NOTE = 0.002;
 /** Notes gather for this long, since a larger page costs less for each. */
-const GATHER_MS = 20;
+const GATHER_MS = 30;
 
 const retryMs = (): number => REPAIR_MS.indexRetry;
 
