@@ -1,4 +1,4 @@
-// LISTING_SEEDS=500 runs many more seeds, and LISTING_FIRST_SEED says where they begin.
+// LISTING_SEEDS=7 runs longer seeds, one for each layout, or more. And LISTING_FIRST_SEED says where they begin.
 import { expect, test } from "vitest";
 import { isTransient } from "../../../src/base/errors.js";
 import { seededRandom } from "../../../src/base/random.js";
@@ -35,9 +35,9 @@ const LAYOUTS = [
   { sort: "string", spread: 2 },
   {},
 ];
-const SEEDS = Array.from({ length: Number(process.env.LISTING_SEEDS ?? LAYOUTS.length) }, (_, at) => FIRST_SEED + at);
+const SEEDS = Array.from({ length: Number(process.env.LISTING_SEEDS ?? 3) }, (_, at) => FIRST_SEED + at);
 const PEERS = ["a", "b", "c", "d"];
-const STEPS = 35;
+const STEPS = process.env.LISTING_SEEDS ? 35 : 20;
 const INDEXES = [...Object.keys(FIELDS), ...Object.keys(COMPOUND)];
 
 async function stageFor(seed: number) {

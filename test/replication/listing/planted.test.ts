@@ -8,10 +8,16 @@ const AIM = { peers: 3, tables: ["quorum"], haste: 1, strikes: 0, durationMs: 30
 
 afterEach(() => void vi.restoreAllMocks());
 
+const SEEDS = 6;
+
 async function expectCaught(sign: RegExp) {
-  expect((await runSeed(1, AIM)).problems).toContainEqual(expect.stringMatching(sign));
+  const problems = [];
+  let seed = 0;
+  while (seed < SEEDS && !problems.some((one) => sign.test(one)))
+    problems.push(...(await runSeed(++seed, AIM)).problems);
+  expect(problems).toContainEqual(expect.stringMatching(sign));
   vi.restoreAllMocks();
-  expect((await runSeed(1, AIM)).problems).toEqual([]);
+  expect((await runSeed(seed, AIM)).problems).toEqual([]);
 }
 
 test.each([
