@@ -184,5 +184,6 @@ test("until every peer is upgraded, the new commands are refused and the old one
   const table = await db.createTable("t", { strong: true });
   expect(await table.increment("k")).toBe(1);
   await expect(table.increment("k", 1, { max: 5 })).rejects.toThrow(/feature level 2/);
+  await expect(table.put("k", 2, { if: { a: 1 } })).rejects.toMatchObject({ code: "invalid", table: "t", key: "k" });
   await expect(db.lock("nightly")).rejects.toThrow(/feature level 2/);
 });

@@ -99,33 +99,37 @@ export abstract class ClusterView {
   }
 
   /** Asks any one peer, moving on to the next if it fails. */
-  protected async askAny<Request, Reply>(call: Call<Request, Reply>, request: Request, scope: Scope | undefined): Promise<Reply> {
-      const tried: PeerId[] = [];
-      let failure: RingletError | undefined;
-      for (;;) {
-        scope?.check();
-        const peer = readiest(this.peers, tried, this.links);
-        if (peer === undefined) break;
-        tried.push(peer);
-        try {
-          return await this.askPeer(peer, call, request);
-        } catch (thrown) {
-          const error = toRingletError(thrown);
-          // During an upgrade, another peer may know the call.
-          if (isUnknownCall(error)) {
-            failure ??= error;
-            continue;
-          }
-          if (!isTransient(error)) throw error;
-          // A live peer's refusal names the cause and the way out, which a dead one's silence must not replace.
-          const saysLess = failure && error.code !== "outcome-unknown" && this.links.failureOf(peer);
-          if (failure?.code !== "outcome-unknown" && !saysLess) failure = error;
-        }
-      }
-      if (failure) throw failure.code === "outcome-unknown" ? failure : (this.refusal() ?? failure);
-      await this.refresh();
+  protected async askAny<Request, Reply>(
+    call: Call<Request, Reply>,
+    request: Request,
+    scope: Scope | undefined,
+  ): Promise<Reply> {
+    const tried: PeerId[] = [];
+    let failure: RingletError | undefined;
+    for (;;) {
       scope?.check();
-      return this.links.ask(readiest(this.peers, undefined, this.links) ?? "", call, request);
+      const peer = readiest(this.peers, tried, this.links);
+      if (peer === undefined) break;
+      tried.push(peer);
+      try {
+        return await this.askPeer(peer, call, request);
+      } catch (thrown) {
+        const error = toRingletError(thrown);
+        // During an upgrade, another peer may know the call.
+        if (isUnknownCall(error)) {
+          failure ??= error;
+          continue;
+        }
+        if (!isTransient(error)) throw error;
+        // A live peer's refusal names the cause and the way out, which a dead one's silence must not replace.
+        const saysLess = failure && error.code !== "outcome-unknown" && this.links.failureOf(peer);
+        if (failure?.code !== "outcome-unknown" && !saysLess) failure = error;
+      }
+    }
+    if (failure) throw failure.code === "outcome-unknown" ? failure : (this.refusal() ?? failure);
+    await this.refresh();
+    scope?.check();
+    return this.links.ask(readiest(this.peers, undefined, this.links) ?? "", call, request);
   }
 
   learn(topology: Topology): void {

@@ -18,7 +18,9 @@ export function failureOf({ expected, change }: Command, result: Result, token: 
     case "not-an-integer":
       return invalid("The stored value is not a JSON integer");
     case "not-a-document":
-      return invalid("The stored value is not JSON, so it cannot be patched");
+      return invalid(
+        "The stored value is text or binary, not JSON, so it cannot be patched. Over HTTP, put it as application/json",
+      );
     case "bad-path":
       return invalid(`${cannot}: each name needs an object, and each [index] an array that has that element`);
     case "wrong-type":

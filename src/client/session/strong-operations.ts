@@ -23,6 +23,7 @@ import { COMMANDS, hasFeature } from "../../ring/features.js";
 import type { Key } from "../../ring/keys.js";
 import type { Position } from "../../ring/position.js";
 import { requireFeature } from "../upgrade.js";
+import { blame } from "./blame.js";
 import { failureOf } from "./command-failures.js";
 import { Operation } from "./operation.js";
 import type { Reading, WriteResult } from "./quorum-operations.js";
@@ -92,7 +93,8 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   override run(restart: () => Promise<Outcome>, table?: string, key?: Key): Promise<Outcome> {
     const { session } = this;
     if (this.call === changeItemCall || hasFeature(session.map, COMMANDS)) return super.run(restart, table, key);
-    return session.track(() => requireFeature(session, COMMANDS).then(() => super.run(restart, table, key)));
+    const result = session.track(() => requireFeature(session, COMMANDS).then(() => super.run(restart, table, key)));
+    return key === undefined ? result : result.catch((error: unknown) => blame(error, { table, key }));
   }
 
   protected send(peer: PeerId): void {
