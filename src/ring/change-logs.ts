@@ -38,7 +38,8 @@ export function awaitingLog(map: ClusterMap): Table | undefined {
 export function provideLog(map: ClusterMap): ClusterMap | undefined {
   const table = awaitingLog(map);
   if (!table) return undefined;
-  const options = optionsFor({ strong: true, replicas: table.options.replicas });
+  const { replicas, partitioning, ranges } = table.options;
+  const options = optionsFor({ strong: true, replicas, partitioning, ranges });
   const log = newHiddenTable(map, LOG_PREFIX + table.name, options, table);
   const fenced = editRanges([table], (range) => ({ ...range, generation: log.id }));
   return nextMap(map, { tables: [...map.tables.flatMap((other) => (other === table ? fenced : other)), log] });

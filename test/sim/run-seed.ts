@@ -5,6 +5,7 @@ import { describeViolation, type Operation } from "../../src/tools/chaos/history
 import { judge } from "../../src/tools/chaos/judge.js";
 import { Workload } from "../../src/tools/chaos/workload.js";
 import { Backups } from "./backups.js";
+import { ChangeLogs } from "./change-logs.js";
 import { Sim } from "./cluster.js";
 import { ColdKeys } from "./cold-keys.js";
 import { destroyPeers, recover, withoutExcusedReads } from "./disaster.js";
@@ -35,8 +36,12 @@ const RUN_LIMIT_MS = 3_600_000;
 
 /** Breaks a cluster under load, heals it and judges it. `aim` overrides what the seed would choose. One at a time. */
 export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promise<Outcome> {
-  // A test that aims at something else gets no transactions unless it asks.
-  const scenario = { ...drawScenario(seed), ...(Object.keys(aim).length > 0 && { transactions: false }), ...aim };
+  // A test that aims at something else gets no transactions or logs unless it asks.
+  const scenario = {
+    ...drawScenario(seed),
+    ...(Object.keys(aim).length > 0 && { transactions: false, changes: undefined }),
+    ...aim,
+  };
   const { storeLimits, haste, hintLimitBytes } = scenario;
   const peers = [..."abcdef"].slice(0, scenario.peers);
   const sim = new Sim({ seed, peers, storeLimits, haste, settings: { hintLimitBytes } });
@@ -90,8 +95,11 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   await stage.reconnect();
   const clients = await Promise.all(CLIENTS.map((name) => connect(stage, name)));
   const cold = new ColdKeys(stage, workload);
+  const logs = scenario.changes && new ChangeLogs(stage);
+  await logs?.switchOn();
   await cold.fill(stage.admin, scenario.ballast);
   await transactions?.start(clients);
+  logs?.follow(clients);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
   if (scenario.lockers && !scenario.disaster) for (const db of clients) workload.addLocker(db);
@@ -109,6 +117,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   await untilConverged(stage, workload.keys());
   for (const behind of await workload.watchers.finish()) stage.watch.fail(describeViolation(behind));
   for (const { outcome } of workload.watchers.history) stage.watch.count(`watchers' states: ${outcome}`);
+  await logs?.finish(workload.history);
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
   await transactions?.finish(losses?.hasLosses ?? false);
   if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));

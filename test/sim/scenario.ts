@@ -1,4 +1,5 @@
 import { seededRandom } from "../../src/base/random.js";
+import type { ChangesRequest } from "../../src/ring/change-options.js";
 import type { TableRequest } from "../../src/ring/table-request.js";
 import { TABLE_KINDS, type TableKind } from "../../src/tools/chaos/tables.js";
 import { CHANGES } from "./changes.js";
@@ -57,6 +58,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   lockers: boolean;
   /** Each client also runs transactions, on tables of their own, and further clients die in mid-commit. */
   transactions: boolean;
+  /** The strong tables have logs with these options, and consumers that resume by cursor. */
+  changes: ChangesRequest | undefined;
   /** Runs beside the callers, for a test that needs its faults in a certain order. */
   plot?: (stage: Stage) => Promise<void>;
 }
@@ -93,6 +96,13 @@ function withDamage(scenario: Scenario, seed: number): Scenario {
   const replicaCounts = scenario.replicaCounts.filter((count) => count > 1);
   const damaged = { ...scenario, faults, kindsPerRound, replicaCounts, storeLimits: SMALL_STORE };
   return allowsDamage(damaged) && dice.chance(0.7) ? damaged : scenario;
+}
+
+/** A third of the seeds have logs, but none that begins halfway through an upgrade. A brief log is trimmed as it is read. */
+function drawLog(seed: number): ChangesRequest | undefined {
+  const dice = new Dice(seededRandom(seed ^ 0xc4a9e5));
+  if (seed % 5 === 1 || !dice.chance(0.4)) return undefined;
+  return { changes: dice.pick(["1s", "3s", "3650d", "3650d"]), changeShards: dice.pick([1, 1, 2, 3]) };
 }
 
 function drawSound(seed: number): Scenario {
@@ -140,6 +150,7 @@ function drawSound(seed: number): Scenario {
     lockers: seed % 7 >= 5,
     // A seed that begins halfway through an upgrade could make none. Half of the long seeds have them.
     transactions: seed % 5 !== 1 && (isLong ? seed % (2 * LONG_EVERY) === 0 : seed % 7 < 2),
+    changes: drawLog(seed),
     idleEpochs: dice.pick([0, 3, 8]),
     callers: 2,
     grainMs: 0,

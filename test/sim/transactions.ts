@@ -1,7 +1,9 @@
 // Transactions among the faults: their callers, clients that die at any step, and what must be gone at the end.
+
 import type { Database } from "../../src/client/database.js";
-import { NOTE_SPAN, TABLES_SPAN } from "../../src/model/key-space.js";
-import { hasWork } from "../../src/model/strong-format.js";
+import { TABLES_SPAN } from "../../src/model/key-space.js";
+import { dueTimeOf, hasWork } from "../../src/model/strong-format.js";
+import { notesDueAtOnce } from "../../src/replication/work/notes.js";
 import { describeViolation } from "../../src/tools/chaos/history.js";
 import type { Recorder } from "../../src/tools/chaos/recorder.js";
 import { createTransactionTables, PASSING } from "../../src/tools/chaos/transactions/tables.js";
@@ -17,12 +19,14 @@ const FINISHED_WITHIN_MS = 70_000;
 /** Short enough for transactions to meet, and for faults to strike in mid-commit. */
 const PAUSE_MS = 15;
 
-/** Each record with work and each note, on any running peer. */
+/** Each record with work and each note, on any running peer. An expiry that is yet to come is not among them. */
 export function unfinished(sim: Sim, peers = sim.running()) {
   return peers.flatMap((name) => {
     const { unguarded: store } = sim.parts(name).store;
-    const records = store.scan(TABLES_SPAN, { limit: 1e6 }).filter(({ record }) => hasWork(record));
-    const notes = store.scan(NOTE_SPAN, { limit: 1e6 });
+    const records = store
+      .scan(TABLES_SPAN, { limit: 1e6 })
+      .filter(({ record }) => hasWork(record) && dueTimeOf(record) === 0);
+    const notes = store.scan(notesDueAtOnce({ start: "", end: "\xff" }), { limit: 1e6 });
     return [...records, ...notes].map(({ position }) => `${name} has ${JSON.stringify(position)}`);
   });
 }
@@ -47,6 +51,7 @@ export class Transactions {
     await createTransactionTables(
       stage.admin,
       layout.partitioning === "fixed" ? layout : { partitioning: "fixed", ranges: 2 },
+      stage.scenario.changes,
     );
     for (const db of [...clients, ...clients]) workload.addCaller(db);
     workload.addDropper(stage.dice.pick(clients));

@@ -99,6 +99,10 @@ export type ViolationKind =
   | "watcher left behind"
   | "lock held twice"
   | "fence that did not rise"
+  | "lost change"
+  | "repeated change"
+  | "change out of order"
+  | "phantom change"
   | "too tangled to judge"
   | "unexpected error"
   | "replicas that did not converge";

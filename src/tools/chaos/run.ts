@@ -3,14 +3,15 @@ import { messageOf } from "../../base/errors.js";
 import { seededRandom } from "../../base/random.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { TestCluster } from "../testing/cluster.js";
+import { Consumers } from "./changes/consumers.js";
 import { PeerClocks } from "./clocks.js";
 import { Faults } from "./faults.js";
 import { type Episode, type Figures, figuresOf } from "./figures.js";
 import { keyOf, type Operation, type Place, type Violation } from "./history.js";
 import { checkConverged, judge } from "./judge.js";
 import { type FaultKind, planFaults } from "./schedule.js";
-import { createWorkloadTables, type TableKind } from "./tables.js";
-import { createTransactionTables } from "./transactions/tables.js";
+import { createWorkloadTables, type TableKind, WORKLOAD_TABLES } from "./tables.js";
+import { createTransactionTables, JOURNALS, LEDGER } from "./transactions/tables.js";
 import { TransactionWorkload } from "./transactions/workload.js";
 import { Workload } from "./workload.js";
 
@@ -54,6 +55,8 @@ const LISTING_SHARE = 0.02;
 const PATIENCE = { timeout: "1s", retryFor: "500ms" };
 /** Even after a fault that overran, or the next would take the blame for its aftermath. */
 const CALM_MS = 500;
+/** Longer than any run, even by clocks that a fault has set ahead. */
+const LOG = { changes: "3650d" };
 const CONVERGE_MS = 30_000;
 const CONVERGE_POLL_MS = 250;
 
@@ -79,6 +82,7 @@ class Run {
   private readonly problems: string[] = [];
   /** Present if the run has the strong table. */
   private transactions: TransactionWorkload | undefined;
+  private consumers!: Consumers;
 
   constructor(
     private readonly settings: ChaosSettings,
@@ -110,6 +114,8 @@ class Run {
       divergent.push(...(await this.divergence(workload.keys())));
       note("checking that every watcher shows the latest state");
       divergent.push(...(await workload.watchers.finish()));
+      if (this.consumers.all.length > 0) note("replaying each log of changes, and comparing it with its table");
+      divergent.push(...(await this.consumers.finish(cluster.db, history, true)));
       note("reading every key, and checking the history");
       await workload.readBack(cluster.db);
       await this.finishTransactions(note);
@@ -145,7 +151,12 @@ class Run {
     const { cluster, clock } = this;
     const { seed, tables, r, w } = this.settings;
     await createWorkloadTables(cluster.db, tables, { r, w });
-    if (tables.includes("strong")) await createTransactionTables(cluster.db);
+    const logged: string[] = tables.filter((table) => WORKLOAD_TABLES[table].strong);
+    for (const table of logged) await cluster.db.alterTable(table, LOG);
+    if (tables.includes("strong")) {
+      await createTransactionTables(cluster.db, {}, LOG);
+      logged.push(LEDGER, JOURNALS[0]);
+    }
     await cluster.waitUntilHealthy();
     // One client leaves the routing to the peers, as HTTP callers do.
     const hosts = cluster.peers.slice(0, MOST_CLIENTS);
@@ -158,6 +169,8 @@ class Run {
       for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
     }
     for (const db of clients) workload.addWatchers(db);
+    this.consumers = new Consumers({ clock, random });
+    this.consumers.start(clients, logged);
     if (tables.includes("strong")) {
       for (const db of clients) workload.addLocker(db);
       const repeats = !this.settings.faults.includes("skew");

@@ -1,5 +1,7 @@
 // What the transactions of the workload work on.
+
 import type { Database } from "../../../client/database.js";
+import type { ChangesRequest } from "../../../ring/change-options.js";
 import type { TableRequest } from "../../../ring/table-request.js";
 
 /** Integers: the accounts, the groups and the pair. */
@@ -20,9 +22,15 @@ export const GROUPS = [
 export const PAIR = ["p0", "p1"];
 export const PAIR_SUM = 1_000_000;
 
-export async function createTransactionTables(db: Database, layout: TableRequest = {}): Promise<void> {
-  await db.createTable(LEDGER, { ...layout, strong: true });
-  for (const name of JOURNALS) await db.createTable(name, { ...layout, strong: true, sort: "number" });
+/** `log` is for the ledger and the first journal, so that transactions span tables with a log and without. */
+export async function createTransactionTables(
+  db: Database,
+  layout: TableRequest = {},
+  log: ChangesRequest = {},
+): Promise<void> {
+  await db.createTable(LEDGER, { ...layout, ...log, strong: true });
+  await db.createTable(JOURNALS[0], { ...layout, ...log, strong: true, sort: "number" });
+  await db.createTable(JOURNALS[1], { ...layout, strong: true, sort: "number" });
   await db.table(JOURNALS[0]).createIndex("generation");
   await db.transaction((tx) => {
     for (const key of [...ACCOUNTS, ...GROUPS.flat()]) tx.table(LEDGER).put(key, OPENING_BALANCE);
