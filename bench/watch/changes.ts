@@ -1,13 +1,14 @@
 // What a log of changes costs its table's writes, and how fast a consumer that is behind reads it.
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Database } from "../../dist/client/index.js";
 import type { LocalCluster } from "../local-cluster.js";
 import { figure, verdict } from "../markdown.js";
 import type { Watchable } from "./arrivals.js";
 
 const WRITERS = 256;
-const KEYS = 100_000;
+/** A key that is written again within half a second is spared the write that clears its change. */
+const KEY_COUNTS = [1000, 10_000, 50_000];
 const VALUE = "x".repeat(100);
-const WARM_UP_MS = 1500;
 
 /** One consumer of the whole table stands for all of its keys' watchers. */
 export async function followed(cluster: LocalCluster, name: string): Promise<Watchable> {
@@ -24,41 +25,52 @@ export async function followed(cluster: LocalCluster, name: string): Promise<Wat
   };
 }
 
-async function write(db: Database, name: string, durationMs: number): Promise<number> {
+/** Gives how many puts it made. */
+async function write(db: Database, name: string, nextKey: () => number | undefined): Promise<number> {
   const table = db.table(name);
-  const endAt = performance.now() + durationMs;
   let count = 0;
   const writer = async (): Promise<void> => {
-    for (; performance.now() < endAt; count++) await table.put(`key-${Math.floor(Math.random() * KEYS)}`, VALUE);
+    for (let key = nextKey(); key !== undefined; key = nextKey(), count++) await table.put(`key-${key}`, VALUE);
   };
   await Promise.all(Array.from({ length: WRITERS }, writer));
   return count;
 }
 
-/** The two tables take turns, so that neither has the warmer peers. */
+function atRandom(keys: number, durationMs: number): () => number | undefined {
+  const endAt = performance.now() + durationMs;
+  return () => (performance.now() < endAt ? Math.floor(Math.random() * keys) : undefined);
+}
+
+/** A key's first put takes a round more, so both tables are filled first. They take turns, so neither has warmer peers. */
 export async function logRows(cluster: LocalCluster, turnMs: number): Promise<string[][]> {
   const { db } = cluster;
   await db.createTable("unlogged", { strong: true });
   await db.createTable("busy", { strong: true, changes: "1h" });
   await cluster.untilHealthy();
-  await write(db, "unlogged", WARM_UP_MS);
-  let left = await write(db, "busy", WARM_UP_MS);
-  let [plain, logged] = [0, 0];
-  for (let turn = 0; turn < 2; turn++) {
+  const fill = (name: string, keys = Array(Math.max(...KEY_COUNTS)).keys()): Promise<number> =>
+    write(db, name, () => keys.next().value);
+  await fill("unlogged");
+  let total = await fill("busy");
+  const rows: string[][] = [];
+  const rate = (count: number): string => figure((1000 * count) / turnMs);
+  for (const keys of KEY_COUNTS) {
     // The last records are cleared after their table's turn, which must not slow the other's.
-    await new Promise((resolve) => setTimeout(resolve, 500));
-    plain += await write(db, "unlogged", turnMs);
-    logged += await write(db, "busy", turnMs);
+    await sleep(1000);
+    const plain = await write(db, "unlogged", atRandom(keys, turnMs));
+    const logged = await write(db, "busy", atRandom(keys, turnMs));
+    total += logged;
+    rows.push(
+      [`Puts to ${figure(keys)} keys of a strong table`, rate(plain), ""],
+      [`With changes: ${figure(logged / plain, 2)}×`, rate(logged), verdict("0.4×", logged >= 0.4 * plain)],
+    );
   }
-  left += logged;
-  const total = left;
+  await sleep(1000);
   const startedAt = performance.now();
+  let left = total;
   for await (const _ of db.table("busy").changes({ from: "start" })) if (--left === 0) break;
   const readRate = (1000 * total) / (performance.now() - startedAt);
-  const rate = (count: number): string => figure((1000 * count) / (2 * turnMs));
   return [
-    ["Puts to a strong table", rate(plain), ""],
-    [`With changes: ${figure(logged / plain, 2)}×`, rate(logged), verdict("0.4×", logged >= 0.4 * plain)],
+    ...rows,
     [`A consumer that is ${figure(total)} behind`, figure(readRate), verdict("100,000", readRate >= 100_000)],
   ];
 }

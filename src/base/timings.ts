@@ -176,7 +176,9 @@ export const WATCH_MS = {
 
 /** Logs of changes. */
 export const CHANGES_MS = {
-  clear: 200, // Before a record is written just to drop delivered changes. Longer saves writes, but must beat `workOverdue`.
+  clear: 500, // Before a record is written just to drop delivered changes. Longer saves writes, but must beat `workOverdue`.
+  clearTick: 50, // Between searches for records that are due for that.
+  linger: 25, // After a large append. Longer leaves more time to writes, and delays changes under heavy load.
   keepFloor: 10_000, // After this, an owner asks a shard for its end again. Longer makes the search for repeats longer.
   room: 200, // The most that a key whose record is full of changes waits for an append, before it refuses writes.
   firstRetry: 10, // After an append fails. It doubles.

@@ -13,6 +13,7 @@ import { type LogParts, runHere, TIDY } from "./sends.js";
 
 /** An append takes changes until it has this many bytes. */
 const APPEND_BYTES = 256 * 1024;
+const BUSY_APPEND_CHANGES = 8;
 /** Past this many items, or bytes of their values, more wait only in their records, for a replica's reminder. */
 const MAX_WAITING = { items: 50_000, bytes: 32 * 1024 * 1024 };
 
@@ -87,6 +88,10 @@ export class Courier {
     ]);
   }
 
+  private get hasTime(): boolean {
+    return this.onProgress.length === 0 && this.waitingBytes < APPEND_BYTES;
+  }
+
   private get isFresh(): boolean {
     return this.parts.clock.elapsed() - this.known.at < CHANGES_MS.keepFloor;
   }
@@ -94,11 +99,13 @@ export class Courier {
   private async sendAll(): Promise<void> {
     const { clock, log } = this.parts;
     for (let waitMs = CHANGES_MS.firstRetry; this.waiting.size > 0; ) {
-      const began = clock.elapsed();
+      const [began, count] = [clock.elapsed(), this.count];
       try {
         await this.sendSome();
         this.failingSince = undefined;
         waitMs = CHANGES_MS.firstRetry;
+        // Each append writes the head again. Under load, a short wait makes the next one larger, and so makes fewer.
+        if (this.count - count >= BUSY_APPEND_CHANGES && this.hasTime) await sleep(clock, CHANGES_MS.linger);
       } catch (error) {
         log.debug({}, `Could not append changes yet: ${messageOf(error)}`);
         if (began - this.triedAt > CHANGES_MS.forgetFailure) this.failingSince = undefined;

@@ -9,7 +9,8 @@ import { CALL_OPTIONS, type CallOptions, type OptionName } from "../options.js";
 import type { Session } from "../session/session.js";
 import { versionToken } from "../session/strong-operations.js";
 import { type Feed, openFeed } from "../watch/feed.js";
-import { batchesFrom, findPlace, type Start } from "./follow.js";
+import { batchesFrom, findPlace } from "./follow.js";
+import { unbatched } from "./unbatch.js";
 
 export interface ChangesOptions extends CallOptions {
   /** Where to begin if there is no `cursor`: at the oldest change that is kept, or at the next. "now" unless given. */
@@ -54,6 +55,7 @@ export interface StoredChange {
   readonly cursor: string;
 }
 
+const PRESENTED_AT_ONCE = 128;
 const CHANGES_OPTIONS: readonly OptionName[] = ["from", "cursor", "raw", ...CALL_OPTIONS];
 
 /** Each change of a table, as `present` shows it. */
@@ -64,26 +66,47 @@ export function followChanges<Result>(
   present: (change: StoredChange, options: ChangesOptions) => Eventually<Result>,
   presentStart?: (cursor: string) => Result,
 ): Feed<Result> {
-  return openFeed(session, { operation: "changes", table: name }, options, CHANGES_OPTIONS, (scoped, own) =>
-    changesFrom(scoped, name, own, (change) => present(change, own), presentStart),
-  );
+  let signal: AbortSignal | undefined;
+  const batches = openFeed(session, { operation: "changes", table: name }, options, CHANGES_OPTIONS, (scoped, own) => {
+    signal = own.signal;
+    return changesFrom(scoped, name, own, (change) => present(change, own), presentStart);
+  });
+  return unbatched(batches, () => session.closed || signal?.aborted === true);
 }
 
 async function* changesFrom<Result>(
   session: Session,
   name: string,
-  start: Start,
+  options: ChangesOptions,
   present: (change: StoredChange) => Eventually<Result>,
   presentStart: ((cursor: string) => Result) | undefined,
-): AsyncGenerator<Result> {
-  const place = await findPlace(session, name, start);
-  const { table } = place.log;
-  if (presentStart) yield presentStart(place.cursor.toString());
+): AsyncGenerator<Result[]> {
+  const place = await findPlace(session, name, options);
+  const { log, cursor } = place;
+  // A timeout is looked at only between batches.
+  const most = options.timeout === undefined ? PRESENTED_AT_ONCE : 1;
+  if (presentStart) yield [presentStart(cursor.toString())];
   for await (const [shard, entries] of batchesFrom(session, place)) {
-    for (const entry of entries) {
-      place.cursor.move(shard, entry.next);
-      const version = versionToken(session, entry.version, entry.position);
-      yield present({ entry, parts: keyAt(table, entry.position), version, cursor: place.cursor.toString() });
+    for (let at = 0; at < entries.length; at += most) {
+      const results: Result[] = [];
+      try {
+        for (const entry of entries.slice(at, at + most)) {
+          cursor.move(shard, entry.next);
+          const version = versionToken(session, entry.version, entry.position);
+          const result = present({
+            entry,
+            parts: keyAt(log.table, entry.position),
+            version,
+            cursor: cursor.toString(),
+          });
+          results.push(result instanceof Promise ? await result : result);
+        }
+      } catch (error) {
+        // The changes before one that cannot be decoded are still given, so that a cursor leads just up to it.
+        yield results;
+        throw error;
+      }
+      yield results;
     }
   }
 }

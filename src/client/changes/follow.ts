@@ -15,7 +15,7 @@ import { logEnded, ShardReader } from "./shards.js";
 /** About how much a consumer reads ahead of its loop, over all shards. */
 const AHEAD_BYTES = 1024 * 1024;
 
-export interface Start {
+interface Start {
   readonly from?: "start" | "now" | undefined;
   readonly cursor?: string | undefined;
 }
