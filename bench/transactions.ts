@@ -10,8 +10,6 @@ import { startEtcd } from "./versus/etcd.js";
 import { startRinglet } from "./versus/ringlet.js";
 
 const ACCOUNTS = 10_000;
-/** Four Node processes on few cores take this long to compile their code. */
-const WARM_UP_MS = 5000;
 const TARGET = 1.5;
 /** `keys` is how many of the accounts the callers choose from. */
 const LOADS = [
@@ -26,17 +24,19 @@ interface Bank {
   sum(): Promise<number>;
 }
 
-const { seconds, runs } = new Command("npm run bench:transactions --")
+const { seconds, runs, warmUp } = new Command("npm run bench:transactions --")
   .option("--seconds <n>", "of each run", positiveNumber, 3)
   .option("--runs <n>", "of each cell", wholeNumber(1, 99), 3)
+  // Four Node processes on few cores take this long to compile their code.
+  .option("--warm-up <n>", "seconds for each system", positiveNumber, 10)
   .parse()
-  .opts<{ seconds: number; runs: number }>();
+  .opts<{ seconds: number; runs: number; warmUp: number }>();
 
 const keyOf = (index: number): string => `account${index}`;
 const banks = [await ringletBank(await startRinglet()), await etcdBank(await startEtcd())];
 const rows: string[][] = [];
 const ratios: number[] = [];
-for (const bank of banks) await closedLoop(requestOf(bank, ACCOUNTS, []), { callers: 256, durationMs: WARM_UP_MS });
+for (const bank of banks) await closedLoop(requestOf(bank, ACCOUNTS, []), { callers: 256, durationMs: warmUp * 1000 });
 for (const { name, callers, keys } of LOADS) {
   const cells = banks.map((bank) => ({ bank, rates: [] as number[], served: new Array<number>(callers).fill(0) }));
   for (let run = 0; run < runs; run++) {

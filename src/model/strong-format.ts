@@ -1,7 +1,7 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { PENDING_CHANGE_BYTES } from "./changes.js";
-import { type Content, contentLiveUntil, expiresBy, readLongContent, writeContent } from "./content.js";
+import { type Content, expiresBy, KINDS, NEVER, readLongContent, writeContent } from "./content.js";
 import { checkDelta } from "./delta.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import {
@@ -24,7 +24,10 @@ import { readWork, type Work, writeWork } from "./work.js";
 export const STRONG = 3;
 /** The same, with unfinished work behind its length between the times and the content. Needs feature level 2. */
 const WITH_WORK = 4;
+const COUNTER_AT = 5;
 const PEER_LENGTH_AT = 13;
+/** The sequence and the three times. */
+const NUMBERS_BYTES = 4 * 8;
 
 export function isStrong(record: RecordBytes): boolean {
   return record[0] === STRONG || record[0] === WITH_WORK;
@@ -40,9 +43,29 @@ export function hasIntent(record: RecordBytes): boolean {
   return hasWork(record) && decodeStrong(record, "skip").state.work?.intent !== undefined;
 }
 
-/** `Work.dueAt`, of a record that has work. It follows the peer's id, four numbers and the work's length. */
+/** `Work.dueAt`, of a record that has work. It follows the work's length. */
 export function dueTimeOf(record: RecordBytes): number {
-  return record.readDoubleBE(PEER_LENGTH_AT + 2 + record.readUInt16BE(PEER_LENGTH_AT) + 4 * 8 + 4);
+  return record.readDoubleBE(sequenceAt(record) + NUMBERS_BYTES + 4);
+}
+
+// Each replica merges and digests every record that it stores. So those read single fields in place, and decode nothing.
+function sequenceAt(record: RecordBytes): number {
+  return PEER_LENGTH_AT + 2 + record.readUInt16BE(PEER_LENGTH_AT);
+}
+
+/** The journal counts on a malformed record throwing here, so this checks each field that it passes. */
+function readerAtContent(record: RecordBytes): Reader {
+  const reader = new Reader(record, COUNTER_AT);
+  reader.whole();
+  reader.skip(record.readUInt16BE(reader.skip(2)));
+  for (let left = NUMBERS_BYTES; left > 0; left -= 8) reader.whole();
+  if (hasWork(record)) reader.skip(reader.u32());
+  return reader;
+}
+
+function haveSameBallot(a: RecordBytes, b: RecordBytes): boolean {
+  for (let at = 1, end = sequenceAt(a); at < end; at++) if (a[at] !== b[at]) return false;
+  return true;
 }
 
 export function encodeStrong({ ballot, sequence, state }: StrongRecord): RecordBytes {
@@ -133,6 +156,10 @@ export class StrongFormat implements RecordFormat {
   }
 
   merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
+    if (isStrong(incoming) && haveSameBallot(held, incoming)) {
+      const at = sequenceAt(held);
+      return incoming.readDoubleBE(at) > held.readDoubleBE(at) ? incoming : held;
+    }
     const [a, b] = [decodeStrong(held, "head"), decodeStrong(incoming, "head")];
     return (compareBallots(b.ballot, a.ballot) || b.sequence - a.sequence) > 0 ? incoming : held;
   }
@@ -145,8 +172,12 @@ export class StrongFormat implements RecordFormat {
 
   /** A tombstone with work cannot be purged, so it must not count as dead and set purges going. */
   liveUntil(record: RecordBytes): number {
-    const until = contentLiveUntil(decodeStrong(record, "head").state.content);
-    return until === 0 && hasWork(record) ? Number.POSITIVE_INFINITY : until;
+    const reader = readerAtContent(record);
+    const kind = reader.oneOf(KINDS);
+    const expiresAt = reader.whole();
+    reader.skip(reader.u32());
+    if (kind === "tombstone") return hasWork(record) ? Number.POSITIVE_INFINITY : 0;
+    return expiresAt === NEVER ? Number.POSITIVE_INFINITY : expiresAt;
   }
 
   hasExpired(record: RecordBytes, now: number): boolean {
@@ -154,12 +185,12 @@ export class StrongFormat implements RecordFormat {
   }
 
   highestTime(record: RecordBytes): number {
-    return decodeStrong(record, "head").state.time;
+    return record.readDoubleBE(sequenceAt(record) + 8);
   }
 
   /** An owner proposes one state for each sequence number, so the ballot and the sequence name the state. */
   identifyingBytes(record: RecordBytes): number {
-    return PEER_LENGTH_AT + 2 + record.readUInt16BE(PEER_LENGTH_AT) + 8;
+    return sequenceAt(record) + 8;
   }
 
   /**

@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { TOMBSTONE } from "../../src/model/content.js";
+import { encodeStrong, highestTimeOf, liveUntil, mergeRecords } from "../../src/model/record.js";
+import { absentState } from "../../src/model/strong-record.js";
+import { NO_WORK } from "../../src/model/work.js";
+
+const BALLOT = { generation: 1, counter: 1, peer: "b" };
+const WORK = { ...NO_WORK, dueAt: 5 };
+const text = (expiresAt) => ({ kind: "text" as const, expiresAt, bytes: Buffer.from("x") });
+const recordOf = (state, ballot = {}, sequence = 1) =>
+  encodeStrong({ ballot: { ...BALLOT, ...ballot }, sequence, state: { ...absentState(3), time: 7, ...state } });
+
+test("a record's lifetime and time are found with or without work", () => {
+  const records = [undefined, WORK].flatMap((work) =>
+    [TOMBSTONE, text(0), text(99)].map((content) => recordOf({ content, work })),
+  );
+  expect(records.map(liveUntil)).toEqual([0, Infinity, 99, Infinity, Infinity, 99]);
+  expect(records.map(highestTimeOf)).toEqual([7, 7, 7, 7, 7, 7]);
+});
+
+test("a malformed head throws, which keeps it out of the journal", () => {
+  const cutShort = recordOf({ content: text(0) }).subarray(0, -5);
+  const unsafe = [{ time: 2 ** 53 }, { forgotten: -1 }, { content: text(0.5) }].map((state) => recordOf(state));
+  for (const record of [cutShort, ...unsafe]) expect(() => liveUntil(record)).toThrow(/Malformed/);
+});
+
+test("records merge by ballot and then by sequence", () => {
+  const rising = [
+    recordOf({}, {}, 8),
+    recordOf({ work: WORK }, {}, 9),
+    recordOf({}, {}, 300),
+    recordOf({}, { peer: "ba" }, 4),
+    recordOf({}, { peer: "c" }, 3),
+    recordOf({}, { counter: 2 }, 2),
+    recordOf({}, { generation: 2 }, 1),
+  ];
+  for (const [i, held] of rising.entries()) {
+    for (const [j, incoming] of rising.entries()) expect(mergeRecords(held, incoming)).toBe(rising[Math.max(i, j)]);
+  }
+});
