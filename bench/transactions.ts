@@ -27,8 +27,8 @@ interface Bank {
 const { seconds, runs, warmUp } = new Command("npm run bench:transactions --")
   .option("--seconds <n>", "of each run", positiveNumber, 3)
   .option("--runs <n>", "of each cell", wholeNumber(1, 99), 3)
-  // Four Node processes on few cores take this long to compile their code.
-  .option("--warm-up <n>", "seconds for each system", positiveNumber, 10)
+  // On few cores, four Node processes take this long to compile their code, and to do so again after their first flush.
+  .option("--warm-up <n>", "seconds for each system", positiveNumber, 20)
   .parse()
   .opts<{ seconds: number; runs: number; warmUp: number }>();
 
