@@ -85,7 +85,13 @@ const SPARSE = { callers: 2, grainMs: 1, operations: 3000, leastOperations: 10_0
 const BUSY = { callers: 6, grainMs: 5, operations: 8000, leastOperations: 20_000 };
 const CROWDED = { callers: 16, grainMs: 20, operations: 16_000, leastOperations: 60_000 };
 
-export const drawScenario = (seed: number) => withDamage(drawSound(seed), seed);
+/** A long seed's items would fill hundreds of the smallest partitions, and listing those would take most of its time. */
+const ROOMIER_STORE = { ...SMALL_STORE, flushBytes: 16_000, partitionBytes: 64_000, sliceBytes: 8192, leafItems: 16 };
+
+export function drawScenario(seed: number): Scenario {
+  const scenario = withDamage(drawSound(seed), seed);
+  return scenario.leastOperations > 0 && scenario.storeLimits ? { ...scenario, storeLimits: ROOMIER_STORE } : scenario;
+}
 
 /** Most seeds that can take damage get some, in a store small enough to have files. */
 function withDamage(scenario: Scenario, seed: number): Scenario {
