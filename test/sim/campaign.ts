@@ -1,4 +1,4 @@
-// npm run sim:campaign -- [--from 1] [--seeds 100 | --operations 5000000] [--workers 2]
+// npm run sim:campaign -- [--from 1] [--seeds 100 | --operations 5000000] [--workers 2] [--crowded]
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
@@ -6,10 +6,12 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { build } from "esbuild";
 import { describeFailure, type Outcome } from "./run-seed.js";
+import { isCrowdedWithTransactions } from "./scenario.js";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 const option = { type: "string" } as const;
-const { values } = parseArgs({ options: { from: option, seeds: option, operations: option, workers: option } });
+const numbers = { from: option, seeds: option, operations: option, workers: option };
+const { crowded, ...values } = parseArgs({ options: { ...numbers, crowded: { type: "boolean" } } }).values;
 for (const [name, text] of Object.entries(values)) {
   if (Number.isSafeInteger(Number(text)) && Number(text) > 0) continue;
   console.error(`--${name} takes a whole number above 0`);
@@ -45,6 +47,7 @@ async function work() {
   });
   while (next < from + seeds && done.operations < operations) {
     seed = next++;
+    if (crowded && !isCrowdedWithTransactions(seed)) continue;
     worker.send(seed);
     record((await once(worker, "message"))[0]);
   }
@@ -61,7 +64,8 @@ function record(outcome: Outcome & { cpuMs: number }) {
     failed.push(outcome.seed);
     console.log(`${describeFailure(outcome)}\n`);
   }
-  if (++done.seeds % 100 === 0) console.log(`${done.seeds} seeds, ${describeWork()}, ${failed.length} failed`);
+  if (++done.seeds % (crowded ? 5 : 100) === 0)
+    console.log(`${done.seeds} seeds, ${describeWork()}, ${failed.length} failed`);
 }
 
 function describeWork() {

@@ -93,6 +93,12 @@ export function drawScenario(seed: number): Scenario {
   return scenario.leastOperations > 0 && scenario.storeLimits ? { ...scenario, storeLimits: ROOMIER_STORE } : scenario;
 }
 
+/** These seeds make the most operations for their time. */
+export function isCrowdedWithTransactions(seed: number) {
+  const { callers, transactions } = drawScenario(seed);
+  return transactions && callers === CROWDED.callers;
+}
+
 /** Most seeds that can take damage get some, in a store small enough to have files. */
 function withDamage(scenario: Scenario, seed: number): Scenario {
   const dice = new Dice(seededRandom(seed ^ 0xda3a6e));
