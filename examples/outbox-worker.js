@@ -1,5 +1,4 @@
 // Acts on each change of a table exactly once, however often the worker dies, and however many of it run.
-
 /** `effect(tx, change)` writes through `tx` alone. It runs until the signal fires. */
 export async function runWorker(db, { name, table, effect, signal }) {
   const cursors = await db.createTable("cursors", { strong: true });

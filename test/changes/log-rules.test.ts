@@ -106,7 +106,7 @@ test("a write that its lingering owner could not commit never reaches the log", 
 test("a consumer is never given an offset that the head's owner alone has", async () => {
   const { sim, table } = await logged();
   await table.put("k", 1);
-  await sim.advance(1000);
+  await sim.advance(100);
   const [owner, ...others] = headOf(sim).owners;
   const beside = await consumer(sim, { from: "start" }, [owner]);
   await beside.reaches(1);
@@ -162,7 +162,7 @@ test("undelivered changes outlive splits, moves and purges of their tombstones, 
 test("a delete at the very edge of the trimmed log is given, or its cursor has expired", async () => {
   const { sim, db, table } = await logged({ changes: "5s" });
   const before = await table.changesCursor();
-  await table.put("k", "x".repeat(10_000));
+  await table.put("k", "x".repeat(30_000));
   await sim.advance(3000);
   const edge = await table.changesCursor();
   await table.delete("k");
@@ -205,7 +205,10 @@ test("an item that had an expiry before the log began expires into it, with no r
 test("changes that were undelivered when the log ended leave their records, and are not in the next log", async () => {
   const { sim, db, table } = await logged();
   const restore = onAppend(sim, () => Promise.reject(LOST));
-  await table.putMany([["a", 1], ["b", 1]]);
+  await table.putMany([
+    ["a", 1],
+    ["b", 1],
+  ]);
   await db.alterTable("t", { changes: false });
   await db.alterTable("t", { changes: "1h" });
   restore();

@@ -13,11 +13,13 @@ import Keyv from "keyv";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { startCluster } from "../../../dist/tools/testing/index.js";
 import { bundle } from "../../../examples/bundle.js";
+import { openCache } from "../../../examples/invalidated-cache.js";
 import { openQueue } from "../../../examples/job-queue.js";
 import { openKeyvStore } from "../../../examples/keyv-store.js";
 import { pushItem } from "../../../examples/live-page.js";
 import { publishReport } from "../../../examples/locked-report.js";
 import { traceRinglet } from "../../../examples/opentelemetry.js";
+import { runWorker } from "../../../examples/outbox-worker.js";
 import { openOrders } from "../../../examples/pagination.js";
 import { openLimiter } from "../../../examples/rate-limiter.js";
 import { RingletStore } from "../../../examples/session-store.js";
@@ -40,7 +42,7 @@ function gate() {
 test("the cookbook shows each recipe as it is tested", () => {
   const page = readFileSync("docs/cookbook.md", "utf8");
   const recipes = [...page.matchAll(/\]\(\.\.\/(examples\/.+?)\):\n\n```js\n(.*?)```/gs)];
-  expect(recipes).toHaveLength(11);
+  expect(recipes).toHaveLength(13);
   for (const [, file, code] of recipes) expect(code).toBe(readFileSync(file, "utf8").replace(/^\/\/.*\n/, ""));
 });
 
@@ -219,4 +221,41 @@ test("orders never take more than the stock, nor part of an order, nor one order
   expect(new Set(results.map(String))).toEqual(new Set(["", "tea"]));
   expect((await db.table("stock").getMany(["tea", "cup"])).map(({ value }) => value)).toEqual([0, 95]);
   expect(await db.table("purchases").scan().count()).toBe(5);
+});
+
+test("a cache answers from memory until another client changes the item", async () => {
+  const prices = await db.createTable("prices", { strong: true, changes: "1h" });
+  const stopping = new AbortController();
+  onTestFinished(() => stopping.abort());
+  const get = await openCache(prices, { signal: stopping.signal });
+  expect(get("tea")).toBe(get("tea"));
+  for (const [write, value] of [
+    [() => prices.put("tea", 2), 2],
+    [() => prices.delete("tea"), undefined],
+  ]) {
+    await write();
+    await expect.poll(() => get("tea"), { timeout: 20_000 }).toBe(value);
+  }
+});
+
+test("outbox workers that die and race count each payment once", async () => {
+  const payments = await db.createTable("payments", { strong: true, changes: "1h" });
+  const totals = await db.createTable("totals", { strong: true });
+  await payments.putMany(upTo(20).map((n) => [`p${n}`, n + 1]));
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  let effects = 0;
+  const effect = (tx, { value }) => {
+    tx.table("totals").increment("sum", value);
+    if (++effects % 7 === 0) throw new Error("The worker died");
+  };
+  const supervise = async () => {
+    while (!signal.aborted) await runWorker(db, { name: "sum", table: "payments", effect, signal }).catch(() => {});
+  };
+  const workers = [supervise(), supervise()];
+  await expect.poll(async () => (await totals.get("sum"))?.value ?? 0, { timeout: 20_000 }).toBeGreaterThanOrEqual(210);
+  await expect.poll(async () => (await db.table("cursors").get("sum")).value).toBe(await payments.changesCursor());
+  stopping.abort();
+  await Promise.all(workers);
+  expect((await totals.get("sum")).value).toBe(210);
 });
