@@ -2,10 +2,12 @@ import type { Command } from "commander";
 import { invalid, RingletError } from "../../base/errors.js";
 import type { Database } from "../../client/database.js";
 import type { DamagedPeer, Recovery } from "../../protocol/rebalance-reports.js";
+import { decisionsTableOf } from "../../ring/hidden-tables.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { connected } from "../connection.js";
 import { clusterCommand, NO_WAIT, YES } from "../flags.js";
 import { type FollowFlags, follow, holdOf } from "../following.js";
+import { costToTransactions } from "../recovery-costs.js";
 import { counted, note, percent, shortId } from "../terminal.js";
 
 type MemberFlags = FollowFlags & ConfirmFlags;
@@ -54,7 +56,15 @@ async function recover(db: Database, flags: MemberFlags): Promise<void> {
   if (preview.lost.length === 0 && !preview.damaged) {
     throw invalid("No member is dead, so there is nothing to recover");
   }
-  await confirm(flags, ...consequences(preview));
+  const { map } = db.origin;
+  const strongTables = map.tables.filter(({ options, indexOf }) => options.strong && indexOf === undefined);
+  const torn = decisionsTableOf(map)
+    ? costToTransactions(
+        preview,
+        strongTables.map(({ name }) => name),
+      )
+    : [];
+  await confirm(flags, ...consequences(preview), ...torn);
   await db.cluster.recover(preview);
   await follow(db, flags);
 }
