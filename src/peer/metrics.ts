@@ -109,7 +109,7 @@ function indexMetrics({ parts }: Member, report: Report): Metric[] {
   ];
 }
 
-function transactionMetrics({ transactions }: Member): Metric[] {
+function transactionMetrics({ transactions, pins }: Member): Metric[] {
   const { commits, conflicts, aborted, lingering } = transactions.report();
   const total = (value: number): Sample[] => [{ labels: {}, value }];
   return [
@@ -117,6 +117,7 @@ function transactionMetrics({ transactions }: Member): Metric[] {
     counter("transaction_conflicts_total", "Prepares and commits that this peer refused", total(conflicts)),
     counter("transaction_aborted_intents_total", "Intents that this peer aborted for being in the way", total(aborted)),
     gauge("lingering_records", "Records here with an intent or other work that is over a second old", lingering),
+    gauge("backup_pins", "Snapshots that this peer keeps for backups that are running", pins.count),
   ];
 }
 

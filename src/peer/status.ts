@@ -17,6 +17,7 @@ import {
 } from "../protocol/status.js";
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import type { Repair } from "../repair/repair.js";
+import type { Pins } from "../replication/cut/pins.js";
 import { availabilityOf } from "../ring/availability.js";
 import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
@@ -41,6 +42,7 @@ interface Reporters {
   readonly indexer: Indexer;
   readonly transactions: Transactions;
   readonly watches: Watches;
+  readonly pins: Pins;
   readonly changeLogs: ChangeLogs;
 }
 
@@ -54,7 +56,7 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
 
 export async function ownReport(
   parts: Parts,
-  { rebalancer, repair, indexer, watches, transactions, changeLogs }: Reporters,
+  { rebalancer, repair, indexer, watches, pins, transactions, changeLogs }: Reporters,
 ): Promise<Report> {
   const { maps, store, clock, membership } = parts;
   await store.counted;
@@ -81,6 +83,7 @@ export async function ownReport(
     tables: summaries.map(({ id, live, bytes }) => ({ id, items: live, bytes })),
     transactions: transactions.report(),
     watchers: watches.subscribers.counts.clients,
+    pins: pins.count,
     changeLogs: changeLogs.report(),
   };
 }
@@ -139,6 +142,7 @@ function describe(
       damage: reports.get(id)?.damage,
       transactions: reports.get(id)?.transactions,
       watchers: reports.get(id)?.watchers,
+      pins: reports.get(id)?.pins,
     }),
   );
   const isPlaced = isSettled(map) && [...reports.values()].every(({ epoch }) => epoch === map.epoch);
@@ -173,7 +177,11 @@ function describe(
     settled: hasMajority && isPlaced && building.length === 0,
     healthy: problems.length === 0,
     problems: [...new Set(problems)],
-    notices: members.flatMap((member) => [...damageNotices(member.address, member), ...lingeringWork(member)]),
+    notices: members.flatMap((member) => [
+      ...damageNotices(member.address, member),
+      ...lingeringWork(member),
+      ...pinned(member),
+    ]),
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
     tables: tableSizes(map, reports),
@@ -187,6 +195,12 @@ function lingeringWork({ address, transactions }: MemberStatus): string[] {
   const count = transactions?.lingering ?? 0;
   if (count === 0) return [];
   return [`${address} has had unfinished work, such as an intent, in ${count} of its records for over a second`];
+}
+
+/** It explains disk space that compaction does not give back. */
+function pinned({ address, pins }: MemberStatus): string[] {
+  if (!pins) return [];
+  return [`${address} keeps ${pins} ${pins === 1 ? "snapshot" : "snapshots"} for backups that are running`];
 }
 
 /** A leave that was possible when it was ordered stops being so if a table's replicas are raised, or a peer is removed. */

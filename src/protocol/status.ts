@@ -68,6 +68,7 @@ export const reportSchema = v.object({
   /** Release 0.1.0 does not say. */
   transactions: v.optional(transactionReportSchema),
   watchers: v.optional(v.number()),
+  pins: v.optional(v.number()),
   changeLogs: v.optional(v.array(changeLogReportSchema)),
 });
 
@@ -99,6 +100,8 @@ const memberSchema = v.object({
   transactions: v.optional(transactionReportSchema),
   /** The watchers that wait on it, those behind gateways included. Release 0.1.0 does not say. */
   watchers: v.optional(v.number()),
+  /** The snapshots that it keeps for backups that are running. Release 0.1.0 does not say. */
+  pins: v.optional(v.number()),
 });
 
 const indexSchema = v.object({
