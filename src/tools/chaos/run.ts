@@ -3,6 +3,7 @@ import { messageOf } from "../../base/errors.js";
 import { seededRandom } from "../../base/random.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { TestCluster } from "../testing/cluster.js";
+import { Backups } from "./backups.js";
 import { Consumers } from "./changes/consumers.js";
 import { PeerClocks } from "./clocks.js";
 import { Faults } from "./faults.js";
@@ -83,6 +84,7 @@ class Run {
   /** Present if the run has the strong table. */
   private transactions: TransactionWorkload | undefined;
   private consumers!: Consumers;
+  private backups: Backups | undefined;
 
   constructor(
     private readonly settings: ChaosSettings,
@@ -102,7 +104,7 @@ class Run {
       problems.push(`A fault could not be carried out: ${messageOf(error)}`);
     });
     await cluster.heal();
-    await Promise.all([workload.stop(), this.transactions?.stop()]);
+    await Promise.all([workload.stop(), this.transactions?.stop(), this.backups?.stop()]);
     stopTicking();
 
     const divergent: Violation[] = [];
@@ -176,6 +178,8 @@ class Run {
       const repeats = !this.settings.faults.includes("skew");
       this.transactions = new TransactionWorkload({ clock, random, time: workload, pauseMs: PAUSE_MS, repeats });
       for (const db of clients) this.transactions.addCaller(db);
+      this.backups = new Backups(cluster.db, this.transactions);
+      this.backups.start(clock, seededRandom(seed + 3), this.settings.durationMs);
     }
     return workload;
   }
@@ -194,6 +198,7 @@ class Run {
       if (clock.elapsed() > deadline) throw new Error(`${holder.address} still has intents or decisions`);
     }
     await transactions.readBack(cluster.db);
+    note(`backups checked for torn transactions: ${await this.backups?.finish()}`);
   }
 
   private tickEachSecond(workload: Workload): () => void {
