@@ -41,6 +41,25 @@ test("every kind of request works through it, and its client dials nothing else"
   expect(db.session.connection.peers).toEqual([gateway.address]);
 });
 
+test("transactions work through it, from the library and over HTTP, and rivals lose no update", async () => {
+  const bank = await db.createTable("bank", { strong: true });
+  const move = async (tx) => {
+    const [from, to] = await tx.table(bank).getMany(["ada", "bob"]);
+    tx.table(bank).put("ada", (from?.value ?? 0) - 1);
+    tx.table(bank).put("bob", (to?.value ?? 0) + 1);
+  };
+  await Promise.all(Array.from({ length: 8 }, (_, at) => db.transaction(move, { idempotencyKey: `move ${at % 6}` })));
+  const post = (...requests) =>
+    call(gateway.address, "POST", "/v1/transaction", {
+      body: JSON.stringify({ requests: requests.map((request) => ({ op: "increment", table: "bank", ...request })) }),
+    });
+  expect((await post({ key: "ada", by: -1 }, { key: "bob" })).status).toBe(200);
+  expect((await post({ key: "ada", by: -1, min: 0 }, { key: "bob" })).json().failures).toMatchObject([{ key: "ada" }]);
+  const items = await db.transaction((tx) => tx.table(bank).getMany(["ada", "bob"]));
+  expect(items.map(({ value }) => value)).toEqual([-7, 7]);
+  expect(db.session.connection.peers).toEqual([gateway.address]);
+});
+
 test("it follows tables that are made, remade and dropped behind its back", async () => {
   await (await direct.createTable("brief")).put("k", "first");
   expect((await db.table("brief").get("k")).value).toBe("first");

@@ -74,6 +74,7 @@ test("a bad request refuses the whole transaction, and says why", async () => {
     [[{ op: "put", key: "k", value: 1, ifAbsent: "yes" }], 400, "invalid", /ifAbsent must be/],
     [[{ op: "get", key: "k", table: "default" }], 400, "invalid", /needs a strong table/],
     [[{ op: "delete", key: "first" }], 400, "invalid", /each item once/],
+    [[{ op: "touch", key: "k", ttl: "1h" }], 404, "not-found", /nothing to touch/],
     [many, 413, "too-large", /100 items/],
   ]) {
     expectError(await send([first, ...requests]), status, code, message);

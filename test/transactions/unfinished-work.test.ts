@@ -14,6 +14,19 @@ test("a tombstone with work is never dead", () => {
   expect([record, tombstoneWith(undefined)].map((each) => isDeadBy(each, Infinity))).toEqual([false, true]);
 });
 
+test("a purge spares the intent of an absent key, however long its resolve takes", async () => {
+  const { sim, db, accounts } = await bank(5);
+  const { resume } = stall(sim, "resolve");
+  await db.transaction((tx) => tx.table("accounts").put("new", 1));
+  // These set purges going in every range, with marks above the intent's time.
+  const others = Array.from({ length: 100 }, (_, at) => `k${at}`);
+  await accounts.deleteMany(others);
+  await sim.poll(() => others.every((key) => !stateOn(sim, "a", key)), 200_000, "a purge");
+  resume();
+  await untilFinished(sim);
+  expect((await accounts.get("new"))?.value).toBe(1);
+});
+
 test("a client that dies before its commit leaves nothing, with nobody touching its keys, though every peer restarts", async () => {
   const { sim, balances } = await bank(1);
   const { db, process } = await bystander(sim, "mortal");

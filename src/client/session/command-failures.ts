@@ -14,6 +14,8 @@ export function failureOf({ expected, change }: Command, result: Result, token: 
   const cannot = edit ? `Cannot ${edit.kind} at ${printPath(edit.path)}` : "Cannot patch";
   switch (outcome) {
     case "not-found":
+      if (change.kind === "touch")
+        return new RingletError("not-found", "The key is absent, so there is nothing to touch");
       return new RingletError("not-found", "The key is absent, so there is nothing to patch: upsert would create it");
     case "not-an-integer":
       return invalid("The stored value is not a JSON integer");

@@ -1,5 +1,6 @@
 // What follows one run of a transaction's function.
 import { lookCall } from "../../protocol/transactions.js";
+import { tableAt } from "../../ring/cluster-map.js";
 import { Deciders } from "./deciders.js";
 import type { Entry } from "./draft.js";
 import { failureIn, TransactionError } from "./failures.js";
@@ -28,6 +29,9 @@ export async function conclude(run: Run, standing: Standing): Promise<boolean> {
   const { session, draft } = run;
   const entries = [...draft.entries.values()].filter(({ seen, commands }) => seen || commands.length > 0);
   if (entries.every(({ commands }) => commands.length === 0)) return isConsistent(run);
+  // An item that is held is not prepared again. If a restore has replaced its table, nothing else would keep what was
+  // read there out of the new one.
+  if (run.holds && entries.some(({ position }) => !tableAt(session.map, position))) return false;
   const bytes = entries.reduce((sum, { position }) => sum + position.length, 0);
   const found = Deciders.of(session).table(session);
   const decisions = found instanceof Promise ? await found : found;

@@ -1,4 +1,4 @@
-import { RingletError } from "../../base/errors.js";
+import { isTransient, RingletError } from "../../base/errors.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { hasFeature, TRANSACTIONS } from "../../ring/features.js";
 import type { Session } from "../session/session.js";
@@ -58,12 +58,16 @@ async function attempt<Result>(
     result = await body(run);
   } catch (error) {
     await run.end();
-    if (run.failure !== undefined) throw run.failure;
-    // The function may have thrown only because it saw half of another transaction.
-    if (await isConsistent(run)) throw error;
-    return undefined;
+    return failIfConsistent(run, run.failure ?? error);
   }
   await run.end();
-  if (run.failure !== undefined) throw run.failure;
+  if (run.failure !== undefined) return failIfConsistent(run, run.failure);
   return (await conclude(run, standing)) ? { result } : undefined;
+}
+
+/** The function may have thrown, or have made a write that was refused, only because it saw half of another transaction. */
+async function failIfConsistent(run: Run, error: unknown): Promise<undefined> {
+  const isCutShort = run.failure === LOST || (run.failure instanceof RingletError && isTransient(run.failure));
+  if (isCutShort || (await isConsistent(run))) throw error;
+  return undefined;
 }

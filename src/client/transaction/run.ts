@@ -1,7 +1,8 @@
 import { Writer } from "../../base/bytes.js";
-import { invalid } from "../../base/errors.js";
+import { hasCode, invalid } from "../../base/errors.js";
 import type { Command } from "../../model/command.js";
 import { writeCondition } from "../../model/condition-format.js";
+import type { Content } from "../../model/content.js";
 import { Value } from "../../model/evaluate.js";
 import { evaluateAll, pendingVersion } from "../../model/evaluate-all.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
@@ -28,6 +29,7 @@ export class Run {
   /** The latest call that had to wait for a table or a schema. Later calls wait behind it, and so keep their order. */
   private turn: Promise<unknown> | undefined;
   private readsUnderWay = 0;
+  private checks: Promise<void>[] | undefined;
 
   /** With `holds`, each read takes an intent. */
   constructor(
@@ -59,6 +61,18 @@ export class Run {
     return written;
   }
 
+  /** Fails the run unless `check` accepts the item as the writes so far leave it. A failed write is the owner's to report. */
+  require(name: string, key: Key, check: (content: Content) => unknown): void {
+    const checked = this.read(name, key).then(({ contents }) => contents[0] && check(contents[0]));
+    this.checks ??= [];
+    this.checks.push(
+      checked.then(
+        () => {},
+        (error: unknown) => (error instanceof TransactionError ? undefined : this.fail(error)),
+      ),
+    );
+  }
+
   /** The item with the writes made to it so far. Every read of one item starts from the same value. */
   readEntry(entry: Entry): Promise<StrongReading> {
     entry.reading ??= this.fetch(entry);
@@ -80,6 +94,7 @@ export class Run {
   async end(): Promise<void> {
     this.isOver = true;
     if (this.turn) await this.turn;
+    if (this.checks) await Promise.all(this.checks);
     if (this.readsUnderWay === 0) return;
     await Promise.allSettled(Array.from(this.draft.entries.values(), ({ reading }) => reading));
   }
@@ -112,7 +127,15 @@ export class Run {
   ): Eventually<Result> {
     if (this.isOver) throw invalid("This transaction has ended: use tx only inside its function, and await its reads");
     const known = this.session.map.tables.find((table) => table.name === name && table.indexOf === undefined);
-    if (known?.options.strong && !this.turn && !(given instanceof Promise)) return use(known, given);
+    if (known?.options.strong && !this.turn && !(given instanceof Promise)) {
+      try {
+        return use(known, given);
+      } catch (error) {
+        // The refusal says that nothing was written, and the function may catch it and go on.
+        if (hasCode(error, "too-large")) this.fail(error);
+        throw error;
+      }
+    }
     // The wait for earlier calls must not leave a rejection unhandled.
     if (given instanceof Promise) given.catch(() => {});
     const result = Promise.resolve(this.turn).then(async () => use(await this.strongTable(name), await given));

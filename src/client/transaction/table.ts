@@ -101,10 +101,10 @@ export class TransactionTable<T = unknown, Sorted extends boolean = boolean, Inp
   ): void;
   patch(key: Key, patch: PatchRequest, given: Omit<EditOptions, "if"> = NO_OPTIONS): void {
     const options = takeOptions<EditOptions>(given, TRANSACTION_OPTIONS.patch);
-    this.run.write(this.name, copyKey(key), {
-      ...patchIntent(this.format, patchOf(patch), options),
-      returnsValue: false,
-    });
+    const { run, name, format } = this;
+    run.write(name, copyKey(key), { ...patchIntent(format, patchOf(patch), options), returnsValue: false });
+    // A peer knows no schema, and would store an item that this handle could never read again.
+    if (format.schema) run.require(name, copyKey(key), (content) => format.check(content, "The patched value"));
   }
 
   increment<K extends Key = Key, D extends string = string>(
