@@ -11,6 +11,12 @@ import { isDue } from "../strong/state-machine.js";
 import { listPage } from "./page-round.js";
 
 /**
+ * Whether a proposer's pages have had records of its own ballot alone. Those are known to be chosen, so asking every
+ * replica for its promise would gain nothing. A wrong guess costs a read of each other record, and is made only once.
+ */
+const hasOnlyOwn = new WeakMap<RangeProposer, boolean>();
+
+/**
  * A page in which each item is as a linearizable read would give it. Replicas that agree do not prove that a record
  * was chosen, so it is shown only if it is of this ballot, or every replica has promised this ballot and holds it.
  */
@@ -22,7 +28,7 @@ export async function listStrongPage(
 ): Promise<PageReply> {
   const proposer = await owner.proposerFor(range);
   const list = (isAllFenced: boolean): Promise<PageReply> => listUnder(parts, owner, proposer, request, isAllFenced);
-  const isAllFenced = await proposer.fenceAll();
+  const isAllFenced = (request.counts || !hasOnlyOwn.get(proposer)) && (await proposer.fenceAll());
   const page = await list(isAllFenced).catch((error: unknown) => {
     // A replica can promise the ballot and yet have lost a part of the page. A majority must then do.
     if (isAllFenced && isLost(error)) return list(false);
@@ -47,7 +53,9 @@ async function listUnder(
     trustsAgreement: isAllFenced,
     isUnsafe({ position, record }) {
       const { ballot, state } = decodeStrong(record, "skip");
-      const isChosen = isAllFenced || (proposer.lasts && compareBallots(ballot, proposer.ballot) === 0);
+      const isOwn = proposer.lasts && compareBallots(ballot, proposer.ballot) === 0;
+      if (!isOwn || !hasOnlyOwn.has(proposer)) hasOnlyOwn.set(proposer, isOwn);
+      const isChosen = isAllFenced || isOwn;
       return !isChosen || owner.isBusyWith(position) || state.work?.intent !== undefined || isDue(state, now);
     },
     show: (record) => asPlain(decodeStrong(record, "skip").state),
