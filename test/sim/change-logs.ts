@@ -32,7 +32,10 @@ export class ChangeLogs {
 
   /** The tables of transactions are made with the option. */
   follow(clients: Database[]) {
-    this.consumers.start(clients, [...this.tables, ...(this.stage.scenario.transactions ? [LEDGER, JOURNALS[0]] : [])]);
+    return this.consumers.start(clients, [
+      ...this.tables,
+      ...(this.stage.scenario.transactions ? [LEDGER, JOURNALS[0]] : []),
+    ]);
   }
 
   async finish(history: readonly Operation[]) {

@@ -99,7 +99,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   await logs?.switchOn();
   await cold.fill(stage.admin, scenario.ballast);
   await transactions?.start(clients);
-  logs?.follow(clients);
+  await logs?.follow(clients);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
   if (scenario.lockers && !scenario.disaster) for (const db of clients) workload.addLocker(db);

@@ -172,7 +172,7 @@ class Run {
     }
     for (const db of clients) workload.addWatchers(db);
     this.consumers = new Consumers({ clock, random });
-    this.consumers.start(clients, logged);
+    await this.consumers.start(clients, logged);
     if (tables.includes("strong")) {
       for (const db of clients) workload.addLocker(db);
       const repeats = !this.settings.faults.includes("skew");

@@ -2,6 +2,7 @@ import { type Clock, sleep } from "../../../base/clock.js";
 import { hasCode, isTransient, toRingletError } from "../../../base/errors.js";
 import { type Random, randomBelow } from "../../../base/random.js";
 import type { Change } from "../../../client/changes/changes.js";
+import { findPlace } from "../../../client/changes/follow.js";
 import type { Database } from "../../../client/database.js";
 import type { ListedItem } from "../../../client/items.js";
 import type { Feed } from "../../../client/watch/feed.js";
@@ -37,11 +38,12 @@ export class Consumers {
 
   constructor(private readonly options: ConsumersOptions) {}
 
-  /** Call it while each table is empty or new, since its log is read from the start. */
-  start(connections: readonly Database[], tables: readonly string[]): void {
+  /** Call it before the faults. A consumer with no cursor could not tell that a recovery had replaced its log. */
+  async start(connections: readonly Database[], tables: readonly string[]): Promise<void> {
     this.connections = connections;
     for (const table of tables) {
-      const consumer: Consumer = { replay: new Replay(table), puts: new Set(), cursor: undefined };
+      const { cursor } = await findPlace((connections[0] as Database).origin, table, { from: "start" });
+      const consumer: Consumer = { replay: new Replay(table), puts: new Set(), cursor: cursor.toString() };
       this.all.push(consumer);
       void this.follow(consumer);
     }
@@ -78,8 +80,8 @@ export class Consumers {
     while (!this.isStopped) {
       const table = (this.connections[randomBelow(random, this.connections.length)] as Database).table(replay.table);
       try {
-        if (!replay.isWhole) consumer.cursor ??= await table.changesCursor();
-        consumer.feed = table.changes({ from: "start", cursor: consumer.cursor, raw: true });
+        consumer.cursor ??= await table.changesCursor();
+        consumer.feed = table.changes({ cursor: consumer.cursor, raw: true });
         // `finish` may have passed this consumer by while it waited.
         if (this.isStopped || !this.connections.some((db) => db.origin === table.origin)) continue;
         for await (const change of consumer.feed) {
