@@ -38,7 +38,7 @@ describe("every call", () => {
     };
     const names = [...methodsOf(db), ...methodsOf(db.cluster).map((name) => `cluster.${name}`)];
     const others =
-      /constructor|^(table|close|userTables|latestMap|administer|withTable|read|write|\w+Item|onTable|watchReadings|storedChanges|list|origin|parseSort|parseKey|admit|refuse|cluster\.(orderAbout|call))$/;
+      /constructor|^(table|close|userTables|latestMap|administer|withTable|read|write|\w+Item|onTable|watchReadings|storedChanges|valueFormat|list|origin|parseSort|parseKey|admit|refuse|cluster\.(orderAbout|call))$/;
     expect(names.filter((name) => !others.test(name)).sort()).toEqual(Object.keys(EVERY_CALL).sort());
   });
 

@@ -10,6 +10,7 @@ export const EVERY_CALL = {
   deleteMany: (_, t, options) => t.deleteMany([["k", 1]], options),
   deleteAll: (_, t, options) => t.deleteAll("k", options),
   lock: (db, _, options) => db.lock("nightly", options),
+  transaction: (db, _, options) => db.transaction((tx) => tx.table("t").get(["k", 1]), options),
   watch: (_, t, options) => t.watch(["k", 1], options)[Symbol.asyncIterator]().next(),
   changes: (_, t, options) => t.changes(options)[Symbol.asyncIterator]().next(),
   changesCursor: (_, t, options) => t.changesCursor(options),

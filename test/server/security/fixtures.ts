@@ -29,7 +29,10 @@ export function credentialsIn(dir: string) {
     new Promise((resolve, reject) => {
       const options = { method, headers, ca };
       const sent = request(`https://${address}${path}`, options, async (response) => {
-        const text = Buffer.concat(await response.toArray()).toString();
+        // A feed of events never ends.
+        const isFeed = response.headers["content-type"]?.startsWith("text/event-stream");
+        if (isFeed) response.destroy();
+        const text = isFeed ? "" : Buffer.concat(await response.toArray()).toString();
         resolve({ status: response.statusCode, headers: response.headers, text, json: () => JSON.parse(text) });
       });
       sent.on("error", reject).end(body);
