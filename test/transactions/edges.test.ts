@@ -3,6 +3,8 @@ import * as v from "valibot";
 import { expect, test } from "vitest";
 import { sleep } from "../../src/base/clock.js";
 import { SchemaError, type Transaction } from "../../src/client/index.js";
+import { Read, Write } from "../../src/client/session/quorum-operations.js";
+import { TOMBSTONE } from "../../src/model/content.js";
 import { tableSpan } from "../../src/ring/position.js";
 import { restore } from "../../src/tools/transfer/restore.js";
 import { readTables } from "../sim/backups.js";
@@ -102,17 +104,25 @@ test("a global index gains a commit's terms, even one whose entry was deleted un
   const { db: slow } = await bystander(sim, "slow");
   const entries = async () => (await db.status()).indexes[0].entries;
   const found = async (state: string) => (await sim.run(docs.find({ state }).page())).items.map(({ key }) => key);
-  await docs.put("d", { state: "done" });
+  // With an earlier term, the deletion of that one's entry would write the new one again too.
+  await docs.put("d", {});
   await sim.advance(1000);
+  const { id } = sim.map().tables.find(({ name }) => name === "docs").indexes[0];
+  const stored = () =>
+    sim
+      .parts("a")
+      .store.scan(tableSpan(id), { limit: 9 })
+      .map(({ position }) => position);
   const { held, restore } = holdBack(slow, "transaction-commit");
-  // The loss of the term is still to be handled when the intent brings it back.
-  const result = slow
-    .table("docs")
-    .put("d", { state: "draft" })
-    .then(() => slow.transaction((tx) => tx.table("docs").put("d", { state: "done" })));
+  const result = slow.transaction((tx) => tx.table("docs").put("d", { state: "done" }));
   await sim.until(() => held.length > 0);
   await sim.advance(700);
-  expect([await found("done"), await found("draft")]).toEqual([[], ["d"]]);
+  // As a replica does that is late with an earlier loss of the term, and reads the item without it.
+  const [position] = stored();
+  const tombstone = { quorum: undefined, sloppy: false, content: TOMBSTONE, ttlMs: 0 };
+  const { version: after } = await sim.run(new Read(slow.origin, position, tombstone, (read) => read).run(undefined));
+  await sim.run(new Write(slow.origin, position, { ...tombstone, after }).run(undefined));
+  expect([await found("done"), await entries()]).toEqual([[], 0]);
   restore();
   held[0].send();
   await sim.run(result);
@@ -122,12 +132,7 @@ test("a global index gains a commit's terms, even one whose entry was deleted un
   });
   await expect(aborted).rejects.toMatchObject({ code: "condition-failed" });
   await sim.advance(15_000);
-  expect([await found("done"), await found("draft"), await found("never"), await entries()]).toEqual([
-    ["d"],
-    [],
-    [],
-    1,
-  ]);
+  expect([await found("done"), await found("never"), await entries()]).toEqual([["d"], [], 1]);
 });
 
 test("a watcher is shown a commit, and no intent that was aborted", async () => {
