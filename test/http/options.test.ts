@@ -6,7 +6,7 @@ const send = (method, path, options) => call(address, method, path, options);
 const batch = async (requests, headers) =>
   (await send("POST", "/v1/batch", { body: JSON.stringify({ requests }), headers })).json().results;
 
-await send("PUT", "/v1/tables/x", { body: '{"strong": true}' });
+await send("PUT", "/v1/tables/x", { body: '{"strong": true, "changes": "1h"}' });
 await send("PUT", "/v1/kv/x/x", { body: "7" });
 
 /** Every route, from the description, which another test holds to the table of routes. */
