@@ -110,7 +110,10 @@ test("calls that look inside a value are refused under a codec", async () => {
 test("a patch's result passes through the schema, and one that does not fit is not said to have failed", async () => {
   const table = db.table("strong", { schema: v.object(fields) });
   expect((await table.patch("patched", { set: ADA }, { upsert: true })).value).toEqual({ ...ADA, views: 0 });
-  const error = await failureOf(table.patch("patched", { set: BAD }));
+  expect(await failureOf(table.patch("patched", { set: BAD }))).toMatchObject({ code: "invalid", key: "patched" });
+  expect((await table.get("patched")).value).toEqual({ ...ADA, views: 0 });
+  // A repeat must give the first result, so this one is not tried beforehand.
+  const error = await failureOf(table.patch("patched", { set: BAD }, { idempotencyKey: "once" }));
   expect(error).toMatchObject({ code: "outcome-unknown", table: "strong", key: "patched" });
 });
 

@@ -80,6 +80,7 @@ test("the manual names every metric, and none that does not exist", async () => 
     'ringlet_index_built_ratio{table="default",field="colour"}': 1,
     'ringlet_index_lag_seconds{table="default",field="colour"}': 0,
   });
+  await call(peer.address, "PUT", "/v1/tables/logged", { body: '{"strong": true, "changes": "1h"}' });
   const namesIn = (text) =>
     [...new Set(text.match(/\bringlet_\w+/g).map((name) => name.replace(/_(bucket|sum|count)$/, "")))].sort();
   const manual = readFileSync(new URL("../../docs/monitoring.md", import.meta.url), "utf8");
