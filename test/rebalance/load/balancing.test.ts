@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { seededRandom } from "../../../src/base/random.js";
 import { REBALANCE_MS } from "../../../src/base/timings.js";
+import { contains } from "../../../src/ring/position.js";
 import { weigh } from "../../../src/ring/range-weight.js";
 import { listed, ratesOver, ringOf, steadily, upTo, withTable } from "./stories.js";
 
@@ -64,7 +65,11 @@ test("in manual mode load balancing waits in the plan, and once the load has gon
   await sim.run(operator.mode("auto"));
   await sim.advance(REBALANCE_MS.cooling + 90_000);
   expect(ringOf(sim).filter((range) => range.hot || weigh(range) === 0)).toEqual([]);
-  expect(ringOf(sim).length).toBeLessThanOrEqual(before.length + 3);
+  // A small tenant that shares the big one's peer may have been split too. Only pieces on different peers may stay.
+  const ring = ringOf(sim);
+  const added = ring.filter(({ start }) => !before.some((range) => range.start === start));
+  for (const range of added) expect(range.replicas).not.toEqual(ring[ring.indexOf(range) - 1].replicas);
+  for (const old of before) expect(added.filter(({ start }) => contains(old, start)).length).toBeLessThanOrEqual(3);
 }, 60_000);
 
 test("a split by hand moves the upper half away and stays, and a joiner still gets its share", async () => {
