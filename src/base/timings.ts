@@ -90,7 +90,8 @@ export const REPLICATION_MS = {
   maxCopiesCall: 10, // Lookups that go to a slow disk would otherwise hold up gossip.
   recountHints: 1000, // Shorter holds hints closer to their limit, with more counting.
   keepReceipt: 60_000, // Well past a client's deadline, so that a retry finds its receipt.
-  keepInvocation: 10_000, // How long a busy item knows an SDK's call. Longer covers later retries, and slows its writes.
+  keepInvocation: 10 * 60_000, // How long a quiet item knows an SDK's call. boto3 makes 10 attempts of up to 60 s each.
+  keepBusyInvocation: 10_000, // How long a busy item knows an SDK's call. Longer covers later retries, and slows its writes.
   keepIdempotency: 5 * 60_000, // Longer covers later retries, and makes records larger.
   sweepRest: 60_000, // Between searches for lapsed receipts that hold earlier values. Shorter frees them sooner.
   sweepPage: 1000, // Between the pages of such a search. Shorter takes more time from requests.

@@ -10,6 +10,7 @@ import { readBody } from "../http/body.js";
 import { maxBodyBytes } from "../http/requests-in-flight.js";
 import { DynamoError, serialization, validation } from "./errors.js";
 import { operationOf } from "./operations.js";
+import { retrySinceOf } from "./wire/attempts.js";
 import { sendDynamoError, sendReply } from "./wire/replies.js";
 import { Signatures, type TokensOf } from "./wire/signature.js";
 
@@ -37,12 +38,12 @@ export class DynamoService {
 
   /** Answers its own failures. */
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    let startedAt: number | undefined;
     try {
       const verify = this.signatures?.begin(request, Date.now());
       const body = await readBody(response, (length) => checkLength(length, maxBodyBytes(request)));
       const database = this.options.databaseFor(verify?.(body));
       const run = operationOf(String(request.headers["x-amz-target"]));
-      const parameters = parseBody(body);
       const session = database.origin;
       const now = session.clock.elapsed();
       // A client hears of a new map only in replies. After a pause, it could write by a time to live that has changed.
@@ -53,13 +54,16 @@ export class DynamoService {
       const invocation = request.headers["amz-sdk-invocation-id"];
       // With the body's checksum, a client that sends one id with different requests loses none of them.
       const id = invocation === undefined ? undefined : `${invocation} ${crc32(body)}`;
-      const reply = await run({ database, session, id }, parameters);
+      const retrySince = id === undefined ? undefined : retrySinceOf(request);
+      startedAt = session.stamper.next(0).time;
+      // A parsed body can take 20 times its bytes, so it is not held during the wait above.
+      const reply = await run({ database, session, id, retrySince }, parseBody(body));
       sendReply(response, typeof reply === "string" ? reply : JSON.stringify(reply));
     } catch (error) {
       if (!(error instanceof DynamoError || error instanceof RingletError)) {
         this.options.log.error({ err: error }, "A DynamoDB request failed unexpectedly");
       }
-      sendDynamoError(response, error);
+      sendDynamoError(response, error, startedAt);
     }
   }
 }

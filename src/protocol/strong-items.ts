@@ -24,6 +24,8 @@ export interface CommandRequest extends Addressed {
   readonly idempotency: number;
   /** That key is an invocation id. Every write of its caller has one, so a busy item forgets it early and refuses none. */
   readonly isInvocation?: boolean | undefined;
+  /** An earlier attempt at that invocation may have run, under another stamp whose time is at least this. */
+  readonly retrySince?: number | undefined;
   readonly command: Command;
 }
 
@@ -37,6 +39,9 @@ export interface Forgotten {
   readonly outcome: "forgotten";
   readonly through: number;
 }
+
+/** As `through`, it says that a new stamp would not help. */
+export const EVERY_STAMP: number = Number.MAX_SAFE_INTEGER;
 
 export type CommandReply = Answer | Forgotten;
 
@@ -65,14 +70,19 @@ export const commandCall: Call<CommandRequest, CommandReply> = {
   onwardTrips: OWNER_TRIPS,
   storedNothing: ({ outcome }) => outcome === "forgotten",
   request: {
-    write: (writer, request) =>
-      writeCommand(writeIdentity(writer, request), request.command).u8(request.isInvocation ? 1 : 0),
+    write(writer, request) {
+      writeCommand(writeIdentity(writer, request), request.command);
+      if (request.retrySince === undefined) writer.u8(request.isInvocation ? 1 : 0);
+      else writer.u8(2).f64(request.retrySince);
+    },
     read(reader) {
       const request: { -readonly [Name in keyof CommandRequest]: CommandRequest[Name] } = readRequest(
         reader,
         readCommand,
       );
-      if (reader.u8() === 1) request.isInvocation = true;
+      const form = reader.u8();
+      if (form > 0) request.isInvocation = true;
+      if (form === 2) request.retrySince = reader.whole();
       return request;
     },
   },

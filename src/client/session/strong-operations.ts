@@ -15,6 +15,7 @@ import {
   type CommandReply,
   changeItemCall,
   commandCall,
+  EVERY_STAMP,
   type StrongReading,
   strongGetCall,
 } from "../../protocol/strong-items.js";
@@ -58,6 +59,7 @@ export interface CommandIntent extends Pick<Command, "change">, Partial<Omit<Com
   readonly idempotencyKey?: string | undefined;
   /** In place of `idempotencyKey`, from a caller that names every write. See `CommandRequest`. */
   readonly invocation?: string | undefined;
+  readonly retrySince?: number | undefined;
   /** The size of a patch. */
   readonly bytes?: number;
   /** Whether a refusal is presented too, for a caller that has its own words for it. */
@@ -72,6 +74,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   private readonly call: typeof commandCall;
   private readonly idempotency: number;
   private readonly isInvocation: boolean;
+  private readonly retrySince: number | undefined;
   private readonly everyOutcome: boolean;
 
   constructor(
@@ -83,6 +86,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
     super(session, position);
     const { change, invocation, idempotencyKey = invocation } = intent;
     this.isInvocation = invocation !== undefined;
+    this.retrySince = intent.retrySince;
     this.bytes = change.kind === "put" ? change.content.bytes.length : (intent.bytes ?? 0);
     this.command = commandFor(session, position, intent);
     this.everyOutcome = intent.everyOutcome ?? false;
@@ -98,15 +102,23 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   }
 
   protected send(peer: PeerId): void {
-    const { session, position, idempotency, isInvocation, command } = this;
+    const { session, position, idempotency, isInvocation, retrySince, command } = this;
     const stamp = this.stamp ?? this.restamp(this.range.mark);
     const settledThrough = session.settledThrough();
-    const request = { position, hops: 0, stamp, settledThrough, idempotency, isInvocation, command };
+    const request = { position, hops: 0, stamp, settledThrough, idempotency, isInvocation, retrySince, command };
     session.links.call(peer, this.call, request, this);
   }
 
   protected handle(reply: CommandReply): void {
     if (reply.outcome === "forgotten") {
+      if (reply.through === EVERY_STAMP) {
+        const message =
+          "An earlier attempt may have taken effect, and the item has been too busy to remember: read it to see";
+        // The owner has answered, so the pacer must not count this against the cluster.
+        this.end();
+        this.reject(new RingletError("outcome-unknown", message));
+        return;
+      }
       // Under a new stamp it would be a new operation, and the old one may have had its effect.
       if (this.mayHaveHappened) throw new RingletError("unavailable", "The owner has forgotten the request");
       this.restamp(reply.through);

@@ -8,6 +8,7 @@ import { byCurrentMap, type DynamoTable, knownTable } from "../tables/table.js";
 import { itemSize } from "../values/items.js";
 import { keyOf } from "../values/keys.js";
 import { readItem } from "../values/read.js";
+import { isPutOff } from "../wire/attempts.js";
 import { operation } from "../wire/call.js";
 import { list, members, parse, tableName } from "../wire/parameters.js";
 import { jsonOf } from "../wire/replies.js";
@@ -100,12 +101,12 @@ export const batchWriteItem = operation(
     const results = await Promise.allSettled(all.map((write) => runWrite(call, write, meter && "old")));
 
     // A caller sends unprocessed items again as a new call. So a write in doubt fails the whole batch instead, which the
-    // SDK retries under the same invocation id.
+    // SDK retries under the same invocation id. In a retry, any write that fails may have been made by an earlier attempt.
     const failures = results.flatMap((result) => (result.status === "rejected" ? [result.reason as unknown] : []));
-    const isPutOff = (error: unknown): boolean => hasCode(error, "overloaded") || hasCode(error, "unavailable");
     const grave =
       failures.find((error) => hasCode(error, "outcome-unknown")) ?? failures.find((error) => !isPutOff(error));
-    if (grave || failures.length === all.length) throw grave ?? failures[0];
+    const isInDoubt = call.retrySince !== undefined && failures.length > 0;
+    if (grave || isInDoubt || failures.length === all.length) throw grave ?? failures[0];
     const unprocessed = new Map<string, object[]>();
     for (const [at, { given, asked }] of all.entries()) {
       if (results[at]?.status === "rejected") unprocessed.set(given, [...(unprocessed.get(given) ?? []), asked]);

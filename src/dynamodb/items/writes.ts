@@ -76,7 +76,7 @@ export function compileWrite(kind: Write["kind"], request: WriteRequest): Write 
   return { tableName: request.TableName, kind, attributes, update, condition, bytes: bindings.bytes, returnsUnmet };
 }
 
-export function planWrite(write: Write, table: DynamoTable, wanted: Wanted, invocation?: string): Planned {
+export function planWrite(write: Write, table: DynamoTable, wanted: Wanted, call?: Call): Planned {
   const { kind, attributes, condition, bytes, returnsUnmet } = write;
   const { schema, rules } = table;
   const key = kind === "put" ? keyOfItem(schema, attributes) : keyOf(schema, attributes);
@@ -95,7 +95,8 @@ export function planWrite(write: Write, table: DynamoTable, wanted: Wanted, invo
     returnsOld,
     returnsValue,
     returnsUnmet,
-    invocation,
+    invocation: call?.id,
+    retrySince: call?.retrySince,
     everyOutcome: true,
   };
   return { table, attributes, key, intent };
@@ -107,9 +108,10 @@ export interface Written {
 }
 
 /** Rejects unless the write was made. */
-export async function runWrite({ session, id }: Call, write: Write, wanted: Wanted): Promise<Written> {
+export async function runWrite(call: Call, write: Write, wanted: Wanted): Promise<Written> {
+  const { session } = call;
   const written = await dispatch(session, write.tableName, (entry) => {
-    const planned = planWrite(write, dynamoTableOf(entry), wanted, id);
+    const planned = planWrite(write, dynamoTableOf(entry), wanted, call);
     return new StrongCommand(session, positionIn(entry, planned.key), planned.intent, (answer) => ({
       planned,
       answer,

@@ -9,6 +9,8 @@ export interface Call {
   readonly session: Session;
   /** The same in each of an SDK's attempts at one call, and in no other. Absent if the caller sends no invocation id. */
   readonly id: string | undefined;
+  /** Present if an earlier attempt may have written. See `retrySinceOf`. */
+  readonly retrySince?: number | undefined;
 }
 
 /** The body of a reply. One with items is built as text, which is several times quicker. */

@@ -4,6 +4,7 @@ import { crc32 } from "node:zlib";
 import { type ErrorCode, toRingletError } from "../../base/errors.js";
 import { send, sendRefusal } from "../../http/replies.js";
 import { DynamoError } from "../errors.js";
+import { noteFailure } from "./attempts.js";
 
 const CONTENT_TYPE = "application/x-amz-json-1.0";
 
@@ -50,7 +51,9 @@ export function sendReply(response: ServerResponse, json: string): void {
   send(response, 200, headersFor(json), CONTENT_TYPE, json);
 }
 
-export function sendDynamoError(response: ServerResponse, error: unknown): void {
+/** See `noteFailure` for `startedAt`. */
+export function sendDynamoError(response: ServerResponse, error: unknown, startedAt?: number): void {
+  noteFailure(response.req, error, startedAt);
   const { type, message, fields } = toDynamoError(error);
   const json = JSON.stringify({
     __type: `${NAMESPACES[type] ?? "com.amazonaws.dynamodb.v20120810"}#${type}`,

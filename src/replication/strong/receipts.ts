@@ -4,7 +4,7 @@ import { Writer } from "../../base/bytes.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { type Command, isBasic } from "../../model/command.js";
 import { writeCommand } from "../../model/command-format.js";
-import { TOMBSTONE } from "../../model/content.js";
+import { NEVER, TOMBSTONE } from "../../model/content.js";
 import type { Receipt } from "../../model/strong-record.js";
 
 /** Past this, the oldest receipts are forgotten. */
@@ -12,12 +12,16 @@ export const MAX_RECEIPTS = 2048;
 
 /** The `request` of a receipt that an invocation id names. No fingerprint is this high. */
 export const INVOCATION = 2 ** 33;
+/** That of an invocation's retry. It is never dropped early, since the first attempt may be held up and come after it. */
+export const RETRY: number = INVOCATION + 1;
+/** That of a gap: a receipt that stands for the invocations that were dropped early, until they would have lapsed. */
+export const GAP: number = INVOCATION + 2;
 /** Each round writes all of a record's receipts. So only this many invocations are kept for long, and others briefly. */
 export const MAX_OLD_INVOCATIONS = 64;
 
-/** Whether an idempotency key names it, whose promise holds however busy the item is. */
+/** Whether it is kept however busy the item is, as that of an idempotency key is. */
 export function hasKey({ request }: Receipt): boolean {
-  return request !== 0 && request !== INVOCATION;
+  return request !== 0 && request !== INVOCATION && request !== GAP;
 }
 
 /** Drops the receipts that are settled, lapsed or too many, and raises `forgotten` over those that a retry may want. */
@@ -25,7 +29,7 @@ export function prune(
   receipts: readonly Receipt[],
   before: number,
   now: number,
-): { kept: Receipt[]; forgotten: number } {
+): { kept: Receipt[]; forgotten: number; gap: Receipt | undefined } {
   const settled = new Map<number, number>();
   for (const { caller, settledThrough } of receipts) {
     settled.set(caller, Math.max(settledThrough, settled.get(caller) ?? 0));
@@ -35,15 +39,33 @@ export function prune(
   let excess = unsettled.filter((receipt) => !hasKey(receipt)).length - MAX_RECEIPTS;
   let invocations = unsettled.filter(({ request }) => request === INVOCATION).length;
   const isOld = ({ keepUntil }: Receipt): boolean =>
-    keepUntil - REPLICATION_MS.keepIdempotency + REPLICATION_MS.keepInvocation <= now;
+    keepUntil - REPLICATION_MS.keepInvocation + REPLICATION_MS.keepBusyInvocation <= now;
   let forgotten = before;
+  let gapUntil = receipts[0]?.request === GAP ? receipts[0].keepUntil : 0;
   const kept = unsettled.filter((receipt) => {
     const isCrowdedOut = receipt.request === INVOCATION && invocations-- > MAX_OLD_INVOCATIONS && isOld(receipt);
     const isKept = (hasKey(receipt) || excess-- <= 0) && !isCrowdedOut && receipt.keepUntil > now;
     if (!isKept) forgotten = Math.max(forgotten, receipt.time);
+    if (!isKept && receipt.request === INVOCATION) gapUntil = Math.max(gapUntil, receipt.keepUntil);
     return isKept;
   });
-  return { kept, forgotten };
+  return { kept, forgotten, gap: gapUntil > now ? gapLasting(gapUntil) : undefined };
+}
+
+/** It comes first in its record. Its time of 0 counts as settled, so each `prune` drops it and makes it anew. */
+function gapLasting(keepUntil: number): Receipt {
+  const caller = Number.MAX_SAFE_INTEGER;
+  return {
+    outcome: "done",
+    version: 0,
+    number: 0,
+    expiresAt: NEVER,
+    caller,
+    time: 0,
+    settledThrough: 0,
+    request: GAP,
+    keepUntil,
+  };
 }
 
 /** A hash of what was asked. Never 0. */

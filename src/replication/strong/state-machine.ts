@@ -7,10 +7,17 @@ import { ABSENT, evaluate, returnedBy, Value } from "../../model/evaluate.js";
 import type { Stamp } from "../../model/stamp.js";
 import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
 import { NO_WORK, type Work } from "../../model/work.js";
-import type { Answer, CommandReply, CommandRequest, Forgotten, StrongReading } from "../../protocol/strong-items.js";
+import {
+  type Answer,
+  type CommandReply,
+  type CommandRequest,
+  EVERY_STAMP,
+  type Forgotten,
+  type StrongReading,
+} from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import { ChangeRecorder, type Logging, workToStore } from "./change-recorder.js";
-import { fingerprint, hasKey, INVOCATION, prune } from "./receipts.js";
+import { fingerprint, GAP, hasKey, INVOCATION, prune, RETRY } from "./receipts.js";
 import { BYTES_PER_LINK, chainTo, MAX_RETURNED_BYTES, withValues } from "./returned-values.js";
 
 /** Past this, a new idempotency key is refused as `overloaded`: forgetting one early would break its promise. */
@@ -90,12 +97,20 @@ export class KeyStateMachine {
   }
 
   /** Throws, changing nothing, if the command is refused. Gives nothing if an intent is in its way. */
-  apply({ stamp, idempotency, isInvocation, settledThrough, command }: CommandRequest): CommandReply | undefined {
+  apply({
+    stamp,
+    idempotency,
+    isInvocation,
+    retrySince,
+    settledThrough,
+    command,
+  }: CommandRequest): CommandReply | undefined {
     if (stamp.time > MAX_TIME || Math.max(command.ttlMs, command.initialTtlMs) > 2 ** 48) {
       throw invalid("The stamp or ttl is too high");
     }
     const caller = idempotency || stamp.origin;
-    const request = idempotency && (isInvocation ? INVOCATION : fingerprint(command));
+    const request =
+      idempotency && (isInvocation ? (retrySince === undefined ? INVOCATION : RETRY) : fingerprint(command));
     let forgotten = this.before.forgotten;
     let keys = 0;
     for (const receipt of this.receipts) {
@@ -105,11 +120,13 @@ export class KeyStateMachine {
       if (receipt.time === stamp.time || (idempotency && !this.isStale(receipt))) return this.repeat(receipt, request);
       forgotten = Math.max(forgotten, receipt.settledThrough);
     }
+    if (retrySince !== undefined && this.mayHaveDropped(retrySince))
+      return { outcome: "forgotten", through: EVERY_STAMP };
     if (stamp.time <= forgotten) return { outcome: "forgotten", through: forgotten };
     if (this.work.intent) return undefined;
     if (
       idempotency &&
-      !isInvocation &&
+      request !== INVOCATION &&
       keys >= MAX_IDEMPOTENCY_KEYS &&
       this.receipts.every((old) => !this.isStale(old))
     ) {
@@ -124,6 +141,7 @@ export class KeyStateMachine {
     if (value) this.write(value);
     const { version } = this.item;
     const { expiresAt, bytes } = this.item.value.content;
+    const keepKeyMs = isInvocation ? REPLICATION_MS.keepInvocation : REPLICATION_MS.keepIdempotency;
     const receipt = {
       outcome,
       version,
@@ -133,7 +151,7 @@ export class KeyStateMachine {
       time: stamp.time,
       settledThrough: idempotency ? 0 : Math.min(settledThrough, stamp.time - 1),
       request,
-      keepUntil: this.agreed.start + (idempotency ? REPLICATION_MS.keepIdempotency : REPLICATION_MS.keepReceipt),
+      keepUntil: this.agreed.start + (idempotency ? keepKeyMs : REPLICATION_MS.keepReceipt),
     };
     this.receipts.push(receipt);
     if (returned || command.condition || command.rules || command.change.kind === "patch")
@@ -195,8 +213,9 @@ export class KeyStateMachine {
   finish(): KeyState {
     const { before, item } = this;
     const { content } = item.value;
-    const { kept, forgotten } = prune(this.receipts, before.forgotten, this.agreed.reached);
+    const { kept, forgotten, gap } = prune(this.receipts, before.forgotten, this.agreed.reached);
     const receipts = withValues(kept, this.receipts, this.returned, before.content.bytes, content.bytes);
+    if (gap) receipts.unshift(gap);
     if (this.recorder || this.work !== NO_WORK) this.work = workToStore(this.work, this.recorder, content);
     const work = this.work === NO_WORK ? undefined : this.work;
     return { time: this.time + 1, version: item.version, forgotten, content, receipts, work };
@@ -215,13 +234,19 @@ export class KeyStateMachine {
   }
 
   private repeat(receipt: Receipt, request: number): Answer {
-    if (receipt.request !== request) {
+    if (Math.min(receipt.request, INVOCATION) !== Math.min(request, INVOCATION)) {
       throw invalid("This idempotency key was already used on this item for a different request");
     }
     const chain = receipt.returned && chainTo(receipt, this.receipts);
     const value = chain ? applyDeltas(chain, this.before.content.bytes) : this.returned?.get(receipt);
     this.documentBytes += (value?.length ?? 0) + BYTES_PER_LINK * (chain?.length ?? 0);
     return { ...receipt, value };
+  }
+
+  /** Whether an invocation with a stamp from this time on may have lost its receipt early. */
+  private mayHaveDropped(since: number): boolean {
+    const [first] = this.receipts;
+    return first?.request === GAP && !this.isStale(first) && since <= this.before.forgotten;
   }
 
   private isStale({ keepUntil }: Receipt): boolean {

@@ -1,8 +1,13 @@
 import { DynamoDBDocument } from "@aws-sdk/lib-dynamodb";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
+import { RingletError } from "../../../src/base/errors.js";
+import { StrongCommand } from "../../../src/client/session/strong-operations.js";
+import { batchWriteItem } from "../../../src/dynamodb/items/batches.js";
+import { updateItem } from "../../../src/dynamodb/items/single.js";
+import { MAX_RECEIPTS } from "../../../src/replication/strong/receipts.js";
 import { definition, failure, N, putAll, refused, S, sdkFor } from "../sdk.js";
 
-export function itemTests({ address, sdk, unlucky }) {
+export function itemTests({ address, db, sdk, unlucky }) {
   const TableName = "items";
   const keyOf = (id) => ({ id: S(id), at: N(0) });
   const get = async (id) => (await sdk.getItem({ TableName, Key: keyOf(id) })).Item;
@@ -76,6 +81,35 @@ export function itemTests({ address, sdk, unlucky }) {
     late.middlewareStack.add(overtake, { step: "deserialize", priority: "high" });
     await putAll(late, TableName, [{ ...keyOf("batch"), v: S("earlier") }]);
     expect([attempts, (await get("batch")).v]).toEqual([2, S("later")]);
+  });
+
+  test("a retry that a busy item may have forgotten fails, and does not count twice", async () => {
+    const late = sdkFor(address, { maxAttempts: 2 });
+    const crowdOut = (next) => async (args) => {
+      const reply = await next(args);
+      if (!args.request.headers["amz-sdk-request"].startsWith("attempt=1")) return reply;
+      const other = (_, at) => updateItem({ session: db.origin, id: `${at}` }, { TableName, Key: keyOf("busy") });
+      await Promise.all(Array.from({ length: MAX_RECEIPTS }, other));
+      throw Object.assign(new Error("The reply was lost"), { name: "TimeoutError" });
+    };
+    late.middlewareStack.add(crowdOut, { step: "deserialize", priority: "high" });
+    await expect(late.updateItem(adding("busy"))).rejects.toMatchObject(failure("InternalServerError", /too busy/));
+    expect((await sdk.updateItem(adding("busy", { ReturnValues: "ALL_NEW" }))).Attributes.n).toEqual(N(2));
+  });
+
+  test("a retried batch does not give back as unprocessed what an earlier attempt may have written", async () => {
+    const puts = ["first", "second"].map((id) => ({ PutRequest: { Item: keyOf(id) } }));
+    const withSecondPutOff = (retrySince) => {
+      const overloaded = new RingletError("overloaded", "Busy");
+      const { run } = StrongCommand.prototype;
+      const spy = vi.spyOn(StrongCommand.prototype, "run").mockImplementation(function (...args) {
+        return this.position.includes("second") ? Promise.reject(overloaded) : run.apply(this, args);
+      });
+      const call = { session: db.origin, id: "batch", retrySince };
+      return batchWriteItem(call, { RequestItems: { [TableName]: puts } }).finally(() => spy.mockRestore());
+    };
+    expect((await withSecondPutOff(undefined)).UnprocessedItems).toEqual({ [TableName]: [puts[1]] });
+    await expect(withSecondPutOff(0)).rejects.toMatchObject({ code: "overloaded" });
   });
 
   test("a batch with one bad item writes nothing", async () => {
