@@ -17,13 +17,14 @@ const QUERIED = 20;
 const NEW_TABLES = 5;
 const NEW_TABLE_TARGET_MS = 200;
 
-const { connections, seconds, runs, only } = new Command("bench:dynamodb")
+const { connections, seconds, runs, warmUp, only } = new Command("bench:dynamodb")
   .option("--connections <count>", "each has one request at a time", wholeNumber(1, 4096), 256)
   .option("--seconds <count>", "for a run", wholeNumber(1, 600), 3)
   .option("--runs <count>", "for each server and operation", wholeNumber(1, 99), 3)
+  .option("--warm-up <seconds>", "of each operation on each server, before its runs", wholeNumber(1, 600), 6)
   .option("--only <operations>", "such as GetItem,Query")
   .parse()
-  .opts<{ connections: number; seconds: number; runs: number; only?: string }>();
+  .opts<{ connections: number; seconds: number; runs: number; warmUp: number; only?: string }>();
 
 /** dynalite wants a signature's shape. Neither server checks one. */
 const HEADERS = {
@@ -138,7 +139,8 @@ for (const [operation, { target, request }] of Object.entries(WORKLOADS)) {
   if (only && !only.split(",").includes(operation)) continue;
   writeFileSync(bodies, Array.from({ length: ITEMS }, (_, at) => JSON.stringify(request(at))).join("\n"));
   const [ours, theirs]: [number[], number[]] = [[], []];
-  for (const address of [ringlet, dynalite]) await wrk(address, operation, Math.min(seconds, 2));
+  // Node compiles for the first seconds of a new kind of load, and does so in three peers against one dynalite.
+  for (const address of [ringlet, dynalite]) await wrk(address, operation, warmUp);
   for (let run = 0; run < runs; run++) {
     ours.push(await wrk(ringlet, operation, seconds));
     await cluster.restAtMost(1000, 100);
@@ -154,7 +156,7 @@ await cluster.stop();
 
 printParagraph(
   `wrk with ${connections} connections and ${figure(ITEMS)} items of about 130 bytes chosen uniformly, and the median of`,
-  `${runs} runs of ${seconds} s. Ringlet syncs three copies, and dynalite keeps one, unsynced. A query gives ${QUERIED} items.`,
+  `${runs} runs of ${seconds} s after ${warmUp} s to warm up. Ringlet syncs three copies, and dynalite keeps one, unsynced. A query gives ${QUERIED} items.`,
 );
 printMarkdownTable(["Per second", "Ringlet", "Spread", "dynalite", "Spread", "Ratio", "Target"], rows);
 const slowest = Math.max(...waits);

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { Writer } from "../../base/bytes.js";
 import { RingletError } from "../../base/errors.js";
 import { MAX_VALUE_BYTES } from "../../base/limits.js";
@@ -173,5 +173,5 @@ export function versionToken({ map }: Session, time: number, position: Position)
 
 /** Origins' ids are below 2^52, so a hash from there up cannot be taken for one. */
 function hashOfKey(key: string): number {
-  return 2 ** 52 + Number(createHash("sha256").update(key, "utf16le").digest().readBigUInt64BE() >> 12n);
+  return 2 ** 52 + Number.parseInt(hash("sha256", Buffer.from(key, "utf16le")).slice(0, 13), 16);
 }

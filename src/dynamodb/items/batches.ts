@@ -1,11 +1,9 @@
 import * as v from "valibot";
 import { hasCode } from "../../base/errors.js";
 import type { Session } from "../../client/session/session.js";
-import type { Members } from "../../model/document.js";
 import { type Key, positionIn } from "../../ring/keys.js";
 import { validation } from "../errors.js";
 import { byCurrentMap, type DynamoTable, knownTable } from "../tables/table.js";
-import { itemSize } from "../values/items.js";
 import { keyOf } from "../values/keys.js";
 import { readItem } from "../values/read.js";
 import { isPutOff } from "../wire/attempts.js";
@@ -15,7 +13,7 @@ import { jsonOf } from "../wire/replies.js";
 import { Meter, ReturnConsumedCapacity } from "./capacity.js";
 import { collectionMetrics, ReturnItemCollectionMetrics } from "./collections.js";
 import { projectionParameters, soleProjectionIn } from "./expressions.js";
-import { printProjected, runRead } from "./reads.js";
+import { runRead } from "./reads.js";
 import { compileWrite, imagesOf, planWrite, runWrite } from "./writes.js";
 
 const MAX_GETS = 100;
@@ -55,21 +53,22 @@ export const batchGetItem = operation(
     );
     const all = parts.flatMap(({ name, keys }) => keys.map((key) => ({ tableName: name, key })));
     await checkDistinct(session, all, ({ key }, table) => keyOf(table.schema, key), DUPLICATES);
-    const read = (name: string, keys: Members[]) => Promise.all(keys.map((key) => runRead(session, name, key)));
-    const results = await Promise.all(parts.map(async (own) => ({ ...own, found: await read(own.name, own.keys) })));
+    const read = ({ name, keys, projection }: (typeof parts)[number]) =>
+      Promise.all(keys.map((key) => runRead(session, name, key, projection)));
+    const results = await Promise.all(parts.map(async (own) => ({ ...own, found: await read(own) })));
 
     const meter = Meter.ifAsked(request.ReturnConsumedCapacity);
     const unprocessed: [string, object][] = [];
     let room = MAX_REPLY_BYTES;
-    const responses = results.map(({ given, part, projection, found }) => {
+    const responses = results.map(({ given, part, found }) => {
       const items: string[] = [];
       const Keys = part.Keys.filter((_, at) => {
         const { table, item } = found[at] as (typeof found)[number];
-        const size = item ? itemSize(item) : 0;
+        const size = item?.size ?? 0;
         room -= size;
         if (room < 0) return true;
         meter?.read(table, size, part.ConsistentRead);
-        if (item) items.push(printProjected(item, projection));
+        if (item) items.push(item.json);
         return false;
       });
       if (Keys.length > 0) unprocessed.push([given, { ...part, Keys }]);

@@ -2,7 +2,6 @@
 import * as v from "valibot";
 import { validation } from "../errors.js";
 import { updatedIn } from "../expressions/projection.js";
-import { itemSize } from "../values/items.js";
 import { printItem } from "../values/print.js";
 import { readItem } from "../values/read.js";
 import { type Call, type Operation, operation } from "../wire/call.js";
@@ -11,7 +10,7 @@ import { jsonOf } from "../wire/replies.js";
 import { Meter, ReturnConsumedCapacity } from "./capacity.js";
 import { collectionMetrics, ReturnItemCollectionMetrics } from "./collections.js";
 import { projectionParameters, soleProjectionIn } from "./expressions.js";
-import { printProjected, runRead } from "./reads.js";
+import { runRead } from "./reads.js";
 import { compileWrite, imagesOf, runWrite, type Write, type WriteRequest, writeParameters } from "./writes.js";
 
 export const getItem = operation(
@@ -25,13 +24,10 @@ export const getItem = operation(
   async ({ session }, request) => {
     const key = readItem(request.Key);
     const projection = soleProjectionIn(request);
-    const { table, item } = await runRead(session, request.TableName, key);
+    const { table, item } = await runRead(session, request.TableName, key, projection);
     const meter = Meter.ifAsked(request.ReturnConsumedCapacity);
-    meter?.read(table, item ? itemSize(item) : 0, request.ConsistentRead);
-    return jsonOf(
-      item ? `"Item":${printProjected(item, projection)}` : "",
-      meter && { ConsumedCapacity: meter.report()[0] },
-    );
+    meter?.read(table, item?.size ?? 0, request.ConsistentRead);
+    return jsonOf(item ? `"Item":${item.json}` : "", meter && { ConsumedCapacity: meter.report()[0] });
   },
 );
 

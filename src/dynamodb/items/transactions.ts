@@ -11,7 +11,6 @@ import type { Run } from "../../client/transaction/run.js";
 import { DynamoError } from "../errors.js";
 import { errorOf } from "../expressions/outcomes.js";
 import { knownTable } from "../tables/table.js";
-import { itemSize } from "../values/items.js";
 import { keyOf } from "../values/keys.js";
 import { readItem } from "../values/read.js";
 import { operation } from "../wire/call.js";
@@ -22,7 +21,7 @@ import { cancelled, checkKeys } from "./cancellation.js";
 import { Meter, ReturnConsumedCapacity } from "./capacity.js";
 import { collectionMetrics, ReturnItemCollectionMetrics } from "./collections.js";
 import { projectionParameters, soleProjectionIn } from "./expressions.js";
-import { itemOf, printProjected } from "./reads.js";
+import { shownOf } from "./reads.js";
 import { compileWrite, imagesOf, type Planned, planWrite, type Write, writeParameters } from "./writes.js";
 
 const MAX_ACTIONS = 100;
@@ -48,15 +47,13 @@ export const transactGetItems = operation(
       Promise.all(
         gets.map(async ({ tableName, attributes, projection }) => {
           const table = await knownTable(session, tableName);
-          return { table, projection, item: itemOf(await run.read(tableName, keyOf(table.schema, attributes))) };
+          return { table, item: shownOf(await run.read(tableName, keyOf(table.schema, attributes)), projection) };
         }),
       ),
     );
     const meter = Meter.ifAsked(request.ReturnConsumedCapacity, "Read");
-    for (const { table, item } of found) meter?.read(table, item ? itemSize(item) : 0, true);
-    const responses = found.map(({ item, projection }) =>
-      item ? `{"Item":${printProjected(item, projection)}}` : "{}",
-    );
+    for (const { table, item } of found) meter?.read(table, item?.size ?? 0, true);
+    const responses = found.map(({ item }) => (item ? `{"Item":${item.json}}` : "{}"));
     return jsonOf(`"Responses":[${responses}]`, { ConsumedCapacity: meter?.report() });
   },
 );

@@ -82,6 +82,7 @@ function tableRows({ session, table: { entry, schema }, wish, range, reverse, af
     places,
     reverse,
     quorum: undefined,
+    withoutVersions: true,
     stats: new ListingStats(),
   };
   return batchesOf(lanes, after === undefined ? undefined : edgeAfter(after.slice(prefix.length), reverse), wish.limit);

@@ -51,7 +51,7 @@ export const scan = operation(parameters, ({ session }, request) => {
       table,
       index,
       wish,
-      batchesOf({ ...lanes, reverse: false, quorum: undefined }, undefined, wish.limit),
+      batchesOf({ ...lanes, reverse: false, quorum: undefined, withoutVersions: true }, undefined, wish.limit),
     );
   });
 });

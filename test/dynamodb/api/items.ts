@@ -103,7 +103,9 @@ export function itemTests({ address, db, sdk, unlucky }) {
       const overloaded = new RingletError("overloaded", "Busy");
       const { run } = StrongCommand.prototype;
       const spy = vi.spyOn(StrongCommand.prototype, "run").mockImplementation(function (...args) {
-        return this.command.change.content.bytes.includes("second") ? Promise.reject(overloaded) : run.apply(this, args);
+        return this.command.change.content.bytes.includes("second")
+          ? Promise.reject(overloaded)
+          : run.apply(this, args);
       });
       const call = { session: db.origin, id: "batch", retrySince };
       return batchWriteItem(call, { RequestItems: { [TableName]: puts } }).finally(() => spy.mockRestore());
