@@ -8,6 +8,8 @@ import type { Watchable } from "./arrivals.js";
 const WRITERS = 256;
 /** A key that is written again within half a second is spared the write that clears its change. */
 const KEY_COUNTS = [1000, 10_000, 50_000];
+/** Peers spend about their first 20 s of load compiling. */
+const WARM_UP = { turns: 4, turnMs: 2500 };
 const VALUE = "x".repeat(100);
 
 /** One consumer of the whole table stands for all of its keys' watchers. */
@@ -51,6 +53,10 @@ export async function logRows(cluster: LocalCluster, turnMs: number): Promise<st
     write(db, name, () => keys.next().value);
   await fill("unlogged");
   let total = await fill("busy");
+  for (let turn = 0; turn < WARM_UP.turns; turn++) {
+    await write(db, "unlogged", atRandom(Math.max(...KEY_COUNTS), WARM_UP.turnMs));
+    total += await write(db, "busy", atRandom(Math.max(...KEY_COUNTS), WARM_UP.turnMs));
+  }
   const rows: string[][] = [];
   const rate = (count: number): string => figure((1000 * count) / turnMs);
   for (const keys of KEY_COUNTS) {

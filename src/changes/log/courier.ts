@@ -9,11 +9,11 @@ import { headPosition, type ShardName } from "../../model/shard.js";
 import type { Logging } from "../../replication/strong/change-recorder.js";
 import type { Position } from "../../ring/position.js";
 import { Delivered } from "./delivered.js";
+import { lingerMs } from "./linger.js";
 import { type LogParts, runHere, TIDY } from "./sends.js";
 
 /** An append takes changes until it has this many bytes. */
 const APPEND_BYTES = 256 * 1024;
-const BUSY_APPEND_CHANGES = 8;
 /** Past this many items, or bytes of their values, more wait only in their records, for a replica's reminder. */
 const MAX_WAITING = { items: 50_000, bytes: 32 * 1024 * 1024 };
 
@@ -104,8 +104,8 @@ export class Courier {
         await this.sendSome();
         this.failingSince = undefined;
         waitMs = CHANGES_MS.firstRetry;
-        // Each append writes the head again. Under load, a short wait makes the next one larger, and so makes fewer.
-        if (this.count - count >= BUSY_APPEND_CHANGES && this.hasTime) await sleep(clock, CHANGES_MS.linger);
+        const restMs = lingerMs(this.count - count, clock.elapsed() - began);
+        if (restMs > 0 && this.hasTime) await sleep(clock, restMs);
       } catch (error) {
         log.debug({}, `Could not append changes yet: ${messageOf(error)}`);
         if (began - this.triedAt > CHANGES_MS.forgetFailure) this.failingSince = undefined;

@@ -3,7 +3,7 @@ import { REPLICATION_MS } from "../../base/timings.js";
 import type { Parts } from "../../forwarding/parts.js";
 import type { Content } from "../../model/content.js";
 import { NOTE_SPAN } from "../../model/key-space.js";
-import { highestTimeOf } from "../../model/record.js";
+import { decodeStrong, highestTimeOf } from "../../model/record.js";
 import type { Work } from "../../model/work.js";
 import { finishCall } from "../../protocol/unfinished-work.js";
 import { holdersOf, rangeAt, tableAt } from "../../ring/cluster-map.js";
@@ -14,6 +14,9 @@ import { Notes, notedPosition, notePrefix } from "./notes.js";
 
 /** Reminders under way at once. */
 const PAGE_NOTES = 256;
+/** A pass walks over every note that was dropped lately. If it finds nothing, it rests this many times as long. */
+const REST_RATIO = 50;
+const MAX_REST_MS = 5 * REPLICATION_MS.workPass;
 
 /** One kind of work. It is told only of what is committed under this owner's ballot, and may be told many times. */
 export interface Finisher {
@@ -33,6 +36,7 @@ export class UnfinishedWork {
   lingering = 0;
   private readonly finishers: Finisher[] = [];
   private isAwake = false;
+  private restMs = REPLICATION_MS.workPass;
 
   constructor(
     private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "store">,
@@ -71,7 +75,7 @@ export class UnfinishedWork {
     };
     const task = new BackgroundTask(parts, "finish work in records", run, () => REPLICATION_MS.workPass);
     const wake = (): void => {
-      if (!this.isAwake) task.wake(REPLICATION_MS.workPass);
+      if (!this.isAwake) task.wake(this.restMs);
       this.isAwake = true;
     };
     this.notes.onNote = wake;
@@ -83,27 +87,45 @@ export class UnfinishedWork {
     // A scan shows only what is synced.
     await store.sync();
     const now = Math.max(0, Math.floor(clock.now()));
-    let lingering = 0;
+    let [lingering, scanMs] = [0, 0];
     for (let left: Span = { start: NOTE_SPAN.start, end: notePrefix(now + 1) }; !isEmpty(left); ) {
       if (store.isTurnSpent) await store.freshTurn();
+      const began = clock.elapsed();
       const { items, covered } = pageOf(store.unguarded, left, PAGE_NOTES);
-      // A clock that was put back must not postpone the work.
-      const overdue = items.filter(({ record }) => Math.abs(now - highestTimeOf(record)) >= REPLICATION_MS.workOverdue);
-      lingering += overdue.length;
+      scanMs += clock.elapsed() - began;
+      const overdue = items.filter(({ record }) => isOverdue(highestTimeOf(record), now));
       // One range that is out of reach must not hold up the others. Its notes stay for the next pass.
-      await Promise.allSettled(overdue.map(({ position }) => this.follow(position, remind)));
+      const followed = await Promise.allSettled(overdue.map(({ position }) => this.follow(position, remind)));
+      lingering += followed.filter((result) => result.status === "rejected" || result.value).length;
       left = remainderOf(left, covered, false);
     }
     this.lingering = lingering;
+    this.restMs = Math.max(REPLICATION_MS.workPass, lingering > 0 ? 0 : Math.min(MAX_REST_MS, REST_RATIO * scanMs));
   }
 
-  private async follow(note: Position, remind: Send<typeof finishCall>): Promise<void> {
-    const { store, maps, self } = this.parts;
+  /** Gives whether the work lingers. */
+  private async follow(note: Position, remind: Send<typeof finishCall>): Promise<boolean> {
+    const { store, maps, self, clock } = this.parts;
     const position = notedPosition(note);
     await store.fetch(position, 0, true);
     const table = tableAt(maps.current, position);
+    if (this.notes.dropIfStale(note)) return false;
     // A record that this peer no longer holds is about to be dropped, and its note with it.
-    if (this.notes.dropIfStale(note) || !table || !holdersOf(rangeAt(table, position)).includes(self)) return;
+    if (!table || !holdersOf(rangeAt(table, position)).includes(self)) return true;
+    const record = store.latest(position);
+    if (isKeptUp(record && decodeStrong(record, "skip").state.work, clock.now())) return false;
     await remind({ position, hops: 0 });
+    return true;
   }
+}
+
+/** A clock that was put back must not postpone the work. */
+function isOverdue(since: number, now: number): boolean {
+  return Math.abs(now - since) >= REPLICATION_MS.workOverdue;
+}
+
+/** A key that is written often always holds a change, so its note grows old though each change is delivered at once. */
+function isKeptUp(work: Work | undefined, now: number): boolean {
+  const oldest = work?.changes?.list[0];
+  return oldest !== undefined && !work?.intent && work?.decisions.length === 0 && !isOverdue(oldest.time, now);
 }
