@@ -1,4 +1,5 @@
 import type { ChangesOptions, StoredChange } from "../client/changes/changes.js";
+import { AHEAD_BYTES } from "../client/changes/follow.js";
 import { trueToKind } from "../client/values.js";
 import { type Content, NEVER } from "../model/content.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
@@ -18,7 +19,8 @@ export const getChanges: Endpoint = endpoint(
       (id) => ({ id }),
       (change) => ({ id: change.cursor, json: changeJson(change) }),
     );
-    return local.streams.send(response, events);
+    // The feed holds the batches that it is giving out, and those that it has read ahead.
+    return local.streams.send(response, events, 2 * AHEAD_BYTES);
   },
 );
 

@@ -13,6 +13,8 @@ const MAX_STREAMS = 16_384;
 const MAX_UNREAD_BYTES = 128 * 1024 * 1024;
 /** Shorter than most proxies let a response stay silent. A write also finds out a reader that has vanished. */
 const HEARTBEAT_MS = 15_000;
+/** After this long unread, a stream also counts what its feed holds. A burst to a sound reader is over sooner. */
+const STALL_MS = 1000;
 /** How soon a browser connects again. Its own default is 3 s or more. */
 const RETRY_MS = 500;
 const HEADERS = {
@@ -51,9 +53,10 @@ export class EventStreams {
 
   /**
    * The feed's first value decides the status, so that a bad request is an HTTP error. It may be `undefined`, which is no
-   * event. This resolves then, so that a stream does not count as a request under way.
+   * event. This resolves then, so that a stream does not count as a request under way. `feedBytes` is about how much
+   * the feed keeps in memory while nobody asks it for more.
    */
-  async send(response: ServerResponse, feed: Feed<ServerEvent | undefined>): Promise<void> {
+  async send(response: ServerResponse, feed: Feed<ServerEvent | undefined>, feedBytes = 0): Promise<void> {
     if (response.destroyed) return;
     if (this.isClosed) throw STOPPING;
     if (this.open.size >= this.limit) throw FULL;
@@ -71,7 +74,7 @@ export class EventStreams {
     this.onOpen(response);
     this.heartbeat ??= realTimers.after(HEARTBEAT_MS, () => this.beat(), false);
     response.write(`retry: ${RETRY_MS}\n\n`);
-    void this.pump(response, feed, this.write(response, first.value));
+    void this.pump(response, feed, first.value, feedBytes);
   }
 
   /** Ends every stream, since a port that stops waits for its responses. Browsers then connect again. */
@@ -87,20 +90,23 @@ export class EventStreams {
   private async pump(
     response: ServerResponse,
     feed: Feed<ServerEvent | undefined>,
-    firstWritten: Promise<void>,
+    first: ServerEvent | undefined,
+    feedBytes: number,
   ): Promise<void> {
     try {
-      await firstWritten;
-      for await (const event of feed) await this.write(response, event);
+      await this.write(response, first, feedBytes);
+      for await (const event of feed) await this.write(response, event, feedBytes);
     } catch (error) {
       response.write(`event: error\ndata: {${errorMember(toRingletError(error))}}\n\n`);
     }
     response.end();
   }
 
-  private async write(response: ServerResponse, event: ServerEvent | undefined): Promise<void> {
+  private async write(response: ServerResponse, event: ServerEvent | undefined, feedBytes: number): Promise<void> {
     if (!event || response.destroyed || response.write(encodeEvent(event))) return;
     this.unread.set(response, response.writableLength);
+    const countFeed = (): void => this.unread.set(response, response.writableLength + feedBytes);
+    const stall = feedBytes > 0 ? realTimers.after(STALL_MS, countFeed, false) : undefined;
     await new Promise<void>((resolve) => {
       const done = (): void => {
         response.off("drain", done).off("close", done);
@@ -108,6 +114,7 @@ export class EventStreams {
       };
       response.on("drain", done).on("close", done);
     });
+    stall?.cancel();
     this.unread.release(response);
   }
 

@@ -23,6 +23,16 @@ export function logProblems(logs: readonly Pick<LogStatus, "table" | "delayMs">[
     .map(({ table, delayMs }) => `The log of changes of ${table} is ${Math.round(delayMs / 1000)} s behind`);
 }
 
+/** No problem by itself, since it outlasts its cause until the next trimming. */
+export function logNotices(reports: readonly Report[]): string[] {
+  const parts = reports.flatMap(({ changeLogs = [] }) => changeLogs);
+  const tables = parts.filter(({ untrimmedMs }) => untrimmedMs > CHANGES_MS.maxDelay).map(({ table }) => table);
+  return [...new Set(tables)].map(
+    (table) =>
+      `The log of changes of ${table} cannot be trimmed, and grows: bring back, or remove, any peer that is down`,
+  );
+}
+
 export function logMetrics({ changeLogs = [] }: Report): Metric[] {
   const each = (field: Exclude<keyof ChangeLogReport, "table">, unit = 1): Sample[] =>
     changeLogs.map((log) => ({ labels: { table: log.table }, value: log[field] / unit }));

@@ -26,7 +26,7 @@ import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
 import { tellsOfLoss } from "../storage/losses.js";
 import type { Transactions } from "../transactions/transactions.js";
-import { describeLogs, logProblems } from "./change-log-status.js";
+import { describeLogs, logNotices, logProblems } from "./change-log-status.js";
 import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
@@ -177,11 +177,14 @@ function describe(
     settled: hasMajority && isPlaced && building.length === 0,
     healthy: problems.length === 0,
     problems: [...new Set(problems)],
-    notices: members.flatMap((member) => [
-      ...damageNotices(member.address, member),
-      ...lingeringWork(member),
-      ...pinned(member),
-    ]),
+    notices: [
+      ...members.flatMap((member) => [
+        ...damageNotices(member.address, member),
+        ...lingeringWork(member),
+        ...pinned(member),
+      ]),
+      ...logNotices([...reports.values()]),
+    ],
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
     tables: tableSizes(map, reports),

@@ -44,6 +44,8 @@ const changeLogReportSchema = v.object({
   appended: v.number(),
   /** How long the oldest change that it has yet to get appended has waited. */
   delayMs: v.number(),
+  /** How long its trimming of the log has kept failing. */
+  untrimmedMs: v.number(),
 });
 
 export type ChangeLogReport = v.InferOutput<typeof changeLogReportSchema>;

@@ -47,6 +47,7 @@ export class ChangeLogs implements Finisher {
       bytes: this.parts.store.totals(tableSpan(log.id)).bytes,
       appended: couriers.reduce((sum, { count }) => sum + count, 0),
       delayMs: Math.round(Math.max(...couriers.map(({ delayMs }) => delayMs))),
+      untrimmedMs: Math.round(this.shards.untrimmedMs(log.id)),
     }));
   }
 

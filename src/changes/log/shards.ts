@@ -26,6 +26,8 @@ export class Shards {
   private readonly appenders = new Map<Position, Appender>();
   /** When each log was last trimmed, or `Infinity` while that is under way. */
   private readonly trimmedAt = new Map<number, number>();
+  /** When each log's trimming first failed, if it has failed ever since. */
+  private readonly failingSince = new Map<number, { readonly first: number; readonly latest: number }>();
   private isTicking = false;
 
   constructor(
@@ -68,7 +70,7 @@ export class Shards {
     const { parts, router, sends, appenders, trimmedAt } = this;
     const isGone = (id: number): boolean => !logs.some((log) => log.id === id);
     for (const position of appenders.keys()) if (isGone(tableIdOf(position))) appenders.delete(position);
-    for (const id of trimmedAt.keys()) if (isGone(id)) trimmedAt.delete(id);
+    for (const byLog of [trimmedAt, this.failingSince]) for (const id of byLog.keys()) if (isGone(id)) byLog.delete(id);
     for (const { id: log, shards } of logs.filter(({ id }) => !trimmedAt.has(id))) {
       trimmedAt.set(log, parts.clock.elapsed());
       for (let shard = 0; shard < shards; shard++) {
@@ -77,6 +79,12 @@ export class Shards {
       }
     }
     if (!this.isTicking) this.tick();
+  }
+
+  /** It is 0 after one failure, which any change of the map can cause. */
+  untrimmedMs(log: number): number {
+    const failing = this.failingSince.get(log);
+    return failing ? failing.latest - failing.first : 0;
   }
 
   private checkPage(table: Table, position: Position): void {
@@ -96,17 +104,23 @@ export class Shards {
   }
 
   private async trimLog(id: number): Promise<void> {
-    const { parts, router, trimmedAt } = this;
+    const { parts, router, trimmedAt, failingSince } = this;
     trimmedAt.set(id, Number.POSITIVE_INFINITY);
+    let hasFailed = false;
     for (const [position, appender] of this.appenders) {
       if (tableIdOf(position) !== id) continue;
       appender.rest();
       try {
         if (router.choose(rangeOfHead(parts, position), 0, undefined) === parts.self) await trim(parts, appender.store);
       } catch (error) {
+        hasFailed = true;
         parts.log.debug({}, `Could not trim a log of changes yet: ${messageOf(error)}`);
       }
     }
-    if (trimmedAt.has(id)) trimmedAt.set(id, parts.clock.elapsed());
+    if (!trimmedAt.has(id)) return;
+    const latest = parts.clock.elapsed();
+    trimmedAt.set(id, latest);
+    if (hasFailed) failingSince.set(id, { first: failingSince.get(id)?.first ?? latest, latest });
+    else failingSince.delete(id);
   }
 }

@@ -13,7 +13,7 @@ import { Cursor } from "./cursor.js";
 import { logEnded, ShardReader } from "./shards.js";
 
 /** About how much a consumer reads ahead of its loop, over all shards. */
-const AHEAD_BYTES = 1024 * 1024;
+export const AHEAD_BYTES = 1024 * 1024;
 
 interface Start {
   readonly from?: "start" | "now" | undefined;
