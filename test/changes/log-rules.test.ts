@@ -111,12 +111,15 @@ test("a consumer is never given an offset that the head's owner alone has", asyn
   const beside = await consumer(sim, { from: "start" }, [owner]);
   await beside.reaches(1);
   const { end } = headOf(sim).on(owner);
+  const reader = new ShardReader(beside.db.origin, logOf(sim.map(), tableNamed(sim.map(), "t")), 0);
   const { sends } = sim.machine(owner).peer.member.changeLogs.shards;
   const entries = Buffer.from(headOf(sim).on(owner).tail).fill(0, 4, 8);
   entries.writeDoubleBE(2 ** 52, 16);
   sim.network.partition([owner, "consumer"], others);
   await sim.run(sends.append({ position: headOf(sim).position, hops: 0, floor: end, entries }).catch(() => {}));
   expect(headOf(sim).on(owner).end).toBeGreaterThan(end);
+  // A consumer that waits is also stopped by its subscription, which needs a majority. One that reads at once is not.
+  await expect(sim.run(reader.bounds())).rejects.toMatchObject({ code: "unavailable" });
   await sim.advance(2000);
   expect(beside.changes).toHaveLength(1);
 });
