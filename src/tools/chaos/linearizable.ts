@@ -1,5 +1,6 @@
 import { type PeerClocks, TRUE_CLOCKS } from "./clocks.js";
 import { lifetimesOf } from "./expiry.js";
+import { findsOrder } from "./first-order.js";
 import {
   isConditional,
   isWrite,
@@ -32,6 +33,7 @@ export function checkLinearizable(
   const { at } = result;
   const original = (call: Call): Operation => operations[calls.indexOf(call)] as Operation;
   if (result.verdict === "undecided") {
+    if (findsOrder(calls, { steps })) return [];
     return [violation("too tangled to judge", "Too many operations overlap here to try every order", original(at))];
   }
   if (typeof at.result === "string") {

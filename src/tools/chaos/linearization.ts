@@ -23,6 +23,8 @@ interface Event {
   readonly time: number;
   readonly op: Call;
   readonly ends: boolean;
+  /** For a write with an unknown outcome, which begins and never ends. */
+  readonly doubt?: Write;
 }
 
 /** The search may take this many steps, which is a few seconds. */
@@ -44,24 +46,28 @@ const UNSEEN = "\0unseen";
  * possibility is dropped when another reaches the same state having spent fewer of them.
  */
 export function linearize(operations: readonly Call[], budget: Budget): Linearization {
-  const mentioned = new Set<unknown>();
-  const events: Event[] = [];
-  for (const op of operations) {
-    mentioned.add(op.result).add(expectationOf(op.action));
-    if (wasAnswered(op)) events.push({ time: op.start, op, ends: false }, { time: op.end, op, ends: true });
-    else if (op.outcome === "outcome-unknown" && isWrite(op)) events.push({ time: op.start, op, ends: false });
-  }
-  events.sort((a, b) => a.time - b.time || Number(a.ends) - Number(b.ends));
-
+  const events = timelineOf(operations);
   // Every way of spending the doubts is seldom needed, and there can be very many.
   const search = (thin: Thinning, isGreedy = false): Linearization =>
-    searchThrough(events, mentioned, new Search(budget, thin, isGreedy));
+    searchThrough(events, new Search(budget, thin, isGreedy));
   const byGreed = search(thriftiest, true);
   if (byGreed.verdict !== "impossible") return byGreed;
   const byThrift = search(thriftiest);
   if (byThrift.verdict !== "impossible") return byThrift;
   const byGenerosity = search(tooGoodToBeTrue);
   return byGenerosity.verdict === "linearizable" ? search((rivals) => rivals) : byGenerosity;
+}
+
+export function timelineOf(operations: readonly Call[]): Event[] {
+  const mentioned = new Set<unknown>(operations.flatMap(({ result, action }) => [result, expectationOf(action)]));
+  const events: Event[] = [];
+  for (const op of operations) {
+    if (wasAnswered(op)) events.push({ time: op.start, op, ends: false }, { time: op.end, op, ends: true });
+    else if (op.outcome === "outcome-unknown" && isWrite(op)) {
+      events.push({ time: op.start, op, ends: false, doubt: anonymous(op, mentioned) });
+    }
+  }
+  return events.sort((a, b) => a.time - b.time || Number(a.ends) - Number(b.ends));
 }
 
 /** Keeps one real possibility, so an order that it finds is a real one. */
@@ -91,9 +97,9 @@ function spentByAll(possibilities: readonly Possibility[]): Map<Doubt, number> {
   return common;
 }
 
-function searchThrough(events: readonly Event[], mentioned: ReadonlySet<unknown>, search: Search): Linearization {
-  for (const { op, ends } of events) {
-    if (!wasAnswered(op)) search.doubt(anonymous(op, mentioned));
+function searchThrough(events: readonly Event[], search: Search): Linearization {
+  for (const { op, ends, doubt } of events) {
+    if (doubt) search.doubt(doubt);
     else if (!ends) search.begin(op);
     else if (!search.end(op)) return { verdict: search.budget.steps < 0 ? "undecided" : "impossible", at: op };
   }

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
 import { type Random, randomBelow, seededRandom } from "../../../src/base/random.js";
 import { TRUE_CLOCKS } from "../../../src/tools/chaos/clocks.js";
+import { findsOrder } from "../../../src/tools/chaos/first-order.js";
 import type { Action, Operation, Value } from "../../../src/tools/chaos/history.js";
+import { callOf } from "../../../src/tools/chaos/key-model.js";
 import { checkLinearizable } from "../../../src/tools/chaos/linearizable.js";
 import { operationsOn, refused, unknown, unmet } from "./histories.js";
 
@@ -100,7 +102,7 @@ function correctHistory(random: Random, { length, overlap, doubt, counting, late
 
 test("agrees with a search of every order, on small random histories", () => {
   const random = seededRandom(7);
-  let rejected = 0;
+  let [rejected, missed] = [0, 0];
   for (let round = 0; round < 6000; round++) {
     const history = correctHistory(random, {
       length: 8,
@@ -117,6 +119,12 @@ test("agrees with a search of every order, on small random histories", () => {
     const [found] = checkLinearizable(history);
     expect(found === undefined, `round ${round}`).toBe(bruteForce(history));
     if (found) rejected++;
+    const isFound = findsOrder(
+      history.map((op) => callOf(op, undefined, TRUE_CLOCKS)),
+      { steps: 100_000 },
+    );
+    if (isFound) expect(found, `round ${round}`).toBeUndefined();
+    else if (!found) missed++;
     if (found?.kind !== "not linearizable") continue;
     // The offending history must offend by itself, whatever became of the other writes.
     const others = history.filter((other) => !found.history.includes(other));
@@ -125,6 +133,7 @@ test("agrees with a search of every order, on small random histories", () => {
     expect(bruteForce([...found.history, ...rest]), `round ${round}`).toBe(false);
   }
   expect(rejected).toBeGreaterThan(600);
+  expect(missed).toBeLessThan(60);
 });
 
 test.each([0, 1])(
@@ -150,5 +159,11 @@ test.each([0, 1])(
 
 test("says so when it cannot decide, and does not pass the history", () => {
   const tangle = Array.from({ length: 40 }, (_, i) => put(0, 1, `v${i}`));
-  expect(checkLinearizable(tangle, TRUE_CLOCKS, 10_000)).toMatchObject([{ kind: "too tangled to judge" }]);
+  const contradicted = [...tangle, get(2, 3, "v0"), get(4, 5, "v1")];
+  expect(checkLinearizable(contradicted, TRUE_CLOCKS, 10_000)).toMatchObject([{ kind: "too tangled to judge" }]);
+});
+
+test("where there are too many orders to keep them all, finding one is enough", () => {
+  const tangle = Array.from({ length: 40 }, (_, i) => put(0, 1, `v${i}`));
+  expect(checkLinearizable([...tangle, get(2, 3, "v38")], TRUE_CLOCKS, 10_000)).toEqual([]);
 });
