@@ -5,33 +5,12 @@ import { type Bounds, entriesFrom, headPosition, pagePosition, type ShardView, T
 import { readHeadCall, readPageCall } from "../../protocol/changes.js";
 import type { Addressed } from "../../protocol/items.js";
 import type { ChangeLog } from "../../ring/change-logs.js";
-import type { PeerId } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Call } from "../../transport/call.js";
-import { Operation } from "../session/operation.js";
+import { OwnerRequest } from "../session/owner-request.js";
 import type { Session } from "../session/session.js";
 
 const READ_BYTES = 256 * 1024;
-
-class AskOwner<Request extends Addressed, Reply> extends Operation<Reply, Reply> {
-  protected override readonly needsOwner = true;
-
-  constructor(
-    session: Session,
-    private readonly call: Call<Request, Reply>,
-    private readonly request: Request,
-  ) {
-    super(session, request.position);
-  }
-
-  protected send(peer: PeerId): void {
-    this.session.links.call(peer, this.call, this.request, this);
-  }
-
-  protected handle(reply: Reply): void {
-    this.finish(reply);
-  }
-}
 
 /** Holds no state of its own. Once the log has ended, every method fails as `expired`, or as `no-such-table`. */
 export class ShardReader {
@@ -94,7 +73,7 @@ export class ShardReader {
   };
 
   private ask<Request extends Addressed, Reply>(call: Call<Request, Reply>, request: Request): Promise<Reply> {
-    return new AskOwner(this.session, call, request).run(this.ended);
+    return new OwnerRequest(this.session, call, request).run(this.ended);
   }
 }
 

@@ -2,9 +2,8 @@
 import { RingletError } from "../../base/errors.js";
 import { type CommitRequest, commitCall, type Verdict } from "../../protocol/decisions.js";
 import type { Addressed } from "../../protocol/items.js";
-import type { PeerId } from "../../ring/cluster-map.js";
 import type { Call } from "../../transport/call.js";
-import { Operation } from "../session/operation.js";
+import { OwnerRequest } from "../session/owner-request.js";
 import type { Session } from "../session/session.js";
 
 /** What a transaction's reads reject with once the attempt is lost. The function then runs again, whatever it does next. */
@@ -14,28 +13,7 @@ export const LOST = new RingletError("conflict", "Another transaction came first
 const startOver = (): Promise<never> => Promise.reject(LOST);
 
 /** Only the commit has an effect that a user could see, so no other step is ever in doubt. */
-class StepRequest<Request extends Addressed, Reply> extends Operation<Reply, Reply> {
-  protected override readonly needsOwner = true;
-
-  constructor(
-    session: Session,
-    private readonly call: Call<Request, Reply>,
-    private readonly request: Request,
-    readonly freesOthers: boolean,
-  ) {
-    super(session, request.position);
-  }
-
-  protected send(peer: PeerId): void {
-    this.session.links.call(peer, this.call, this.request, this);
-  }
-
-  protected handle(reply: Reply): void {
-    this.finish(reply);
-  }
-}
-
-class Commit extends StepRequest<CommitRequest, Verdict> {
+class Commit extends OwnerRequest<CommitRequest, Verdict> {
   override readonly writes = true;
 
   protected override handle(verdict: Verdict): void {
@@ -55,7 +33,7 @@ export function ask<Request extends Addressed, Reply>(
   freesOthers = false,
   bytes = 0,
 ): Promise<Reply> {
-  const operation = new StepRequest(session, call, request, freesOthers);
+  const operation = new OwnerRequest(session, call, request, freesOthers);
   operation.bytes = bytes;
   return operation.run(startOver);
 }
