@@ -1,4 +1,5 @@
 // Peers as users run them, with `ringlet start` and its defaults, and what Linux can tell of their processes.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, statSync } from "node:fs";
@@ -6,6 +7,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { type ConnectOptions, connect, type Database } from "../dist/client/index.js";
+import { whyNotHealthy } from "../src/protocol/status.js";
 import { reportFault } from "./markdown.js";
 import { eventually, freePorts, PLAIN_ENV } from "./versus/servers.js";
 
@@ -172,7 +174,8 @@ export class LocalCluster {
 
   untilHealthy(size = 3): Promise<void> {
     return waitOut(async () => {
-      const { problems, members } = await this.db.status();
+      const status = await this.db.status();
+      const [{ members }, problems] = [status, whyNotHealthy(status)];
       const alive = members.filter(({ state, liveness }) => state === "active" && liveness === "alive").length;
       return alive === size ? problems.join(". ") : `${alive} of ${size} peers are active. ${problems.join(". ")}`;
     });

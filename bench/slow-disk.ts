@@ -1,7 +1,9 @@
 // Three peers whose every read of a sorted file takes 1 ms, as when the data is far larger than memory.
+
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "../dist/client/index.js";
+import { whyNotHealthy } from "../src/protocol/status.js";
 import { closedLoop, forEachIndex } from "../src/tools/bench/closed-loop.js";
 import { flawless } from "./flawless.js";
 import { keyOf, SMALL_BYTES, textOf } from "./kept-cluster.js";
@@ -35,8 +37,8 @@ function reports(): Promise<PeerReport[]> {
 
 const db = await connect(addresses);
 await eventually(async () => {
-  const { healthy, problems } = await db.status();
-  if (!healthy) throw new Error(problems.join(". "));
+  const status = await db.status();
+  if (!status.healthy) throw new Error(whyNotHealthy(status).join(". "));
 });
 const kinds = ["quorum", "strong"];
 for (const kind of kinds) {

@@ -25,6 +25,12 @@ export function formatDuration(durationMs: number): string {
   return format(durationMs, DURATIONS, "");
 }
 
+/** A fraction as a whole percentage. Rounding never makes some read as none, or most as all. */
+export function formatShare(share: number): string {
+  if (share > 0 && share < 0.01) return "under 1%";
+  return `${Math.min(Math.round(share * 100), share < 1 ? 99 : 100)}%`;
+}
+
 function parse(text: unknown, units: Units, what: string, example: string): number {
   const [, digits, name] = (typeof text === "string" && /^(\d+(?:\.\d+)?) ?([A-Za-z]+)$/.exec(text)) || [];
   const worth = units.find((unit) => unit[0] === name)?.[1];

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isTransient, RingletError, toRingletError } from "../base/errors.js";
 import { formatDuration } from "../base/units.js";
 import type { Database } from "../client/database.js";
-import type { MemberStatus, Status } from "../protocol/status.js";
+import { type MemberStatus, type Status, whyNotHealthy } from "../protocol/status.js";
 import { availabilityOf } from "../ring/availability.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { findMember } from "../ring/member-edits.js";
@@ -22,7 +22,7 @@ export async function waitUntil(goal: Goal, timeoutMs: number, flags: ClusterFla
       const status = await db.status();
       let obstacle: Obstacle | undefined;
       if (goal === "stoppable") obstacle = obstacleToStop(member, status, await db.latestMap());
-      else if (!status[goal]) obstacle = { reason: status.problems.join(". "), isLasting: false };
+      else if (!status[goal]) obstacle = { reason: whyNotHealthy(status).join(". "), isLasting: false };
       if (!obstacle || obstacle.isLasting) return { status, obstacle };
       if (!mayRetry()) throw new RingletError("unavailable", obstacle.reason);
       await sleep(POLL_MS);
@@ -61,7 +61,7 @@ function obstacleToStop(name: string, status: Status, map: ClusterMap): Obstacle
     if (neededFor === undefined) return undefined;
   }
   const needed = neededFor ? `${name} is needed for ${neededFor}` : `${name} may be needed`;
-  if (!status.healthy || !neededFor) return { reason: [needed, ...status.problems].join(". "), isLasting: false };
+  if (!status.healthy || !neededFor) return { reason: [needed, ...whyNotHealthy(status)].join(". "), isLasting: false };
   const remedy =
     status.members.length < 3
       ? "It takes three peers to stop one without an outage: add peers"

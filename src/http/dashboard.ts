@@ -1,17 +1,18 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
+import type { ServerResponse } from "node:http";
 import { packageFile } from "../base/package-files.js";
-import { type Endpoint, endpoint } from "./endpoint.js";
 import { send } from "./replies.js";
 
 /** The build joins the markup, the style and the script into this one file. */
 const PAGE = "dist/dashboard/index.html";
 
-export const getDashboard: Endpoint = endpoint({}, async ({ response }) => {
+/** The page holds no data, so it needs neither a token nor a cluster. It is what asks for the one, and says if the other is away. */
+export async function sendDashboard(response: ServerResponse): Promise<void> {
   const page = await readFile(packageFile(PAGE), "utf8");
   const headers = ["Content-Security-Policy", policyFor(page), "Cache-Control", "no-cache"];
   send(response, 200, headers, "text/html; charset=utf-8", page);
-});
+}
 
 /** Hashes and not 'self', which would also trust whatever users have stored on this origin. */
 function policyFor(page: string): string {

@@ -5,7 +5,7 @@ import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { postBatch } from "./batch.js";
 import { readJson } from "./body.js";
 import { getChanges } from "./changes.js";
-import { getDashboard } from "./dashboard.js";
+import { sendDashboard } from "./dashboard.js";
 import { type Exchange, ifTaken, json, type Local, NOTHING, type Route } from "./endpoint.js";
 import { putIndex } from "./indexes.js";
 import { deleteItem, getItem, patchItem, postItem, putItem } from "./items.js";
@@ -68,7 +68,6 @@ export const ROUTES: readonly Route[] = [
     methods: { GET: json(async () => (await import("./openapi/description.js")).describeApi(ROUTES)) },
   },
   { path: /^\/metrics$/, methods: { GET: getMetrics } },
-  { path: /^\/$/, methods: { GET: getDashboard } },
   { path: /^\/v1\/ready$/, methods: { GET: json(readiness) } },
 ];
 
@@ -85,8 +84,10 @@ export function route(
   const path = mark < 0 ? url : url.slice(0, mark);
   const queryText = mark < 0 ? "" : url.slice(mark + 1);
   const verb = method === "HEAD" ? "GET" : method;
-  if (path === "/v1/live") {
+  if (path === "/v1/live" || path === "/") {
     if (verb !== "GET") return void refuseMethod(response, ["GET"]);
+    // The page reads its own query, to which mail and chat programs add what they like.
+    if (path === "/") return ifTaken(NOTHING, response, "", () => sendDashboard(response));
     return ifTaken(NOTHING, response, queryText, async () => sendJson(response, 200, { live: true }));
   }
   for (const { path: pattern, methods } of ROUTES) {

@@ -9,8 +9,10 @@ import { holdersOf, presentMembers } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import { logMetrics, logProblems } from "./change-log-status.js";
 import type { Member } from "./member.js";
+import { outageMetric } from "./outage.js";
+import { memberReasons } from "./problems.js";
 import { whyNotReady } from "./readiness.js";
-import { ownReport, problemsOf } from "./status.js";
+import { ownReport } from "./status.js";
 
 /** What one peer knows without asking any other, so that a scrape of every peer costs no more than a scrape of each. */
 export async function peerMetrics(member: Member): Promise<Metric[]> {
@@ -36,6 +38,7 @@ function membershipMetrics({ parts }: Member, report: Report): Metric[] {
     labels: { liveness },
     value: livenesses.filter((found) => found === liveness).length,
   }));
+  const { problems, underWay } = memberReasons({ address: self, liveness: "alive", state: "active" }, report, String);
   const isHealthy =
     isSettled(maps.current) &&
     maps.current.tables.every(({ indexes }) => indexes.every(({ built }) => built)) &&
@@ -43,10 +46,11 @@ function membershipMetrics({ parts }: Member, report: Report): Metric[] {
     logProblems(report.changeLogs).length === 0 &&
     whyNotReady(parts) === undefined &&
     livenesses.every((liveness) => liveness === "alive") &&
-    problemsOf({ address: self, liveness: "alive", state: "active" }, report, String).length === 0;
+    problems.length + underWay.length === 0;
   return [
     gauge("info", "Who this peer is", [{ labels: { cluster, peer: self, zone, release: RELEASE }, value: 1 }]),
-    gauge("healthy", "1 if this peer knows of no problem", isHealthy),
+    gauge("healthy", "1 if this peer knows of no problem and no work under way", isHealthy),
+    outageMetric(parts, report),
     gauge("epoch", "The epoch of this peer's cluster map", report.epoch),
     gauge("members", "Members, as this peer sees them", byLiveness),
     gauge("unreachable_peers", "Live peers that this one cannot reach directly", report.unreachable.length),

@@ -1,4 +1,3 @@
-import { REPAIR_MS } from "../base/timings.js";
 import type { ChangeLogs } from "../changes/log/change-logs.js";
 import type { Watches } from "../changes/watches.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -19,17 +18,18 @@ import type { Rebalancer } from "../rebalance/rebalancer.js";
 import type { Repair } from "../repair/repair.js";
 import type { Pins } from "../replication/cut/pins.js";
 import { availabilityOf } from "../ring/availability.js";
-import { type ClusterMap, isStaying, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
+import { type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
 import { majority } from "../ring/quorum.js";
-import { tellsOfLoss } from "../storage/losses.js";
 import type { Transactions } from "../transactions/transactions.js";
 import { describeLogs, logNotices, logProblems } from "./change-log-status.js";
-import { damageNotices, damageProblems, logLosses } from "./damage-status.js";
+import { damageNotices, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
+import { canServe, outageProblems, unavailableTables } from "./outage.js";
+import { conditionOf, indexReasons, memberReasons, stuckLeaves } from "./problems.js";
 import { whyNotReady } from "./readiness.js";
 import { tableSizes } from "./table-sizes.js";
 
@@ -116,12 +116,13 @@ function describe(
   const map = maps.current;
   const shareOf = shares(map);
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
-  const serving = [...reports].filter(([, { diskError, damage }]) => diskError === undefined && !damage?.noVote);
-  const { failing, neededFor } = availabilityOf(
+  const serving = [...reports].filter(([, report]) => canServe(report));
+  const availability = availabilityOf(
     map,
     new Map(serving.map(([id, report]) => [id, report.unreachable])),
     new Map(serving.map(([id, report]) => [id, report.lostSpans ?? []])),
   );
+  const { failing, neededFor } = availability;
   const members = map.members.map(
     ({ id, address, state, zone, weight }): MemberStatus => ({
       id,
@@ -151,32 +152,36 @@ function describe(
   const hasMajority = voters.filter((id) => reports.has(id)).length >= majority(voters.length);
   // An absent member usually causes the other problems, so it is listed first.
   const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
-  const problems = absentFirst.flatMap((member) => problemsOf(member, reports.get(member.id), addressOf));
+  const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
+  const reasons = [
+    ...absentFirst.map((member) => memberReasons(member, reports.get(member.id), addressOf)),
+    indexReasons(indexes),
+  ];
+  const problems = outageProblems(map, availability);
+  if (!hasMajority)
+    problems.push('No majority answers: start more peers, or use "ringlet recover" if they are lost for good');
+  problems.push(...reasons.flatMap((found) => found.problems));
   for (const { address, state, level = Infinity } of members) {
     if (state !== "removed" && level < levelOf(map)) problems.push(tooOld(address, level, levelOf(map)));
   }
-  if (!hasMajority)
-    problems.push('No majority answers: start more peers, or use "ringlet recover" if they are lost for good');
-  if (failing.length > 0) problems.push(`Requests are failing: too few peers serve ${failing.join(", ")}`);
   if (map.removed.includes(self)) problems.push(`${addressOf(self)}, which gives this status, is no longer a member`);
-  if (!isPlaced) problems.push('Ranges are moving, or are due to: see "ringlet rebalance status"');
   problems.push(...stuckLeaves(map));
-  const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
-  const building = indexes.filter(({ built }) => !built);
-  problems.push(...building.map(({ table, field }) => `The index on ${field} of ${table} is being built`));
-  for (const { table, field, lagMs } of indexes.filter((index) => index.built && index.lagMs > REPAIR_MS.maxIndexLag)) {
-    problems.push(`The index on ${field} of ${table} is ${Math.round(lagMs / 1000)} s behind`);
-  }
   const changeLogs = describeLogs(map, [...reports.values()]);
   problems.push(...logProblems(changeLogs));
+  const underWay = reasons.flatMap((found) => found.underWay);
+  if (!isPlaced) underWay.unshift('Ranges are moving, or are due to: see "ringlet rebalance status"');
+  const condition = conditionOf({ problems, underWay }, failing.length === 0);
   return {
     cluster: map.cluster,
     epoch: map.epoch,
     level: levelOf(map),
     available: failing.length === 0,
-    settled: hasMajority && isPlaced && building.length === 0,
-    healthy: problems.length === 0,
+    unavailable: unavailableTables(map, availability),
+    condition,
+    settled: hasMajority && isPlaced && indexes.every(({ built }) => built),
+    healthy: condition === "healthy",
     problems: [...new Set(problems)],
+    underWay,
     notices: [
       ...members.flatMap((member) => [
         ...damageNotices(member.address, member),
@@ -206,18 +211,6 @@ function pinned({ address, pins }: MemberStatus): string[] {
   return [`${address} keeps ${pins} ${pins === 1 ? "snapshot" : "snapshots"} for backups that are running`];
 }
 
-/** A leave that was possible when it was ordered stops being so if a table's replicas are raised, or a peer is removed. */
-function stuckLeaves({ members, tables }: ClusterMap): string[] {
-  if (!members.some(({ state }) => state === "leaving")) return [];
-  const staying = members.filter(isStaying).length;
-  return tables
-    .filter(({ options, indexOf }) => options.replicas > staying && indexOf === undefined)
-    .map(
-      ({ name }) =>
-        `A leave waits, as ${name} has more replicas than the ${staying} peers that stay: add a peer, or lower them`,
-    );
-}
-
 function describeIndexes({ name, indexes, ring }: Table, reports: readonly Report[]): IndexStatus[] {
   return indexes.map(({ id, ...index }) => {
     const shares = reports.flatMap((report) => report.indexes.filter((share) => share.id === id));
@@ -235,39 +228,4 @@ function describeIndexes({ name, indexes, ring }: Table, reports: readonly Repor
       lagMs: Math.max(0, ...shares.map(({ lagMs }) => lagMs)),
     };
   });
-}
-
-export function problemsOf(
-  member: Pick<MemberStatus, "address" | "liveness" | "state">,
-  report: Report | undefined,
-  addressOf: (id: PeerId) => string,
-): string[] {
-  const { address, liveness, state } = member;
-  if (state === "removed") return [];
-  if (liveness !== "alive") return [`${address} is ${liveness}`];
-  if (!report) return [`${address} did not answer`];
-  const problems = report.unreachable.map((other) => `The link from ${address} to ${addressOf(other)} is down`);
-  if (report.diskError) problems.push(`${address} cannot write to its disk: ${report.diskError}`);
-  if (report.moves.lastError !== undefined)
-    problems.push(`${address} has trouble moving ranges. ${report.moves.lastError}`);
-  const damaged = damageProblems(address, report);
-  // A damaged peer is out of step because of the damage, which is said already.
-  const repair = damaged.length > 0 ? { ...report.repair, caughtUp: true } : report.repair;
-  return [...damaged, ...problems, ...repairProblems(repair, addressOf)];
-}
-
-/** Why this report rules out `healthy`. A sentence that is not about the reporting peer is the same from all. */
-function repairProblems(report: Report["repair"], addressOf: (id: string) => string): string[] {
-  const { hints, caughtUp, purgeWaitsFor } = report;
-  // That message is the damaged replica's own, and here its "this peer" would blame a sound one.
-  const failure = tellsOfLoss(report.failure ?? "") ? "one of them has lost keys to damage" : report.failure;
-  const address = addressOf(report.peer);
-  const problems: string[] = [];
-  if (hints > 0) problems.push(`${address} has ${hints} ${hints === 1 ? "hint" : "hints"} to deliver`);
-  if (!caughtUp)
-    problems.push(`${address} is not yet in step with its fellow replicas${failure ? `: ${failure}` : ""}`);
-  for (const peer of purgeWaitsFor) {
-    problems.push(`${addressOf(peer)} holds up the purge of deleted items: bring it back, or remove it`);
-  }
-  return problems;
 }

@@ -7,6 +7,12 @@ const edge = v.object({ hash: v.number(), ...place });
 /** The addresses of the replicas. */
 const replicas = v.array(v.string());
 
+/** The item requests that succeeded in each of the latest slots of time, the oldest first. An idle slot has no p99. */
+const trafficSchema = v.object({
+  slotSeconds: v.number(),
+  slots: v.array(v.object({ rate: v.number(), p99Ms: v.optional(v.number()) })),
+});
+
 /** Every `rate` is in requests a second, estimated from a sample. */
 export const hotSchema = v.object({
   /** How far back the sample reaches. */
@@ -14,6 +20,8 @@ export const hotSchema = v.object({
   rate: v.number(),
   /** False if some member did not answer, and its requests are missing. */
   complete: v.boolean(),
+  /** Release 0.1.0 does not say, and its peers are left out. */
+  traffic: v.optional(trafficSchema),
   /** `rate` is of the ranges that the peer holds, so a request counts at each replica. */
   peers: v.array(
     v.object({ id: v.string(), address: v.string(), rate: v.number(), fairRate: v.number(), overloaded: v.boolean() }),
@@ -48,4 +56,5 @@ export const hotSchema = v.object({
 });
 
 export type HotReport = v.InferOutput<typeof hotSchema>;
+export type Traffic = v.InferOutput<typeof trafficSchema>;
 export type HotSpot = HotReport["spots"][number];

@@ -129,6 +129,9 @@ const indexSchema = v.object({
   lagMs: v.number(),
 });
 
+/** From best to worst: nothing to do; only routine work; a problem, with every key served; some requests fail. */
+const conditionSchema = v.picklist(["healthy", "busy", "degraded", "outage"]);
+
 export const statusSchema = v.object({
   cluster: v.string(),
   epoch: v.number(),
@@ -136,12 +139,18 @@ export const statusSchema = v.object({
   level: v.optional(v.number()),
   /** Every range, and the agreement on the map, has a quorum that answers. Release 0.1.0 does not say. */
   available: v.optional(v.boolean()),
+  /** Each table that has keys without a quorum, and their share of it, the worst first. Release 0.1.0 does not say. */
+  unavailable: v.optional(v.array(v.object({ table: v.string(), share: v.number() }))),
+  /** Release 0.1.0 does not say. */
+  condition: v.optional(conditionSchema),
   /** A majority answers, and no move, join or index build is under way or due. */
   settled: v.boolean(),
-  /** Settled, with everyone alive and caught up. */
+  /** Settled, with everyone alive and caught up: there is no problem, and no work is under way. */
   healthy: v.boolean(),
-  /** Why it is not healthy, a sentence for each reason. */
+  /** What is wrong, a sentence for each. */
   problems: v.array(v.string()),
+  /** Routine work that it needs to be healthy, such as moves. Release 0.1.0 lists this among the problems. */
+  underWay: v.optional(v.array(v.string())),
   /** What is no problem now, and still worth knowing, such as damage that was mended. Release 0.1.0 does not say. */
   notices: v.optional(v.array(v.string())),
   self: v.object({ id: v.string(), address: v.string(), pid: v.number(), items: v.number() }),
@@ -160,6 +169,13 @@ export const statusSchema = v.object({
 export type Status = v.InferOutput<typeof statusSchema>;
 export type IndexStatus = v.InferOutput<typeof indexSchema>;
 export type MemberStatus = v.InferOutput<typeof memberSchema>;
+
+export type Condition = v.InferOutput<typeof conditionSchema>;
+
+/** Empty just when the cluster is healthy. */
+export function whyNotHealthy({ problems, underWay = [] }: Status): string[] {
+  return [...problems, ...underWay];
+}
 
 export const reportCall = {
   ...defineCall(125, "report", "member", nothing, reportSchema, TIMEOUT_MS.poll),

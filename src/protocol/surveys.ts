@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
 import { bytesSchema, spanSchema } from "../ring/map-schema.js";
 import type { Span } from "../ring/position.js";
-import { defineCall } from "../transport/call.js";
+import { defineCall, nothing } from "../transport/call.js";
 import { moveReportSchema } from "./moves.js";
 
 /** One rebalance as one peer saw it. */
@@ -42,3 +42,9 @@ export type Question = v.InferOutput<typeof questionSchema>;
 export type Reading = v.InferOutput<typeof readingSchema>;
 
 export const loadSampleCall = defineCall(86, "gauge", "member", questionSchema, readingSchema, TIMEOUT_MS.survey);
+
+/** For each slot of time, the oldest first: pairs of a bucket of latencies and the samples in it. */
+const slotsSchema = v.array(v.array(v.tuple([v.number(), v.number()])));
+export type TrafficSlots = v.InferOutput<typeof slotsSchema>;
+
+export const trafficCall = defineCall(87, "traffic", "member", nothing, slotsSchema, TIMEOUT_MS.poll);

@@ -10,9 +10,13 @@ export function noLatencies(): Latencies {
   return new Array<number>(BUCKETS).fill(0);
 }
 
-export function addLatency(latencies: Latencies, latencyMs: number): void {
+export function bucketOf(latencyMs: number): number {
   const exact = Math.log2(Math.max(LEAST_MS, latencyMs) / LEAST_MS) * BUCKETS_PER_DOUBLING;
-  (latencies[Math.min(BUCKETS - 1, Math.ceil(exact))] as number)++;
+  return Math.min(BUCKETS - 1, Math.ceil(exact));
+}
+
+export function addLatency(latencies: Latencies, latencyMs: number): void {
+  (latencies[bucketOf(latencyMs)] as number)++;
 }
 
 export function sumLatencies(all: readonly Latencies[]): Latencies {

@@ -1,11 +1,13 @@
 import type { Clock } from "../base/clock.js";
 import { REBALANCE_MS } from "../base/timings.js";
 import { addLatency, type Latencies, noLatencies, sumLatencies } from "./latencies.js";
+import { TrafficHistory } from "./traffic.js";
 
 /** How busy this peer is and how long its requests take, from a sample of them. It sets no timer. */
 export class LoadTracker {
   /** While set, it takes every sample's latency too. */
   recording: Latencies | undefined;
+  readonly traffic: TrafficHistory;
   private current = noLatencies();
   private previous = noLatencies();
   private currentSince: number;
@@ -14,11 +16,13 @@ export class LoadTracker {
 
   constructor(private readonly clock: Clock) {
     this.currentSince = clock.elapsed();
+    this.traffic = new TrafficHistory(clock);
   }
 
   sample(latencyMs: number): void {
     const now = this.turn();
     addLatency(this.current, latencyMs);
+    this.traffic.add(latencyMs);
     if (this.recording) addLatency(this.recording, latencyMs);
     if (now - this.sampledAt < REBALANCE_MS.busyGap) this.busyUntil = now + 2 * REBALANCE_MS.busyGap;
     this.sampledAt = now;

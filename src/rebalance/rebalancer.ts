@@ -4,7 +4,7 @@ import type { Parts } from "../forwarding/parts.js";
 import type { HotReport } from "../protocol/hot-report.js";
 import { clusterViewCall, type MoveReport, moveReportCall } from "../protocol/moves.js";
 import type { Hold, RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
-import { type Findings, loadSampleCall, surveyCall } from "../protocol/surveys.js";
+import { type Findings, loadSampleCall, surveyCall, trafficCall } from "../protocol/surveys.js";
 import type { Hints } from "../replication/hints.js";
 import { type ClusterMap, memberById, type PeerId, rangesOf } from "../ring/cluster-map.js";
 import { splitByHand } from "../ring/hand-split.js";
@@ -28,6 +28,7 @@ import { keepRangesSized } from "./resizer.js";
 import { askEach, livingOf, type Survey } from "./survey.js";
 import { ownView } from "./survivors.js";
 import { Throttle } from "./throttle.js";
+import { sumTraffic } from "./traffic.js";
 
 /** One peer's part in every change of owners. Each part acts on what the map says, whenever it or liveness changes. */
 export class Rebalancer {
@@ -62,6 +63,7 @@ export class Rebalancer {
     handlers.serve(surveyCall, (spans) => this.findings(spans));
     handlers.serve(clusterViewCall, () => ownView(this.parts));
     handlers.serve(loadSampleCall, (question) => readLoad(this.parts, question));
+    handlers.serve(trafficCall, () => this.load.traffic.read());
     keepHostsRecorded(this.parts, this.agreement);
     keepRangesSized(this.parts, this.agreement, this.driver);
     maps.onChange((_, previous) => this.follow(previous));
@@ -113,8 +115,12 @@ export class Rebalancer {
   }
 
   async hot(): Promise<HotReport> {
-    const sampled = await sampleLoad(this.parts);
-    return reportHot(this.located(), sampled);
+    const { parts, load } = this;
+    const [sampled, histories] = await Promise.all([
+      sampleLoad(parts),
+      askEach(parts, livingOf(parts), trafficCall, undefined, load.traffic.read()),
+    ]);
+    return { ...reportHot(this.located(), sampled), traffic: sumTraffic([...histories.values()]) };
   }
 
   /** The new range moves only when a move that evens things out could begin by itself. */

@@ -77,7 +77,8 @@ export class AntiEntropy {
     if (!isOwed && began < this.periodicAt) return;
     this.hasNews = false;
     const failure = await this.reconcile(rangesHeldBy(maps.current, self));
-    this.failure = failure?.message;
+    // A map that changes under a round is routine, and the next round goes by the new one.
+    this.failure = failure?.code === "stale-map" ? undefined : failure?.message;
     if (!failure) this.answered = reasons;
     this.failures = failure ? this.failures + 1 : 0;
     // A round loads the partners too, which may be busy while this peer is idle. So it is always followed by a rest.

@@ -1,5 +1,5 @@
 import { type ClusterMap, holdersOf, type PeerId, type Range, votersOf } from "./cluster-map.js";
-import { contains, isEmpty, overlapOf, type Span } from "./position.js";
+import { contains, isEmpty, overlapOf, piecesOf, type Span } from "./position.js";
 import { isQuorum, majority } from "./quorum.js";
 
 /** The peers that answer and can write, each with those that it cannot reach directly. */
@@ -8,9 +8,19 @@ export type Serving = ReadonlyMap<PeerId, readonly PeerId[]>;
 /** The spans that each peer has lost to damage, and for which it counts towards no quorum. */
 export type Lost = ReadonlyMap<PeerId, readonly Span[]>;
 
+/** A range, or the part of one that damage sets apart. */
+interface Place {
+  readonly table: number;
+  readonly range: Range;
+  readonly span: Span;
+}
+
+export const MAP_PURPOSE = "changes to tables and members";
+
 /** Something that works only while enough of its peers do. */
 interface Need {
   readonly purpose: string;
+  readonly place?: Place;
   readonly peers: readonly PeerId[];
   isMetBy(peers: readonly PeerId[]): boolean;
 }
@@ -18,6 +28,8 @@ interface Need {
 export interface Availability {
   /** What lacks a quorum now. */
   readonly failing: readonly string[];
+  /** By table id, the keys that lack one. */
+  readonly unserved: ReadonlyMap<number, readonly Place[]>;
   /** For each peer that may not be stopped, one thing that would lack a quorum without it. */
   readonly neededFor: ReadonlyMap<PeerId, string>;
 }
@@ -25,43 +37,50 @@ export interface Availability {
 /** Judges every range by its table's own `r` and `w`, and the agreement on the map by a majority of the voters. */
 export function availabilityOf(map: ClusterMap, serving: Serving, lost: Lost = new Map()): Availability {
   const failing = new Set<string>();
+  const unserved = new Map<number, Place[]>();
   const neededFor = new Map<PeerId, string>();
   const reaches = (from: PeerId, to: PeerId): boolean => !serving.get(from)?.includes(to);
-  for (const { purpose, peers, isMetBy } of needsOf(map, lost)) {
+  for (const { purpose, place, peers, isMetBy } of needsOf(map, lost)) {
     // One of them coordinates, so it must reach the rest of the quorum itself.
     const works = (left: readonly PeerId[]): boolean =>
       left.some((one) => isMetBy(left.filter((other) => reaches(one, other) && reaches(other, one))));
     const up = peers.filter((peer) => serving.has(peer));
-    if (!works(up)) failing.add(purpose);
+    if (!works(up)) {
+      failing.add(purpose);
+      if (place && !unserved.get(place.table)?.push(place)) unserved.set(place.table, [place]);
+    }
     for (const peer of peers) {
       if (!neededFor.has(peer) && !works(up.filter((other) => other !== peer))) neededFor.set(peer, purpose);
     }
   }
-  return { failing: [...failing], neededFor };
+  return { failing: [...failing], unserved, neededFor };
 }
 
 function needsOf(map: ClusterMap, lost: Lost): Need[] {
   const voters = votersOf(map);
-  const ofRanges = map.tables.flatMap(({ name, options: { r, w }, ring }) =>
+  const ofRanges = map.tables.flatMap(({ id, name, options: { r, w }, ring }) =>
     ring.flatMap((range) =>
-      soundHoldersOf(range, lost).map((peers) => ({
+      soundHoldersOf(range, lost).map(([span, peers]) => ({
         purpose: `keys of table ${JSON.stringify(name)}`,
+        place: { table: id, range, span },
         peers,
         isMetBy: (peers: readonly PeerId[]) => isQuorum(range, r, peers) && isQuorum(range, w, peers),
       })),
     ),
   );
   const isMetBy = (peers: readonly PeerId[]): boolean => peers.length >= majority(voters.length);
-  return [...ofRanges, { purpose: "changes to tables and members", peers: voters, isMetBy }];
+  return [...ofRanges, { purpose: MAP_PURPOSE, peers: voters, isMetBy }];
 }
 
-/** The holders that are left in each of a range's worst places. Losses overlap most where one of them starts. */
-function soundHoldersOf(range: Range, lost: Lost): (readonly PeerId[])[] {
+/** A range in pieces, cut wherever a loss begins or ends, each with the holders that still have it. */
+function soundHoldersOf(range: Range, lost: Lost): [Span, readonly PeerId[]][] {
   const holders = holdersOf(range);
   const losses = holders.map((peer) =>
     (lost.get(peer) ?? []).map((span) => overlapOf(span, range)).filter((span) => !isEmpty(span)),
   );
   const soundAt = ({ start }: Span): PeerId[] =>
     holders.filter((_, at) => !losses[at]?.some((span) => contains(span, start)));
-  return [holders, ...losses.flat().map(soundAt)];
+  const edges = new Set(losses.flat().flatMap(({ start, end }) => [start, end]));
+  const cuts = [...edges].filter((edge) => edge !== range.start && edge !== range.end).sort();
+  return piecesOf(range, cuts).map((piece) => [piece, soundAt(piece)]);
 }

@@ -18,11 +18,20 @@ export function isProbe({ url = "" }: IncomingMessage): boolean {
   return PROBES.includes(url);
 }
 
+function isDashboard({ method, url = "" }: IncomingMessage): boolean {
+  return (method === "GET" || method === "HEAD") && (url === "/" || url.startsWith("/?"));
+}
+
+/** A browser meets `Basic` with a box of its own, which would hide the dashboard's sign-in page. */
+export function challengeTo({ headers }: IncomingMessage): string {
+  return `${headers["x-requested-with"] === undefined ? "Basic" : "Bearer"} realm="Ringlet"`;
+}
+
 /** Decides on every request and every WebSocket, before its path is looked at. Throws, or gives the caller's role. */
 export function admit(request: IncomingMessage, secrets: Secrets | undefined): Role {
   guardAgainstPages(request, secrets);
   if (!secrets) return "peer";
-  if (isProbe(request)) return "client";
+  if (isProbe(request) || isDashboard(request)) return "client";
   const token = tokenIn(request.headers.authorization ?? "");
   if (!token) {
     throw new NotSignedIn("A token is needed: set RINGLET_TOKEN, pass { token } or send Authorization: Bearer TOKEN");
@@ -47,7 +56,8 @@ function tokenIn(authorization: string): string | undefined {
 }
 
 /** A browser sends any page's requests to loopback, and adds the password that it remembers from the dashboard. */
-function checkNotFromPage({ headers, method, url }: IncomingMessage): void {
+function checkNotFromPage(request: IncomingMessage): void {
+  const { headers } = request;
   const { host, origin, "sec-fetch-site": site = "none" } = headers;
   if (origin !== undefined && origin !== `http://${host}` && origin !== `https://${host}`) {
     throw new RingletError(
@@ -57,7 +67,7 @@ function checkNotFromPage({ headers, method, url }: IncomingMessage): void {
     );
   }
   // A script or an image is fetched with no Origin.
-  const isLinkToDashboard = url === "/" && method === "GET" && headers["sec-fetch-dest"] === "document";
+  const isLinkToDashboard = isDashboard(request) && headers["sec-fetch-dest"] === "document";
   if (site !== "none" && site !== "same-origin" && !isLinkToDashboard) {
     throw new RingletError("unauthorized", "Pages of other sites may not use this peer: type the address yourself");
   }

@@ -18,7 +18,7 @@ import { route } from "../http/routes.js";
 import type { Channel, Role, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
-import { admit, guardAgainstPages, isProbe, NotSignedIn } from "./admission.js";
+import { admit, challengeTo, guardAgainstPages, isProbe, NotSignedIn } from "./admission.js";
 import { ARRIVAL_LIMITS, answerClientError, MAX_HEADER_BYTES } from "./client-errors.js";
 import { Connections } from "./connections.js";
 import type { CheckedOptions } from "./peer-options.js";
@@ -217,7 +217,7 @@ export class Port {
 
   private fail(response: ServerResponse, error: unknown): void {
     if (!(error instanceof RingletError)) this.options.log.error({ err: error }, "An HTTP request failed unexpectedly");
-    if (error instanceof NotSignedIn) response.setHeader("WWW-Authenticate", 'Basic realm="Ringlet"');
+    if (error instanceof NotSignedIn) response.setHeader("WWW-Authenticate", challengeTo(response.req));
     refuse(response, toRingletError(error));
   }
 

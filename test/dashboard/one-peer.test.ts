@@ -20,7 +20,7 @@ test("with secrets, a client's token as the password opens every part, at a peer
   const gateway = box.keep(await startGateway({ join: peer.address, port: 0, secretFile }));
   const httpCredentials = { username: "anyone", password: new Secrets(secrets).tokenFor("client") };
   for (const { address } of [peer, gateway]) {
-    expect((await call(address, "GET", "/")).status).toBe(401);
+    expect((await call(address, "GET", "/v1/status")).status).toBe(401);
     const { page, complaints } = await openTab(browser, { httpCredentials });
     await page.goto(`http://${address}`);
     for (const text of ["1 of 1", "on 1 peer", "Nothing is moving", "No request has been sampled"])

@@ -37,8 +37,8 @@ test("every route is described, and every description is of a route", () => {
   const described = operations.map(
     ({ method, example }) => `${method} ${ROUTES.find(({ path }) => path.test(example))?.path ?? example}`,
   );
-  // The liveness probe is answered before the table, since it needs no cluster.
-  expect(described.sort()).toEqual([...routed, "GET /v1/live"].sort());
+  // The liveness probe and the dashboard are answered before the table, since they need no cluster.
+  expect(described.sort()).toEqual([...routed, "GET /v1/live", "GET /"].sort());
 });
 
 test("a method that is not described is refused", async () => {

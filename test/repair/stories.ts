@@ -4,6 +4,7 @@ import type { Session } from "../../src/client/session/session.js";
 import { HINT_SPAN } from "../../src/model/key-space.js";
 import { encodeOverwrite } from "../../src/model/record.js";
 import type { Scope } from "../../src/protocol/reconcile.js";
+import { whyNotHealthy } from "../../src/protocol/status.js";
 import { holdersOf, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { positionOf, tableSpan } from "../../src/ring/position.js";
 import type { Sim } from "../sim/cluster.js";
@@ -43,7 +44,8 @@ export const untilInStep = (sim: Sim, limitMs = 10_000) => sim.poll(() => isInSt
 /** Asks until the cluster says that it is healthy. */
 export async function untilHealthy(sim: Sim, db: Database, limitMs = 10_000) {
   for (const deadline = sim.scheduler.time + limitMs; ; await sim.advance(20)) {
-    const { healthy, problems } = await db.status();
+    const status = await db.status();
+    const [{ healthy }, problems] = [status, whyNotHealthy(status)];
     if (healthy) return;
     if (sim.scheduler.time > deadline) throw new Error(`Not healthy in ${limitMs} ms: ${problems.join("; ")}`);
   }

@@ -1,6 +1,7 @@
 // What must come true, unaided, once the faults have ended.
 
 import { HINT_SPAN } from "../../src/model/key-space.js";
+import { whyNotHealthy } from "../../src/protocol/status.js";
 import { holdersOf, isStaying, rangeAt, rangesOf, tableNamed } from "../../src/ring/cluster-map.js";
 import { describeViolation, type Place } from "../../src/tools/chaos/history.js";
 import { checkConverged } from "../../src/tools/chaos/judge.js";
@@ -37,9 +38,9 @@ export function untilHealthy(stage: Stage) {
     await removeDestroyedJoiners(stage);
     const unrest = unrestIn(stage);
     if (unrest.length > 0) return unrest;
-    const { problems } = await stage.admin.status().catch(async (error) => {
+    const problems = await stage.admin.status().then(whyNotHealthy, async (error) => {
       await stage.reconnect().catch(() => {});
-      return { problems: [String(error)] };
+      return [String(error)];
     });
     return [...unrestIn(stage), ...problems];
   });

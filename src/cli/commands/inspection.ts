@@ -46,11 +46,15 @@ async function status(flags: StatusFlags): Promise<void> {
   if (seen.available === false) process.exitCode = EXIT_OTHER;
 }
 
+function healthOf({ condition, healthy }: Status): string {
+  if (condition === "outage") return "has an outage";
+  return `is ${condition ?? (healthy ? "healthy" : "not healthy")}`;
+}
+
 function showStatus(seen: Status): void {
-  const { cluster, epoch, level, healthy, problems, notices, self, members, indexes, changeLogs = [] } = seen;
-  const health = healthy ? "healthy" : "not healthy";
+  const { cluster, epoch, level, problems, underWay, notices, self, members, indexes, changeLogs = [] } = seen;
   const peers = counted(members.length, "peer");
-  print(`Cluster ${cluster} is ${health}: ${peers}, epoch ${epoch}, seen from ${self.address}`, "");
+  print(`Cluster ${cluster} ${healthOf(seen)}: ${peers}, epoch ${epoch}, seen from ${self.address}`, "");
   printTable([
     ["PEER", "ADDRESS", "LIVENESS", "STATE", "ZONE", "WEIGHT", "SHARE", "ITEMS", "SIZE", "STOPPABLE"],
     ...byAddress(members).map(({ id, address, liveness, state, zone, weight, share, items, bytes, stoppable }) => [
@@ -86,6 +90,7 @@ function showStatus(seen: Status): void {
   const watchers = members.reduce((total, member) => total + (member.watchers ?? 0), 0);
   if (watchers > 0) print("", counted(watchers, "watcher"));
   if (notices?.length) print("", ...notices);
+  if (underWay?.length) print("", ...underWay.map((work) => `Under way: ${work}`));
   if (problems.length > 0) print("", ...problems.map((problem) => `! ${problem}`));
 }
 

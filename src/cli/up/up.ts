@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, RingletError } from "../../base/errors.js";
 import { connect } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
+import { whyNotHealthy } from "../../protocol/status.js";
 import { init } from "../init.js";
 import { invocation, shellPath, suggestion } from "../invocation.js";
 import { stopRequested } from "../stop-request.js";
@@ -70,9 +71,10 @@ async function untilSettled(peers: readonly PeerProcess[], stopping: AbortSignal
     const late = running(peers).filter((peer) => !serving.includes(peer));
     if (late.length > 0) return `${late.map(({ seat }) => seat.address).join(", ")} did not join yet`;
     db ??= await connect(serving.map(({ seat }) => seat.address));
-    const { settled, members, problems } = await db.status();
+    const status = await db.status();
+    const { settled, members } = status;
     const answers = ({ id }: PeerProcess): boolean => members.some((m) => m.id === id && m.items !== undefined);
-    return settled && serving.every(answers) ? undefined : problems.join(". ");
+    return settled && serving.every(answers) ? undefined : whyNotHealthy(status).join(". ");
   };
 
   let explainAt = performance.now() + PATIENCE_MS;

@@ -42,9 +42,9 @@ function view(operationId: string, summary: string, schema: Schema, rest?: Schem
   return { get: operation(operationId, summary, { 200: answer(summary, schema) }, rest) };
 }
 
-function page(operationId: string, summary: string, type: string): Schema {
+function page(operationId: string, summary: string, type: string, rest?: Schema): Schema {
   const content = { [type]: { schema: TEXT } };
-  return { get: operation(operationId, summary, { 200: { description: summary, content } }) };
+  return { get: operation(operationId, summary, { 200: { description: summary, content } }, rest) };
 }
 
 const ITEMS = {
@@ -153,7 +153,7 @@ const MONITORING = {
   "/v1/ready": view("ready", "This peer or gateway can serve", object({ ready: { const: true } }), OPEN),
   "/v1/openapi.json": view("openApi", "This description", { type: "object" }),
   "/metrics": page("metrics", "This peer's metrics, for Prometheus", "text/plain"),
-  "/": page("dashboard", "The dashboard", "text/html"),
+  "/": page("dashboard", "The dashboard", "text/html", OPEN),
 };
 
 /** Adds to each operation the parameters that its route declares. */
@@ -185,7 +185,7 @@ export function describeApi(routes: readonly Route[]): Schema {
       responses: { Failure: { ...FAILURE, headers: { ETag: ITEM_HEADERS.headers.ETag } } },
       securitySchemes: {
         bearer: { type: "http", scheme: "bearer" },
-        basic: { type: "http", scheme: "basic", description: "For browsers: any name, and a token as the password" },
+        basic: { type: "http", scheme: "basic", description: "Any name, and a token as the password" },
       },
     },
   };

@@ -5,6 +5,7 @@ import { RingletError } from "../../base/errors.js";
 import { packageFile } from "../../base/package-files.js";
 import { connect } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
+import { whyNotHealthy } from "../../protocol/status.js";
 import type { PeerNews } from "../../server/start-peer.js";
 import { Scratch } from "../testing/scratch.js";
 
@@ -51,8 +52,9 @@ function addressOf(peer: ChildProcess): Promise<string> {
 
 async function untilHealthy(db: Database, peers: number): Promise<void> {
   for (const deadline = systemClock.elapsed() + PATIENCE_MS; ; await sleep(systemClock, POLL_MS)) {
-    const { healthy, members, problems } = await db.status();
-    if (healthy && members.length === peers) return;
+    const status = await db.status();
+    const problems = whyNotHealthy(status);
+    if (status.healthy && status.members.length === peers) return;
     if (systemClock.elapsed() > deadline) {
       throw new RingletError("unavailable", `The temporary cluster did not become healthy. ${problems.join(". ")}`);
     }

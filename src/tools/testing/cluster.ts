@@ -4,6 +4,7 @@ import { seededRandom, systemRandom } from "../../base/random.js";
 import { parseDuration } from "../../base/units.js";
 import { type ConnectOptions, connectOver } from "../../client/connect.js";
 import type { Database } from "../../client/database.js";
+import { whyNotHealthy } from "../../protocol/status.js";
 import type { Key } from "../../ring/keys.js";
 import { WebSocketNetwork } from "../../transport/websocket.js";
 import { type DamageOptions, FILE_KINDS, HARMS, harmOneFile } from "./disk-faults.js";
@@ -251,7 +252,7 @@ export class TestCluster {
     for (const address of this.addresses) {
       const world = { clock: systemClock, random: systemRandom, network: new WebSocketNetwork() };
       const db = await connectOver(world, address, { direct: false });
-      const { problems } = await db.status().finally(() => db.close());
+      const problems = whyNotHealthy(await db.status().finally(() => db.close()));
       if (problems.length > 0) return problems;
     }
     return [];
