@@ -51,7 +51,8 @@ test("a method that is not described is refused", async () => {
 });
 
 test("each operation takes the query parameters that are described, and no others", async () => {
-  for (const { method, example, parameters = [] } of operations) {
+  // The dashboard reads its own query.
+  for (const { method, example, parameters = [] } of operations.filter(({ example }) => example !== "/")) {
     const { message } = (await call(address, method, `${example}?unheard=1`)).json().error;
     const taken = /this request takes ([^.]+)\./.exec(message)[1].split(", ");
     const described = parameters.filter((parameter) => parameter.in === "query").map(({ name }) => name);
