@@ -49,6 +49,8 @@ const OPERATIONS = new Map<string, Operation>([
   ...Object.entries(STREAM_OPERATIONS).map(([name, run]) => [`DynamoDBStreams_20120810.${name}`, run] as const),
 ]);
 
+const READS: ReadonlySet<Operation> = new Set([getItem, batchGetItem, transactGetItems, query, scan]);
+
 /** What to do in place of an operation that is left out, by words in its name. */
 const ALTERNATIVES: readonly (readonly [RegExp, string])[] = [
   [/Execute/, "PartiQL is left out: use GetItem, Query, PutItem and the others"],
@@ -56,6 +58,11 @@ const ALTERNATIVES: readonly (readonly [RegExp, string])[] = [
   [/Export|Import/, 'Use "ringlet export" and "ringlet import"'],
   [/Endpoints/, "Turn endpoint discovery off, and give the SDK the address of a peer or gateway"],
 ];
+
+/** Such an operation has no use for an invocation id. */
+export function onlyReads(operation: Operation): boolean {
+  return READS.has(operation);
+}
 
 export function operationOf(target: string): Operation {
   const run = OPERATIONS.get(target);

@@ -17,7 +17,8 @@ const MAX_UNREAD_BYTES = 256 * MIB;
 
 const BUSY = new RingletError("overloaded", "This port has too many requests under way: try again after a pause");
 
-type Serve = (request: IncomingMessage, response: ServerResponse) => Promise<void> | undefined;
+/** Given `reserve`, the body has no room yet. It takes some, or throws. */
+type Serve = (request: IncomingMessage, response: ServerResponse, reserve?: () => void) => Promise<void> | undefined;
 
 /** Of any route that the request may be for. */
 export function maxBodyBytes({ headers }: IncomingMessage): number {
@@ -32,11 +33,15 @@ export class RequestsInFlight {
   private readonly pipelined = new Map<Socket, number>();
   private readonly unread = new Holdings<ServerResponse>(MAX_UNREAD_BYTES, (response) => response.destroy());
 
-  /** `serve` answers its own failures, and resolves once the response is written. */
+  /**
+   * `serve` answers its own failures, and resolves once the response is written. A request that `isSigned` proves its
+   * caller late, perhaps only with its body, and gets room no sooner.
+   */
   constructor(
     private readonly serve: Serve,
     private readonly isProbe: (request: IncomingMessage) => boolean,
     private readonly refuse: (response: ServerResponse, error: RingletError) => void,
+    private readonly isSigned: (request: IncomingMessage) => boolean,
   ) {}
 
   take(request: IncomingMessage, response: ServerResponse): void {
@@ -47,7 +52,8 @@ export class RequestsInFlight {
     const { "content-length": length = 0, "transfer-encoding": encoding } = request.headers;
     const declared = encoding ? CHUNKED_BYTES : Number(length);
     // One that is over the route's limit is about to be refused unread.
-    const bytes = declared > SMALL_BYTES ? Math.min(declared, maxBodyBytes(request)) : 0;
+    const wanted = declared > SMALL_BYTES ? Math.min(declared, maxBodyBytes(request)) : 0;
+    let bytes = wanted > 0 && this.isSigned(request) ? 0 : wanted;
     if ((this.requests >= MAX_REQUESTS || this.bodyBytes + bytes > MAX_BODY_BYTES) && !this.isProbe(request)) {
       this.refuse(response, BUSY);
       return;
@@ -62,7 +68,15 @@ export class RequestsInFlight {
       response.once("close", () => this.unread.release(response));
       this.unread.set(response, response.writableLength);
     };
-    const served = this.serve(request, response);
+    let reserve: (() => void) | undefined;
+    if (bytes < wanted) {
+      reserve = () => {
+        if (this.bodyBytes + wanted > MAX_BODY_BYTES) throw BUSY;
+        bytes = wanted;
+        this.bodyBytes += bytes;
+      };
+    }
+    const served = this.serve(request, response, reserve);
     if (served) void served.then(end);
     else end();
   }

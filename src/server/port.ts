@@ -9,7 +9,6 @@ import { realTimers } from "../base/timers.js";
 import type { Database } from "../client/database.js";
 import { DynamoService, isForDynamoDb } from "../dynamodb/service.js";
 import { settleTimesToLive } from "../dynamodb/tables/time-to-live.js";
-import { sendDynamoError } from "../dynamodb/wire/replies.js";
 import type { Local } from "../http/endpoint.js";
 import { EventStreams } from "../http/event-streams.js";
 import { NOT_SERVING, refuseOnSocket, sendError } from "../http/replies.js";
@@ -111,13 +110,13 @@ export class Port {
     // Past its default count, Node drops headers in silence, conditions included. Their size is still limited.
     this.server.maxHeadersCount = 0;
     this.httpEvent = certificate ? "secureConnection" : "connection";
-    const requests = new RequestsInFlight(this.onRequest.bind(this), isProbe, refuse);
-    const latest = new WeakMap<Duplex, ServerResponse>();
+    const requests = new RequestsInFlight(this.onRequest.bind(this), isProbe, this.refuse.bind(this), isForDynamoDb);
+    const latest = new WeakMap<Duplex, ServerResponse | undefined>();
     const onRequest = (request: IncomingMessage, response: ServerResponse): void => {
       this.connections.use(request.socket);
       const { socket } = request;
       latest.set(socket, response);
-      response.on("close", () => latest.get(socket) === response && latest.delete(socket));
+      response.on("close", () => latest.get(socket) === response && latest.set(socket, undefined));
       requests.take(request, response);
     };
     this.server
@@ -194,7 +193,11 @@ export class Port {
     socket.on("error", () => socket.destroy());
   }
 
-  private onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> | undefined {
+  private onRequest(
+    request: IncomingMessage,
+    response: ServerResponse,
+    reserve?: () => void,
+  ): Promise<void> | undefined {
     this.unanswered++;
     response.on("close", () => this.onAnswered(response));
     try {
@@ -202,7 +205,7 @@ export class Port {
       if (this.notice) response.shouldKeepAlive = false;
       if (isForDynamoDb(request)) {
         guardAgainstPages(request, this.security.secrets);
-        return this.dynamo.serve(request, response);
+        return this.dynamo.serve(request, response, reserve);
       }
       const database = this.databaseOf(admit(request, this.security.secrets));
       return route(database, request, response, this.local)?.catch((error: unknown) => this.fail(response, error));
@@ -218,7 +221,12 @@ export class Port {
   private fail(response: ServerResponse, error: unknown): void {
     if (!(error instanceof RingletError)) this.options.log.error({ err: error }, "An HTTP request failed unexpectedly");
     if (error instanceof NotSignedIn) response.setHeader("WWW-Authenticate", challengeTo(response.req));
-    refuse(response, toRingletError(error));
+    this.refuse(response, toRingletError(error));
+  }
+
+  private refuse(response: ServerResponse, error: RingletError): void {
+    if (isForDynamoDb(response.req)) this.dynamo.refuse(response, error);
+    else sendError(response, error);
   }
 
   private onUpgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
@@ -240,11 +248,6 @@ export class Port {
       refuseOnSocket(socket, toRingletError(error));
     }
   }
-}
-
-function refuse(response: ServerResponse, error: RingletError): void {
-  if (isForDynamoDb(response.req)) sendDynamoError(response, error);
-  else sendError(response, error);
 }
 
 async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void> {

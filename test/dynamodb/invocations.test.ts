@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { RingletError } from "../../src/base/errors.js";
 import { REPLICATION_MS } from "../../src/base/timings.js";
-import { noteFailure, retrySinceOf } from "../../src/dynamodb/wire/attempts.js";
+import { Attempts } from "../../src/dynamodb/wire/attempts.js";
 import { commandOf, unboundedIncrement } from "../../src/model/command.js";
 import { decodeStrong, encodeStrong } from "../../src/model/record.js";
 import { absentState, NO_BALLOT } from "../../src/model/strong-record.js";
@@ -75,11 +75,13 @@ test("a first attempt that comes long after its retry has no effect", () => {
 });
 
 test("a port knows since when a call may have written, if it has answered all of its attempts", () => {
+  const attempts = new Attempts();
   const attempt = (id, number) => ({
-    headers: { "amz-sdk-invocation-id": id, "amz-sdk-request": `ttl=20300101T000000Z; attempt=${number}; max=9` },
+    "amz-sdk-invocation-id": id,
+    "amz-sdk-request": `ttl=20300101T000000Z; attempt=${number}; max=9`,
   });
-  const fail = (id, number, code, at) => noteFailure(attempt(id, number), new RingletError(code, code), at);
-  const since = (id, number) => retrySinceOf(attempt(id, number));
+  const fail = (id, number, code, at) => attempts.noteFailure(attempt(id, number), new RingletError(code, code), at);
+  const since = (id, number) => attempts.retrySinceOf(attempt(id, number));
   expect([since("a", 1), since("a", 2)]).toEqual([undefined, 0]);
   fail("a", 1, "overloaded", 10);
   fail("a", 2, "outcome-unknown", 20);

@@ -33,18 +33,28 @@ const OLDER = [
   "ScanFilter",
 ] as const;
 const BINDINGS = ["ExpressionAttributeNames", "ExpressionAttributeValues"] as const;
+const KINDS = new Map<string, readonly string[]>(
+  [EXPRESSIONS, OLDER, BINDINGS].flatMap((kind) => kind.map((name) => [name, kind] as const)),
+);
 
 type Request = { readonly [Name in (typeof EXPRESSIONS | typeof OLDER | typeof BINDINGS)[number]]?: unknown };
 
 /** Compile each expression of the request with these, and then call `checkAllUsed`. */
 export function bindingsOf(request: Request): Bindings {
-  const isGiven = (name: keyof Request): boolean => request[name] !== undefined;
-  const [expression, older] = [EXPRESSIONS.find(isGiven), OLDER.find(isGiven)];
+  let expression: string | undefined;
+  let older: string | undefined;
+  let stray: string | undefined;
+  for (const name in request) {
+    const kind = KINDS.get(name);
+    if (kind === undefined || request[name as keyof Request] === undefined) continue;
+    if (kind === EXPRESSIONS) expression ??= name;
+    else if (kind === OLDER) older ??= name;
+    else stray ??= name;
+  }
   if (expression && older) {
     throw validation(`Can not use both expression and non-expression parameters: choose ${expression} or ${older}`);
   }
-  const stray = expression ? undefined : BINDINGS.find(isGiven);
-  if (stray) throw validation(`${stray} can only be specified when using expressions`);
+  if (stray && !expression) throw validation(`${stray} can only be specified when using expressions`);
   return new Bindings(request.ExpressionAttributeNames, request.ExpressionAttributeValues);
 }
 

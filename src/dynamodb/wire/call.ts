@@ -1,7 +1,7 @@
 import type * as v from "valibot";
 import type { Database } from "../../client/database.js";
 import type { Session } from "../../client/session/session.js";
-import { parse } from "./parameters.js";
+import { parserOf } from "./parameters.js";
 
 /** One request, on the connection of its caller's role. */
 export interface Call {
@@ -9,7 +9,7 @@ export interface Call {
   readonly session: Session;
   /** The same in each of an SDK's attempts at one call, and in no other. Absent if the caller sends no invocation id. */
   readonly id: string | undefined;
-  /** Present if an earlier attempt may have written. See `retrySinceOf`. */
+  /** Present if an earlier attempt may have written. See `Attempts`. */
   readonly retrySince?: number | undefined;
 }
 
@@ -22,5 +22,6 @@ export function operation<Request>(
   schema: v.GenericSchema<unknown, Request>,
   run: (call: Call, request: Request) => Reply | Promise<Reply>,
 ): Operation {
-  return (call, request) => run(call, parse(schema, request));
+  const parse = parserOf(schema);
+  return (call, request) => run(call, parse(request));
 }

@@ -6,6 +6,8 @@ type Schema<T> = v.GenericSchema<unknown, T>;
 type Issue = v.BaseIssue<unknown>;
 
 const MAX_FAULTS_SHOWN = 10;
+/** Of a text that `parserOf` remembers. */
+const MAX_KEPT_LENGTH = 4096;
 const TABLE_ARN = /^arn:[^:]+:dynamodb:[^:]*:[^:]*:table\/([^/]+)$/;
 
 export function text(least: number, most: number): Schema<string> {
@@ -70,6 +72,36 @@ export function parse<T>(schema: Schema<T>, input: unknown, path = ""): T {
     .slice(0, MAX_FAULTS_SHOWN)
     .map((issue) => `${nameOf(issue, path)} ${issue.kind === "schema" ? "is required" : issue.message}`);
   throw validation(`${issues.length} validation error${issues.length > 1 ? "s" : ""}: ${faults.join("; ")}`);
+}
+
+/**
+ * As `parse`, for a schema that is used often. A request has a few of its operation's many parameters, and mostly with the
+ * values that the last request had. So this checks only those that are given and new, and leaves any doubt to `parse`.
+ */
+export function parserOf<T>(schema: Schema<T>): (input: unknown) => T {
+  if (!("entries" in schema) || "pipe" in schema) return (input) => parse(schema, input);
+  const entries = Object.entries(schema.entries as v.ObjectEntries);
+  const known = new Map(
+    entries.map(([name, own]) => {
+      const isRequired = own.type !== "optional" || v.getDefault(own) !== undefined;
+      return [name, { own, isRequired, passed: undefined as unknown }];
+    }),
+  );
+  const required = [...known.values()].filter(({ isRequired }) => isRequired).length;
+  return (input) => {
+    let missing = required;
+    for (const name in input as object) {
+      const [value, member] = [(input as Record<string, unknown>)[name], known.get(name)];
+      if (!member) return parse(schema, input);
+      if (member.isRequired) missing--;
+      if (value === member.passed) continue;
+      const { success, output } = v.safeParse(member.own, value);
+      if (!success || output !== value) return parse(schema, input);
+      if (typeof value === "string" ? value.length <= MAX_KEPT_LENGTH : typeof value !== "object")
+        member.passed = value;
+    }
+    return missing === 0 ? (input as T) : parse(schema, input);
+  };
 }
 
 /** A member that is null counts as absent. Few clients send one, so it is looked for only after a failure. */

@@ -1,10 +1,9 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { crc32 } from "node:zlib";
 import { type ErrorCode, toRingletError } from "../../base/errors.js";
-import { send, sendRefusal } from "../../http/replies.js";
+import { sendRefusal } from "../../http/replies.js";
 import { DynamoError } from "../errors.js";
-import { noteFailure } from "./attempts.js";
 
 const CONTENT_TYPE = "application/x-amz-json-1.0";
 
@@ -48,19 +47,26 @@ export function toDynamoError(error: unknown): DynamoError {
 }
 
 export function sendReply(response: ServerResponse, json: string): void {
-  send(response, 200, headersFor(json), CONTENT_TYPE, json);
+  const headers = headersFor(json);
+  const length = Buffer.byteLength(json);
+  headers.push("Content-Type", CONTENT_TYPE, "Content-Length", String(length));
+  // Text that is all ASCII is copied to the socket as it is, where UTF-8 would be encoded once more.
+  response.writeHead(200, headers).end(json, length === json.length ? "latin1" : "utf8");
 }
 
-/** See `noteFailure` for `startedAt`. */
-export function sendDynamoError(response: ServerResponse, error: unknown, startedAt?: number): void {
-  noteFailure(response.req, error, startedAt);
+export function refusalOf(error: unknown): { status: number; json: string } {
   const { type, message, fields } = toDynamoError(error);
   const json = JSON.stringify({
     __type: `${NAMESPACES[type] ?? "com.amazonaws.dynamodb.v20120810"}#${type}`,
     [CAPITALISED.includes(type) ? "Message" : "message"]: message,
     ...fields,
   });
-  sendRefusal(response, STATUSES[type] ?? 400, headersFor(json), CONTENT_TYPE, json);
+  return { status: STATUSES[type] ?? 400, json };
+}
+
+export function sendDynamoError(response: ServerResponse, error: unknown): void {
+  const { status, json } = refusalOf(error);
+  sendRefusal(response, status, headersFor(json), CONTENT_TYPE, json);
 }
 
 /** A reply's JSON, from members that are JSON already and from others. */
@@ -69,6 +75,11 @@ export function jsonOf(members: string, others: object | undefined): string {
   return members && rest ? `{${members},${rest}}` : `{${members}${rest}}`;
 }
 
+/** A request's id is this process's own, and a count. */
+let idPrefix: string | undefined;
+let replies = 0;
+
 function headersFor(json: string): string[] {
-  return ["x-amzn-RequestId", randomUUID(), "x-amz-crc32", String(crc32(json))];
+  idPrefix ??= `${randomBytes(12).toString("hex")}-`;
+  return ["x-amzn-RequestId", idPrefix + ++replies, "x-amz-crc32", String(crc32(json))];
 }

@@ -8,6 +8,7 @@ const MAX_SKEW_MS = 15 * 60_000;
 const ALGORITHM = "AWS4-HMAC-SHA256";
 const AUTHORIZATION =
   /^AWS4-HMAC-SHA256 +Credential=([^/\s]+)\/(\d{8}\/[^/\s]{1,64}\/dynamodb\/aws4_request), *SignedHeaders=([^,\s]+), *Signature=([0-9a-f]{64})$/;
+const SHA256 = /^[0-9a-f]{64}$/;
 const DATE = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/;
 /** Unsigned, these would let a signature be used on another peer, at another time, or for another operation. */
 const MUST_BE_SIGNED = ["host", "x-amz-date", "x-amz-target"];
@@ -16,14 +17,21 @@ const MAX_SIGNING_KEYS = 64;
 /** The tokens that an access key id stands for. */
 export type TokensOf = (accessKeyId: string) => readonly string[];
 
+export interface Check {
+  /** Whether the caller is known to have a token already. */
+  readonly isProven: boolean;
+  /** Gives the token that signed, or throws. */
+  finish(body: Buffer): string;
+}
+
 export class Signatures {
   // Deriving a key takes four of a check's seven hashes.
   readonly #signingKeys = new Map<string, Buffer>();
 
   constructor(private readonly tokensOf: TokensOf) {}
 
-  /** Checks all that needs no body, and gives the rest of the check, which returns the token that signed. */
-  begin(request: IncomingMessage, now: number): (body: Buffer) => string {
+  /** Checks all that needs no body. That includes the signature itself, if the request states its body's hash. */
+  begin(request: IncomingMessage, now: number): Check {
     const { authorization, "x-amz-date": date = "" } = request.headers;
     if (authorization === undefined) {
       throw new DynamoError("MissingAuthenticationTokenException", "This cluster has secrets, so sign the request");
@@ -40,9 +48,9 @@ export class Signatures {
       const message = 'The access key id must be the role of a token in the secret file, such as "client" or "admin"';
       throw new DynamoError("UnrecognizedClientException", message);
     }
-    return (body) => {
+    const signerOf = (bodyHash: string): string => {
       const headers = names.map((name) => `${name}:${canonicalValue(request, name)}\n`).join("");
-      const canonical = ["POST", "/", "", headers, signed, hash("sha256", body)].join("\n");
+      const canonical = ["POST", "/", "", headers, signed, bodyHash].join("\n");
       const text = [ALGORITHM, date, scope, hash("sha256", canonical)].join("\n");
       const given = Buffer.from(signature, "hex");
       // Every token is tried, so that the time taken does not tell which one matched.
@@ -51,6 +59,14 @@ export class Signatures {
       const message = "The signature does not match: the secret access key must be a token of that role";
       throw new DynamoError("InvalidSignatureException", message);
     };
+    const stated = String(request.headers["x-amz-content-sha256"]);
+    if (!SHA256.test(stated)) return { isProven: false, finish: (body) => signerOf(hash("sha256", body)) };
+    const token = signerOf(stated);
+    const finish = (body: Buffer): string => {
+      if (hash("sha256", body) === stated) return token;
+      throw new DynamoError("InvalidSignatureException", "The body does not match the hash in x-amz-content-sha256");
+    };
+    return { isProven: true, finish };
   }
 
   private signingKey(token: string, scope: string): Buffer {
