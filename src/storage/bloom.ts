@@ -1,5 +1,4 @@
-// A split-block Bloom filter: a key sets one bit in each of eight neighbouring words, so a test misses the cache once.
-import { hashKey } from "./entry.js";
+import { Bytes, hashKey } from "./entry.js";
 
 const LINE_BYTES = 32;
 /** About one absent key in 200 then costs a read. */
@@ -13,23 +12,38 @@ export function bloomBytesFor(keys: number): number {
   return Math.max(1, Math.ceil((keys * BITS_PER_KEY) / 8 / LINE_BYTES)) * LINE_BYTES;
 }
 
-export function addToBloom(filter: DataView, hash: number): void {
-  const line = lineOf(filter, hash);
-  for (let at = line, bits = hash; at < line + LINE_BYTES; at += 4) {
-    bits = Math.imul(bits, 0x2c1b3c6d);
-    filter.setInt32(at, filter.getInt32(at) | (1 << (bits >>> 27)));
-  }
-}
+/** A split-block Bloom filter: a key sets one bit in each of eight neighbouring words, so a test misses the cache once. */
+export class BloomFilter {
+  private readonly view: DataView;
+  private readonly lines: number;
 
-export function mayContain(filter: DataView, hash: number): boolean {
-  const line = lineOf(filter, hash);
-  for (let at = line, bits = hash; at < line + LINE_BYTES; at += 4) {
-    bits = Math.imul(bits, 0x2c1b3c6d);
-    if ((filter.getInt32(at) & (1 << (bits >>> 27))) === 0) return false;
+  constructor(readonly buffer: Buffer) {
+    this.view = new Bytes(buffer).view;
+    this.lines = buffer.length / LINE_BYTES;
   }
-  return true;
-}
 
-function lineOf(filter: DataView, hash: number): number {
-  return ((hash >>> 1) % (filter.byteLength / LINE_BYTES)) * LINE_BYTES;
+  add(hash: number): void {
+    const { view } = this;
+    const line = this.lineOf(hash);
+    for (let at = line, bits = hash; at < line + LINE_BYTES; at += 4) {
+      bits = Math.imul(bits, 0x2c1b3c6d);
+      view.setInt32(at, view.getInt32(at) | (1 << (bits >>> 27)));
+    }
+  }
+
+  /** With no early exit to mispredict, the processor asks the next file's filter while it waits for this one's line. */
+  mayContain(hash: number): boolean {
+    const { view } = this;
+    const line = this.lineOf(hash);
+    let found = 1;
+    for (let at = line, bits = hash; at < line + LINE_BYTES; at += 4) {
+      bits = Math.imul(bits, 0x2c1b3c6d);
+      found &= view.getInt32(at) >>> (bits >>> 27);
+    }
+    return found === 1;
+  }
+
+  private lineOf(hash: number): number {
+    return ((hash >>> 1) % this.lines) * LINE_BYTES;
+  }
 }

@@ -12,8 +12,9 @@ export const END_OF_SPACE = "\xff".repeat(MAX_POSITION_BYTES + 1);
 export const ALL_POSITIONS = { start: "", end: END_OF_SPACE };
 export const ENTRY_HEADER_BYTES = 6;
 
-/** Below this length, a loop in JavaScript beats the call into Node's native code. */
-const SHORT_BYTES = 64;
+/** Up to these lengths, a loop in JavaScript beats the call into Node's native code. */
+const SHORT_STRING = 64;
+const SHORT_COPY = 256;
 
 /** A record, `null` for a deletion marker, or `undefined` if the key is not there and an older place has the answer. */
 export type Lookup = RecordBytes | null | undefined;
@@ -39,10 +40,17 @@ export class Key extends Bytes {
     const { buffer, view } = this;
     const { length } = position;
     view.setUint16(0, length);
-    if (length > SHORT_BYTES) buffer.write(position, 2, "latin1");
+    if (length > SHORT_STRING) buffer.write(position, 2, "latin1");
     else for (let i = 0; i < length; i++) buffer[2 + i] = position.charCodeAt(i);
     this.head = headOf(view, 0);
     return this;
+  }
+
+  /** Becomes the first `length` bytes of an entry's key. */
+  copy(from: Bytes, at: number, length: number): void {
+    copyBytes(from, at, this, 0, 2 + length);
+    this.view.setUint16(0, length);
+    this.head = headOf(this.view, 0);
   }
 }
 
@@ -86,16 +94,30 @@ export function endOfEntry(view: DataView, at: number): number {
   return start + view.getUint32(start - 4);
 }
 
+export function copyBytes(from: Bytes, at: number, to: Bytes, toAt: number, length: number): void {
+  if (length > SHORT_COPY) {
+    from.buffer.copy(to.buffer, toAt, at, at + length);
+    return;
+  }
+  let i = 0;
+  for (; i + 4 <= length; i += 4) to.view.setInt32(toAt + i, from.view.getInt32(at + i, true), true);
+  for (; i < length; i++) to.view.setUint8(toAt + i, from.view.getUint8(at + i));
+}
+
+/** How many bytes two keys begin with alike. */
+export function commonBytes(a: DataView, aAt: number, b: DataView, bAt: number): number {
+  const end = 2 + Math.min(a.getUint16(aAt), b.getUint16(bAt));
+  let i = 2;
+  while (i + 4 <= end && a.getInt32(aAt + i) === b.getInt32(bAt + i)) i += 4;
+  while (i < end && a.getUint8(aAt + i) === b.getUint8(bAt + i)) i++;
+  return i - 2;
+}
+
 export function compareKeys(a: DataView, aAt: number, b: DataView, bAt: number): number {
   const aLength = a.getUint16(aAt);
   const bLength = b.getUint16(bAt);
-  const end = 2 + Math.min(aLength, bLength);
-  let i = 2;
-  while (i + 4 <= end && a.getInt32(aAt + i) === b.getInt32(bAt + i)) i += 4;
-  for (; i < end; i++) {
-    const lead = a.getUint8(aAt + i) - b.getUint8(bAt + i);
-    if (lead !== 0) return lead;
-  }
+  const common = commonBytes(a, aAt, b, bAt);
+  if (common < aLength && common < bLength) return a.getUint8(aAt + 2 + common) - b.getUint8(bAt + 2 + common);
   return aLength - bLength;
 }
 

@@ -1,14 +1,12 @@
 import { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
 import { BLOCK_HEADER_BYTES, sealBlock } from "./block.js";
-import { Bytes, endOfEntry, isMarker } from "./entry.js";
-import { type FileIndex, IndexBuilder } from "./file-index.js";
+import { Bytes, copyBytes, endOfEntry, isMarker } from "./entry.js";
+import type { FileIndex } from "./file-index.js";
 import { type File, writeAt } from "./files.js";
+import { IndexBuilder } from "./index-builder.js";
 import { borrow, giveBack } from "./memory.js";
 import type { FileInfo } from "./sorted-file.js";
-
-/** Below this length, a loop in JavaScript beats the call into Node's native code. */
-const SHORT_BYTES = 256;
 
 /** Is given entries in order, and makes a sorted file of them. */
 export class FileWriter {
@@ -39,7 +37,8 @@ export class FileWriter {
     return this.blockAt;
   }
 
-  add({ buffer, view }: Bytes, at: number): void {
+  add(bytes: Bytes, at: number): void {
+    const { view } = bytes;
     const length = endOfEntry(view, at) - at;
     this.hasMarkers ||= isMarker(view, at);
     if (this.end + length - this.blockAt > this.blockBytes) this.closeBlock();
@@ -49,13 +48,7 @@ export class FileWriter {
       this.out.buffer.copy(grown);
       this.out = new Bytes(grown);
     }
-    const { out } = this;
-    if (length > SHORT_BYTES) buffer.copy(out.buffer, end, at, at + length);
-    else {
-      // An entry is longer than four bytes, so the last copy may overlap the one before.
-      for (let i = 0; i < length - 4; i += 4) out.view.setInt32(end + i, view.getInt32(at + i, true), true);
-      out.view.setInt32(end + length - 4, view.getInt32(at + length - 4, true), true);
-    }
+    copyBytes(bytes, at, this.out, end, length);
     this.end = end + length;
   }
 

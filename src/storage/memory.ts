@@ -23,6 +23,12 @@ export function free({ buffer }: ArrayBufferView): void {
   port1.postMessage(undefined, [buffer as ArrayBuffer]);
 }
 
+/** V8 throws away all code that it has optimized for buffers when the first one is freed. Under load, that is a stall. */
+export function prepareToFree(): void {
+  const buffer = new ArrayBuffer(1);
+  structuredClone(buffer, { transfer: [buffer] });
+}
+
 /** Room for a slice of a flush or compaction, and for the block that ends it. */
 const BORROWED_BYTES = 640 * 1024;
 const MAX_SPARES = 12;

@@ -37,7 +37,7 @@ export class Memtable {
       const starts: number[] = [];
       while (starts.length < size) {
         // The order has each key's first entry, since finding its place again would slow every overwrite.
-        const first = order.step(place, reverse);
+        const first = order.step(bytes.view, place, reverse);
         if (first === 0) break;
         starts.push(entries.find(bytes.view, first, slotHash(bytes.view, first)));
       }

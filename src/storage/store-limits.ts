@@ -31,7 +31,7 @@ export const DEFAULT_LIMITS: StoreLimits = {
   flushKeys: 160_000,
   memtableBytes: 128 * MIB,
   cacheBytes: 32 * MIB,
-  blockBytes: 2 * KIB,
+  blockBytes: 768,
   partitionBytes: 128 * MIB,
   maxDepth: 24,
   sliceBytes: 512 * KIB,

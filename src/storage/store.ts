@@ -11,6 +11,7 @@ import { Damage } from "./damage.js";
 import type { Files } from "./files.js";
 import { closedError, diskFailure, Journal } from "./journal.js";
 import { JournalFile } from "./journal-file.js";
+import { prepareToFree } from "./memory.js";
 import type { Summary, Totals } from "./range-digest.js";
 import { type Engine, Records } from "./records.js";
 import { Recovery } from "./recovery.js";
@@ -56,6 +57,7 @@ export class Store extends Records {
   /** The store owns the disk from here on, and closes it if it cannot open. */
   static async open({ disk, clock, log, random = systemRandom, limits: chosen }: StoreOptions): Promise<Store> {
     const limits = { ...DEFAULT_LIMITS, ...chosen };
+    prepareToFree();
     try {
       const tree = new Tree(disk, clock, log, limits);
       const catalog = new Catalog(disk, tree, random, log, limits.blockBytes);
