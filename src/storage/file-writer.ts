@@ -69,7 +69,7 @@ export class FileWriter {
     const index = await this.builder.finish(blockBytes, pause);
     await writeAt(this.file, index.buffer, blockBytes);
     const span = index.spanOf(0, index.blocks);
-    const [indexBytes, indexCrc] = [index.buffer.length, crc32(index.buffer)];
+    const [indexBytes, indexCrc] = [index.buffer.length, crc32(index.buffer, salt)];
     return { info: { ...span, number, salt, blockBytes, indexBytes, indexCrc, hasMarkers }, index };
   }
 

@@ -149,7 +149,7 @@ export class Recovery {
   private async openSorted(info: FileInfo): Promise<SortedFile> {
     const file = await this.files.open(nameOf("sorted", info.number));
     const stored = file && (await salvage(this.files, file, allocate(info.indexBytes), info.blockBytes));
-    const isWhole = stored !== undefined && crc32(stored) === info.indexCrc;
+    const isWhole = stored !== undefined && crc32(stored, info.salt) === info.indexCrc;
     const sorted = new SortedFile(
       info,
       file,

@@ -172,5 +172,5 @@ export async function readThrough(
     });
     sorted.pageOf(new Bytes(bytes), first, end);
   }
-  return crc32(await read(info.blockBytes, info.indexBytes)) === info.indexCrc;
+  return crc32(await read(info.blockBytes, info.indexBytes), info.salt) === info.indexCrc;
 }
