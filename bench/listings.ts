@@ -1,6 +1,9 @@
 // What listings and indexes cost, on two clusters of three processes: one with 10,000 items and one with 1,000,000.
+// `--keep FOLDER` loads the clusters there on first use, going on from where an earlier run stopped, and reuses them later.
 // To use running clusters, give a phase and their addresses: `load SMALL LARGE`, which resumes, then `measure SMALL LARGE`.
 // For a short run: `--items 40000 --samples 50 --only finds,counts` or `--only writes`. `--port` is the first of six.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { connect, type Database, type IndexOptions, type Listing } from "../dist/client/index.js";
@@ -17,6 +20,7 @@ const { values: flags, positionals } = parseArgs({
     writes: { type: "string", default: "40000" },
     only: { type: "string", default: "finds,counts,lag,writes" },
     port: { type: "string" },
+    keep: { type: "string" },
   },
 });
 const SIZES = [10_000, Number(flags.items)] as const;
@@ -48,12 +52,14 @@ function report(what: string, figure: string, target = "", isMet = true): void {
 
 async function startCluster(number: number): Promise<string> {
   const ports = flags.port ? [0, 1, 2].map((at) => Number(flags.port) + 3 * number + at) : await freePorts(3);
-  const founder = `127.0.0.1:${ports[0]}`;
-  for (const port of ports) {
-    const join = port === ports[0] ? [] : ["--join", founder];
-    await startServer(process.execPath, [BIN, "start", "--dir", scratchDirectory(), "--port", String(port), ...join]);
+  const addresses = ports.map((port) => `127.0.0.1:${port}`);
+  const folder = flags.keep ? join(flags.keep, `listings-${SIZES[number]}`) : scratchDirectory();
+  for (const [at, port] of ports.entries()) {
+    const dir = join(folder, `peer-${at + 1}`);
+    const seeds = at === 0 && !existsSync(dir) ? [] : [`--join=${addresses}`];
+    await startServer(process.execPath, [BIN, "start", `--dir=${dir}`, `--port=${port}`, ...seeds]);
   }
-  return founder;
+  return addresses[0] as string;
 }
 
 async function open(address: string, size: number): Promise<Shop> {
@@ -167,7 +173,15 @@ async function measureLag({ db }: Shop): Promise<void> {
   report("Global lag", `median ${median(times).toFixed(0)} ms, worst ${worst.toFixed(0)} ms`, "1 s", worst < 1000);
 }
 
-/** New items, each with a new term, counted until the index has them all. */
+interface WriteFigures {
+  /** Of new items, each with a new term. */
+  readonly rate: number;
+  /** Of the same items again, each with another term. */
+  readonly replacingRate: number;
+  readonly singleMs: number;
+}
+
+/** Puts are counted until the index has them all. */
 async function measureWrites({ db }: Shop): Promise<void> {
   const kinds: [string, IndexOptions | undefined][] = [
     ["no index", undefined],
@@ -176,33 +190,38 @@ async function measureWrites({ db }: Shop): Promise<void> {
     ["a global ordered index", { global: "ordered" }],
   ];
   // The kinds take turns, and the first round only warms the peers up.
-  const rounds = kinds.map((): { rate: number; singleMs: number }[] => []);
+  const rounds = kinds.map((): WriteFigures[] => []);
   for (let round = 0; round <= WRITE_ROUNDS; round++) {
     for (const [at, [, options]] of kinds.entries()) rounds[at]?.push(await timeWrites(db, options));
   }
-  const medianOf = (at: number, figure: "rate" | "singleMs"): number =>
+  const medianOf = (at: number, figure: keyof WriteFigures): number =>
     median((rounds[at] ?? []).slice(1).map((round) => round[figure]));
   for (const [at, [what, options]] of kinds.entries()) {
-    const [rate, share] = [medianOf(at, "rate"), medianOf(at, "rate") / medianOf(0, "rate")];
-    const single = `one at a time, median ${medianOf(at, "singleMs").toFixed(2)} ms`;
-    const figure = `${Math.round(rate).toLocaleString("en-US")}/s, ${Math.round(100 * share)}%; ${single}`;
-    report(`Puts with ${what}`, figure, options?.global ? "50%" : "", !options?.global || share >= 0.5);
+    const reportRate = (label: string, figure: keyof WriteFigures, more = ""): void => {
+      const [rate, share] = [medianOf(at, figure), medianOf(at, figure) / medianOf(0, figure)];
+      const text = `${Math.round(rate).toLocaleString("en-US")}/s, ${Math.round(100 * share)}%${more}`;
+      report(label, text, options?.global ? "50%" : "", !options?.global || share >= 0.5);
+    };
+    reportRate(`Puts with ${what}`, "rate", `; one at a time, median ${medianOf(at, "singleMs").toFixed(2)} ms`);
+    reportRate("  that replace a term", "replacingRate");
   }
 }
 
-async function timeWrites(
-  db: Database,
-  options: IndexOptions | undefined,
-): Promise<{ rate: number; singleMs: number }> {
+async function timeWrites(db: Database, options: IndexOptions | undefined): Promise<WriteFigures> {
+  // A run that was cut short may have left it in a kept cluster.
+  if ((await db.listTables()).some(({ name }) => name === "writes")) await db.dropTable("writes");
   const table = await db.createTable("writes");
   if (options) await table.createIndex("term", options);
-  const put = (at: number): [string, object] => [`key${at}`, { term: `t${at}`, text: PADDING }];
+  const put = (at: number, letter: string): [string, object] => [`key${at}`, { term: letter + at, text: PADDING }];
   const times: number[] = [];
-  for (let at = 0; at < SAMPLES; at++) times.push(await timed(() => table.put(...put(-1 - at))));
-  const acknowledgedMs = await timed(() => table.putMany(Array.from({ length: WRITES }, (_, at) => put(at))));
-  const allMs = acknowledgedMs + (options?.global ? await timed(() => untilDelivered(db)) : 0);
+  for (let at = 0; at < SAMPLES; at++) times.push(await timed(() => table.put(...put(-1 - at, "t"))));
+  const rateOf = async (letter: string): Promise<number> => {
+    const acknowledgedMs = await timed(() => table.putMany(Array.from({ length: WRITES }, (_, at) => put(at, letter))));
+    return (1000 * WRITES) / (acknowledgedMs + (options?.global ? await timed(() => untilDelivered(db)) : 0));
+  };
+  const figures = { rate: await rateOf("t"), replacingRate: await rateOf("u"), singleMs: median(times) };
   await db.dropTable("writes");
-  return { rate: (1000 * WRITES) / allMs, singleMs: median(times) };
+  return figures;
 }
 
 async function measureFinds(small: Shop, large: Shop): Promise<void> {
