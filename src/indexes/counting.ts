@@ -6,15 +6,16 @@ import { scanSource } from "../client/listing/ranges.js";
 import type { Session } from "../client/session/session.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
+import { verdictsCall } from "../protocol/lookups.js";
 import { countCall, decodeFilter } from "../protocol/searches.js";
-import { verdictsCall } from "../protocol/verdicts.js";
 import { countedBatches } from "./find-count.js";
-import { judgeHere, type VerdictParts } from "./verdicts.js";
+import type { LookupParts } from "./replica-lookups.js";
+import { judgeHere } from "./verdicts.js";
 
 /** A reply must come well within the call's timeout, and the caller then asks for the rest. */
 const STRETCH_MS = 250;
 
-export function serveCounts(parts: VerdictParts & Pick<Parts, "handlers">, origin: () => Promise<Session>): void {
+export function serveCounts(parts: LookupParts & Pick<Parts, "handlers">, origin: () => Promise<Session>): void {
   const { clock, handlers, maps } = parts;
   handlers.serve(verdictsCall, (request) => judgeHere(parts, request));
   handlers.serve(countCall, async ({ epoch, filter, options, limit = Number.POSITIVE_INFINITY, ...request }) => {

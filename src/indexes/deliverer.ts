@@ -1,21 +1,20 @@
 import type { Session } from "../client/session/session.js";
-import type { Parts } from "../forwarding/parts.js";
-import { indexedBy } from "../model/indexed-values.js";
 import { markNotesCall, type NoteMark, notesDeliveredCall } from "../protocol/notes.js";
 import { holdersOf, type Index, type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
 import { hasFeature, STANDBYS } from "../ring/features.js";
 import type { Position } from "../ring/position.js";
 import { type ByKind, Delivery } from "./delivery.js";
-import { documentsIn } from "./entries.js";
+import { termsIn } from "./entries.js";
 import type { EntryWrites } from "./entry-writes.js";
 import { type Noted, termIn } from "./noted.js";
 import type { Notes } from "./notes.js";
+import type { LookupParts } from "./replica-lookups.js";
 import type { Standby } from "./standby.js";
 
 /** Has a page of notes handled, and tells the standbys. */
 export class Deliverer {
   constructor(
-    private readonly parts: Pick<Parts, "self" | "store" | "maps" | "links" | "reach">,
+    private readonly parts: LookupParts,
     private readonly notes: Notes,
     private readonly standby: Standby,
     private readonly writes: EntryWrites,
@@ -30,7 +29,8 @@ export class Deliverer {
     page: readonly Note[],
     isGain: (note: Note) => boolean | undefined,
   ): Promise<ByKind<Note>> {
-    const { self, store, links } = this.parts;
+    const { parts } = this;
+    const { self, links } = parts;
     const session = await this.origin();
     const ranges = [...new Set(page.map(({ item }) => rangeAt(table, item)))];
     const own = ranges.filter((range) => this.standby.delivererOf(range) === self);
@@ -42,7 +42,7 @@ export class Deliverer {
       (kind === undefined ? unsure : kind ? due.gained : due.lost).push(note);
     }
     const { gained, lost } = await this.sortByCopy(index, unsure);
-    const delivery = new Delivery({ store, session, notes: this.notes, writes: this.writes }, table, index);
+    const delivery = new Delivery({ parts, session, notes: this.notes, writes: this.writes }, table, index);
     const handled = await delivery.run({ gained: due.gained.concat(gained), lost: due.lost.concat(lost) });
     for (const [peer, mark] of marks) {
       const shared = new Set(own.filter((range) => holdersOf(range).includes(peer)));
@@ -75,7 +75,7 @@ export class Deliverer {
         if (fetching) await fetching;
         // If the item has moved away, its new replicas have notes of their own.
         // A lost item must not stop the pass: it gets new notes when it is mended.
-        terms.set(item, indexedBy(index, documentsIn(store.unguarded.peek(item))).terms);
+        terms.set(item, termsIn(index, store.unguarded.peek(item)));
       }
       sorted[terms.get(item)?.has(termIn(index, entry)) ? "gained" : "lost"].push(note);
     }

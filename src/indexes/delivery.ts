@@ -1,26 +1,20 @@
 // Handling a page of notes: writing the entries of a global index that items have gained, and deleting those they lost.
-import { RingletError } from "../base/errors.js";
-import { readOperation } from "../client/session/dispatch.js";
-import { Read, type Reading, Write } from "../client/session/quorum-operations.js";
+import { Write } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
-import { documentIn } from "../model/document-text.js";
-import { indexedBy } from "../model/indexed-values.js";
-import { globalPrefix } from "../model/key-space.js";
+import type { Stamp } from "../model/stamp.js";
+import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
-import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
-import type { Store } from "../storage/store.js";
-import { documentsIn, NO_VALUE } from "./entries.js";
+import type { Position } from "../ring/position.js";
+import { type LiveEntry, MAJORITY, mapChanged, readEntries, readTerms } from "./deleter-reads.js";
+import { entryOf, NO_VALUE, termsIn } from "./entries.js";
 import type { EntryWrites } from "./entry-writes.js";
 import { type Noted, termIn } from "./noted.js";
 import type { Notes } from "./notes.js";
+import type { LookupParts } from "./replica-lookups.js";
 
-const MAJORITY = { quorum: undefined, sloppy: false };
 /** An item with more terms than this has only the nearest two written again when it loses one. */
 const MAX_BRIDGES = 8;
-const WRITTEN = Promise.resolve();
-
-const mapChanged = (): Promise<never> => Promise.reject(new RingletError("stale-map", "A table was dropped"));
 
 export interface ByKind<Note> {
   readonly gained: Note[];
@@ -28,20 +22,30 @@ export interface ByKind<Note> {
 }
 
 interface Means {
-  readonly store: Store;
+  readonly parts: LookupParts;
   readonly session: Session;
   readonly notes: Notes;
   readonly writes: EntryWrites;
 }
 
+/** A live entry whose item was found without its term. */
+interface Removal extends Noted {
+  readonly seen: LiveEntry;
+  /**
+   * The entries of terms that the item has now, which are written first. Otherwise a search that covers both would find
+   * no entry at all for an item that matched all along.
+   */
+  readonly bridges: readonly Position[];
+}
+
 /**
- * A gained entry is written even if it is there already. An entry is deleted only `after` a version that was read before
- * a majority was found without the term. So if the term comes later, one of that majority notes it, and the write that
- * follows makes a version that the delete does not cover, whoever crashes or leaves.
+ * A gained entry is written even if it is there already. A delete covers only a version that was read before a majority
+ * was found without the term. So if the term comes later, one of that majority notes it, and the write that follows
+ * makes a version that the delete does not cover, whoever crashes or leaves.
  */
 export class Delivery {
-  private readonly writes = new Map<Position, Promise<unknown>>();
-  private readonly terms = new Map<Position, Promise<ReadonlySet<string>>>();
+  /** The entries that are left for a later pass. */
+  private readonly failed = new Set<Position>();
 
   constructor(
     private readonly means: Means,
@@ -51,68 +55,81 @@ export class Delivery {
 
   /** Resolves with the notes that it handled. */
   async run<Note extends Noted>({ gained, lost }: ByKind<Note>): Promise<ByKind<Note>> {
-    const { session, writes } = this.means;
+    const { failed } = this;
     // The entries to delete are read first, so that every write and every read of an item comes after.
-    const read = ({ entry }: Noted): Promise<Reading> =>
-      new Read(session, entry, MAJORITY, (reading) => reading).run(mapChanged);
-    const entries = await Promise.allSettled(lost.map(read));
+    const seen = await readEntries(this.means, lost);
     const wanted = gained.map(({ entry }) => entry);
-    const unwritten = new Set(await writes.write(session.stamper, wanted));
-    if (lost.length > 0) for (const entry of wanted) if (!unwritten.has(entry)) this.writes.set(entry, WRITTEN);
-    const gains = [...unwritten].map((entry) => {
-      const write = this.write(entry, NO_VALUE);
-      this.writes.set(entry, write);
-      return write.then(() => unwritten.delete(entry));
-    });
-    const removed: Note[] = [];
-    const losses = lost.map(async (noted, at) => {
-      const entry = entries[at];
-      if (entry?.status !== "fulfilled") return;
-      if (entry.value.contents.length > 0) await this.remove(noted, entry.value.version);
-      removed.push(noted);
-    });
-    await Promise.allSettled([...gains, ...losses]);
-    return { gained: unwritten.size > 0 ? gained.filter(({ entry }) => !unwritten.has(entry)) : gained, lost: removed };
-  }
-
-  private async remove({ entry, item }: Noted, version: string): Promise<void> {
-    const { table, index } = this;
-    const { session } = this.means;
-    const term = termIn(index, entry);
-    const termsIn = ({ contents }: Reading): ReadonlySet<string> => indexedBy(index, contents.map(documentIn)).terms;
-    const read = this.terms.get(item) ?? readOperation(session, table, item, MAJORITY, termsIn).run(mapChanged);
-    this.terms.set(item, read);
-    const terms = await read;
-    if (terms.has(term)) return;
-    for (const next of terms.size <= MAX_BRIDGES ? terms : neighboursOf(term, terms)) {
-      const bridge = globalPrefix(index, next) + next + item.slice(TABLE_ID_BYTES);
-      if (!this.writes.has(bridge)) this.writes.set(bridge, this.writeBridge(bridge, next, item));
-      await this.writes.get(bridge);
+    const [removals] = await Promise.all([this.removalsAmong(lost, seen), this.writeAll(wanted)]);
+    if (removals.length > 0) {
+      await this.writeBridges(removals, new Set(wanted));
+      await this.deleteAll(removals);
     }
-    await this.write(entry, TOMBSTONE, version);
+    const isHandled = ({ entry }: Note): boolean => !failed.has(entry);
+    return failed.size === 0 ? { gained, lost } : { gained: gained.filter(isHandled), lost: lost.filter(isHandled) };
   }
 
-  /**
-   * Writes the entry of a term that an item has now, before that of an earlier term is deleted. Otherwise a search that
-   * covers both would find no entry at all for an item that matched all along.
-   */
-  private async writeBridge(entry: Position, term: string, item: Position): Promise<void> {
-    const { store, notes } = this.means;
-    const fetching = store.fetch(item, 0, true);
-    if (fetching) await fetching;
-    // The item may lose the term before this write lands, leaving a stale entry. A copy here with the term would note
+  private async removalsAmong(
+    lost: readonly Noted[],
+    seen: readonly (LiveEntry | "absent" | "failed")[],
+  ): Promise<Removal[]> {
+    const { index } = this;
+    const items = lost.filter((_, at) => typeof seen[at] === "object").map(({ item }) => item);
+    const termsByItem = await readTerms(this.means, this.table, index, [...new Set(items)]);
+    const removals: Removal[] = [];
+    for (const [at, { entry, item }] of lost.entries()) {
+      const [own, terms, term] = [seen[at], termsByItem.get(item), termIn(index, entry)];
+      if (own === "absent") continue;
+      if (typeof own !== "object" || !terms) this.failed.add(entry);
+      else if (!terms.has(term)) {
+        const next = terms.size <= MAX_BRIDGES ? [...terms] : neighboursOf(term, terms);
+        removals.push({ entry, item, seen: own, bridges: next.map((other) => entryOf(index, other, item)) });
+      }
+    }
+    return removals;
+  }
+
+  private async writeBridges(removals: readonly Removal[], written: Set<Position>): Promise<void> {
+    const { parts, notes } = this.means;
+    const due: { position: Position; entries: Position[] }[] = [];
+    for (const { item, bridges } of removals) {
+      const entries = bridges.filter((entry) => !written.has(entry) && written.add(entry));
+      if (entries.length > 0) due.push({ position: item, entries });
+    }
+    const all = due.flatMap(({ entries }) => entries);
+    // The item may lose the term before the write lands, leaving a stale entry. A copy here with the term would note
     // that loss itself. Without one, the note is written now.
-    if (!indexedBy(this.index, documentsIn(store.latest(item))).terms.has(term)) {
-      store.addDerived([notes.filed(entry)]);
-      await store.sync();
-    }
-    await this.write(entry, NO_VALUE);
+    await changeEach(parts, due, () => ({ position, entries }) => {
+      const terms = termsIn(this.index, parts.store.unguarded.latest(position));
+      const lacking = entries.filter((entry) => !terms.has(termIn(this.index, entry)));
+      if (lacking.length > 0) parts.store.addDerived(lacking.map((entry) => notes.filed(entry)));
+    }).then(
+      () => this.writeAll(all),
+      () => {
+        for (const entry of all) this.failed.add(entry);
+      },
+    );
+  }
+
+  private async writeAll(entries: readonly Position[]): Promise<void> {
+    const unwritten = await this.means.writes.write(this.means.session.stamper, entries);
+    await Promise.all(unwritten.map((entry) => this.write(entry, NO_VALUE)));
+  }
+
+  private async deleteAll(removals: readonly Removal[]): Promise<void> {
+    const { failed } = this;
+    const isBridged = ({ bridges }: Removal): boolean => !bridges.some((entry) => failed.has(entry));
+    const due = removals.filter((removal) => isBridged(removal) || !failed.add(removal.entry));
+    const stamped = due.filter(({ seen }) => seen.justAbove);
+    const entries = stamped.map(({ entry }) => entry);
+    const stamps = stamped.map(({ seen }) => seen.justAbove as Stamp);
+    const undeleted = new Set(await this.means.writes.delete(entries, stamps));
+    const left = due.filter(({ entry, seen }) => !seen.justAbove || (undeleted.size > 0 && undeleted.has(entry)));
+    await Promise.all(left.map(({ entry, seen }) => this.write(entry, TOMBSTONE, seen.version())));
   }
 
   private write(entry: Position, content: Content, after?: string): Promise<unknown> {
-    return new Write(this.means.session, entry, { quorum: undefined, sloppy: false, content, ttlMs: 0, after }).run(
-      mapChanged,
-    );
+    const write = new Write(this.means.session, entry, { ...MAJORITY, content, ttlMs: 0, after });
+    return write.run(mapChanged).catch(() => this.failed.add(entry));
   }
 }
 

@@ -2,7 +2,7 @@
 import { NO_BYTES } from "../base/bytes.js";
 import { type Content, NEVER } from "../model/content.js";
 import type { Document } from "../model/document.js";
-import { documentIn } from "../model/document-text.js";
+import { fieldsIn, namesIn } from "../model/fields.js";
 import { columnsOf, isExactTerm } from "../model/index-terms.js";
 import { type Indexed, indexedBy } from "../model/indexed-values.js";
 import { globalPrefix, leftOutSpan, localPrefix } from "../model/key-space.js";
@@ -23,9 +23,33 @@ export function isSure(marker: RecordBytes): boolean {
   return marker.length === SURE_MARKER.length;
 }
 
-/** The documents of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
-export function documentsIn(record: RecordBytes | undefined): (Document | undefined)[] {
-  return record ? contentsOf(record).map(documentIn) : [];
+/** The named members of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
+export function documentsIn(record: RecordBytes | undefined, names: readonly string[]): (Document | undefined)[] {
+  return record ? contentsOf(record).map((content) => fieldsIn(content, names)) : [];
+}
+
+const knownNames = new WeakMap<Index | readonly Index[], readonly string[]>();
+
+/** The members that one index reads, or that any of several does. */
+function namesFor(indexes: Index | readonly Index[]): readonly string[] {
+  let names = knownNames.get(indexes);
+  if (names) return names;
+  names = namesIn([indexes].flat().flatMap((index) => columnsOf(index).map(({ path }) => path)));
+  knownNames.set(indexes, names);
+  return names;
+}
+
+export function termsOf(index: Index, contents: readonly Content[]): ReadonlySet<string> {
+  const names = namesFor(index);
+  return indexedBy(
+    index,
+    contents.map((content) => fieldsIn(content, names)),
+  ).terms;
+}
+
+/** Those of every version. */
+export function termsIn(index: Index, record: RecordBytes | undefined): ReadonlySet<string> {
+  return termsOf(index, record ? contentsOf(record) : []);
 }
 
 /** Gives what to write for the terms of a global index that an item has gained or lost. */
@@ -44,8 +68,9 @@ export function entriesFor(
   { position, before, after, notes }: ItemChange,
 ): (Derived | OnAppend)[] {
   const item = position.slice(TABLE_ID_BYTES);
-  const old = before && versionsIn(before);
-  const now = after && versionsIn(after);
+  const names = namesFor(indexes);
+  const old = before && versionsIn(before, names);
+  const now = after && versionsIn(after, names);
   // To other peers an expired item has no terms, so they may have deleted its global entries.
   // Nor has it the terms of an intent, until that commits.
   const mayBeMissing = before && (old?.expires || hasIntent(before));
@@ -80,10 +105,10 @@ interface Versions {
   readonly isStrong: boolean;
 }
 
-function versionsIn(record: RecordBytes): Versions {
+function versionsIn(record: RecordBytes, names: readonly string[]): Versions {
   const contents = contentsOf(record);
   const expires = contents.some(({ expiresAt }) => expiresAt !== NEVER);
-  return { documents: contents.map(documentIn), expires, isStrong: isStrong(record) };
+  return { documents: contents.map((content) => fieldsIn(content, names)), expires, isStrong: isStrong(record) };
 }
 
 /** Replicas of a strong table that agree on a record do not prove that it was chosen, so it has no sure entries. */
@@ -94,6 +119,11 @@ function markerOf(index: Index, versions: Versions | undefined, { terms }: Index
 }
 
 function changeOf(index: Index, term: string, item: Position, isGain: boolean): TermChange {
+  return { entry: entryOf(index, term, item), item, isGain };
+}
+
+/** In a global index. */
+export function entryOf(index: Index, term: string, item: Position): Position {
   // A sum of strings is a tree of them, which every lookup and comparison of the entry would have to go through.
-  return { entry: [globalPrefix(index, term), term, item.slice(TABLE_ID_BYTES)].join(""), item, isGain };
+  return [globalPrefix(index, term), term, item.slice(TABLE_ID_BYTES)].join("");
 }

@@ -1,21 +1,23 @@
-// Writing many entries of a global index with one call to each replica. It is only the first try of a quorum put: an
+// Writing or deleting many entries of a global index with one call to each replica. It is only the first try: an
 // entry that fails, or that meets a higher stamp, is left to an ordinary write, which knows how to go on.
 import { invalid } from "../base/errors.js";
 import { TIMEOUT_MS } from "../base/timings.js";
 import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import { Tally } from "../forwarding/tally.js";
-import { encodeOverwrite } from "../model/record.js";
-import type { Stamper } from "../model/stamp.js";
+import { TOMBSTONE } from "../model/content.js";
+import { encodeOverwrite, type StoredItem } from "../model/record.js";
+import { laterStamp, NO_STAMP, type Stamp, type Stamper } from "../model/stamp.js";
 import { type EntryBatch, putEntriesCall, replicaEntriesCall } from "../protocol/notes.js";
 import { changeEach } from "../repair/pages.js";
 import type { ReplicationParts } from "../replication/parts.js";
 import { validateWrite } from "../replication/validation.js";
-import { holdersOf, type PeerId, type Range, rangeAt, tableAt } from "../ring/cluster-map.js";
+import { holdersOf, type PeerId, type Range, tableAt } from "../ring/cluster-map.js";
 import { hasFeature, STANDBYS } from "../ring/features.js";
 import { contains, type Position } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { readiest } from "../transport/links.js";
 import { NO_VALUE } from "./entries.js";
+import { byRange } from "./lookups.js";
 
 export class EntryWrites {
   constructor(private readonly parts: ReplicationParts) {}
@@ -37,28 +39,36 @@ export class EntryWrites {
   }
 
   /** Resolves with those of one index's entries that it could not write. */
-  async write(stamper: Stamper, entries: readonly Position[]): Promise<readonly Position[]> {
+  write(stamper: Stamper, entries: readonly Position[]): Promise<readonly Position[]> {
+    return this.send(entries, false, ({ mark }) => [stamper.next(mark)]);
+  }
+
+  /** Gives each a tombstone with the stamp in the same place. Resolves with those that it could not. */
+  delete(entries: readonly Position[], stamps: readonly Stamp[]): Promise<readonly Position[]> {
+    return this.send(entries, true, (_, members) => members.map((at) => stamps[at] as Stamp));
+  }
+
+  private async send(
+    entries: readonly Position[],
+    deletes: boolean,
+    stampsOf: (range: Range, members: readonly number[]) => Stamp[],
+  ): Promise<readonly Position[]> {
     const { self, maps, links, reach } = this.parts;
     const table = entries[0] !== undefined && tableAt(maps.current, entries[0]);
     if (!table || !hasFeature(maps.current, STANDBYS)) return entries;
-    const shares = new Map<Range, Position[]>();
-    for (const entry of entries) {
-      const range = rangeAt(table, entry);
-      if (!shares.get(range)?.push(entry)) shares.set(range, [entry]);
-    }
-    const send = async (range: Range, own: Position[]): Promise<Position[]> => {
-      const batch = {
-        position: range.start,
-        generation: range.generation,
-        stamp: stamper.next(range.mark),
-        entries: own,
-      };
+    const send = async (range: Range, members: readonly number[], own: Position[]): Promise<Position[]> => {
+      const { start: position, generation } = range;
+      const batch = { position, generation, deletes, stamps: stampsOf(range, members), entries: own };
       if (holdersOf(range).includes(self)) return this.coordinate(batch);
       const peer = readiest(range.replicas, undefined, reach);
       if (peer === undefined) return own;
       return new Promise((reply, fail) => links.call(peer, putEntriesCall, batch, { reply, fail, slow: fail }));
     };
-    return (await Promise.all([...shares].map(([range, own]) => send(range, own).catch(() => own)))).flat();
+    const sendings = [...byRange(table, entries)].map(([range, members]) => {
+      const own = members.map((at) => entries[at] as Position);
+      return send(range, members, own).catch(() => own);
+    });
+    return (await Promise.all(sendings)).flat();
   }
 
   /** Resolves, once a majority has the batch on disk, with the entries that any of them holds more of. */
@@ -80,8 +90,7 @@ export class EntryWrites {
       };
       const fail = (error: unknown, from: PeerId): void => {
         tally.count(from, "failed");
-        const record = encodeOverwrite(batch.stamp, NO_VALUE);
-        if (!isHinted) for (const position of batch.entries) hints.keepMissed({ position, record });
+        if (!isHinted) for (const item of itemsOf(batch)) hints.keepMissed(item);
         isHinted = true;
         if (tally.result === "lost") reject(error);
       };
@@ -99,15 +108,13 @@ export class EntryWrites {
 
   private async store(batch: EntryBatch): Promise<Position[]> {
     const { store } = this.parts;
-    const record = encodeOverwrite(batch.stamp, NO_VALUE);
     const overtaken: Position[] = [];
-    const entries = batch.entries.map((position) => ({ position }));
-    await changeEach(this.parts, entries, () => {
+    await changeEach(this.parts, itemsOf(batch), () => {
       // After each wait too. A write that landed behind a move's fence would be missed by the copy that the fence began.
       const range = this.rangeOf(batch);
-      return ({ position }) => {
+      return ({ position, record }) => {
         if (!contains(range, position)) throw invalid("An entry lies outside the range of its batch");
-        if (store.apply(position, record) !== record) overtaken.push(position);
+        if (store.apply(position, record) !== record && !batch.deletes) overtaken.push(position);
       };
     });
     return overtaken;
@@ -116,10 +123,21 @@ export class EntryWrites {
   private rangeOf(batch: EntryBatch): Range {
     const { self, maps, clock } = this.parts;
     const [table, range] = [tableAt(maps.current, batch.position), rangeOfGeneration(this.parts, batch)];
+    if (!table || !range || !holdersOf(range).includes(self)) throw STALE_MAP;
     // Tombstones up to the mark may have been collected, so a write that old could undo a delete.
-    if (!table || !range || !holdersOf(range).includes(self) || batch.stamp.time <= range.mark) throw STALE_MAP;
+    if (batch.stamps.some(({ time }) => time <= range.mark)) throw STALE_MAP;
     if (table.indexOf === undefined) throw invalid(`${table.name} is no index`);
-    validateWrite(maps.current, table, batch, clock.now());
+    const stamp = batch.stamps.reduce(laterStamp, NO_STAMP);
+    validateWrite(maps.current, table, { position: batch.position, stamp }, clock.now());
     return range;
   }
+}
+
+function itemsOf({ deletes, stamps, entries }: EntryBatch): StoredItem[] {
+  if (stamps.length !== (deletes ? entries.length : 1))
+    throw invalid("A batch of entries has the wrong number of stamps");
+  if (deletes)
+    return entries.map((position, at) => ({ position, record: encodeOverwrite(stamps[at] as Stamp, TOMBSTONE) }));
+  const record = encodeOverwrite(stamps[0] as Stamp, NO_VALUE);
+  return entries.map((position) => ({ position, record }));
 }

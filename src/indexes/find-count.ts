@@ -7,13 +7,14 @@ import { MAX_CHECKS, positionsOf, rowsAt, tieAhead } from "../client/listing/mat
 import type { Found, Query } from "../client/listing/search.js";
 import type { Walk } from "../client/listing/walk.js";
 import { isBetween } from "../model/walks.js";
+import { MAX_LOOKUPS } from "../protocol/lookups.js";
 import { encodeFilter } from "../protocol/searches.js";
-import { MAX_VERDICTS } from "../protocol/verdicts.js";
-import { judge, type VerdictParts } from "./verdicts.js";
+import type { LookupParts } from "./replica-lookups.js";
+import { judge } from "./verdicts.js";
 
 /** As `indexedBatches`, to which it leaves the rest from the first stretch on that it cannot count. */
 export async function* countedBatches(
-  parts: VerdictParts,
+  parts: LookupParts,
   query: Query,
   walks: readonly Walk[],
   from: string | undefined,
@@ -58,7 +59,7 @@ async function* longStretches(
     }
     return yield* stretchesOf(query, walks, from, wanted);
   }
-  for (let limit = first; ; limit = Math.min(4 * limit, MAX_VERDICTS)) {
+  for (let limit = first; ; limit = Math.min(4 * limit, MAX_LOOKUPS)) {
     const found = await searchLocal(query, walks, from, limit, true);
     yield found;
     [walks, from] = [[found.walk], found.next];
@@ -67,7 +68,7 @@ async function* longStretches(
 
 /** Gives up if so many items need a read that a listing, which bounds the bytes that it reads, had better go on. */
 async function countIn(
-  parts: VerdictParts,
+  parts: LookupParts,
   query: Query,
   { walk, entries, counted = 0, next }: Found,
   from: string | undefined,
@@ -75,12 +76,13 @@ async function countIn(
   const { session, table, condition, reverse, isExact, quorum } = query;
   const positions = positionsOf(query, walk, entries, new Set());
   const current = session.map.tables.find(({ id }) => id === table.id);
-  if (!current || positions.length > MAX_VERDICTS || (quorum ?? 0) > table.options.replicas) return undefined;
+  if (!current || positions.length > MAX_LOOKUPS || (quorum ?? 0) > table.options.replicas) return undefined;
   const question = {
-    ...{ table: table.id, epoch: session.map.epoch, filter: encodeFilter(condition), reverse, isExact, from, next },
+    ...{ table: table.id, filter: encodeFilter(condition), reverse, isExact, from, next },
     ...{ index: walk.index.id, fixed: walk.fixed, bound: walk.bound && encodeFilter(walk.bound) },
   };
-  const { count, unsure } = await judge(parts, current, quorum ?? current.options.r, question, positions);
+  const where = { epoch: session.map.epoch, table: current, quorum: quorum ?? current.options.r };
+  const { count, unsure } = await judge(parts, where, question, positions);
   if (unsure.length > MAX_CHECKS) return undefined;
   const rows = await rowsAt(query, walk, unsure);
   return counted + count + rows.filter(({ place }) => isBetween(place, from, next, reverse)).length;

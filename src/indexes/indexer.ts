@@ -3,6 +3,7 @@ import { BackgroundTask } from "../base/background-task.js";
 import { REPAIR_MS } from "../base/timings.js";
 import type { Session } from "../client/session/session.js";
 import { INDEX_PREFIX, leftOutSpan, localPrefix, OUTBOX_PREFIX, outboxSpan } from "../model/key-space.js";
+import { recordsCall } from "../protocol/lookups.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
 import type { ReplicationParts } from "../replication/parts.js";
@@ -21,6 +22,7 @@ import {
 import { isQuorum } from "../ring/quorum.js";
 import { Backfill } from "./backfill.js";
 import { serveCounts } from "./counting.js";
+import { recordsHere } from "./deleter-reads.js";
 import { Deliverer } from "./deliverer.js";
 import { entriesFor, type TakeNotes } from "./entries.js";
 import { EntryWrites } from "./entry-writes.js";
@@ -81,6 +83,7 @@ export class Indexer {
     handlers.serve(readyIndexesCall, () => [...this.ready]);
     this.standby.serve();
     this.writes.serve();
+    handlers.serve(recordsCall, (lookups) => recordsHere(this.parts, lookups));
     serveCounts(this.parts, this.origin);
     maps.onChange(() => this.follow());
     this.follow();

@@ -5,6 +5,7 @@ import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { holds } from "../model/condition.js";
+import { namesIn, pathsIn } from "../model/fields.js";
 import { columnsOf, termLength } from "../model/index-terms.js";
 import { localPrefix } from "../model/key-space.js";
 import { edgeBefore, inOrder, isPassed, placesLeft, startOf } from "../model/walks.js";
@@ -34,6 +35,7 @@ export async function walkIndex(parts: Parts, table: Table, search: LocalSearch)
   const { within, limit, reverse = false } = search;
   const walk = driverOf(search);
   const filter = search.filter === undefined ? undefined : decodeFilter(search.filter);
+  const names = filter ? namesIn(pathsIn(filter)) : [];
   const ranges = new Set(search.ranges.map((named) => rangeOfGeneration(parts, named)));
   const index = table.indexes.find(({ id, global }) => id === walk.index && !global);
   // A dropped index would look like one that has nothing.
@@ -87,7 +89,7 @@ export async function walkIndex(parts: Parts, table: Table, search: LocalSearch)
       checkedBytes += record?.length ?? 0;
       verdicts.set(
         position,
-        documentsIn(record).some((document) => holds(filter, document)),
+        documentsIn(record, names).some((document) => holds(filter, document)),
       );
     }
     if (verdicts.get(position) !== false) entries.push(entry);

@@ -39,6 +39,7 @@ const DOUBLE_BYTES = 8;
 /** `shifted` passes each byte as an argument, and a call takes only so many. */
 const SHIFTED_AT_ONCE = 8192;
 const MAX_EXPONENT = 10n ** 18n;
+const WHOLE = /^[1-9]\d{0,99}$/;
 const CAPPED_EXPONENT = new RegExp(`${TAGS.number}[02][\x02\xfd]`);
 
 const known = new WeakMap<Index, readonly Column[]>();
@@ -104,6 +105,13 @@ function textBody(bytes: string): string {
 
 /** The sign, the exponent and the digits. A negative number's are inverted, and end high, so that -1.5 is below -1. */
 function numberBody(number: JsonNumber): string {
+  const { text } = number;
+  // Most are whole numbers, whose exponent is their length.
+  if (WHOLE.test(text)) {
+    let end = text.length;
+    while (text[end - 1] === "0") end--;
+    return `2${String.fromCharCode(128 + text.length)}${text.slice(0, end)}`;
+  }
   const { sign, digits, exponent } = partsOf(number);
   if (sign === 0) return "1";
   const size = magnitudeOf(exponent, digits);

@@ -112,7 +112,10 @@ export class OverwriteFormat extends VersionSetFormat {
   }
 
   override merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
-    const lead = incoming[0] === OVERWRITE ? incoming.readDoubleBE(TIME_AT) - held.readDoubleBE(TIME_AT) : 0;
+    if (incoming[0] !== OVERWRITE) return super.merge(held, incoming);
+    const lead =
+      incoming.readDoubleBE(TIME_AT) - held.readDoubleBE(TIME_AT) ||
+      incoming.readDoubleBE(ORIGIN_AT) - held.readDoubleBE(ORIGIN_AT);
     if (lead === 0) return super.merge(held, incoming);
     return lead > 0 ? incoming : held;
   }

@@ -42,13 +42,14 @@ const delivered: Codec<Delivered> = {
 /** Tells a standby which entries were handled, all of them after its mark. */
 export const notesDeliveredCall = defineCall(34, "notes-delivered", "member", delivered, nothing, TIMEOUT_MS.replica);
 
-/** Entries of one range of a global index, all to be written under one stamp. */
+/** Entries of one range of a global index: all to be written under one stamp, or each to be deleted under its own. */
 export interface EntryBatch extends Routed {
-  readonly stamp: Stamp;
+  readonly deletes: boolean;
+  readonly stamps: readonly Stamp[];
   readonly entries: readonly Position[];
 }
 
-/** The reply names the entries of which the replica holds more than this write. */
+/** The reply names the entries of which the replica holds more than this write. For a deletion, it names none. */
 export const replicaEntriesCall: Call<EntryBatch, Position[]> = {
   code: 28,
   name: "replica-entries",
@@ -56,12 +57,13 @@ export const replicaEntriesCall: Call<EntryBatch, Position[]> = {
   slowMs: SLOW_MS.replicaSearch,
   bytesOf: ({ entries }) => entries.reduce((sum, { length }) => sum + length, 0),
   request: {
-    write: (writer, { position, generation, stamp, entries }) =>
-      writeEntries(writeStamp(writer.latin1(position).u32(generation), stamp), entries),
+    write: (writer, { position, generation, deletes, stamps, entries }) =>
+      writeEntries(writer.latin1(position).u32(generation).u8(Number(deletes)).list(stamps, writeStamp), entries),
     read: (reader) => ({
       position: reader.latin1(),
       generation: reader.u32(),
-      stamp: readStamp(reader),
+      deletes: reader.u8() === 1,
+      stamps: reader.list(readStamp),
       entries: readEntries(reader),
     }),
   },

@@ -193,6 +193,11 @@ export class Store extends Records {
     return this.unguarded.digest(span);
   }
 
+  /** About the size of the leaves that the span touches, with no scan. `undefined` while some of them are not counted. */
+  estimateBytes(span: Span): number | undefined {
+    return this.parts.tree.digests.estimate(span);
+  }
+
   /** Keeps leaf boundaries at these positions, in place of those last given. */
   align(boundaries: readonly Position[]): void {
     this.checkOpen();

@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { Read } from "../../src/client/session/quorum-operations.js";
 import { localPrefix } from "../../src/model/key-space.js";
-import { verdictsCall } from "../../src/protocol/verdicts.js";
+import { verdictsCall } from "../../src/protocol/lookups.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
 import { delivered, PATIENT, shopOn } from "../replication/listing/stories.js";

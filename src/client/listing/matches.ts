@@ -1,7 +1,7 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
 import { holds } from "../../model/condition.js";
 import type { Content } from "../../model/content.js";
-import { documentIn } from "../../model/document-text.js";
+import { fieldsIn, namesIn, pathsIn } from "../../model/fields.js";
 import { termLength, tieAt } from "../../model/index-terms.js";
 import { edgeBefore, inOrder, isPassed } from "../../model/walks.js";
 import { ABOVE_TEXT } from "../../ring/ordered-bytes.js";
@@ -87,32 +87,33 @@ export function positionsOf(query: Query, walk: Walk, entries: readonly string[]
 }
 
 export async function rowsAt(query: Query, walk: Walk, positions: readonly Position[]): Promise<Row[]> {
-  const rows = await Promise.all(positions.map((position) => read(query, walk, position)));
-  return rows.filter((row) => row !== undefined);
+  if (positions.length === 0) return [];
+  const { session, table, quorum } = query;
+  const placeOf = placerOf(query, walk);
+  const read = (position: Position): Promise<Row | undefined> => {
+    const rowOf = (reading: Reading): Row | undefined => {
+      const place = placeOf(position, reading.contents);
+      return place === undefined ? undefined : { place, position, reading };
+    };
+    const operation = readOperation(session, table, position, { quorum, sloppy: false }, rowOf);
+    return operation.run(() => Promise.reject(dropped(table)));
+  };
+  return (await Promise.all(positions.map(read))).filter((row) => row !== undefined);
 }
 
-/** Where an item with these contents stands in the walk, if it matches. */
-export function placeOf(
+/** Tells where an item with these contents stands in the walk, if it matches. */
+export function placerOf(
   { condition, reverse, isExact }: Pick<Query, "condition" | "reverse" | "isExact">,
   walk: Pick<Walk, "columns" | "bound">,
-  position: Position,
-  contents: readonly Content[],
-): string | undefined {
-  let first: string | undefined;
-  for (const content of contents) {
-    const document = documentIn(content);
-    const term = holds(condition, document) ? firstTermOf(walk, document, reverse, isExact) : undefined;
-    if (term !== undefined && (first === undefined || term < first !== reverse)) first = term;
-  }
-  return first === undefined ? undefined : first + position.slice(TABLE_ID_BYTES);
-}
-
-function read(query: Query, walk: Walk, position: Position): Promise<Row | undefined> {
-  const { session, table, quorum } = query;
-  const rowOf = (reading: Reading): Row | undefined => {
-    const place = placeOf(query, walk, position, reading.contents);
-    return place === undefined ? undefined : { place, position, reading };
+): (position: Position, contents: readonly Content[]) => string | undefined {
+  const names = namesIn([...pathsIn(condition), ...walk.columns.map(({ path }) => path)]);
+  return (position, contents) => {
+    let first: string | undefined;
+    for (const content of contents) {
+      const document = fieldsIn(content, names);
+      const term = holds(condition, document) ? firstTermOf(walk, document, reverse, isExact) : undefined;
+      if (term !== undefined && (first === undefined || term < first !== reverse)) first = term;
+    }
+    return first === undefined ? undefined : first + position.slice(TABLE_ID_BYTES);
   };
-  const operation = readOperation(session, table, position, { quorum, sloppy: false }, rowOf);
-  return operation.run(() => Promise.reject(dropped(table)));
 }

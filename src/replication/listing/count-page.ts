@@ -1,4 +1,5 @@
 // Counts a span's items. Range digests know how many are live, so a piece on which replicas agree is never read.
+import { MAX_PAGE_BYTES } from "../../base/limits.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { PeerId, Range } from "../../ring/cluster-map.js";
@@ -31,25 +32,35 @@ export async function countPage(
     if (end > range.end || !rangeOfGeneration(parts, { position: start, generation: range.generation }))
       throw STALE_MAP;
   };
-  const now = await parts.clocks.expiredBy(range, Number.isFinite(quorum) ? quorum : undefined);
+  const expiredBy = (): Promise<number> => parts.clocks.expiredBy(range, Number.isFinite(quorum) ? quorum : undefined);
   checkRange();
   const span = { start, end };
   // Each look at the digests scans the leaves that the span cuts through, which is most of a short count's work.
-  const wanted = Math.ceil(store.totals(span).count / PIECE_ITEMS);
+  const isShort = !store.isSlow && (store.estimateBytes(span) ?? Number.POSITIVE_INFINITY) <= MAX_PAGE_BYTES;
+  const wanted = isShort ? 1 : Math.ceil(store.totals(span).count / PIECE_ITEMS);
   const pieces = wanted > 1 ? piecesOf(span, store.divide(span, wanted)) : [span];
+  let now = parts.clock.now();
+  let isAgreedTime = false;
   const peers = new Set<PeerId>();
   const agreedCount = async (piece: Span): Promise<number | undefined> => {
-    await store.recount(piece, now);
+    if (!isShort) await store.recount(piece, now);
     checkRange();
     store.damage.check(piece);
-    const { live, fingerprint } = store.summarize(piece, now);
+    const { live, dead, fingerprint } = store.summarize(piece, now);
     // Reading may have found damage, and the figures would then leave some items out.
     store.damage.check(piece);
     // Digests know nothing of an intent, whose transaction may have committed.
     if (mayHaveWork(store, piece)) return undefined;
-    const compared = await compareSpan(parts, range, quorum, { ...piece, fingerprint, reverse: false });
+    const [compared, agreedTime] = await Promise.all([
+      compareSpan(parts, range, quorum, { ...piece, fingerprint, reverse: false }),
+      // Only a quorum's clocks may end a lifetime.
+      dead > 0 && !isAgreedTime ? expiredBy() : now,
+    ]);
+    isAgreedTime ||= dead > 0;
     for (const peer of compared.peers) peers.add(peer);
-    return compared.differing.length === 0 ? live : undefined;
+    if (agreedTime >= now) return compared.differing.length === 0 ? live : undefined;
+    now = agreedTime;
+    return agreedCount(piece);
   };
   let [count, reached, pages] = [0, start, 0];
   for (const piece of pieces.slice(0, MAX_PIECES)) {
