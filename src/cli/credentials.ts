@@ -1,8 +1,8 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { invalid } from "../base/errors.js";
 import { checkCredentials } from "../client/credentials.js";
+import { readAuthority } from "../server/certificates.js";
 import { newSecretFile, readPrivateFile, Secrets } from "../server/secrets.js";
-import { readAuthority } from "../server/security.js";
 import type { Credentials } from "../transport/websocket.js";
 import type { ClusterFlags } from "./flags.js";
 import { print } from "./terminal.js";
@@ -14,11 +14,17 @@ export function credentialsOf({ tokenFile, tlsCa, insecureNoTls }: ClusterFlags)
   return checkCredentials({ token, tls: tlsCa ? { ca: readAuthority(tlsCa) } : insecureNoTls ? false : undefined });
 }
 
-/** A token alone, or a secret file, of which the admin token is taken if it has one. */
+/** A token alone, or a secret file, of which an admin's is taken if it has one, and one with no limits if it can be. */
 function tokenIn(text: string): string {
   if (!/\s/.test(text.trim())) return text;
   const secrets = new Secrets(text);
-  return secrets.tokenFor("admin") ?? secrets.tokenFor("client") ?? "";
+  return (
+    secrets.tokenFor("admin") ??
+    secrets.tokenFor("client") ??
+    secrets.tokensOf("admin")[0] ??
+    secrets.tokensOf("client")[0] ??
+    ""
+  );
 }
 
 export function createSecretFile(path: string): void {

@@ -1,6 +1,7 @@
 import { startGateway } from "../gateway/gateway.js";
 import type { GatewayOptions } from "../server/peer-options.js";
 import { openLog } from "./peer-log.js";
+import { reloadOnHangUp, reloadsOnHangUp } from "./reloading.js";
 import { stopRequested } from "./stop-request.js";
 
 export interface GatewayFlags extends Omit<GatewayOptions, "log"> {
@@ -9,8 +10,11 @@ export interface GatewayFlags extends Omit<GatewayOptions, "log"> {
 
 export async function gateway({ logLevel, ...options }: GatewayFlags): Promise<void> {
   const log = openLog(logLevel);
-  const stop = stopRequested();
-  const running = await startGateway({ ...options, log });
+  const reloads = reloadsOnHangUp(options);
+  const stop = stopRequested({ onHangUp: !reloads });
+  const starting = startGateway({ ...options, log });
+  if (reloads) reloadOnHangUp(starting);
+  const running = await starting;
   log.info({}, `Serving at ${running.address}`);
   await stop;
   await running.close();

@@ -13,6 +13,6 @@ export function reloadsOnHangUp({ secretFile, tlsCert, tlsCa }: SecurityOptions)
  * Has each SIGHUP reload what `starting` gives. One that comes before then waits, since the files may have changed after
  * they were first read. A reload logs its own failure.
  */
-export function reloadOnHangUp(starting: Promise<Reloadable | undefined>): void {
-  process.on("SIGHUP", () => void starting.then((running) => running?.reload()).catch(() => {}));
+export function reloadOnHangUp(starting: Promise<Reloadable>): void {
+  process.on("SIGHUP", () => void starting.then((running) => running.reload()).catch(() => {}));
 }

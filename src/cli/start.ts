@@ -5,6 +5,7 @@ import { launchPeer, type PeerNews } from "../server/start-peer.js";
 import { EXIT_OTHER } from "./failure.js";
 import { tuneGarbageCollection } from "./garbage-collection.js";
 import { openLog } from "./peer-log.js";
+import { reloadOnHangUp, reloadsOnHangUp } from "./reloading.js";
 import { stopRequested } from "./stop-request.js";
 
 export interface StartFlags extends Omit<PeerOptions, "log"> {
@@ -33,13 +34,14 @@ export async function start({ logLevel, ...options }: StartFlags): Promise<void>
 
 async function serve(options: PeerOptions, log: Log): Promise<void> {
   const stopping = new AbortController();
-  const stop = stopRequested().then(() => stopping.abort());
+  const reloads = reloadsOnHangUp(options);
+  const stop = stopRequested({ onHangUp: !reloads }).then(() => stopping.abort());
   const onProgress = (message: string): void => void tellParent({ type: "progress", message });
-  const peer = await launchPeer({ ...options, log }, { onProgress, signal: stopping.signal }).catch(
-    (error: unknown) => {
-      if (!stopping.signal.aborted) throw error;
-    },
-  );
+  const launching = launchPeer({ ...options, log }, { onProgress, signal: stopping.signal });
+  if (reloads) reloadOnHangUp(launching);
+  const peer = await launching.catch((error: unknown) => {
+    if (!stopping.signal.aborted) throw error;
+  });
   if (!peer) return log.info({}, "Stopped");
   const serveToTheEnd = async (): Promise<"left"> => {
     await peer.serving;

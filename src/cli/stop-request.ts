@@ -4,9 +4,9 @@ const SOLE_SCRIPT = /^(?:["']?ringlet["']?|node bin\/ringlet\.js)(?: [^&;|]*)?$/
 const PARENT_CHECK_MS = 200;
 
 /** Resolves when this process is asked to stop. A repeat does no harm: Ctrl-C reaches a peer, and then so does `up`. */
-export function stopRequested(): Promise<void> {
+export function stopRequested({ onHangUp = true } = {}): Promise<void> {
   return new Promise((resolve) => {
-    for (const signal of SIGNALS) process.on(signal, () => resolve());
+    for (const signal of SIGNALS) process.on(signal, () => (onHangUp || signal !== "SIGHUP") && resolve());
     if (process.send) {
       // The channel closes however the parent ends, so not even its kill -9 leaves a peer behind.
       process.once("disconnect", resolve);

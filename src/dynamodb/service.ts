@@ -6,14 +6,15 @@ import { DynamoError } from "./errors.js";
 import { FrontEnd } from "./front-end.js";
 import { Bodies } from "./wire/bodies.js";
 import { sendDynamoError, sendReply } from "./wire/replies.js";
-import { Signatures, type TokensOf } from "./wire/signature.js";
+import { BadSignature, Signatures, type TokensOf } from "./wire/signature.js";
 
 export interface ServiceOptions {
   readonly log: Log;
   /** Absent where the cluster has no secrets, and any credentials pass. */
   readonly tokensOf: TokensOf | undefined;
-  /** The connection for the role of this token. Throws while the port does not serve. */
-  databaseFor(token: string | undefined): Database;
+  /** The connection that has this token's rights. Throws while the port does not serve. */
+  databaseFor(token: string | undefined): Database | Promise<Database>;
+  onBadSignature(request: IncomingMessage, error: DynamoError): void;
 }
 
 export function isForDynamoDb({ method, url, headers }: IncomingMessage): boolean {
@@ -42,9 +43,11 @@ export class DynamoService {
       const body = bodies.whole(response) ?? (await bodies.arriving(response, isProven));
       const token = check?.finish(body);
       if (!isProven) reserve?.();
-      answer = this.frontEnd.answer(this.options.databaseFor(token), request.headers, body);
+      const opening = this.options.databaseFor(token);
+      answer = this.frontEnd.answer(opening instanceof Promise ? await opening : opening, request.headers, body);
       sendReply(response, await answer);
     } catch (error) {
+      if (error instanceof BadSignature) this.options.onBadSignature(request, error);
       if (!(error instanceof DynamoError || error instanceof RingletError)) {
         this.options.log.error({ err: error }, "A DynamoDB request failed unexpectedly");
       }

@@ -15,6 +15,7 @@ import { topologyCall } from "../protocol/topology.js";
 import { lookCall, prepareCall, releaseCall } from "../protocol/transactions.js";
 import type { PeerId } from "../ring/cluster-map.js";
 import { type Position, tableSpan } from "../ring/position.js";
+import { RULES } from "../server/access/rules.js";
 import type { Call, Codec } from "../transport/call.js";
 import { answerWith, Handlers, type Registration } from "../transport/handlers.js";
 
@@ -22,7 +23,7 @@ const STALE_MAP = new RingletError("stale-map", "The gateway and its caller have
 const staleMap = (): Promise<never> => Promise.reject(STALE_MAP);
 
 const opaque: Codec<Buffer> = { write: (writer, bytes) => writer.rest(bytes), read: (reader) => reader.rest() };
-const OPAQUE_CALL = { audience: "client", request: opaque, reply: opaque, timeoutMs: TIMEOUT_MS.relay } as const;
+const OPAQUE_CALL = { audience: "client", request: opaque, reply: opaque } as const;
 
 /** Whether a call is for a strong table, and whether it can change anything. */
 type Traits = { readonly needsOwner?: true; readonly writes?: true; readonly freesOthers?: true };
@@ -107,12 +108,16 @@ export function relayingTo(session: Session): Handlers {
   return handlers;
 }
 
-/** Every other call of a client's is safe to repeat and suits any peer, so a gateway need not know it. */
+/**
+ * Every other call of a client's is safe to repeat and suits any peer. One with a rule is decoded, to be judged and
+ * logged here. Any other passes as bytes, though not for a narrow token.
+ */
 function passThrough(session: Session, code: number): Registration {
-  const call = { ...OPAQUE_CALL, code, name: `call ${code}` };
+  const known = RULES.get(code)?.call ?? { ...OPAQUE_CALL, code, name: `call ${code}` };
+  const call: Call<unknown, unknown> = { ...known, timeoutMs: TIMEOUT_MS.relay };
   return {
     call,
     requests: 0,
-    handler: (request, caller) => answerWith<unknown>(session.ask(call, request as Buffer), caller),
+    handler: (request, caller) => answerWith(session.ask(call, request), caller),
   };
 }

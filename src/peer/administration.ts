@@ -14,7 +14,7 @@ import {
   dropTableCall,
   swapTablesCall,
 } from "../protocol/tables.js";
-import { latestEpochCall, type Topology, topologyCall } from "../protocol/topology.js";
+import { checkTableCall, latestEpochCall, type Topology, topologyCall } from "../protocol/topology.js";
 import { type ClusterMap, presentMembers } from "../ring/cluster-map.js";
 import { COMPOUND_INDEXES, checkFeature } from "../ring/features.js";
 import { provideDecisionsTable } from "../ring/hidden-tables.js";
@@ -68,6 +68,8 @@ function serveLatestEpoch({ handlers }: Needs, agreement: Agreement): void {
 export function serveTables(parts: Parts, agreement: Agreement): void {
   const serveChange = changeServer(parts, agreement);
   parts.handlers.serve(topologyCall, () => topologyOf(parts));
+  // A request that gets this far has passed its rule.
+  parts.handlers.serve(checkTableCall, () => {});
   serveLatestEpoch(parts, agreement);
   for (const [call, edit] of [
     [createTableCall, createTable],

@@ -21,6 +21,8 @@ export interface PeerSettings {
   /** The dead member whose ranges this peer takes: its address, an id prefix, or "auto" for the one at this address. */
   readonly replace?: string | undefined;
   readonly hintLimitBytes?: number | undefined;
+  /** What is wrong with its certificate or its secret file. */
+  readonly securityProblems?: (() => string[]) | undefined;
 }
 
 /** The means to open a one-off link, outside the pools of links between members. */

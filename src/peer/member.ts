@@ -91,6 +91,8 @@ export class Member {
   readonly latencies = new Histogram();
   readonly channels: Readonly<Record<"gossip" | "data" | "bulk", Links>>;
 
+  readonly securityProblems = (): string[] => this.options.securityProblems?.() ?? [];
+
   private session: Promise<Session> | undefined;
 
   constructor(private readonly options: MemberOptions) {

@@ -44,6 +44,7 @@ interface Reporters {
   readonly watches: Watches;
   readonly pins: Pins;
   readonly changeLogs: ChangeLogs;
+  readonly securityProblems: () => string[];
 }
 
 export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters: Reporters): void {
@@ -56,7 +57,7 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
 
 export async function ownReport(
   parts: Parts,
-  { rebalancer, repair, indexer, watches, pins, transactions, changeLogs }: Reporters,
+  { rebalancer, repair, indexer, watches, pins, transactions, changeLogs, securityProblems }: Reporters,
 ): Promise<Report> {
   const { maps, store, clock, membership } = parts;
   await store.counted;
@@ -85,6 +86,7 @@ export async function ownReport(
     watchers: watches.subscribers.counts.clients,
     pins: pins.count,
     changeLogs: changeLogs.report(),
+    security: securityProblems(),
   };
 }
 

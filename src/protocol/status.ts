@@ -72,6 +72,8 @@ export const reportSchema = v.object({
   watchers: v.optional(v.number()),
   pins: v.optional(v.number()),
   changeLogs: v.optional(v.array(changeLogReportSchema)),
+  /** What is wrong with its certificate or its secret file. Each follows its address in a sentence. */
+  security: v.optional(v.array(v.string())),
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;

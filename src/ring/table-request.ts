@@ -101,8 +101,12 @@ export function parseTableRequest(input: unknown = {}): TableRequest {
   return request;
 }
 
+export function isTableName(name: unknown): name is string {
+  return typeof name === "string" && /^\w[\w.-]{0,254}$/.test(name);
+}
+
 export function checkTableName(name: unknown): string {
-  if (typeof name === "string" && /^\w[\w.-]{0,254}$/.test(name)) return name;
+  if (isTableName(name)) return name;
   throw invalid(
     'A table\'s name has 1 to 255 ASCII letters, digits, "_", "." or "-", and does not begin with "." or "-"',
   );

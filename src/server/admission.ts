@@ -1,8 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { hostOf, isLoopback } from "../base/address.js";
 import { RingletError } from "../base/errors.js";
-import type { Role } from "../transport/network.js";
-import type { Secrets } from "./secrets.js";
+import type { Secrets, Token } from "./secrets.js";
 
 /** A refusal that a browser can mend by asking its user for the token. */
 export class NotSignedIn extends RingletError {
@@ -13,6 +12,16 @@ export class NotSignedIn extends RingletError {
 
 /** They tell nothing but whether this process serves, and what sends them seldom has a token. */
 const PROBES = ["/v1/live", "/v1/ready"];
+
+/** Stands for a caller that needs no token. It may use no table. */
+export const ANONYMOUS: Token = {
+  id: "",
+  role: "client",
+  name: undefined,
+  label: "caller with no token",
+  readOnly: true,
+  tables: [],
+};
 
 export function isProbe({ url = "" }: IncomingMessage): boolean {
   return PROBES.includes(url);
@@ -27,18 +36,21 @@ export function challengeTo({ headers }: IncomingMessage): string {
   return `${headers["x-requested-with"] === undefined ? "Basic" : "Bearer"} realm="Ringlet"`;
 }
 
-/** Decides on every request and every WebSocket, before its path is looked at. Throws, or gives the caller's role. */
-export function admit(request: IncomingMessage, secrets: Secrets | undefined): Role {
+/**
+ * Decides on every request and every WebSocket, before its path is looked at. Throws, or gives the caller's token.
+ * Without secrets there is none, and every caller is trusted.
+ */
+export function admit(request: IncomingMessage, secrets: Secrets | undefined): Token | undefined {
   guardAgainstPages(request, secrets);
-  if (!secrets) return "peer";
-  if (isProbe(request) || isDashboard(request)) return "client";
+  if (!secrets) return undefined;
+  if (isProbe(request) || isDashboard(request)) return ANONYMOUS;
   const token = tokenIn(request.headers.authorization ?? "");
   if (!token) {
     throw new NotSignedIn("A token is needed: set RINGLET_TOKEN, pass { token } or send Authorization: Bearer TOKEN");
   }
-  const role = secrets.roleOf(token);
-  if (!role) throw new NotSignedIn("The token is not in the secret file of the peer or gateway that was asked");
-  return role;
+  const known = secrets.find(token);
+  if (!known) throw new NotSignedIn("The token is not in the secret file of the peer or gateway that was asked");
+  return known;
 }
 
 /** The part of `admit` that needs no token, for a request that is signed instead. */

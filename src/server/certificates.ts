@@ -12,7 +12,7 @@ export interface KeyPair {
 
 export interface Expiry {
   readonly at: number;
-  readonly of: "certificate" | "certificate's authority";
+  readonly of: "certificate" | "certificate authority";
 }
 
 type Chain = [X509Certificate, ...X509Certificate[]];
@@ -60,7 +60,7 @@ export function expiryOf({ cert }: KeyPair, authorities: string | undefined): Ex
   const endOf = ({ validTo }: X509Certificate): number => Date.parse(validTo);
   const signers = authorities === undefined ? [] : signersOf(chain, authorities);
   const signed = Math.min(...chain.map(endOf), signers.length > 0 ? Math.max(...signers.map(endOf)) : Infinity);
-  return { at: signed, of: signed < endOf(chain[0]) ? "certificate's authority" : "certificate" };
+  return { at: signed, of: signed < endOf(chain[0]) ? "certificate authority" : "certificate" };
 }
 
 function signersOf(chain: Chain, authorities: string): X509Certificate[] {

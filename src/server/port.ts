@@ -2,8 +2,9 @@ import { EventEmitter, once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { type AddressInfo, isIPv6, type Socket as TcpSocket } from "node:net";
 import type { Duplex } from "node:stream";
-import { sleep, systemClock } from "../base/clock.js";
-import { messageOf, RingletError, toRingletError } from "../base/errors.js";
+import type { Server as TlsServer } from "node:tls";
+import { StoppableClock, sleep, systemClock } from "../base/clock.js";
+import { hasCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import { counter, gauge, type Metric } from "../base/metric.js";
 import { realTimers } from "../base/timers.js";
 import type { Database } from "../client/database.js";
@@ -14,24 +15,33 @@ import { EventStreams } from "../http/event-streams.js";
 import { NOT_SERVING, refuseOnSocket, sendError } from "../http/replies.js";
 import { RequestsInFlight } from "../http/requests-in-flight.js";
 import { route } from "../http/routes.js";
-import type { Channel, Role, Socket } from "../transport/network.js";
+import type { ClusterMap } from "../ring/cluster-map.js";
+import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
-import { admit, challengeTo, guardAgainstPages, isProbe, NotSignedIn } from "./admission.js";
+import { Audit } from "./access/audit.js";
+import { type Bearer, Bearers, type OpenDatabase } from "./access/bearers.js";
+import type { Guard } from "./access/guard.js";
+import { ANONYMOUS, admit, challengeTo, guardAgainstPages, isProbe, NotSignedIn } from "./admission.js";
 import { ARRIVAL_LIMITS, answerClientError, MAX_HEADER_BYTES } from "./client-errors.js";
 import { Connections } from "./connections.js";
 import type { CheckedOptions } from "./peer-options.js";
+import type { Token } from "./secrets.js";
 import type { Security } from "./security.js";
 import { createTlsServer } from "./tls-server.js";
 import { asksForWebSocket, withoutOffer } from "./upgrades.js";
 
 type PortOptions = Pick<CheckedOptions, "host" | "port" | "drain" | "log">;
 
-/** A peer's secret counts as an admin's here. */
-export type Caller = "client" | "admin";
-/** A request runs on the connection of its caller's role, so that the peer judges it as it would a WebSocket's call. */
-type Databases = Readonly<Record<Caller, Database>>;
+/** Where HTTP requests go. */
+export interface Backend {
+  /** With an admin's rights: for the port's own work, and for every request where there are no secrets. */
+  readonly own: OpenDatabase;
+  /** See `Surroundings`. */
+  connect(guard: Guard): Promise<OpenDatabase>;
+}
 
+const DAY_MS = 86_400_000;
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
 const SERVER_OPTIONS = {
@@ -51,6 +61,9 @@ export class Port {
   /** Why `/v1/ready` should fail, even though this port has somewhere to send requests. */
   whyNotReady: Local["whyNotReady"] = async () => undefined;
 
+  /** What narrow tokens are judged by. */
+  currentMap: () => ClusterMap | undefined = () => undefined;
+
   /** By status. These are present from the start, or a rate would miss the first of each. */
   private readonly responses = new Map([200, 401, 429, 503, 504].map((status) => [status, 0]));
   private readonly local: Local = {
@@ -61,9 +74,20 @@ export class Port {
       gauge("ready", "1 while /v1/ready succeeds", (await this.local.whyNotReady()) === undefined),
       gauge("event_streams", "Open streams of server-sent events", this.local.streams.size),
       counter("http_responses_total", "HTTP responses, by status", this.responsesByStatus()),
+      counter("refusals_total", "Attempts refused over a token", [{ labels: {}, value: this.audit.refusals }]),
+      gauge("reload_failed", "1 if the latest reload kept the old files", this.security.reloadFailure !== undefined),
+      gauge("certificate_remaining_seconds", "Until it expires", (this.security.expiresAt - Date.now()) / 1000),
     ],
   };
-  private databases: Databases | undefined;
+  private backend: Backend | undefined;
+  /** For the log's timers, which must not keep a process alive. */
+  private readonly clock = new StoppableClock({
+    ...systemClock,
+    after: (delayMs, action) => realTimers.after(delayMs, action, false),
+  });
+  private readonly audit: Audit;
+  private readonly bearers: Bearers;
+  private shareSweep: (database: Database) => void = () => {};
   private notice: Promise<void> | undefined;
   private unanswered = 0;
   private readonly events = new EventEmitter<{ allAnswered: [] }>();
@@ -89,6 +113,7 @@ export class Port {
       throw new RingletError("unavailable", message, { cause: error });
     }
     opened.server.on("error", (error) => log.warn({}, `Could not accept a connection: ${error.message}`));
+    opened.warnDaily();
     return opened;
   }
 
@@ -97,11 +122,22 @@ export class Port {
     private readonly security: Security,
   ) {
     const { certificate, secrets } = security;
+    this.audit = new Audit(this.clock, options.log);
+    this.bearers = new Bearers({
+      audit: this.audit,
+      local: this.local,
+      currentMap: () => this.currentMap(),
+      connect: (guard) => this.connect(guard),
+    });
     this.dynamo = new DynamoService({
       log: options.log,
-      tokensOf: secrets && ((accessKeyId) => secrets.tokensOf(accessKeyId)),
-      databaseFor: (token) => {
-        const database = this.databaseOf(token === undefined ? "peer" : (secrets?.roleOf(token) ?? "client"));
+      tokensOf: secrets && ((accessKeyId) => security.secrets?.tokensOf(accessKeyId) ?? []),
+      onBadSignature: (request, { message }) => this.logRefusal(request, undefined, message),
+      databaseFor: (secret) => {
+        const token = secret === undefined ? undefined : security.secrets?.find(secret);
+        // The files may have been reloaded while the body arrived.
+        if (secrets && !token) throw new RingletError("unauthorized", "The token has been removed");
+        const database = this.databaseOf(token && this.bearers.of(token));
         if (database) return database;
         throw new RingletError("unavailable", NOT_SERVING);
       },
@@ -134,20 +170,39 @@ export class Port {
     return `${isIPv6(host) ? `[${host}]` : host}:${(this.server.address() as AddressInfo).port}`;
   }
 
-  /** Answers HTTP requests from `databases`, which are now this port's to close. */
-  async serve(databases: Databases): Promise<void> {
-    if (!this.draining) {
-      this.databases = databases;
-      settleTimesToLive(databases.admin, this.options.log);
-    } else {
-      await closeAll(databases);
+  /** Answers HTTP requests from `backend`, whose connections are now this port's to close. */
+  async serve(backend: Backend): Promise<void> {
+    if (this.draining) {
+      await backend.own.close();
       throw new RingletError("unavailable", "The peer was closed");
     }
+    this.backend = backend;
+    this.shareSweep = settleTimesToLive(backend.own.database, this.options.log);
+    // Now, since a probe must be answered even when no new connection could be made.
+    if (this.security.secrets) await this.bearers.of(ANONYMOUS).database();
+  }
+
+  /** Takes the secrets and certificates as their files are now. If one is bad, it logs that, changes nothing and throws. */
+  reload(): void {
+    const { security } = this;
+    const { log } = this.options;
+    try {
+      security.reload();
+    } catch (error) {
+      log.error({}, `Could not reload, so the old secrets and certificates stay in use. ${messageOf(error)}`);
+      throw error;
+    }
+    const { certificate, secrets } = security;
+    if (certificate) (this.server as unknown as TlsServer).setSecureContext(certificate);
+    const cutOff = this.bearers.holdTo((id) => (id === ANONYMOUS.id ? ANONYMOUS : secrets?.withId(id)));
+    for (const label of cutOff) log.info({}, `Closed the connections of the ${label}, which was removed or changed`);
+    log.info({}, "Reloaded the secrets and certificates");
+    this.warnOfProblems();
   }
 
   /** Fails `/v1/ready` and still serves, for as long as a load balancer needs to send its traffic elsewhere. */
   giveNotice(): Promise<void> {
-    this.notice ??= this.databases ? sleep(systemClock, this.options.drain) : Promise.resolve();
+    this.notice ??= this.backend ? sleep(systemClock, this.options.drain) : Promise.resolve();
     return this.notice;
   }
 
@@ -159,6 +214,7 @@ export class Port {
 
   async close(): Promise<void> {
     await this.drain();
+    this.clock.stop();
     if (!this.server.listening) return;
     const closed = once(this.server.close(), "close");
     for (const socket of this.sockets) socket.destroy();
@@ -166,13 +222,31 @@ export class Port {
   }
 
   private async finishRequests(drainLinks: (() => Promise<unknown>) | undefined): Promise<void> {
-    const { databases } = this;
-    this.databases = undefined;
+    const { backend } = this;
+    this.backend = undefined;
     this.local.streams.close();
     if (this.unanswered > 0) await withinDrainTime(once(this.events, "allAnswered"));
     this.server.closeAllConnections();
     await withinDrainTime(drainLinks?.());
-    if (databases) await closeAll(databases);
+    await this.bearers.close();
+    await backend?.own.close();
+  }
+
+  private async connect(guard: Guard): Promise<OpenDatabase> {
+    if (!this.backend) throw new RingletError("unavailable", NOT_SERVING);
+    const opened = await this.backend.connect(guard);
+    this.shareSweep(opened.database);
+    return opened;
+  }
+
+  /** A gateway is in no status, so its log is where it can say this. */
+  private warnDaily(): void {
+    this.warnOfProblems();
+    this.clock.after(DAY_MS, () => this.warnDaily());
+  }
+
+  private warnOfProblems(): void {
+    for (const problem of this.security.problems()) this.options.log.warn({}, `This process ${problem}`);
   }
 
   private responsesByStatus(): Metric["values"] {
@@ -199,7 +273,11 @@ export class Port {
     reserve?: () => void,
   ): Promise<void> | undefined {
     this.unanswered++;
-    response.on("close", () => this.onAnswered(response));
+    let bearer: Bearer | undefined;
+    response.on("close", () => {
+      bearer?.open.delete(response);
+      this.onAnswered(response);
+    });
     try {
       // A connection that is kept would be reset under whichever request came as this port closed.
       if (this.notice) response.shouldKeepAlive = false;
@@ -207,15 +285,29 @@ export class Port {
         guardAgainstPages(request, this.security.secrets);
         return this.dynamo.serve(request, response, reserve);
       }
-      const database = this.databaseOf(admit(request, this.security.secrets));
-      return route(database, request, response, this.local)?.catch((error: unknown) => this.fail(response, error));
+      const token = admit(request, this.security.secrets);
+      bearer = token && this.bearers.of(token);
+      bearer?.open.add(response);
+      const database = this.databaseOf(bearer);
+      const local = bearer?.local ?? this.local;
+      const answering =
+        database instanceof Promise
+          ? database.then((opened) => (response.destroyed ? undefined : route(opened, request, response, local)))
+          : route(database, request, response, local);
+      return answering?.catch((error: unknown) => this.fail(response, error));
     } catch (error) {
+      if (hasCode(error, "unauthorized")) this.logRefusal(request, undefined, error.message);
       return void this.fail(response, error);
     }
   }
 
-  private databaseOf(role: Role): Database | undefined {
-    return this.databases?.[role === "client" ? role : "admin"];
+  private databaseOf(bearer: Bearer | undefined): Database | Promise<Database> | undefined {
+    return this.backend && (bearer ? bearer.database() : this.backend.own.database);
+  }
+
+  /** The path is left out, since a token may have been put there by mistake. */
+  private logRefusal({ method, socket }: IncomingMessage, token: Token | undefined, why: string): void {
+    this.audit.refused(token, `a ${method} request`, why, socket.remoteAddress);
   }
 
   private fail(response: ServerResponse, error: unknown): void {
@@ -235,16 +327,21 @@ export class Port {
       this.server.emit(this.httpEvent, socket);
       return;
     }
+    let token: Token | undefined;
     try {
-      const role = admit(request, this.security.secrets);
+      token = admit(request, this.security.secrets);
       const { accept } = this;
       const channel = channelAt(request.url);
       if (!channel) throw new RingletError("not-found", "There is no WebSocket at this path: use Ringlet's client");
-      checkChannel(channel, role);
+      if (token) checkChannel(channel, token.role);
       if (!accept) throw new RingletError("unavailable", "This peer is still opening its data: try again shortly");
       this.connections.upgrade(socket, channel);
-      upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel), role);
+      const bearer = token && this.bearers.of(token);
+      bearer?.open.add(socket);
+      socket.once("close", () => bearer?.open.delete(socket));
+      upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel), bearer?.guard);
     } catch (error) {
+      if (hasCode(error, "unauthorized")) this.logRefusal(request, token, error.message);
       refuseOnSocket(socket, toRingletError(error));
     }
   }
@@ -252,8 +349,4 @@ export class Port {
 
 async function withinDrainTime(work: Promise<unknown> | undefined): Promise<void> {
   await Promise.race([work, new Promise<void>((resolve) => realTimers.after(DRAIN_MS, resolve, false))]);
-}
-
-async function closeAll({ client, admin }: Databases): Promise<void> {
-  await Promise.all([client.close(), admin.close()]);
 }

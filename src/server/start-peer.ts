@@ -3,18 +3,18 @@ import { type Clock, systemClock } from "../base/clock.js";
 import { type ErrorCode, type RingletError, toRingletError } from "../base/errors.js";
 import { systemRandom } from "../base/random.js";
 import { connectOver } from "../client/connect.js";
-import type { Database } from "../client/database.js";
 import { peerMetrics } from "../peer/metrics.js";
 import { Peer } from "../peer/peer.js";
 import { whyNotReady } from "../peer/readiness.js";
 import { openDataDirectory } from "../storage/data-directory.js";
 import { Store } from "../storage/store.js";
 import { loopbackNetwork } from "../transport/loopback.js";
-import { type Network, ROLES, type Role } from "../transport/network.js";
+import type { Access, Network } from "../transport/network.js";
 import { WebSocketNetwork } from "../transport/websocket.js";
+import type { OpenDatabase } from "./access/bearers.js";
 import { type CheckedOptions, checkPeerOptions, type PeerOptions } from "./peer-options.js";
 import { Port } from "./port.js";
-import { exposedHost, loadSecurity } from "./security.js";
+import { exposedHost, Security } from "./security.js";
 
 export interface RunningPeer {
   readonly id: string;
@@ -22,6 +22,8 @@ export interface RunningPeer {
   readonly address: string;
   /** Resolves once it has stopped and let go of its port and directory: with the reason, unless it was closed or left. */
   readonly stopped: Promise<RingletError | undefined>;
+  /** Reads its secret file and certificates again. If one is bad, it rejects, and the old ones stay in use. */
+  reload(): Promise<void>;
   /** Stops it. It stays a member, and resumes when started on the same directory. */
   close(): Promise<void>;
 }
@@ -50,21 +52,21 @@ type Opened = { readonly peer: Peer; readonly store: Store };
 export async function startPeer(options: PeerOptions): Promise<RunningPeer> {
   const launched = await launchPeer(options);
   await launched.serving;
-  const { id, address, stopped, close } = launched;
-  return { id, address, stopped, close };
+  const { id, address, stopped, reload, close } = launched;
+  return { id, address, stopped, reload, close };
 }
 
 /** `startPeer` on any clock and network. It resolves before the peer serves, so that a long wait can be cut short. */
 export async function launchPeer(options: PeerOptions, surroundings: Surroundings = {}): Promise<LaunchedPeer> {
   const checked = checkPeerOptions(options);
   const { host, advertise } = checked;
-  const security = loadSecurity(checked, ROLES, advertise ? hostOf(advertise) : host);
-  const { clock = systemClock, network = new WebSocketNetwork(security.credentialsOf("peer")) } = surroundings;
+  const security = new Security(checked, { kind: "peer", host: advertise ? hostOf(advertise) : host });
+  const { clock = systemClock, network = new WebSocketNetwork(() => security.credentialsOf("peer")) } = surroundings;
   // The port comes first, so that finding it taken leaves no new directory behind.
   const port = await Port.open(checked, security);
   const listensAt = port.address;
   const address = advertise ?? listensAt;
-  const { peer, store } = await openPeer(checked, address, { ...surroundings, clock, network }).catch(
+  const { peer, store } = await openPeer(checked, address, security, { ...surroundings, clock, network }).catch(
     async (error: unknown) => {
       await port.close();
       throw error;
@@ -73,14 +75,17 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   const accept = peer.accept.bind(peer);
   port.accept = accept;
   port.whyNotReady = async () => (peer.member ? whyNotReady(peer.member.parts) : "This peer has stopped");
+  port.currentMap = () => peer.member?.parts.maps.latest;
   port.measure = async () => (peer.member ? peerMetrics(peer.member) : []);
 
   const serve = async (): Promise<void> => {
     await peer.start();
-    const connectAs = (role: Role): Promise<Database> =>
-      connectOver({ clock, random: systemRandom, network: loopbackNetwork(accept, role) }, address, { direct: false });
-    const admin = await connectAs("admin");
-    await port.serve({ admin, client: security.secrets ? await connectAs("client") : admin });
+    const connect = async (access?: Access): Promise<OpenDatabase> => {
+      const world = { clock, random: systemRandom, network: loopbackNetwork(accept, access) };
+      const database = await connectOver(world, address, { direct: false });
+      return { database, close: () => database.close() };
+    };
+    await port.serve({ own: await connect(), connect });
   };
   const started = serve();
 
@@ -107,6 +112,7 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
     },
     address,
     stopped,
+    reload: async () => port.reload(),
     close,
     serving,
     listensAt,
@@ -117,12 +123,14 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
 async function openPeer(
   options: CheckedOptions,
   address: string,
+  security: Security,
   { clock, network, onProgress, signal }: Surroundings & { clock: Clock; network: Network },
 ): Promise<Opened> {
   const { dir, log, join, zone, weight, replace, hintLimit } = options;
   const store = await Store.open({ disk: await openDataDirectory(dir, { log, onProgress, signal }), clock, log });
   const foundsAlone = exposedHost(options) === undefined;
-  const settings = { address, join, foundsAlone, zone, weight, replace, hintLimitBytes: hintLimit };
+  const securityProblems = (): string[] => security.problems();
+  const settings = { address, join, foundsAlone, zone, weight, replace, hintLimitBytes: hintLimit, securityProblems };
   try {
     return { peer: new Peer({ clock, random: systemRandom, network, store, log, pid: process.pid }, settings), store };
   } catch (error) {

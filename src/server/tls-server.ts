@@ -3,7 +3,7 @@ import { createServer } from "node:https";
 import type { Socket } from "node:net";
 import { RingletError } from "../base/errors.js";
 import { refuseOnSocket } from "../http/replies.js";
-import type { Security } from "./security.js";
+import type { KeyPair } from "./certificates.js";
 
 export const TLS_HANDSHAKE_RECORD = 0x16;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
@@ -13,7 +13,7 @@ const PLAIN_TEXT = new RingletError(
 );
 
 /** An HTTPS server that tells a caller without TLS what is wrong, where Node's would hang up. */
-export function createTlsServer(options: ServerOptions, certificate: Security["certificate"]): Server {
+export function createTlsServer(options: ServerOptions, certificate: KeyPair): Server {
   const server = createServer({ ...options, ...certificate, handshakeTimeout: HANDSHAKE_TIMEOUT_MS });
   const [beginTls] = server.listeners("connection") as [(socket: Socket) => void];
   return server.off("connection", beginTls).on("connection", (socket: Socket) => {

@@ -6,7 +6,7 @@ import { AdmissionControl, Lane, MAX_UNREAD_ON_LINK_BYTES, type Source, type Sou
 import { type Audience, type Call, type Codec, pack, type Waiter } from "./call.js";
 import { FAILURE, failureCodec, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers, Inbound } from "./handlers.js";
-import type { Channel, Socket } from "./network.js";
+import type { Access, Channel, Socket } from "./network.js";
 import { audiencesOf, notAllowed } from "./roles.js";
 
 /** Replies can turn out larger than was reckoned when their requests began. Past this much unread, reads are refused. */
@@ -36,6 +36,8 @@ export class Answering implements Source {
   /** A running mean. A peer that forwards a read has no better guess at what it will cost. */
   readReplyBytes = 0;
   private readonly audiences: readonly Audience[];
+  /** Absent for a member, which is trusted with everything. */
+  private readonly access: Access | undefined;
   private unanswered = 0;
   private hasAnswered = false;
   private isDraining = false;
@@ -45,8 +47,9 @@ export class Answering implements Source {
     readonly link: AnsweringLink,
     private readonly socket: Socket,
   ) {
-    this.audiences = audiencesOf(link.channel, socket.role);
+    this.audiences = audiencesOf(link.channel, socket.access?.role);
     this.isMember = this.audiences.includes("member");
+    this.access = this.isMember ? undefined : socket.access;
     this.admission = admissions.get(local) ?? new AdmissionControl(local.clock);
     admissions.set(local, this.admission);
     link.onClose(() => this.admission.forget(this.lane));
@@ -107,6 +110,12 @@ export class Answering implements Source {
     this.respond(FAILURE, id, failureCodec, { code, message });
   }
 
+  private notAllowed(call: Call<unknown, unknown>): RingletError {
+    const error = notAllowed(call);
+    this.access?.refused(call.name, error);
+    return error;
+  }
+
   private countError(code: ErrorCode): void {
     const { errors } = this.local.handlers;
     if (this.link.channel === "client") errors.set(code, (errors.get(code) ?? 0) + 1);
@@ -126,13 +135,13 @@ export class Answering implements Source {
       const registration = this.local.handlers.find(code);
       const { call, handler } = registration;
       if (this.link.channel === "client") registration.requests++;
-      if (!this.audiences.includes(call.audience)) throw notAllowed(call);
+      if (!this.audiences.includes(call.audience)) throw this.notAllowed(call);
       if (this.isDraining) throw STOPPING;
       caller = new Responder(this, id, call);
       if (isCounted) caller.begin(body.remaining + (call.onlyReads ? this.readReplyBytes : 0));
       const request = call.request.read(body);
       if (call.bytesOf) caller.holds(call.bytesOf(request));
-      handler(request, caller, this.link);
+      handler(request, this.access?.screensCalls ? this.access.screen(call, request, caller) : caller, this.link);
     } catch (error) {
       if (caller) caller.fail(toRingletError(error));
       else this.refuse(id, toRingletError(error));

@@ -27,6 +27,8 @@ export const identitySchema = v.object({
   seen: v.optional(v.object({ point: v.optional(journalPointSchema) })),
   /** A gateway has no id of its own. Its dialler knows it by its address, behind which there may be many. */
   gateway: v.optional(v.boolean()),
+  /** Told to a dialler whose token is narrow: see `model/namespace.ts`. */
+  namespace: v.optional(v.pipe(v.string(), v.regex(/^[\da-f]{6,64}$/))),
 });
 export type Identity = Readonly<v.InferOutput<typeof identitySchema>>;
 

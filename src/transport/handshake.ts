@@ -82,7 +82,7 @@ export async function acceptLink(
       checkIdentity(self, hello.from, hello.to, channel);
       admit(hello.from, channel);
       local.check?.(hello.from, channel, "remote");
-      socket.send(Buffer.from(pack({ protocol, from: self })));
+      socket.send(Buffer.from(pack({ protocol, from: { ...self, namespace: socket.access?.namespace } })));
       // The dialler sent its hello on hearing that the socket was accepted, so the wait was one round trip.
       return new Link(local, socket, channel, hello.from, waitedMs);
     });

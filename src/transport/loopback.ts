@@ -1,4 +1,4 @@
-import type { Channel, Network, Role, Socket, SocketEvents } from "./network.js";
+import type { Access, Channel, Network, Socket, SocketEvents } from "./network.js";
 
 /** Its `then` stands for `queueMicrotask`, which fake timers can replace. */
 const SETTLED = Promise.resolve();
@@ -8,7 +8,7 @@ class LoopbackSocket implements Socket {
   other: LoopbackSocket | undefined;
   private events: SocketEvents | undefined;
 
-  constructor(readonly role?: Role) {}
+  constructor(readonly access?: Access) {}
 
   send(frame: Buffer): void {
     void SETTLED.then(() => this.other?.events?.frame(frame));
@@ -25,11 +25,11 @@ class LoopbackSocket implements Socket {
 }
 
 /** A network on which every address leads to `accept`, inside this process. A peer's HTTP routes reach it this way. */
-export function loopbackNetwork(accept: (socket: Socket, channel: Channel) => void, role?: Role): Network {
+export function loopbackNetwork(accept: (socket: Socket, channel: Channel) => void, access?: Access): Network {
   return {
     async dial(_address, channel) {
       const near = new LoopbackSocket();
-      const far = new LoopbackSocket(role);
+      const far = new LoopbackSocket(access);
       near.other = far;
       far.other = near;
       accept(far, channel);

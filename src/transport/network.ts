@@ -1,6 +1,26 @@
+import type { RingletError } from "../base/errors.js";
+import type { Call, Waiter } from "./call.js";
+
 /** Whose secret a caller gave: an application's, an operator's, or a peer's. */
 export const ROLES = ["client", "admin", "peer"] as const;
 export type Role = (typeof ROLES)[number];
+
+/** What the token that opened a connection may do. */
+export interface Access {
+  readonly role: Role;
+  /** For a narrow token: see `model/namespace.ts`. */
+  readonly namespace: string | undefined;
+  /** False for an application's token with no limits, whose calls so cost nothing more. */
+  readonly screensCalls: boolean;
+  /** Throws to refuse the request. Gives the waiter to answer it by, which may leave parts of the reply out. */
+  screen<Request, Reply>(
+    call: Call<Request, Reply>,
+    request: Request,
+    caller: Waiter<Reply, void>,
+  ): Waiter<Reply, void>;
+  /** Hears of a call that its role does not allow. */
+  refused(call: string, error: RingletError): void;
+}
 
 /**
  * What a connection is for. Peers keep gossip, requests and bulk copying on separate connections, so that a large
@@ -18,8 +38,8 @@ export interface SocketEvents {
 
 /** An open, ordered stream of frames. */
 export interface Socket {
-  /** What the side that dialled has proved itself to be. Absent where this side dialled. */
-  readonly role?: Role | undefined;
+  /** What the side that dialled has proved itself to be. Absent where this side dialled, or has no secrets. */
+  readonly access?: Access | undefined;
   /** The socket keeps `frame`: leave it alone afterwards. */
   send(frame: Buffer): void;
   /** Bytes given to `send` that have not left yet. */

@@ -6,7 +6,7 @@ import { Holdings } from "../base/holdings.js";
 import { realTimers } from "../base/timers.js";
 import { LINK_MS } from "../base/timings.js";
 import { explainDialError, refusalIn } from "./dial-failure.js";
-import { CHANNELS, type Channel, type Network, type Role, type Socket, type SocketEvents } from "./network.js";
+import { type Access, CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
 
 const PATH_PREFIX = "/v1/ws/";
 /** A client's frame closes at 128 KiB plus one request. */
@@ -30,7 +30,7 @@ class WebSocketStream implements Socket {
     socket: WebSocket,
     stream: Duplex,
     holdings?: Holdings<WebSocket>,
-    readonly role?: Role,
+    readonly access?: Access,
   ) {
     this.#socket = socket;
     let reason = "the other side closed it";
@@ -112,16 +112,17 @@ export class WebSocketNetwork implements Network {
   readonly #sockets = new Set<WebSocket>();
   private closed = false;
 
-  readonly #credentials: Credentials;
+  readonly #credentials: () => Credentials;
 
-  constructor(credentials: Credentials = {}) {
-    this.#credentials = credentials;
+  /** A function is asked at each dial, for a process that reloads its files. */
+  constructor(credentials: Credentials | (() => Credentials) = {}) {
+    this.#credentials = typeof credentials === "function" ? credentials : () => credentials;
   }
 
   dial(address: string, channel: Channel, timeoutMs: number): Promise<Socket> {
     return new Promise((resolve, reject) => {
       if (this.closed) throw new Error("this side is closing");
-      const { token, tls = token !== undefined && !isLoopback(hostOf(address)) } = this.#credentials;
+      const { token, tls = token !== undefined && !isLoopback(hostOf(address)) } = this.#credentials();
       const socket = new WebSocket(`${tls ? "wss" : "ws"}://${address}${PATH_PREFIX}${channel}`, {
         headers: token === undefined ? {} : { authorization: `Bearer ${token}` },
         ca: typeof tls === "object" ? (tls.ca as string | Buffer | undefined) : undefined,
@@ -167,9 +168,11 @@ export function upgrade(
   head: Buffer,
   channel: Channel,
   accept: (socket: Socket) => void,
-  role?: Role,
+  access?: Access,
 ): void {
   const server = channel === "client" || channel === "join" ? forRequests : forMembers;
   const holdings = server === forRequests ? unfinished : undefined;
-  server.handleUpgrade(request, stream, head, (socket) => accept(new WebSocketStream(socket, stream, holdings, role)));
+  server.handleUpgrade(request, stream, head, (socket) =>
+    accept(new WebSocketStream(socket, stream, holdings, access)),
+  );
 }

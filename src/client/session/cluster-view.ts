@@ -40,6 +40,8 @@ export abstract class ClusterView {
   peers: readonly PeerId[] = [];
   /** Whether to dial any peer. A gateway's clients may have no route to the peers behind it, so meeting one ends that. */
   direct: boolean;
+  /** For its transactions, once any peer has said that its token is narrow. A peer that thinks otherwise accepts it too. */
+  namespace: string | undefined;
 
   private known: Topology | undefined;
   private readonly addresses = new Map<PeerId, string>();
@@ -55,6 +57,9 @@ export abstract class ClusterView {
       clock: this.clock,
       handlers: new Handlers(),
       identity: () => ({ cluster: this.known?.map.cluster }),
+      check: ({ namespace }) => {
+        this.namespace = namespace ?? this.namespace;
+      },
       epoch: () => this.known?.map.epoch ?? 0,
       sawEpoch: (_epoch, link) => this.known && this.refreshSoon(link.peer),
     };
@@ -135,9 +140,12 @@ export abstract class ClusterView {
   learn(topology: Topology): void {
     if (this.known && topology.map.epoch < this.known.map.epoch) return;
     // Keeping the same object spares requests under way from finding their tables again.
-    const map = this.known?.map.epoch === topology.map.epoch ? this.known.map : topology.map;
+    const { known } = this;
+    const { limitedTo } = topology;
+    const isSame = known?.map.epoch === topology.map.epoch && known.limitedTo?.join() === limitedTo?.join();
+    const map = isSame ? known.map : topology.map;
     if (map !== this.known?.map) this.log.learntMap(map);
-    this.known = { map, peers: topology.peers };
+    this.known = { map, peers: topology.peers, limitedTo };
     for (const id of map.removed) this.addresses.delete(id);
     if (this.direct) for (const { id, address } of topology.peers) this.addresses.set(id, address);
     this.peers = [...this.addresses.keys()];

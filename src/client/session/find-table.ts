@@ -1,5 +1,5 @@
 import { isTransient, RingletError, toRingletError } from "../../base/errors.js";
-import { latestEpochCall } from "../../protocol/topology.js";
+import { checkTableCall, latestEpochCall } from "../../protocol/topology.js";
 import { type Table, tableNamed } from "../../ring/cluster-map.js";
 import { isUnknownCall } from "../../transport/handlers.js";
 import type { Session } from "./session.js";
@@ -21,6 +21,7 @@ export async function findTable(session: Session, name: string): Promise<Table> 
 export function fetchTable(session: Session, name: string): Promise<Table> {
   return session.track(async () => {
     await session.refreshAnew();
+    if (session.topology.limitedTo?.includes(name) === false) await session.ask(checkTableCall, String(name));
     // One peer's map may be out of date, so only a majority can say that a table does not exist.
     if (!knows(session, name)) await reachLatestMap(session, name);
     return tableNamed(session.map, name);

@@ -202,6 +202,10 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
 
   /** The table was dropped, and with it any effect of earlier attempts. Another may have its name by now. */
   private startOver(): void {
+    // Or else the token has lost the table, which the map then hides. To begin again could then apply a write twice.
+    if (this.mayHaveHappened && this.session.topology.limitedTo) {
+      throw new RingletError("unavailable", "The table was dropped, or this token may no longer use it");
+    }
     this.resolve(this.restart());
     this.end();
   }

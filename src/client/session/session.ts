@@ -12,6 +12,9 @@ import type { Turns } from "./turns.js";
 
 export type { SessionOptions };
 
+/** Throws to refuse a call before it is sent. */
+type Check = <Request>(call: Call<Request, unknown>, request: Request) => void;
+
 /**
  * A connection as a call sees it. A call with a signal or a timeout gets a session of its own, with a scope. So every
  * request that it goes on to make ends with it, and the code in between need pass nothing on.
@@ -28,6 +31,7 @@ export class Session {
   private constructor(
     readonly connection: Connection,
     readonly scope: Scope | undefined,
+    private readonly check?: Check,
   ) {
     this.options = connection.options;
     this.clock = connection.clock;
@@ -43,11 +47,21 @@ export class Session {
   }
 
   within(scope: Scope | undefined): Session {
-    return new Session(this.connection, scope);
+    return new Session(this.connection, scope, this.check);
+  }
+
+  /** For a gateway, whose callers share a connection. `check` sees what they `ask`, which includes every order. */
+  checkedBy(check: Check): Session {
+    return new Session(this.connection, this.scope, check);
   }
 
   /** Asks any one peer, moving on to the next if it fails. The call must be safe to repeat. */
   ask<Request, Reply>(call: Call<Request, Reply>, request: Request): Promise<Reply> {
+    try {
+      this.check?.(call, request);
+    } catch (error) {
+      return Promise.reject(error);
+    }
     return this.connection.ask(call, request, this.scope);
   }
 

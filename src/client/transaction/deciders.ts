@@ -1,5 +1,6 @@
 // Where a client's decisions go.
 import { hasCode, RingletError } from "../../base/errors.js";
+import { keyIn } from "../../model/namespace.js";
 import type { Stamp } from "../../model/stamp.js";
 import { provideDecisionsCall } from "../../protocol/decisions.js";
 import type { Table } from "../../ring/cluster-map.js";
@@ -17,7 +18,7 @@ const byConnection = new WeakMap<Connection, Deciders>();
 export class Deciders {
   /** The stamp times of the attempts that use the shared record and have not ended, oldest first. */
   readonly unsettled = new Set<number>();
-  private sharedAt: Position | undefined;
+  private sharedAt: { readonly position: Position; readonly namespace: string | undefined } | undefined;
   private providing: Promise<void> | undefined;
 
   static of({ connection }: Session): Deciders {
@@ -46,13 +47,15 @@ export class Deciders {
     return this.providing.then(() => this.table(session));
   }
 
-  shared(table: Table, { origin }: Stamp): Position {
-    this.sharedAt ??= positionOf(table.id, `d${origin}`);
-    return this.sharedAt;
+  shared(table: Table, { origin }: Stamp, namespace: string | undefined): Position {
+    if (!this.sharedAt || this.sharedAt.namespace !== namespace) {
+      this.sharedAt = { position: positionOf(table.id, keyIn(namespace, `d${origin}`)), namespace };
+    }
+    return this.sharedAt.position;
   }
 
-  own(table: Table, { origin, time }: Stamp): Position {
-    return positionOf(table.id, `d${origin}.${time}`);
+  own(table: Table, { origin, time }: Stamp, namespace: string | undefined): Position {
+    return positionOf(table.id, keyIn(namespace, `d${origin}.${time}`));
   }
 
   settledThrough(): number {
@@ -60,7 +63,7 @@ export class Deciders {
   }
 }
 
-export function idempotencyPosition(table: Table, key: string): Position {
+export function idempotencyPosition(table: Table, key: string, namespace: string | undefined): Position {
   // As JSON, since a key may have a lone surrogate.
-  return positionOf(table.id, `i${JSON.stringify(key)}`);
+  return positionOf(table.id, keyIn(namespace, `i${JSON.stringify(key)}`));
 }

@@ -1,5 +1,6 @@
 import { hasCode } from "../../base/errors.js";
 import { ANY_VERSION } from "../../model/command.js";
+import { stampIn } from "../../model/namespace.js";
 import { type Attempt, packPositions } from "../../model/work.js";
 import { type Prepared, prepareCall, releaseCall } from "../../protocol/transactions.js";
 import { rangeAt, type Table } from "../../ring/cluster-map.js";
@@ -38,8 +39,9 @@ export class Holds {
     for (const { table, position } of entries) above = Math.max(above, rangeAt(table, position).mark);
     const stamp = session.stamper.next(above);
     standing.age ||= stamp.time;
-    const decider = isShort ? this.deciders.shared(decisions, stamp) : this.deciders.own(decisions, stamp);
-    this.attempt = { stamp, age: standing.age, decider };
+    const { namespace } = session.connection;
+    const decider = this.deciders[isShort ? "shared" : "own"](decisions, stamp, namespace);
+    this.attempt = { stamp: stampIn(namespace, stamp), age: standing.age, decider };
     session.unsettled.add(stamp.time);
     if (isShort) this.deciders.unsettled.add(stamp.time);
   }

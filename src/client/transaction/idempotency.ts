@@ -25,7 +25,7 @@ export async function once<Result>(
   keepMs: number = REPLICATION_MS.keepIdempotency,
 ): Promise<Result> {
   const table = await Deciders.of(run.session).table(run.session);
-  const entry = run.draft.entry(table, key, idempotencyPosition(table, key));
+  const entry = run.draft.entry(table, key, idempotencyPosition(table, key, run.session.connection.namespace));
   const { content } = await run.readEntry(entry);
   if (content.kind !== "tombstone") {
     const reader = new Reader(content.bytes);

@@ -51,8 +51,11 @@ export const describeTimeToLive = operation(oneTable, async ({ session }, { Tabl
 
 const sweeps = new WeakMap<Database, BackgroundTask>();
 
-/** Every peer and gateway looks now and then, so that a change is finished even if the one that took it has died. */
-export function settleTimesToLive(admin: Database, log: Log): void {
+/**
+ * Every peer and gateway looks now and then, so that a change is finished even if the one that took it has died.
+ * Gives a function by which a change made on another connection starts that work at once.
+ */
+export function settleTimesToLive(admin: Database, log: Log): (other: Database) => void {
   const session = admin.origin;
   const underWay = new Set<string>();
   const work = async (): Promise<void> => {
@@ -69,6 +72,7 @@ export function settleTimesToLive(admin: Database, log: Log): void {
   const task: BackgroundTask = new BackgroundTask({ clock: session.clock, log }, "apply a time to live", work);
   sweeps.set(admin, task);
   task.wake(DYNAMODB_MS.lookForTtl);
+  return (other) => void sweeps.set(other, task);
 }
 
 async function settle(database: Database, name: string): Promise<void> {

@@ -24,6 +24,8 @@ export interface Check {
   finish(body: Buffer): string;
 }
 
+export class BadSignature extends DynamoError {}
+
 export class Signatures {
   // Deriving a key takes four of a check's seven hashes.
   readonly #signingKeys = new Map<string, Buffer>();
@@ -34,7 +36,7 @@ export class Signatures {
   begin(request: IncomingMessage, now: number): Check {
     const { authorization, "x-amz-date": date = "" } = request.headers;
     if (authorization === undefined) {
-      throw new DynamoError("MissingAuthenticationTokenException", "This cluster has secrets, so sign the request");
+      throw new BadSignature("MissingAuthenticationTokenException", "This cluster has secrets, so sign the request");
     }
     const [, keyId = "", scope = "", signed = "", signature] = AUTHORIZATION.exec(authorization) ?? [];
     if (!signature) throw incomplete(`Authorization must hold a signature of ${ALGORITHM} for the service dynamodb`);
@@ -45,8 +47,9 @@ export class Signatures {
     checkDate(String(date), scope, now);
     const tokens = this.tokensOf(keyId);
     if (tokens.length === 0) {
-      const message = 'The access key id must be the role of a token in the secret file, such as "client" or "admin"';
-      throw new DynamoError("UnrecognizedClientException", message);
+      const message =
+        'The access key id must be the name or role of a token in the secret file, such as "client" or "admin"';
+      throw new BadSignature("UnrecognizedClientException", message);
     }
     const signerOf = (bodyHash: string): string => {
       const headers = names.map((name) => `${name}:${canonicalValue(request, name)}\n`).join("");
@@ -56,15 +59,15 @@ export class Signatures {
       // Every token is tried, so that the time taken does not tell which one matched.
       const [token] = tokens.filter((own) => timingSafeEqual(hmac(this.signingKey(own, scope), text), given));
       if (token !== undefined) return token;
-      const message = "The signature does not match: the secret access key must be a token of that role";
-      throw new DynamoError("InvalidSignatureException", message);
+      const message = "The signature does not match: the secret access key must be a token of that name or role";
+      throw new BadSignature("InvalidSignatureException", message);
     };
     const stated = String(request.headers["x-amz-content-sha256"]);
     if (!SHA256.test(stated)) return { isProven: false, finish: (body) => signerOf(hash("sha256", body)) };
     const token = signerOf(stated);
     const finish = (body: Buffer): string => {
       if (hash("sha256", body) === stated) return token;
-      throw new DynamoError("InvalidSignatureException", "The body does not match the hash in x-amz-content-sha256");
+      throw new BadSignature("InvalidSignatureException", "The body does not match the hash in x-amz-content-sha256");
     };
     return { isProven: true, finish };
   }
@@ -87,7 +90,7 @@ function checkDate(date: string, scope: string, now: number): void {
   // SDKs look for these first words, and then set their clock by the reply's.
   const fault = time < now ? "Signature expired" : "Signature not yet current";
   const message = `${fault}: ${date} is over 15 minutes from this peer's time, ${new Date(now).toISOString()}`;
-  throw new DynamoError("InvalidSignatureException", message);
+  throw new BadSignature("InvalidSignatureException", message);
 }
 
 function canonicalValue({ headersDistinct }: IncomingMessage, name: string): string {
@@ -100,5 +103,5 @@ function hmac(key: Buffer, text: string): Buffer {
 }
 
 function incomplete(message: string): DynamoError {
-  return new DynamoError("IncompleteSignatureException", message);
+  return new BadSignature("IncompleteSignatureException", message);
 }

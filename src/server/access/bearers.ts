@@ -3,7 +3,7 @@ import type { Database } from "../../client/database.js";
 import type { Local } from "../../http/endpoint.js";
 import { NOT_SERVING } from "../../http/replies.js";
 import type { ClusterMap } from "../../ring/cluster-map.js";
-import type { Secrets, Token } from "../secrets.js";
+import type { Token } from "../secrets.js";
 import type { Audit } from "./audit.js";
 import { Guard } from "./guard.js";
 import { metricsFor } from "./views.js";
@@ -78,11 +78,11 @@ export class Bearers {
     return bearer;
   }
 
-  /** Cuts off each token that `secrets` lacks or narrows, and gives their labels. The others are not disturbed. */
-  holdTo(secrets: Secrets): string[] {
+  /** Cuts off each token that `find` no longer gives, or gives narrower, and gives their labels. The others are not disturbed. */
+  holdTo(find: (id: string) => Token | undefined): string[] {
     const labels: string[] = [];
     for (const [id, bearer] of this.byId) {
-      const token = secrets.withId(id);
+      const token = find(id);
       if (token && bearer.guard.widenTo(token)) continue;
       this.byId.delete(id);
       bearer.guard.revoke();

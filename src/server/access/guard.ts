@@ -79,7 +79,7 @@ export class Guard implements Access {
     this.audit.refused(this.grant, what, message);
   }
 
-  private checkRule({ code, name }: Call<never, unknown>, request: unknown): void {
+  private checkRule({ code, name }: { code: number; name: string }, request: unknown): void {
     const map = this.currentMap();
     if (!map) throw STARTING;
     if (this.rights?.map !== map) this.rights = new Rights(this.grant, this.namespace ?? "", map);

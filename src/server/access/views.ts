@@ -11,7 +11,7 @@ import { isEmpty, PREFIX_BYTES } from "../../ring/position.js";
 
 type Names = readonly string[];
 
-const UNTOLD = "The cluster is not healthy: ask with a token that may use every table to see why";
+const UNTOLD = "ask with a token that may use every table to see what";
 
 /** Ranges end at keys, and a table's options may hold some, so other tables are left out whole. */
 export function topologyFor({ map, peers }: Topology, names: Names): Topology {
@@ -36,8 +36,10 @@ function cutToHashes(table: Table): Table {
 export function statusFor(status: Status, names: Names): Status {
   const isOwn = ({ table }: { table: string }): boolean => names.includes(table);
   return {
-    ...pick(status, ["cluster", "epoch", "level", "available", "settled", "healthy", "self"]),
-    problems: status.healthy ? [] : [UNTOLD],
+    ...pick(status, ["cluster", "epoch", "level", "available", "condition", "settled", "healthy", "self"]),
+    unavailable: status.unavailable?.filter(isOwn),
+    problems: status.problems.length > 0 ? [`Something is wrong: ${UNTOLD}`] : [],
+    underWay: status.underWay?.length ? [`Routine work is under way: ${UNTOLD}`] : [],
     notices: [],
     members: status.members.map(memberFor),
     tables: status.tables?.filter(({ name }) => names.includes(name)),

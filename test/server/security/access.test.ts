@@ -54,6 +54,7 @@ const CLIENT_CALLS = {
   "cut-page": 162,
   "latest-epoch": 171,
   readiness: 172,
+  "check-table": 179,
   "transaction-read": 201,
   "transaction-prepare": 202,
   "transaction-release": 203,

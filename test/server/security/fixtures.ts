@@ -7,7 +7,7 @@ import { newSecretFile, Secrets } from "../../../src/server/secrets.js";
 /** A new secret file, authority and certificate for 127.0.0.1. `options` are for a peer or a gateway. */
 export function credentialsIn(dir: string) {
   mkdirSync(dir, { recursive: true });
-  const newCertificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+  const newCertificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365";
   const openssl = (words: string) => execFileSync("openssl", words.split(" "), { cwd: dir, stdio: "pipe" });
   openssl(`${newCertificate} -subj /CN=authority -keyout ca.key -out ca.crt`);
   openssl(

@@ -59,7 +59,7 @@ test.each([
 
 test("a secret file is read as editors save it, and a role may have several secrets", () => {
   const secrets = new Secrets(`\uFEFFClient = ${tokens.client} # old\r\n\r\n  client\t${other.tokens.client}\r\n`);
-  expect([tokens.client, other.tokens.client, tokens.admin, ""].map((token) => secrets.roleOf(token))).toEqual([
+  expect([tokens.client, other.tokens.client, tokens.admin, ""].map((token) => secrets.find(token)?.role)).toEqual([
     "client",
     "client",
     undefined,
