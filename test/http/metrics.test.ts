@@ -71,6 +71,9 @@ test("a gateway shows its own process and port, and no peer's figures", async ()
     "ringlet_ready",
     "ringlet_event_streams",
     "ringlet_http_responses_total",
+    "ringlet_refusals_total",
+    "ringlet_reload_failed",
+    "ringlet_certificate_remaining_seconds",
   ]);
 });
 
