@@ -6,7 +6,7 @@ import { randomBelow, systemRandom } from "../base/random.js";
 import { parseDuration } from "../base/units.js";
 import { figuresByFault, formatMs, formatShare } from "../tools/chaos/figures.js";
 import type { ChaosEvent, ChaosResult, ChaosSettings } from "../tools/chaos/run.js";
-import { FAULT_KINDS } from "../tools/chaos/schedule.js";
+import { DEFAULT_RATE, FAULT_KINDS } from "../tools/chaos/schedule.js";
 import { TABLE_KINDS } from "../tools/chaos/tables.js";
 import {
   describeSettings,
@@ -15,6 +15,7 @@ import {
   headline,
   replayArguments,
   shortestOfEachKind,
+  tableOfTables,
 } from "../tools/chaos/verdict.js";
 import { EXIT_OTHER, reportFailuresAsJson } from "./failure.js";
 import { listOf, notEmpty, wholeNumber } from "./flags.js";
@@ -25,12 +26,15 @@ import { note, print, printJson, printTable } from "./terminal.js";
 interface ChaosFlags extends Partial<ChaosSettings> {
   readonly peers: number;
   readonly duration: string;
+  readonly rate: number;
   readonly report?: string;
   readonly json?: true;
 }
 
 const REPLICAS = 3;
 const MOST_PEERS = 16;
+const LOWEST_RATE = 20;
+const HIGHEST_RATE = 2000;
 /** The whole history is kept in memory. */
 const LONGEST_MS = 30 * 60_000;
 const BAR_WIDTH = 30;
@@ -42,6 +46,7 @@ export function addChaosCommand(program: Command): void {
     .description("break a scratch cluster under load, and check that its promises hold")
     .option("--peers <count>", "how many", wholeNumber(REPLICAS, MOST_PEERS), 5)
     .option("--duration <time>", "how long to inject faults", "30s")
+    .option("--rate <count>", "calls a second, at most", wholeNumber(LOWEST_RATE, HIGHEST_RATE), DEFAULT_RATE)
     .option("--seed <number>", "chooses the faults (default: a new one)", wholeNumber(0, 2 ** 31 - 1))
     .option("--faults <list>", `some of ${FAULT_KINDS.join(", ")} (default: all)`, listOf(FAULT_KINDS))
     .option("--tables <list>", `some of ${TABLE_KINDS.join(", ")} (default: all)`, listOf(TABLE_KINDS))
@@ -73,7 +78,7 @@ async function chaos(flags: ChaosFlags): Promise<void> {
 }
 
 function settingsOf(flags: ChaosFlags): ChaosSettings {
-  const { peers, duration, faults = FAULT_KINDS, tables = TABLE_KINDS, r, w } = flags;
+  const { peers, duration, rate, faults = FAULT_KINDS, tables = TABLE_KINDS, r, w } = flags;
   const durationMs = parseDuration(duration, "--duration");
   if (durationMs < 1000 || durationMs > LONGEST_MS) {
     throw invalid("--duration must be from 1s to 30m: for more, run several seeds");
@@ -81,7 +86,7 @@ function settingsOf(flags: ChaosFlags): ChaosSettings {
   if ((r || w) && !tables.includes("quorum")) {
     throw invalid("--r and --w are for the quorum table: add quorum to --tables");
   }
-  return { seed: flags.seed ?? randomBelow(systemRandom, 1_000_000), peers, durationMs, faults, tables, r, w };
+  return { seed: flags.seed ?? randomBelow(systemRandom, 1_000_000), peers, durationMs, rate, faults, tables, r, w };
 }
 
 /** Finding out after the run would waste it. */
@@ -116,6 +121,8 @@ function timeline(): (event: ChaosEvent) => void {
 function printVerdict(result: ChaosResult): void {
   print("");
   printTable(faultTable(result));
+  print("", "Share answered in each table:");
+  printTable(tableOfTables(result));
   for (const finding of findings(result)) print("", ...finding.split("\n"));
   print("", headline(result));
   if (!result.passed) print(`To inject the same faults again: ${invocation()} ${replayArguments(result.settings)}`);

@@ -1,13 +1,6 @@
 import { type Operation, wasAnswered } from "./history.js";
+import { type Episode, type Period, periodsOf } from "./periods.js";
 import type { FaultKind } from "./schedule.js";
-
-/** A fault as it happened, in the history's time. */
-export interface Episode {
-  readonly kind: FaultKind;
-  readonly description: string;
-  readonly start: number;
-  readonly end: number;
-}
 
 export interface Figures {
   readonly operations: number;
@@ -19,7 +12,14 @@ export interface Figures {
   readonly maxMs: number | undefined;
 }
 
-export interface FaultFigures extends Figures {
+/** Over some periods. The rates are absent if those took no time. */
+export interface Rates {
+  readonly lastedMs: number;
+  readonly answeredPerSecond: number | undefined;
+  readonly failedPerSecond: number | undefined;
+}
+
+export interface FaultFigures extends Figures, Rates {
   readonly fault: FaultKind | "none";
   readonly times: number;
   readonly availabilityByTable: Readonly<Record<string, number | undefined>>;
@@ -34,26 +34,33 @@ export function figuresOf(all: readonly Pick<Operation, "start" | "end" | "outco
   return { operations: length, availability, p50Ms: quantile(0.5), p99Ms: quantile(0.99), maxMs: quantile(1) };
 }
 
-/** An operation counts towards the first fault that it overlapped. */
+export function ratesOf(periods: readonly Period[]): Rates {
+  const lastedMs = periods.reduce((sum, { start, end }) => sum + end - start, 0);
+  const counted = periods.flatMap(({ operations }) => operations).filter(({ cancelled }) => !cancelled);
+  const answered = counted.filter(wasAnswered).length;
+  const rate = (count: number): number | undefined => (lastedMs > 0 ? (1000 * count) / lastedMs : undefined);
+  return { lastedMs, answeredPerSecond: rate(answered), failedPerSecond: rate(counted.length - answered) };
+}
+
 export function figuresByFault(
   history: readonly Operation[],
   episodes: readonly Episode[],
   tables: readonly string[],
 ): FaultFigures[] {
-  const groups = new Map<FaultKind | "none", Operation[]>([["none", []]]);
-  for (const { kind } of episodes) groups.set(kind, []);
-  for (const op of history) {
-    const episode = episodes.find(({ start, end }) => op.start <= end && op.end >= start);
-    if (!op.final) groups.get(episode?.kind ?? "none")?.push(op);
-  }
-  return [...groups].map(([fault, operations]) => ({
-    fault,
-    times: episodes.filter(({ kind }) => kind === fault).length,
-    ...figuresOf(operations),
-    availabilityByTable: Object.fromEntries(
-      tables.map((table) => [table, figuresOf(operations.filter((op) => op.table === table)).availability]),
-    ),
-  }));
+  const periods = periodsOf(history, episodes);
+  return [...new Set(periods.map(({ fault }) => fault))].map((fault) => {
+    const alike = periods.filter((period) => period.fault === fault);
+    const operations = alike.flatMap((period) => period.operations);
+    return {
+      fault,
+      times: episodes.filter(({ kind }) => kind === fault).length,
+      ...figuresOf(operations),
+      ...ratesOf(alike),
+      availabilityByTable: Object.fromEntries(
+        tables.map((table) => [table, figuresOf(operations.filter((op) => op.table === table)).availability]),
+      ),
+    };
+  });
 }
 
 /** Rounded down, so that 100% means that nothing failed. */

@@ -1,12 +1,12 @@
 // A depth-first search for one order of a key's operations. Keeping every possibility fails where there are very many
 // valid orders, as with a crowd of touches on a counter that may expire, and that is where one is quickly found.
-import { isWrite, wasAnswered } from "./history.js";
-import { ABSENT, applied, type Call, type Item, isAnsweredBy, type Write } from "./key-model.js";
+import { wasAnswered } from "./history.js";
+import { ABSENT, type Call, type Item, type Write } from "./key-model.js";
 import { type Budget, timelineOf } from "./linearization.js";
+import { isFreeToTake, movesFrom } from "./moves.js";
 
 /** Writes in doubt that nothing tells apart. */
-interface Doubt {
-  readonly write: Write;
+interface Doubt extends Write {
   /** When each began, in order. */
   readonly starts: number[];
   spent: number;
@@ -35,7 +35,7 @@ function search(operations: readonly Call[], budget: Budget, ceilingFor: (wanted
   for (const { time, doubt: write } of timelineOf(operations)) {
     if (!write) continue;
     const name = JSON.stringify(write);
-    const doubt = doubts.get(name) ?? { write, starts: [], spent: 0 };
+    const doubt = doubts.get(name) ?? { ...write, starts: [], spent: 0 };
     doubts.set(name, doubt).get(name)?.starts.push(time);
   }
   /** For each call, those that are under way as it ends, itself first. */
@@ -45,20 +45,23 @@ function search(operations: readonly Call[], budget: Budget, ceilingFor: (wanted
 
   function* moves({ next, early, item }: State): Generator<State> {
     const now = (calls[next] as Call).end;
-    const pending = (overlapping[next] as number[]).filter((i) => !early.includes(i));
-    const ready = pending.filter((i) => isAnsweredBy(calls[i] as Call, item));
-    // An operation that changes nothing loses nothing by taking effect as soon as it can.
-    const read = ready.find((i) => calls[i]?.outcome !== "ok" || !isWrite(calls[i] as Call));
-    if (read !== undefined) return yield after(next, [...early, read], item);
-    for (const i of ready) yield after(next, [...early, i], applied(calls[i] as Call, item) as Item);
-    if (item.lifetime.absentFrom <= now) yield { next, early, item: ABSENT };
-    const ceiling = ceilingFor(pending.flatMap((i) => numberBefore(calls[i] as Call) ?? []));
-    for (const doubt of doubts.values()) {
-      const changed = (doubt.starts[doubt.spent] ?? Number.POSITIVE_INFINITY) <= now && applied(doubt.write, item);
-      if (!changed || (changed.value !== item.value && Number(changed.value) > ceiling)) continue;
-      doubt.spent++;
-      yield { next, early, item: changed };
-      doubt.spent--;
+    const places = (overlapping[next] as number[]).filter((i) => !early.includes(i));
+    const pending = places.map((i) => calls[i] as Call);
+    const taking = (call: Call, left: Item): State =>
+      after(next, [...early, places[pending.indexOf(call)] as number], left);
+    const free = pending.find((call) => isFreeToTake(call, item));
+    if (free) return yield taking(free, item);
+    const ceiling = ceilingFor(pending.flatMap((call) => numberBefore(call) ?? []));
+    const begun = [...doubts.values()].filter(
+      ({ starts, spent }) => (starts[spent] ?? Number.POSITIVE_INFINITY) <= now,
+    );
+    for (const { item: changed, call, doubt } of movesFrom(item, now, pending, begun)) {
+      if (!doubt) yield call ? taking(call, changed) : { next, early, item: changed };
+      else if (changed.value === item.value || !(Number(changed.value) > ceiling)) {
+        doubt.spent++;
+        yield { next, early, item: changed };
+        doubt.spent--;
+      }
     }
   }
 

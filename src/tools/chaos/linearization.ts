@@ -1,5 +1,6 @@
 import { isWrite, type Value, wasAnswered } from "./history.js";
-import { ABSENT, applied, type Call, expectationOf, type Item, isAnsweredBy, type Write } from "./key-model.js";
+import { ABSENT, type Call, expectationOf, type Item, type Write } from "./key-model.js";
+import { isFreeToTake, movesFrom } from "./moves.js";
 
 /** One way in which the history so far could have happened. */
 interface Possibility {
@@ -168,42 +169,31 @@ class Search {
     return this.possibilities.length > 0;
   }
 
-  /** An operation that changes nothing loses nothing by taking effect as soon as it can. */
   private withReads(possibility: Possibility): Possibility {
     let { done } = possibility;
-    for (const [op, bit] of this.underWay) {
-      const changesNothing = op.outcome !== "ok" || !isWrite(op);
-      if (changesNothing && isAnsweredBy(op, possibility.item)) done |= bit;
-    }
+    for (const [op, bit] of this.underWay) if (isFreeToTake(op, possibility.item)) done |= bit;
     return { ...possibility, done };
   }
 
   private *successors({ item, done, spent }: Possibility, now: number): Iterable<Possibility> {
-    if (item.lifetime.absentFrom <= now) yield { item: ABSENT, done, spent };
-    let highestWanted = 0;
+    const pending: Call[] = [];
+    for (const [op, bit] of this.underWay) if (!(done & bit)) pending.push(op);
+    const highestWanted = pending.reduce((highest, op) => Math.max(highest, numberWantedBy(op)), 0);
+    const unspent = [undefined, item.value]
+      .flatMap((expected) => [...(this.doubts.get(expected)?.values() ?? [])])
+      .filter((doubt) => (spent.get(doubt) ?? 0) < doubt.available);
     let hasIncrement = false;
-    for (const [op, bit] of this.underWay) {
-      if (done & bit) continue;
-      // An increment that met its bound wants the number to have got there.
-      if (op.outcome !== "ok" && op.action.type === "increment")
-        highestWanted = Math.max(highestWanted, op.action.max ?? 0);
-      if (op.outcome !== "ok") continue;
-      if (typeof op.result === "number") highestWanted = Math.max(highestWanted, op.result);
-      if (!isWrite(op) || !isAnsweredBy(op, item)) continue;
-      hasIncrement ||= op.action.type === "increment";
-      yield { item: applied(op, item) as Item, done: done | bit, spent };
-    }
-    if (this.isGreedy && hasIncrement) return;
-    for (const expected of [undefined, item.value]) {
-      for (const doubt of this.doubts.get(expected)?.values() ?? []) {
-        const count = (spent.get(doubt) ?? 0) + 1;
-        const after = applied(doubt, item);
-        if (after === undefined || count > doubt.available) continue;
-        // Counting past every number that is wanted now can wait until one is, unless it brings the expiry forward.
-        const overshoots = typeof after.value === "number" && item.value !== null && after.value > highestWanted;
-        if (overshoots && after.lifetime.absentFrom >= item.lifetime.absentFrom) continue;
-        yield { item: after, done, spent: new Map(spent).set(doubt, count) };
+    for (const { item: after, call, doubt } of movesFrom(item, now, pending, unspent)) {
+      hasIncrement ||= call?.action.type === "increment";
+      if (!doubt) {
+        yield { item: after, done: call ? done | (this.underWay.get(call) as bigint) : done, spent };
+        continue;
       }
+      if (this.isGreedy && hasIncrement) return;
+      // Counting past every number that is wanted now can wait until one is, unless it brings the expiry forward.
+      const overshoots = typeof after.value === "number" && item.value !== null && after.value > highestWanted;
+      if (overshoots && after.lifetime.absentFrom >= item.lifetime.absentFrom) continue;
+      yield { item: after, done, spent: new Map(spent).set(doubt, (spent.get(doubt) ?? 0) + 1) };
     }
   }
 
@@ -221,6 +211,12 @@ class Search {
     }
     return left;
   }
+}
+
+/** How far a call needs a counter to have got. An increment that met its bound needs it to be there. */
+function numberWantedBy({ outcome, action, result }: Call): number {
+  if (outcome !== "ok") return action.type === "increment" ? (action.max ?? 0) : 0;
+  return typeof result === "number" ? result : 0;
 }
 
 /** For each state, the possibilities that no other beats by having spent less. */

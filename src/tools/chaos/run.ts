@@ -7,19 +7,23 @@ import { Backups } from "./backups.js";
 import { Consumers } from "./changes/consumers.js";
 import { PeerClocks } from "./clocks.js";
 import { Faults } from "./faults.js";
-import { type Episode, type Figures, figuresOf } from "./figures.js";
+import { type Figures, figuresOf } from "./figures.js";
 import { keyOf, type Operation, type Place, type Violation } from "./history.js";
 import { checkConverged, judge } from "./judge.js";
+import type { Episode } from "./periods.js";
 import { type FaultKind, planFaults } from "./schedule.js";
 import { createWorkloadTables, type TableKind, WORKLOAD_TABLES } from "./tables.js";
 import { createTransactionTables, JOURNALS, LEDGER } from "./transactions/tables.js";
 import { TransactionWorkload } from "./transactions/workload.js";
+import { Volleys } from "./volleys.js";
 import { Workload } from "./workload.js";
 
 export interface ChaosSettings {
   readonly seed: number;
   readonly peers: number;
   readonly durationMs: number;
+  /** Calls a second on the tables below, while none is slow. The other workloads keep in proportion. */
+  readonly rate: number;
   readonly faults: readonly FaultKind[];
   readonly tables: readonly TableKind[];
   readonly r?: number | undefined;
@@ -50,12 +54,20 @@ const CALLERS_PER_CLIENT: Record<TableKind, number> = {
   sorted: 1,
   "sorted-strong": 1,
 };
-const PAUSE_MS = 40;
+/** A transaction costs the peers as much as many plain calls. */
+const PAUSES_PER_TRANSACTION = 1.5;
+/**
+ * For every table but the quorum one. The default would put 700 ranges in the map, nearly all of them empty, and each
+ * costs time in every scan, epoch and move. These still split as peers join.
+ */
+const FEW_RANGES = { partitioning: "per-peer", ranges: 2 } as const;
 const LISTING_SHARE = 0.02;
 /** Shorter than most faults, so that calls fail and leave writes in doubt. */
 const PATIENCE = { timeout: "1s", retryFor: "500ms" };
 /** Even after a fault that overran, or the next would take the blame for its aftermath. */
 const CALM_MS = 500;
+/** How long the load stays full while a fault waits to begin, and after it should have ended. That covers a restart. */
+const FULL_LOAD_MS = { waiting: 1000, overrun: 3000 };
 /** Longer than any run, even by clocks that a fault has set ahead. */
 const LOG = { changes: "3650d" };
 const CONVERGE_MS = 30_000;
@@ -83,6 +95,7 @@ class Run {
   private readonly problems: string[] = [];
   /** Present if the run has the strong table. */
   private transactions: TransactionWorkload | undefined;
+  private readonly volleys: Volleys;
   private consumers!: Consumers;
   private backups: Backups | undefined;
 
@@ -91,7 +104,9 @@ class Run {
     private readonly cluster: TestCluster,
     private readonly clock: StoppableClock,
     private readonly onEvent: (event: ChaosEvent) => void,
-  ) {}
+  ) {
+    this.volleys = new Volleys(clock, seededRandom(settings.seed + 4));
+  }
 
   async run(): Promise<ChaosResult> {
     const { settings, cluster, episodes, problems } = this;
@@ -151,12 +166,12 @@ class Run {
 
   private async startWorkload(): Promise<Workload> {
     const { cluster, clock } = this;
-    const { seed, tables, r, w } = this.settings;
-    await createWorkloadTables(cluster.db, tables, { r, w });
+    const { seed, rate, tables, r, w } = this.settings;
+    await createWorkloadTables(cluster.db, tables, { r, w }, FEW_RANGES);
     const logged: string[] = tables.filter((table) => WORKLOAD_TABLES[table].strong);
     for (const table of logged) await cluster.db.alterTable(table, LOG);
     if (tables.includes("strong")) {
-      await createTransactionTables(cluster.db, {}, LOG);
+      await createTransactionTables(cluster.db, FEW_RANGES, LOG);
       logged.push(LEDGER, JOURNALS[0]);
     }
     await cluster.waitUntilHealthy();
@@ -166,9 +181,13 @@ class Run {
       hosts.map((beside) => cluster.connect({ ...PATIENCE, beside, direct: beside.index !== 1 })),
     );
     const random = seededRandom(seed + 2);
-    const workload = new Workload({ clock, random, tables, pauseMs: PAUSE_MS, listingShare: LISTING_SHARE });
-    for (const db of clients) {
-      for (const table of tables) for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table]);
+    const callers = clients.length * tables.reduce((sum, table) => sum + CALLERS_PER_CLIENT[table], 0);
+    const pauseMs = (1000 * callers) / rate;
+    const workload = new Workload({ clock, random, tables, pauseMs, listingShare: LISTING_SHARE });
+    for (const [at, table] of tables.entries()) {
+      const rest = this.volleys.every(pauseMs, at / tables.length);
+      for (const db of clients)
+        for (let i = 0; i < CALLERS_PER_CLIENT[table]; i++) workload.addCaller(db, [table], rest);
     }
     for (const db of clients) workload.addWatchers(db);
     this.consumers = new Consumers({ clock, random });
@@ -176,7 +195,8 @@ class Run {
     if (tables.includes("strong")) {
       for (const db of clients) workload.addLocker(db);
       const repeats = !this.settings.faults.includes("skew");
-      this.transactions = new TransactionWorkload({ clock, random, time: workload, pauseMs: PAUSE_MS, repeats });
+      const rest = this.volleys.every(PAUSES_PER_TRANSACTION * pauseMs, 0);
+      this.transactions = new TransactionWorkload({ clock, random, time: workload, pauseMs, rest, repeats });
       for (const db of clients) this.transactions.addCaller(db);
       this.backups = new Backups(cluster.db, this.transactions);
       this.backups.start(clock, seededRandom(seed + 3), this.settings.durationMs);
@@ -218,16 +238,17 @@ class Run {
     for (const { kind, atMs, holdMs } of planFaults(seededRandom(seed), this.settings.faults, durationMs)) {
       await until(atMs);
       const { description, prepare, run } = faults.choose(kind);
-      await prepare?.();
+      await this.volleys.easedDuring(prepare?.(), FULL_LOAD_MS.waiting);
       let outcome = "";
       const tell = (text: string): void => {
         outcome = `: ${text}`;
       };
       const start = workload.now();
       note(`${kind}: ${description}`);
-      await run(() => until(start + holdMs), tell).finally(() =>
+      const running = run(() => until(start + holdMs), tell).finally(() =>
         this.episodes.push({ kind, description: description + outcome, start, end: workload.now() }),
       );
+      await this.volleys.easedDuring(running, holdMs + FULL_LOAD_MS.overrun);
       note(`${kind} over${outcome}`);
       await sleep(this.clock, CALM_MS);
     }

@@ -17,6 +17,9 @@ export const FAULT_KINDS = [
 ] as const;
 export type FaultKind = (typeof FAULT_KINDS)[number];
 
+/** Calls a second. It leaves two cores room for restarts and moves, which a heavier load draws out to minutes. */
+export const DEFAULT_RATE = 100;
+
 export interface PlannedFault {
   readonly kind: FaultKind;
   /** It begins then, or when the one before has ended. */

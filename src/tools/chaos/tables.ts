@@ -32,13 +32,16 @@ export function indexesOf(db: Database): (typeof WORKLOAD_INDEXES)[number][] {
   return WORKLOAD_INDEXES.filter((index) => hasCompound || !("fields" in index));
 }
 
-/** `quorums` weakens or strengthens the quorum table, which is still judged by the default promise. */
+/** `quorums` is for the quorum table, which is still judged by the default promise, and `layout` for the others. */
 export async function createWorkloadTables(
   db: Database,
   tables: readonly TableKind[],
   quorums: Pick<TableRequest, "r" | "w"> = {},
+  layout: TableRequest = {},
 ): Promise<void> {
-  for (const table of tables) await db.createTable(table, table === "quorum" ? quorums : WORKLOAD_TABLES[table]);
+  for (const table of tables) {
+    await db.createTable(table, table === "quorum" ? quorums : { ...WORKLOAD_TABLES[table], ...layout });
+  }
   const indexes = WORKLOAD_INDEXES.filter(({ table }) => tables.includes(table));
   await Promise.all(
     indexes.map(({ table, field, ...request }) => db.table(table).createIndex(field, request as IndexRequest)),

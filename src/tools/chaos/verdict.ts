@@ -2,13 +2,14 @@ import { formatDuration } from "../../base/units.js";
 import { figuresByFault, formatMs, formatShare } from "./figures.js";
 import { describeViolation, type Violation } from "./history.js";
 import type { ChaosResult, ChaosSettings } from "./run.js";
-import { FAULT_KINDS } from "./schedule.js";
+import { DEFAULT_RATE, FAULT_KINDS } from "./schedule.js";
 import { TABLE_KINDS } from "./tables.js";
 
 /** The arguments that inject the same faults again. */
-export function replayArguments({ seed, peers, durationMs, faults, tables, r, w }: ChaosSettings): string {
+export function replayArguments({ seed, peers, durationMs, rate, faults, tables, r, w }: ChaosSettings): string {
   return [
     `chaos --seed ${seed} --peers ${peers} --duration ${durationMs % 1000 === 0 ? `${durationMs / 1000}s` : `${durationMs}ms`}`,
+    rate !== DEFAULT_RATE && `--rate ${rate}`,
     faults.join() !== FAULT_KINDS.join() && `--faults ${faults.join()}`,
     tables.join() !== TABLE_KINDS.join() && `--tables ${tables.join()}`,
     r && `--r ${r}`,
@@ -40,12 +41,22 @@ export function faultTable({ history, episodes, settings: { tables } }: ChaosRes
   const rows = figuresByFault(history, episodes, tables).map((row) => [
     row.fault,
     row.times ? String(row.times) : "-",
+    `${(row.lastedMs / 1000).toFixed(1)} s`,
     row.operations.toLocaleString("en-US"),
+    row.answeredPerSecond?.toFixed(0) ?? "-",
     formatShare(row.availability),
-    ...tables.map((table) => formatShare(row.availabilityByTable[table])),
     ...[row.p50Ms, row.p99Ms, row.maxMs].map(formatMs),
   ]);
-  return [["fault", "times", "operations", "answered", ...tables, "p50", "p99", "max"], ...rows];
+  return [["fault", "times", "lasted", "operations", "answered/s", "answered", "p50", "p99", "max"], ...rows];
+}
+
+/** The share answered, for each fault and table. */
+export function tableOfTables({ history, episodes, settings: { tables } }: ChaosResult): string[][] {
+  const rows = figuresByFault(history, episodes, tables).map(({ fault, availabilityByTable }) => [
+    fault,
+    ...tables.map((table) => formatShare(availabilityByTable[table])),
+  ]);
+  return [["fault", ...tables], ...rows];
 }
 
 export function describeSettings({ peers, durationMs, tables, seed }: ChaosSettings): string {

@@ -11,6 +11,7 @@ import { Lockers } from "./lockers.js";
 import { type Caller, Recorder, type Subject } from "./recorder.js";
 import { indexesOf, type TableKind, WORKLOAD_TABLES } from "./tables.js";
 import { Targets } from "./targets.js";
+import type { Rest } from "./volleys.js";
 import { Watchers } from "./watchers.js";
 
 export interface WorkloadOptions {
@@ -54,8 +55,8 @@ export class Workload extends Recorder {
   }
 
   /** Starts one more caller, which runs until `stop`. Callers may share a connection. */
-  addCaller(db: Database, tables: readonly TableKind[] = this.options.tables): void {
-    this.callers.push(this.call({ id: this.callers.length + 1, db }, tables));
+  addCaller(db: Database, tables: readonly TableKind[] = this.options.tables, rest?: Rest): void {
+    this.callers.push(this.call({ id: this.callers.length + 1, db }, tables, rest));
   }
 
   /** Starts watchers on the keys in use, one after another until `stop`. They run until `watchers.finish`. */
@@ -126,7 +127,7 @@ export class Workload extends Recorder {
     return { ...caller, signal: controller.signal };
   }
 
-  private async call(caller: Caller, tables: readonly TableKind[]): Promise<void> {
+  private async call(caller: Caller, tables: readonly TableKind[], rest: Rest | undefined): Promise<void> {
     const { clock, random, pauseMs, listingShare } = this.options;
     while (!this.stopped) {
       const table = tables[randomBelow(random, tables.length)] as TableKind;
@@ -134,7 +135,7 @@ export class Workload extends Recorder {
       else if (WORKLOAD_TABLES[table].sort && random() < QUERY_SHARE)
         await this.listings.list(caller, table, { listing: "query" });
       else await this.items.any(random() < CANCEL_SHARE ? this.impatient(caller) : caller, this.targets.draw(table));
-      await sleep(clock, 2 * pauseMs * random());
+      await (rest?.() ?? sleep(clock, 2 * pauseMs * random()));
     }
   }
 }

@@ -29,6 +29,9 @@ export interface TestConnectOptions extends ConnectOptions {
 /** Each is a process of about 70 MB. */
 const MAX_TEST_PEERS = 32;
 const POLL_MS = 50;
+/** A status has every peer go through the whole map, so asking without such a rest would slow what is awaited. */
+const RESTS_PER_POLL = 4;
+const MAX_POLL_MS = 500;
 
 /** Starts real peers, one process each, in a temporary folder. Resolves when the cluster is healthy. */
 export async function startCluster(options: ClusterOptions = {}): Promise<TestCluster> {
@@ -216,12 +219,14 @@ export class TestCluster {
   async waitUntilHealthy(timeout = "60s"): Promise<void> {
     const deadline = systemClock.elapsed() + parseDuration(timeout, "The timeout");
     for (;;) {
+      const askedAt = systemClock.elapsed();
       const problems = await this.problems().catch((error: unknown) => [messageOf(error)]);
       if (problems.length === 0) return;
       if (this.closing || systemClock.elapsed() > deadline) {
         throw new RingletError("unavailable", `The cluster was not healthy within ${timeout}. ${problems.join(". ")}`);
       }
-      await sleep(systemClock, POLL_MS);
+      const restMs = RESTS_PER_POLL * (systemClock.elapsed() - askedAt);
+      await sleep(systemClock, Math.min(Math.max(POLL_MS, restMs), MAX_POLL_MS));
     }
   }
 

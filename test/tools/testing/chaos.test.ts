@@ -73,6 +73,7 @@ test("Ctrl-C in the middle of a freeze leaves nothing behind", async () => {
 
 test.each([
   ["--faults flood", FAULT_KINDS.join(", ")],
+  ["--rate 0", "from 20 to 2000"],
   ["--duration 30", "with a unit"],
   ["--report missing/out.html", "Cannot write the report"],
 ])("%s is refused before anything starts", async (flags, advice) => {

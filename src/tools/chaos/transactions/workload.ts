@@ -4,6 +4,7 @@ import type { Random } from "../../../base/random.js";
 import type { Database } from "../../../client/database.js";
 import { describePlace, type Violation } from "../history.js";
 import type { Recorder } from "../recorder.js";
+import type { Rest } from "../volleys.js";
 import { checkTransfers, checkWriteSkew, type View } from "./balances.js";
 import { type Call, Calls } from "./calls.js";
 import { anomaly } from "./history.js";
@@ -19,6 +20,8 @@ export interface TransactionWorkloadOptions {
   readonly time: Pick<Recorder, "now">;
   /** A caller's mean rest between calls. */
   readonly pauseMs: number;
+  /** Takes the place of those rests. */
+  readonly rest?: Rest;
   /** Whether the peers' clocks are sure to keep an idempotency key for as long as a call is repeated. */
   readonly repeats: boolean;
 }
@@ -41,10 +44,10 @@ export class TransactionWorkload extends Calls {
 
   /** Starts a caller, which runs until `stop`. If its client dies, `died` must resolve, as its call never will. */
   addCaller(db: Database, died?: Promise<unknown>): void {
-    const { clock, random, pauseMs } = this.options;
+    const { clock, random, pauseMs, rest } = this.options;
     const client = { id: this.callers.length + 1, db };
     const call = async (): Promise<void> => {
-      for (; !this.isStopped; await sleep(clock, 2 * pauseMs * random())) {
+      for (; !this.isStopped; await (rest?.() ?? sleep(clock, 2 * pauseMs * random()))) {
         await (random() < 0.5 ? this.ledger : this.lists).any(client);
       }
     };
