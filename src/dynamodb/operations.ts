@@ -44,7 +44,7 @@ const STREAM_OPERATIONS: Readonly<Record<string, Operation>> = {
   GetRecords: getRecords,
 };
 
-const OPERATIONS = new Map<string, Operation>([
+export const OPERATIONS: ReadonlyMap<string, Operation> = new Map<string, Operation>([
   ...Object.entries(TABLE_OPERATIONS).map(([name, run]) => [`DynamoDB_20120810.${name}`, run] as const),
   ...Object.entries(STREAM_OPERATIONS).map(([name, run]) => [`DynamoDBStreams_20120810.${name}`, run] as const),
 ]);
