@@ -39,7 +39,6 @@ export function memberReasons(
       ...unreachable.map((other) => `The link from ${address} to ${addressOf(other)} is down`),
       ...(diskError ? [`${address} cannot write to its disk: ${diskError}`] : []),
       ...(moves.lastError === undefined ? [] : [`${address} has trouble moving ranges. ${moves.lastError}`]),
-      ...(report.security ?? []).map((problem) => `${address} ${problem}`),
       ...problems,
     ],
     underWay,

@@ -172,6 +172,11 @@ function describe(
   problems.push(...logProblems(changeLogs));
   const underWay = reasons.flatMap((found) => found.underWay);
   if (!isPlaced) underWay.unshift('Ranges are moving, or are due to: see "ringlet rebalance status"');
+  const healthy = problems.length + underWay.length === 0;
+  // A certificate warns for 30 days and harms nothing yet. Upgrades wait for `healthy`, and must not stall all that time.
+  for (const { id, address } of members) {
+    problems.push(...(reports.get(id)?.security ?? []).map((problem) => `${address} ${problem}`));
+  }
   const condition = conditionOf({ problems, underWay }, failing.length === 0);
   return {
     cluster: map.cluster,
@@ -181,7 +186,7 @@ function describe(
     unavailable: unavailableTables(map, availability),
     condition,
     settled: hasMajority && isPlaced && indexes.every(({ built }) => built),
-    healthy: condition === "healthy",
+    healthy,
     problems: [...new Set(problems)],
     underWay,
     notices: [

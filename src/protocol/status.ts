@@ -147,7 +147,7 @@ export const statusSchema = v.object({
   condition: v.optional(conditionSchema),
   /** A majority answers, and no move, join or index build is under way or due. */
   settled: v.boolean(),
-  /** Settled, with everyone alive and caught up: there is no problem, and no work is under way. */
+  /** Settled, with everyone alive and caught up: no work under way, and no problem but a certificate's or a reload's. */
   healthy: v.boolean(),
   /** What is wrong, a sentence for each. */
   problems: v.array(v.string()),
@@ -175,8 +175,8 @@ export type MemberStatus = v.InferOutput<typeof memberSchema>;
 export type Condition = v.InferOutput<typeof conditionSchema>;
 
 /** Empty just when the cluster is healthy. */
-export function whyNotHealthy({ problems, underWay = [] }: Status): string[] {
-  return [...problems, ...underWay];
+export function whyNotHealthy({ healthy, problems, underWay = [] }: Status): string[] {
+  return healthy ? [] : [...problems, ...underWay];
 }
 
 export const reportCall = {

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { formatShare } from "../../src/base/units.js";
 import { peerMetrics } from "../../src/peer/metrics.js";
 import { unavailableTables } from "../../src/peer/outage.js";
+import { whyNotHealthy } from "../../src/protocol/status.js";
 import { availabilityOf } from "../../src/ring/availability.js";
 import { positionAtHash } from "../../src/ring/position.js";
 import { simulate } from "../sim/cluster.js";
@@ -98,4 +99,13 @@ test("the peers remember five minutes of their rate and p99, and then forget the
   expect(slots.find(({ rate }) => rate > 0).p99Ms).toBeGreaterThan(0);
   await sim.advance(250_000);
   expect((await sim.via("b").hot()).traffic.slots.filter(({ rate }) => rate > 0)).toEqual([]);
+});
+
+test("a certificate that will expire is a problem, and does not hold up a wait for healthy", async () => {
+  const sim = await healthy(4, "a");
+  sim.machine("a").peer.member.securityProblems = () => ["has a certificate that expires soon"];
+  const status = await sim.via("a").status();
+  expect(status).toMatchObject({ condition: "degraded", healthy: true });
+  expect(status.problems).toEqual(["a:7100 has a certificate that expires soon"]);
+  expect(whyNotHealthy(status)).toEqual([]);
 });

@@ -70,7 +70,7 @@ export function progressFor(progress: RebalanceProgress): RebalanceProgress {
 export function hotFor(report: HotReport, names: Names): HotReport {
   const isOwn = ({ table }: { table: string }): boolean => belongsTo(names, table);
   return {
-    ...pick(report, ["seconds", "rate", "complete", "peers"]),
+    ...pick(report, ["seconds", "rate", "complete", "traffic", "peers"]),
     ranges: report.ranges.filter(isOwn),
     spots: report.spots.filter(isOwn),
   };
