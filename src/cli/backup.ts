@@ -2,6 +2,7 @@ import { invalid } from "../base/errors.js";
 import { unlessStopped } from "../base/stopping.js";
 import { type BackedUp, backUp } from "../tools/transfer/backup.js";
 import { contentsOf, inTheWay, type RestoreOptions, restore } from "../tools/transfer/restore.js";
+import { checkSelection } from "../tools/transfer/selection.js";
 import type { Bytes } from "../tools/transfer/text.js";
 import { type ConfirmFlags, confirm } from "./confirmation.js";
 import { withCluster } from "./connection.js";
@@ -15,6 +16,11 @@ import { counted, note, print, printJson } from "./terminal.js";
 interface BackupFlags extends ClusterFlags, ConfirmFlags {
   readonly overwrite?: true;
   readonly snapshot?: boolean;
+}
+
+interface RestoreFlags extends BackupFlags {
+  readonly table?: readonly string[];
+  readonly as?: string;
 }
 
 export async function backUpTo(path: string, flags: BackupFlags): Promise<void> {
@@ -51,7 +57,9 @@ function write(output: Output, flags: BackupFlags): Promise<BackedUp> {
   );
 }
 
-export async function restoreFrom(path: string, flags: BackupFlags): Promise<void> {
+export async function restoreFrom(path: string, flags: RestoreFlags): Promise<void> {
+  const selection = { tables: flags.table, as: flags.as };
+  checkSelection(selection);
   const file = path === "-" ? undefined : await openToRead(path);
   const isFile = (await file?.stat())?.isFile();
   const read = (): Bytes => file?.createReadStream(isFile ? { start: 0, autoClose: false } : {}) ?? process.stdin;
@@ -59,16 +67,17 @@ export async function restoreFrom(path: string, flags: BackupFlags): Promise<voi
   const approve = approver(flags, display);
   const { definitions, items } = await withCluster(flags, async (db) => {
     // A file can be read twice, so its damage is found, and the user is asked, before the long part begins.
-    const expected = isFile ? await contentsOf(read()) : undefined;
+    const expected = isFile ? await contentsOf(read(), selection) : undefined;
     if (expected) await approve(await inTheWay(db, await db.latestMap(), expected.definitions));
     const onProgress = (done: number): void =>
       display.show([`${expected ? `${bar(done, expected.items)}  ` : ""}${counted(done, "item")}`]);
     return interruptibly((signal) =>
-      restore(db, read(), { approve, onProgress, signal }).finally(() => display.clear()),
+      restore(db, read(), { ...selection, approve, onProgress, signal }).finally(() => display.clear()),
     );
   }).finally(() => file?.close());
+  const what = flags.as === undefined ? counted(definitions.length, "table") : `${flags.table?.[0]} as ${flags.as}`;
   if (flags.json) printJson({ tables: definitions.length, items });
-  else print(`Restored ${counted(items, "item")} of ${counted(definitions.length, "table")}.`);
+  else print(`Restored ${counted(items, "item")} of ${what}.`);
 }
 
 /** Asks about each table once. */

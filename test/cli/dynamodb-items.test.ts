@@ -81,4 +81,11 @@ test("binary keys of the full length keep their order, and every type survives e
   for (const TableName of ["first", "second"]) await sdk.deleteTable({ TableName });
   expect(await box.ringlet("restore", "all.backup")).toMatchObject({ code: 0 });
   await expectItems("first");
+
+  const copyAs = (name) => box.ringlet("restore", "all.backup", "--table", "first", "--as", name);
+  expect(await copyAs("ab")).toMatchObject({ code: 2, stderr: expect.stringMatching(/at least 3 characters/) });
+  expect(await copyAs("copy")).toMatchObject({ code: 0, stdout: "Restored 4 items of first as copy.\n" });
+  await expectItems("copy");
+  const [first, copy] = await Promise.all(["first", "copy"].map((TableName) => sdk.describeTable({ TableName })));
+  expect(copy.Table.TableId).not.toBe(first.Table.TableId);
 });

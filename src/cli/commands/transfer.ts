@@ -36,6 +36,8 @@ export function addTransferCommands(program: Command): void {
     .action(async (file, flags) => (await import("../backup.js")).backUpTo(file, flags));
   clusterCommand(program, "restore", 'load a backup, all or nothing; "-" is standard input')
     .argument("<file>", "a file or a pipe", notEmpty)
+    .option("--table <name>", "only this table; repeat it for more", (name, names: string[] = []) => [...names, name])
+    .option("--as <name>", "another name for that one table, which leaves the original alone")
     .option("--overwrite", "replace tables that are not empty")
     .addOption(YES)
     .action(async (file, flags) => (await import("../backup.js")).restoreFrom(file, flags));

@@ -36,8 +36,11 @@ const definitionSchema = v.object({
 });
 const trailerSchema = v.object({ items: v.number(), sha256: v.string() });
 
-/** Throws, at the latest on reaching the end, unless the file is just as it was written. */
-export async function* readBackup(input: Bytes): AsyncGenerator<Section> {
+/** Throws, at the latest on reaching the end, unless the file is just as it was written. Unwanted tables give no items. */
+export async function* readBackup(
+  input: Bytes,
+  isWanted: (table: string) => boolean = () => true,
+): AsyncGenerator<Section> {
   const hash = createHash("sha256");
   let definition: Definition | undefined;
   let sections: Section[] = [];
@@ -61,7 +64,7 @@ export async function* readBackup(input: Bytes): AsyncGenerator<Section> {
       sections.push({ definition, entries: [] });
     } else {
       if (sections.length === 0) sections.push({ definition, entries: [] });
-      sections.at(-1)?.entries.push({ line, ...entryOfLine(text) });
+      if (isWanted(definition.table)) sections.at(-1)?.entries.push({ line, ...entryOfLine(text) });
       items++;
     }
     hasBegun = true;

@@ -8,9 +8,10 @@ import type { Table } from "../../client/table.js";
 import { type ClusterMap, DEFAULT_TABLE } from "../../ring/cluster-map.js";
 import { majority } from "../../ring/quorum.js";
 import { checkUnprotected, optionsFor, requestFor } from "../../ring/table-request.js";
-import { type Definition, readBackup } from "./backup-file.js";
+import type { Definition } from "./backup-file.js";
 import { scanWhole } from "./export.js";
 import { Loader, type LoadOptions } from "./loader.js";
+import { readSelection, type Selection } from "./selection.js";
 import type { Bytes } from "./text.js";
 
 export interface Contents {
@@ -18,18 +19,18 @@ export interface Contents {
   readonly items: number;
 }
 
-export interface RestoreOptions {
+export interface RestoreOptions extends Selection {
   /** Throws unless these tables may be destroyed. It may hear of a table more than once. */
   approve(names: readonly string[]): Promise<void> | void;
   onProgress(items: number): void;
   readonly signal?: AbortSignal;
 }
 
-/** Reads and checks a whole backup. */
-export async function contentsOf(input: Bytes): Promise<Contents> {
+/** Reads and checks a whole backup, and gives what a restore would take of it. */
+export async function contentsOf(input: Bytes, selection: Selection = {}): Promise<Contents> {
   const definitions = new Set<Definition>();
   let items = 0;
-  for await (const { definition, entries } of readBackup(input)) {
+  for await (const { definition, entries } of readSelection(input, selection)) {
     definitions.add(definition);
     items += entries.length;
   }
@@ -51,7 +52,7 @@ export async function inTheWay(db: Database, map: ClusterMap, definitions: reado
   return names;
 }
 
-/** Makes every table of the backup just what it was, or changes none. It reads its input once. */
+/** Makes every chosen table of the backup just what it was, or changes none. It reads its input once. */
 export async function restore(db: Database, input: Bytes, options: RestoreOptions): Promise<Contents> {
   const { approve, signal } = options;
   const staging = new Staging(db.origin);
@@ -88,7 +89,7 @@ async function load(db: Database, staging: Staging, input: Bytes, options: Resto
   };
   const loader = new Loader();
   try {
-    for await (const { definition, entries } of readBackup(input)) {
+    for await (const { definition, entries } of readSelection(input, options)) {
       await loader.add(staged.get(definition) ?? (await stage(definition)), entries, safely(definition));
       onProgress(loader.written);
     }
