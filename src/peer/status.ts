@@ -28,6 +28,7 @@ import { describeLogs, logNotices, logProblems } from "./change-log-status.js";
 import { damageNotices, logLosses } from "./damage-status.js";
 import { tooOld } from "./feature-level.js";
 import { findingsOf } from "./findings.js";
+import { describeHosts, hostsOf } from "./host-status.js";
 import { canServe, outageProblems, unavailableTables } from "./outage.js";
 import { conditionOf, indexReasons, memberReasons, stuckLeaves } from "./problems.js";
 import { whyNotReady } from "./readiness.js";
@@ -119,10 +120,14 @@ function describe(
   const shareOf = shares(map);
   const addressOf = (id: PeerId): string => membership.address(id) ?? id;
   const serving = [...reports].filter(([, report]) => canServe(report));
+  const hosts = hostsOf(
+    map.members.map((member) => ({ ...member, address: membership.address(member.id) ?? member.address })),
+  );
   const availability = availabilityOf(
     map,
     new Map(serving.map(([id, report]) => [id, report.unreachable])),
     new Map(serving.map(([id, report]) => [id, report.lostSpans ?? []])),
+    hosts,
   );
   const { failing, neededFor } = availability;
   const members = map.members.map(
@@ -199,6 +204,7 @@ function describe(
     ],
     self: { id: self, address: addressOf(self), pid, items: reports.get(self)?.items ?? 0 },
     members,
+    hosts: describeHosts(hosts, availability),
     tables: tableSizes(map, reports),
     indexes,
     changeLogs,

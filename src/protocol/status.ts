@@ -108,6 +108,17 @@ const memberSchema = v.object({
   pins: v.optional(v.number()),
 });
 
+const hostSchema = v.object({
+  /** As it is spelt in its members' addresses. All of loopback is `localhost`. */
+  host: v.string(),
+  /** Their ids. */
+  members: v.array(v.string()),
+  /** Whether every range, and the agreement on the map, would have a quorum without any of them. */
+  stoppable: v.boolean(),
+  /** If not, one thing that would lack its quorum. */
+  neededFor: v.optional(v.string()),
+});
+
 const indexSchema = v.object({
   table: v.string(),
   /** Both are present on a compound index. Its `field` is then its fields in brackets, and its `type` means nothing. */
@@ -157,6 +168,8 @@ export const statusSchema = v.object({
   notices: v.optional(v.array(v.string())),
   self: v.object({ id: v.string(), address: v.string(), pid: v.number(), items: v.number() }),
   members: v.array(memberSchema),
+  /** Release 0.1.0 does not say. */
+  hosts: v.optional(v.array(hostSchema)),
   /** The size of one copy of each table, exact while all peers answer and are in step. Release 0.1.0 does not say. */
   tables: v.optional(v.array(v.object({ id: v.number(), name: v.string(), items: v.number(), bytes: v.number() }))),
   indexes: v.array(indexSchema),
@@ -170,6 +183,7 @@ export const statusSchema = v.object({
 
 export type Status = v.InferOutput<typeof statusSchema>;
 export type IndexStatus = v.InferOutput<typeof indexSchema>;
+export type HostStatus = v.InferOutput<typeof hostSchema>;
 export type MemberStatus = v.InferOutput<typeof memberSchema>;
 
 export type Condition = v.InferOutput<typeof conditionSchema>;

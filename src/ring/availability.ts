@@ -8,6 +8,9 @@ export type Serving = ReadonlyMap<PeerId, readonly PeerId[]>;
 /** The spans that each peer has lost to damage, and for which it counts towards no quorum. */
 export type Lost = ReadonlyMap<PeerId, readonly Span[]>;
 
+/** Named sets of peers that may be stopped together, such as those of each host. */
+export type Groups = ReadonlyMap<string, readonly PeerId[]>;
+
 /** A range, or the part of one that damage sets apart. */
 interface Place {
   readonly table: number;
@@ -32,13 +35,22 @@ export interface Availability {
   readonly unserved: ReadonlyMap<number, readonly Place[]>;
   /** For each peer that may not be stopped, one thing that would lack a quorum without it. */
   readonly neededFor: ReadonlyMap<PeerId, string>;
+  /** The same for each group. */
+  readonly groupNeededFor: ReadonlyMap<string, string>;
 }
 
 /** Judges every range by its table's own `r` and `w`, and the agreement on the map by a majority of the voters. */
-export function availabilityOf(map: ClusterMap, serving: Serving, lost: Lost = new Map()): Availability {
+export function availabilityOf(
+  map: ClusterMap,
+  serving: Serving,
+  lost: Lost = new Map(),
+  groups: Groups = new Map(),
+): Availability {
   const failing = new Set<string>();
   const unserved = new Map<number, Place[]>();
   const neededFor = new Map<PeerId, string>();
+  const groupNeededFor = new Map<string, string>();
+  const groupOf = new Map([...groups].flatMap(([name, peers]) => peers.map((peer) => [peer, name] as const)));
   const reaches = (from: PeerId, to: PeerId): boolean => !serving.get(from)?.includes(to);
   for (const { purpose, place, peers, isMetBy } of needsOf(map, lost)) {
     // One of them coordinates, so it must reach the rest of the quorum itself.
@@ -51,9 +63,15 @@ export function availabilityOf(map: ClusterMap, serving: Serving, lost: Lost = n
     }
     for (const peer of peers) {
       if (!neededFor.has(peer) && !works(up.filter((other) => other !== peer))) neededFor.set(peer, purpose);
+      const group = groupOf.get(peer);
+      if (group === undefined || groupNeededFor.has(group)) continue;
+      const isAlone = peers.every((other) => other === peer || groupOf.get(other) !== group);
+      if (isAlone ? neededFor.has(peer) : !works(up.filter((other) => groupOf.get(other) !== group))) {
+        groupNeededFor.set(group, purpose);
+      }
     }
   }
-  return { failing: [...failing], unserved, neededFor };
+  return { failing: [...failing], unserved, neededFor, groupNeededFor };
 }
 
 function needsOf(map: ClusterMap, lost: Lost): Need[] {

@@ -17,6 +17,9 @@ test("status checks that a peer may be stopped, and its exit code says when requ
 
   const third = await start({ join: first.address });
   expect(await mayStop(second)).toMatchObject({ code: 0, stdout: expect.stringMatching(/STOPPABLE\n.* yes\n/) });
+  const mayStopHost = (host) => status("--wait", "stoppable", "--host", host);
+  expectRefusal(await mayStopHost("127.0.0.1"), 3, /may not be stopped.*one at a time/);
+  expectRefusal(await mayStopHost("10.9.9.9"), 2, /the hosts are localhost/);
   await third.close();
   expectRefusal(await mayStop(second, "--timeout", "300ms"), 3, /Not stoppable after 300ms.*is needed/);
   expect((await status()).code).toBe(0);

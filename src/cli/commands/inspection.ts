@@ -9,13 +9,13 @@ import { connected, withCluster } from "../connection.js";
 import { EXIT_OTHER } from "../failure.js";
 import { type ClusterFlags, clusterCommand, SORT, TABLE } from "../flags.js";
 import type { ItemFlags } from "../items.js";
+import type { ToStop } from "../stoppable.js";
 import { byAddress, counted, keyText, percent, print, printJson, printTable, shortId } from "../terminal.js";
 import type { Goal } from "../waiting.js";
 import { showIndexes } from "./indexes.js";
 
-interface StatusFlags extends ClusterFlags {
+interface StatusFlags extends ClusterFlags, ToStop {
   readonly wait?: Goal;
-  readonly member?: string;
   readonly timeout: string;
 }
 
@@ -24,6 +24,7 @@ export function addInspectionCommands(program: Command): void {
   clusterCommand(program, "status", "show the peers, and anything that is wrong")
     .addOption(new Option("--wait <state>", "first wait for this").choices(["healthy", "settled", "stoppable"]))
     .option("--member <peer>", "the peer that --wait stoppable is about")
+    .addOption(new Option("--host <host>", "or the host, with all of its peers").conflicts("member"))
     .option("--timeout <duration>", "how long to wait", "5m")
     .action(status);
   clusterCommand(program, "ring", "show a table's ranges and their replicas").addOption(TABLE).action(ring);
@@ -35,11 +36,11 @@ export function addInspectionCommands(program: Command): void {
 
 async function status(flags: StatusFlags): Promise<void> {
   const timeoutMs = parseDuration(flags.timeout, "--timeout");
-  if ((flags.wait === "stoppable") !== (flags.member !== undefined)) {
-    throw invalid("--wait stoppable and --member go together: name the peer that is to be stopped");
+  if ((flags.wait === "stoppable") !== ((flags.member ?? flags.host) !== undefined)) {
+    throw invalid("--wait stoppable goes with --member or --host: name what is to be stopped");
   }
   const seen = flags.wait
-    ? await (await import("../waiting.js")).waitUntil(flags.wait, timeoutMs, flags, flags.member)
+    ? await (await import("../waiting.js")).waitUntil(flags.wait, timeoutMs, flags)
     : await withCluster(flags, (db) => db.status());
   if (flags.json) printJson(seen);
   else showStatus(seen);
@@ -64,6 +65,12 @@ function showStatus(seen: Status): void {
       stoppable === undefined ? "-" : stoppable ? "yes" : "no",
     ]),
   ]);
+  const { hosts = [] } = seen;
+  if (hosts.length > 1 && hosts.some((host) => host.members.length > 1)) {
+    print("");
+    const rows = hosts.map((host) => [host.host, host.members.length, host.stoppable ? "yes" : "no"]);
+    printTable([["HOST", "PEERS", "STOPPABLE"], ...rows]);
+  }
   if (indexes.length > 0) {
     print("");
     showIndexes(indexes);

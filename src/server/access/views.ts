@@ -42,6 +42,7 @@ export function statusFor(status: Status, names: Names): Status {
     underWay: status.underWay?.length ? [`Routine work is under way: ${UNTOLD}`] : [],
     notices: [],
     members: status.members.map(memberFor),
+    hosts: status.hosts?.map((host) => pick(host, ["host", "members", "stoppable"])),
     tables: status.tables?.filter(({ name }) => names.includes(name)),
     indexes: status.indexes.filter(isOwn),
     changeLogs: status.changeLogs?.filter(isOwn),

@@ -47,7 +47,9 @@ function renamed(definition: Definition, table: string): Definition {
   const { options } = definition;
   if (!options.dynamodb || table === definition.table) return { ...definition, table };
   if (table.length < SHORTEST_DYNAMODB_NAME) {
-    throw invalid(`${definition.table} is a DynamoDB table, whose name needs at least ${SHORTEST_DYNAMODB_NAME} characters`);
+    throw invalid(
+      `${definition.table} is a DynamoDB table, whose name needs at least ${SHORTEST_DYNAMODB_NAME} characters`,
+    );
   }
   // The copy stands beside the original, and programs tell two DynamoDB tables apart by their ids.
   const digest = hash("sha256", `${options.dynamodb.id} ${table}`);

@@ -16,15 +16,16 @@ async function story() {
   const tables = [db, orders, await db.createTable("users")];
   const write = (state) => Promise.all(tables.map((table) => table.put("k", { state, age: 1 })));
   await write("then");
-  let backup = "";
+  const pieces = [];
   await backUp(
     db,
-    async (text) => void (backup += text),
+    async (text) => void pieces.push(text),
     () => {},
   );
+  const backup = pieces.join("");
   await write("now");
   const states = async () => {
-    const names = (await db.listTables()).map(({ name }) => name);
+    const names = (await db.userTables()).map(({ name }) => name);
     const read = async (name) => [name, (await db.table(name).get("k"))?.value.state];
     return Object.fromEntries(await Promise.all(names.map(read)));
   };
