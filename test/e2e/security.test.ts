@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, statSync } from "node:fs";
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { credentialsIn } from "../server/security/fixtures.js";
 import { Sandbox } from "./harness.js";
@@ -40,6 +40,20 @@ test("a secured peer and its gateway, from the command line", async () => {
   expect((await asApp("table", "drop", "t", "--yes", "--token-file", secretFile)).code).toBe(0);
   const asArgument = await asApp("status", `--token=${token}`);
   expect(asArgument).toMatchObject({ code: 2, stderr: expect.stringMatching(/use RINGLET_TOKEN/) });
+
+  if (process.platform !== "win32") {
+    const narrowed = readFileSync(secretFile, "utf8").replace(token, `${token} name=app read-only`);
+    writeFileSync(secretFile, `${narrowed}client ${"0123456789abcdef".repeat(2)}\n`);
+    for (const running of [gateway, peer]) {
+      running.child.kill("SIGHUP");
+      await running.prints("Reloaded");
+    }
+    expect((await asApp("put", "k", "v")).stderr).toMatch(/token "app" is read-only/);
+    writeFileSync(secretFile, "");
+    peer.child.kill("SIGHUP");
+    await peer.prints("Could not reload");
+    expect((await asApp("scan")).code).toBe(0);
+  }
 
   const ends = [await gateway.kill("SIGTERM"), await peer.kill("SIGTERM")];
   expect(ends.map(({ code }) => code)).toEqual([0, 0]);

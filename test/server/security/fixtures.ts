@@ -5,13 +5,13 @@ import { join } from "node:path";
 import { newSecretFile, Secrets } from "../../../src/server/secrets.js";
 
 /** A new secret file, authority and certificate for 127.0.0.1. `options` are for a peer or a gateway. */
-export function credentialsIn(dir: string) {
+export function credentialsIn(dir: string, days = 365) {
   mkdirSync(dir, { recursive: true });
-  const newCertificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365";
+  const newCertificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
   const openssl = (words: string) => execFileSync("openssl", words.split(" "), { cwd: dir, stdio: "pipe" });
-  openssl(`${newCertificate} -subj /CN=authority -keyout ca.key -out ca.crt`);
+  openssl(`${newCertificate} -days 365 -subj /CN=authority -keyout ca.key -out ca.crt`);
   openssl(
-    `${newCertificate} -subj /CN=peer -keyout peer.key -out peer.crt -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1`,
+    `${newCertificate} -days ${days} -subj /CN=peer -keyout peer.key -out peer.crt -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1`,
   );
   const [secretFile, tlsCert, tlsKey, tlsCa] = ["secrets", "peer.crt", "peer.key", "ca.crt"].map((name) =>
     join(dir, name),
@@ -25,9 +25,9 @@ export function credentialsIn(dir: string) {
   };
   const ca = readFileSync(tlsCa, "utf8");
 
-  const send = (address: string, method: string, path: string, headers = {}, body?: string) =>
+  const send = (address: string, method: string, path: string, headers = {}, body?: string, trusted = ca) =>
     new Promise((resolve, reject) => {
-      const options = { method, headers, ca };
+      const options = { method, headers, ca: trusted };
       const sent = request(`https://${address}${path}`, options, async (response) => {
         // A feed of events never ends.
         const isFeed = response.headers["content-type"]?.startsWith("text/event-stream");

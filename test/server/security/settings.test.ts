@@ -47,6 +47,18 @@ test.each([
   [{ secretFile: fileOf(`client ${tokens.client}`) }, /no line for admin/],
   [{ secretFile: fileOf(`# ours\n${tokens.peer}`) }, /Line 2 .* must be peer, admin or client/],
   [{ secretFile: fileOf(`peer ${tokens.peer}\nclient ${tokens.peer}`) }, /Line 2 .* repeats/],
+  ...[
+    ["client", "readonly", /may have only/],
+    ["client", "tables=a, b", /may have only/],
+    ["client", "tables=", /whole names/],
+    ["client", "tables=a*", /whole names/],
+    ["client", "tables=a tables=b", /tables twice/],
+    ["client", "name=admin", /needs a name/],
+    ["client", `name=a\nclient ${tokens.admin} name=a read-only`, /Line 2 .* same role and limits/],
+    ["peer", "tables=a", /limits a peer/],
+    ["admin", "read-only", /use the role client/],
+  ].map(([role, parts, cause]) => [{ secretFile: fileOf(`${role} ${tokens.client} ${parts}`) }, cause]),
+  [{ secretFile: fileOf("client tables=a_long_name_where_the_secret_should_be") }, /must be peer, admin or client/],
   [{ secretFile: fileOf("peer hunter2") }, /easy to guess/],
   [{ secretFile: fileOf(`peer ${"x".repeat(64)}`) }, /easy to guess/],
 ])("bad files %# are refused without being quoted, before anything is made", async (given, cause) => {
