@@ -1,4 +1,4 @@
-import type { SecurityOptions } from "../server/security.js";
+import type { SecurityOptions } from "../server/security-options.js";
 
 interface Reloadable {
   reload(): Promise<void>;

@@ -4,7 +4,7 @@ import { invalid } from "../base/errors.js";
 import { type Log, silentLog } from "../base/log.js";
 import { parseInput } from "../base/parse.js";
 import { parseDuration, parseSize } from "../base/units.js";
-import { checkSecurity, type SecurityOptions } from "./security.js";
+import { checkSecurity, type SecurityOptions } from "./security-options.js";
 
 interface PortOptions extends SecurityOptions {
   /** For both HTTP and WebSockets: 7100 unless given. 0 takes any free port. */

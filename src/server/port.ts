@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { type AddressInfo, isIPv6, type Socket as TcpSocket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Server as TlsServer } from "node:tls";
-import { StoppableClock, sleep, systemClock } from "../base/clock.js";
+import { sleep, systemClock } from "../base/clock.js";
 import { hasCode, messageOf, RingletError, toRingletError } from "../base/errors.js";
 import { counter, gauge, type Metric } from "../base/metric.js";
 import { realTimers } from "../base/timers.js";
@@ -19,9 +19,9 @@ import type { ClusterMap } from "../ring/cluster-map.js";
 import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
 import { channelAt, upgrade } from "../transport/websocket.js";
-import { Audit } from "./access/audit.js";
-import { type Bearer, Bearers, type OpenDatabase } from "./access/bearers.js";
+import type { Bearer, OpenDatabase } from "./access/bearers.js";
 import type { Guard } from "./access/guard.js";
+import { PortAccess } from "./access/port-access.js";
 import { ANONYMOUS, admit, challengeTo, guardAgainstPages, isProbe, NotSignedIn } from "./admission.js";
 import { ARRIVAL_LIMITS, answerClientError, MAX_HEADER_BYTES } from "./client-errors.js";
 import { Connections } from "./connections.js";
@@ -41,7 +41,6 @@ export interface Backend {
   connect(guard: Guard): Promise<OpenDatabase>;
 }
 
-const DAY_MS = 86_400_000;
 /** Longer than most clients and proxies keep an idle connection, so that they never reuse one as it closes. */
 const KEEP_ALIVE_MS = 65_000;
 const SERVER_OPTIONS = {
@@ -60,7 +59,6 @@ export class Port {
   measure: () => Promise<Metric[]> = async () => [];
   /** Why `/v1/ready` should fail, even though this port has somewhere to send requests. */
   whyNotReady: Local["whyNotReady"] = async () => undefined;
-
   /** What narrow tokens are judged by. */
   currentMap: () => ClusterMap | undefined = () => undefined;
 
@@ -74,19 +72,11 @@ export class Port {
       gauge("ready", "1 while /v1/ready succeeds", (await this.local.whyNotReady()) === undefined),
       gauge("event_streams", "Open streams of server-sent events", this.local.streams.size),
       counter("http_responses_total", "HTTP responses, by status", this.responsesByStatus()),
-      counter("refusals_total", "Attempts refused over a token", [{ labels: {}, value: this.audit.refusals }]),
-      gauge("reload_failed", "1 if the latest reload kept the old files", this.security.reloadFailure !== undefined),
-      gauge("certificate_remaining_seconds", "Until it expires", (this.security.expiresAt - Date.now()) / 1000),
+      ...this.access.metrics(),
     ],
   };
   private backend: Backend | undefined;
-  /** For the log's timers, which must not keep a process alive. */
-  private readonly clock = new StoppableClock({
-    ...systemClock,
-    after: (delayMs, action) => realTimers.after(delayMs, action, false),
-  });
-  private readonly audit: Audit;
-  private readonly bearers: Bearers;
+  private readonly access: PortAccess;
   private shareSweep: (database: Database) => void = () => {};
   private notice: Promise<void> | undefined;
   private unanswered = 0;
@@ -113,7 +103,7 @@ export class Port {
       throw new RingletError("unavailable", message, { cause: error });
     }
     opened.server.on("error", (error) => log.warn({}, `Could not accept a connection: ${error.message}`));
-    opened.warnDaily();
+    opened.access.warnDaily();
     return opened;
   }
 
@@ -122,9 +112,7 @@ export class Port {
     private readonly security: Security,
   ) {
     const { certificate, secrets } = security;
-    this.audit = new Audit(this.clock, options.log);
-    this.bearers = new Bearers({
-      audit: this.audit,
+    this.access = new PortAccess(security, options.log, {
       local: this.local,
       currentMap: () => this.currentMap(),
       connect: (guard) => this.connect(guard),
@@ -132,12 +120,12 @@ export class Port {
     this.dynamo = new DynamoService({
       log: options.log,
       tokensOf: secrets && ((accessKeyId) => security.secrets?.tokensOf(accessKeyId) ?? []),
-      onBadSignature: (request, { message }) => this.logRefusal(request, undefined, message),
+      onBadSignature: (request, error) => this.access.logRefusal(request, error),
       databaseFor: (secret) => {
         const token = secret === undefined ? undefined : security.secrets?.find(secret);
         // The files may have been reloaded while the body arrived.
         if (secrets && !token) throw new RingletError("unauthorized", "The token has been removed");
-        const database = this.databaseOf(token && this.bearers.of(token));
+        const database = this.databaseOf(token && this.access.bearers.of(token));
         if (database) return database;
         throw new RingletError("unavailable", NOT_SERVING);
       },
@@ -179,25 +167,14 @@ export class Port {
     this.backend = backend;
     this.shareSweep = settleTimesToLive(backend.own.database, this.options.log);
     // Now, since a probe must be answered even when no new connection could be made.
-    if (this.security.secrets) await this.bearers.of(ANONYMOUS).database();
+    if (this.security.secrets) await this.access.bearers.of(ANONYMOUS).database();
   }
 
   /** Takes the secrets and certificates as their files are now. If one is bad, it logs that, changes nothing and throws. */
   reload(): void {
-    const { security } = this;
-    const { log } = this.options;
-    try {
-      security.reload();
-    } catch (error) {
-      log.error({}, `Could not reload, so the old secrets and certificates stay in use. ${messageOf(error)}`);
-      throw error;
-    }
-    const { certificate, secrets } = security;
+    this.access.reload();
+    const { certificate } = this.security;
     if (certificate) (this.server as unknown as TlsServer).setSecureContext(certificate);
-    const cutOff = this.bearers.holdTo((id) => (id === ANONYMOUS.id ? ANONYMOUS : secrets?.withId(id)));
-    for (const label of cutOff) log.info({}, `Closed the connections of the ${label}, which was removed or changed`);
-    log.info({}, "Reloaded the secrets and certificates");
-    this.warnOfProblems();
   }
 
   /** Fails `/v1/ready` and still serves, for as long as a load balancer needs to send its traffic elsewhere. */
@@ -214,7 +191,6 @@ export class Port {
 
   async close(): Promise<void> {
     await this.drain();
-    this.clock.stop();
     if (!this.server.listening) return;
     const closed = once(this.server.close(), "close");
     for (const socket of this.sockets) socket.destroy();
@@ -228,7 +204,7 @@ export class Port {
     if (this.unanswered > 0) await withinDrainTime(once(this.events, "allAnswered"));
     this.server.closeAllConnections();
     await withinDrainTime(drainLinks?.());
-    await this.bearers.close();
+    await this.access.close();
     await backend?.own.close();
   }
 
@@ -237,16 +213,6 @@ export class Port {
     const opened = await this.backend.connect(guard);
     this.shareSweep(opened.database);
     return opened;
-  }
-
-  /** A gateway is in no status, so its log is where it can say this. */
-  private warnDaily(): void {
-    this.warnOfProblems();
-    this.clock.after(DAY_MS, () => this.warnDaily());
-  }
-
-  private warnOfProblems(): void {
-    for (const problem of this.security.problems()) this.options.log.warn({}, `This process ${problem}`);
   }
 
   private responsesByStatus(): Metric["values"] {
@@ -286,7 +252,7 @@ export class Port {
         return this.dynamo.serve(request, response, reserve);
       }
       const token = admit(request, this.security.secrets);
-      bearer = token && this.bearers.of(token);
+      bearer = token && this.access.bearers.of(token);
       bearer?.open.add(response);
       const database = this.databaseOf(bearer);
       const local = bearer?.local ?? this.local;
@@ -296,18 +262,13 @@ export class Port {
           : route(database, request, response, local);
       return answering?.catch((error: unknown) => this.fail(response, error));
     } catch (error) {
-      if (hasCode(error, "unauthorized")) this.logRefusal(request, undefined, error.message);
+      if (hasCode(error, "unauthorized")) this.access.logRefusal(request, error);
       return void this.fail(response, error);
     }
   }
 
   private databaseOf(bearer: Bearer | undefined): Database | Promise<Database> | undefined {
     return this.backend && (bearer ? bearer.database() : this.backend.own.database);
-  }
-
-  /** The path is left out, since a token may have been put there by mistake. */
-  private logRefusal({ method, socket }: IncomingMessage, token: Token | undefined, why: string): void {
-    this.audit.refused(token, `a ${method} request`, why, socket.remoteAddress);
   }
 
   private fail(response: ServerResponse, error: unknown): void {
@@ -336,12 +297,12 @@ export class Port {
       if (token) checkChannel(channel, token.role);
       if (!accept) throw new RingletError("unavailable", "This peer is still opening its data: try again shortly");
       this.connections.upgrade(socket, channel);
-      const bearer = token && this.bearers.of(token);
+      const bearer = token && this.access.bearers.of(token);
       bearer?.open.add(socket);
       socket.once("close", () => bearer?.open.delete(socket));
       upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel), bearer?.guard);
     } catch (error) {
-      if (hasCode(error, "unauthorized")) this.logRefusal(request, token, error.message);
+      if (hasCode(error, "unauthorized")) this.access.logRefusal(request, error, token);
       refuseOnSocket(socket, toRingletError(error));
     }
   }

@@ -78,7 +78,11 @@ export class Secrets {
 
 export function newSecretFile(): string {
   const lines = ROLES.toReversed().map((role) => `${role} ${randomBytes(32).toString("hex")}\n`);
-  return `# Ringlet's secrets. Every line of a role is accepted, and its first is the one that is sent.\n${lines.join("")}`;
+  const head = [
+    "# Ringlet's secrets. Every line of a role is accepted, and its first with no limits is the one that is sent.\n",
+    "# After its secret, a line may have: name=reports read-only tables=orders,users\n",
+  ];
+  return [...head, ...lines].join("");
 }
 
 function idOf(secret: string): string {

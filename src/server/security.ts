@@ -1,54 +1,12 @@
-import { hostOf, isLoopback } from "../base/address.js";
 import { invalid, messageOf } from "../base/errors.js";
 import { ROLES, type Role } from "../transport/network.js";
 import type { Credentials } from "../transport/websocket.js";
 import { type Expiry, expiryOf, type KeyPair, readAuthority, readKeyPair, whyUntrusted } from "./certificates.js";
 import { readPrivateFile, Secrets } from "./secrets.js";
+import type { SecurityOptions } from "./security-options.js";
 
 /** How long before a certificate expires that becomes a problem. */
 const EXPIRY_WARNING_MS = 30 * 86_400_000;
-
-export interface SecurityOptions {
-  /** The path of the file that `ringlet secrets` makes. With it, every caller needs a token. */
-  readonly secretFile?: string | undefined;
-  /** The path of this process's PEM certificate, followed by any intermediate ones. */
-  readonly tlsCert?: string | undefined;
-  /** The path of the certificate's key. */
-  readonly tlsKey?: string | undefined;
-  /** The path of the authority that signed the peers' certificates. Without it, Node's own list is trusted. */
-  readonly tlsCa?: string | undefined;
-  /** Lets tokens and data cross the network unencrypted. */
-  readonly insecureNoTls?: boolean | undefined;
-}
-
-interface Exposure extends SecurityOptions {
-  readonly host: string;
-  readonly advertise?: string | undefined;
-}
-
-/** An advertised address counts too: whatever leads from there to loopback lets others in. */
-export function exposedHost({ host, advertise }: Exposure): string | undefined {
-  return [host, hostOf(advertise ?? "localhost")].find((name) => !isLoopback(name));
-}
-
-export function checkSecurity(options: Exposure): void {
-  const { secretFile, tlsCert, tlsKey, tlsCa, insecureNoTls } = options;
-  if (!tlsCert !== !tlsKey) throw invalid("--tls-cert and --tls-key go together: give both");
-  if (insecureNoTls && (tlsCert ?? tlsCa)) {
-    throw invalid("--insecure-no-tls contradicts the --tls options: give one or the other");
-  }
-  const exposed = exposedHost(options);
-  if (exposed === undefined) return;
-  const missing = [
-    secretFile ? [] : '--secret-file, which "ringlet secrets FILE" makes',
-    tlsCert || insecureNoTls ? [] : "--tls-cert, --tls-key and --tls-ca (or, on a private network, --insecure-no-tls)",
-  ].flat();
-  if (missing.length === 0) return;
-  throw invalid(
-    `${JSON.stringify(exposed)} is beyond loopback, where others could read and change all data. ` +
-      `That needs ${missing.join(", and ")}`,
-  );
-}
 
 /** A peer's certificate must name `host`, at which the other peers dial it. */
 export type Holder = { readonly kind: "peer"; readonly host: string } | { readonly kind: "gateway" };

@@ -14,7 +14,8 @@ import { WebSocketNetwork } from "../transport/websocket.js";
 import type { OpenDatabase } from "./access/bearers.js";
 import { type CheckedOptions, checkPeerOptions, type PeerOptions } from "./peer-options.js";
 import { Port } from "./port.js";
-import { exposedHost, Security } from "./security.js";
+import { Security } from "./security.js";
+import { exposedHost } from "./security-options.js";
 
 export interface RunningPeer {
   readonly id: string;

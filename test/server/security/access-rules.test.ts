@@ -39,7 +39,7 @@ const MAY = {
   govern: { own: ["root"], other: ["root"] },
 };
 
-const { keep, secrets, peer, ports, linkAs, bearer } = await securedBy(GRANTS);
+const { keep, secrets, peer, gateway, ports, linkAs, bearer } = await securedBy(GRANTS);
 const root = keep(await connect(peer.address, { token: secrets.root }));
 const as = (name) => ({ credentials: { accessKeyId: name, secretAccessKey: secrets[name] } });
 const streamSetting = { StreamSpecification: { StreamEnabled: true, StreamViewType: "KEYS_ONLY" } };
@@ -320,7 +320,7 @@ async function untilCurrent(what, ask) {
       (error) => error.code ?? Promise.reject(error),
     );
     if (code !== "stale-map") return code;
-    await Promise.all(ports.map(([, { address }]) => call(address, "GET", "/v1/tables", { headers: bearer("full") })));
+    for (const kind of ["full", "root"]) await call(gateway.address, "GET", "/v1/tables", { headers: bearer(kind) });
     await root.latestMap();
   }
   throw new Error(`The map stayed out of date for ${what}`);

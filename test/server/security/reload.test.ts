@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { connect, startGateway } from "../../../src/index.js";
+import { Guard } from "../../../src/server/access/guard.js";
+import { topologyFor } from "../../../src/server/access/views.js";
 import { call, refusal } from "../peers.js";
 import { credentialsIn } from "./fixtures.js";
 import { recordingLog, securedBy } from "./tokens.js";
@@ -69,6 +71,26 @@ describe.each(ports)("on %s", (_, { address, lines }) => {
   });
 });
 
+test("a write that is under way as its token loses the table is in doubt, and is not made twice", async () => {
+  await regrant(GRANTS);
+  const db = keep(await connect(peer.address, { token: secrets.wide }));
+  const { screen } = Guard.prototype;
+  const spy = vi.spyOn(Guard.prototype, "screen").mockImplementation(function (made, request, caller) {
+    const waiter = screen.call(this, made, request, caller);
+    if (!made.name.startsWith("strong-c")) return waiter;
+    spy.mockRestore();
+    // The reply is lost, and the client has the narrower map before it tries again.
+    const narrow = async () => {
+      const { map, peers } = db.origin.topology;
+      db.origin.connection.learn(topologyFor({ map, peers }, ["a"]));
+      await regrant({ wide: "client tables=a" });
+    };
+    return { reply: narrow, fail: narrow };
+  });
+  await expect(db.table("b").increment("doubt")).rejects.toMatchObject({ code: "outcome-unknown" });
+  expect((await root.table("b").get("doubt")).value).toBe(1);
+});
+
 test("a bad file changes nothing, and shows in the log, the status and the metrics until it is mended", async () => {
   await regrant(GRANTS);
   writeFileSync(secretFile, `${read(secretFile).replace(/^.*name=gone\n/m, "")}client ${secrets.slim}x readonly\n`);
@@ -121,10 +143,12 @@ test("a certificate near its end is a problem and a metric until it is renewed, 
 test("the authority, the certificate and every secret are replaced under load, and no request fails", async () => {
   const [old, next, live] = [credentialsIn(newDir()), credentialsIn(newDir()), credentialsIn(newDir())];
   const { options } = live;
+  const linesOf = ({ options, tokens }) =>
+    `${read(options.secretFile)}client ${tokens.client}n name=app tables=counts\n`;
   const install = (certificate, authorities, secretFiles) => {
     for (const name of ["tlsCert", "tlsKey"]) copyFileSync(certificate.options[name], options[name]);
     writeFileSync(options.tlsCa, authorities.map(({ ca }) => ca).join(""));
-    writeFileSync(options.secretFile, secretFiles.map((files) => read(files.options.secretFile)).join(""));
+    writeFileSync(options.secretFile, secretFiles.map(linesOf).join(""));
   };
   install(old, [old], [old]);
   const first = await start(options);
@@ -135,8 +159,15 @@ test("the authority, the certificate and every secret are replaced under load, a
   ];
   const front = keep(await startGateway({ ...options, port: 0, join: first.address }));
   const ca = old.ca + next.ca;
-  const clientsWith = (token) =>
-    Promise.all([first, front].map(({ address }) => connect(address, { token, tls: { ca } })));
+  const clientsWith = (token) => {
+    const ways = [
+      [first, token],
+      [front, token],
+      [first, `${token}n`],
+      [front, `${token}n`],
+    ];
+    return Promise.all(ways.map(([{ address }, token]) => connect(address, { token, tls: { ca } })));
+  };
   let [token, clients] = [old.tokens.client, await clientsWith(old.tokens.client)];
   await expect.poll(async () => (await clients[0].status()).healthy, PATIENTLY).toBe(true);
   await clients[0].createTable("counts", { strong: true });
@@ -164,6 +195,12 @@ test("the authority, the certificate and every secret are replaced under load, a
         .table("counts")
         .increment("n")
         .then(() => increments++),
+    async () => {
+      await clients[at + 2].transaction((tx) => void tx.table("counts").increment(`t${at}`), {
+        idempotencyKey: `${rounds}`,
+      });
+      increments++;
+    },
   ]);
   const done = works.concat(overHttp).map(() => 0);
   const loops = works.concat(overHttp).map(async (work, at) => {
@@ -194,7 +231,8 @@ test("the authority, the certificate and every secret are replaced under load, a
   await Promise.all(loops);
 
   expect(failures).toEqual([]);
-  expect((await clients[1].table("counts").get("n")).value).toBe(increments);
+  const counts = await clients[1].table("counts").getMany(["n", "t0", "t1"]);
+  expect(counts.reduce((sum, { value }) => sum + value, 0)).toBe(increments);
   await expect.poll(async () => (await clients[0].status()).healthy, PATIENTLY).toBe(true);
   await Promise.all(clients.map((db) => db.close()));
   for (const { address } of [...peers, front]) {
