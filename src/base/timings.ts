@@ -87,6 +87,7 @@ export const AGREEMENT_MS = {
 
 export const REPLICATION_MS = {
   sloppyWait: 100, // For a peer that is already slow. Shorter turns to stand-ins more often.
+  lateCopy: 20, // A copy that nobody waits for gathers others for this long. Shorter costs more frames and syncs.
   maxCopiesCall: 10, // Lookups that go to a slow disk would otherwise hold up gossip.
   recountHints: 1000, // Shorter holds hints closer to their limit, with more counting.
   keepReceipt: 60_000, // Well past a client's deadline, so that a retry finds its receipt.
@@ -201,6 +202,8 @@ export const CLIENT_MS = {
   maxBusyBackoff: 500, // Where that doubling stops.
   shrinkWindow: 100, // One overload refuses many requests at once, and halving for each would collapse the window.
   hedgeRetry: 25, // Between checks for room to send the hedges that were held back.
+  lagMargin: 3, // A replica that answers writes this little later than others does not lag.
+  avoidReplica: 2000, // Writes go round one that lags or fails. Shorter has more of them find that it still does.
   relocate: 500, // A peer that hangs up may have moved or left, so the map is fetched, but at most this often.
   maxUpdateTurn: 1000, // A `change` may be waiting for a later update of its own key, which then goes ahead.
   maxUpdateBackoff: 64, // After a lost race. Longer parts more rivals, and leaves the key idle for longer.

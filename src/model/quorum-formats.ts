@@ -23,7 +23,7 @@ const TIME_AT = 1;
 const ORIGIN_AT = 9;
 const KIND_AT = 17;
 const EXPIRY_AT = 18;
-const OVERWRITE_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
+export const OVERWRITE_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
 
 export function encodeOverwrite(stamp: Stamp, content: Content): RecordBytes {
   const writer = new Writer(OVERWRITE_HEADER_BYTES + content.bytes.length).u8(OVERWRITE);
@@ -136,6 +136,20 @@ export class OverwriteFormat extends VersionSetFormat {
   override identifyingBytes(): number {
     return OVERWRITE_HEADER_BYTES;
   }
+}
+
+const overwriteFormat = new OverwriteFormat();
+
+/** For a record from an outsider, who may write no other format. */
+export function checkOverwrite(record: RecordBytes): RecordBytes {
+  if (record[0] !== OVERWRITE) throw new RingletError("invalid", "Malformed record: expected a plain put or delete");
+  overwriteFormat.check(record);
+  return record;
+}
+
+/** Its stamp's time, and its expiry. */
+export function headOfOverwrite(record: RecordBytes): { readonly time: number; readonly expiresAt: number } {
+  return { time: record.readDoubleBE(TIME_AT), expiresAt: record.readDoubleBE(EXPIRY_AT) };
 }
 
 function isWholeAt(record: RecordBytes, at: number): boolean {

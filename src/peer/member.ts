@@ -25,6 +25,8 @@ import { serveReconcile } from "../repair/reconcile.js";
 import { Repair } from "../repair/repair.js";
 import { Pins } from "../replication/cut/pins.js";
 import { DEFAULT_HINT_LIMIT_BYTES, Hints } from "../replication/hints.js";
+import type { ReplicationParts } from "../replication/parts.js";
+import { Replicator } from "../replication/quorum/replicator.js";
 import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
 import { StrongRouter } from "../replication/strong/router.js";
@@ -76,7 +78,7 @@ interface MemberOptions extends Omit<World, "clock">, PeerSettings, Dialler {
 
 /** The parts of a peer that exist only once it has a map. */
 export class Member {
-  readonly parts: Parts & { readonly hints: Hints; readonly clocks: ReplicaClocks };
+  readonly parts: Parts & ReplicationParts;
   readonly agreement: Agreement;
   readonly pins: Pins;
   readonly strong: StrongRouter;
@@ -119,11 +121,13 @@ export class Member {
     });
     const parts = { ...common, self, maps, membership, store, links, bulk };
     const reach = new Reach(parts);
+    const hints = new Hints(parts, options.hintLimitBytes ?? DEFAULT_HINT_LIMIT_BYTES);
     this.parts = {
       ...parts,
       reach,
       clocks: new ReplicaClocks(parts, reach),
-      hints: new Hints(parts, options.hintLimitBytes ?? DEFAULT_HINT_LIMIT_BYTES),
+      hints,
+      replicator: new Replicator({ ...parts, reach, hints }),
       meter: new Meter(clock),
     };
     this.pins = new Pins(this.parts);
@@ -199,6 +203,7 @@ export class Member {
   }
 
   close(): void {
+    this.parts.replicator.flush();
     for (const links of Object.values(this.channels)) links.close();
   }
 

@@ -3,8 +3,9 @@ import { BOUNDS_MS, type Histogram } from "../base/histogram.js";
 import { counter, gauge, type Metric, type Sample } from "../base/metric.js";
 import { RELEASE } from "../base/release.js";
 import { REPAIR_MS } from "../base/timings.js";
-import { copiesCall } from "../protocol/copies.js";
+import { copiesCall, settledCopiesCall } from "../protocol/copies.js";
 import type { Report } from "../protocol/status.js";
+import { putsCall } from "../protocol/write-batches.js";
 import { holdersOf, presentMembers } from "../ring/cluster-map.js";
 import { isSettled } from "../ring/planner.js";
 import { logMetrics, logProblems } from "./change-log-status.js";
@@ -126,8 +127,9 @@ function transactionMetrics({ transactions, pins }: Member): Metric[] {
 }
 
 function requestMetrics({ parts: { handlers }, latencies, strong, watches }: Member): Metric[] {
-  // The reads in a batch count as gets.
-  const calls = handlers.requests().filter(([call]) => call !== copiesCall.name);
+  // The reads and writes in a batch count as gets and puts.
+  const batches = [copiesCall.name, settledCopiesCall.name, putsCall.name];
+  const calls = handlers.requests().filter(([call]) => !batches.includes(call));
   const requests = calls.map(([call, value]) => ({ labels: { call }, value }));
   // Every code is present from the start, or a rate would miss its first errors.
   const errors = ERROR_CODES.map((code) => ({ labels: { code }, value: handlers.errors.get(code) ?? 0 }));

@@ -17,6 +17,7 @@ import {
 import type { Rebalancer } from "../rebalance/rebalancer.js";
 import type { Repair } from "../repair/repair.js";
 import type { Pins } from "../replication/cut/pins.js";
+import type { ReplicationParts } from "../replication/parts.js";
 import { availabilityOf } from "../ring/availability.js";
 import { type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
@@ -38,6 +39,7 @@ import { tableSizes } from "./table-sizes.js";
 const FILES_NAMED = 5;
 
 interface Reporters {
+  readonly parts: Pick<ReplicationParts, "replicator">;
   readonly rebalancer: Rebalancer;
   readonly repair: Repair;
   readonly indexer: Indexer;
@@ -58,9 +60,21 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
 
 export async function ownReport(
   parts: Parts,
-  { rebalancer, repair, indexer, watches, pins, transactions, changeLogs, securityProblems }: Reporters,
+  {
+    parts: { replicator },
+    rebalancer,
+    repair,
+    indexer,
+    watches,
+    pins,
+    transactions,
+    changeLogs,
+    securityProblems,
+  }: Reporters,
 ): Promise<Report> {
   const { maps, store, clock, membership } = parts;
+  // Until its late copy has arrived, a replica lacks an acknowledged write, and no hint says so.
+  const isReplicated = await replicator.settle();
   await store.counted;
   const now = clock.now();
   for (const { id } of maps.current.tables) await store.recount(tableSpan(id), now);
@@ -80,7 +94,7 @@ export async function ownReport(
     lostSpans: store.damage.lost.map(({ start, end }) => ({ start, end })),
     moves: rebalancer.report(),
     // A peer of release 0.1.0 that gives the status knows nothing of damage, and must not call the cluster healthy.
-    repair: { ...repair.report(), ...(isImpaired(damage) && { caughtUp: false }) },
+    repair: { ...repair.report(), ...((isImpaired(damage) || !isReplicated) && { caughtUp: false }) },
     indexes: indexer.report(),
     tables: summaries.map(({ id, live, bytes }) => ({ id, items: live, bytes })),
     transactions: transactions.report(),

@@ -1,9 +1,10 @@
 import { GOSSIP_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { copiesCall } from "../protocol/copies.js";
+import { copiesCall, settledCopiesCall } from "../protocol/copies.js";
 import { acceptHereCall, lossesCall } from "../protocol/mending.js";
 import { clusterViewCall } from "../protocol/moves.js";
 import { standInReadCall, standInWriteCall } from "../protocol/replicas.js";
+import { putsCall } from "../protocol/write-batches.js";
 import { votersOf } from "../ring/cluster-map.js";
 import type { Call } from "../transport/call.js";
 import type { Links } from "../transport/links.js";
@@ -13,6 +14,7 @@ import type { Clearance } from "./clearance.js";
 const HARMLESS = [standInReadCall, standInWriteCall, clusterViewCall, lossesCall, acceptHereCall].map(
   ({ code }) => code,
 );
+const DIRECT = [copiesCall, settledCopiesCall, putsCall].map(({ code }) => code);
 
 /** Keeps a restarted peer out of every quorum, and dials the voters, until a majority has cleared it. */
 export function holdUntilCleared(parts: Parts, gossip: Links, clearance: Clearance): void {
@@ -33,9 +35,7 @@ export function holdUntilCleared(parts: Parts, gossip: Links, clearance: Clearan
   dial();
 }
 
-/** The calls of replicas, repair and moves, by the blocks of codes that `Call` lists, and a backup's read of copies. */
+/** The calls of replicas, repair and moves, by the blocks of codes that `Call` lists, and clients' calls to a replica. */
 function speaksAsReplica({ code }: Call<unknown, unknown>): boolean {
-  return (
-    ((code >= 20 && code < 40) || (code >= 60 && code < 100) || code === copiesCall.code) && !HARMLESS.includes(code)
-  );
+  return ((code >= 20 && code < 40) || (code >= 60 && code < 100) || DIRECT.includes(code)) && !HARMLESS.includes(code);
 }

@@ -39,6 +39,9 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
   reply: { write: (writer, bytes) => writer.rest(bytes), read: (reader) => reader.rest() },
 };
 
+/** As `copies`, but the replica includes the writes that it has yet to sync, and so answers only once it has. */
+export const settledCopiesCall: Call<CopiesRequest, Buffer> = { ...copiesCall, code: 11, name: "settled-copies" };
+
 /** In place of a digest: the read needs a coordinator. */
 export const DECLINED = -1;
 /** Bounds a reply at about 512 KiB. Larger records go through coordinators, where admission control weighs each one. */

@@ -12,7 +12,7 @@ import type { Position } from "../ring/position.js";
 export function validateWrite(
   map: ClusterMap,
   table: Table,
-  write: { position: Position; stamp: Stamp },
+  write: { position: Position; stamp: Pick<Stamp, "time"> },
   now: number,
 ): void {
   checkItemPosition(table, write.position);
@@ -24,7 +24,7 @@ export function validateWrite(
   throw new RingletError("unavailable", "The write is stamped over 100 years ahead of this peer: correct the clocks");
 }
 
-export function validateExpiry(content: Content): Content {
+export function validateExpiry<T extends Pick<Content, "expiresAt">>(content: T): T {
   if (content.expiresAt > LAST_DATE_MS) throw new RingletError("invalid", "The ttl is too long");
   return content;
 }

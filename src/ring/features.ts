@@ -9,6 +9,7 @@ export const LATEST_LEVEL = 2;
 export const LONG_KEYS = "A key of over 1,024 bytes or a sort key of over 512";
 export const COMMANDS = "A patch, a condition on fields, a bounded increment, initialTtl, touch or a lock";
 export const COMPOUND_INDEXES = "An index with fields";
+export const WRITE_BATCHES = "A batch of writes to a replica";
 export const WALKS = "A find with reverse or in";
 export const STANDBYS = "Delivery of an index's entries by one replica";
 export const TRANSACTIONS = "A transaction";
@@ -21,6 +22,7 @@ export const WATCHING = "A watch";
 const FEATURES = {
   [LONG_KEYS]: 2,
   [COMPOUND_INDEXES]: 2,
+  [WRITE_BATCHES]: 2,
   [WALKS]: 2,
   [STANDBYS]: 2,
   [COMMANDS]: 2,

@@ -27,7 +27,7 @@ export interface Endpoint {
   sawEpoch(epoch: number, link: Link): void;
 }
 
-/** Requests that will leave as one call, which `seal` makes. A link has one at a time. */
+/** Requests that will leave in a few calls, which `seal` makes. It may be asked twice. A link has one at a time. */
 export interface Unsealed {
   seal(): void;
 }
@@ -68,6 +68,9 @@ export class Link {
 
   /** Of the frames that have arrived and are not yet read to their end. */
   unparsedBytes = 0;
+
+  /** The unanswered writes that share another's call. Each counts as a call when a frame is held. */
+  sharedCalls = 0;
 
   readonly heartbeat: Heartbeat;
   readonly calling: Calling;
@@ -127,6 +130,7 @@ export class Link {
 
   /** Keeps a place in the open frame for one more request of `unsealed`. */
   reserve(unsealed: Unsealed): void {
+    while (this.unsealed && this.unsealed !== unsealed) this.flush();
     this.unsealed = unsealed;
     if (this.batched + ++this.reserved >= FULL_CLIENT_BATCH) this.flush();
     else this.endTurnSoon();
@@ -177,7 +181,7 @@ export class Link {
   /** Old calls that are stuck do not count: only those sent after the latest to be answered. */
   private get awaitsTurn(): boolean {
     const ahead = Math.min(this.calling.pending.size, this.nextId - 1 - this.calling.latestAnswered) - this.batched;
-    return this.channel === "client" && ahead >= HOLD_BEHIND_CALLS;
+    return this.channel === "client" && ahead > 0 && ahead + this.sharedCalls >= HOLD_BEHIND_CALLS;
   }
 
   private isFull(): boolean {
@@ -241,14 +245,15 @@ export class Link {
     return this.frame;
   }
 
-  /** Sends the open frame now, without waiting for the turn to end. */
-  flush(): void {
+  /** Sends the open frame now, without waiting for the turn to end. `also` joins it, reserved or not. */
+  flush(also?: Unsealed): void {
     const { unsealed } = this;
     this.unsealed = undefined;
     this.reserved = 0;
     this.hold?.cancel();
     this.hold = undefined;
     unsealed?.seal();
+    also?.seal();
     const { frame } = this;
     if (!frame) return;
     this.frame = undefined;

@@ -15,8 +15,8 @@ export type LinkEvent =
 /** Best first. A message costs far more than one more call inside it, so a link with an open batch comes top. */
 export type Readiness = number;
 const BATCHING: Readiness = 0;
-const IDLE: Readiness = 1;
-const DIALLING: Readiness = 2;
+export const IDLE: Readiness = 1;
+export const DIALLING: Readiness = 2;
 export const STALLED: Readiness = 3;
 export const UNREACHABLE: Readiness = 4;
 

@@ -5,7 +5,8 @@ import { connectOver } from "../../src/client/connect.js";
 import { digestOf } from "../../src/model/record.js";
 import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, readCopies } from "../../src/protocol/copies.js";
 import { getCall } from "../../src/protocol/items.js";
-import { replicaReadCall, replicaWriteCall } from "../../src/protocol/replicas.js";
+import { replicaReadCall } from "../../src/protocol/replicas.js";
+import { replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { positionOf } from "../../src/ring/position.js";
 import { FULL_CLIENT_BATCH } from "../../src/transport/link.js";
 import { bareSocket, frameOf, messagesIn } from "../fuzz/target.js";
@@ -89,7 +90,11 @@ test("a burst of reads takes few calls, and each read gets its own item, version
   const [copies, gets] = [watch(sim, copiesCall), watch(sim, getCall)];
   const items = await sim.run(Promise.all(keys.map((key) => db.get(key))));
   expect(items.map((item) => item?.value)).toEqual(keys.map((key, at) => (at % 3 > 0 ? key : undefined)));
-  expect(requestsIn(copies).length).toBeLessThanOrEqual((2 * keys.length) / FULL_CLIENT_BATCH + FIVE.length);
+  // A wave has one call for each peer at most, and all but the last leave because one of their calls is full.
+  const sizes = requestsIn(copies).map(({ wanted, checked }) => wanted.length + checked.length);
+  const fullCalls = sizes.filter((size) => size === FULL_CLIENT_BATCH).length;
+  expect(sizes.length).toBeLessThanOrEqual((fullCalls + 1) * FIVE.length);
+  expect((2 * keys.length) / sizes.length).toBeGreaterThan(0.7 * FULL_CLIENT_BATCH);
   expect(gets).toEqual([]);
   expect(items).toEqual(await sim.via("a").getMany(keys));
 });
@@ -99,7 +104,7 @@ test("where replicas differ, a coordinator mends them first, so no later read go
     const sim = await withoutMending(seed);
     const db = await linkedClient(sim);
     await sim.via("a").put("k", "old", { w: 3 });
-    const lost = intercept(sim, { from: "a", call: replicaWriteCall }, "drop");
+    const lost = intercept(sim, { from: "a", call: replicaWritesCall }, "drop");
     await sim.via("a").put("k", "new", { w: 1 });
     await sim.advance(5);
     lost.lift();
@@ -114,7 +119,7 @@ test("a replica that missed a write or a delete is never believed", async () => 
   const db = await linkedClient(sim);
   const keys = keysUpTo(60);
   for (const key of keys.slice(20)) await sim.via("a").put(key, "old", { w: 3 });
-  const lost = intercept(sim, { to: "b", call: replicaWriteCall }, "drop");
+  const lost = intercept(sim, { to: sim.nameOf(sim.map().members[1].id), call: replicaWritesCall }, "drop");
   for (const [at, key] of keys.entries()) await (at < 40 ? sim.via("a").put(key, "new") : sim.via("a").delete(key));
   await sim.advance(5);
   lost.lift();
@@ -245,15 +250,24 @@ test("one request at a time, a read of one replica goes where a write to one wen
 test.each([
   [1, 0],
   [20, 100],
-])("behind 100 reads and %i writes, %i of 100 more reads go to coordinators", async (writes, coordinated) => {
-  const sim = await simulate({ seed: 16, peers: THREE });
-  const db = await linkedClient(sim);
-  const gets = watch(sim, getCall);
-  const reads = () => keysUpTo(100).map((key) => db.get(key));
-  await sim.run(Promise.all([...reads(), ...keysUpTo(writes).map((key) => db.put(`other ${key}`, 1)), ...reads()]));
-  await sim.run(Promise.all(reads()));
-  expect(gets.flatMap((frame) => bodiesOf(frame, getCall))).toHaveLength(coordinated);
-});
+])(
+  "behind 100 reads and %i coordinated writes, %i of 100 more reads go to coordinators",
+  async (writes, coordinated) => {
+    const sim = await simulate({ seed: 16, peers: THREE });
+    const db = await linkedClient(sim);
+    const gets = watch(sim, getCall);
+    const reads = () => keysUpTo(100).map((key) => db.get(key));
+    await sim.run(
+      Promise.all([
+        ...reads(),
+        ...keysUpTo(writes).map((key) => db.put(`other ${key}`, 1, { after: null })),
+        ...reads(),
+      ]),
+    );
+    await sim.run(Promise.all(reads()));
+    expect(gets.flatMap((frame) => bodiesOf(frame, getCall))).toHaveLength(coordinated);
+  },
+);
 
 test("closing a client waits for the reads that it has yet to send", async () => {
   const sim = await simulate({ seed: 11, peers: THREE });

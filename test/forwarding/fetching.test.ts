@@ -4,6 +4,7 @@ import { encodeOverwrite, encodeStrong } from "../../src/model/record.js";
 import { absentState } from "../../src/model/strong-record.js";
 import { replicaWriteCall } from "../../src/protocol/replicas.js";
 import { fencedCall } from "../../src/protocol/strong-replicas.js";
+import { replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { MAX_WAITING } from "../../src/storage/fetcher.js";
 import { AdmissionControl } from "../../src/transport/admission-control.js";
 import { ABC, rangeOfKey, recordOn } from "../repair/stories.js";
@@ -55,8 +56,8 @@ test("a coordinator writes under the generation that it has after its fetch", as
   held.release();
   await sim.run(put);
   const generations = calls.mock.calls
-    .filter(([, call]) => call === replicaWriteCall)
-    .map((call) => call[2].generation);
+    .filter(([, call]) => call === replicaWritesCall)
+    .map((call) => call[2][0].generation);
   expect(new Set(generations)).toEqual(new Set([rangeOfKey(sim, "k").generation]));
 });
 

@@ -11,6 +11,7 @@ import { getCall, putCall } from "../../src/protocol/items.js";
 import { replicaReadCall, replicaWriteCall } from "../../src/protocol/replicas.js";
 import { changeItemCall, strongGetCall } from "../../src/protocol/strong-items.js";
 import { fencedCall } from "../../src/protocol/strong-replicas.js";
+import { putsCall, replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { positionOf } from "../../src/ring/position.js";
 
 const SEEDED = { seed: 2027, numRuns: 150 };
@@ -63,6 +64,9 @@ const CODECS = {
   "replica record": [replicaReadCall.reply, fc.oneof(fc.constantFrom("agrees", "absent"), plain)],
   "replica write": [replicaWriteCall.request, record({ position, generation: u32, record: plain })],
   "replica acknowledgement": [replicaWriteCall.reply, maybe(record({ floor: stamp, highest: stamp }))],
+  "replica writes": [replicaWritesCall.request, fc.array(record({ position, generation: u32, record: plain }))],
+  puts: [putsCall.request, record({ epoch: u32, puts: fc.array(record({ position, asked: u32, record: plain })) })],
+  exceptions: [putsCall.reply, fc.array(record({ at: u32, outcome: record({ floor: stamp, highest: stamp }) }))],
   "strong reading": [strongGetCall.reply, record({ version: whole, content })],
   "strong change": [
     changeItemCall.request,

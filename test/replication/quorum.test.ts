@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { getCall, putCall } from "../../src/protocol/items.js";
-import { replicaReadCall, replicaWriteCall } from "../../src/protocol/replicas.js";
+import { replicaReadCall } from "../../src/protocol/replicas.js";
+import { replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { simulate } from "../sim/cluster.js";
 import { codeOf, intercept, withoutRepair } from "../sim/frames.js";
 
@@ -19,13 +20,13 @@ test("a key written through any peer reads back through any other, and three pee
   }
 });
 
-test("a client's put goes straight to an owner, and a coordinator's read asks only one more replica", async () => {
+test("a client's put with a ttl goes straight to an owner, and a coordinator's read asks only one more replica", async () => {
   const sim = await simulate({ seed: 2, peers: FIVE });
   const db = await sim.client("app", ["a"]);
   for (let i = 0; i < 20; i++) await db.put(`key${i}`, "x");
   for (let i = 0; i < 20; i++) {
     const puts = intercept(sim, { call: putCall }, "deliver");
-    await db.put(`key${i}`, "x", { w: 3 });
+    await db.put(`key${i}`, "x", { w: 3, ttl: "1h" });
     expect(puts.hits).toHaveLength(1);
     expect(sim.owners(`key${i}`)).toContain(puts.hits[0].to);
     const gets = intercept(sim, { call: getCall }, "deliver");
@@ -82,7 +83,7 @@ test("a read that finds replicas differing writes back before it answers, so no 
   const sim = await simulate({ seed: 4, peers: THREE, settings: NO_HINTS });
   withoutRepair(sim);
   await sim.via("a").put("k", "old", { w: 3 });
-  const lost = intercept(sim, { from: "a", call: replicaWriteCall }, "drop");
+  const lost = intercept(sim, { from: "a", call: replicaWritesCall }, "drop");
   await sim.via("a").put("k", "new", { w: 1 });
   await sim.advance(5);
   lost.lift();
@@ -94,12 +95,12 @@ test("a read that finds replicas differing writes back before it answers, so no 
 test("a read repair that meets a new generation is not sent again: the read starts over", async () => {
   const sim = await simulate({ seed: 5, peers: THREE, settings: NO_HINTS });
   withoutRepair(sim);
-  const lost = intercept(sim, { from: "a", call: replicaWriteCall }, "drop");
+  const lost = intercept(sim, { from: "a", call: replicaWritesCall }, "drop");
   await sim.via("a").put("k", "only on a", { w: 1 });
   await sim.advance(5);
   lost.lift();
   const position = sim.position("k");
-  const delayed = intercept(sim, { from: "a", call: replicaWriteCall, times: 2 }, { delayMs: 150 });
+  const delayed = intercept(sim, { from: "a", call: replicaWritesCall, times: 2 }, { delayMs: 150 });
   const read = sim.via("a").get("k");
   await sim.until(() => delayed.hits.length === 2);
   // What a purge does: a new generation, under which the key is gone everywhere.
@@ -135,7 +136,7 @@ test("without a quorum, a write that is refused as unavailable did not happen", 
 test("once an attempt may have been accepted, a later refusal is reported as outcome-unknown", async () => {
   const sim = await simulate({ seed: 7, peers: THREE });
   await sim.via("a").put("k", "before");
-  const sent = intercept(sim, { from: "a", call: replicaWriteCall }, "drop");
+  const sent = intercept(sim, { from: "a", call: replicaWritesCall }, "drop");
   const put = codeOf(sim.via("a").put("k", "perhaps"));
   await sim.until(() => sent.hits.length === 2);
   sim.crash("b");

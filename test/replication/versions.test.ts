@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { ConflictError } from "../../src/client/index.js";
 import { decodeSet } from "../../src/model/record.js";
 import { putCall } from "../../src/protocol/items.js";
-import { replicaWriteCall } from "../../src/protocol/replicas.js";
+import { putsCall, replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { simulate } from "../sim/cluster.js";
 import { codeOf, intercept, REPLY, withoutRepair } from "../sim/frames.js";
 
@@ -111,7 +111,7 @@ test("a raise waits for a whole quorum, since the coordinator may be the replica
   const sim = await simulate({ seed: 6, peers: THREE, settings: { hintLimitBytes: 0 } });
   withoutRepair(sim);
   await (await sim.client("fast", ["a"], { direct: false }, HOUR)).put("k", "first", { w: 3 });
-  const missed = intercept(sim, { to: "b", call: replicaWriteCall }, "drop");
+  const missed = intercept(sim, { to: "b", call: replicaWritesCall }, "drop");
   await (await sim.client("faster", ["a"], { direct: false }, 2 * HOUR)).put("k", "second");
   missed.lift();
   await sim.via("b").put("k", "third");
@@ -145,7 +145,7 @@ test("a write after a version is not raised over a sibling", async () => {
 test("a raised write replaces its own first attempt, even where the floor has not reached", async () => {
   const sim = await simulate({ seed: 9, peers: THREE, settings: { hintLimitBytes: 0 } });
   withoutRepair(sim);
-  const kept = intercept(sim, { from: "c", call: replicaWriteCall }, "drop");
+  const kept = intercept(sim, { from: "c", call: replicaWritesCall }, "drop");
   await (await sim.client("fast", ["c"], { direct: false }, HOUR)).put("k", "floor", { w: 1 });
   await sim.advance(5);
   kept.lift();
@@ -179,7 +179,7 @@ test("a coordinator that has dropped a range does not claim to have seen its own
 });
 
 test.each([
-  ["plain put", {}],
+  ["put with a ttl", { ttl: "1h" }],
   ["write after a version", { after: null }],
 ])("a %s whose reply is lost is retried elsewhere, with one effect", async (_, options) => {
   const sim = await simulate({ seed: 12, peers: THREE });
@@ -187,7 +187,7 @@ test.each([
   await sim.advance(50);
   const attempts = intercept(sim, { from: "app", call: putCall }, "deliver");
   intercept(sim, { to: "app", call: REPLY, times: 1 }, "drop");
-  intercept(sim, { call: replicaWriteCall, times: 2 }, { delayMs: 100 });
+  intercept(sim, { call: replicaWritesCall, times: 2 }, { delayMs: 100 });
   await db.put("k", "once", options);
   expect(new Set(attempts.hits.map(({ to }) => to)).size).toBe(2);
   expect(await valuesOf(db, "k")).toEqual(["once"]);
@@ -196,9 +196,11 @@ test.each([
 test("a delayed duplicate never replaces a later write", async () => {
   const sim = await simulate({ seed: 13, peers: THREE });
   const db = await sim.client("app");
+  await db.getMany(["k", "other", "third"]);
   await sim.advance(50);
-  intercept(sim, { from: "app", call: putCall, times: 1 }, { delayMs: 2000 });
+  const delayed = intercept(sim, { from: "app", call: putsCall, times: 1 }, { delayMs: 2000 });
   await db.put("k", "first");
+  expect(delayed.hits).toHaveLength(1);
   await sim.via("b").put("k", "second");
   await sim.advance(3000);
   expect(await valuesOf(db, "k")).toEqual(["second"]);
@@ -217,12 +219,12 @@ test("a raise on the word of too few replicas does not use up the one that a quo
   const sim = await simulate({ seed: 15, peers: THREE, settings: { hintLimitBytes: 0 } });
   withoutRepair(sim);
   await (await sim.client("fast", ["a"], { direct: false }, HOUR)).put("k", "first", { w: 3 });
-  const missed = intercept(sim, { to: "b", call: replicaWriteCall }, "drop");
+  const missed = intercept(sim, { to: "b", call: replicaWritesCall }, "drop");
   await (await sim.client("faster", ["a"], { direct: false }, 2 * HOUR)).put("k", "second");
   missed.lift();
   const slow = await sim.client("slow", ["b"], { direct: false });
   const attempts = intercept(sim, { from: "slow", call: putCall }, "deliver");
-  intercept(sim, { from: "b", call: replicaWriteCall, when: () => attempts.hits.length < 2 }, "drop");
+  intercept(sim, { from: "b", call: replicaWritesCall, when: () => attempts.hits.length < 2 }, "drop");
   expect(await slow.put("k", "third", { sloppy: true })).not.toHaveProperty("sloppy");
   expect((await sim.via("c").get("k", { r: 3 }))?.value).toBe("third");
 });
@@ -235,7 +237,7 @@ test("a write that was stored under its first stamp is in doubt when its second 
   await sim.advance(50);
   const attempts = intercept(sim, { from: "app", call: putCall }, "deliver");
   const late = intercept(sim, { to: "app", call: REPLY, times: 1 }, { delayMs: 600 });
-  const put = codeOf(db.put("k", "stored"));
+  const put = codeOf(db.put("k", "stored", { after: null }));
   await sim.until(() => late.hits.length > 0);
   // What a purge does: a new generation, with a mark above the write's stamp.
   const mark = Math.floor(sim.parts("a").clock.now()) * 1024;

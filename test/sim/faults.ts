@@ -2,6 +2,7 @@
 import { Reader } from "../../src/base/bytes.js";
 import { replicaWriteCall } from "../../src/protocol/replicas.js";
 import { fencedCall } from "../../src/protocol/strong-replicas.js";
+import { putsCall, replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { bodiesOf } from "./frames.js";
 import type { Fate, Frame } from "./network.js";
 import type { Stage } from "./stage.js";
@@ -20,11 +21,9 @@ export const FAULTS = {
   "missed writes"(stage: Stage, to = stage.dice.pick(stage.peers), holdMs?: number) {
     const isStore = (body: Buffer) => fencedCall.request.read(new Reader(body)).step === "store";
     const isWrite = (frame: Frame) =>
-      bodiesOf(frame, replicaWriteCall).length > 0 || bodiesOf(frame, fencedCall).some(isStore);
-    stage.spoil(
-      (frame) => (frame.to === to && frame.channel === "data" && isWrite(frame) ? "drop" : undefined),
-      holdMs,
-    );
+      [replicaWriteCall, replicaWritesCall, putsCall].some((call) => bodiesOf(frame, call).length > 0) ||
+      bodiesOf(frame, fencedCall).some(isStore);
+    stage.spoil((frame) => (frame.to === to && !frame.isHandshake && isWrite(frame) ? "drop" : undefined), holdMs);
     return to;
   },
 

@@ -1,13 +1,14 @@
 // To print the figures: FIGURES=1 npx vitest run test/sim/messages.test.ts
 import { expect, test } from "vitest";
 import { copiesCall } from "../../src/protocol/copies.js";
+import { putsCall } from "../../src/protocol/write-batches.js";
 import { FAILURE, REPLY } from "../../src/transport/frames.js";
 import { type Sim, simulate } from "./cluster.js";
 import { messagesOf } from "./frames.js";
 
 const KEYS = Array.from({ length: 200 }, (_, at) => `key-${at}`);
 /** For the answers of replicas that no quorum waited for. */
-const STRAGGLERS_MS = 20;
+const STRAGGLERS_MS = 40;
 
 /** Gossip and repair run on timers, whatever the load. */
 const isChore = (code: number) => code >= 40 && code < 80;
@@ -25,15 +26,18 @@ async function costOf(sim: Sim, operation: (key: string) => Promise<unknown>) {
     for (const { code, id } of messagesOf(frame)) {
       if (code === REPLY || code === FAILURE) {
         if (awaited.delete([to, from, channel, id].join())) messages++;
-      } else if (isBetweenPeers ? !isChore(code) : code === copiesCall.code) {
+      } else if (isBetweenPeers ? !isChore(code) : code === copiesCall.code || code === putsCall.code) {
         awaited.add([from, to, channel, id].join());
         messages++;
       }
     }
     return "deliver";
   };
-  for (const key of KEYS) await operation(key);
-  await sim.advance(STRAGGLERS_MS);
+  for (const key of KEYS) {
+    await operation(key);
+    // So that no late copy shares its call with the next, which is the worst case.
+    await sim.advance(STRAGGLERS_MS);
+  }
   return messages / KEYS.length;
 }
 

@@ -6,6 +6,7 @@ import { WatchedItems } from "../../src/changes/watched-items.js";
 import { Lease } from "../../src/client/lock/lease.js";
 import { HeldLock } from "../../src/client/lock/lock.js";
 import { DirectReads } from "../../src/client/session/direct-reads.js";
+import { DirectWrites } from "../../src/client/session/direct-writes.js";
 import { Write } from "../../src/client/session/quorum-operations.js";
 import { Scope } from "../../src/client/session/scope.js";
 import { Staging } from "../../src/client/staging.js";
@@ -115,6 +116,14 @@ test("a client that believes one replica is caught", async () => {
     read.call(this, map, position, 1, reader);
   });
   await expectCaught(BROKEN_READ, { faults: ["missed writes"] });
+});
+
+test("a client that writes to one replica is caught", async () => {
+  const { choose } = DirectWrites.prototype;
+  vi.spyOn(DirectWrites.prototype, "choose").mockImplementation(function (map, range) {
+    return choose.call(this, map, range, 1);
+  });
+  await expectCaught(BROKEN_READ, { faults: ["partition", "missed writes"] });
 });
 
 test("cutting over after the snapshot alone is caught", async () => {

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { Writer } from "../../src/base/bytes.js";
 import { copiesCall } from "../../src/protocol/copies.js";
 import { getCall, putCall } from "../../src/protocol/items.js";
-import { replicaWriteCall } from "../../src/protocol/replicas.js";
+import { replicaWritesCall } from "../../src/protocol/write-batches.js";
 import { bareSocket, frameOf, messagesIn } from "../fuzz/target.js";
 import { type Sim, simulate } from "../sim/cluster.js";
 import { bodiesOf, codeOf, intercept } from "../sim/frames.js";
@@ -148,7 +148,7 @@ test.each(["linked", "being dialled"])("writes towards a frozen replica that is 
   }
   let bytes = 0;
   const toFrozen = (frame) => {
-    for (const body of frame.to === "c" ? bodiesOf(frame, replicaWriteCall) : []) bytes += body.length;
+    for (const body of frame.to === "c" ? bodiesOf(frame, replicaWritesCall) : []) bytes += body.length;
     return false;
   };
   intercept(sim, { from: "a", when: toFrozen }, "deliver");

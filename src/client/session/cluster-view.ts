@@ -13,7 +13,10 @@ import { Links, readiest } from "../../transport/links.js";
 import type { Network } from "../../transport/network.js";
 import { ClientLog } from "./client-log.js";
 import { DirectReads } from "./direct-reads.js";
+import { DirectWrites } from "./direct-writes.js";
+import { ReplicaChoice } from "./replica-choice.js";
 import type { Scope } from "./scope.js";
+import { Waves } from "./waves.js";
 
 export interface SessionOptions {
   readonly clock: Clock;
@@ -34,8 +37,9 @@ export abstract class ClusterView {
   readonly clock: StoppableClock;
   readonly links: Links;
   readonly log: ClientLog;
-  /** Absent unless it goes straight to the owners. */
+  /** Both are absent unless it goes straight to the replicas. */
   directReads: DirectReads | undefined;
+  directWrites: DirectWrites | undefined;
   /** Every peer that may be dialled. */
   peers: readonly PeerId[] = [];
   /** Whether to dial any peer. A gateway's clients may have no route to the peers behind it, so meeting one ends that. */
@@ -64,7 +68,12 @@ export abstract class ClusterView {
       sawEpoch: (_epoch, link) => this.known && this.refreshSoon(link.peer),
     };
     this.links = new Links(this.endpoint, options.network, "client", (peer) => this.addresses.get(peer));
-    if (this.direct) this.directReads = new DirectReads(this.links, options.random);
+    if (this.direct) {
+      const waves = new Waves(this.links);
+      const choice = new ReplicaChoice(this.clock, this.links);
+      this.directReads = new DirectReads(this.links, options.random, waves, choice);
+      this.directWrites = new DirectWrites(this.clock, waves, choice);
+    }
     this.links.onEvent((event) => {
       if (!this.isSpent) this.log.linkChanged(event);
       if (event.type === "opened" || this.clock.elapsed() - this.relocatedAt < CLIENT_MS.relocate) return;
@@ -229,6 +238,7 @@ export abstract class ClusterView {
   private stayWithSeeds(): void {
     this.direct = false;
     this.directReads = undefined;
+    this.directWrites = undefined;
     for (const [peer, address] of this.addresses)
       if (!this.options.seeds.includes(address)) this.addresses.delete(peer);
   }

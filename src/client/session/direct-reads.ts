@@ -8,6 +8,7 @@ import {
   DECLINED,
   MAX_DIRECT_RECORD_BYTES,
   readCopies,
+  settledCopiesCall,
 } from "../../protocol/copies.js";
 import type { GetReply } from "../../protocol/items.js";
 import { type ClusterMap, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
@@ -16,43 +17,61 @@ import { isQuorum, quorumSize, shortList } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
 import type { Link } from "../../transport/link.js";
 import { type Links, readiest } from "../../transport/links.js";
+import type { ReplicaChoice } from "./replica-choice.js";
+import type { Batch, Parcel, Wave, Waves } from "./waves.js";
 
 /** What an unreadable reply counts as. */
 const NO_COPIES: Copies = { now: 0, digests: [], records: [] };
 
-/** Gets exactly one of `reply`, `fail` and `needsCoordinator`. */
+/** Gets exactly one of `reply`, `fail`, `differs` and `needsCoordinator`. */
 export interface DirectReader extends Waiter<GetReply> {
+  differs(): void;
   needsCoordinator(): void;
 }
+
+/** After a write or a difference, this many reads go where writes go. Later ones spread over all the replicas again. */
+const READS_THAT_FOLLOW_WRITES = 64;
 
 /**
  * An origin asks a read quorum itself, which takes one round trip and not two. It can answer only if all hold the same
  * record, as a coordinator would then have nothing to do. So merging, repair and hedging stay in one place.
  */
 export class DirectReads {
-  /** Those whose frames have yet to leave. */
-  private readonly batches = new Map<PeerId, Batch>();
-  /** The peers that the last read went to, until a frame leaves. In a small cluster they suit the next one too. */
+  /** The peers that the last read went to, and its wave. In a small cluster they suit the next read too. */
   private latest: readonly PeerId[] = [];
+  private latestWave: Wave | undefined;
   /** The last record read was one that replicas decline, and so the next may be. */
   private expectsLarge = false;
+  private following = 0;
 
   constructor(
     private readonly links: Links,
     private readonly random: Random,
+    private readonly waves: Waves,
+    private readonly choice: ReplicaChoice,
   ) {}
 
-  read(map: ClusterMap, position: Position, r: number | undefined, reader: DirectReader): void {
-    const peers = this.expectsLarge ? undefined : this.quorumFor(map, position, r);
+  /**
+   * Copies mostly differ because a write has reached one disk before another. So a _reread_ asks the replicas that writes
+   * go to, and each answers once it has synced all that it had taken.
+   */
+  read(map: ClusterMap, position: Position, r: number | undefined, reader: DirectReader, isReread = false): void {
+    if (isReread) this.expectWrites();
+    const wave = this.waves.open(map);
+    const peers = this.expectsLarge ? undefined : this.quorumFor(wave, map, position, r);
     if (!peers) {
       reader.needsCoordinator();
       return;
     }
-    this.latest = peers;
     const comparison = new Comparison(reader, peers.length);
-    for (let at = 0; at < peers.length; at++) {
-      this.batchFor(peers[at] as PeerId, map.epoch).add(position, comparison, at === 0);
+    const parcels = peers.map((peer) => wave.parcelFor(peer));
+    for (let at = 0; at < parcels.length; at++) {
+      const parcel = parcels[at] as Parcel;
+      if (isReread) parcel.rereads ??= new ReadBatch(parcel.link, map.epoch, settledCopiesCall);
+      else parcel.reads ??= new ReadBatch(parcel.link, map.epoch, copiesCall);
+      ((isReread ? parcel.rereads : parcel.reads) as ReadBatch).add(position, comparison, at === 0);
     }
+    wave.reserve(parcels);
   }
 
   /** Of every read, direct or not. */
@@ -60,67 +79,70 @@ export class DirectReads {
     this.expectsLarge = record !== undefined && record.length > MAX_DIRECT_RECORD_BYTES;
   }
 
-  private quorumFor(map: ClusterMap, position: Position, asked: number | undefined): readonly PeerId[] | undefined {
+  expectWrites(): void {
+    this.following = READS_THAT_FOLLOW_WRITES;
+  }
+
+  private quorumFor(
+    wave: Wave,
+    map: ClusterMap,
+    position: Position,
+    asked: number | undefined,
+  ): readonly PeerId[] | undefined {
     const table = tableAt(map, position);
     if (!table) return undefined;
     const r = asked ?? table.options.r;
     if (r !== undefined && r > table.options.replicas) return undefined;
     const range = rangeAt(table, position);
+    const size = quorumSize(range.replicas, r);
+    if (this.following > 0 && !range.next) {
+      this.following--;
+      const chosen = this.choice.choose(wave, range.replicas, size);
+      return chosen === 0 ? undefined : range.replicas.filter((_, place) => (chosen >>> place) & 1);
+    }
     const { latest } = this;
-    if (latest.length === quorumSize(range.replicas, r) && isQuorum(range, r, latest)) return latest;
+    if (this.latestWave === wave && latest.length === size && isQuorum(range, r, latest)) return latest;
     const peers: PeerId[] = [];
     for (let short: readonly PeerId[] | undefined = range.replicas; short; short = shortList(range, r, peers)) {
-      const peer = this.nextOf(short, peers, r !== 1);
+      const peer = this.nextOf(wave, short, peers, r !== 1);
       if (peer === undefined) return undefined;
       peers.push(peer);
     }
+    this.latest = peers;
+    this.latestWave = wave;
     return peers;
   }
 
-  private nextOf(list: readonly PeerId[], chosen: readonly PeerId[], rotates: boolean): PeerId | undefined {
-    for (const peer of list) if (!chosen.includes(peer) && this.batches.has(peer)) return peer;
+  private nextOf(wave: Wave, list: readonly PeerId[], chosen: readonly PeerId[], rotates: boolean): PeerId | undefined {
+    for (const peer of list) if (!chosen.includes(peer) && wave.parcels.has(peer)) return peer;
     // Always starting at the first replica would leave a hot item's last one idle, so the start is random. But a read of one
     // replica starts at the first, which writes go to, and so is the likeliest to be up to date.
     const first = rotates ? randomBelow(this.random, list.length) : 0;
     const peer = readiest([...list.slice(first), ...list.slice(0, first)], chosen, this.links);
     return peer !== undefined && this.links.linkTo(peer)?.stalled === false ? peer : undefined;
   }
-
-  private batchFor(peer: PeerId, epoch: number): Batch {
-    const open = this.batches.get(peer);
-    if (open?.epoch === epoch) return open;
-    open?.link.flush();
-    const batch = new Batch(open?.link ?? (this.links.linkTo(peer) as Link), epoch, () => {
-      this.batches.delete(peer);
-      this.latest = [];
-    });
-    this.batches.set(peer, batch);
-    return batch;
-  }
 }
 
 /** The reads that one replica is asked about in one call. */
-class Batch implements CopiesRequest, Waiter<Buffer> {
+class ReadBatch implements Batch, CopiesRequest, Waiter<Buffer> {
   readonly wanted: Position[] = [];
   readonly checked: Position[] = [];
   private readonly wanting: Comparison[] = [];
   private readonly checking: Comparison[] = [];
 
   constructor(
-    readonly link: Link,
+    private readonly link: Link,
     readonly epoch: number,
-    private readonly onSealed: () => void,
+    private readonly call: typeof copiesCall,
   ) {}
 
   add(position: Position, comparison: Comparison, wantsRecord: boolean): void {
     (wantsRecord ? this.wanted : this.checked).push(position);
     (wantsRecord ? this.wanting : this.checking).push(comparison);
-    this.link.reserve(this);
   }
 
-  seal(): void {
-    this.onSealed();
-    this.link.call(copiesCall, this, this);
+  send(): void {
+    this.link.call(this.call, this, this);
   }
 
   reply(bytes: Buffer, from: PeerId): void {
@@ -171,7 +193,8 @@ class Comparison implements GetReply {
     if (this.digest === DECLINED) this.digest = digest;
     if (digest === DECLINED || digest !== this.digest) {
       this.awaited = 0;
-      this.reader.needsCoordinator();
+      if (digest === DECLINED) this.reader.needsCoordinator();
+      else this.reader.differs();
     } else if (--this.awaited === 0) this.reader.reply(this, from);
   }
 

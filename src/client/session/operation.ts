@@ -157,16 +157,17 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
 
   /** A waiter whose replies go unheard once `isCurrent` stops holding. */
   protected waiterWhile(isCurrent: () => boolean): Waiter<Reply> {
-    const ignore = (): void => {
-      this.inFlight--;
-      // The unheard reply may say that its attempt was stored, so no later failure may say that none was.
-      this.inDoubt = true;
-    };
     return {
-      reply: (reply) => (isCurrent() ? this.reply(reply) : ignore()),
+      reply: (reply) => (isCurrent() ? this.reply(reply) : this.ignoreReply()),
       fail: (error, from) => this.fail(error, from),
       slow: (from) => isCurrent() && this.slow(from),
     };
+  }
+
+  protected ignoreReply(): void {
+    this.inFlight--;
+    // The unheard reply may say that its attempt was stored, so no later failure may say that none was.
+    this.inDoubt = true;
   }
 
   /** The owner has committed this failure as the request's result, so no other attempt can still succeed. */

@@ -68,9 +68,9 @@ export class Pacer {
     return this.queue.length >= MAX_WAITING || this.waitingBytes >= MAX_WAITING_BYTES;
   }
 
-  /** Of the requests under way. */
-  get shareOfWrites(): number {
-    return this.runningWrites / this.running;
+  /** Of the requests under way, leaving out this many writes. */
+  shareOfWrites(except: number): number {
+    return (this.runningWrites - except) / this.running;
   }
 
   /**

@@ -1,3 +1,4 @@
+import type { RingletError } from "../../base/errors.js";
 import type { Content } from "../../model/content.js";
 import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../../model/context.js";
 import { decodeSet } from "../../model/record.js";
@@ -5,9 +6,12 @@ import type { Stamp } from "../../model/stamp.js";
 import { EMPTY_SET, shownContents } from "../../model/version-set.js";
 import { decodeVersion, encodeVersion } from "../../model/version-token.js";
 import { type GetReply, getCall, type PutReply, putCall } from "../../protocol/items.js";
-import type { PeerId } from "../../ring/cluster-map.js";
+import { MAX_DIRECT_VALUE_BYTES } from "../../protocol/write-batches.js";
+import { type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import { hasFeature, WRITE_BATCHES } from "../../ring/features.js";
 import type { Position } from "../../ring/position.js";
 import type { DirectReader } from "./direct-reads.js";
+import { type DirectWriter, showsTrouble } from "./direct-writes.js";
 import { Operation } from "./operation.js";
 import type { Session } from "./session.js";
 
@@ -26,13 +30,15 @@ export interface Reading {
 }
 
 /**
- * The share of writes below which reads go straight to the replicas. Above it a coordinator is faster, since reads then
- * share frames with writes, and since replicas often differ, which makes a direct read start again.
+ * The share of coordinated writes below which reads go straight to the replicas. Above it a coordinator is faster, since
+ * reads then share frames with those writes, and since replicas often differ, which makes a direct read start again.
  */
 const FEW_WRITES = 1 / 32;
 
-/** Its first attempt may ask the replicas themselves. Any other goes to a coordinator. */
+/** Its first two attempts may ask the replicas themselves. Any other goes to a coordinator. */
 export abstract class Get<Result> extends Operation<GetReply, Result> implements DirectReader {
+  private hasDiffered = false;
+
   constructor(
     session: Session,
     position: Position,
@@ -42,9 +48,9 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
   }
 
   override start(): void {
-    const { directReads, map, pacer } = this.session.connection;
+    const { directReads, directWrites, map, pacer } = this.session.connection;
     this.inFlight++;
-    if (directReads && pacer.shareOfWrites < FEW_WRITES)
+    if (directReads && pacer.shareOfWrites(directWrites?.underWay ?? 0) < FEW_WRITES)
       directReads.read(map, this.position, this.consistency.quorum, this);
     else this.needsCoordinator();
   }
@@ -52,6 +58,14 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
   override reply(reply: GetReply): void {
     this.session.connection.directReads?.noteReply(reply);
     super.reply(reply);
+  }
+
+  differs(): void {
+    const { directReads, map } = this.session.connection;
+    const mayReread = !this.hasDiffered && !this.finished && !this.tried && hasFeature(map, WRITE_BATCHES);
+    this.hasDiffered = true;
+    if (directReads && mayReread) directReads.read(map, this.position, this.consistency.quorum, this, true);
+    else this.needsCoordinator();
   }
 
   needsCoordinator(): void {
@@ -101,8 +115,13 @@ export interface WriteResult {
   readonly existed?: boolean;
 }
 
-/** A quorum put or delete. Every attempt carries the same stamp, so a retry that is stored twice is still one write. */
-export class Write extends Operation<PutReply, WriteResult> {
+const STORED: PutReply = { outcome: "stored", basis: "quorum", raiseAbove: 0, version: undefined };
+
+/**
+ * A quorum put or delete. Every attempt carries the same stamp, so a retry that is stored twice is still one write. A plain
+ * one goes straight to the replicas, until an attempt fails or lags. Any other goes to a coordinator.
+ */
+export class Write extends Operation<PutReply, WriteResult> implements DirectWriter {
   override readonly writes = true;
   private stamp: Stamp | undefined;
   private after: Context | undefined;
@@ -119,6 +138,47 @@ export class Write extends Operation<PutReply, WriteResult> {
     const { after } = intent;
     if (after !== undefined)
       this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, position, session.map.cluster);
+  }
+
+  override start(): void {
+    try {
+      if (!this.sendDirect()) this.again();
+    } catch (error) {
+      this.abandon(error);
+    }
+  }
+
+  stored(stamp: Stamp, highest: Stamp): void {
+    if (stamp !== this.stamp) this.ignoreReply();
+    else this.reply(highest === stamp ? STORED : { ...STORED, outcome: "overtaken", raiseAbove: highest.time });
+  }
+
+  notStored(error: RingletError, from: PeerId, inDoubt: boolean): void {
+    this.inDoubt ||= inDoubt;
+    if (showsTrouble(error)) this.fail(error, from);
+    else {
+      // A batch may be refused over another key, so a coordinator decides each write.
+      this.inFlight--;
+      if (!this.finished) this.attempt();
+    }
+  }
+
+  /** Only a coordinator can issue a dot, or count a ttl from the replicas' clocks. */
+  private sendDirect(): boolean {
+    const { directWrites, directReads, map, stamper } = this.session.connection;
+    const { content, ttlMs, quorum } = this.intent;
+    const isPlain = !this.after && ttlMs === 0 && this.bytes <= MAX_DIRECT_VALUE_BYTES;
+    if (!directWrites || !isPlain || this.tried || !hasFeature(map, WRITE_BATCHES)) return false;
+    const table = tableAt(map, this.position);
+    if (!table || table.indexOf !== undefined || (quorum ?? 0) > table.options.replicas) return false;
+    const range = rangeAt(table, this.position);
+    const asked = directWrites.choose(map, range, quorum ?? table.options.w);
+    if (asked === 0) return false;
+    this.stamp ??= stamper.next(range.mark);
+    this.inFlight++;
+    directReads?.expectWrites();
+    directWrites.write(map, range, asked, this.stamp, content, this);
+    return true;
   }
 
   protected send(peer: PeerId): void {
@@ -150,6 +210,6 @@ export class Write extends Operation<PutReply, WriteResult> {
       this.after = version;
     }
     this.stamp = this.session.stamper.next(raiseAbove);
-    this.again();
+    this.start();
   }
 }

@@ -6,6 +6,7 @@ import {
   copiesCall,
   DECLINED,
   MAX_DIRECT_RECORD_BYTES,
+  settledCopiesCall,
   startCopies,
   writeCopy,
 } from "../../protocol/copies.js";
@@ -22,7 +23,13 @@ const MAX_EXPECTED_BYTES = 64 * 1024;
 const MAX_FETCHED = { keys: 1024, bytes: 4 * 1024 * 1024 };
 
 /** Serves reads that skip the coordinator. What takes more than a lookup is declined, and goes to a coordinator. */
-export function serveCopies({ handlers, maps, store, clock, self, meter }: ReplicationParts): void {
+export function serveCopies(parts: ReplicationParts): void {
+  serve(parts, copiesCall);
+  serve(parts, settledCopiesCall);
+}
+
+function serve({ handlers, maps, store, clock, self, meter }: ReplicationParts, call: typeof copiesCall): void {
+  const isSettled = call === settledCopiesCall;
   const gets = handlers.find(getCall.code);
   let bytesEach = 0;
   const answer = ({ epoch, wanted, checked }: CopiesRequest, caller: Waiter<Buffer, void>): void => {
@@ -38,21 +45,25 @@ export function serveCopies({ handlers, maps, store, clock, self, meter }: Repli
       if ((at + 1) % LOOKUPS_BETWEEN_CLOCK_READS === 0 && clock.elapsed() > until) break;
       const position = positions[at] as Position;
       const canRead = holdsQuorumItem(map, self, position) && !(store.isTurnSpent && store.needsDisk(position));
-      const record = canRead ? store.peek(position) : undefined;
+      const record = canRead ? (isSettled ? store.latest(position) : store.peek(position)) : undefined;
       // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a coordinator.
       const declines = !canRead || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
       if (declines) writeCopy(copies, DECLINED, undefined);
       else if (at >= wanted.length) writeCopy(copies, digestOf(record), undefined);
       else {
         writeCopy(copies, digestOf(record), record);
+        // A reread was counted when it was first made.
+        if (isSettled) continue;
         gets.requests++;
         waiter = meter.watch(position, waiter);
       }
     }
     if (wanted.length > 0) bytesEach = Math.ceil(copies.length / wanted.length);
-    waiter.reply(copies.finish());
+    if (!isSettled) waiter.reply(copies.finish());
+    // Answering before the sync would show a write that a power cut could take back.
+    else store.whenDurable({ durable: () => caller.reply(copies.finish()), lost: (error) => caller.fail(error) });
   };
-  handlers.on(copiesCall, (request, caller) => {
+  handlers.on(call, (request, caller) => {
     const fetching = store.isSlow ? fetchAll(store, request, caller) : undefined;
     if (fetching) resumeAfter(fetching, answer, request, caller);
     else answer(request, caller);

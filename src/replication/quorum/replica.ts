@@ -1,9 +1,9 @@
 import type { RingletError } from "../../base/errors.js";
+import { TIMEOUT_MS } from "../../base/timings.js";
 import { type Fetch, fetchToWrite } from "../../forwarding/fetching.js";
-import { onRouted, STALE_MAP } from "../../forwarding/generation.js";
+import { onRouted, rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
-import { decodeSet, digestOf, type RecordBytes } from "../../model/record.js";
-import { highestStampIn } from "../../model/version-set.js";
+import { digestOf, type RecordBytes } from "../../model/record.js";
 import {
   ABSENT,
   AGREES,
@@ -14,9 +14,11 @@ import {
   replicaReadCall,
   replicaWriteCall,
 } from "../../protocol/replicas.js";
+import { type Exception, replicaWritesCall } from "../../protocol/write-batches.js";
 import { holdersOf } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import type { Waiter } from "../../transport/call.js";
+import { mergeHere, WriteBatch } from "./write-batch.js";
 
 export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "handlers">): void {
   const toRead: Fetch<ReplicaRead> = ({ position }) => parts.store.fetch(position);
@@ -29,6 +31,30 @@ export function serveReplica(parts: Pick<Parts, "self" | "maps" | "store" | "han
     if (holdersOf(range).includes(parts.self)) storeDurably(parts, position, record, caller, undefined);
     else caller.fail(STALE_MAP);
   });
+  parts.handlers.on(replicaWritesCall, (writes, caller, { remoteEpoch }) => {
+    const { maps } = parts;
+    const store = (): void => storeAll(parts, writes, caller);
+    const isAhead =
+      remoteEpoch > maps.current.epoch && writes.some(({ generation }) => generation > maps.current.epoch);
+    // If the map does not come, only the writes that needed it are refused.
+    if (isAhead) void maps.reach(remoteEpoch, TIMEOUT_MS.mapWait).then(store, store);
+    else store();
+  });
+}
+
+function storeAll(
+  parts: Pick<Parts, "self" | "maps" | "store">,
+  writes: readonly ReplicaWrite[],
+  caller: Waiter<readonly Exception[], void>,
+): void {
+  const batch = new WriteBatch(parts);
+  for (let at = 0; at < writes.length; at++) {
+    const write = writes[at] as ReplicaWrite;
+    const range = rangeOfGeneration(parts, write);
+    if (range && holdersOf(range).includes(parts.self)) batch.add(at, write);
+    else batch.refuse(at, STALE_MAP);
+  }
+  batch.finish(caller);
 }
 
 /** The result is valid only until the next call to the store. */
@@ -39,21 +65,16 @@ export function readAgainst({ store }: Pick<Parts, "store">, position: Position,
 
 /** Merges the record into this peer's copy, and replies once that is on disk. Throws if the store refuses it. */
 export function storeDurably<From>(
-  { store }: Pick<Parts, "store">,
+  parts: Pick<Parts, "store">,
   position: Position,
   record: RecordBytes,
   waiter: Waiter<Beyond | undefined, From>,
   from: From,
 ): void {
-  const merged = store.apply(position, record);
+  const beyond = mergeHere(parts, position, record);
   // The coordinator counts this towards w. Answering before the sync would let a power cut
   // erase a copy that the client was told exists.
-  store.whenDurable(new Acknowledgement(waiter, from, merged === record ? undefined : beyondIn(merged)));
-}
-
-function beyondIn(record: RecordBytes): Beyond {
-  const set = decodeSet(record);
-  return { floor: set.context.floor, highest: highestStampIn(set) };
+  parts.store.whenDurable(new Acknowledgement(waiter, from, beyond));
 }
 
 class Acknowledgement<From> {

@@ -14,6 +14,7 @@ import { servePageComparisons } from "../listing/page-round.js";
 import type { ReplicationParts } from "../parts.js";
 import { isSloppy, QuorumCoordinator } from "./coordinator.js";
 import { serveCopies } from "./copies.js";
+import { serveDirectPuts } from "./direct-puts.js";
 import { serveReplica } from "./replica.js";
 import { orElse, ownPlace, serveStandIn } from "./sloppy.js";
 
@@ -38,6 +39,7 @@ export function serveQuorumTables(parts: ReplicationParts): void {
   on(putCall, coordinator.put.bind(coordinator), toPut);
   on(addConflictsCall, coordinator.put.bind(coordinator), toPut);
   serveCopies(parts);
+  serveDirectPuts(parts);
 }
 
 function hereOrForward<Request extends ItemRequest, Reply>(

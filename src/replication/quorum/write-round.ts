@@ -2,7 +2,7 @@ import { RingletError, toRingletError } from "../../base/errors.js";
 import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import { Tally } from "../../forwarding/tally.js";
 import { laterStamp } from "../../model/stamp.js";
-import { type Beyond, type ReplicaWrite, replicaWriteCall } from "../../protocol/replicas.js";
+import type { Beyond, ReplicaWrite } from "../../protocol/replicas.js";
 import { holdersOf, type PeerId, type Range } from "../../ring/cluster-map.js";
 import type { Waiter } from "../../transport/call.js";
 import type { ReplicationParts } from "../parts.js";
@@ -36,7 +36,7 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
     if (holders.includes(parts.self) && this.isPending(parts.self)) this.storeHere();
     for (const peer of holders) {
       if (peer === parts.self || !this.isPending(peer)) continue;
-      if (parts.reach.has(peer)) parts.links.call(peer, replicaWriteCall, this.write, this);
+      if (parts.reach.has(peer)) parts.replicator.send(peer, this.write, this);
       else this.fail(undefined, peer);
     }
     this.finishIfWon();

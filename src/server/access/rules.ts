@@ -2,7 +2,7 @@
 // admin can make has a rule here, and one that lacks a rule is refused. A token with no limits is never checked.
 import { unpackPositions } from "../../model/work.js";
 import { readHeadCall, readPageCall } from "../../protocol/changes.js";
-import { copiesCall } from "../../protocol/copies.js";
+import { type CopiesRequest, copiesCall, settledCopiesCall } from "../../protocol/copies.js";
 import { cutPageCall, leaseCutCall, takeCutCall } from "../../protocol/cuts.js";
 import { verifyCall } from "../../protocol/damage.js";
 import { commitCall, provideDecisionsCall } from "../../protocol/decisions.js";
@@ -18,6 +18,7 @@ import { keepSubscriptionsCall, noticeCall, subscribeCall, unsubscribeCall } fro
 import * as tables from "../../protocol/tables.js";
 import { checkTableCall, latestEpochCall, topologyCall } from "../../protocol/topology.js";
 import { lookCall, prepareCall, releaseCall } from "../../protocol/transactions.js";
+import { putsCall } from "../../protocol/write-batches.js";
 import { findIndex } from "../../ring/index-edits.js";
 import { tableIdOf, tableSpan } from "../../ring/position.js";
 import type { Call } from "../../transport/call.js";
@@ -42,7 +43,7 @@ function rule<Request, Reply>(
 
 const anyone = (): void => {};
 const reads = (rights: Rights, { position }: Addressed): void => rights.checkRead(position);
-const writes = (rights: Rights, { position }: Addressed): void => rights.checkWrite(position);
+const writes = (rights: Rights, { position }: Pick<Addressed, "position">): void => rights.checkWrite(position);
 const snapshots = (rights: Rights): void => rights.checkAllTables("take a snapshot: back up with --no-snapshot");
 const governs = (rights: Rights): void => rights.checkAllTables("give orders for the whole cluster");
 
@@ -56,14 +57,20 @@ function defines(rights: Rights, { name }: { name: string }): void {
   rights.checkName(name);
 }
 
+function readsCopies(rights: Rights, { wanted, checked }: CopiesRequest): void {
+  for (const position of wanted) rights.checkRead(position);
+  for (const position of checked) rights.checkRead(position);
+}
+
 export const RULES: ReadonlyMap<number, Rule> = new Map([
   rule(getCall, reads),
   rule(strongGetCall, reads),
-  rule(copiesCall, (rights, { wanted, checked }) => {
-    for (const position of wanted) rights.checkRead(position);
-    for (const position of checked) rights.checkRead(position);
-  }),
+  rule(copiesCall, readsCopies),
+  rule(settledCopiesCall, readsCopies),
   rule(putCall, writes),
+  rule(putsCall, (rights, { puts }) => {
+    for (const put of puts) writes(rights, put);
+  }),
   rule(addConflictsCall, writes),
   rule(changeItemCall, writes),
   rule(commandCall, writes),

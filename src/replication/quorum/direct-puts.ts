@@ -1,0 +1,97 @@
+import { invalid, RingletError } from "../../base/errors.js";
+import { STALE_MAP } from "../../forwarding/generation.js";
+import { headOfOverwrite } from "../../model/quorum-formats.js";
+import { putCall } from "../../protocol/items.js";
+import type { ReplicaWrite } from "../../protocol/replicas.js";
+import { type DirectPut, type Exception, outcomesOf, putsCall } from "../../protocol/write-batches.js";
+import { type ClusterMap, type PeerId, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import { checkFeature, WRITE_BATCHES } from "../../ring/features.js";
+import type { Waiter } from "../../transport/call.js";
+import type { ReplicationParts } from "../parts.js";
+import { validateExpiry, validateWrite } from "../validation.js";
+import { WriteBatch } from "./write-batch.js";
+
+const NEEDS_COORDINATOR = invalid("This write needs a coordinator");
+
+/** A write of which this peer is the first replica that was asked, and so must pass on to those that were not. */
+interface Led extends ReplicaWrite {
+  readonly at: number;
+  readonly asked: number;
+  readonly replicas: readonly PeerId[];
+}
+
+/** Serves plain writes that skip the coordinator. The origin takes any that is refused to one, which has the last word. */
+export function serveDirectPuts(parts: ReplicationParts): void {
+  const { handlers, maps, clock, meter, self } = parts;
+  const counted = handlers.find(putCall.code);
+  handlers.on(putsCall, ({ epoch, puts }, caller) => {
+    const map = maps.current;
+    // Under any other map, this peer could count towards a quorum that a move has replaced.
+    if (epoch !== map.epoch) throw STALE_MAP;
+    checkFeature(map, WRITE_BATCHES, []);
+    const now = clock.now();
+    const batch = new WriteBatch(parts);
+    const led: Led[] = [];
+    let waiter = caller;
+    for (let at = 0; at < puts.length; at++) {
+      const put = puts[at] as DirectPut;
+      const { position, asked, record } = put;
+      try {
+        const { generation, replicas } = checkedRangeOf(map, put, now);
+        const place = replicas.indexOf(self);
+        if (place < 0 || !isAsked(asked, place)) throw NEEDS_COORDINATOR;
+        const write = { position, generation, record, at, asked, replicas };
+        batch.add(at, write);
+        if (asked % (1 << place) !== 0) continue;
+        led.push(write);
+        counted.requests++;
+        waiter = meter.watch(position, waiter);
+      } catch (error) {
+        batch.refuse(at, error);
+      }
+    }
+    batch.finish(passingOn(parts, led, puts.length, waiter));
+  });
+}
+
+/** Makes every check of a write that a coordinator would, since any program may have laid these bytes out. */
+function checkedRangeOf(map: ClusterMap, { position, record }: DirectPut, now: number): Range {
+  const table = tableAt(map, position);
+  if (!table || table.options.strong || table.indexOf !== undefined) throw NEEDS_COORDINATOR;
+  const head = validateExpiry(headOfOverwrite(record));
+  validateWrite(map, table, { position, stamp: head }, now);
+  const range = rangeAt(table, position);
+  // Tombstones up to the mark may have been collected, so a write that old could undo a delete.
+  if (range.next || head.time <= range.mark) throw NEEDS_COORDINATOR;
+  return range;
+}
+
+function isAsked(asked: number, place: number): boolean {
+  return ((asked >>> place) & 1) === 1;
+}
+
+/**
+ * The origin may die once it has its answer, so it cannot be the one to send the late copies. This peer takes them on
+ * before it answers: from then on each arrives, or leaves a hint, or this peer restarts and owes a round.
+ */
+function passingOn(
+  { replicator }: ReplicationParts,
+  led: readonly Led[],
+  count: number,
+  caller: Waiter<readonly Exception[], void>,
+): Waiter<readonly Exception[], void> {
+  return {
+    reply(exceptions) {
+      const outcomes = outcomesOf(exceptions, count);
+      for (const write of led) {
+        if (outcomes[write.at] instanceof RingletError) continue;
+        const { asked, replicas } = write;
+        for (let place = 0; place < replicas.length; place++) {
+          if (!isAsked(asked, place)) replicator.sendLate(replicas[place] as PeerId, write);
+        }
+      }
+      caller.reply(exceptions);
+    },
+    fail: (error) => caller.fail(error),
+  };
+}
