@@ -7,6 +7,7 @@ import { ANY_VERSION, commandOf } from "../../../src/model/command.js";
 import { TOMBSTONE } from "../../../src/model/content.js";
 import { EMPTY_CONTEXT } from "../../../src/model/context.js";
 import { keyIn, stampIn } from "../../../src/model/namespace.js";
+import { encodeOverwrite } from "../../../src/model/record.js";
 import { headPosition, pagePosition } from "../../../src/model/shard.js";
 import { packPositions } from "../../../src/model/work.js";
 import { provideDecisionsCall } from "../../../src/protocol/decisions.js";
@@ -94,7 +95,13 @@ function callsOn(map, name, namespace) {
       { epoch: 0, wanted: [], checked: [item.position] },
       { epoch: 0, wanted: [item.position], checked: [] },
     ],
+    "settled-copies": [
+      "read",
+      { epoch: 0, wanted: [], checked: [item.position] },
+      { epoch: 0, wanted: [item.position], checked: [] },
+    ],
     put: ["write", put],
+    puts: ["write", { epoch: 0, puts: [{ ...item, asked: 1, record: encodeOverwrite(put.stamp, put.content) }] }],
     "add-conflicts": ["write", { ...put, after: EMPTY_CONTEXT }],
     "strong-change": ["write", change],
     "strong-command": ["write", change],
