@@ -4,6 +4,7 @@ import { CUT_MS } from "../../src/base/timings.js";
 import type { Database } from "../../src/client/database.js";
 import type { PeerClocks } from "../../src/tools/chaos/clocks.js";
 import { answerOf, union } from "../../src/tools/chaos/documents.js";
+import { TableName } from "../../src/tools/chaos/dynamodb/table.js";
 import {
   describePlace,
   describeViolation,
@@ -118,7 +119,7 @@ export class Backups {
     const held = new Map(items.map(({ place, contents }) => [place, contents]));
     const known = new Set(subjects.map(describePlace));
     if (held.size < items.length) this.stage.watch.fail("A backup holds an item twice");
-    const isOfTransactions = (place: string) => TRANSACTION_TABLES.includes(place.split("/")[0]);
+    const isOfTransactions = (place: string) => [...TRANSACTION_TABLES, TableName].includes(place.split("/")[0]);
     for (const { place } of items)
       if (!known.has(place) && !isOfTransactions(place)) this.stage.watch.fail(`A backup invented ${place}`);
     return subjects.map((subject): Operation => {

@@ -9,6 +9,7 @@ import { ChangeLogs } from "./change-logs.js";
 import { Sim } from "./cluster.js";
 import { ColdKeys } from "./cold-keys.js";
 import { destroyPeers, recover, withoutExcusedReads } from "./disaster.js";
+import { DynamoCallers } from "./dynamodb.js";
 import { found } from "./founding.js";
 import { untilConverged, untilHealthy } from "./recovery.js";
 import { restoreOver } from "./restores.js";
@@ -36,10 +37,10 @@ const RUN_LIMIT_MS = 3_600_000;
 
 /** Breaks a cluster under load, heals it and judges it. `aim` overrides what the seed would choose. One at a time. */
 export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promise<Outcome> {
-  // A test that aims at something else gets no transactions or logs unless it asks.
+  // A test that aims at something else gets no transactions, DynamoDB calls or logs unless it asks.
   const scenario = {
     ...drawScenario(seed),
-    ...(Object.keys(aim).length > 0 && { transactions: false, changes: undefined }),
+    ...(Object.keys(aim).length > 0 && { transactions: false, dynamodb: false, changes: undefined }),
     ...aim,
   };
   const { storeLimits, haste, hintLimitBytes } = scenario;
@@ -53,10 +54,11 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
   const workload = new Workload({ clock: stage.callersClock, random: sim.random, tables, pauseMs, listingShare });
   const backups = new Backups(stage, workload);
   const transactions = scenario.transactions ? new Transactions(stage, workload) : undefined;
+  const dynamodb = scenario.dynamodb ? new DynamoCallers(stage) : undefined;
   watch.note(JSON.stringify(scenario));
   let history: readonly Operation[] = workload.history;
   await watch.during(async () => {
-    history = await sim.run(play(stage, workload, backups, pauseMs, transactions), RUN_LIMIT_MS);
+    history = await sim.run(play(stage, workload, backups, pauseMs, transactions, dynamodb), RUN_LIMIT_MS);
   });
 
   const clocks = new PeerClocks({
@@ -75,6 +77,7 @@ export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promis
     ...violations.map(describeViolation),
     ...backups.judgeCuts(history, clocks),
     ...(transactions?.judge(backups) ?? []),
+    ...(dynamodb?.judge() ?? []),
     ...watch.problems,
   ];
   const operations = workload.history.length + (transactions?.workload.history.length ?? 0);
@@ -87,7 +90,14 @@ export function describeFailure({ seed, problems }: Pick<Outcome, "seed" | "prob
 }
 
 /** Resolves with the history to judge. */
-async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs: number, transactions?: Transactions) {
+async function play(
+  stage: Stage,
+  workload: Workload,
+  backups: Backups,
+  pauseMs: number,
+  transactions?: Transactions,
+  dynamodb?: DynamoCallers,
+) {
   const { sim, scenario } = stage;
   await found(stage);
   for (const machine of sim.machines.values()) stage.supervise(machine);
@@ -99,6 +109,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   await logs?.switchOn();
   await cold.fill(stage.admin, scenario.ballast);
   await transactions?.start(clients);
+  await dynamodb?.start(clients);
   await logs?.follow(clients);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
@@ -110,7 +121,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   if (scenario.disaster) await destroyPeers(stage);
   stage.finishUpgrade();
   stage.heal();
-  await Promise.all([workload.stop(), coldCallers, backingUp, transactions?.stop()]);
+  await Promise.all([workload.stop(), coldCallers, backingUp, transactions?.stop(), dynamodb?.stop()]);
   const losses = scenario.disaster ? await recover(stage, workload.keys()) : undefined;
 
   await untilHealthy(stage);
@@ -120,6 +131,7 @@ async function play(stage: Stage, workload: Workload, backups: Backups, pauseMs:
   await logs?.finish(workload.history);
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
   await transactions?.finish(losses?.hasLosses ?? false);
+  await dynamodb?.finish(losses?.hasLosses ?? false);
   if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));
   await backups.untilUnpinned();
   const history = losses?.hasLosses ? withoutExcusedReads(workload.history, losses.excused) : workload.history;

@@ -11,6 +11,7 @@ import { TransactionWorkload } from "../../src/tools/chaos/transactions/workload
 import type { Backups } from "./backups.js";
 import type { Sim } from "./cluster.js";
 import { insist } from "./recovery.js";
+import type { Scenario } from "./scenario.js";
 import { SimProcess } from "./scheduler.js";
 import type { Stage } from "./stage.js";
 
@@ -31,6 +32,19 @@ export function unfinished(sim: Sim, peers = sim.running()) {
   });
 }
 
+export function untilFinished(stage: Stage) {
+  return insist(stage, FINISHED_WITHIN_MS, "rid of intents and decisions", () => unfinished(stage.sim, stage.peers));
+}
+
+/** Whether the peers' clocks are sure to keep an idempotency key for as long as a call is repeated. */
+export function keepsKeys({ faults, skewsMs, quietsMs }: Scenario) {
+  return !faults.includes("peer clock jump") && skewsMs.length < 2 && quietsMs.every((ms) => ms < 100_000);
+}
+
+export function smallLayout({ layout }: Scenario): Scenario["layout"] {
+  return layout.partitioning === "fixed" ? layout : { partitioning: "fixed", ranges: 2 };
+}
+
 export class Transactions {
   readonly workload: TransactionWorkload;
   private dying: Promise<void> | undefined;
@@ -39,20 +53,14 @@ export class Transactions {
     private readonly stage: Stage,
     time: Recorder,
   ) {
-    const { faults, skewsMs, quietsMs } = stage.scenario;
-    const repeats = !faults.includes("peer clock jump") && skewsMs.length < 2 && quietsMs.every((ms) => ms < 100_000);
+    const repeats = keepsKeys(stage.scenario);
     const { callersClock: clock, sim } = stage;
     this.workload = new TransactionWorkload({ clock, random: sim.random, time, pauseMs: PAUSE_MS, repeats });
   }
 
   async start(clients: Database[]) {
     const { stage, workload } = this;
-    const { layout } = stage.scenario;
-    await createTransactionTables(
-      stage.admin,
-      layout.partitioning === "fixed" ? layout : { partitioning: "fixed", ranges: 2 },
-      stage.scenario.changes,
-    );
+    await createTransactionTables(stage.admin, smallLayout(stage.scenario), stage.scenario.changes);
     for (const db of [...clients, ...clients]) workload.addCaller(db);
     workload.addDropper(stage.dice.pick(clients));
     this.dying = this.keepDying();
@@ -65,7 +73,7 @@ export class Transactions {
   /** Work must go unaided, so this waits before any read helps it along. `recover` may tear what it gives up. */
   async finish(hasLosses: boolean) {
     const { stage, workload } = this;
-    await insist(stage, FINISHED_WITHIN_MS, "rid of intents and decisions", () => unfinished(stage.sim, stage.peers));
+    await untilFinished(stage);
     const reader = await stage.sim.connect("auditor", stage.peers);
     if (!hasLosses) await workload.readBack(reader);
     if (stage.watch.latest.tables.some(({ name }) => name === PASSING)) await reader.dropTable(PASSING);

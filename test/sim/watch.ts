@@ -1,4 +1,5 @@
 import { RingletError } from "../../src/base/errors.js";
+import { DynamoError } from "../../src/dynamodb/errors.js";
 import { CurrentMap } from "../../src/gossip/current-map.js";
 import { type Ballot, compareBallots } from "../../src/model/strong-record.js";
 import type { FencedReply } from "../../src/protocol/strong-replicas.js";
@@ -164,7 +165,7 @@ Store.prototype.drop = function (position) {
 // Code that catches an error asks what it is before it makes it a reply, a log line or a retry. So this sees the bugs
 // that would otherwise pass for `outcome-unknown`.
 const isA = (type: object, value: unknown): boolean => Function.prototype[Symbol.hasInstance].call(type, value);
-const FORESEEN = [RingletError, Mishap, AggregateError];
+const FORESEEN = [RingletError, DynamoError, Mishap, AggregateError];
 Object.defineProperty(Error, Symbol.hasInstance, {
   configurable: true,
   value(this: object, value: unknown) {

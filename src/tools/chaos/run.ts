@@ -6,6 +6,7 @@ import { TestCluster } from "../testing/cluster.js";
 import { Backups } from "./backups.js";
 import { Consumers } from "./changes/consumers.js";
 import { PeerClocks } from "./clocks.js";
+import { DynamoWorkload } from "./dynamodb/workload.js";
 import { Faults } from "./faults.js";
 import { type Figures, figuresOf } from "./figures.js";
 import { keyOf, type Operation, type Place, type Violation } from "./history.js";
@@ -95,6 +96,7 @@ class Run {
   private readonly problems: string[] = [];
   /** Present if the run has the strong table. */
   private transactions: TransactionWorkload | undefined;
+  private dynamodb: DynamoWorkload | undefined;
   private readonly volleys: Volleys;
   private consumers!: Consumers;
   private backups: Backups | undefined;
@@ -119,7 +121,7 @@ class Run {
       problems.push(`A fault could not be carried out: ${messageOf(error)}`);
     });
     await cluster.heal();
-    await Promise.all([workload.stop(), this.transactions?.stop(), this.backups?.stop()]);
+    await Promise.all([workload.stop(), this.transactions?.stop(), this.dynamodb?.stop(), this.backups?.stop()]);
     stopTicking();
 
     const divergent: Violation[] = [];
@@ -136,6 +138,7 @@ class Run {
       note("reading every key, and checking the history");
       await workload.readBack(cluster.db);
       await this.finishTransactions(note);
+      await this.dynamodb?.finish(cluster.db, note);
     } catch (error) {
       problems.push(messageOf(error));
     }
@@ -158,6 +161,7 @@ class Run {
         clocks,
       ),
       ...(this.transactions?.judge() ?? []),
+      ...(this.dynamodb?.judge() ?? []),
       ...workload.lockers.judge(clocks),
       ...divergent,
     ];
@@ -198,6 +202,9 @@ class Run {
       const rest = this.volleys.every(PAUSES_PER_TRANSACTION * pauseMs, 0);
       this.transactions = new TransactionWorkload({ clock, random, time: workload, pauseMs, rest, repeats });
       for (const db of clients) this.transactions.addCaller(db);
+      // One clock at a time is skewed, by less than an invocation id lasts, so these calls can always be retried.
+      this.dynamodb = new DynamoWorkload(clients, { clock, random, pauseMs, rest, repeats: true });
+      await this.dynamodb.start(cluster.db, FEW_RANGES);
       this.backups = new Backups(cluster.db, this.transactions);
       this.backups.start(clock, seededRandom(seed + 3), this.settings.durationMs);
     }
