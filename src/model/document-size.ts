@@ -5,6 +5,8 @@ import { digitsOf } from "./decimal38.js";
 import { type Document, isList, isMembers, type Members, type Scalar, ScalarSet } from "./document.js";
 
 const CONTAINER_BYTES = 3;
+/** Most numbers are like this, and have nothing but significant digits. */
+const WHOLE = /^[1-9](?:\d*[1-9])?$/;
 
 export interface Measure {
   readonly size: number;
@@ -53,6 +55,8 @@ export function scalarSize(scalar: Scalar): number {
 
 /** A byte for each pair of digits, paired off from the point, one for the exponent, and one for a minus. */
 export function numberSize(text: string): number {
+  if (WHOLE.test(text)) return 1 + Math.ceil(text.length / 2);
+  if (text === "0") return 1;
   const parts = digitsOf(text);
   if (!parts?.digits) return 1;
   const isAligned = parts.power % 2 !== 0;

@@ -1,8 +1,17 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { PENDING_CHANGE_BYTES } from "./changes.js";
-import { type Content, expiresBy, KINDS, NEVER, readLongContent, writeContent } from "./content.js";
+import {
+  CONTENT_HEADER_BYTES,
+  type Content,
+  expiresBy,
+  KINDS,
+  NEVER,
+  readLongContent,
+  writeContent,
+} from "./content.js";
 import { checkDelta } from "./delta.js";
+import { OVERWRITE } from "./quorum-formats.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import {
   compareBallots,
@@ -28,6 +37,7 @@ const COUNTER_AT = 5;
 const PEER_LENGTH_AT = 13;
 /** The sequence and the three times. */
 const NUMBERS_BYTES = 4 * 8;
+const STAMP_BYTES = 2 * 8;
 
 export function isStrong(record: RecordBytes): boolean {
   return record[0] === STRONG || record[0] === WITH_WORK;
@@ -63,9 +73,21 @@ function readerAtContent(record: RecordBytes): Reader {
   return reader;
 }
 
-function haveSameBallot(a: RecordBytes, b: RecordBytes): boolean {
+export function haveSameBallot(a: RecordBytes, b: RecordBytes): boolean {
   for (let at = 1, end = sequenceAt(a); at < end; at++) if (a[at] !== b[at]) return false;
   return true;
+}
+
+/** The item as a page shows it: a lone overwrite, stamped with its version. It is built in place, which spoils `record`. */
+export function intoOverwrite(record: RecordBytes): RecordBytes {
+  const reader = readerAtContent(record);
+  const start = reader.offset - 1 - STAMP_BYTES;
+  const version = record.readDoubleBE(sequenceAt(record) + 16);
+  reader.skip(CONTENT_HEADER_BYTES - 4);
+  reader.skip(reader.u32());
+  record[start] = OVERWRITE;
+  record.writeDoubleBE(0, record.writeDoubleBE(version, start + 1));
+  return record.subarray(start, reader.offset);
 }
 
 export function encodeStrong({ ballot, sequence, state }: StrongRecord): RecordBytes {

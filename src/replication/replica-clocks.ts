@@ -87,10 +87,12 @@ export class ReplicaClocks {
   /** Waits for every replica that is not slow, since a wrong clock is outvoted only by two right ones. */
   private agree(range: Range, quorum: number | undefined, readings: readonly Reading[]): AgreedTime | undefined {
     const { self, clock } = this.parts;
-    if (readings.some(({ state }) => state === "asked")) return undefined;
-    const now = clock.now();
-    const heard = readings.filter(({ state }) => state === "heard").map((reading) => reading.bounds());
-    const clocks = [{ peer: self, earliest: now, latest: now }, ...heard];
+    const [now, elapsed] = [clock.now(), clock.elapsed()];
+    const clocks = [{ peer: self, earliest: now, latest: now }];
+    for (const reading of readings) {
+      if (reading.state === "asked") return undefined;
+      if (reading.state === "heard") clocks.push(reading.bounds(elapsed));
+    }
     const peers = clocks.map(({ peer }) => peer);
     if (quorum !== 1 && !isQuorum(range, quorum, peers)) return undefined;
     let [start, reached] = [Number.NEGATIVE_INFINITY, Number.POSITIVE_INFINITY];
@@ -98,10 +100,9 @@ export class ReplicaClocks {
       const listed = clocks.filter(({ peer }) => list.includes(peer));
       // A sloppy write may have heard no replica, and then goes by the stand-in's own clock.
       const known = listed.length > 0 ? listed : clocks;
-      const rising = known.map(({ latest }) => latest).sort((a, b) => a - b);
-      const falling = known.map(({ earliest }) => earliest).sort((a, b) => b - a);
-      start = Math.max(start, ...rising.slice(0, majority(list.length)));
-      reached = Math.min(reached, ...falling.slice(0, quorumSize(list, quorum)));
+      const [latest, earliest] = [known.map(({ latest }) => latest), known.map(({ earliest }) => -earliest)];
+      start = Math.max(start, nthLowest(latest, majority(list.length)));
+      reached = Math.min(reached, -nthLowest(earliest, quorumSize(list, quorum)));
     }
     return { start: Math.ceil(start), reached: Math.floor(reached) };
   }
@@ -109,6 +110,17 @@ export class ReplicaClocks {
   private others(range: Range): PeerId[] {
     return holdersOf(range).filter((peer) => peer !== this.parts.self);
   }
+}
+
+/** Counting from 1, or the highest if there are too few. Every write with a key asks, and sorting costs far more. */
+function nthLowest(values: readonly number[], nth: number): number {
+  let found = Number.NEGATIVE_INFINITY;
+  for (const value of values) {
+    let lower = 0;
+    for (const other of values) if (other < value) lower++;
+    if (lower < nth) found = Math.max(found, value);
+  }
+  return found;
 }
 
 /** One question to one peer's clock. The clock was read at some moment between the asking and the hearing. */
@@ -135,8 +147,7 @@ class Reading implements Waiter<number> {
   }
 
   /** What that clock shows now, if it has not been set since. */
-  bounds(): { peer: PeerId; earliest: number; latest: number } {
-    const elapsed = this.clock.elapsed();
+  bounds(elapsed: number): { peer: PeerId; earliest: number; latest: number } {
     return {
       peer: this.peer,
       earliest: this.time + elapsed - this.heardAt,

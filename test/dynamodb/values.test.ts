@@ -4,8 +4,9 @@ import { checkIndexKeys, contentOf, itemIn, itemSize, rulesOf } from "../../src/
 import { attributesAt, keyOf, sortText } from "../../src/dynamodb/values/keys.js";
 import { printItem, wireItem } from "../../src/dynamodb/values/print.js";
 import { readItem, readValue } from "../../src/dynamodb/values/read.js";
-import { transcode } from "../../src/dynamodb/values/transcode.js";
+import { transcode, transcodeRun } from "../../src/dynamodb/values/transcode.js";
 import { compareScalars } from "../../src/model/document.js";
+import { numberSize } from "../../src/model/document-size.js";
 import { parseDocument, printDocument } from "../../src/model/document-text.js";
 import { partOf } from "../../src/model/index-terms.js";
 import {
@@ -62,6 +63,21 @@ test("the short cut from stored bytes gives what the long way does, or nothing, 
   expect(taken).toBeGreaterThan(500);
   const dense = Buffer.from(`{"a":[${Array(2044).fill(1)}]}`);
   expect(transcode(dense).json).toBe(printItem(itemIn(dense)));
+});
+
+test("a run of items ends before one that it cannot copy or that fills its room, and at a bounded length", () => {
+  const runOf = (items, room = Number.POSITIVE_INFINITY) => transcodeRun((at) => items[at], 0, room);
+  const [a, b, set] = [{ a: { S: "é" } }, { b: { N: "-12" } }, { c: { SS: ["x"] } }].map(stored);
+  const both = { json: '{"a":{"S":"é"}},{"b":{"N":"-12"}}', size: 7, count: 2 };
+  expect([runOf([a, b]), runOf([a, b, set, a]), runOf([a, b, a], 10)]).toEqual([both, both, both]);
+  expect([runOf([]), runOf([set, a]), runOf([a], 3)]).toEqual([undefined, undefined, undefined]);
+  const dense = Buffer.from(`{"a":[${Array(2044).fill(1)}]}`);
+  expect(runOf(Array(9).fill(dense))).toMatchObject({ json: Array(2).fill(transcode(dense).json).join(), count: 2 });
+});
+
+test("a whole number has one size however it is spelt", () => {
+  const numbers = Array.from({ length: 1200 }, (_, number) => number);
+  expect(numbers.map((number) => numberSize(`${number}`))).toEqual(numbers.map((number) => numberSize(`${number}.0`)));
 });
 
 test("JSON that only resembles a tag is left as it is", () => {

@@ -2,8 +2,6 @@
 import { nextTurn } from "../../base/clock.js";
 import { invalid, RingletError } from "../../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../../base/limits.js";
-import { decodeSet } from "../../model/record.js";
-import { shownContents } from "../../model/version-set.js";
 import { inOrder, isPassed, placesLeft } from "../../model/walks.js";
 import { type PageReply, type PageRequest, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
@@ -29,8 +27,6 @@ export interface Lanes {
   readonly withDeleted?: boolean;
   /** The rows then have no contents and no version, which saves decoding each record. */
   readonly placesOnly?: boolean;
-  /** The rows then have no version, which takes longer to encode than a small record does to decode. */
-  readonly withoutVersions?: boolean;
 }
 
 export async function* batchesOf(lanes: Lanes, resumeAt: string | undefined, wanted: number): AsyncGenerator<Batch> {
@@ -57,14 +53,10 @@ async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: num
     ahead?.catch(() => {});
     // Requests leave at the end of a turn, so this one would otherwise wait until the caller had taken all these rows.
     if (ahead) await session.track(() => nextTurn(session.clock));
-    const readingAt = (position: Position, record: Buffer): Reading =>
-      lanes.withoutVersions
-        ? { contents: shownContents(decodeSet(record), now), version: "", basis: "quorum" }
-        : readingOf(session, position, { record, now, basis: "quorum" });
     const rows = items.map(({ position, record }) => ({
       place: position.slice(prefix.length),
       position,
-      reading: lanes.placesOnly ? UNREAD : readingAt(position, record),
+      reading: lanes.placesOnly ? UNREAD : readingOf(session, position, { record, now, basis: "quorum" }),
     }));
     const edge = reverse ? left.end : left.start;
     yield { rows, resumeAt: isEmpty(left) ? undefined : edge.slice(prefix.length) };
@@ -104,7 +96,7 @@ export function dropped({ name, indexOf }: Table): RingletError {
 type PageWish = Span & Pick<PageRequest, "reverse" | "withDeleted" | "counts" | "limit" | "quorum">;
 
 export async function readPage(
-  { session, table, quorum, stats }: Lanes,
+  { session, table, quorum, stats }: Pick<Lanes, "session" | "table" | "quorum" | "stats">,
   wish: Omit<PageWish, "quorum">,
 ): Promise<PageReply> {
   const page = await new PageRead(session, table, { ...wish, quorum }, stats).run(() => Promise.reject(dropped(table)));

@@ -37,6 +37,7 @@ export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
     session: Session,
     position: Position,
     private readonly present: (reading: Reading) => Outcome,
+    private readonly withVersion = true,
   ) {
     super(session, position);
   }
@@ -47,7 +48,7 @@ export class StrongRead<Outcome> extends Operation<StrongReading, Outcome> {
 
   protected handle({ version, content }: StrongReading): void {
     const contents = content.kind === "tombstone" ? [] : [content];
-    const token = versionToken(this.session, version, this.position);
+    const token = this.withVersion ? versionToken(this.session, version, this.position) : "";
     this.finish(this.present({ contents, version: token, basis: "quorum" }));
   }
 }
@@ -64,6 +65,8 @@ export interface CommandIntent extends Pick<Command, "change">, Partial<Omit<Com
   readonly bytes?: number;
   /** Whether a refusal is presented too, for a caller that has its own words for it. */
   readonly everyOutcome?: boolean;
+  /** `false` spares a caller that shows no versions the encoding of one. */
+  readonly withVersion?: boolean;
 }
 
 export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
@@ -76,6 +79,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   private readonly isInvocation: boolean;
   private readonly retrySince: number | undefined;
   private readonly everyOutcome: boolean;
+  private readonly withVersion: boolean;
 
   constructor(
     session: Session,
@@ -90,8 +94,10 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
     this.bytes = change.kind === "put" ? change.content.bytes.length : (intent.bytes ?? 0);
     this.command = commandFor(session, position, intent);
     this.everyOutcome = intent.everyOutcome ?? false;
+    this.withVersion = intent.withVersion ?? true;
     this.call = isBasic(this.command) && !this.isInvocation ? changeItemCall : commandCall;
-    this.idempotency = idempotencyKey === undefined ? 0 : hashOfKey(idempotencyKey);
+    this.idempotency =
+      idempotencyKey === undefined ? 0 : hashOfKey(invocation ?? Buffer.from(idempotencyKey, "utf16le"));
   }
 
   override run(restart: () => Promise<Outcome>, table?: string, key?: Key): Promise<Outcome> {
@@ -125,7 +131,7 @@ export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
       this.again();
       return;
     }
-    const version = versionToken(this.session, reply.version, this.position);
+    const version = this.withVersion ? versionToken(this.session, reply.version, this.position) : "";
     const isAnswer =
       reply.outcome === "done" || (reply.outcome === "not-found" && this.command.change.kind === "touch");
     if (isAnswer || this.everyOutcome) this.finish(this.present(reply, version));
@@ -172,6 +178,6 @@ export function versionToken({ map }: Session, time: number, position: Position)
 }
 
 /** Origins' ids are below 2^52, so a hash from there up cannot be taken for one. */
-function hashOfKey(key: string): number {
-  return 2 ** 52 + Number.parseInt(hash("sha256", Buffer.from(key, "utf16le")).slice(0, 13), 16);
+function hashOfKey(key: string | Buffer): number {
+  return 2 ** 52 + Number.parseInt(hash("sha256", key).slice(0, 13), 16);
 }

@@ -1,6 +1,6 @@
 // One request's ExpressionAttributeNames and ExpressionAttributeValues, and which of them its expressions have used.
 import type { Document } from "../../model/document.js";
-import { printDocument } from "../../model/document-text.js";
+import { printDocument, printString } from "../../model/document-text.js";
 import type { Path } from "../../model/path.js";
 import { shown, validation } from "../errors.js";
 import { checkName, objectOf, readValue, stringOf } from "../values/read.js";
@@ -76,7 +76,11 @@ function bind<Value extends Document>(
       throw validation(`${parameter} has the invalid key ${shown(placeholder)}: a placeholder is ${form}`);
     }
     const value = read(given[placeholder]);
-    bindings.set(placeholder, { value, bytes: Buffer.byteLength(printDocument(value)), isUsed: false });
+    bindings.set(placeholder, {
+      value,
+      bytes: Buffer.byteLength(typeof value === "string" ? printString(value) : printDocument(value)),
+      isUsed: false,
+    });
   }
   if (bindings.size === 0) throw validation(`${parameter} must not be empty`);
   return bindings;

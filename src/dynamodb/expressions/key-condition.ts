@@ -43,7 +43,8 @@ export function keyTestsOf(condition: Condition): KeyTest[] {
     const { operator, operands } = condition;
     const isSwapped = operands[0]?.kind === "value" && operator in MIRRORED;
     const [subject, ...rest] = isSwapped ? operands.toReversed() : operands;
-    const values = rest.flatMap((operand) => (operand.kind === "value" ? [operand.value] : []));
+    const values: Document[] = [];
+    for (const operand of rest) if (operand.kind === "value") values.push(operand.value);
     const count = operator === "between" ? 2 : operator === "begins-with" || operator in MIRRORED ? 1 : -1;
     if (subject?.kind === "path" && subject.path.length === 1 && rest.length === count && values.length === count) {
       const name = subject.path[0] as string;

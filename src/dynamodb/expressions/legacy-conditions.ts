@@ -37,6 +37,7 @@ const TESTS = {
 const TEST_NAMES = Object.keys(TESTS) as (keyof typeof TESTS)[];
 
 export function compileExpected(wire: unknown, conditionalOperator: unknown): Condition | undefined {
+  if (wire === undefined && conditionalOperator === undefined) return undefined;
   return joined(entriesOf(wire, "Expected").map(expectationOf), conditionalOperator);
 }
 
@@ -45,6 +46,7 @@ export function compileFilter(
   conditionalOperator: unknown,
   parameter = "QueryFilter or ScanFilter",
 ): Condition | undefined {
+  if (wire === undefined && conditionalOperator === undefined) return undefined;
   return joined(entriesOf(wire, parameter).map(comparisonOf), conditionalOperator);
 }
 

@@ -27,7 +27,7 @@ export function runRead(
   return dispatch(session, name, (entry) => {
     const table = dynamoTableOf(entry);
     const position = positionIn(entry, keyOf(table.schema, key));
-    return new StrongRead(session, position, (reading) => ({ table, item: shownOf(reading, projection) }));
+    return new StrongRead(session, position, (reading) => ({ table, item: shownOf(reading, projection) }), false);
   });
 }
 

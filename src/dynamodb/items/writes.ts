@@ -98,6 +98,7 @@ export function planWrite(write: Write, table: DynamoTable, wanted: Wanted, call
     invocation: call?.id,
     retrySince: call?.retrySince,
     everyOutcome: true,
+    withVersion: false,
   };
   return { table, attributes, key, intent };
 }

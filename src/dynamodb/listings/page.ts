@@ -3,6 +3,7 @@ import * as v from "valibot";
 import type { Row } from "../../client/listing/listing.js";
 import { type Condition, holds } from "../../model/condition.js";
 import type { Members } from "../../model/document.js";
+import type { StoredItem } from "../../model/record.js";
 import { positionIn } from "../../ring/keys.js";
 import type { Position } from "../../ring/position.js";
 import { validation } from "../errors.js";
@@ -15,13 +16,14 @@ import { bindingParameters, projectionIn, projectionParameters } from "../items/
 import { itemOf } from "../items/reads.js";
 import { isInIndex, shownBy } from "../tables/index-items.js";
 import { type DynamoTable, keysOf, type SecondaryIndex } from "../tables/table.js";
-import { itemSize } from "../values/items.js";
+import { itemIn, itemSize } from "../values/items.js";
 import { keyAttributes, keyOfItem } from "../values/keys.js";
 import { printItem } from "../values/print.js";
 import { readItem } from "../values/read.js";
-import { transcode } from "../values/transcode.js";
+import { transcodeRun } from "../values/transcode.js";
 import { members, name, oneOf, tableName, whole } from "../wire/parameters.js";
 import { jsonOf } from "../wire/replies.js";
+import { VALUE_AT } from "./stored.js";
 
 /** The item that reaches this is a page's last. */
 const MAX_PAGE_SIZE = 1024 * 1024;
@@ -50,7 +52,8 @@ export interface Wish {
   readonly limit: number;
 }
 
-export type Rows = AsyncIterable<{ readonly rows: readonly Row[] }>;
+/** An index gives rows, and the table itself gives stored items. */
+export type Rows = AsyncIterable<{ readonly rows: readonly (Row | StoredItem)[] }>;
 
 /** `olderFilter` is a QueryFilter or a ScanFilter. */
 export function wishOf(request: Request, olderFilter: unknown, bindings: Bindings): Wish {
@@ -116,16 +119,18 @@ export async function pageOf(
   let [count, scanned, size] = [0, 0, 0];
   let last: Members | undefined;
   reading: for await (const { rows } of source) {
-    for (const { reading } of rows) {
-      const [content] = reading.contents;
-      const whole = isPlain && content && scanned + 1 < limit ? transcode(content.bytes) : undefined;
+    for (let at = 0; at < rows.length; at++) {
       // A page's last item goes the long way, since its key is wanted.
-      if (whole && size + whole.size < MAX_PAGE_SIZE) {
-        items.push(whole.json);
-        [count, scanned, size] = [count + 1, scanned + 1, size + whole.size];
+      const recordAt = (ahead: number): Buffer | undefined =>
+        scanned + ahead + 1 < limit ? (rows[at + ahead] as StoredItem | undefined)?.record : undefined;
+      const run = isPlain ? transcodeRun(recordAt, VALUE_AT, MAX_PAGE_SIZE - size) : undefined;
+      if (run) {
+        items.push(run.json);
+        [count, scanned, size, at] = [count + run.count, scanned + run.count, size + run.size, at + run.count - 1];
         continue;
       }
-      const item = itemOf(reading);
+      const row = rows[at] as Row | StoredItem;
+      const item = "record" in row ? itemIn(row.record.subarray(VALUE_AT)) : itemOf(row.reading);
       if (!item || (index && !isInIndex(item, index))) continue;
       const held = index ? shownBy(index, item) : item;
       const visible = index?.global ? held : item;

@@ -2,13 +2,12 @@ import * as v from "valibot";
 import { defined, RingletError } from "../../base/errors.js";
 import { indexedBatches } from "../../client/listing/indexed.js";
 import { ListingStats } from "../../client/listing/listing.js";
-import { batchesOf } from "../../client/listing/pages.js";
 import { firstTermOf, walkOf } from "../../client/listing/walk.js";
 import type { Session } from "../../client/session/session.js";
-import { edgeAfter } from "../../model/walks.js";
+import { edgeAfter, placesLeft } from "../../model/walks.js";
 import { ABOVE_SORT_KEYS, spansOfKey, startOfKey } from "../../ring/keys.js";
 import { ABOVE_TEXT, utf8Of } from "../../ring/ordered-bytes.js";
-import { type Position, successor, TABLE_ID_BYTES } from "../../ring/position.js";
+import { behind, type Position, successor, TABLE_ID_BYTES } from "../../ring/position.js";
 import { shown, validation } from "../errors.js";
 import { attributesIn } from "../expressions/condition.js";
 import {
@@ -26,6 +25,7 @@ import { keyText } from "../values/keys.js";
 import { operation } from "../wire/call.js";
 import { members } from "../wire/parameters.js";
 import { indexIn, pageOf, pageParameters, type Rows, startPosition, type Wish, wishOf } from "./page.js";
+import { storedRows } from "./stored.js";
 
 const parameters = v.object({
   ...pageParameters.entries,
@@ -75,17 +75,8 @@ function tableRows({ session, table: { entry, schema }, wish, range, reverse, af
   const last = begins === undefined ? ABOVE_SORT_KEYS : start + ABOVE_TEXT;
   const end = lt !== undefined ? utf8Of(lt) : lte !== undefined ? successor(utf8Of(lte)) : last;
   const places = schema.range ? { start, end } : { start: "", end: successor("") };
-  const lanes = {
-    session,
-    table: entry,
-    prefixes: [prefix],
-    places,
-    reverse,
-    quorum: undefined,
-    withoutVersions: true,
-    stats: new ListingStats(),
-  };
-  return batchesOf(lanes, after === undefined ? undefined : edgeAfter(after.slice(prefix.length), reverse), wish.limit);
+  const edge = after === undefined ? undefined : edgeAfter(after.slice(prefix.length), reverse);
+  return storedRows(session, entry, behind(prefix, placesLeft(places, edge, reverse)), reverse, wish.limit);
 }
 
 async function* indexRows(

@@ -1,9 +1,8 @@
 import * as v from "valibot";
-import { ListingStats } from "../../client/listing/listing.js";
-import { batchesOf } from "../../client/listing/pages.js";
 import { placesInIndex, rowsOfIndex } from "../../client/listing/whole-index.js";
 import { ABOVE_SORT_KEYS } from "../../ring/keys.js";
 import {
+  behind,
   contains,
   HASH_SPACE,
   positionAtHash,
@@ -18,6 +17,7 @@ import { byCurrentMap, knownTable } from "../tables/table.js";
 import { operation } from "../wire/call.js";
 import { members, whole } from "../wire/parameters.js";
 import { indexIn, pageOf, pageParameters, startPosition, wishOf } from "./page.js";
+import { storedRows } from "./stored.js";
 
 const MAX_SEGMENTS = 1_000_000;
 
@@ -46,13 +46,8 @@ export const scan = operation(parameters, ({ session }, request) => {
     }
     const { entry } = table;
     if (walked) return pageOf(table, index, wish, rowsOfIndex(session, entry, walked, places, wish.limit));
-    const lanes = { session, table: entry, prefixes: [tablePrefix(entry.id)], places, stats: new ListingStats() };
-    return pageOf(
-      table,
-      index,
-      wish,
-      batchesOf({ ...lanes, reverse: false, quorum: undefined, withoutVersions: true }, undefined, wish.limit),
-    );
+    const rows = storedRows(session, entry, behind(tablePrefix(entry.id), places), false, wish.limit);
+    return pageOf(table, index, wish, rows);
   });
 });
 

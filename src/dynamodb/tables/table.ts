@@ -63,8 +63,8 @@ export async function byCurrentMap<Result>(session: Session, work: () => Promise
   }
 }
 
-export async function knownTable(session: Session, name: string): Promise<DynamoTable> {
-  return dynamoTableOf(await findTable(session, name));
+export function knownTable(session: Session, name: string): Promise<DynamoTable> {
+  return findTable(session, name).then(dynamoTableOf);
 }
 
 export function keysOf({ hash, range }: KeySchema): KeyAttribute[] {

@@ -1,5 +1,6 @@
 // Stored JSON straight to attribute values, with no document in between: most reads pass whole items on unexamined.
 // It knows only what `printDocument` commonly writes, and leaves all else to `itemIn` and `printItem`.
+import { NO_BYTES } from "../../base/bytes.js";
 import { numberSize } from "../../model/document-size.js";
 import { MAX_PATH_STEPS } from "../../model/path.js";
 
@@ -12,8 +13,10 @@ export interface Transcoded {
 
 /** Past this, Node's own code for long strings beats a loop over bytes. */
 const MAX_BYTES = 4096;
+/** A run takes no more items once it is this long. */
+const RUN_BYTES = 32 * 1024;
 /** The most that anything grows is from `1,` to `{"N":"1"},`. */
-const output = Buffer.allocUnsafe(8 * MAX_BYTES);
+const output = Buffer.allocUnsafe(RUN_BYTES + 8 * MAX_BYTES);
 const PLAIN_NUMBER = /^(?:0|-?[1-9]\d{0,37}|-?(?:0|[1-9]\d{0,37})\.\d{0,37}[1-9])$/;
 const [QUOTE, DOLLAR, COMMA, NINE, COLON, BACKSLASH] = [0x22, 0x24, 0x2c, 0x39, 0x3a, 0x5c];
 const [OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = [0x5b, 0x5d, 0x7b, 0x7d];
@@ -26,21 +29,46 @@ const WORDS = [
 
 /** Nothing for an item that is long, malformed, or has a set, bytes, a `\u` escape, or an unusual number. */
 export function transcode(bytes: Buffer): Transcoded | undefined {
-  if (bytes.length > MAX_BYTES || bytes[0] !== OPEN_MAP) return undefined;
-  const pass = new Pass(bytes);
-  const isWhole = pass.container(0) && pass.at === bytes.length;
-  return isWhole ? { json: output.toString("utf8", 0, pass.length), size: pass.size } : undefined;
+  const pass = new Pass();
+  return pass.item(bytes, 0) ? { json: output.toString("utf8", 0, pass.length), size: pass.size } : undefined;
+}
+
+/**
+ * As many items as `transcode` takes in a row, with commas between them, and with their size below `room`. `bytesAt` gives
+ * nothing past the last, and each item begins at `start` in its bytes. One string for all costs far less than one for each.
+ */
+export function transcodeRun(
+  bytesAt: (at: number) => Buffer | undefined,
+  start: number,
+  room: number,
+): (Transcoded & { readonly count: number }) | undefined {
+  const pass = new Pass();
+  let [count, size, length] = [0, 0, 0];
+  for (let bytes = bytesAt(0); bytes && length < RUN_BYTES; bytes = bytesAt(++count)) {
+    if (!pass.item(bytes, start) || pass.size >= room) break;
+    size = pass.size;
+    length = pass.length;
+    output[pass.length++] = COMMA;
+  }
+  return count === 0 ? undefined : { json: output.toString("utf8", 0, length), size, count };
 }
 
 /** Each method copies one part, and gives `false` if it cannot. */
 class Pass {
-  at = 0;
+  private at = 0;
   length = 0;
   size = 0;
 
-  constructor(private readonly input: Buffer) {}
+  private input: Buffer = NO_BYTES;
 
-  container(depth: number): boolean {
+  item(bytes: Buffer, start: number): boolean {
+    if (bytes.length - start > MAX_BYTES || bytes[start] !== OPEN_MAP) return false;
+    this.input = bytes;
+    this.at = start;
+    return this.container(0) && this.at === bytes.length;
+  }
+
+  private container(depth: number): boolean {
     const isMap = this.take(OPEN_MAP);
     if (!isMap) this.take(OPEN_LIST);
     const close = isMap ? CLOSE_MAP : CLOSE_LIST;

@@ -37,7 +37,7 @@ interface PageRules {
   isUnsafe?(item: StoredItem): boolean;
   /** `false` if a count must not take in a whole span's records just because replicas agree on them. */
   readonly trustsAgreement?: boolean;
-  /** A record that replicas agree on, as the client gets it. */
+  /** A record that replicas agree on, as the client gets it. The page has its own copy, which this may spoil. */
   show?(record: RecordBytes): RecordBytes;
   /** The key's ordinary read. */
   read(position: Position): Promise<RecordBytes | undefined>;

@@ -1,5 +1,6 @@
-import { decodeStrong, encodeOverwrite, type RecordBytes } from "../../model/record.js";
-import { compareBallots } from "../../model/strong-record.js";
+import { decodeStrong, encodeOverwrite, encodeStrong, hasExpired, type RecordBytes } from "../../model/record.js";
+import { hasWork, haveSameBallot, intoOverwrite } from "../../model/strong-format.js";
+import { absentState } from "../../model/strong-record.js";
 import type { PageReply, PageRequest } from "../../protocol/listings.js";
 import type { StrongReading } from "../../protocol/strong-items.js";
 import type { Range } from "../../ring/cluster-map.js";
@@ -46,19 +47,22 @@ async function listUnder(
   isAllFenced: boolean,
 ): Promise<PageReply> {
   const { range } = proposer;
-  const now = Math.max((await parts.clocks.recent(range)).reached, parts.clock.now());
+  const now = Math.max((parts.clocks.known(range) ?? (await parts.clocks.recent(range))).reached, parts.clock.now());
   if (parts.store.isTurnSpent) await parts.store.freshTurn();
+  const ownRecord = encodeStrong({ ballot: proposer.ballot, sequence: 0, state: absentState(0) });
   return listPage(parts, range, request, {
     quorum: isAllFenced ? Number.POSITIVE_INFINITY : undefined,
     trustsAgreement: isAllFenced,
     isUnsafe({ position, record }) {
-      const { ballot, state } = decodeStrong(record, "skip");
-      const isOwn = proposer.lasts && compareBallots(ballot, proposer.ballot) === 0;
+      const isOwn = proposer.lasts && haveSameBallot(ownRecord, record);
       if (!isOwn || !hasOnlyOwn.has(proposer)) hasOnlyOwn.set(proposer, isOwn);
       const isChosen = isAllFenced || isOwn;
-      return !isChosen || owner.isBusyWith(position) || state.work?.intent !== undefined || isDue(state, now);
+      if (!isChosen || owner.isBusyWith(position)) return true;
+      if (!hasWork(record)) return hasExpired(record, now);
+      const { state } = decodeStrong(record, "skip");
+      return state.work?.intent !== undefined || isDue(state, now);
     },
-    show: (record) => asPlain(decodeStrong(record, "skip").state),
+    show: intoOverwrite,
     read: (position) =>
       new Promise<StrongReading>((reply, fail) =>
         owner.submit(position, { change: undefined, caller: { reply, fail } }),
