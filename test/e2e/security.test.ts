@@ -52,7 +52,7 @@ test("a secured peer and its gateway, from the command line", async () => {
     writeFileSync(secretFile, "");
     peer.child.kill("SIGHUP");
     await peer.prints("Could not reload");
-    expect((await asApp("scan")).code).toBe(0);
+    expect(await asApp("scan")).toMatchObject({ code: 0, stderr: "" });
   }
 
   const ends = [await gateway.kill("SIGTERM"), await peer.kill("SIGTERM")];
