@@ -7,7 +7,16 @@ import type { Table } from "../../ring/cluster-map.js";
 import { keyAt } from "../../ring/keys.js";
 import { type ConfirmFlags, confirm } from "../confirmation.js";
 import { withCluster } from "../connection.js";
-import { type ClusterFlags, clusterCommand, notEmpty, replicaCount, TABLE, wholeNumber, YES } from "../flags.js";
+import {
+  type ClusterFlags,
+  clusterCommand,
+  notEmpty,
+  replicaCount,
+  TABLE,
+  wholeNumber,
+  withoutClusterFlags,
+  YES,
+} from "../flags.js";
 import { counted, note, print, printable, printJson } from "../terminal.js";
 import { oneLine, preview } from "../values.js";
 
@@ -61,7 +70,8 @@ export function addListingCommands(program: Command): void {
 }
 
 function list(flags: ListFlags): Promise<void> {
-  const { peer: _peer, table, json, explain, count, ...query } = flags;
+  const { table, explain, count, ...query } = withoutClusterFlags(flags);
+  const { json } = flags;
   return withCluster(flags, async (db) => {
     const listing = (await listingOf(db.table(table), query)).presented(json ? jsonCells : tableCells);
     if (!count) await printItems(listing, json ? undefined : await headerOf(db, table), json);
