@@ -2,7 +2,7 @@
 import { NO_BYTES } from "../base/bytes.js";
 import { type Content, NEVER } from "../model/content.js";
 import type { Document } from "../model/document.js";
-import { fieldsIn, namesIn } from "../model/fields.js";
+import { type FieldReader, fieldReader } from "../model/fields.js";
 import { columnsOf, isExactTerm } from "../model/index-terms.js";
 import { type Indexed, indexedBy } from "../model/indexed-values.js";
 import { globalPrefix, leftOutSpan, localPrefix } from "../model/key-space.js";
@@ -23,31 +23,22 @@ export function isSure(marker: RecordBytes): boolean {
   return marker.length === SURE_MARKER.length;
 }
 
-/** The named members of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
-export function documentsIn(record: RecordBytes | undefined, names: readonly string[]): (Document | undefined)[] {
-  return record ? contentsOf(record).map((content) => fieldsIn(content, names)) : [];
-}
+const readers = new WeakMap<Index | readonly Index[], FieldReader>();
 
-const knownNames = new WeakMap<Index | readonly Index[], readonly string[]>();
-
-/** The members that one index reads, or that any of several does. */
-function namesFor(indexes: Index | readonly Index[]): readonly string[] {
-  let names = knownNames.get(indexes);
-  if (names) return names;
-  names = namesIn([indexes].flat().flatMap((index) => columnsOf(index).map(({ path }) => path)));
-  knownNames.set(indexes, names);
-  return names;
+/** For the fields of one index, or of several. */
+function readerFor(indexes: Index | readonly Index[]): FieldReader {
+  let reader = readers.get(indexes);
+  if (reader) return reader;
+  reader = fieldReader([indexes].flat().flatMap((index) => columnsOf(index).map(({ path }) => path)));
+  readers.set(indexes, reader);
+  return reader;
 }
 
 export function termsOf(index: Index, contents: readonly Content[]): ReadonlySet<string> {
-  const names = namesFor(index);
-  return indexedBy(
-    index,
-    contents.map((content) => fieldsIn(content, names)),
-  ).terms;
+  return indexedBy(index, contents.map(readerFor(index))).terms;
 }
 
-/** Those of every version. */
+/** Those of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
 export function termsIn(index: Index, record: RecordBytes | undefined): ReadonlySet<string> {
   return termsOf(index, record ? contentsOf(record) : []);
 }
@@ -68,9 +59,9 @@ export function entriesFor(
   { position, before, after, notes }: ItemChange,
 ): (Derived | OnAppend)[] {
   const item = position.slice(TABLE_ID_BYTES);
-  const names = namesFor(indexes);
-  const old = before && versionsIn(before, names);
-  const now = after && versionsIn(after, names);
+  const reader = readerFor(indexes);
+  const old = before && versionsIn(before, reader);
+  const now = after && versionsIn(after, reader);
   // To other peers an expired item has no terms, so they may have deleted its global entries.
   // Nor has it the terms of an intent, until that commits.
   const mayBeMissing = before && (old?.expires || hasIntent(before));
@@ -105,10 +96,10 @@ interface Versions {
   readonly isStrong: boolean;
 }
 
-function versionsIn(record: RecordBytes, names: readonly string[]): Versions {
+function versionsIn(record: RecordBytes, reader: FieldReader): Versions {
   const contents = contentsOf(record);
   const expires = contents.some(({ expiresAt }) => expiresAt !== NEVER);
-  return { documents: contents.map((content) => fieldsIn(content, names)), expires, isStrong: isStrong(record) };
+  return { documents: contents.map(reader), expires, isStrong: isStrong(record) };
 }
 
 /** Replicas of a strong table that agree on a record do not prove that it was chosen, so it has no sure entries. */

@@ -5,9 +5,10 @@ import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
 import { holds } from "../model/condition.js";
-import { namesIn, pathsIn } from "../model/fields.js";
+import { fieldReader, pathsIn } from "../model/fields.js";
 import { columnsOf, termLength } from "../model/index-terms.js";
 import { localPrefix } from "../model/key-space.js";
+import { contentsOf } from "../model/record.js";
 import { edgeBefore, inOrder, isPassed, placesLeft, startOf } from "../model/walks.js";
 import type { Found, LocalSearch } from "../protocol/replica-listings.js";
 import { decodeFilter, type IndexWalk, pagesFor, type Search } from "../protocol/searches.js";
@@ -15,7 +16,7 @@ import { type Range, rangeAt, type Table } from "../ring/cluster-map.js";
 import { behind, contains, isEmpty, overlapOf, type Position, remainderOf, tablePrefix } from "../ring/position.js";
 import { pageOf } from "../storage/paging.js";
 import { walkWithin } from "./element-bounds.js";
-import { documentsIn, isSure } from "./entries.js";
+import { isSure } from "./entries.js";
 
 /** Bytes of items to read and parse in one turn, and for each page of entries, so that other requests are not held up. */
 const MAX_CHECKED_BYTES = 1024 * 1024;
@@ -35,7 +36,7 @@ export async function walkIndex(parts: Parts, table: Table, search: LocalSearch)
   const { within, limit, reverse = false } = search;
   const walk = driverOf(search);
   const filter = search.filter === undefined ? undefined : decodeFilter(search.filter);
-  const names = filter ? namesIn(pathsIn(filter)) : [];
+  const fieldsIn = fieldReader(filter ? pathsIn(filter) : []);
   const ranges = new Set(search.ranges.map((named) => rangeOfGeneration(parts, named)));
   const index = table.indexes.find(({ id, global }) => id === walk.index && !global);
   // A dropped index would look like one that has nothing.
@@ -87,10 +88,7 @@ export async function walkIndex(parts: Parts, table: Table, search: LocalSearch)
       }
       const record = parts.store.peek(position);
       checkedBytes += record?.length ?? 0;
-      verdicts.set(
-        position,
-        documentsIn(record, names).some((document) => holds(filter, document)),
-      );
+      verdicts.set(position, record !== undefined && contentsOf(record).some((one) => holds(filter, fieldsIn(one))));
     }
     if (verdicts.get(position) !== false) entries.push(entry);
   }

@@ -17,7 +17,7 @@ const MAX_TURNS = 16;
 export async function lookUpHere<Answer>(
   { clock, maps, store, reach }: LookupParts,
   { epoch, wanted, checked }: Lookups,
-  answer: (record: RecordBytes | undefined, position: Position, now: number) => Answer,
+  answer: (record: RecordBytes | undefined, position: Position) => Answer,
 ): Promise<Answers<Answer>> {
   const positions = wanted.concat(checked);
   const [digests, answers]: [number[], Answer[]] = [[], []];
@@ -33,7 +33,7 @@ export async function lookUpHere<Answer>(
       bytes += position.length + (record?.length ?? 0);
       // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a read.
       const declines = !canRead || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
-      if (digests.length < wanted.length) answers.push(answer(declines ? undefined : record, position, now));
+      if (digests.length < wanted.length) answers.push(answer(declines ? undefined : record, position));
       digests.push(declines ? DECLINED : digestOf(record));
     }
   }

@@ -2,8 +2,7 @@
 import { placerOf } from "../client/listing/matches.js";
 import type { FieldTest } from "../model/condition.js";
 import { columnsOf } from "../model/index-terms.js";
-import { decodeSet } from "../model/record.js";
-import { shownContents } from "../model/version-set.js";
+import { contentsOf } from "../model/record.js";
 import { isBetween } from "../model/walks.js";
 import { type Answers, type Question, type VerdictsRequest, verdictsCall } from "../protocol/lookups.js";
 import { decodeFilter } from "../protocol/searches.js";
@@ -22,8 +21,9 @@ export async function judgeHere(parts: LookupParts, request: VerdictsRequest): P
     { condition: decodeFilter(question.filter), reverse, isExact },
     { columns: columnsOf(index).slice(fixed), bound: bound ? (decodeFilter(bound) as FieldTest) : undefined },
   );
-  return lookUpHere(parts, request, (record, position, now) => {
-    const place = record && placeOf(position, shownContents(decodeSet(record), now));
+  return lookUpHere(parts, request, (record, position) => {
+    // A record in which something has expired does not come here.
+    const place = record && placeOf(position, contentsOf(record));
     return place !== undefined && isBetween(place, from, next, reverse);
   });
 }

@@ -1,21 +1,24 @@
-// Indexes and the conditions of a `find` look at a few of a value's members, and only at what those are worth. So they
-// need not pay for a whole document, which also keeps the order of names and how each number was written.
+// An index, or the conditions of a `find`, look at a few of a value's members. So they need not pay for a whole document.
 import type { Condition } from "./condition.js";
 import type { Content } from "./content.js";
 import { JsonNumber } from "./decimal.js";
 import type { Document } from "./document.js";
-import { untagged } from "./document-tags.js";
-import { documentIn } from "./document-text.js";
+import { documentIn, parseDocument } from "./document-text.js";
 import type { Formula } from "./formula.js";
+import { BACKSLASH, endOfContainer, endOfSpace, OPEN_OBJECT, QUOTE, spells, startsNumber } from "./json-bytes.js";
 import type { Path } from "./path.js";
 
-/** A double keeps the value of any number with up to 15 digits and no exponent. This finds all others, and some text. */
-const MAY_BE_ROUNDED = /[:,[]\s*-?(?:[\d.]{16}|[\d.]{1,15}[eE])/;
-const MAX_DEPTH = 32;
+/** Its bytes are its characters. With a `$` in front, the whole value could be a tag, or be escaped so as not to be one. */
+const PLAIN_NAME = /^(?!\$)[ -~]*$/;
+const MAX_DEPTH = 64;
 
-/** The names with which these paths begin. */
-export function namesIn(paths: readonly Path[]): string[] {
-  return [...new Set(paths.map(([first]) => first).filter((step) => typeof step === "string"))];
+/** Gives a document that has what the value has at some paths. It may lack all else. */
+export type FieldReader = (content: Content) => Document | undefined;
+
+export function fieldReader(paths: readonly Path[]): FieldReader {
+  const names = [...new Set(paths.map(([first]) => first).filter((step) => typeof step === "string"))];
+  if (!names.every((name) => PLAIN_NAME.test(name))) return documentIn;
+  return (content) => (content.kind === "json" && membersIn(content.bytes, names)) || documentIn(content);
 }
 
 export function pathsIn(part: Condition | Formula): Path[] {
@@ -25,39 +28,42 @@ export function pathsIn(part: Condition | Formula): Path[] {
   return "condition" in part ? pathsIn(part.condition) : [];
 }
 
-/** Has the same values as `documentIn` gives, at every path that begins with one of the names. It is not fit to print. */
-export function fieldsIn(content: Content, names: readonly string[]): Document | undefined {
-  if (content.kind !== "json") return undefined;
-  const json = content.bytes.toString();
-  let root: unknown;
-  try {
-    root = JSON.parse(json);
-  } catch {
-    return undefined;
-  }
-  if (typeof root !== "object" || root === null || Array.isArray(root)) return documentIn(content);
+/** Nothing, unless it is plainly an object. */
+function membersIn(bytes: Buffer, names: readonly string[]): Document | undefined {
+  const start = endOfSpace(bytes, 0);
+  if (bytes[start] !== OPEN_OBJECT) return undefined;
   const members = new Map<string, Document>();
-  let mayHaveNumbers = false;
-  for (const name of names) {
-    // The whole value may be a tag, or an object that was escaped so as not to look like one.
-    if (name[0] === "$") return documentIn(content);
-    if (!Object.hasOwn(root, name)) continue;
-    const value = (root as Record<string, unknown>)[name];
-    const member = converted(value, MAX_DEPTH);
-    if (member === undefined) return documentIn(content);
-    mayHaveNumbers ||= typeof value !== "string";
-    members.set(name, member);
-  }
-  return mayHaveNumbers && MAY_BE_ROUNDED.test(json) ? documentIn(content) : members;
+  let hasEscapedName = false;
+  const end = endOfContainer(bytes, start, MAX_DEPTH, (nameAt, nameEnd, valueAt, valueEnd) => {
+    hasEscapedName ||= hasEscape(bytes, nameAt, nameEnd);
+    for (const name of names) {
+      if (name.length === nameEnd - nameAt - 2 && spells(bytes, nameAt + 1, name))
+        members.set(name, valueIn(bytes, valueAt, valueEnd));
+    }
+  });
+  return endOfSpace(bytes, end) === bytes.length && !hasEscapedName ? members : undefined;
 }
 
-/** Nothing if it is nested too deeply, or has a number that is beyond a double. */
-function converted(value: unknown, depth: number): Document | undefined {
-  if (typeof value === "number") return Number.isFinite(value) ? new JsonNumber(String(value)) : undefined;
-  if (typeof value !== "object" || value === null) return value as Document;
-  if (depth === 0) return undefined;
-  const inside = Object.values(value).map((child) => converted(child, depth - 1));
-  if (!inside.every((child) => child !== undefined)) return undefined;
-  if (Array.isArray(value)) return inside;
-  return untagged(new Map(Object.keys(value).map((name, at) => [name, inside[at] as Document])));
+function valueIn(bytes: Buffer, start: number, end: number): Document {
+  if (startsNumber(bytes[start])) return new JsonNumber(textIn(bytes, start, end));
+  if (bytes[start] === QUOTE && !hasEscape(bytes, start, end)) return textIn(bytes, start + 1, end - 1);
+  return parseDocument(textIn(bytes, start, end));
+}
+
+/** Up to this length, a loop in JavaScript beats the call into Node's native code. */
+const SHORT_TEXT = 12;
+
+function textIn(bytes: Buffer, start: number, end: number): string {
+  let text = "";
+  for (let at = start; at < end; at++) {
+    const byte = bytes[at] as number;
+    if (byte >= 0x80 || end - start > SHORT_TEXT) return bytes.toString("utf8", start, end);
+    text += String.fromCharCode(byte);
+  }
+  return text;
+}
+
+function hasEscape(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (bytes[at] === BACKSLASH) return true;
+  return false;
 }

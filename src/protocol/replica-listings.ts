@@ -48,6 +48,38 @@ export const comparePageCall: Call<Comparison, Digests | undefined> = {
   },
 };
 
+export interface SpanCountRequest extends Routed {
+  readonly end: Position;
+  /** The coordinator's wall time. A replica judges expiry by it, or by its own if that is earlier. */
+  readonly now: number;
+}
+
+export interface SpanCount {
+  readonly fingerprint: number;
+  readonly live: number;
+}
+
+export const countSpanCall: Call<SpanCountRequest, SpanCount> = {
+  code: 32,
+  name: "count-span",
+  audience: "member",
+  slowMs: SLOW_MS.replicaPage,
+  timeoutMs: TIMEOUT_MS.replica,
+  request: {
+    write: (writer, { position, end, generation, now }) => writer.latin1(position).latin1(end).u32(generation).f64(now),
+    read: (reader) => ({
+      position: reader.latin1(),
+      end: reader.latin1(),
+      generation: reader.u32(),
+      now: reader.f64(),
+    }),
+  },
+  reply: {
+    write: (writer, { fingerprint, live }) => writer.f64(fingerprint).f64(live),
+    read: (reader) => ({ fingerprint: reader.f64(), live: reader.whole() }),
+  },
+};
+
 const localSearchSchema = v.object({
   ...searchSchema.entries,
   driver: v.number(),

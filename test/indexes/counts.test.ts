@@ -1,11 +1,15 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { Read } from "../../src/client/session/quorum-operations.js";
+import { TOMBSTONE } from "../../src/model/content.js";
 import { localPrefix } from "../../src/model/key-space.js";
+import { encodeOverwrite } from "../../src/model/record.js";
+import { TICKS_PER_MS } from "../../src/model/stamp.js";
 import { verdictsCall } from "../../src/protocol/lookups.js";
+import { comparePageCall } from "../../src/protocol/replica-listings.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
-import { delivered, PATIENT, shopOn } from "../replication/listing/stories.js";
-import { intercept } from "../sim/frames.js";
+import { delivered, PATIENT, positionAt, shopOn } from "../replication/listing/stories.js";
+import { intercept, withoutRepair } from "../sim/frames.js";
 
 afterEach(() => void vi.restoreAllMocks());
 
@@ -65,4 +69,34 @@ test("an entry that damage has left behind is not counted, even after a restart"
   await sim.run(sim.machine("a").peer.member.indexer.reindex(tableSpan(id)));
   await sim.run(sim.restart("a").started);
   expect(await count()).toBe(2);
+});
+
+test("a count of a span goes by no one replica's records or clock", async () => {
+  const { sim, shop } = await shopOn({ settings: { hintLimitBytes: 0 } }, { sort: "number" }, PATIENT);
+  const put = (sorts, options) =>
+    sim.run(
+      shop.putMany(
+        sorts.map((sort) => [["key", sort], sort]),
+        options,
+      ),
+    );
+  await put([1, 2, 3], { w: 3, ttl: "1m" });
+  const clients = await sim.run(
+    Promise.all(["a", "b", "c"].map((name) => sim.connect(name + name, [name], { direct: false }))),
+  );
+  const counts = () => sim.run(Promise.all(clients.map((db) => db.table("shop").query("key").count())));
+  const pages = intercept(sim, { call: comparePageCall }, "deliver");
+  expect([await counts(), pages.hits.length]).toEqual([[3, 3, 3], 0]);
+  sim.machine("a").process.skewMs = 120_000;
+  expect(await counts()).toEqual([3, 3, 3]);
+  sim.machine("a").process.skewMs = 0;
+
+  // Every replica is left with two items, but not the same two.
+  withoutRepair(sim);
+  const stamp = { time: TICKS_PER_MS * Math.ceil(sim.parts("a").clock.now() + 1000), origin: 1 };
+  for (const name of ["b", "c"])
+    sim.parts(name).store.apply(positionAt(sim, ["key", 1]), encodeOverwrite(stamp, TOMBSTONE));
+  sim.parts("a").store.apply(positionAt(sim, ["key", 2]), encodeOverwrite(stamp, TOMBSTONE));
+  await sim.advance(50);
+  expect(await sim.run(clients[0].table("shop").query("key").count())).toBe(1);
 });

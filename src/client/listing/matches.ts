@@ -1,7 +1,7 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
 import { holds } from "../../model/condition.js";
 import type { Content } from "../../model/content.js";
-import { fieldsIn, namesIn, pathsIn } from "../../model/fields.js";
+import { fieldReader, pathsIn } from "../../model/fields.js";
 import { termLength, tieAt } from "../../model/index-terms.js";
 import { edgeBefore, inOrder, isPassed } from "../../model/walks.js";
 import { ABOVE_TEXT } from "../../ring/ordered-bytes.js";
@@ -80,10 +80,14 @@ export function rowsOf(query: Query, walk: Walk, entries: readonly string[], see
 
 export function positionsOf(query: Query, walk: Walk, entries: readonly string[], seen: Set<Position>): Position[] {
   const prefix = tablePrefix(query.table.id);
-  return entries
-    .map((entry) => prefix + entry.slice(termLength(walk.columns, entry)))
-    .filter((position) => !seen.has(position) && seen.add(position))
-    .filter((position) => query.within?.some((span) => contains(span, position)) ?? true);
+  const { within } = query;
+  const positions: Position[] = [];
+  for (const entry of entries) {
+    const position = prefix + entry.slice(termLength(walk.columns, entry));
+    const isNew = seen.size < seen.add(position).size;
+    if (isNew && (within?.some((span) => contains(span, position)) ?? true)) positions.push(position);
+  }
+  return positions;
 }
 
 export async function rowsAt(query: Query, walk: Walk, positions: readonly Position[]): Promise<Row[]> {
@@ -106,11 +110,11 @@ export function placerOf(
   { condition, reverse, isExact }: Pick<Query, "condition" | "reverse" | "isExact">,
   walk: Pick<Walk, "columns" | "bound">,
 ): (position: Position, contents: readonly Content[]) => string | undefined {
-  const names = namesIn([...pathsIn(condition), ...walk.columns.map(({ path }) => path)]);
+  const fieldsIn = fieldReader([...pathsIn(condition), ...walk.columns.map(({ path }) => path)]);
   return (position, contents) => {
     let first: string | undefined;
     for (const content of contents) {
-      const document = fieldsIn(content, names);
+      const document = fieldsIn(content);
       const term = holds(condition, document) ? firstTermOf(walk, document, reverse, isExact) : undefined;
       if (term !== undefined && (first === undefined || term < first !== reverse)) first = term;
     }

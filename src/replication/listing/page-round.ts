@@ -13,12 +13,14 @@ import { fingerprintOf } from "../../storage/range-digest.js";
 import type { ReplicationParts } from "../parts.js";
 import { compareSpan } from "./comparison.js";
 import { countPage } from "./count-page.js";
+import { serveSpanCounts } from "./span-count.js";
 
 /** A read may bring a value of 1 MiB, so this bounds the memory that a page takes. */
 const READS_AT_ONCE = 64;
 const MAX_READ_BYTES = 4 * 1024 * 1024;
 
-export function servePageComparisons(parts: Pick<Parts, "maps" | "store" | "handlers">): void {
+export function servePageComparisons(parts: Pick<Parts, "clock" | "maps" | "store" | "handlers">): void {
+  serveSpanCounts(parts);
   const fetch = (): Promise<void> | undefined => turnToScan(parts);
   onRouted(parts, comparePageCall, fetch, ({ position, end, reverse, fingerprint }, caller) => {
     const span = { start: position, end };
@@ -90,8 +92,9 @@ async function readPage(
     if (record) items.push({ position: key, record });
     bytes += record?.length ?? 0;
   }
+  const isAgreed = differing.length === 0 && doubtful.size === 0;
   for (const item of own.items) {
-    if (doubtful.has(item.position) || !contains(covered, item.position)) continue;
+    if (!isAgreed && (doubtful.has(item.position) || !contains(covered, item.position))) continue;
     items.push(rules.show ? { position: item.position, record: rules.show(item.record) } : item);
   }
   if (toRead.length > 0) items.sort((a, b) => inOrder(a.position, b.position));

@@ -1,0 +1,101 @@
+// Counts a span by the range digests of a read quorum. Replicas with one fingerprint hold the same records, and if they
+// also find as many alive, the same ones have expired by all of their clocks.
+import { nextTurn } from "../../base/clock.js";
+import { MAX_PAGE_BYTES } from "../../base/limits.js";
+import { TIMEOUT_MS } from "../../base/timings.js";
+import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
+import type { Parts } from "../../forwarding/parts.js";
+import { countSpanCall, type SpanCount, type SpanCountRequest } from "../../protocol/replica-listings.js";
+import { type PeerId, type Range, tableAt } from "../../ring/cluster-map.js";
+import type { Span } from "../../ring/position.js";
+import type { Store } from "../../storage/store.js";
+import type { Waiter } from "../../transport/call.js";
+import { HedgedRound } from "../hedged-round.js";
+import type { ReplicationParts } from "../parts.js";
+import { mayHaveWork } from "../work/notes.js";
+
+type Needs = Pick<Parts, "clock" | "maps" | "store">;
+
+interface Heard {
+  readonly peers: readonly PeerId[];
+  readonly counts: readonly SpanCount[];
+}
+
+export function serveSpanCounts(parts: Needs & Pick<Parts, "handlers">): void {
+  parts.handlers.serve(countSpanCall, async (request) => {
+    if (request.generation > parts.maps.current.epoch) await parts.maps.reach(request.generation, TIMEOUT_MS.mapWait);
+    return countHere(parts, request, (count) => count);
+  });
+}
+
+/** Whether scanning all of it in one turn would hold nothing up. */
+export function isShort(store: Store, span: Span): boolean {
+  return !store.isSlow && (store.estimateBytes(span) ?? Number.POSITIVE_INFINITY) <= MAX_PAGE_BYTES;
+}
+
+/** `live` is absent if the span must be counted item by item. */
+export async function countSpan(
+  parts: ReplicationParts,
+  range: Range,
+  quorum: number | undefined,
+  span: Span,
+): Promise<{ readonly live: number | undefined; readonly peers: readonly PeerId[] }> {
+  const request = { position: span.start, end: span.end, generation: range.generation, now: parts.clock.now() };
+  const isStrong = tableAt(parts.maps.current, span.start)?.options.strong;
+  const [{ peers, counts }, own] = await Promise.all([
+    new Promise<Heard>((reply, fail) => new CountRound(parts, range, quorum, request, { reply, fail }).start()),
+    // The others' frames leave at the end of this turn, and must not wait for this peer's own scan.
+    nextTurn(parts.clock).then(() =>
+      // Digests know nothing of an intent, whose transaction may have committed.
+      countHere(parts, request, (count) => (isStrong && mayHaveWork(parts.store, span) ? undefined : count)),
+    ),
+  ]);
+  const isAgreed = counts.every(({ fingerprint, live }) => fingerprint === own?.fingerprint && live === own.live);
+  return { live: isAgreed ? own?.live : undefined, peers };
+}
+
+/** `take` runs in the turn in which the digests are read. */
+async function countHere<Result>(
+  parts: Needs,
+  request: SpanCountRequest,
+  take: (count: SpanCount) => Result,
+): Promise<Result> {
+  const { store, clock } = parts;
+  const span = { start: request.position, end: request.end };
+  // By one time where they can, or an item that expired between their readings would make them differ.
+  const now = Math.min(request.now, clock.now());
+  if (!isShort(store, span)) await store.recount(span, now);
+  const range = rangeOfGeneration(parts, request);
+  if (!range || span.end > range.end) throw STALE_MAP;
+  store.damage.check(span);
+  const { fingerprint, live } = store.summarize(span, now);
+  // Reading may have found damage, and the figures would then leave some items out.
+  store.damage.check(span);
+  return take({ fingerprint, live });
+}
+
+class CountRound extends HedgedRound<SpanCount, Heard> {
+  private readonly counts: SpanCount[] = [];
+
+  constructor(
+    parts: ReplicationParts,
+    range: Range,
+    quorum: number | undefined,
+    private readonly request: SpanCountRequest,
+    caller: Waiter<Heard, void>,
+  ) {
+    super(parts, range, quorum, caller);
+  }
+
+  protected ask(peer: PeerId): void {
+    this.parts.links.call(peer, countSpanCall, this.request, this);
+  }
+
+  protected take(count: SpanCount): void {
+    this.counts.push(count);
+  }
+
+  protected onQuorum(): void {
+    this.caller.reply({ peers: this.agreed, counts: this.counts });
+  }
+}
