@@ -96,7 +96,7 @@ export class VersionSetFormat implements RecordFormat {
   }
 }
 
-/** Most records are lone overwrites, so this reads their fields at fixed offsets and allocates nothing. */
+/** Most records are lone overwrites, so this reads their fields at fixed offsets, with no decoding. */
 export class OverwriteFormat extends VersionSetFormat {
   override check(record: RecordBytes): void {
     const isWellFormed =
@@ -118,6 +118,11 @@ export class OverwriteFormat extends VersionSetFormat {
       incoming.readDoubleBE(ORIGIN_AT) - held.readDoubleBE(ORIGIN_AT);
     if (lead === 0) return super.merge(held, incoming);
     return lead > 0 ? incoming : held;
+  }
+
+  override contents(record: RecordBytes): Content[] {
+    const kind = KINDS[record[KIND_AT] as number] as Content["kind"];
+    return [{ kind, expiresAt: record.readDoubleBE(EXPIRY_AT), bytes: record.subarray(OVERWRITE_HEADER_BYTES) }];
   }
 
   override liveUntil(record: RecordBytes): number {
