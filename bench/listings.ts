@@ -2,16 +2,16 @@
 // `--keep FOLDER` loads the clusters there on first use, going on from where an earlier run stopped, and reuses them later.
 // To use running clusters, give a phase and their addresses: `load SMALL LARGE`, which resumes, then `measure SMALL LARGE`.
 // For a short run: `--items 40000 --samples 50 --only finds,counts` or `--only writes`. `--port` is the first of six.
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { connect, type Database, type IndexOptions, type Listing } from "../dist/client/index.js";
 import { printTable } from "../src/cli/terminal.js";
+import { Server } from "./local-cluster.js";
 import { median, timed } from "./targets.js";
-import { eventually, freePorts, scratchDirectory, startServer } from "./versus/servers.js";
+import { eventually, freePorts, scratchDirectory } from "./versus/servers.js";
 
-const BIN = fileURLToPath(new URL("../bin/ringlet.js", import.meta.url));
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
@@ -32,9 +32,14 @@ const MATCHES = 20;
 const GLOBAL_EVERY = 10;
 const LOAD_BATCH = 10_000;
 const SAMPLES = Number(flags.samples);
+const FIRST_ROUNDS = 3;
+const LATER_FIND_ROUNDS = 15;
 const LAG_SAMPLES = 30;
 const WRITES = Number(flags.writes);
 const WRITE_ROUNDS = 3;
+/** Six peers that use less CPU time than this in a second have nothing left to do. */
+const RESTING_MS = 400;
+const MAX_REST_S = 90;
 const PADDING = "x".repeat(70);
 
 interface Shop {
@@ -50,14 +55,17 @@ function report(what: string, figure: string, target = "", isMet = true): void {
   if (!isMet) process.exitCode = 1;
 }
 
+const servers: Server[] = [];
+
 async function startCluster(number: number): Promise<string> {
   const ports = flags.port ? [0, 1, 2].map((at) => Number(flags.port) + 3 * number + at) : await freePorts(3);
   const addresses = ports.map((port) => `127.0.0.1:${port}`);
   const folder = flags.keep ? join(flags.keep, `listings-${SIZES[number]}`) : scratchDirectory();
+  mkdirSync(folder, { recursive: true });
   for (const [at, port] of ports.entries()) {
-    const dir = join(folder, `peer-${at + 1}`);
-    const seeds = at === 0 && !existsSync(dir) ? [] : [`--join=${addresses}`];
-    await startServer(process.execPath, [BIN, "start", `--dir=${dir}`, `--port=${port}`, ...seeds]);
+    const server = new Server(join(folder, `peer-${at + 1}`), port);
+    server.start(at === 0 && !existsSync(server.dir) ? [] : [`--join=${addresses}`]);
+    servers.push(server);
   }
   return addresses[0] as string;
 }
@@ -72,7 +80,16 @@ async function open(address: string, size: number): Promise<Shop> {
 }
 
 async function untilDelivered(db: Database): Promise<void> {
-  while ((await db.status()).indexes.some(({ backlog }) => backlog > 0)) await new Promise((go) => setTimeout(go, 50));
+  while ((await db.status()).indexes.some(({ backlog }) => backlog > 0)) await sleep(50);
+}
+
+/** A load or a restart leaves compactions behind, which only the large cluster would pay for. */
+async function untilResting(): Promise<void> {
+  const cpuMs = (): number => servers.reduce((sum, server) => sum + server.cpuMs(), 0);
+  for (let seconds = 0, before = -RESTING_MS; seconds < MAX_REST_S && cpuMs() - before >= RESTING_MS; seconds++) {
+    before = cpuMs();
+    await sleep(1000);
+  }
 }
 
 /** Values of about 130 bytes. Each `batch` and each `owner` is shared by 20 items of different tenants. */
@@ -135,9 +152,10 @@ function findNewest(field: string, statuses: number): (shop: Shop) => Listing<un
   };
 }
 
-async function measureCount(what: string, open: () => Listing<unknown>, isHeld: boolean): Promise<void> {
+/** Only the first rounds have the count's code yet to be compiled, so `laterRounds` are reported apart from them. */
+async function measureCount(what: string, open: () => Listing<unknown>, laterRounds = 0): Promise<void> {
   const [listTimes, countTimes]: [number[], number[]] = [[], []];
-  for (let round = 0; round < 3; round++) {
+  for (let round = 0; round < FIRST_ROUNDS + laterRounds; round++) {
     let [listed, counted] = [0, 0];
     listTimes.push(
       await timed(async () => {
@@ -151,9 +169,13 @@ async function measureCount(what: string, open: () => Listing<unknown>, isHeld: 
     );
     if (listed !== counted) throw new Error(`${what} listed ${listed} items, and counted ${counted}`);
   }
-  const [listMs, countMs] = [median(listTimes), median(countTimes)];
-  const figure = `${countMs.toFixed(1)} ms, and listing ${listMs.toFixed(1)} ms: ${(listMs / countMs).toFixed(1)}x`;
-  report(`Count of ${what}`, figure, isHeld ? "3x" : "", !isHeld || listMs >= 3 * countMs);
+  const reportRounds = (label: string, from: number, to?: number): void => {
+    const [listMs, countMs] = [median(listTimes.slice(from, to)), median(countTimes.slice(from, to))];
+    const figure = `${countMs.toFixed(1)} ms, and listing ${listMs.toFixed(1)} ms: ${(listMs / countMs).toFixed(1)}x`;
+    report(label, figure, "3x", listMs >= 3 * countMs);
+  };
+  reportRounds(`Count of ${what}`, 0, FIRST_ROUNDS);
+  if (laterRounds > 0) reportRounds(`  in the next ${laterRounds} rounds`, FIRST_ROUNDS);
 }
 
 async function measureLag({ db }: Shop): Promise<void> {
@@ -245,12 +267,12 @@ async function measureFinds(small: Shop, large: Shop): Promise<void> {
 async function measureCounts(large: Shop): Promise<void> {
   const shop = large.db.table("shop");
   await measureScan(large);
-  await measureCount("a scan", () => shop.scan(), true);
-  await measureCount("a query of 1,000", () => shop.query("tenant1"), true);
-  await measureCount("a find of 10,000", () => shop.find({ status: "open", createdAt: { lt: 40_000 } }), true);
+  await measureCount("a scan", () => shop.scan());
+  await measureCount("a query of 1,000", () => shop.query("tenant1"), SAMPLES);
+  await measureCount("a find of 10,000", () => shop.find({ status: "open", createdAt: { lt: 40_000 } }));
   const end = Math.min(large.size, 400_000);
   const what = `a global find of ${(end / GLOBAL_EVERY / STATUSES.length).toLocaleString("en-US")}`;
-  await measureCount(what, () => shop.find({ queue: "open", createdAt: { lt: end } }), true);
+  await measureCount(what, () => shop.find({ queue: "open", createdAt: { lt: end } }), LATER_FIND_ROUNDS);
 }
 
 const [phase, ...given] = positionals;
@@ -259,6 +281,7 @@ const small = await openAt(0);
 if (flags.only !== "writes") {
   const large = await openAt(1);
   if (phase !== "measure") for (const shop of [small, large]) await load(shop);
+  if (servers.length > 0) await untilResting();
   if (phase === "load") process.exit();
   if (PARTS.includes("finds")) await measureFinds(small, large);
   if (PARTS.includes("counts")) await measureCounts(large);
