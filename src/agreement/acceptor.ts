@@ -1,7 +1,7 @@
 import { invariant, messageOf, RingletError } from "../base/errors.js";
 import { AGREEMENT_MS } from "../base/timings.js";
 import type { CurrentMap } from "../gossip/current-map.js";
-import { type Motion, outranks, type Pledge, pledgeSchema, type Vote } from "../protocol/votes.js";
+import { compacted, type Motion, outranks, type Pledge, pledgeSchema, type Vote } from "../protocol/votes.js";
 import { type ClusterMap, type PeerId, votersOf } from "../ring/cluster-map.js";
 import { pack, unpack } from "../transport/call.js";
 
@@ -87,7 +87,7 @@ export class Acceptor {
     const isLower = pledge.epoch === epoch ? outranks(promised, pledge.promised) : pledge.epoch < epoch;
     invariant(!isLower, "a promise only to rise");
     try {
-      await this.options.save(Buffer.from(pack(pledge)));
+      await this.options.save(Buffer.from(pack(compacted(pledge))));
     } catch (error) {
       const message = `Peer ${this.options.self.slice(0, 8)} cannot store its vote: ${messageOf(error)}`;
       throw new RingletError("outcome-unknown", message, { cause: error });

@@ -135,6 +135,8 @@ export const REPAIR_MS = {
 export const REBALANCE_MS = {
   gather: 10, // Lets peers that join together share one plan.
   backupDelay: 3000, // A driver may be alive and unable to act, so two more check, each this much later.
+  restPerRange: 0.125, // Between the epochs of a rebalance. Longer leaves more time to copying, and ends it later.
+  maxEpochRest: 1000, // The most that this comes to. A peer that waits for `longPoll` proposes its own.
   watch: 2000, // Between checks for stuck moves.
   giveUp: 30_000, // A dead or stuck newcomer's moves are cancelled. A restart within it loses no progress.
   exclusion: 30_000, // One that was stuck while alive is given nothing for this long.

@@ -31,7 +31,7 @@ import { serveQuorumTables } from "../replication/quorum/router.js";
 import { ReplicaClocks } from "../replication/replica-clocks.js";
 import { StrongRouter } from "../replication/strong/router.js";
 import { UnfinishedWork } from "../replication/work/unfinished-work.js";
-import { type ClusterMap, holdersOf, type PeerId } from "../ring/cluster-map.js";
+import { type ClusterMap, holdersOf, type PeerId, partnersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import type { Store } from "../storage/store.js";
 import { Transactions } from "../transactions/transactions.js";
@@ -254,10 +254,9 @@ export class Member {
    */
   private keepInTouch(saved: string): void {
     const { self, maps, membership, links, store, clock, log } = this.parts;
-    const { tables, members } = maps.current;
-    const lists = tables.flatMap(({ ring }) => ring.map(holdersOf)).filter((list) => list.includes(self));
-    for (const peer of new Set(lists.flat())) {
-      if (peer !== self && membership.liveness(peer) !== "dead") links.connect(peer);
+    const { members } = maps.current;
+    for (const peer of partnersOf(maps.current, self, holdersOf)) {
+      if (membership.liveness(peer) !== "dead") links.connect(peer);
     }
     const addresses = members.map(({ id, address }): [string, string] => [id, membership.address(id) ?? address]);
     let current = addresses.join();

@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { invalid, messageOf } from "../base/errors.js";
+import { withRingsAsBytes } from "../ring/known-rings.js";
 import { clusterMapSchema } from "../ring/map-schema.js";
 import type { Store } from "../storage/store.js";
 import { pack, unpack } from "../transport/call.js";
@@ -11,7 +12,7 @@ interface Saved<T> {
   write(store: Store, value: T): Promise<void>;
 }
 
-function saved<T>(name: string, schema: v.GenericSchema<unknown, T>): Saved<T> {
+function saved<T>(name: string, schema: v.GenericSchema<unknown, T>, formOf = (value: T): unknown => value): Saved<T> {
   return {
     read(store) {
       const bytes = store.readState(name);
@@ -21,13 +22,13 @@ function saved<T>(name: string, schema: v.GenericSchema<unknown, T>): Saved<T> {
         throw invalid(`The data directory's ${name} is damaged: ${messageOf(error)}`);
       }
     },
-    write: (store, value) => store.writeState(name, Buffer.from(pack(value))),
+    write: (store, value) => store.writeState(name, Buffer.from(pack(formOf(value)))),
   };
 }
 
 /** `joining` is saved before a join begins, so that a restart after a failed one cannot found a cluster. */
 export const savedIdentity = saved("identity", v.object({ id: v.string(), joining: v.boolean() }));
-export const savedMap = saved("map", clusterMapSchema);
+export const savedMap = saved("map", clusterMapSchema, withRingsAsBytes);
 /** Where each member, this peer included, was last seen. */
 export const savedAddresses = saved("addresses", v.array(v.tuple([v.string(), v.string()])));
 /** One run of this peer, with the end of its journal. */

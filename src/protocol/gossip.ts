@@ -1,8 +1,9 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
-import { clusterMapSchema, whole } from "../ring/map-schema.js";
+import { whole } from "../ring/map-schema.js";
 import { defineCall, nothing } from "../transport/call.js";
 import { journalPointSchema } from "../transport/handlers.js";
+import { mapCodec } from "./maps.js";
 
 /** Two confirmations already shorten a suspicion as far as it goes, so more accusers would only lengthen messages. */
 export const MAX_ACCUSERS = 3;
@@ -57,10 +58,10 @@ export const gossipCall = defineCall(40, "gossip", "member", messageSchema, noth
 /** Tells a witness how far the sender's journal is synced. */
 export const journalPointCall = defineCall(44, "journal-point", "member", journalPointSchema, nothing);
 
-export const fetchMapCall = defineCall(41, "fetch-map", "member", nothing, clusterMapSchema);
+export const fetchMapCall = defineCall(41, "fetch-map", "member", nothing, mapCodec);
 
 /** Answered once the receiver has stored this map or a later one. */
 export const offerMapCall = {
-  ...defineCall(42, "offer-map", "member", clusterMapSchema, nothing, TIMEOUT_MS.vote),
+  ...defineCall(42, "offer-map", "member", mapCodec, nothing, TIMEOUT_MS.vote),
   slowMs: SLOW_MS.mapOffer,
 };

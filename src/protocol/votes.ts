@@ -1,7 +1,9 @@
 import * as v from "valibot";
 import { TIMEOUT_MS } from "../base/timings.js";
+import { withRingsAsBytes } from "../ring/known-rings.js";
 import { clusterMapSchema, whole } from "../ring/map-schema.js";
 import { defineCall } from "../transport/call.js";
+import { packedAs } from "./maps.js";
 
 const ballotSchema = v.object({ round: whole, proposer: v.string() });
 const proposalSchema = v.object({ ballot: ballotSchema, map: clusterMapSchema });
@@ -35,7 +37,15 @@ export type Pledge = v.InferOutput<typeof pledgeSchema>;
 export type Motion = v.InferOutput<typeof motionSchema>;
 export type Vote = v.InferOutput<typeof voteSchema>;
 
-export const voteCall = defineCall(43, "vote", "member", motionSchema, voteSchema, TIMEOUT_MS.vote);
+/** As it is sent or stored. */
+export function compacted(value: Motion | Vote | Pledge | Proposal): unknown {
+  if ("map" in value) return { ...value, map: withRingsAsBytes(value.map) };
+  return "accepted" in value && value.accepted ? { ...value, accepted: compacted(value.accepted) } : value;
+}
+
+const [motionCodec, voteCodec] = [packedAs<Motion>(motionSchema, compacted), packedAs<Vote>(voteSchema, compacted)];
+
+export const voteCall = defineCall(43, "vote", "member", motionCodec, voteCodec, TIMEOUT_MS.vote);
 
 export function outranks(a: Ballot, b: Ballot): boolean {
   return a.round > b.round || (a.round === b.round && a.proposer > b.proposer);

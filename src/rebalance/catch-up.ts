@@ -12,12 +12,11 @@ import { versionKey } from "../ring/range-edits.js";
 import { sourcesNeeded, sourcesOf } from "../ring/sources.js";
 import { isLost } from "../storage/losses.js";
 import { rangeOfVersion } from "./evidence.js";
+import { COPY_SLOTS, LIGHT_BYTES, Slots, SMALL_SLOTS } from "./slots.js";
 import type { Throttle } from "./throttle.js";
 
-/** Ranges copied at once, as a newcomer and again as a replica that stays. The rest wait their turn. */
-export const COPY_SLOTS = 2;
-
 const PAUSED = new RingletError("stale-map", "Rebalancing was paused");
+const LARGE = new RingletError("stale-map", "The range must wait for a slot among the large ones");
 
 class SourcesDown extends RingletError {}
 
@@ -30,8 +29,9 @@ interface Job {
   /** True once caught up, and false if the range changes first. */
   readonly outcome: Promise<boolean>;
   readonly settle: (isCaughtUp: boolean) => void;
-  /** Set while the job waits for a slot. */
-  begin?: (() => void) | undefined;
+  /** A range counts as small until a comparison shows more than a few items to go through. */
+  isLarge: boolean;
+  bytes: number;
   isDone: boolean;
 }
 
@@ -41,9 +41,11 @@ export class Copier {
   items = 0;
   stuck = false;
   lastError: string | undefined;
+  /** A few items may still be many bytes. So this rises with each range that is light, and halves with any other. */
+  private smallSlots = COPY_SLOTS;
   private readonly jobs = new Map<string, Job>();
-  /** Includes those whose range has changed, until their transfers have ended. */
-  private readonly running = new Set<Job>();
+  /** Another peer's cutover must not wait behind this one's snapshots, so newcomers have slots of their own. */
+  private readonly slots = { newcomer: this.newSlots(), stayer: this.newSlots() };
 
   constructor(
     private readonly parts: Parts,
@@ -54,7 +56,8 @@ export class Copier {
       await maps.reach(version.generation, REBALANCE_MS.catchUpWait);
       const range = rangeOfVersion(maps.current, version);
       if (!range?.next?.includes(self)) return false;
-      return Promise.race([this.caughtUp(range), sleep(clock, REBALANCE_MS.catchUpWait).then(() => false)]);
+      const job = this.jobFor(range);
+      return job.isDone || Promise.race([job.outcome, sleep(clock, REBALANCE_MS.catchUpWait).then(() => false)]);
     });
   }
 
@@ -68,11 +71,12 @@ export class Copier {
     for (const [key, job] of this.jobs) {
       if (rangeOfVersion(maps.current, job.range)) continue;
       this.jobs.delete(key);
+      this.slotsOf(job).withdraw(job);
       job.settle(false);
     }
     for (const range of rangesOf(maps.current)) if (newcomersOf(range).includes(self)) this.jobFor(range);
     if (this.jobs.size === 0) [this.stuck, this.lastError] = [false, undefined];
-    this.fillSlots();
+    for (const { small, large } of Object.values(this.slots)) for (const slots of [small, large]) slots.fill();
   }
 
   /** Resolves with true once this peer has caught up, or with false if the range changes first. */
@@ -89,31 +93,29 @@ export class Copier {
       settle = resolve;
     });
     const isNewcomer = !range.replicas.includes(this.parts.self);
-    const job: Job = { range, isNewcomer, fenced: new Set(), outcome, settle, isDone: false };
+    const job: Job = { range, isNewcomer, fenced: new Set(), outcome, settle, isLarge: false, bytes: 0, isDone: false };
     this.jobs.set(versionKey(range), job);
-    void BackgroundTask.untilDone(this.parts, "catch up on a range", () => this.attempt(job));
+    void BackgroundTask.untilDone(this.parts, "catch up on a range", async () => {
+      if (this.jobs.get(versionKey(range)) === job) await this.slotsOf(job).run(job, () => this.attempt(job));
+    });
     return job;
   }
 
-  private fillSlots(): void {
-    if (this.parts.maps.current.rebalance.paused) return;
-    for (const job of this.jobs.values()) {
-      if (!job.begin) continue;
-      // Another peer's cutover must not wait behind this one's snapshots.
-      const rivals = [...this.running].filter(({ isNewcomer }) => isNewcomer === job.isNewcomer);
-      if (rivals.length >= COPY_SLOTS) continue;
-      this.running.add(job);
-      job.begin();
-      job.begin = undefined;
-    }
+  private newSlots(): Record<"small" | "large", Slots<Job>> {
+    const unlessPaused = (slots: number): number => (this.parts.maps.current.rebalance.paused ? 0 : slots);
+    return {
+      small: new Slots(({ range }) =>
+        unlessPaused(this.throttle.isFree(range.replicas) ? this.smallSlots : COPY_SLOTS),
+      ),
+      large: new Slots(() => unlessPaused(COPY_SLOTS)),
+    };
   }
 
-  /** Only a job in `jobs` is given a slot, so the retries end once its range has changed. */
+  private slotsOf({ isNewcomer, isLarge }: Job): Slots<Job> {
+    return this.slots[isNewcomer ? "newcomer" : "stayer"][isLarge ? "large" : "small"];
+  }
+
   private async attempt(job: Job): Promise<void> {
-    await new Promise<void>((begin) => {
-      job.begin = begin;
-      this.fillSlots();
-    });
     try {
       if (job.isNewcomer) await this.snapshot(job);
       await this.catchUp(job);
@@ -128,8 +130,8 @@ export class Copier {
       }
       throw error;
     } finally {
-      this.running.delete(job);
-      this.fillSlots();
+      const slots = job.isDone && job.bytes <= LIGHT_BYTES ? this.smallSlots + 1 : Math.floor(this.smallSlots / 2);
+      this.smallSlots = Math.max(COPY_SLOTS, Math.min(slots, SMALL_SLOTS));
     }
   }
 
@@ -148,11 +150,14 @@ export class Copier {
       job.fenced.add(self);
     }
     let failure: unknown;
-    for (const source of this.unasked(job)) {
-      await this.pull(job, source).catch((error: unknown) => {
-        if (hasCode(error, "stale-map")) throw error;
-        failure = error;
-      });
+    // Side by side, large pulls would each bring what the copy lacks. Small ones mostly find nothing to bring.
+    for (const left = this.unasked(job); left.length > 0; ) {
+      const pulls = left.splice(0, job.isLarge ? 1 : left.length).map((source) => this.pull(job, source));
+      for (const outcome of await Promise.allSettled(pulls)) {
+        if (outcome.status === "fulfilled") continue;
+        if (hasCode(outcome.reason, "stale-map")) throw outcome.reason;
+        failure = outcome.reason;
+      }
     }
     const needed = sourcesNeeded(maps.current, job.range);
     if (job.fenced.size >= needed) return;
@@ -170,19 +175,27 @@ export class Copier {
   }
 
   /** A source answers only once it has stored this generation and drained what it accepted before: its barrier. */
-  private async pull({ range, fenced }: Job, peer: PeerId): Promise<void> {
+  private async pull(job: Job, peer: PeerId): Promise<void> {
+    const { range, fenced } = job;
     const { maps, membership } = this.parts;
     const pace = this.throttle.pacer(peer, range);
     const onBytes = async (bytes: number, items: number): Promise<void> => {
       this.bytes += bytes;
+      job.bytes += bytes;
       this.items += items;
       if (items > 0) this.stuck = false;
       await pace(bytes);
       if (maps.current.rebalance.paused) throw PAUSED;
     };
+    const { isLarge } = job;
+    const onLarge = (): void => {
+      if (isLarge) return;
+      job.isLarge = true;
+      throw LARGE;
+    };
     try {
       const isGentle = (): boolean => this.throttle.mustYield(peer);
-      await reconcile(this.parts, { ...scopeOf(range), peer, direction: "pull", onBytes, isGentle });
+      await reconcile(this.parts, { ...scopeOf(range), peer, direction: "pull", onBytes, onLarge, isGentle });
     } catch (error) {
       if (hasCode(error, "stale-map")) throw error;
       throw new RingletError("unavailable", `Could not copy from ${membership.address(peer)}: ${messageOf(error)}`);

@@ -5,7 +5,7 @@ import type { Parts } from "../forwarding/parts.js";
 import { hintSpan } from "../model/key-space.js";
 import { lossesOf } from "../repair/losses.js";
 import { scopeOf } from "../repair/pages.js";
-import { GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
+import { FEW_ITEMS, GENTLE_PAGE_ITEMS, reconcile } from "../repair/reconcile.js";
 import type { Hints } from "../replication/hints.js";
 import {
   type ClusterMap,
@@ -21,11 +21,12 @@ import { majority } from "../ring/quorum.js";
 import { sourcesOf } from "../ring/sources.js";
 import { rangeOfVersion } from "./evidence.js";
 import type { MoveReporter } from "./move-reporter.js";
+import { LIGHT_BYTES, SMALL_SLOTS } from "./slots.js";
 import type { Throttle } from "./throttle.js";
 
 /** Frees what this peer no longer owns. It works from the map alone, so a restart changes nothing. */
 export class Cleaner {
-  /** One range at a time: a drop still running after another had been reported could erase the range's return. */
+  /** One map's ranges at a time: a drop still running after another had been reported could erase the range's return. */
   private readonly ranges: BackgroundTask;
   private readonly tables: BackgroundTask;
 
@@ -48,18 +49,28 @@ export class Cleaner {
   }
 
   follow(previous: ClusterMap | undefined): void {
-    const { tables } = this.parts.maps.current;
+    const ids = new Set(this.parts.maps.current.tables.map(({ id }) => id));
     this.ranges.wake();
-    if (!previous?.tables.every(({ id }) => tables.some((table) => table.id === id))) this.tables.wake();
+    if (!previous?.tables.every(({ id }) => ids.has(id))) this.tables.wake();
   }
 
   private async dropRanges(): Promise<void> {
+    const { store, maps } = this.parts;
+    const isSmall = ({ count, bytes }: { count: number; bytes: number }): boolean =>
+      count <= FEW_ITEMS && bytes <= LIGHT_BYTES;
     let failure: unknown;
-    for (const range of this.pending) {
+    // Each drop brings a flush. Small ranges take little room, so they wait for the end of a large rebalance, and share them.
+    const defersSmall = rangesOf(maps.current).filter(({ next }) => next).length > SMALL_SLOTS;
+    const left = this.pending.filter((range) => !defersSmall || !isSmall(store.totals(range)));
+    while (left.length > 0) {
+      const isAlone = (range: Range): boolean => !isSmall(store.totals(range)) || !this.throttle.isFree(range.replicas);
+      const alone = left.slice(0, SMALL_SLOTS).findIndex(isAlone);
+      const together = left.splice(0, alone < 0 ? SMALL_SLOTS : Math.max(1, alone));
       // A range whose replicas are down must not hold up the rest.
-      await this.giveUp(range).catch((error: unknown) => {
-        if (!failure || !hasCode(error, "stale-map")) failure = error;
-      });
+      for (const outcome of await Promise.allSettled(together.map((range) => this.giveUp(range)))) {
+        if (outcome.status === "rejected" && (!failure || !hasCode(outcome.reason, "stale-map")))
+          failure = outcome.reason;
+      }
     }
     if (failure) throw failure;
   }

@@ -29,6 +29,11 @@ export function driversOf({ maps, membership }: Pick<Parts, "maps" | "membership
     .slice(0, DRIVERS);
 }
 
+/** Every peer goes through all the ranges at each epoch. In a large map, epochs with no rest would starve the copying. */
+export function epochRestMs(map: ClusterMap): number {
+  return Math.min(rangesOf(map).length * REBALANCE_MS.restPerRange, REBALANCE_MS.maxEpochRest);
+}
+
 /** Begins the moves that are due, and cancels those that cannot end. It keeps nothing that its successor would need. */
 export class Driver {
   private readonly task: BackgroundTask;
@@ -46,7 +51,8 @@ export class Driver {
 
   follow(): void {
     const rank = driversOf(this.parts).indexOf(this.parts.self);
-    if (rank >= 0) this.task.wake(REBALANCE_MS.gather + rank * REBALANCE_MS.backupDelay);
+    const gatherMs = Math.max(REBALANCE_MS.gather, epochRestMs(this.parts.maps.current));
+    if (rank >= 0) this.task.wake(gatherMs + rank * REBALANCE_MS.backupDelay);
   }
 
   /** The planner's moves, less any that would stop requests while some peers are down. */
@@ -94,6 +100,7 @@ export class Driver {
     const now = this.parts.clock.elapsed();
     const givenUp = [...this.troubled].filter(([, since]) => now - since >= REBALANCE_MS.giveUp).map(([peer]) => peer);
     for (const peer of givenUp.filter(this.isUp)) this.excludedUntil.set(peer, now + REBALANCE_MS.exclusion);
+    if (givenUp.length === 0 && map.members.every(({ id }) => this.isUp(id))) return undefined;
     const isHopeless = (range: Range, next: readonly PeerId[]): boolean =>
       blocksRequests(range.replicas, next, this.isUp) || newcomersOf(range).some((peer) => givenUp.includes(peer));
     const hopeless = rangesOf(map).filter((range) => range.next && isHopeless(range, range.next));
@@ -120,6 +127,7 @@ export class Driver {
 function awaitedFrom(map: ClusterMap): Map<PeerId, number> {
   const awaited = new Map<PeerId, number>();
   for (const range of rangesOf(map)) {
+    if (!range.next) continue;
     for (const peer of newcomersOf(range)) awaited.set(peer, Math.max(awaited.get(peer) ?? 0, range.generation));
   }
   return awaited;

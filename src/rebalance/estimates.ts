@@ -1,8 +1,8 @@
-// The benefit and cost of a plan, and the progress of moves, from what a survey found.
+// The benefit and cost of a plan, from what a survey found.
 
 import { JOBS } from "../base/spare-time.js";
-import type { RebalancePlan, RebalanceProgress } from "../protocol/rebalance-reports.js";
-import { type ClusterMap, newcomersOf, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
+import type { RebalancePlan } from "../protocol/rebalance-reports.js";
+import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { listOf } from "../ring/layout.js";
 import { beginPlan, imbalance, isEmptyPlan, type Plan } from "../ring/planner.js";
 import { cutOver, withSplits } from "../ring/range-edits.js";
@@ -74,19 +74,6 @@ export function estimatePlan(
       losesBytes: total(lostBy(id), "bytes"),
     })),
   };
-}
-
-/** How far each member has got, from a survey of the `moving` ranges. */
-export function progressOf(map: ClusterMap, moving: readonly Range[], found: Survey): RebalanceProgress["peers"] {
-  return map.members.map(({ id, address, state }) => {
-    const arriving = [...moving.entries()].filter(([, range]) => newcomersOf(range).includes(id));
-    const leftBytes = arriving
-      .map(([at, { replicas }]) => sizeAt(found, at, replicas).bytes - sizeAt(found, at, [id]).bytes)
-      .reduce((sum, bytes) => sum + Math.max(0, bytes), 0);
-    const report = found.get(id)?.report;
-    const doneBytes = moving.length > 0 ? (report?.copiedBytes ?? 0) : 0;
-    return { id, address, state, ranges: arriving.length, totalBytes: doneBytes + leftBytes, doneBytes, report };
-  });
 }
 
 function copyingMs(gained: readonly Piece[], limit: number, isBusy: boolean): number {

@@ -57,10 +57,9 @@ export async function readLoad(parts: Parts, question: Question): Promise<Readin
   const isJudge = ({ replicas }: Range): boolean => alive.find((peer) => replicas.includes(peer)) === self;
   return {
     draws: meter.sample.draws(question.draws).map(({ position, requests, ageMs }) => [position, requests, ageMs]),
-    sizes: (question.sizes ? rangesOf(maps.current).filter(isJudge) : []).map((range) => ({
-      version: versionKey(range),
-      bytes: store.totals(range).bytes,
-      middle: store.divide(range, 2)[0],
-    })),
+    sizes: (question.sizes ? rangesOf(maps.current).filter(isJudge) : []).map((range) => {
+      const { bytes, count } = store.totals(range);
+      return { version: versionKey(range), bytes, middle: count > 1 ? store.divide(range, 2)[0] : undefined };
+    }),
   };
 }

@@ -1,11 +1,12 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { BackgroundTask } from "../base/background-task.js";
-import { batched } from "../base/serial.js";
+import { sleep } from "../base/clock.js";
+import { batched, Serial } from "../base/serial.js";
 import type { Parts } from "../forwarding/parts.js";
 import { type Finished, finishedCall } from "../protocol/moves.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import { cutOver, type Dropped, forgetFormer, type RangeVersion, versionKey } from "../ring/range-edits.js";
-import { driversOf } from "./driver.js";
+import { driversOf, epochRestMs } from "./driver.js";
 import { rangeOfVersion, versionOf } from "./evidence.js";
 
 /**
@@ -22,7 +23,12 @@ export class MoveReporter {
     private readonly parts: Parts,
     agreement: Agreement,
   ) {
-    this.propose = batched(async (steps) => void (await agreement.change((map) => withSteps(map, steps))));
+    const serial = new Serial();
+    this.propose = batched(async (steps) => {
+      // Queued now, so that the rest comes before the next batch, which gathers meanwhile.
+      void serial.run(() => sleep(parts.clock, epochRestMs(parts.maps.current)));
+      await agreement.change((map) => withSteps(map, steps));
+    }, serial);
     this.task = new BackgroundTask(parts, "record a move in the cluster map", () => this.submit());
     parts.handlers.serve(finishedCall, this.propose);
   }

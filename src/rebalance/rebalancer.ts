@@ -16,7 +16,7 @@ import { Cleaner } from "./clean-up.js";
 import { Cutovers } from "./cutover.js";
 import { awaitRelease } from "./departure.js";
 import { Driver } from "./driver.js";
-import { estimatePlan, piecesOf, progressOf } from "./estimates.js";
+import { estimatePlan, piecesOf } from "./estimates.js";
 import { heatOf } from "./heat.js";
 import { History, outcomeOf } from "./history.js";
 import { keepHostsRecorded } from "./hosts.js";
@@ -24,6 +24,7 @@ import { reportHot } from "./hot-spots.js";
 import { LoadTracker } from "./load.js";
 import { readLoad, sampleLoad } from "./load-sample.js";
 import { MoveReporter } from "./move-reporter.js";
+import { surveyMoves } from "./progress.js";
 import { keepRangesSized } from "./resizer.js";
 import { askEach, livingOf, type Survey } from "./survey.js";
 import { ownView } from "./survivors.js";
@@ -138,7 +139,7 @@ export class Rebalancer {
     // The others no longer answer it, so it would report its own part as the whole rebalance.
     if (map.removed.includes(this.parts.self)) throw new RingletError("unavailable", "This peer has left the cluster");
     const moving = rangesOf(map).filter(({ next }) => next);
-    const found = await this.survey(moving);
+    const { found, peers } = await surveyMoves(map, (spans) => this.survey(spans));
     const settled = isSettled(map);
     return {
       epoch: map.epoch,
@@ -147,7 +148,7 @@ export class Rebalancer {
       waitsFor: settled ? undefined : this.holdOn(map, this.driver.plan(map)),
       moving: moving.length,
       dropping: rangesOf(map).filter(({ former }) => former.length > 0).length,
-      peers: progressOf(map, moving, found),
+      peers,
       outcome: outcomeOf([...found.values()].flatMap(({ run }) => run ?? [])),
     };
   }

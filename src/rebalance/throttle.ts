@@ -14,13 +14,22 @@ export class Throttle {
   private owedAt = 0;
   private readonly others = new Map<PeerId, { askedAt: number; isBusy: boolean }>();
 
-  constructor(private readonly parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "store" | "links">) {
+  constructor(
+    private readonly parts: Pick<Parts, "self" | "clock" | "handlers" | "maps" | "membership" | "store" | "links">,
+  ) {
     parts.handlers.serve(busyCall, () => parts.store.spareTime.isBusy());
   }
 
   /** Whether this peer or the other has requests that a transfer between them would delay. */
   mustYield(peer: PeerId): boolean {
     return this.parts.store.spareTime.isBusy() || (peer !== this.parts.self && this.isBusy(peer));
+  }
+
+  /** Whether neither a limit nor any request holds back transfers with these peers. One that is dead takes no part. */
+  isFree(peers: readonly PeerId[]): boolean {
+    const { maps, membership } = this.parts;
+    const holdsBack = (peer: PeerId): boolean => membership.liveness(peer) !== "dead" && this.mustYield(peer);
+    return maps.current.rebalance.limit === 0 && !peers.some(holdsBack);
   }
 
   /** For one transfer: what to await after each page. It rejects once the range has changed. */

@@ -3,10 +3,22 @@ import type { RingletError } from "../base/errors.js";
 import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { Hints } from "../replication/hints.js";
-import { type ClusterMap, type PeerId, type Range, rangeAt, samePeers, tableAt } from "../ring/cluster-map.js";
+import {
+  type ClusterMap,
+  type PeerId,
+  partnersOf,
+  type Range,
+  rangeAt,
+  rangesOf,
+  samePeers,
+  tableAt,
+} from "../ring/cluster-map.js";
 import { overlaps } from "../ring/position.js";
 import { rangesHeldBy } from "./fingerprints.js";
 import { Round } from "./round.js";
+
+/** While ranges move, a round is followed by a rest of this many times its length. */
+const REST_AMID_MOVES = 20;
 
 /**
  * Decides when to run a round, and knows whether one is owed. A write that a replica lacks was seen to fail by its
@@ -20,6 +32,9 @@ export class AntiEntropy {
   private doubts = 1;
   /** All reasons so far, as of the start of the latest complete round. */
   private answered = 0;
+  /** Changes of this peer's replica sets so far, and as of the start of that round. Each is a reason too. */
+  private readonly cutovers = { seen: 0, answered: 0 };
+  private isMoving = false;
   /** A peer came back, so a round is worth running even while another is away. */
   private hasNews = true;
   private partners: readonly PeerId[] = [];
@@ -27,13 +42,16 @@ export class AntiEntropy {
   /** The earliest times for a round that is owed, and for one that is not. */
   private owedAt = 0;
   private periodicAt = 0;
+  /** The same for any round while ranges move. */
+  private amidMovesAt = 0;
   private failures = 0;
 
   constructor(private readonly parts: Parts & { readonly hints: Hints }) {}
 
   /** A stalled link may hold writes that have neither arrived nor failed. */
   get isCaughtUp(): boolean {
-    return this.answered === this.reasons && !this.partners.some((peer) => this.parts.links.isStalled(peer));
+    const isAnswered = this.answered === this.reasons && this.cutovers.answered === this.cutovers.seen;
+    return isAnswered && !this.partners.some((peer) => this.parts.links.isStalled(peer));
   }
 
   start(): void {
@@ -41,7 +59,7 @@ export class AntiEntropy {
     this.follow(maps.current);
     maps.onChange((map, previous) => {
       this.follow(map);
-      if (this.haveReplicasChanged(map, previous)) this.owe();
+      if (this.haveReplicasChanged(map, previous)) this.cutovers.seen++;
     });
     membership.onChange((peer) => {
       const liveness = membership.liveness(peer);
@@ -67,24 +85,39 @@ export class AntiEntropy {
     return this.doubts + this.parts.hints.misses + this.parts.store.losses;
   }
 
+  /**
+   * A round goes through every range, and a rebalance cuts over in many epochs. A round after each would take the time
+   * that the moves need, so until the last of them the periodic rounds must do.
+   */
+  private get owesForCutovers(): boolean {
+    return this.cutovers.answered !== this.cutovers.seen && !this.isMoving;
+  }
+
   private async runIfDue(): Promise<void> {
     const { clock, maps, self, reach, store } = this.parts;
     this.noteStalls();
     const began = clock.elapsed();
     const { reasons, partners } = this;
-    const canAnswer = this.answered !== reasons && began >= this.owedAt && partners.every((peer) => reach.has(peer));
+    const { seen } = this.cutovers;
+    const canAnswer =
+      (this.answered !== reasons || this.owesForCutovers) &&
+      began >= this.owedAt &&
+      partners.every((peer) => reach.has(peer));
     const isOwed = canAnswer || this.hasNews;
+    // New generations make rounds fail, and busy peers give cause for more. Back to back, they would stall the moves.
+    if (this.isMoving && began < this.amidMovesAt) return;
     if (!isOwed && began < this.periodicAt) return;
     this.hasNews = false;
     const failure = await this.reconcile(rangesHeldBy(maps.current, self));
     // A map that changes under a round is routine, and the next round goes by the new one.
     this.failure = failure?.code === "stale-map" ? undefined : failure?.message;
-    if (!failure) this.answered = reasons;
+    if (!failure) [this.answered, this.cutovers.answered] = [reasons, seen];
     this.failures = failure ? this.failures + 1 : 0;
     // A round loads the partners too, which may be busy while this peer is idle. So it is always followed by a rest.
     const restMs = store.spareTime.report(isOwed ? "repair" : "periodicRepair", began);
     this.owedAt =
       clock.elapsed() + Math.min(REPAIR_MS.maxOwedWait, (isOwed ? restMs : 0) + this.failures * REPAIR_MS.tick);
+    this.amidMovesAt = clock.elapsed() + Math.min(REPAIR_MS.period, REST_AMID_MOVES * (clock.elapsed() - began));
     this.periodicAt = clock.elapsed() + Math.max(REPAIR_MS.period, restMs);
   }
 
@@ -98,8 +131,10 @@ export class AntiEntropy {
     if (items > 0) log.debug({ items, bytes }, "Anti-entropy exchanged records");
     const errors = [...failures.values()];
     if (errors.length === 0 || errors.some(({ code }) => code !== "stale-map")) return errors[0];
-    const renewed = [...failures.keys()];
-    const left = rangesHeldBy(maps.current, self).filter((range) => renewed.some((old) => overlaps(old, range)));
+    const successors = (old: Range): Range[] =>
+      tableAt(maps.current, old.start)?.ring.filter((range) => overlaps(old, range)) ?? [];
+    const renewed = new Set([...failures.keys()].flatMap(successors));
+    const left = rangesHeldBy(maps.current, self).filter((range) => renewed.has(range));
     return left.length < ranges.length ? this.reconcile(left) : errors[0];
   }
 
@@ -111,9 +146,8 @@ export class AntiEntropy {
   }
 
   private follow(map: ClusterMap): void {
-    const { self } = this.parts;
-    const partners = new Set(rangesHeldBy(map, self).flatMap(({ replicas }) => replicas));
-    this.partners = [...partners].filter((peer) => peer !== self);
+    this.isMoving = rangesOf(map).some(({ next }) => next);
+    this.partners = partnersOf(map, this.parts.self, ({ replicas }) => replicas);
   }
 
   /** A newcomer may have missed a write between catching up and the cutover. */

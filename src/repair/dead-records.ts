@@ -13,6 +13,11 @@ type Needs = Pick<Parts, "store" | "clock">;
 const SLICE_ITEMS = 4 * MAX_PAGE_ITEMS;
 const SMALLEST_SLICE_ITEMS = 256;
 
+/** Whether the span is small enough to judge at one look, and has nothing dead. */
+export function isPlainlyLive({ store }: Needs, span: Span, now: number): boolean {
+  return store.totals(span).count <= SMALLEST_SLICE_ITEMS && store.summarize(span, now).dead === 0;
+}
+
 export async function* summariesOf(parts: Needs, span: Span, now: number): AsyncGenerator<[Span, Summary]> {
   await parts.store.counted;
   for (const slice of slicesOf(parts, span, SLICE_ITEMS)) {

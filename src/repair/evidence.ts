@@ -12,9 +12,9 @@ import {
   surveyCall,
 } from "../protocol/purge.js";
 import type { Owner } from "../replication/strong/owner.js";
-import { type Range, rangesOf, tableAt } from "../ring/cluster-map.js";
-import type { Position } from "../ring/position.js";
-import { pagesWithDead, summariesOf } from "./dead-records.js";
+import { type Range, tableAt } from "../ring/cluster-map.js";
+import { type Position, tableSpan } from "../ring/position.js";
+import { isPlainlyLive, pagesWithDead, summariesOf } from "./dead-records.js";
 import { isAtRest } from "./purge-level.js";
 import { Round } from "./round.js";
 
@@ -36,15 +36,19 @@ export class Evidence {
   async survey(expiredBy: number): Promise<Survey> {
     const { parts } = this;
     const ranges: Survey["ranges"] = [];
-    for (const range of rangesOf(parts.maps.current)) {
-      if (range.replicas[0] !== parts.self || !this.canVouchFor(range)) continue;
-      const totals = { ...nameOf(range), count: 0, dead: 0, highestDeadTime: 0 };
-      for await (const [, { count, dead, highestDeadTime }] of summariesOf(parts, range, expiredBy)) {
-        totals.count += count;
-        totals.dead += dead;
-        totals.highestDeadTime = Math.max(totals.highestDeadTime, highestDeadTime);
+    await parts.store.counted;
+    for (const { id, ring } of parts.maps.current.tables) {
+      if (parts.store.isTurnSpent) await parts.store.freshTurn();
+      if (isPlainlyLive(parts, tableSpan(id), expiredBy)) continue;
+      for (const range of ring.filter((one) => one.replicas[0] === parts.self && this.canVouchFor(one))) {
+        const totals = { ...nameOf(range), count: 0, dead: 0, highestDeadTime: 0 };
+        for await (const [, { count, dead, highestDeadTime }] of summariesOf(parts, range, expiredBy)) {
+          totals.count += count;
+          totals.dead += dead;
+          totals.highestDeadTime = Math.max(totals.highestDeadTime, highestDeadTime);
+        }
+        if (totals.dead > 0) ranges.push(totals);
       }
-      if (totals.dead > 0) ranges.push(totals);
     }
     return { now: Math.max(0, Math.floor(parts.clock.now())), ranges };
   }

@@ -41,9 +41,11 @@ export async function differingRanges(parts: Parts, peer: PeerId, ranges: readon
   const shared = rangesHeldBy(map, self, peer).filter((range) => !store.damage.touches(range));
   const request = { epoch: map.epoch, fingerprint: fingerprintOf(parts, shared) };
   const theirs = await links.ask(peer, fingerprintsCall, request);
+  // No list means that the peer has all the shared ranges exactly as they were here.
+  const held = new Set(shared);
+  if (!theirs && ranges.every((range) => held.has(range))) return [];
   const inStep = new Map(theirs?.map(([start, generation, sum]) => [versionKey({ start, generation }), sum]));
   const versions = new Set(shared.map(versionKey));
-  // No list means that the peer has all the shared ranges exactly as they were here.
   return ranges.filter(
     (range) =>
       !versions.has(versionKey(range)) || (theirs && inStep.get(versionKey(range)) !== fingerprintOf(parts, [range])),

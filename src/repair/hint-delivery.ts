@@ -4,12 +4,12 @@ import { invariant } from "../base/errors.js";
 import { MAX_PAGE_BYTES } from "../base/limits.js";
 import { REPAIR_MS, TIMEOUT_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
-import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan } from "../model/key-space.js";
+import { HINT_PREFIXES, HINT_SPAN, type HintKind, hintSpan, TABLES_SPAN } from "../model/key-space.js";
 import type { StoredItem } from "../model/record.js";
 import { deliverCall, deliverToSomeCall } from "../protocol/reconcile.js";
 import type { Hints } from "../replication/hints.js";
 import { droppedSpans, holdersOf, type PeerId, type Range, type Table } from "../ring/cluster-map.js";
-import type { Span } from "../ring/position.js";
+import { type Span, tableSpan } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { isLost } from "../storage/losses.js";
 import { pageOf } from "../storage/paging.js";
@@ -40,12 +40,13 @@ async function deliverAll(parts: Needs): Promise<void> {
   const map = maps.current;
   let failure: unknown;
   for (const kind of ["standIn", "missed"] as const) {
-    const has = (span: Span): boolean => store.totals(hintSpan(kind, span)).count > 0;
+    const has = (span: Span): boolean => hasHints(parts, kind, span);
+    if (!has(TABLES_SPAN)) continue;
     for (const span of droppedSpans(map).filter(has)) await store.dropSpan(hintSpan(kind, span));
     for (const table of map.tables) {
-      for (const range of table.ring) {
+      if (store.isTurnSpent) await store.freshTurn();
+      for (const range of has(tableSpan(table.id)) ? table.ring : []) {
         if (store.isTurnSpent) await store.freshTurn();
-        if (!has(range)) continue;
         await deliverRange(parts, kind, table, range).catch((error: unknown) => {
           failure = error;
         });
@@ -55,13 +56,17 @@ async function deliverAll(parts: Needs): Promise<void> {
   if (failure) throw failure;
 }
 
+function hasHints({ store }: Needs, kind: HintKind, span: Span): boolean {
+  return store.totals(hintSpan(kind, span)).count > 0;
+}
+
 async function deliverRange(parts: Needs, kind: HintKind, table: Table, range: Range): Promise<void> {
   const { self } = parts;
   const holders = holdersOf(range);
   const targets = holders.filter((peer) => peer === self || parts.reach.readiness(peer) < STALLED);
   // A former replica's hints are dropped unsent: its clean-up pushes the whole range, or in a strong table must not.
   const isMoot = kind === "missed" && !holders.includes(self);
-  if (!isMoot && !suffices(kind, table, range, targets)) return;
+  if ((!isMoot && !suffices(kind, table, range, targets)) || !hasHints(parts, kind, range)) return;
   const deliver = (span: Span): Promise<void> => deliverSpan(parts, kind, range, span, isMoot ? undefined : targets);
   await deliver(range).catch(async (error: unknown) => {
     for (const span of isLost(error) ? await partsNotLost(parts, targets, range) : []) await deliver(span);

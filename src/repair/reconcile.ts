@@ -25,6 +25,8 @@ export interface ReconcileOptions extends Scope {
   readonly onBytes?: ((bytes: number, items: number) => Promise<void> | void) | undefined;
   /** While this holds, the work is done in small steps, one at a time, and `onBytes` is awaited after each. */
   readonly isGentle?: (() => boolean) | undefined;
+  /** Called before any record is read, if the copies differ and either has more than a few items. It may throw. */
+  readonly onLarge?: (() => void) | undefined;
   /** Gets this peer's records that the other does not hold exactly, and is awaited before the other's are merged. */
   readonly onUnmatched?: ((items: readonly StoredItem[]) => Promise<void>) | undefined;
 }
@@ -40,7 +42,7 @@ interface Difference {
 
 const FAN_OUT = 16;
 /** For a span this small, sending a digest of each record costs less than dividing it again. */
-const FEW_ITEMS = 48;
+export const FEW_ITEMS = 48;
 /** Differences worked on at once, which bounds the pages in memory. */
 const LANES = 8;
 /** A gentle page delays a request by well under a millisecond. */
@@ -126,6 +128,7 @@ class Reconciliation {
   async run(): Promise<void> {
     await drain(this.parts, this.options);
     const stack = await this.compare(this.options.span, []);
+    if (stack.some(({ ours, theirs }) => Math.max(ours, theirs) > FEW_ITEMS)) this.options.onLarge?.();
     while (stack.length > 0) {
       // Waits for every lane, so that nothing is still being merged when the caller hears of a failure.
       const lanes = this.isGentle ? 1 : LANES;

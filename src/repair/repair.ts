@@ -1,6 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
 import type { Parts } from "../forwarding/parts.js";
-import { HINT_SPAN, hintSpan } from "../model/key-space.js";
+import { HINT_SPAN, hintSpan, TABLES_SPAN } from "../model/key-space.js";
 import type { RepairReport } from "../protocol/repair.js";
 import type { Hints } from "../replication/hints.js";
 import type { Owner } from "../replication/strong/owner.js";
@@ -32,7 +32,7 @@ export class Repair {
   start(owner: Owner): void {
     const { parts, agreement, antiEntropy } = this;
     this.align(parts.maps.current);
-    parts.maps.onChange((map) => this.align(map));
+    parts.maps.onChange((map, previous) => haveSameTokens(map, previous) || this.align(map));
     serveFingerprints(parts);
     antiEntropy.start();
     this.mender.start();
@@ -64,9 +64,16 @@ export class Repair {
     };
   }
 
-  /** With a Merkle leaf boundary at every token, the digests of a range and of its hints cost no scan. */
+  /** With a Merkle leaf boundary at every token, the digests of a range and of a table's hints cost no scan. */
   private align(map: ClusterMap): void {
-    const spans = rangesOf(map).flatMap((range) => [range, hintSpan("missed", range), hintSpan("standIn", range)]);
-    this.parts.store.align([HINT_SPAN, ...spans].flatMap(({ start, end }) => [start, end]));
+    const tables = [TABLES_SPAN, ...map.tables.map(({ id }) => tableSpan(id))];
+    const spans = [HINT_SPAN, ...tables.flatMap((span) => [span, hintSpan("missed", span), hintSpan("standIn", span)])];
+    const starts = rangesOf(map).map(({ start }) => start);
+    this.parts.store.align(starts.concat(spans.flatMap(({ start, end }) => [start, end])));
   }
+}
+
+function haveSameTokens(map: ClusterMap, previous: ClusterMap): boolean {
+  const [ranges, before] = [rangesOf(map), rangesOf(previous)];
+  return ranges.length === before.length && ranges.every(({ start }, at) => start === before[at]?.start);
 }

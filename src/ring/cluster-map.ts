@@ -1,4 +1,5 @@
 import { RingletError } from "../base/errors.js";
+import { memoized } from "../base/memo.js";
 import type { DynamoSchema } from "./dynamo-schema.js";
 import { gapsBetween, type Position, type Span, tableIdOf } from "./position.js";
 
@@ -157,9 +158,14 @@ export function mostReplicas(tables: readonly Table[]): number {
 /** Of a table that a restore is loading. */
 export const STAGED_NAME = /^ringlet-restore-[0-9a-f]{16}-\d+$/;
 
-export function tableNamed(map: ClusterMap, name: string): Table {
-  const table = map.tables.find((candidate) => candidate.name === name && candidate.indexOf === undefined);
-  if (table) return table;
+/** Every request looks its table up. Among this many, going through them costs less than an index. */
+const FEW_TABLES = 16;
+const byId = memoized((tables: readonly Table[]) => new Map(tables.map((table) => [table.id, table])));
+const byName = memoized((tables: readonly Table[]) => new Map(tables.map((table) => [table.name, table])));
+
+export function tableNamed({ tables }: ClusterMap, name: string): Table {
+  const table = tables.length > FEW_TABLES ? byName(tables).get(name) : tables.find((one) => one.name === name);
+  if (table && table.indexOf === undefined) return table;
   throw new RingletError(
     "no-such-table",
     `There is no table ${JSON.stringify(name)}: see "ringlet table list", or make it with "ringlet table create"`,
@@ -168,6 +174,7 @@ export function tableNamed(map: ClusterMap, name: string): Table {
 
 export function tableAt(map: ClusterMap, position: Position): Table | undefined {
   const id = tableIdOf(position);
+  if (map.tables.length > FEW_TABLES) return byId(map.tables).get(id);
   for (const table of map.tables) if (table.id === id) return table;
   return undefined;
 }
@@ -194,7 +201,7 @@ export function rangeAt(table: Table, position: Position): Range {
 
 /** Every peer that takes the range's writes: its replicas, then any newcomers. */
 export function holdersOf(range: Range): readonly PeerId[] {
-  return range.next ? [...new Set([...range.replicas, ...range.next])] : range.replicas;
+  return range.next ? [...range.replicas, ...newcomersOf(range)] : range.replicas;
 }
 
 /**
@@ -229,8 +236,29 @@ export function newcomersOf(range: Range): PeerId[] {
   return range.next?.filter((peer) => !range.replicas.includes(peer)) ?? [];
 }
 
-export function rangesOf(map: ClusterMap): Range[] {
-  return map.tables.flatMap((table) => table.ring);
+export const rangesOf: (map: ClusterMap) => readonly Range[] = memoized(({ tables }) => {
+  const ranges: Range[] = [];
+  for (const { ring } of tables) for (const range of ring) ranges.push(range);
+  return ranges;
+});
+
+/** Every peer that the ring names, former replicas included. */
+export const peersOf: (ring: readonly Range[]) => readonly PeerId[] = memoized((ring) => {
+  const peers = new Set<PeerId>();
+  for (const { replicas, next = [], former } of ring)
+    for (const peer of [...replicas, ...next, ...former]) peers.add(peer);
+  return [...peers];
+});
+
+/** The other peers that hold a range together with this one. */
+export function partnersOf(map: ClusterMap, self: PeerId, listOf: (range: Range) => readonly PeerId[]): PeerId[] {
+  const partners = new Set([self]);
+  for (const range of rangesOf(map)) {
+    const list = listOf(range);
+    if (list.includes(self)) for (const peer of list) partners.add(peer);
+    if (partners.size === map.members.length) break;
+  }
+  return [...partners].slice(1);
 }
 
 /** Whether two lists have the same peers, in any order. */

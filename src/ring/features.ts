@@ -35,6 +35,7 @@ const FEATURES = {
   "A backup of one moment": 2,
   "Storing a key's conflicts": 2,
   "Placement by host": 2,
+  "Rings as bytes": 2,
   "Pooling the survivors' copies": 2,
   "Noticing a directory that was put back": 2,
 } as const;

@@ -1,13 +1,18 @@
 import * as v from "valibot";
-import { type ClusterMap, holdersOf, PARTITIONINGS, rangesOf, type Table, type TableOptions } from "./cluster-map.js";
+import { type ClusterMap, PARTITIONINGS, peersOf, type Table, type TableOptions } from "./cluster-map.js";
 import { dynamoSchema } from "./dynamo-schema.js";
+import { checkedOnce } from "./known-rings.js";
 import { type Span, tableSpan } from "./position.js";
+
+const BYTES = /^[^\u0100-\uffff]*$/;
+const NOT_BYTES = "A position has one byte a character";
+const MAX_ID_LENGTH = 64;
 
 export const whole = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 export const count = v.pipe(whole, v.minValue(1));
-export const bytesSchema = v.pipe(v.string(), v.regex(/^[^\u0100-\uffff]*$/, "A position has one byte a character"));
+export const bytesSchema = v.pipe(v.string(), v.regex(BYTES, NOT_BYTES));
 
-export const peerIdSchema = v.pipe(v.string(), v.nonEmpty(), v.maxLength(64));
+export const peerIdSchema = v.pipe(v.string(), v.nonEmpty(), v.maxLength(MAX_ID_LENGTH));
 
 export const spanSchema: v.GenericSchema<unknown, Span> = v.pipe(
   v.object({ start: bytesSchema, end: bytesSchema }),
@@ -33,20 +38,27 @@ const tableOptionsSchema: v.GenericSchema<unknown, TableOptions> = v.object({
   dynamodb: v.optional(dynamoSchema),
 });
 
-const peers = v.pipe(
-  v.array(peerIdSchema),
-  v.check((ids) => isDistinct(ids), "A list names a peer twice"),
+// A map may have tens of thousands of ranges, and a pipe of valibot's costs several times as much as one predicate.
+const isPeerId = (id: unknown): boolean => typeof id === "string" && id.length > 0 && id.length <= MAX_ID_LENGTH;
+const isPeerList = (ids: unknown): ids is string[] => Array.isArray(ids) && ids.every(isPeerId) && isDistinct(ids);
+const peers = v.custom<string[]>(isPeerList, "A list names a peer twice, or has something other than ids");
+const preferenceList = v.custom<string[]>(
+  (ids) => isPeerList(ids) && ids.length > 0,
+  "A preference list is empty, names a peer twice, or has something other than ids",
 );
-const preferenceList = v.pipe(peers, v.nonEmpty("A preference list is empty"));
+const bound = v.custom<string>((at) => typeof at === "string" && BYTES.test(at), NOT_BYTES);
 
 const range = v.object({
-  start: bytesSchema,
-  end: bytesSchema,
-  generation: count,
+  start: bound,
+  end: bound,
+  generation: v.custom<number>(
+    (epoch) => Number.isSafeInteger(epoch) && (epoch as number) > 0,
+    "A generation is an epoch",
+  ),
   replicas: preferenceList,
   next: v.optional(preferenceList),
   former: peers,
-  mark: v.pipe(v.number(), v.finite(), v.minValue(0)),
+  mark: v.custom<number>((time) => Number.isFinite(time) && (time as number) >= 0, "A mark is a time"),
   purged: v.optional(v.object({ time: whole, expiredBy: whole })),
   bytes: v.optional(whole),
   hot: v.optional(v.literal(true)),
@@ -67,7 +79,7 @@ const table = v.pipe(
     id: count,
     name: v.string(),
     options: tableOptionsSchema,
-    ring: v.array(range),
+    ring: checkedOnce(v.array(range)),
     indexes: v.array(index),
     indexOf: v.optional(count),
   }),
@@ -91,7 +103,10 @@ export const clusterMapSchema: v.GenericSchema<unknown, ClusterMap> = v.pipe(
     purgeEpoch: v.optional(count),
     cutEpoch: v.optional(count),
     members: v.array(member),
-    removed: peers,
+    removed: v.pipe(
+      v.array(peerIdSchema),
+      v.check((ids) => isDistinct(ids), "A list names a peer twice"),
+    ),
     tables: v.array(table),
     rebalance: v.object({ mode: v.picklist(["auto", "manual"]), paused: v.boolean(), limit: whole }),
     changes: v.array(v.string()),
@@ -105,7 +120,9 @@ export const clusterMapSchema: v.GenericSchema<unknown, ClusterMap> = v.pipe(
 );
 
 function isDistinct(items: readonly unknown[]): boolean {
-  return new Set(items).size === items.length;
+  return items.length > 8
+    ? new Set(items).size === items.length
+    : items.every((item, at) => items.indexOf(item) === at);
 }
 
 function isGapless({ id, ring }: Table): boolean {
@@ -116,5 +133,5 @@ function isGapless({ id, ring }: Table): boolean {
 
 function namesOnlyMembers(map: ClusterMap): boolean {
   const members = new Set(map.members.map(({ id }) => id));
-  return rangesOf(map).every((range) => [...holdersOf(range), ...range.former].every((id) => members.has(id)));
+  return map.tables.every(({ ring }) => peersOf(ring).every((id) => members.has(id)));
 }

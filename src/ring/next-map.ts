@@ -2,10 +2,11 @@ import { invariant } from "../base/errors.js";
 import {
   type ClusterMap,
   DECISIONS_TABLE,
-  holdersOf,
   isStaying,
   type Member,
   mostReplicas,
+  type PeerId,
+  peersOf,
   type Range,
   rangeAt,
   rangesOf,
@@ -19,11 +20,11 @@ export function nextMap(map: ClusterMap, change: Partial<ClusterMap>): ClusterMa
   checkStep(map, next);
   if (next.members.every(({ state }) => state === "active")) return next;
   const ranges = rangesOf(next);
-  const replicas = new Set(ranges.flatMap((range) => range.replicas));
-  const named = new Set(ranges.flatMap((range) => [...holdersOf(range), ...range.former]));
+  const isReplica = (id: PeerId): boolean => ranges.some(({ replicas }) => replicas.includes(id));
+  const named = new Set(next.tables.flatMap(({ ring }) => peersOf(ring)));
   const members = next.members
     .filter((member) => isStaying(member) || named.has(member.id))
-    .map((member): Member => (member.state === "joining" && replicas.has(member.id) ? activated(member) : member));
+    .map((member): Member => (member.state === "joining" && isReplica(member.id) ? activated(member) : member));
   const gone = next.members.filter(({ id, state }) => state === "removed" || (state === "leaving" && !named.has(id)));
   return { ...next, members, removed: [...new Set([...next.removed, ...gone.map(({ id }) => id)])] };
 }
@@ -44,8 +45,9 @@ function checkStep(map: ClusterMap, next: ClusterMap): void {
     map.removed.every((id) => removed.has(id)),
     "a removed peer to stay removed",
   );
+  const tables = new Map(map.tables.map((table) => [table.id, table]));
   for (const { id, ring } of next.tables) {
-    const before = map.tables.find((table) => table.id === id);
+    const before = tables.get(id);
     if (!before || before.ring === ring) continue;
     for (const range of ring) {
       const old = rangeAt(before, range.start);

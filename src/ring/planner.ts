@@ -1,4 +1,5 @@
 import { invalid } from "../base/errors.js";
+import { memoized } from "../base/memo.js";
 import {
   type ClusterMap,
   isStaying,
@@ -18,6 +19,7 @@ import { HASH_SPACE, type Position, positionAtHash, tableSpan } from "./position
 import { canBegin, type Move, withHot, withMoves, withSplits } from "./range-edits.js";
 import { scaleOf } from "./range-weight.js";
 import { arrange } from "./strategies.js";
+import { planEach, type TablePlan } from "./table-plans.js";
 
 /** What can begin now. Work on a range that is moving, or that a newcomer has yet to drop, is left to a later plan. */
 export interface Plan {
@@ -42,13 +44,11 @@ const NOBODY: ReadonlySet<PeerId> = new Set();
 
 /** The way from this map to balance. Peers in `leftOut`, such as the dead, get nothing new. */
 export function plan(map: ClusterMap, leftOut: ReadonlySet<PeerId> = NOBODY): Plan {
-  const placements = map.tables.map((table) => placeTable(map, table, leftOut));
-  const ready = placements.flatMap(({ ready }) => ready);
-  const splits = ready.filter(({ piece }) => piece.start !== piece.range.start).map(({ piece }) => piece.start);
-  const moves = ready
-    .filter(({ piece, list }) => !sameItems(list, piece.range.replicas))
-    .map(({ piece: { start, end, range }, list }) => ({ start, end, from: range.replicas, to: list }));
-  const hasWork = (id: PeerId): boolean => placements.some(({ all }) => all.some(({ list }) => list.includes(id)));
+  const circumstances = JSON.stringify([map.members, [...leftOut]]);
+  const plans = planEach(map.tables, circumstances, (table) => planTable(map, table, leftOut));
+  const splits = plans.flatMap(({ splits }) => splits);
+  const moves = plans.flatMap(({ moves }) => moves);
+  const hasWork = (id: PeerId): boolean => plans.some(({ holders }) => holders.has(id));
   const admitted = map.members
     .filter(({ id, state }) => state === "joining" && !leftOut.has(id) && !hasWork(id))
     .map(({ id }) => id);
@@ -88,7 +88,7 @@ export function isSettled(map: ClusterMap): boolean {
 }
 
 /** Each member's fraction of all replicas, with every table counted as equally large. */
-export function shares(map: ClusterMap): Map<PeerId, number> {
+export const shares: (map: ClusterMap) => ReadonlyMap<PeerId, number> = memoized((map) => {
   const held = new Map(map.members.map(({ id }) => [id, 0]));
   let total = 0;
   for (const table of map.tables) {
@@ -100,7 +100,7 @@ export function shares(map: ClusterMap): Map<PeerId, number> {
     }
   }
   return new Map([...held].map(([id, weight]) => [id, weight / total]));
-}
+});
 
 /** The fullest peer's part of the rings, over its part of the weight. Perfect balance is 1. */
 export function imbalance(map: ClusterMap): number {
@@ -125,11 +125,7 @@ export function firstRing(id: number, options: TableOptions, holders: readonly M
   return placements.map(({ piece: { start, end }, list }) => ({ start, end, ...blank, replicas: list }));
 }
 
-function placeTable(
-  map: ClusterMap,
-  { ring, options }: Table,
-  leftOut: ReadonlySet<PeerId>,
-): { all: Placement[]; ready: Placement[] } {
+function planTable(map: ClusterMap, { ring, options }: Table, leftOut: ReadonlySet<PeerId>): TablePlan {
   const layout = arrange({ ring, options }, map.members.filter(isStaying), leftOut);
   const leavers = new Set(map.members.filter(({ state }) => state === "leaving").map(({ id }) => id));
   const all = placementsOf(layout, options, leavers);
@@ -138,7 +134,14 @@ function placeTable(
   );
   // Reordering around moves that have yet to begin could be undone by the next plan, and so on for ever.
   if (waiting.size === 0) spreadFirstPlaces(layout, all);
-  return { all, ready: all.filter(({ piece }) => !waiting.has(piece.range)) };
+  const ready = all.filter(({ piece }) => !waiting.has(piece.range));
+  return {
+    splits: ready.filter(({ piece }) => piece.start !== piece.range.start).map(({ piece }) => piece.start),
+    moves: ready
+      .filter(({ piece, list }) => !sameItems(list, piece.range.replicas))
+      .map(({ piece: { start, end, range }, list }) => ({ start, end, from: range.replicas, to: list })),
+    holders: new Set(all.flatMap(({ list }) => list)),
+  };
 }
 
 /** The layout's lists in ring order. */

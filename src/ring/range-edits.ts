@@ -10,7 +10,7 @@ import {
   type Table,
 } from "./cluster-map.js";
 import { editRanges, editRings, sameItems, withTables } from "./next-map.js";
-import type { Position, Span } from "./position.js";
+import { type Position, type Span, tableIdOf } from "./position.js";
 
 /** Names a range at one generation, so that a report about it cannot be applied to a later state. */
 export interface RangeVersion extends Span {
@@ -51,6 +51,7 @@ export function cancelMoves(map: ClusterMap, ranges?: readonly RangeVersion[]): 
 export function forgetFormer(map: ClusterMap, dropped: readonly Dropped[]): ClusterMap | undefined {
   const evidence = new Set(dropped.map((drop) => `${drop.peer} ${versionKey(drop)}`));
   const edit = (range: Range): Range => {
+    if (range.former.length === 0) return range;
     const former = range.former.filter((peer) => !evidence.has(`${peer} ${versionKey(range)}`));
     return former.length === range.former.length ? range : { ...range, former };
   };
@@ -78,8 +79,12 @@ export function cancelled(map: ClusterMap, range: Range): Range {
 }
 
 export function withSplits(tables: readonly Table[], at: readonly Position[], generation: number): readonly Table[] {
-  const cuts = [...new Set(at)].sort();
+  const byTable = new Map<number, Position[]>();
+  for (const cut of [...new Set(at)].sort())
+    if (!byTable.get(tableIdOf(cut))?.push(cut)) byTable.set(tableIdOf(cut), [cut]);
   return editRings(tables, (ring) => {
+    const cuts = byTable.get(tableIdOf((ring[0] as Range).start));
+    if (!cuts) return ring;
     let passed = 0;
     return ring.flatMap((range) => {
       const starts = [range.start];
@@ -95,6 +100,7 @@ export function withSplits(tables: readonly Table[], at: readonly Position[], ge
 }
 
 export function withMerges(tables: readonly Table[], at: readonly Position[], generation: number): readonly Table[] {
+  if (at.length === 0) return tables;
   const boundaries = new Set(at);
   return editRings(tables, (ring) => {
     const merged: Range[] = [];
@@ -116,6 +122,7 @@ export function withMerges(tables: readonly Table[], at: readonly Position[], ge
 
 /** Marks the ranges with these starts as hot, or as no longer so. Routing is unchanged, and so is the generation. */
 export function withHot(tables: readonly Table[], starts: readonly Position[], isHot: boolean): readonly Table[] {
+  if (starts.length === 0) return tables;
   const chosen = new Set(starts);
   return editRanges(tables, (range) => {
     if (!chosen.has(range.start) || isHot === (range.hot === true)) return range;

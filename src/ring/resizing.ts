@@ -48,6 +48,7 @@ export function resize(map: ClusterMap, { splits, merges, sizes = new Map() }: R
 }
 
 function withSizes(tables: readonly Table[], sizes: ReadonlyMap<Position, number | undefined>): readonly Table[] {
+  if (sizes.size === 0) return tables;
   return editRanges(tables, (range) => {
     if (!sizes.has(range.start)) return range;
     const { bytes: _, ...unmeasured } = range;
