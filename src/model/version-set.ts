@@ -3,6 +3,7 @@ import {
   type Context,
   type Dot,
   EMPTY_CONTEXT,
+  type Entry,
   entryOf,
   hasSeen,
   isSameDot,
@@ -74,11 +75,27 @@ export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, conte
   const version = { floor: after.floor, vector: after.vector, dots: [entry] };
   if (retried) return { set: held, version };
   const written = mergeSets(held, {
-    context: joinContexts(after, version),
+    context: joinContexts(after, { ...version, dots: [entry, ...twinsOf(held, after)] }),
     versions: [{ stamp, dot: fresh, content }],
   });
   const context = joinContexts(written.context, { floor: NO_STAMP, vector: [entry], dots: NO_ENTRIES });
   return { set: { context, versions: written.versions }, version };
+}
+
+/**
+ * A retry that reached two coordinators has two dots, and its writer was told of one. Left standing, the other would
+ * conflict with every later write of that writer, and each slow moment would add another value to the record.
+ */
+function twinsOf({ versions }: VersionSet, after: Context): Entry[] {
+  const twins: Entry[] = [];
+  for (let first = 0, end = 1; end <= versions.length; end++) {
+    const { stamp } = versions[first] as Version;
+    if (end < versions.length && compareStamps(stamp, (versions[end] as Version).stamp) === 0) continue;
+    const dots = end - first > 1 ? versions.slice(first, end).flatMap(({ dot }) => dot ?? []) : [];
+    if (dots.some((dot) => hasSeen(after, stamp, dot))) twins.push(...dots.map((dot) => entryOf(dot, stamp.time)));
+    first = end;
+  }
+  return twins;
 }
 
 /** What a read shows: live values, one for each write. Several are a conflict. */

@@ -83,6 +83,14 @@ test("a retry through two coordinators keeps both dots and shows once", () => {
   expect(shown(merged)).toEqual(["figs"]);
 });
 
+test("a write after one dot of a retried write replaces the other too, and no sibling", () => {
+  const [first, second] = [1, 2].map((actor) => after(EMPTY_SET, EMPTY_CONTEXT, 5, "figs", actor, 1));
+  const held = mergeSets(mergeSets(first.set, second.set), after(EMPTY_SET, EMPTY_CONTEXT, 4, "eggs", 3, 1).set);
+  const { set } = after(held, second.version, 6, "plums", 2, 2);
+  expect(shown(set)).toEqual(["eggs", "plums"]);
+  expect(shown(mergeSets(first.set, set))).toEqual(["eggs", "plums"]);
+});
+
 test("the version that a put returns does not cover a sibling that its writer never saw", () => {
   const figs = after(EMPTY_SET, EMPTY_CONTEXT, 5, "figs", 1, 1);
   const plums = after(figs.set, EMPTY_CONTEXT, 6, "plums", 1, 2);
