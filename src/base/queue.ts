@@ -15,6 +15,11 @@ export class Queue<T> {
     return this.items.at(-1);
   }
 
+  /** Counts from the first. */
+  at(index: number): T | undefined {
+    return this.items[this.head + index];
+  }
+
   push(item: T): void {
     this.items.push(item);
   }

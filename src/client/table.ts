@@ -127,7 +127,7 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
   /**
    * Reads, applies `change` and writes, never losing a concurrent update. On a strong table it starts again if the
    * item has changed, so `change` may run more than once. On a quorum table both updates survive, for `merge`.
-   * One connection's updates of one key run in turn.
+   * One connection's updates of one key run in turn, and those that are waiting share one write.
    */
   update<V = T, K extends Key = Key, D extends string = string>(
     key: KeyIn<Sorted, K>,

@@ -1,6 +1,9 @@
 import { expect, test } from "vitest";
 import { Turns } from "../../src/client/session/turns.js";
+import { KEEP } from "../../src/client/update.js";
+import { changeItemCall } from "../../src/protocol/strong-items.js";
 import { simulate } from "../sim/cluster.js";
+import { codeOf, intercept } from "../sim/frames.js";
 
 const PEERS = ["a", "b", "c"];
 const merge = (lists) => [...new Set(lists.flat())];
@@ -58,4 +61,62 @@ test("past 100,000 updates waiting for one key, the next is refused at once", as
   for (let n = 0; n <= 100_000; n++) void turns.take("k", () => new Promise(() => {}));
   await expect(turns.take("k", async () => 1)).rejects.toMatchObject({ code: "overloaded" });
   expect(await turns.take("other", async () => 1)).toBe(1);
+});
+
+test.each([false, true])("waiting updates share a write, and each gets its own result (strong: %s)", async (strong) => {
+  const {
+    sim,
+    table,
+    tables: [own],
+  } = await cluster(strong, 1);
+  await table.put("k", 0);
+  const calls: number[] = [];
+  const kinds = {
+    20: () => {
+      throw new Error("mine");
+    },
+    30: () => KEEP,
+    // It waits for an update ahead of it, which so must not wait for it.
+    40: (value) => updates[39].then(() => value + 1),
+    50: () => 1n,
+  };
+  const updates = upTo(200).map((n) =>
+    own.update("k", (value) => calls.push(n) && (kinds[n] ? kinds[n](value) : value + 1), {
+      merge: (all) => Math.max(...all),
+    }),
+  );
+  const results = await sim.run(Promise.allSettled(updates));
+  expect(calls).toEqual(upTo(200));
+  expect(results[20]).toMatchObject({ reason: { message: "mine" } });
+  expect(results[50]).toMatchObject({ reason: { code: "invalid" } });
+  const items = results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+  expect(items.map(({ value }) => value)).toEqual(upTo(198).map((n) => (n < 29 ? n + 1 : n)));
+  expect(new Set(items.map(({ version }) => version)).size).toBeLessThan(12);
+  expect((await table.get("k")).value).toBe(197);
+  expect(items.at(-1).version).not.toBe(items.at(-2).version);
+
+  const { version } = items.at(-2);
+  const late = table.put("k", -1, strong ? { ifVersion: version } : { after: version }).then(() => table.get("k"));
+  await expect(late).rejects.toMatchObject({ code: strong ? "condition-failed" : "conflict" });
+});
+
+test("an update that shared a write in doubt is in doubt too, however long it has waited", async () => {
+  const {
+    sim,
+    table,
+    tables: [own],
+  } = await cluster(true, 1);
+  await table.put("k", 0);
+  intercept(sim, { from: "client0", call: changeItemCall }, "drop");
+  const outcomes = await sim.run(Promise.all(upTo(5).map(() => codeOf(own.update("k", (value) => value + 1)))), 60_000);
+  expect(outcomes).toEqual(upTo(5).map(() => "outcome-unknown"));
+});
+
+test("on a table with a log, every update is a change of its own", async () => {
+  const { sim, table } = await cluster(true, 0);
+  await (await sim.client("admin2")).alterTable("t", { changes: "1h" });
+  await table.put("k", 0);
+  const own = (await sim.run(sim.connect("app", PEERS))).table("t");
+  const items = await sim.run(Promise.all(upTo(10).map(() => own.update("k", (value) => value + 1))));
+  expect(new Set(items.map(({ version }) => version)).size).toBe(10);
 });

@@ -9,7 +9,22 @@ const FULL = new RingletError(
   "This client has 100,000 updates of one key waiting: await some before making more",
 );
 
+/** What a waiting job shows to the one whose turn it is. */
+export interface Cargo {
+  /** That job is doing this one's work, so this one can no longer be refused as not begun. */
+  readonly isTaken: boolean;
+}
+
+export interface Turn {
+  giveWay(): void;
+  /** How many jobs wait. */
+  waiting(): number;
+  /** That of the job at this place in the line, while the turn lasts. */
+  behind(index: number): Cargo | undefined;
+}
+
 interface Waiting {
+  readonly cargo: Cargo | undefined;
   readonly since: number;
   begin(): void;
   turnAway(error: RingletError): void;
@@ -26,12 +41,13 @@ export class Turns {
   ) {}
 
   /** The turn lasts until the job ends, or calls `giveWay`. */
-  async take<T>(name: string, job: (giveWay: () => void) => Promise<T>): Promise<T> {
+  async take<T>(name: string, job: (turn: Turn) => Promise<T>, cargo?: Cargo): Promise<T> {
     const ahead = this.lines.get(name);
     const line = ahead ?? new Queue<Waiting>();
     if (line.length >= MAX_WAITING) throw FULL;
     if (!ahead) this.lines.set(name, line);
-    else await new Promise<void>((begin, turnAway) => line.push({ since: this.clock.elapsed(), begin, turnAway }));
+    else
+      await new Promise<void>((begin, turnAway) => line.push({ cargo, since: this.clock.elapsed(), begin, turnAway }));
     let hasTurn = true;
     const giveWay = (): void => {
       if (!hasTurn) return;
@@ -40,7 +56,11 @@ export class Turns {
       else this.lines.delete(name);
     };
     try {
-      return await job(giveWay);
+      return await job({
+        giveWay,
+        waiting: () => line.length,
+        behind: (at) => (hasTurn ? line.at(at)?.cargo : undefined),
+      });
     } catch (error) {
       if (error instanceof RingletError && isTransient(error)) this.turnAwayLate(line, error);
       throw error;
@@ -53,6 +73,6 @@ export class Turns {
   private turnAwayLate(line: Queue<Waiting>, cause: RingletError): void {
     const cutoff = this.clock.elapsed() - this.timeoutMs;
     const error = new RingletError("unavailable", `Timed out behind a request that failed. ${cause.message}`);
-    while (line.first && line.first.since <= cutoff) line.shift()?.turnAway(error);
+    while (line.first && line.first.since <= cutoff && !line.first.cargo?.isTaken) line.shift()?.turnAway(error);
   }
 }
