@@ -1,17 +1,20 @@
 import type { Agreement } from "../agreement/agreement.js";
+import { sleep } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
 import { HINT_SPAN, hintSpan, TABLES_SPAN } from "../model/key-space.js";
 import type { RepairReport } from "../protocol/repair.js";
 import type { Hints } from "../replication/hints.js";
 import type { Owner } from "../replication/strong/owner.js";
-import { type ClusterMap, rangesOf } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, type Range, rangesOf } from "../ring/cluster-map.js";
 import { tableSpan } from "../ring/position.js";
 import { AntiEntropy } from "./anti-entropy.js";
 import { Evidence } from "./evidence.js";
 import { rangesHeldBy, serveFingerprints } from "./fingerprints.js";
 import { keepHintsDelivered } from "./hint-delivery.js";
 import { Mender, type Reindexer } from "./mender.js";
+import { scopeOf } from "./pages.js";
 import { Purge, purgeMembersOf } from "./purge.js";
+import { reconcile } from "./reconcile.js";
 import { Round } from "./round.js";
 import { TombstoneCollector } from "./tombstone-collector.js";
 
@@ -34,6 +37,7 @@ export class Repair {
     this.align(parts.maps.current);
     parts.maps.onChange((map, previous) => haveSameTokens(map, previous) || this.align(map));
     serveFingerprints(parts);
+    owner.learning.pull = (range, peer) => pullGently(parts, range, peer);
     antiEntropy.start();
     this.mender.start();
     keepHintsDelivered(parts, () => antiEntropy.owe());
@@ -71,6 +75,16 @@ export class Repair {
     const starts = rangesOf(map).map(({ start }) => start);
     this.parts.store.align(starts.concat(spans.flatMap(({ start, end }) => [start, end])));
   }
+}
+
+function pullGently(parts: Parts, range: Range, peer: PeerId): Promise<void> {
+  const { clock, store } = parts;
+  let resumedAt = clock.elapsed();
+  const onBytes = async (): Promise<void> => {
+    await sleep(clock, store.spareTime.report("move", resumedAt));
+    resumedAt = clock.elapsed();
+  };
+  return reconcile(parts, { ...scopeOf(range), peer, direction: "pull", onBytes, isGentle: () => true });
 }
 
 function haveSameTokens(map: ClusterMap, previous: ClusterMap): boolean {

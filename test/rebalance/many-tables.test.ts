@@ -14,10 +14,10 @@ test("a peer joins a cluster of many small tables in a few epochs, and progress 
     await sim.run(db.createTable(name, { strong: at % 2 === 1 }).then((table) => table.putMany(items)));
   }
   await operator.mode("manual");
+  await operator.limit(1);
   await sim.run(sim.add("d").started);
   await sim.advance(2000);
   const planned = await operator.plan();
-  await operator.limit(1);
   await operator.apply(planned.epoch);
   expect(moving(sim).length).toBeGreaterThan(MAX_SURVEYED_RANGES + 100);
   const { totalBytes, ranges } = (await operator.progress()).peers.find(({ id }) => id === sim.id("d"));

@@ -450,3 +450,25 @@ test("promises go with their ranges", async () => {
   }
   await sim.poll(() => promises().join() === before.join(), 5000);
 });
+
+test("an owner that has stopped learning keys one by one has every write that it had missed", async () => {
+  const sim = await simulate({ seed: 1, peers: THREE });
+  const table = await (await sim.client("app")).createTable("t", { strong: true, partitioning: "fixed", ranges: 1 });
+  await sim.settle();
+  const [first, second] = sim.owners("k", "t");
+  await table.increment("k", 41);
+  await sim.advance(100);
+  sim.parts(second).store.drop(sim.position("k", "t"));
+  sim.crash(first);
+  for (let at = 0; at < 20; at++) await table.put(`other${at}`, at);
+  await sim.advance(500);
+  const isLearning = (body) => fencedCall.request.read(new Reader(body)).step === "learn";
+  const learning = intercept(
+    sim,
+    { call: fencedCall, when: (frame) => bodiesOf(frame, fencedCall).some(isLearning) },
+    "deliver",
+  );
+  expect(await table.increment("k")).toBe(42);
+  expect(await table.get("absent")).toBeUndefined();
+  expect(learning.hits).toEqual([]);
+});

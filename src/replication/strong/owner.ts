@@ -12,6 +12,7 @@ import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";
 import type { Logging } from "./change-recorder.js";
 import { RangeProposer } from "./proposer.js";
+import { RangeLearning } from "./range-learning.js";
 import { MAX_RECEIPTS } from "./receipts.js";
 import { isDue, KeyStateMachine } from "./state-machine.js";
 import { answerFrom, dependsOnTime, type IntentRules, mayWrite, type Step, type Task } from "./tasks.js";
@@ -44,6 +45,7 @@ export class Owner {
   onWork: (position: Position, work: Work, content: Content) => void = () => {};
   /** Set while any table has a log. */
   shardFor: ((position: Position) => ShardAccess | undefined) | undefined;
+  readonly learning: RangeLearning;
   private readonly waiting = new Map<Position, Task[]>();
   /** By the range's start. Never on disk, so each boot claims afresh. */
   private readonly claims = new Map<Position, Claim>();
@@ -52,6 +54,7 @@ export class Owner {
     private readonly parts: ReplicationParts,
     private readonly acceptor: RangeAcceptor,
   ) {
+    this.learning = new RangeLearning(parts);
     parts.maps.onChange((map) => {
       for (const [start, { proposer }] of this.claims) {
         const table = tableAt(map, start);
@@ -126,14 +129,17 @@ export class Owner {
     let decoded = record && decodeStrong(record, receipts);
     let isFenced = false;
     let isCommitted = decoded !== undefined && compareBallots(decoded.ballot, proposer.ballot) === 0;
-    if (!isCommitted) {
-      ({ record, isEverywhere: isCommitted } = await proposer.learn(position, record, !writes && !!record));
-      // A record that no majority holds was never answered, and was made from this same absence. So it may still take
-      // effect later, as a write in doubt may, and there is nothing to commit. Reads of absent keys then use no disk.
-      isCommitted ||= record === undefined;
+    // A read asks every replica even if the range is known: a record that all of them hold need not be issued again.
+    const asksAll = !writes && record !== undefined;
+    if (!isCommitted && (asksAll || !proposer.knowsRange)) {
+      if (!asksAll) this.learning.noteLearned(proposer);
+      ({ record, isEverywhere: isCommitted } = await proposer.learn(position, record, asksAll));
       decoded = record && decodeStrong(record, receipts);
       isFenced = true;
     }
+    // A record that no majority holds was never answered, and was made from this same absence. So it may still take
+    // effect later, as a write in doubt may, and there is nothing to commit. Reads of absent keys then use no disk.
+    isCommitted ||= record === undefined;
     if (record && batch.some((task) => "rewrites" in task)) isCommitted = false;
     let state: KeyState = decoded?.state ?? absentState(range.mark);
     const now = clock.now();

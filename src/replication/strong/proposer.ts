@@ -29,6 +29,11 @@ interface Learned {
 export class RangeProposer {
   /** The highest counter that a replica has refused this ballot for. */
   outrankedBy = 0;
+  /** The replicas that have granted the claim. */
+  readonly promisers: PeerId[] = [];
+  /** This peer holds all that a majority had accepted before they promised. See `RangeLearning`. */
+  knowsRange = false;
+  keysLearned = 0;
   private isPromised = false;
   private ended = false;
   private sequence = 0;
@@ -94,7 +99,7 @@ export class RangeProposer {
   /** The accept phase: commits the state under the next sequence number. */
   async issue(position: Position, state: KeyState): Promise<void> {
     const record = encodeStrong({ ballot: this.ballot, sequence: ++this.sequence, state });
-    const round = this.round({ ...this.request("store", position), record }, false);
+    const round = this.round(this.request("store", position, record), false);
     try {
       await round;
     } catch (error) {
@@ -103,8 +108,8 @@ export class RangeProposer {
     }
   }
 
-  private request(step: Fenced["step"], position: Position): Fenced {
-    return { position, generation: this.ballot.generation, step, ballot: this.ballot, digest: 0, record: undefined };
+  private request(step: Fenced["step"], position: Position, record?: RecordBytes): Fenced {
+    return { position, generation: this.ballot.generation, step, ballot: this.ballot, digest: 0, record };
   }
 
   /** Throws if nothing was done anywhere. After that, a failure is a rejection. */
@@ -161,11 +166,13 @@ class FencedRound extends Tally implements Waiter<FencedReply> {
     if (reply.outrankedBy > 0) {
       this.proposer.noteOutranked(reply.outrankedBy);
       this.fail(OUTRANKED, from);
-    } else if (!this.outcome) {
-      this.replies.push(reply);
-      this.count(from, "agreed");
-      this.endIfWon();
+      return;
     }
+    if (this.request.step === "claim") this.proposer.promisers.push(from);
+    if (this.outcome) return;
+    this.replies.push(reply);
+    this.count(from, "agreed");
+    this.endIfWon();
   }
 
   fail(error: RingletError, from: PeerId): void {
