@@ -5,7 +5,10 @@ COPY package.json package-lock.json tsconfig.json ./
 COPY bin bin
 COPY scripts scripts
 COPY src src
-RUN npm ci && npm prune --omit=dev --ignore-scripts
+# A dependency names TypeScript as an optional peer, for its types alone, so pruning may leave the compiler in.
+RUN npm ci && npm prune --omit=dev --ignore-scripts \
+  && rm -rf node_modules/typescript node_modules/@typescript node_modules/.bin \
+  && find dist -name '*.d.ts' -delete -o -name '*.d.cts' -delete
 
 FROM node:22-slim
 WORKDIR /opt/ringlet

@@ -38,14 +38,14 @@ spec:
   replicas: 3
   # In order, the second pod would wait for a first that cannot be ready without it.
   podManagementPolicy: Parallel
-  # Time for a restarted peer to catch up before the next one stops.
-  minReadySeconds: 30
   selector:
     matchLabels: { app: ringlet }
   template:
     metadata:
       labels: { app: ringlet }
     spec:
+      # Covers the wait in preStop, and then the drain.
+      terminationGracePeriodSeconds: 150
       enableServiceLinks: false
       automountServiceAccountToken: false
       securityContext: { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
@@ -77,8 +77,16 @@ spec:
             # For commands that are run with kubectl exec.
             - { name: RINGLET_PEER, value: "$(POD).$(PEERS)" }
             - { name: RINGLET_TOKEN_FILE, value: /etc/ringlet/secrets }
+          lifecycle:
+            # Whatever stops this pod, it first waits for the others to have a quorum without it.
+            preStop:
+              exec:
+                command: [sh, -c, 'ringlet status --wait stoppable --member "$RINGLET_ADVERTISE" --timeout 2m']
           readinessProbe:
             httpGet: { path: /v1/ready, port: https, scheme: HTTPS }
+            # Time for a restarted peer to catch up before the next one stops. A rollout always waits for readiness,
+            # whereas older Kubernetes ignores minReadySeconds when pods are managed in parallel.
+            initialDelaySeconds: 30
             periodSeconds: 2
           livenessProbe:
             httpGet: { path: /v1/live, port: https, scheme: HTTPS }

@@ -48,6 +48,17 @@ test("the StatefulSet starts and names its peers without waiting for any to be r
   expect(manifest).toMatch(/livenessProbe:\s+httpGet: \{ path: \/v1\/live,/);
 });
 
+test("a rollout waits by means that every Kubernetes obeys, and a pod has time to become stoppable", () => {
+  const manifest = readFileSync(new URL("../../deploy/kubernetes.yaml", import.meta.url), "utf8");
+  expect(manifest).toMatch(/readinessProbe:[\s\S]*?initialDelaySeconds: 30[\s\S]*?livenessProbe:/);
+  const [waitMinutes, drain, grace] = [
+    /preStop:[\s\S]*?--wait stoppable .*--timeout (\d+)m/,
+    /RINGLET_DRAIN, value: (\d+)s/,
+    /terminationGracePeriodSeconds: (\d+)/,
+  ].map((pattern) => Number(pattern.exec(manifest)?.[1]));
+  expect(grace).toBeGreaterThan(60 * waitMinutes + drain + 4);
+});
+
 test("a peer that cannot store a new map is not ready, and serves the new table over HTTP", async () => {
   const first = await start();
   await start({ join: first.address });

@@ -28,7 +28,7 @@ export async function buildLab(addresses: string[]) {
   for (const [index, address] of addresses.entries()) {
     const folder = join(LAB, address);
     const setUp = `cd ${folder}; mkdir etc work lib; mount --bind lib /var/lib
-      mount -t memtables etc -o lowerdir=/etc,upperdir=etc,workdir=work /etc; echo ready; exec cat`;
+      mount -t overlay etc -o lowerdir=/etc,upperdir=etc,workdir=work /etc; echo ready; exec cat`;
     mkdirSync(folder);
     const holder = spawn("unshare", ["--net", "--mount", "sh", "-ec", setUp], { stdio: ["pipe", "pipe", "inherit"] });
     await once(holder.stdout, "data");

@@ -1,13 +1,17 @@
 // Follows the operations page on namespaces that stand for servers, under load. One failed request fails the run.
 import assert from "node:assert/strict";
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { connect as connectTls } from "node:tls";
 import { connect } from "../../../../src/client/index.js";
 import { until } from "../../../e2e/harness.js";
 import { buildLab, OPERATOR_FOLDER, onServer, openManual } from "./lab.js";
 
 const SERVERS = ["10.0.0.1", "10.0.0.2", "10.0.0.3"];
+const PORTS = [7100, 7101];
 const SPARE = "10.0.0.4";
 const GATEWAY = "127.0.0.1:7100";
 const LIMIT_MS = 600_000;
@@ -34,6 +38,10 @@ const tls = { ca: read("ca.crt") };
 const direct = await connect(SERVERS, { token, tls });
 const throughGateway = await connect(GATEWAY, { token });
 await direct.createTable("counters", { strong: true });
+assert.deepEqual(
+  (await direct.status()).hosts.map(({ host, members }) => [host, members.length]),
+  SERVERS.map((server) => [server, PORTS.length]),
+);
 
 const failures: string[] = [];
 let requests = 0;
@@ -85,28 +93,64 @@ async function underLoad(name: string, work: () => Promise<unknown>) {
   assert.deepEqual(failures.slice(0, 10), []);
   assert.ok(requests > 0);
   summary.push(`${name}: ${requests} requests, none failed, the slowest in ${Math.round(slowestMs)} ms`);
+  console.log(summary.at(-1));
 }
 
-/** Drops everything between the first server and `others`, until the rest call it dead and for a while longer. */
+/** Drops everything between the first server and `others`. */
 async function partition(others: string[]) {
   const [cut, witness] = SERVERS;
   const rules = `table inet cut {
     chain inward { type filter hook input priority 0; ip saddr { ${others} } drop; }
     chain outward { type filter hook output priority 0; ip daddr { ${others} } drop; }
   }\n`;
-  const observer = await connect(witness, { token, tls, direct: false });
   onServer(cut, "nft -f -", rules);
-  const isDead = ({ address, liveness }) => address.startsWith(cut) && liveness === "dead";
-  await until("the others call it dead", async () => (await observer.status()).members.some(isDead), 200);
-  await sleep(CUT_FOR_MS);
+  await whileDead(cut, witness);
   onServer(cut, "nft delete table inet cut");
+}
+
+/** The last server falls silent with both of its peers, as in a power cut, and later boots. */
+async function powerCut() {
+  const [witness, , lost] = SERVERS;
+  onServer(lost, 'ip link set eth0 down && systemctl kill --signal=KILL "ringlet@*"');
+  await whileDead(lost, witness);
+  onServer(lost, `ip link set eth0 up${PORTS.map((port) => ` && systemctl start ringlet@${port}`).join("")}`);
+}
+
+/** Until the others call all of its peers dead, and a while longer. Status must then allow no second server to stop. */
+async function whileDead(server: string, witness: string) {
+  const observer = await connect(witness, { token, tls, direct: false });
+  const isDead = ({ address, liveness }) => address.startsWith(`${server}:`) && liveness === "dead";
+  const areDead = async () => (await observer.status()).members.filter(isDead).length === PORTS.length;
+  await until("the others call its peers dead", areDead, 200);
+  await sleep(CUT_FOR_MS);
+  const { hosts } = await observer.status();
+  assert.deepEqual(
+    hosts.filter((host) => host.stoppable && host.host !== server),
+    [],
+  );
   await observer.close();
 }
 
-await underLoad("Cut off from the other peers", () => partition(SERVERS.slice(1)));
+async function fingerprintAt(host: string, port: number) {
+  const socket = connectTls({ host, port, ...tls });
+  await once(socket, "secureConnect");
+  const { fingerprint256 } = socket.getPeerCertificate();
+  socket.destroy();
+  return fingerprint256;
+}
+
+await underLoad("Cut off from the other servers", () => partition(SERVERS.slice(1)));
 await underLoad("Cut off from everyone", () => partition([...SERVERS.slice(1), "10.0.0.100"]));
 await underLoad("Rolling upgrade", () => follow("Rolling upgrade"));
-for (const server of SERVERS) assert.equal(logOf(server).match(/Serving at/g)?.length, 2, `${server} restarted once`);
+await underLoad("Renewing certificates", () => follow("Renewing certificates"));
+for (const server of SERVERS) {
+  assert.equal(logOf(server).match(/Serving at/g)?.length, 2 * PORTS.length, `${server}'s peers restarted once`);
+  const { fingerprint256 } = new X509Certificate(onServer(server, "cat /etc/ringlet/peer.crt"));
+  for (const port of PORTS) {
+    await until("it has the new certificate", async () => (await fingerprintAt(server, port)) === fingerprint256);
+  }
+}
+await underLoad("A whole server lost", powerCut);
 for (const heading of ["Growing", "Shrinking", "A dead disk", "Backups"])
   await underLoad(heading, () => follow(heading));
 stopping = true;
