@@ -39,6 +39,7 @@ export function logMetrics({ changeLogs = [] }: Report): Metric[] {
   return [
     gauge("change_log_bytes", "The size of this peer's part of a table's log of changes", each("bytes")),
     gauge("change_log_delay_seconds", "The longest that a change here has waited for its log", each("delayMs", 1000)),
+    gauge("change_log_untrimmed_seconds", "How long the trimming of a log has kept failing", each("untrimmedMs", 1000)),
     counter("changes_total", "Changes of this peer's items that have reached their log", each("appended")),
   ];
 }

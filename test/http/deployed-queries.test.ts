@@ -20,7 +20,9 @@ beforeAll(async () => {
   await call(address, "PUT", "/v1/tables/default/indexes/colour", { body: '{"global": "hashed"}' });
   await call(address, "PUT", "/v1/tables/logged", { body: '{"strong": true, "changes": "1h"}' });
   const scrape = async () => (await call(address, "GET", "/metrics")).text;
-  await expect.poll(scrape, { timeout: 40_000 }).toMatch(/^ringlet_index_lag_seconds\{[\s\S]*^ringlet_change_log_bytes\{/m);
+  await expect
+    .poll(scrape, { timeout: 40_000 })
+    .toMatch(/^ringlet_index_lag_seconds\{[\s\S]*^ringlet_change_log_bytes\{/m);
   for (const [name, labels = ""] of all(await scrape(), /^(\w+)(\{.*\})? /gm)) {
     series.set(name, [...(series.get(name) ?? []), Object.fromEntries(all(labels, /(\w+)="(.*?)"/g))]);
   }
@@ -49,7 +51,8 @@ function mistakesIn(query, shown = []) {
       mistakes.push(...absent.map((value) => `${name} has no ${label} ${value}`));
     }
   }
-  for (const label of shown) if (grouped.some((kept) => !kept.includes(label))) mistakes.push(`${label} is summed away`);
+  for (const label of shown)
+    if (grouped.some((kept) => !kept.includes(label))) mistakes.push(`${label} is summed away`);
   return mistakes;
 }
 
@@ -69,7 +72,11 @@ test("every alert asks for what a peer exposes, and the manual lists just those"
     const [, query] = /expr: >?([\s\S]*?)\n +(for|labels):/.exec(rule);
     expect(mistakesIn(query, all(rule, /\$labels\.(\w+)/g).flat()), names[at]).toEqual([]);
   }
-  expect(all(read("docs/monitoring.md"), /`(Ringlet[A-Z]\w+)`/g).flat().sort()).toEqual(names.sort());
+  expect(
+    all(read("docs/monitoring.md"), /`(Ringlet[A-Z]\w+)`/g)
+      .flat()
+      .sort(),
+  ).toEqual(names.sort());
 });
 
 test("every panel and variable of the Grafana dashboard asks for what a peer exposes", () => {
