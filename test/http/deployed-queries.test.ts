@@ -1,7 +1,7 @@
 // The queries in `deploy`, against what a real peer exposes. A query on a name that does not exist gives no error in
 // Prometheus: its panel stays empty, and its alert never fires.
 import { readFileSync } from "node:fs";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
 import { call, sandbox } from "../server/peers.js";
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
@@ -20,9 +20,10 @@ beforeAll(async () => {
   await call(address, "PUT", "/v1/tables/default/indexes/colour", { body: '{"global": "hashed"}' });
   await call(address, "PUT", "/v1/tables/logged", { body: '{"strong": true, "changes": "1h"}' });
   const scrape = async () => (await call(address, "GET", "/metrics")).text;
-  await expect
-    .poll(scrape, { timeout: 40_000 })
-    .toMatch(/^ringlet_index_lag_seconds\{[\s\S]*^ringlet_change_log_bytes\{/m);
+  await vi.waitFor(
+    async () => expect(await scrape()).toMatch(/^ringlet_index_lag_seconds\{[\s\S]*^ringlet_change_log_bytes\{/m),
+    { timeout: 40_000 },
+  );
   for (const [name, labels = ""] of all(await scrape(), /^(\w+)(\{.*\})? /gm)) {
     series.set(name, [...(series.get(name) ?? []), Object.fromEntries(all(labels, /(\w+)="(.*?)"/g))]);
   }
@@ -73,7 +74,7 @@ test("every alert asks for what a peer exposes, and the manual lists just those"
     expect(mistakesIn(query, all(rule, /\$labels\.(\w+)/g).flat()), names[at]).toEqual([]);
   }
   expect(
-    all(read("docs/monitoring.md"), /`(Ringlet[A-Z]\w+)`/g)
+    all(read("docs/monitoring.md"), /^\| `(Ringlet\w+)`/gm)
       .flat()
       .sort(),
   ).toEqual(names.sort());
