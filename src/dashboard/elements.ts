@@ -2,6 +2,8 @@
 
 export type Child = Node | string | false | undefined;
 
+export const UNKNOWN = "–";
+
 type Attributes = Readonly<Record<string, string>>;
 
 export function byId<Found extends Element = HTMLElement>(id: string): Found {
@@ -19,28 +21,31 @@ export function svg(name: string, attributes: Attributes): SVGElement {
   return make("http://www.w3.org/2000/svg", name, attributes);
 }
 
-/** Changes only what differs, so that a refresh takes away neither the focus nor a selection of text. */
-export function fill(target: Element | string, children: readonly Child[]): void {
-  const parent = typeof target === "string" ? byId(target) : target;
-  const wanted = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
-  const existing = [...parent.childNodes];
-  for (const extra of existing.slice(wanted.length)) extra.remove();
-  wanted.forEach((node, index) => {
-    const old = existing[index];
-    if (!old) parent.append(node);
-    else if (!old.cloneNode().isEqualNode(node.cloneNode())) old.replaceWith(node);
-    else if (old instanceof Element) fill(old, [...node.childNodes]);
-  });
-}
-
 export type Tone = "good" | "warn" | "bad" | "busy";
 
 export function pill(text: string, tone: Tone): HTMLElement {
   return html(`span.pill.${tone}`, [text]);
 }
 
-export function barCell(fraction: number, tone: Tone): HTMLElement {
-  return html("td.bar", [html(`div.track.${tone}`, [], { "--filled": percent(Math.min(fraction, 1)) })]);
+export function bar(fraction: number, tone: Tone): HTMLElement {
+  return html(`div.track.${tone}`, [], { "--filled": percent(Math.min(fraction, 1)) });
+}
+
+interface Row {
+  readonly name: readonly Child[];
+  readonly bar?: Child;
+  readonly figure: Child;
+  readonly note?: readonly Child[];
+}
+
+/** One entry of a list of class `rows`. Unlike a table's row, it wraps where the window is narrow. */
+export function row(id: string, { name, bar, figure, note }: Row): HTMLElement {
+  const parts = [html("span.name", name), bar, html("span.number", [figure]), note && html("span.note.quiet", note)];
+  return html("li", parts, { "data-id": id });
+}
+
+export function timeOfDay(date: Date): string {
+  return date.toLocaleTimeString(undefined, { hourCycle: "h23" });
 }
 
 export function percent(fraction: number): string {
@@ -55,7 +60,7 @@ export function counted(amount: number, noun: string): string {
   return `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-function present(children: readonly Child[]): (Node | string)[] {
+export function present(children: readonly Child[]): (Node | string)[] {
   return children.filter((child) => child !== false && child !== undefined);
 }
 

@@ -1,5 +1,5 @@
 import type { HotReport, HotSpot } from "../protocol/hot-report.js";
-import { barCell, type Child, html, pill, whole } from "./elements.js";
+import { bar, type Child, html, pill, row, whole } from "./elements.js";
 import { type Bounds, boundsText, keyText, startOf } from "./ranges.js";
 
 type BusyRange = HotReport["ranges"][number];
@@ -14,17 +14,20 @@ export function hotView({ rate, seconds, complete, spots, ranges }: HotReport, o
   ];
   const rows = ranges.slice(0, MAX_LISTED_RANGES).map((range) => {
     const [busiest] = range.keys;
-    return html("tr", [
-      html("td", [`${range.table}: ${boundsText(boundsOf(range, ordered))}`]),
-      html("td.zone", [busiest && html("code", [busiest.key], { title: `Its busiest key: ${busiest.key}` })]),
-      barCell(range.rate / rate, "warn"),
-      html("td.number", [`${whole(range.rate)}/s`]),
-    ]);
+    const bounds = boundsOf(range, ordered);
+    return row(`${range.table} ${startOf(bounds)}`, {
+      name: [
+        `${range.table}: ${boundsText(bounds)}`,
+        busiest && html("code.clipped", [busiest.key], { title: "Its busiest key" }),
+      ],
+      bar: bar(range.rate / rate, "busy"),
+      figure: `${whole(range.rate)}/s`,
+    });
   });
   return [
     ...spots.map(spotView),
     html("p.quiet", [summary.filter(Boolean).join(" ")]),
-    rows.length > 0 && html("table", [html("tbody", rows)]),
+    rows.length > 0 && html("ul.rows", rows),
   ];
 }
 

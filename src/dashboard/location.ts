@@ -17,7 +17,7 @@ export function locationView(location: Location, members: readonly MemberStatus[
       hash !== undefined && ` hashes to ${hashText(hash)} and`,
       ranges > 1 ? ` has items in ${ranges} ranges. The first is on` : " belongs on",
     ]),
-    html("ul", [
+    html("ul.peers", [
       ...replicas.map((peer) => entry(peer)),
       ...gainersOf(location).map((peer) => entry(peer, pill("moving here", "busy"))),
     ]),

@@ -1,6 +1,6 @@
 import { formatSize } from "../base/units.js";
 import type { MemberStatus } from "../protocol/status.js";
-import { type Child, html, percent, pill, whole } from "./elements.js";
+import { type Child, html, percent, pill, UNKNOWN, whole } from "./elements.js";
 import { livenessPill, peerLabel } from "./peers.js";
 
 export interface MembersScene {
@@ -11,7 +11,8 @@ export interface MembersScene {
   readonly pinned: string | undefined;
 }
 
-const UNKNOWN = "–";
+/** As `ringlet status` shortens an id. */
+const ID_CHARACTERS = 8;
 const byAddress = new Intl.Collator("en", { numeric: true }).compare;
 
 /** Those in trouble come first, where a long list cannot hide them. */
@@ -23,14 +24,15 @@ export function membersView({ members, rates, filter, pinned }: MembersScene): C
     .filter(matches)
     .sort((a, b) => urgency(b) - urgency(a) || byAddress(a.address, b.address))
     .map((member) => row(member, rates.get(member.id), member.id === pinned));
-  return rows.length > 0 ? rows : [html("tr", [html("td.quiet", ["No member matches"], { colspan: "7" })])];
+  return rows.length > 0 ? rows : [html("tr", [html("td.quiet", ["No member matches"], { colspan: "6" })])];
 }
 
 function urgency(member: MemberStatus): number {
   return 4 * Number(member.liveness !== "alive") + 2 * Number(!!troubleOf(member)) + Number(member.state !== "active");
 }
 
-function troubleOf({ damage }: MemberStatus): string | undefined {
+function troubleOf({ liveness, state, items, damage }: MemberStatus): string | undefined {
+  if (liveness === "alive" && items === undefined && state !== "joining") return "no answer";
   if (damage?.noVote) return "no vote";
   return damage?.lost.length ? "damaged" : undefined;
 }
@@ -38,22 +40,25 @@ function troubleOf({ damage }: MemberStatus): string | undefined {
 function row(member: MemberStatus, rate: number | undefined, isPinned: boolean): HTMLElement {
   const { id, state, zone, share, items, bytes, release = "unknown", weight } = member;
   const title = `Peer ${id}, release ${release}, weight ${weight}`;
-  const figures = [
-    percent(share),
-    items === undefined ? UNKNOWN : whole(items),
-    bytes === undefined ? UNKNOWN : formatSize(bytes),
-    rate === undefined || member.liveness === "dead" ? UNKNOWN : whole(rate),
-  ];
+  const figures = {
+    Share: percent(share),
+    Items: items === undefined ? UNKNOWN : whole(items),
+    Size: bytes === undefined ? UNKNOWN : formatSize(bytes),
+    "Requests/s": rate === undefined || member.liveness === "dead" ? UNKNOWN : whole(rate),
+  };
   const trouble = troubleOf(member);
   const cells = [
-    html("td", [html("button", [peerLabel(member)], { type: "button", title, "aria-pressed": String(isPinned) })]),
+    html("td.who", [
+      html("button", [peerLabel(member)], { type: "button", title, "aria-pressed": String(isPinned) }),
+      html("small.quiet", [html("span.id", [id.slice(0, ID_CHARACTERS)]), zone !== "" && html("span.zone", [zone])]),
+    ]),
     html("td.state", [
       livenessPill(member),
       state !== "active" && pill(state, "busy"),
       trouble && pill(trouble, "bad"),
     ]),
-    html("td.zone", [zone], { title: zone }),
-    ...figures.map((figure) => html("td.number", [figure])),
+    // On a phone there is no room for columns, and each figure carries its own heading.
+    ...Object.entries(figures).map(([label, figure]) => html("td.number", [figure], { "data-label": label })),
   ];
-  return html("tr", cells, { "data-peer": id });
+  return html("tr", cells, { "data-id": id });
 }

@@ -1,6 +1,6 @@
 import { formatDuration, formatSize } from "../base/units.js";
 import type { Hold, RebalanceProgress } from "../protocol/rebalance-reports.js";
-import { barCell, type Child, counted, html, pill } from "./elements.js";
+import { bar, type Child, counted, html, pill, row } from "./elements.js";
 import { peerLabel } from "./peers.js";
 
 const HOLDS: Record<Hold, string> = {
@@ -11,7 +11,7 @@ const HOLDS: Record<Hold, string> = {
 
 export function movesView(progress: RebalanceProgress): Child[] {
   const rows = progress.peers.filter(({ ranges }) => ranges > 0).map(gainerRow);
-  return [html("p.quiet", [summary(progress)]), rows.length > 0 && html("table", [html("tbody", rows)])];
+  return [html("p.quiet", [summary(progress)]), rows.length > 0 && html("ul.rows", rows)];
 }
 
 function summary({ settled, paused, moving, dropping, waitsFor, limit, outcome }: RebalanceProgress): string {
@@ -28,10 +28,9 @@ function summary({ settled, paused, moving, dropping, waitsFor, limit, outcome }
 
 function gainerRow(peer: RebalanceProgress["peers"][number]): HTMLElement {
   const { ranges, doneBytes, totalBytes, report } = peer;
-  return html("tr", [
-    html("td", [peerLabel(peer), report?.stuck && pill("stuck", "bad")]),
-    html("td", [`gains ${counted(ranges, "range")}`]),
-    barCell(totalBytes > 0 ? doneBytes / totalBytes : 0, "busy"),
-    html("td.number", [`${formatSize(doneBytes)} of ${formatSize(totalBytes)}`]),
-  ]);
+  return row(peer.id, {
+    name: [peerLabel(peer), `gains ${counted(ranges, "range")}`, report?.stuck && pill("stuck", "bad")],
+    bar: bar(totalBytes > 0 ? doneBytes / totalBytes : 0, "busy"),
+    figure: `${formatSize(doneBytes)} of ${formatSize(totalBytes)}`,
+  });
 }

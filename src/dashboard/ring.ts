@@ -1,26 +1,30 @@
 import type { Location, PeerInfo, RangeInfo } from "../client/descriptions.js";
 import type { MemberStatus } from "../protocol/status.js";
-import { type Child, counted, html, svg, whole } from "./elements.js";
+import { type Child, svg } from "./elements.js";
 import { type Arc, pointAt, sector, spoke } from "./geometry.js";
-import { colourOf, peerLabel } from "./peers.js";
-import { arcsOf, boundsText, HASHES, startOf } from "./ranges.js";
+import { colourOf } from "./peers.js";
+import { arcsOf, HASHES, startOf } from "./ranges.js";
 
-/** Radii, in a drawing that reaches to 300. */
+/** Radii. */
 export const INNER = 176;
 const OUTER = 250;
 const TICK = 258;
-const LOAD = 296;
-/** Room in the middle for the peers of a range. */
-const MAX_LISTED_PEERS = 5;
+export const REACH = 290;
+/** Rates come from a sample, so under even load some ranges always look a little busier than the rest. */
+const BAR_FACTOR = 2.5;
+const LEAST_BAR_SHARE = 0.02;
 
 export interface RingScene {
   readonly ranges: readonly RangeInfo[];
   readonly members: readonly MemberStatus[];
   /** Requests a second, by `startOf` a range. */
   readonly rates: ReadonlyMap<string, number>;
+  readonly totalRate: number;
+  /** The replicas that a range needs, or 0 while status says that none lacks them. */
+  readonly quorum: number;
   /** The peer that stands out. */
   readonly peer: string | undefined;
-  /** The index of the range under the pointer. */
+  /** The index of the range that was chosen. */
   readonly pointed: number | undefined;
   readonly location: Location | undefined;
 }
@@ -64,13 +68,18 @@ export function arcsView({ ranges, members, peer }: RingScene): Child[] {
   return [...paths("held"), ...paths("incoming")];
 }
 
-export function loadView({ ranges, rates }: RingScene): Child[] {
-  const most = Math.max(0, ...rates.values());
-  const bars = arcsOf(ranges).map((arc, index) => {
-    const rate = rates.get(startOf(ranges[index] as RangeInfo));
-    return rate ? sector(arc, TICK + 2, TICK + 3 + ((LOAD - TICK - 3) * rate) / most) : "";
+/** Round the outside: the ranges that fail, and a bar for each that takes far more than its part of the requests. */
+export function outerView(scene: RingScene): Child[] {
+  const { ranges, rates, totalRate } = scene;
+  const [failing, bars] = [[] as string[], [] as string[]];
+  arcsOf(ranges).forEach((arc, index) => {
+    const range = ranges[index] as RangeInfo;
+    const share = (rates.get(startOf(range)) ?? 0) / totalRate;
+    if (lacksQuorum(range, scene)) failing.push(sector(arc, OUTER + 3, TICK + 6));
+    else if (share > Math.max(LEAST_BAR_SHARE, BAR_FACTOR * (arc.to - arc.from)))
+      bars.push(sector(arc, TICK + 2, TICK + 2 + (REACH - TICK - 3) * Math.sqrt(share)));
   });
-  return [svg("path", { d: bars.join("") })];
+  return [svg("path.failing", { d: failing.join("") }), svg("path.load", { d: bars.join("") })];
 }
 
 export function marksView(scene: RingScene): Child[] {
@@ -84,34 +93,25 @@ export function marksView(scene: RingScene): Child[] {
   ];
 }
 
-export function centreView(scene: RingScene): Child[] {
-  const { ranges, rates } = scene;
-  const range = ranges[chosenIndex(scene)];
-  if (!range) {
-    const peers = new Set(ranges.flatMap(({ replicas }) => replicas.map(({ id }) => id)));
-    const spread = html("span.quiet", [`on ${counted(peers.size, "peer")}`]);
-    return [html("strong", [counted(ranges.length, "range")]), spread];
-  }
-  const rate = rates.get(startOf(range));
-  const unlisted = range.replicas.length - MAX_LISTED_PEERS;
-  return [
-    html("b", [boundsText(range)]),
-    ...range.replicas.slice(0, MAX_LISTED_PEERS).map(peerLabel),
-    unlisted > 0 && html("span.quiet", [`and ${unlisted} more`]),
-    ...gainersOf(range).map((gainer) => html("span.busy", ["moving to ", peerLabel(gainer)])),
-    rate !== undefined && html("span.quiet", [`${whole(rate)} requests/s`]),
-  ];
+/** Status says which tables fail and by how much. This finds the ranges, so it leaves out what damage alone has cost. */
+export function lacksQuorum({ replicas, movingTo }: RangeInfo, { members, quorum }: RingScene): boolean {
+  const serves = ({ id }: PeerInfo): boolean =>
+    members.some((member) => member.id === id && member.items !== undefined && !member.damage?.noVote);
+  const fallsShort = (list: PeerInfo[]): boolean => list.filter(serves).length < Math.min(quorum, list.length);
+  return quorum > 0 && (fallsShort(replicas) || (movingTo !== undefined && fallsShort(movingTo)));
 }
 
 export function gainersOf({ replicas, movingTo = [] }: RangeInfo): PeerInfo[] {
   return movingTo.filter(({ id }) => !replicas.some((replica) => replica.id === id));
 }
 
-function chosenIndex(scene: RingScene): number {
+type Choice = Pick<RingScene, "ranges" | "pointed" | "location">;
+
+export function chosenIndex(scene: Choice): number {
   return scene.pointed ?? locatedIndex(scene);
 }
 
-function locatedIndex({ ranges, location }: RingScene): number {
+function locatedIndex({ ranges, location }: Choice): number {
   return location ? ranges.map(startOf).indexOf(startOf(location)) : -1;
 }
 

@@ -3,18 +3,35 @@ import { createServer } from "node:http";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { startCluster, type TestCluster } from "../../src/tools/testing/index.js";
-import { hasBrowser, launch, openTab, test } from "./browser.js";
+import { sandbox } from "../server/peers.js";
+import { credentialsIn } from "../server/security/fixtures.js";
+import {
+  cutOff,
+  hasBrowser,
+  hasFocus,
+  isInSight,
+  launch,
+  MARKUP,
+  openTab,
+  PATIENTLY,
+  PHONE,
+  tabTo,
+  test,
+  textOf,
+} from "./browser.js";
+import { startProxy } from "./proxy.js";
 
-const MARKUP = '<img src=x onerror="document.title=1"></td><b>';
-const PATIENTLY = { timeout: 60_000 };
+const box = sandbox();
 let cluster: TestCluster;
 let browser: Browser;
 let origin = "";
+let proxied = "";
 
 beforeAll(async () => {
   if (!hasBrowser) return;
   [cluster, browser] = await Promise.all([startCluster({ peers: 3 }), launch()]);
   origin = `http://${cluster.peers[0].address}`;
+  proxied = box.keep(await startProxy(origin, credentialsIn(box.newDir()))).url;
 });
 
 afterAll(() => Promise.all([browser?.close(), cluster?.close()]));
@@ -25,14 +42,34 @@ async function withDashboard(story, expectedComplaints = []) {
   await page.goto(origin);
   await page.locator("#arcs path").first().waitFor();
   await story(page);
-  expect(await page.title()).toBe("Ringlet");
+  expect(await page.title()).toMatch(/Ringlet$/);
   expect(await page.locator("img").count()).toBe(0);
   await page.close();
   expect(urls.filter((url) => !url.startsWith(`${origin}/v1/`))).toEqual([`${origin}/`]);
   expect(complaints).toEqual(expectedComplaints);
 }
 
-const textOf = (page, selector) => expect.poll(() => page.locator(selector).textContent(), PATIENTLY);
+/** A desktop's tab at the peer itself, and a phone's over TLS, through a proxy with a prefix. */
+async function openBoth(prepare = async (_page) => {}) {
+  const ways = [
+    // Low enough that any state of the page scrolls.
+    [origin, { viewport: { width: 1280, height: 500 } }],
+    [proxied, PHONE],
+  ];
+  return Promise.all(
+    ways.map(async ([url, options]) => {
+      const { page } = await openTab(browser, options);
+      onTestFinished(() => page.close());
+      await prepare(page);
+      await page.goto(url);
+      await page.locator("#members tr").first().waitFor();
+      return page;
+    }),
+  );
+}
+
+const colourOfBar = (page) => page.locator("#verdict").evaluate((bar) => getComputedStyle(bar).backgroundColor);
+const RED = "rgb(185, 28, 28)";
 
 async function find(page, key) {
   await page.fill("#key", key);
@@ -41,12 +78,14 @@ async function find(page, key) {
 
 test("a newcomer's moves show while they last, and markup in its zone stays text", () =>
   withDashboard(async (page) => {
-    await textOf(page, "#health").toBe("healthy");
+    await textOf(page, "#health").toBe("Healthy");
     const { db } = cluster;
     await Promise.all(Array.from({ length: 200 }, (_, n) => db.put(`filler:${n}`, "x".repeat(10_000))));
     await db.cluster.limit("1KiB/s");
     const { id, address } = await cluster.addPeer({ zone: MARKUP });
-    await textOf(page, `#members [data-peer="${id}"] .zone`).toBe(MARKUP);
+    await textOf(page, `#members [data-id="${id}"] .zone`).toBe(MARKUP);
+    await textOf(page, `#members [data-id="${id}"] .id`).toBe(id.slice(0, 8));
+    await textOf(page, "#verdict").toContain("Busy Every key is served");
     await textOf(page, "#moves").toContain(`${address}gains`);
     await page.locator(`#arcs .incoming[data-peer="${id}"]`).waitFor();
     await db.cluster.limit("none");
@@ -103,7 +142,7 @@ test("an ordered table is drawn by its keys, and a hot key is named", () =>
         return page.locator("#hot .spot code").allTextContents();
       }, PATIENTLY)
       .toContain(`${MARKUP} / 1`);
-    expect(await page.locator("#load path").getAttribute("d")).not.toBe("");
+    await expect.poll(() => page.locator(".load").getAttribute("d"), PATIENTLY).not.toBe("");
   }));
 
 test("a page on another origin can neither read nor write the store, nor frame the dashboard", async () => {
@@ -147,28 +186,70 @@ test("a page on another origin can neither read nor write the store, nor frame t
   expect(await cluster.db.get("planted")).toBeUndefined();
 });
 
-test("a killed peer turns dead, and alive again, without a reload", () =>
-  withDashboard(async (page) => {
-    const { id, address } = cluster.peers[1];
-    await textOf(page, `#members [data-peer="${id}"] .state`).toBe("alive");
-    await cluster.kill(1);
-    await textOf(page, "#members tr:first-child").toContain(`${address}dead`);
+test("one death is a problem, an outage is red and gives its share, and neither takes the focus", async () => {
+  await cluster.waitUntilHealthy();
+  const pages = await openBoth();
+  const { id, address } = cluster.peers[1];
+  const button = `#members [data-id="${id}"] button`;
+  for (const page of pages) await tabTo(page, button);
+  await cluster.kill(1);
+  for (const page of pages) {
+    await textOf(page, "#members tr:first-child").toMatch(new RegExp(`^${address}.*dead`));
+    await textOf(page, "#verdict").toContain("Degraded Every key is served");
     await textOf(page, "#problems").toContain(`${address} is dead`);
-    expect(await page.locator("#arcs .dead").getAttribute("data-peer")).toBe(id);
-    await cluster.restart(1);
-    await textOf(page, `#members [data-peer="${id}"] .state`).toBe("alive");
-  }));
+    await page.locator(`#arcs .dead[data-peer="${id}"]`).waitFor();
+  }
 
-test("when its own peer dies, the page says that it is out of date, and later recovers", async () => {
-  const { page } = await openTab(browser);
-  await page.goto(origin);
-  await page.locator("#arcs path").first().waitFor();
+  await cluster.kill(2);
+  for (const page of pages) {
+    const agrees = async () => {
+      const { unavailable } = await cluster.db.status();
+      const worst = Math.round(unavailable[0]?.share * 100);
+      return (await page.locator("#verdict").textContent()).includes(`${worst}% of keys are unavailable`);
+    };
+    await expect.poll(agrees, PATIENTLY).toBe(true);
+    await expect.poll(() => colourOfBar(page), PATIENTLY).toBe(RED);
+    await textOf(page, "#centre").toMatch(/\d+ without a quorum/);
+    expect(await cutOff(page)).toEqual([]);
+  }
+
+  await Promise.all([cluster.restart(1), cluster.restart(2)]);
+  for (const page of pages) {
+    await textOf(page, `#members [data-id="${id}"] .state`).toBe("alive");
+    await expect.poll(() => colourOfBar(page), PATIENTLY).not.toBe(RED);
+    expect(await hasFocus(page, button)).toBe(true);
+  }
+});
+
+test("the page says within 3 s that its peer is frozen, wherever it is scrolled, and why when it is dead", async () => {
+  // The pages' clocks stand still from before their first answer, so the 3 s do not depend on this machine's speed.
+  const pages = await openBoth((page) => page.clock.pauseAt(Date.now() + 3_600_000));
+  cluster.freeze(0);
+  onTestFinished(() => cluster.heal());
+  for (const page of pages) {
+    expect(await page.locator("#health").textContent()).not.toBe("Out of date");
+    await page.evaluate(() => scrollTo(0, 10_000));
+    await page.clock.runFor(2900);
+    expect(await page.locator("#health").textContent()).toBe("Out of date");
+    expect(await page.evaluate(() => scrollY)).toBeGreaterThan(0);
+    expect(await isInSight(page, "#health")).toBe(true);
+  }
+  // The other peers' addresses are of use only to a browser that reached this one at its own.
+  expect(await Promise.all(pages.map(async (page) => (await page.locator("#verdict a").count()) > 0))).toEqual([
+    true,
+    false,
+  ]);
+  cluster.thaw(0);
+  for (const page of pages) await page.clock.resume();
+  for (const page of pages) await textOf(page, "#health").not.toBe("Out of date");
+
+  const [desktop, phone] = pages;
   await cluster.kill(0);
-  await textOf(page, "#contact").toContain("out of date");
-  await textOf(page, "#health").toBe("unknown");
+  await textOf(desktop, "#verdict").toContain("Out of date The peer cannot be reached");
+  await textOf(phone, "#verdict").toContain("Out of date A proxy in front of the peer answered with status 502");
+  expect(await desktop.locator("body").textContent()).not.toMatch(/Failed to fetch/);
   await cluster.restart(0);
-  await page.locator("#contact").waitFor({ state: "hidden" });
-  await page.close();
+  for (const page of [desktop, phone]) await textOf(page, "#health").not.toBe("Out of date");
 });
 
 test("a peer that has lost keys is marked, and a notice names the file", async () => {
@@ -182,6 +263,7 @@ test("a peer that has lost keys is marked, and a notice names the file", async (
   await page.goto(`http://${lone.peers[0].address}`);
   await textOf(page, "#members .state").toContain("damaged");
   await textOf(page, "#problems").toContain('1 span of table "default"');
+  await textOf(page, "#damage").toMatch(/0 of \d+ mended.*“default”/);
   await textOf(page, "#notices").toContain(path);
   await page.close();
   expect(complaints).toEqual([]);
