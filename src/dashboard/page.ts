@@ -44,7 +44,12 @@ function drawData(state: State): void {
   const { list, location, lostContact, status } = answers;
   const watched = view.key === undefined ? undefined : answers.watched;
   const hint = view.key === undefined ? "Choose an item from the list, or enter its key." : "Reading…";
-  fillPart("list", list, (page) => listView(page, { ...view, table: chosenTable(state) }, watched?.seen[0]?.item), "Listing…");
+  fillPart(
+    "list",
+    list,
+    (page) => listView(page, { ...view, table: chosenTable(state) }, watched?.seen[0]?.item),
+    "Listing…",
+  );
   fillPart("item", watched, itemView, hint);
   // A watch whose key has lost its quorum keeps trying in silence.
   const mayBeCutOff = status?.unavailable?.some(({ table }) => table === chosenTable(state));
