@@ -7,13 +7,13 @@ import { type Bytes, endOfEntry } from "./entry.js";
 export const BLOCK_HEADER_BYTES = 8;
 
 /** Fills in the header of the block in [at, end). `seed` is the salt plus the offset in the file. */
-export function sealBlock({ buffer, view }: Bytes, at: number, end: number, seed: number): void {
-  view.setUint32(at + 4, end - at - BLOCK_HEADER_BYTES);
-  view.setUint32(at, crc32(buffer.subarray(at + 4, end), seed >>> 0));
+export function sealBlock(bytes: Bytes, at: number, end: number, seed: number): void {
+  bytes.view.setUint32(at + 4, end - at - BLOCK_HEADER_BYTES);
+  bytes.view.setUint32(at, crc32(bytes.part(at + 4, end), seed >>> 0));
 }
 
-export function isSound({ buffer, view }: Bytes, at: number, end: number, seed: number): boolean {
-  return end <= buffer.length && view.getUint32(at) === crc32(buffer.subarray(at + 4, end), seed >>> 0);
+export function isSound(bytes: Bytes, at: number, end: number, seed: number): boolean {
+  return end <= bytes.buffer.length && bytes.view.getUint32(at) === crc32(bytes.part(at + 4, end), seed >>> 0);
 }
 
 /** Where the block says that it ends. */

@@ -1,4 +1,3 @@
-import { sum } from "../base/sum.js";
 import type { RecordBytes } from "../model/record.js";
 import { isEmpty, overlapOf, type Position, type Span } from "../ring/position.js";
 import { END_OF_SPACE, ENTRY_HEADER_BYTES, hashKey, lendKey } from "./entry.js";
@@ -86,7 +85,7 @@ export class Digests {
   /** Scans the leaves that the span cuts through. Given `now`, also those in which something has expired. */
   of(span: Span, now?: number): RangeDigest {
     const all = new RangeDigest();
-    for (const [, digest] of this.pieces(span, now)) all.include(digest);
+    this.eachPiece(span, now, (digest) => all.include(digest));
     return all;
   }
 
@@ -96,20 +95,17 @@ export class Digests {
   }
 
   divide(span: Span, parts: number): Position[] {
-    const pieces = Array.from(this.pieces(span), ([start, { count }]) => ({ start, count })).filter(
-      ({ count }) => count > 0,
-    );
-    const total = sum(pieces.map(({ count }) => count));
+    const total = this.of(span).count;
     const boundaries: Position[] = [];
     let passed = 0;
     let lastPart = 0;
-    for (const { start, count } of pieces) {
+    this.eachPiece(span, undefined, ({ count }, index) => {
       // A piece goes to the part that its middle falls in.
       const part = Math.floor(((passed + count / 2) * parts) / total);
-      if (passed > 0 && part > lastPart) boundaries.push(start);
+      if (passed > 0 && part > lastPart && part < parts) boundaries.push(this.leaves.startOf(index));
       lastPart = part;
       passed += count;
-    }
+    });
     return boundaries;
   }
 
@@ -160,21 +156,36 @@ export class Digests {
     leaves.remove(joined);
   }
 
-  /** Counts each leaf as it comes to it. A digest is valid until the next step. */
-  *pieces(span: Span, now?: number): Generator<[start: Position, digest: RangeDigest]> {
+  /** Does the scanning that `of` would, a leaf at each step. */
+  *recount(span: Span, now: number): Generator<void> {
     const { leaves } = this;
     const spare = new RangeDigest();
     for (let index = leaves.indexOf(span.start); index < leaves.length && leaves.startOf(index) < span.end; index++) {
-      let digest = leaves.get(index, spare) ?? this.counted(index);
-      if (digest.count === 0) continue;
-      const leaf = this.spanOf(index);
-      if (leaf.start < span.start || leaf.end > span.end) digest = this.count(overlapOf(leaf, span), now);
-      else if (now !== undefined && !digest.holdsAt(now)) {
-        digest = this.count(leaf, now);
-        leaves.set(index, digest);
-      }
-      yield [leaf.start < span.start ? span.start : leaf.start, digest];
+      if (this.pieceOf(index, span, now, spare) !== spare) yield;
     }
+  }
+
+  /** A digest is valid only during the call. */
+  private eachPiece(span: Span, now: number | undefined, use: (digest: RangeDigest, index: number) => void): void {
+    const { leaves } = this;
+    const spare = new RangeDigest();
+    for (let index = leaves.indexOf(span.start); index < leaves.length && leaves.startOf(index) < span.end; index++) {
+      const digest = this.pieceOf(index, span, now, spare);
+      if (digest.count > 0) use(digest, index);
+    }
+  }
+
+  /** What a leaf has in a span: `spare` if that took no scan. An idle peer that made garbage here would never shrink its heap. */
+  private pieceOf(index: number, span: Span, now: number | undefined, spare: RangeDigest): RangeDigest {
+    const { leaves } = this;
+    const digest = leaves.get(index, spare) ?? this.counted(index);
+    if (digest.count === 0) return digest;
+    if (leaves.startOf(index) < span.start || leaves.endOf(index) > span.end)
+      return this.count(overlapOf(this.spanOf(index), span), now);
+    if (now === undefined || digest.holdsAt(now)) return digest;
+    const recounted = this.count(this.spanOf(index), now);
+    leaves.set(index, recounted);
+    return recounted;
   }
 
   /** A leaf that lacks its digest may be of any size, so it is counted only up to its first natural boundary. */
@@ -216,11 +227,7 @@ export class Digests {
   }
 
   private spanOf(index: number): Span {
-    const { leaves } = this;
-    return {
-      start: leaves.startOf(index),
-      end: index + 1 < leaves.length ? leaves.startOf(index + 1) : END_OF_SPACE,
-    };
+    return { start: this.leaves.startOf(index), end: this.leaves.endOf(index) };
   }
 
   private askForSplit(position: Position): void {

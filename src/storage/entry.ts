@@ -22,9 +22,18 @@ export type Lookup = RecordBytes | null | undefined;
 /** A buffer, with the view that reads four bytes at a time. */
 export class Bytes {
   readonly view: DataView;
+  private readonly memory: ArrayBufferLike;
+  private readonly origin: number;
 
   constructor(readonly buffer: Buffer) {
-    this.view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+    this.memory = buffer.buffer;
+    this.origin = buffer.byteOffset;
+    this.view = new DataView(this.memory, this.origin, buffer.length);
+  }
+
+  /** As `subarray`, which would call into V8 for the memory each time. */
+  part(start: number, end: number): Uint8Array {
+    return new Uint8Array(this.memory, this.origin + start, end - start);
   }
 }
 

@@ -16,6 +16,7 @@ export class FileWriter {
   private blockAt = 0;
   private end = BLOCK_HEADER_BYTES;
   private written = 0;
+  private blocksCrc: number;
   private hasMarkers = false;
 
   constructor(
@@ -23,7 +24,9 @@ export class FileWriter {
     readonly number: number,
     private readonly salt: number,
     private readonly blockBytes: number,
-  ) {}
+  ) {
+    this.blocksCrc = salt;
+  }
 
   get bytes(): number {
     return this.written + this.end;
@@ -55,7 +58,10 @@ export class FileWriter {
   /** Nothing may be added until this resolves. */
   async write(): Promise<void> {
     this.closeBlock();
-    if (this.blockAt > 0) await writeAt(this.file, this.out.buffer.subarray(0, this.blockAt), this.written);
+    if (this.blockAt === 0) return;
+    const blocks = this.out.buffer.subarray(0, this.blockAt);
+    this.blocksCrc = crc32(blocks, this.blocksCrc);
+    await writeAt(this.file, blocks, this.written);
     this.written += this.blockAt;
     this.blockAt = 0;
     this.end = BLOCK_HEADER_BYTES;
@@ -65,12 +71,12 @@ export class FileWriter {
   async finish(pause: () => Promise<void>): Promise<{ info: FileInfo; index: FileIndex }> {
     await this.write();
     giveBack(this.out);
-    const { number, salt, hasMarkers, written: blockBytes } = this;
+    const { number, salt, blocksCrc, hasMarkers, written: blockBytes } = this;
     const index = await this.builder.finish(blockBytes, pause);
     await writeAt(this.file, index.buffer, blockBytes);
     const span = index.spanOf(0, index.blocks);
     const [indexBytes, indexCrc] = [index.buffer.length, crc32(index.buffer, salt)];
-    return { info: { ...span, number, salt, blockBytes, indexBytes, indexCrc, hasMarkers }, index };
+    return { info: { ...span, number, salt, blockBytes, blocksCrc, indexBytes, indexCrc, hasMarkers }, index };
   }
 
   private closeBlock(): void {

@@ -7,7 +7,7 @@ import { Catalog } from "./catalog.js";
 import type { Files } from "./files.js";
 import type { Loss } from "./losses.js";
 import { Recovery } from "./recovery.js";
-import { readThrough } from "./scrub.js";
+import { readThrough } from "./read-through.js";
 import { States } from "./states.js";
 import { DEFAULT_LIMITS } from "./store-limits.js";
 import { type Finding, Tree } from "./tree.js";

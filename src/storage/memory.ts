@@ -39,6 +39,11 @@ export function borrow(): Bytes {
   return spares.pop() ?? new Bytes(Buffer.allocUnsafeSlow(BORROWED_BYTES));
 }
 
+/** For a store at rest, whose scrub needs only one. */
+export function freeSpares(): void {
+  for (const { buffer } of spares.splice(1)) free(buffer);
+}
+
 /** Only once no read or write of it is under way. One that is never given back is left to the garbage collector. */
 export function giveBack(bytes: Bytes): void {
   if (bytes.buffer.length === BORROWED_BYTES && spares.length < MAX_SPARES) spares.push(bytes);

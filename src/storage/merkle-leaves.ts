@@ -1,5 +1,6 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { type Position, wordAt } from "../ring/position.js";
+import { END_OF_SPACE } from "./entry.js";
 import { DIGEST_FIELDS, RangeDigest } from "./range-digest.js";
 
 const ENCODED_AT_ONCE = 4096;
@@ -50,6 +51,10 @@ export class MerkleLeaves {
 
   startOf(index: number): Position {
     return this.starts[index] as Position;
+  }
+
+  endOf(index: number): Position {
+    return this.starts[index + 1] ?? END_OF_SPACE;
   }
 
   /** The era in which it last changed. */

@@ -8,10 +8,20 @@ import type { Version } from "./version.js";
 /** Beside the copying of a larger record, its lookup costs little. */
 const MAX_OFFERED_BYTES = 2048;
 
+/** A cache that is not worth its memory keeps this part of it, for the hottest keys and to notice when that changes. */
+const SHRUNK_SHARE = 1 / 16;
+/** Below this share of hits, asking and filling a large cache takes longer than the reads that it saves. */
+const MIN_HIT_RATE = 1 / 10;
+/** With fewer lookups than this between reviews, a large cache saves less than a thousandth of a core. */
+const FEW_LOOKUPS = 5000;
+
 /** What the sorted files hold for the keys that were read lately. Compaction changes none of that, but a flush does. */
 export class RecordCache {
-  /** Lookups so far. */
-  uses = 0;
+  /** Since the last review. */
+  private lookups = 0;
+  private hits = 0;
+  /** Of `maxWeight`, for the records that are offered. */
+  private share = 1;
   private readonly entries: EntryTable;
   private readonly fetching = new Map<Position, Promise<void>>();
   private clears = 0;
@@ -23,13 +33,11 @@ export class RecordCache {
     this.entries = new EntryTable(maxWeight);
   }
 
-  get isFull(): boolean {
-    return this.entries.weight >= this.maxWeight;
-  }
-
   get(key: Key, hash: number): Lookup {
-    this.uses++;
-    return this.entries.get(key, hash);
+    const record = this.entries.get(key, hash);
+    this.lookups++;
+    if (record !== undefined) this.hits++;
+    return record;
   }
 
   /** A full cache takes nothing. Making room each time would cost a store far larger than it a copy for every read. */
@@ -53,8 +61,17 @@ export class RecordCache {
     this.entries.clear();
   }
 
-  free(): void {
-    this.entries.free();
+  /** Call it every few seconds. A full cache starts afresh, so that it follows what is read now. */
+  review(): void {
+    const { isFull, share, hits, lookups } = this;
+    this.hits = this.lookups = 0;
+    this.share = isFull && hits < lookups * MIN_HIT_RATE * share ? SHRUNK_SHARE : 1;
+    if (lookups < FEW_LOOKUPS || this.share < share) this.entries.free();
+    else if (isFull) this.clear();
+  }
+
+  private get isFull(): boolean {
+    return this.entries.weight >= this.maxWeight * this.share;
   }
 
   private async load(position: Position, version: Version): Promise<void> {
@@ -74,7 +91,7 @@ export class RecordCache {
     }
     // After a flush or damage, the files that were read may no longer have the answer.
     if (clears !== this.clears) return;
-    if (this.isFull) this.entries.clear();
+    if (this.entries.weight >= this.maxWeight) this.entries.clear();
     this.add(position, record);
   }
 

@@ -3,11 +3,11 @@ import { crc32 } from "node:zlib";
 import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
 import { type Background, pacer } from "./background.js";
-import { Bytes } from "./entry.js";
-import { type Files, nameOf } from "./files.js";
+import { nameOf } from "./files.js";
 import { framesIn } from "./frame.js";
 import { free } from "./memory.js";
-import { type OnBadSector, salvage, salvageWhole } from "./salvage.js";
+import { type Pause, readThrough } from "./read-through.js";
+import { salvageWhole } from "./salvage.js";
 import type { SortedFile } from "./sorted-file.js";
 import type { States } from "./states.js";
 import type { Finding } from "./tree.js";
@@ -17,9 +17,6 @@ const MIN_REST_MS = 60_000;
 /** The rest between passes, as a multiple of a pass. Reading everything pushes hot blocks out of the page cache. */
 const REST_RATIO = 10;
 const RETRY_MS = 1000;
-
-/** Called between slices, with the bytes that are new since the last call. */
-export type Pause = (bytes: number) => Promise<void>;
 
 export interface Verification {
   readonly bytes: number;
@@ -145,32 +142,4 @@ export class Scrubber {
     this.parts.tree.report(file.name, `${problem}, and is written again`);
     this.onFlaw();
   }
-}
-
-/** Checks every block, and the file reports those that fail. Returns false if its index on disk is damaged. It writes nothing. */
-export async function readThrough(
-  files: Files,
-  sorted: SortedFile,
-  sliceBytes: number,
-  pause: Pause,
-): Promise<boolean> {
-  const { file, index, info } = sorted;
-  if (!file) return true;
-  let spare = Buffer.alloc(0);
-  const read = async (offset: number, length: number, onBadSector?: OnBadSector): Promise<Buffer> => {
-    if (length > spare.length) spare = Buffer.allocUnsafe(length);
-    await pause(length);
-    return salvage(files, file, spare.subarray(0, length), offset, onBadSector);
-  };
-  for (let first = 0, end = 1; first < index.blocks; first = end++) {
-    const offset = index.offsetOf(first);
-    while (end < index.blocks && index.offsetOf(end + 1) - offset <= sliceBytes) end++;
-    const bytes = await read(offset, index.offsetOf(end) - offset, (from, to) => {
-      for (let block = first; block < end; block++) {
-        if (index.offsetOf(block) < to && from < index.offsetOf(block + 1)) sorted.makeHole(block);
-      }
-    });
-    sorted.pageOf(new Bytes(bytes), first, end);
-  }
-  return crc32(await read(info.blockBytes, info.indexBytes), info.salt) === info.indexCrc;
 }

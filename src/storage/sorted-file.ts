@@ -14,6 +14,8 @@ export interface FileInfo extends Span {
   readonly number: number;
   readonly salt: number;
   readonly blockBytes: number;
+  /** Of all the blocks together. */
+  readonly blocksCrc: number;
   readonly indexBytes: number;
   readonly indexCrc: number;
   readonly hasMarkers: boolean;

@@ -182,7 +182,7 @@ export class Store extends Records {
 
   /** Does the scanning that `summarize` would do in one turn, in as many as a slow disk needs. */
   async recount(span: Span, now: number): Promise<void> {
-    for (const _ of this.parts.tree.digests.pieces(span, now)) {
+    for (const _ of this.parts.tree.digests.recount(span, now)) {
       if (this.isTurnSpent) await this.freshTurn();
       this.checkOpen();
     }

@@ -5,6 +5,7 @@ import type { Background } from "./background.js";
 import { Compactor } from "./compaction.js";
 import { Flusher } from "./flush.js";
 import type { Journal } from "./journal.js";
+import { freeSpares } from "./memory.js";
 import { Scrubber } from "./scrub.js";
 import type { SortedFile } from "./sorted-file.js";
 import type { States } from "./states.js";
@@ -15,8 +16,6 @@ const TICK_MS = 10_000;
 const QUIET_GROWTH = 1 / 512;
 /** A resting store flushes a memtable that is this full, which frees memory and shortens a restart. */
 const RESTING_FILL = 1 / 32;
-/** With fewer lookups than this in a tick, a large cache saves less than a thousandth of a core. */
-const FEW_LOOKUPS = 5000;
 /** After a reboot every read goes to the disk, so the work on the digests is cut by time and not by count. */
 const DIGEST_SLICE_MS = 2;
 const DIGEST_SLICE_LEAVES = 32;
@@ -33,7 +32,7 @@ export class Upkeep implements TreeListener {
   /** The active memtable is to be flushed however little it holds. */
   private isFlushWanted = false;
   private quietTicks = 0;
-  private lastTick = { fill: 0, lookups: 0 };
+  private lastFill = 0;
 
   constructor(
     private readonly parts: Background,
@@ -126,18 +125,18 @@ export class Upkeep implements TreeListener {
   private async tick(): Promise<void> {
     const { tree, catalog } = this.parts;
     const { cache, fill } = tree;
-    const growth = fill - this.lastTick.fill;
+    const growth = fill - this.lastFill;
     this.quietTicks = growth >= 0 && growth < QUIET_GROWTH ? this.quietTicks + 1 : 0;
     this.compactor.isResting = this.quietTicks >= 2;
-    if (cache.uses - this.lastTick.lookups < FEW_LOOKUPS) cache.free();
-    else if (cache.isFull) cache.clear();
-    this.lastTick = { fill, lookups: cache.uses };
+    this.lastFill = fill;
+    cache.review();
 
     if (this.compactor.isResting) {
       for (const spare of tree.spares.splice(0)) spare.free();
+      freeSpares();
       if (fill >= RESTING_FILL || tree.active.entries.isLarge) {
         this.flushSoon();
-        this.lastTick.fill = 0;
+        this.lastFill = 0;
       }
     }
     if (!tree.sealed && tree.active.entries.keys > 0 && this.compactor.needsFlush) this.flushSoon();

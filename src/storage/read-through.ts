@@ -1,0 +1,56 @@
+import { Buffer } from "node:buffer";
+import { crc32 } from "node:zlib";
+import { Bytes } from "./entry.js";
+import type { Files } from "./files.js";
+import { borrow, giveBack } from "./memory.js";
+import { type OnBadSector, salvage } from "./salvage.js";
+import type { SortedFile } from "./sorted-file.js";
+
+/** Called between slices, with the bytes that are new since the last call. */
+export type Pause = (bytes: number) => Promise<void>;
+
+type Read = (offset: number, length: number, onBadSector: OnBadSector) => Promise<Buffer>;
+
+/** Checks a whole file, which reports the blocks that fail. Returns false if its index on disk is damaged. It writes nothing. */
+export async function readThrough(files: Files, sorted: SortedFile, sliceBytes: number, pause: Pause): Promise<boolean> {
+  const { file, info } = sorted;
+  if (!file) return true;
+  const spare = borrow();
+  const read: Read = (offset, length, onBadSector) => {
+    const into = length > spare.buffer.length ? Buffer.allocUnsafe(length) : spare.buffer.subarray(0, length);
+    return salvage(files, file, into, offset, onBadSector);
+  };
+  const hasCrc = async (start: number, end: number, expected: number): Promise<boolean> => {
+    let crc = info.salt;
+    let isReadable = true;
+    for (let at = start; at < end; at += sliceBytes) {
+      const length = Math.min(sliceBytes, end - at);
+      await pause(length);
+      const bytes = await read(at, length, () => {
+        isReadable = false;
+      });
+      crc = crc32(bytes, crc);
+    }
+    return isReadable && crc === expected;
+  };
+  // A call for each block takes twice as long, and its garbage would keep an idle peer's heap large.
+  if (!(await hasCrc(0, info.blockBytes, info.blocksCrc))) await findBadBlocks(sorted, sliceBytes, read);
+  const isIndexSound = await hasCrc(info.blockBytes, info.blockBytes + info.indexBytes, info.indexCrc);
+  giveBack(spare);
+  return isIndexSound;
+}
+
+/** It takes no rests, since mending waits for it. */
+async function findBadBlocks(sorted: SortedFile, sliceBytes: number, read: Read): Promise<void> {
+  const { index } = sorted;
+  for (let first = 0, end = 1; first < index.blocks; first = end++) {
+    const offset = index.offsetOf(first);
+    while (end < index.blocks && index.offsetOf(end + 1) - offset <= sliceBytes) end++;
+    const bytes = await read(offset, index.offsetOf(end) - offset, (from, to) => {
+      for (let block = first; block < end; block++) {
+        if (index.offsetOf(block) < to && from < index.offsetOf(block + 1)) sorted.makeHole(block);
+      }
+    });
+    sorted.pageOf(new Bytes(bytes), first, end);
+  }
+}
