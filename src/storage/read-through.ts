@@ -12,7 +12,12 @@ export type Pause = (bytes: number) => Promise<void>;
 type Read = (offset: number, length: number, onBadSector: OnBadSector) => Promise<Buffer>;
 
 /** Checks a whole file, which reports the blocks that fail. Returns false if its index on disk is damaged. It writes nothing. */
-export async function readThrough(files: Files, sorted: SortedFile, sliceBytes: number, pause: Pause): Promise<boolean> {
+export async function readThrough(
+  files: Files,
+  sorted: SortedFile,
+  sliceBytes: number,
+  pause: Pause,
+): Promise<boolean> {
   const { file, info } = sorted;
   if (!file) return true;
   const spare = borrow();
