@@ -45,6 +45,8 @@ export class AntiEntropy {
   /** The same for any round while ranges move. */
   private amidMovesAt = 0;
   private failures = 0;
+  /** At the last check. */
+  private journalEnd = "";
 
   constructor(private readonly parts: Parts & { readonly hints: Hints }) {}
 
@@ -96,6 +98,9 @@ export class AntiEntropy {
   private async runIfDue(): Promise<void> {
     const { clock, maps, self, reach, store } = this.parts;
     this.noteStalls();
+    const journalEnd = store.journalEnd.join();
+    const isBeingWritten = journalEnd !== this.journalEnd;
+    this.journalEnd = journalEnd;
     const began = clock.elapsed();
     const { reasons, partners } = this;
     const { seen } = this.cutovers;
@@ -108,7 +113,9 @@ export class AntiEntropy {
     if (this.isMoving && began < this.amidMovesAt) return;
     if (!isOwed && began < this.periodicAt) return;
     this.hasNews = false;
-    const failure = await this.reconcile(rangesHeldBy(maps.current, self));
+    const isGentle = (): boolean =>
+      isBeingWritten && !isOwed && !this.hasNews && this.reasons === reasons && this.cutovers.seen === seen;
+    const failure = await this.reconcile(rangesHeldBy(maps.current, self), isGentle);
     // A map that changes under a round is routine, and the next round goes by the new one.
     this.failure = failure?.code === "stale-map" ? undefined : failure?.message;
     if (!failure) [this.answered, this.cutovers.answered] = [reasons, seen];
@@ -125,9 +132,9 @@ export class AntiEntropy {
    * Under load, purges and splits renew some range during nearly every round. Starting over each time might never end,
    * so the round goes on with those ranges alone, for as long as they get fewer. Gives the first failure that is left.
    */
-  private async reconcile(ranges: readonly Range[]): Promise<RingletError | undefined> {
+  private async reconcile(ranges: readonly Range[], isGentle: () => boolean): Promise<RingletError | undefined> {
     const { maps, self, log } = this.parts;
-    const { failures, items, bytes } = await new Round(this.parts, ranges).run();
+    const { failures, items, bytes } = await new Round(this.parts, ranges, isGentle).run();
     if (items > 0) log.debug({ items, bytes }, "Anti-entropy exchanged records");
     const errors = [...failures.values()];
     if (errors.length === 0 || errors.some(({ code }) => code !== "stale-map")) return errors[0];
@@ -135,7 +142,7 @@ export class AntiEntropy {
       tableAt(maps.current, old.start)?.ring.filter((range) => overlaps(old, range)) ?? [];
     const renewed = new Set([...failures.keys()].flatMap(successors));
     const left = rangesHeldBy(maps.current, self).filter((range) => renewed.has(range));
-    return left.length < ranges.length ? this.reconcile(left) : errors[0];
+    return left.length < ranges.length ? this.reconcile(left, isGentle) : errors[0];
   }
 
   /** A stall ends at the peer's first frame, before it has applied the waiting writes. So a long one owes a round. */

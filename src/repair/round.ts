@@ -1,7 +1,9 @@
 // One round of anti-entropy: after it, every replica of a range has all that any of them had when it began.
 
+import { sleep } from "../base/clock.js";
 import { hasCode, invariant, RingletError, toRingletError } from "../base/errors.js";
 import { shuffled } from "../base/random.js";
+import { REPAIR_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import type { PeerId, Range } from "../ring/cluster-map.js";
 import { isLost } from "../storage/losses.js";
@@ -24,10 +26,14 @@ export class Round {
   readonly failures = new Map<Range, RingletError>();
   private readonly shared = new Map<PeerId, Range[]>();
 
-  /** A round skips a move's newcomers: copying to them here would bypass the move's throttle. */
+  /**
+   * A round skips a move's newcomers: copying to them here would bypass the move's throttle. While `isGentle` holds, it
+   * rests after each small step. Writes on their way make most leaves differ, so a busy peer would otherwise stop to read them all.
+   */
   constructor(
     private readonly parts: Parts,
     ranges: readonly Range[],
+    private readonly isGentle: () => boolean = () => false,
   ) {
     for (const range of ranges) {
       invariant(range.replicas.includes(parts.self), "a round to cover only this peer's ranges");
@@ -60,13 +66,9 @@ export class Round {
     const fail = (failed: readonly Range[], error: unknown): void => {
       for (const range of failed) this.failures.set(range, toRingletError(error));
     };
-    const onBytes = (bytes: number, items: number): void => {
-      this.bytes += bytes;
-      this.items += items;
-    };
     const work = async (queue: Range[]): Promise<void> => {
       for (let range = queue.pop(); range; range = queue.pop()) {
-        const options = { ...scopeOf(range), peer, direction, onBytes };
+        const options = { ...scopeOf(range), peer, direction, onBytes: this.pacer(), isGentle: this.isGentle };
         try {
           await reconcile(parts, options);
           onDone();
@@ -85,6 +87,20 @@ export class Round {
     } catch (error) {
       fail(ranges, error);
     }
+  }
+
+  /** For one reconciliation: what it awaits after each step. */
+  private pacer(): (bytes: number, items: number) => Promise<void> {
+    const { clock, store } = this.parts;
+    let resumedAt = clock.elapsed();
+    return async (bytes, items) => {
+      this.bytes += bytes;
+      this.items += items;
+      if (!this.isGentle()) return;
+      // A round that falls due meanwhile waits for this one, so no rest outlasts the check for that.
+      await sleep(clock, Math.min(store.spareTime.report("periodicRepair", resumedAt), REPAIR_MS.tick));
+      resumedAt = clock.elapsed();
+    };
   }
 }
 
