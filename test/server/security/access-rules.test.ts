@@ -101,7 +101,10 @@ function callsOn(map, name, namespace) {
       { epoch: 0, wanted: [item.position], checked: [] },
     ],
     put: ["write", put],
-    puts: ["write", { epoch: 0, puts: [{ ...item, asked: 1, record: encodeOverwrite(put.stamp, put.content) }] }],
+    puts: [
+      "write",
+      { epoch: map.epoch, puts: [{ ...item, asked: 1, record: encodeOverwrite(put.stamp, put.content) }] },
+    ],
     "add-conflicts": ["write", { ...put, after: EMPTY_CONTEXT }],
     "strong-change": ["write", change],
     "strong-command": ["write", change],

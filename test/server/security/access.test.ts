@@ -40,6 +40,8 @@ const CLIENT_CALLS = {
   "strong-page": 7,
   search: 8,
   copies: 9,
+  puts: 10,
+  "settled-copies": 11,
   "strong-command": 12,
   "add-conflicts": 15,
   count: 18,
