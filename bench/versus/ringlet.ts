@@ -23,7 +23,10 @@ export const ringlet: System = {
   name: "Ringlet",
   cannot: {},
   start,
-  isFlushing: () => directories.some((directory) => readdirSync(`${directory}/journal`).length > 1),
+  isFlushing: () =>
+    directories.some(
+      (directory) => readdirSync(`${directory}/store`).filter((name) => name.endsWith(".journal")).length > 1,
+    ),
 };
 
 /** Three peers with the shipped defaults. */
