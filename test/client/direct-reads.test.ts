@@ -247,27 +247,15 @@ test("one request at a time, a read of one replica goes where a write to one wen
   }
 });
 
-test.each([
-  [1, 0],
-  [20, 100],
-])(
-  "behind 100 reads and %i coordinated writes, %i of 100 more reads go to coordinators",
-  async (writes, coordinated) => {
-    const sim = await simulate({ seed: 16, peers: THREE });
-    const db = await linkedClient(sim);
-    const gets = watch(sim, getCall);
-    const reads = () => keysUpTo(100).map((key) => db.get(key));
-    await sim.run(
-      Promise.all([
-        ...reads(),
-        ...keysUpTo(writes).map((key) => db.put(`other ${key}`, 1, { after: null })),
-        ...reads(),
-      ]),
-    );
-    await sim.run(Promise.all(reads()));
-    expect(gets.flatMap((frame) => bodiesOf(frame, getCall))).toHaveLength(coordinated);
-  },
-);
+test.each([{}, { after: null }])("reads stay direct beside writes with the options %j", async (options) => {
+  const sim = await simulate({ seed: 16, peers: THREE });
+  const db = await linkedClient(sim);
+  const gets = watch(sim, getCall);
+  const reads = () => keysUpTo(100).map((key) => db.get(key));
+  const writes = () => keysUpTo(100).map((key) => db.put(`other ${key}`, 1, options));
+  await sim.run(Promise.all([...reads(), ...writes(), ...reads()]));
+  expect(gets).toEqual([]);
+});
 
 test("closing a client waits for the reads that it has yet to send", async () => {
   const sim = await simulate({ seed: 11, peers: THREE });

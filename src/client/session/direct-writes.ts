@@ -33,8 +33,6 @@ export interface DirectWriter {
  * of them store it. So hedging, stand-ins and the wording of errors stay in one place, the coordinator.
  */
 export class DirectWrites {
-  underWay = 0;
-
   constructor(
     readonly clock: Clock,
     private readonly waves: Waves,
@@ -48,7 +46,7 @@ export class DirectWrites {
 
   write(map: ClusterMap, range: Range, asked: number, stamp: Stamp, content: Content, writer: DirectWriter): void {
     const wave = this.waves.open(map);
-    const attempt = new Attempt(this, writer, writer.position, asked, encodeOverwrite(stamp, content), stamp);
+    const attempt = new Attempt(writer, writer.position, asked, encodeOverwrite(stamp, content), stamp);
     const parcels: Parcel[] = [];
     for (let place = 0; asked >>> place !== 0; place++) {
       if (((asked >>> place) & 1) === 0) continue;
@@ -58,7 +56,6 @@ export class DirectWrites {
       parcels.push(parcel);
     }
     attempt.awaited = parcels.length;
-    this.underWay++;
     wave.reserve(parcels);
   }
 }
@@ -118,7 +115,6 @@ class Attempt implements DirectPut {
   private wasSlow = false;
 
   constructor(
-    private readonly writes: DirectWrites,
     private readonly writer: DirectWriter,
     readonly position: Position,
     readonly asked: number,
@@ -137,7 +133,6 @@ class Attempt implements DirectPut {
       if (outcome) this.highest = laterStamp(this.highest, outcome.highest);
     }
     if (--this.awaited > 0) return;
-    this.writes.underWay--;
     if (this.failure) this.writer.notStored(this.failure.error, this.failure.from, this.mayBeStored);
     else this.writer.stored(this.stamp, this.highest);
   }

@@ -33,7 +33,6 @@ const TOO_LATE = new RingletError("overloaded", "The request timed out inside th
 export interface Paced {
   /** Of the value that it sends. */
   readonly bytes: number;
-  readonly writes: boolean;
   /** Requests that are under way may be waiting for this one, so it must not wait for them. */
   readonly freesOthers?: boolean;
   queuedAt: number;
@@ -49,7 +48,6 @@ export class Pacer {
   private window = MAX_WINDOW;
   private shrunkAt = Number.NEGATIVE_INFINITY;
   private running = 0;
-  private runningWrites = 0;
   private runningBytes = 0;
   private inBackoff = 0;
   private readonly queue = new Queue<Paced>();
@@ -66,11 +64,6 @@ export class Pacer {
 
   get isFull(): boolean {
     return this.queue.length >= MAX_WAITING || this.waitingBytes >= MAX_WAITING_BYTES;
-  }
-
-  /** Of the requests under way, leaving out this many writes. */
-  shareOfWrites(except: number): number {
-    return (this.runningWrites - except) / this.running;
   }
 
   /**
@@ -95,7 +88,6 @@ export class Pacer {
   /** A long queue is no failure while it moves. Once requests go unserved, those past their timeout are not begun. */
   leave(request: Paced, wasServed: boolean): void {
     this.running--;
-    if (request.writes) this.runningWrites--;
     this.runningBytes -= request.bytes;
     if (wasServed) {
       this.window = Math.min(this.window + 1 / SUCCESSES_PER_PLACE, MAX_WINDOW);
@@ -142,7 +134,6 @@ export class Pacer {
 
   private start(request: Paced): void {
     this.running++;
-    if (request.writes) this.runningWrites++;
     this.runningBytes += request.bytes;
     request.hasStarted = true;
     request.start();

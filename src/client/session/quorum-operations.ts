@@ -29,12 +29,6 @@ export interface Reading {
   readonly basis: GetReply["basis"];
 }
 
-/**
- * The share of coordinated writes below which reads go straight to the replicas. Above it a coordinator is faster, since
- * reads then share frames with those writes, and since replicas often differ, which makes a direct read start again.
- */
-const FEW_WRITES = 1 / 32;
-
 /** Its first two attempts may ask the replicas themselves. Any other goes to a coordinator. */
 export abstract class Get<Result> extends Operation<GetReply, Result> implements DirectReader {
   private hasDiffered = false;
@@ -48,10 +42,9 @@ export abstract class Get<Result> extends Operation<GetReply, Result> implements
   }
 
   override start(): void {
-    const { directReads, directWrites, map, pacer } = this.session.connection;
+    const { directReads, map } = this.session.connection;
     this.inFlight++;
-    if (directReads && pacer.shareOfWrites(directWrites?.underWay ?? 0) < FEW_WRITES)
-      directReads.read(map, this.position, this.consistency.quorum, this);
+    if (directReads) directReads.read(map, this.position, this.consistency.quorum, this);
     else this.needsCoordinator();
   }
 
