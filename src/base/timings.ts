@@ -98,6 +98,8 @@ export const REPLICATION_MS = {
   sweepPage: 1000, // Between the pages of such a search. Shorter takes more time from requests.
   sweepAgain: 86_400_000, // A range that had none is searched again after this long, even if its size is the same.
   workPass: 500, // Between a replica's passes over its notes of unfinished work.
+  maxWorkPass: 2500, // The same, while the passes are costly and find nothing.
+  noteGrain: 50, // Notes that are made within this time share one stamp.
   workOverdue: 1000, // A note this old has the owner reminded. Shorter disturbs more work that is under way.
   intentPatience: 1000, // A writer waits this long for an intent, and then aborts it. It outlasts a takeover.
   resolveRetry: 100, // After a decision's intents could not all be resolved.
@@ -183,6 +185,8 @@ export const CHANGES_MS = {
   clear: 500, // Before a record is written just to drop delivered changes. Longer saves writes, but must beat `workOverdue`.
   clearTick: 50, // Between searches for records that are due for that.
   linger: 25, // After a large append. Longer leaves more time to writes, and delays changes under heavy load.
+  maxLinger: 150, // With `clear`, it must stay below `workOverdue`.
+  lingerPerChange: 2, // The most that a slow append waits for each change that it took.
   keepFloor: 10_000, // After this, an owner asks a shard for its end again. Longer makes the search for repeats longer.
   room: 200, // The most that a key whose record is full of changes waits for an append, before it refuses writes.
   firstRetry: 10, // After an append fails. It doubles.
@@ -195,6 +199,14 @@ export const CHANGES_MS = {
   logPoll: 50, // While a consumer waits for a log to be made.
   logWait: 2000, // It gives up after this long.
   followRetry: 250, // After a consumer fails to read a shard.
+};
+
+/** Server-sent events. */
+export const STREAM_MS = {
+  heartbeat: 15_000, // Shorter than most proxies let a response stay silent. A write also finds out a reader that has vanished.
+  stall: 1000, // After this long unread, a stream also counts what its source holds. A burst to a sound reader is over sooner.
+  retry: 500, // How soon a browser connects again. Its own default is 3 s or more.
+  closeGrace: 5000, // A stream that has ended waits this long for its reader to take the rest.
 };
 
 export const CLIENT_MS = {

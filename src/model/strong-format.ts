@@ -38,6 +38,8 @@ const PEER_LENGTH_AT = 13;
 /** The sequence and the three times. */
 const NUMBERS_BYTES = 4 * 8;
 const STAMP_BYTES = 2 * 8;
+/** What `writeWork` writes before any changes, if there is no due time, intent or decision. */
+const NO_WORK_BYTES = Buffer.alloc(8 + 1 + 4);
 
 export function isStrong(record: RecordBytes): boolean {
   return record[0] === STRONG || record[0] === WITH_WORK;
@@ -56,6 +58,34 @@ export function hasIntent(record: RecordBytes): boolean {
 /** `Work.dueAt`, of a record that has work. It follows the work's length. */
 export function dueTimeOf(record: RecordBytes): number {
   return record.readDoubleBE(sequenceAt(record) + NUMBERS_BYTES + 4);
+}
+
+/** Whether its work is changes alone. Takes a record of any format. */
+export function hasOnlyChanges(record: RecordBytes): boolean {
+  if (!hasWork(record)) return false;
+  const at = sequenceAt(record) + NUMBERS_BYTES + 4;
+  if (record.readUInt32BE(at - 4) <= NO_WORK_BYTES.length) return false;
+  for (let i = 0; i < NO_WORK_BYTES.length; i++) if (record[at + i] !== NO_WORK_BYTES[i]) return false;
+  return true;
+}
+
+/**
+ * What follows a record that `hasOnlyChanges`, once they are delivered. Any expiry is then its work. It has the next
+ * sequence number, which no owner uses, so every replica can make it alone and it wins a merge with the record.
+ */
+export function withoutChanges(record: RecordBytes): RecordBytes {
+  const at = sequenceAt(record);
+  const workAt = at + NUMBERS_BYTES;
+  const contentAt = workAt + 4 + record.readUInt32BE(workAt);
+  const dueAt = record.readDoubleBE(contentAt + 1);
+  const keptTo = dueAt === NEVER ? workAt : workAt + 4 + NO_WORK_BYTES.length;
+  const cleared = Buffer.allocUnsafe(keptTo + record.length - contentAt);
+  record.copy(cleared, 0, 0, keptTo);
+  record.copy(cleared, keptTo, contentAt);
+  cleared.writeDoubleBE(record.readDoubleBE(at) + 1, at);
+  if (dueAt === NEVER) cleared[0] = STRONG;
+  else cleared.writeDoubleBE(dueAt, cleared.writeUInt32BE(NO_WORK_BYTES.length, workAt));
+  return cleared;
 }
 
 // Each replica merges and digests every record that it stores. So those read single fields in place, and decode nothing.

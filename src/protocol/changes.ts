@@ -1,10 +1,12 @@
-// The calls of change logs. Each but the last goes to the owner of a head or a page, and is safe to repeat.
+// The calls of change logs. Each but the last two goes to the owner of a head or a page, and is safe to repeat.
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
-import { SLOW_MS } from "../base/timings.js";
+import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { type Bounds, PAGE_BYTES, type ShardView } from "../model/shard.js";
+import { type Ballot, readBallot, writeBallot } from "../model/strong-record.js";
 import { whole } from "../ring/map-schema.js";
+import { checkPosition, type Position } from "../ring/position.js";
 import { type Call, type Codec, defineCall, nothing } from "../transport/call.js";
 import { type Addressed, OWNER_TRIPS } from "./items.js";
 import { addressedCodec } from "./subscriptions.js";
@@ -105,3 +107,29 @@ export const lowestFloorsCall = defineCall(
   v.object({ log: whole, generation: whole }),
   v.array(whole),
 );
+
+export interface ClearRequest {
+  /** The start of the items' range. */
+  readonly position: Position;
+  readonly ballot: Ballot;
+  /** Each digest names a record of that ballot, all of whose changes are in their shard. */
+  readonly items: readonly { readonly position: Position; readonly digest: number }[];
+}
+
+/** From an owner to a replica. The answer waits for no sync, since changes that come back are only delivered again. */
+export const clearChangesCall: Call<ClearRequest, void> = {
+  code: 245,
+  name: "clear-changes",
+  audience: "member",
+  timeoutMs: TIMEOUT_MS.replica,
+  request: {
+    write: (writer, { position, ballot, items }) =>
+      writeBallot(writer.latin1(position), ballot).list(items, (_, item) => writer.latin1(item.position).f64(item.digest)),
+    read: (reader) => ({
+      position: reader.latin1(),
+      ballot: readBallot(reader),
+      items: reader.list(() => ({ position: checkPosition(reader.latin1()), digest: reader.whole() })),
+    }),
+  },
+  reply: nothing,
+};

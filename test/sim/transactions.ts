@@ -3,6 +3,7 @@
 import type { Database } from "../../src/client/database.js";
 import { TABLES_SPAN } from "../../src/model/key-space.js";
 import { dueTimeOf, hasWork } from "../../src/model/strong-format.js";
+import { BUNDLE_SPAN } from "../../src/replication/work/bundles.js";
 import { notesDueAtOnce } from "../../src/replication/work/notes.js";
 import { describeViolation } from "../../src/tools/chaos/history.js";
 import type { Recorder } from "../../src/tools/chaos/recorder.js";
@@ -28,7 +29,7 @@ export function unfinished(sim: Sim, peers = sim.running()) {
       .scan(TABLES_SPAN, { limit: 1e6 })
       .filter(({ record }) => hasWork(record) && dueTimeOf(record) === 0);
     const notes = store.scan(notesDueAtOnce({ start: "", end: "\xff" }), { limit: 1e6 });
-    return [...records, ...notes].map(({ position }) => `${name} has ${JSON.stringify(position)}`);
+    return [...records, ...notes, ...store.scan(BUNDLE_SPAN, { limit: 1e6 })].map(({ position }) => `${name} has ${JSON.stringify(position)}`);
   });
 }
 

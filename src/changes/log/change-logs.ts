@@ -7,6 +7,7 @@ import type { StrongRouter } from "../../replication/strong/router.js";
 import type { Finisher, UnfinishedWork } from "../../replication/work/unfinished-work.js";
 import { type ChangeLog, logsOf } from "../../ring/change-logs.js";
 import { type Position, tableIdOf, tableSpan } from "../../ring/position.js";
+import { Clearing } from "./clearing.js";
 import { Courier } from "./courier.js";
 import { runHere, TIDY } from "./sends.js";
 import { Shards } from "./shards.js";
@@ -20,6 +21,7 @@ interface Followed {
 /** A peer's part in the logs of changes: as the owner of items, and of shards. */
 export class ChangeLogs implements Finisher {
   private readonly shards: Shards;
+  private readonly clearing: Clearing;
   /** By the id of the table whose changes they are. */
   private byTable = new Map<number, Followed>();
 
@@ -29,6 +31,7 @@ export class ChangeLogs implements Finisher {
     work: UnfinishedWork,
   ) {
     this.shards = new Shards(parts, router);
+    this.clearing = new Clearing(parts, router);
     work.add(this);
     parts.maps.onChange(() => this.follow());
     this.follow();
@@ -63,7 +66,7 @@ export class ChangeLogs implements Finisher {
     const couriersOf = ({ id: log, shards, table }: ChangeLog): readonly Courier[] => {
       const known = before.get(table.id);
       if (known?.log.id === log) return known.couriers;
-      return Array.from({ length: shards }, (_, shard) => new Courier(parts, { log, shard, shards }));
+      return Array.from({ length: shards }, (_, shard) => new Courier(parts, { log, shard, shards }, this.clearing));
     };
     this.byTable = new Map(logs.map((log) => [log.table.id, { log, couriers: couriersOf(log) }]));
     this.shards.follow(logs);

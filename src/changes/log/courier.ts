@@ -8,6 +8,7 @@ import { writeEntry } from "../../model/log-entry.js";
 import { headPosition, type ShardName } from "../../model/shard.js";
 import type { Logging } from "../../replication/strong/change-recorder.js";
 import type { Position } from "../../ring/position.js";
+import type { Clearing } from "./clearing.js";
 import { Delivered } from "./delivered.js";
 import { lingerMs } from "./linger.js";
 import { type LogParts, runHere, TIDY } from "./sends.js";
@@ -46,9 +47,10 @@ export class Courier {
   constructor(
     private readonly parts: LogParts,
     private readonly name: ShardName,
+    clearing: Clearing,
   ) {
     this.head = headPosition(name);
-    this.delivered = new Delivered(parts);
+    this.delivered = new Delivered(parts, clearing);
   }
 
   /** How long the oldest change here has waited. */
@@ -148,10 +150,11 @@ export class Courier {
     }
     if (count > 0 && !(await this.append(floor, writer.finish()))) return;
     this.count += count;
+    const now = this.parts.clock.elapsed();
     for (const [position, parcel, through] of sent) {
       const latest = this.waiting.get(position) ?? parcel;
       this.remove(position);
-      this.delivered.note(position, through);
+      this.delivered.note(position, through, now);
       if ((latest.list.at(-1)?.counter ?? 0) > through) this.take(position, latest.list, latest.content);
     }
   }

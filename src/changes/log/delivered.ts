@@ -1,53 +1,65 @@
+import { Queue } from "../../base/queue.js";
 import { CHANGES_MS } from "../../base/timings.js";
 import type { Position } from "../../ring/position.js";
+import type { Clearing } from "./clearing.js";
 import { type LogParts, TIDY } from "./sends.js";
+
+interface Delivery {
+  readonly position: Position;
+  readonly counter: number;
+  /** In elapsed time. It is absent once the clearing has begun. */
+  since: number | undefined;
+}
 
 /**
  * The changes that are in a shard, and may still be in their records. Any write of a record drops them. So they wait a
- * little for one, and a key that is written often needs no write just for that.
+ * little for one, and a key that is written often needs no clearing.
  */
 export class Delivered {
-  private readonly counters = new Map<Position, number>();
-  /** When each item's latest change was delivered, oldest first. */
-  private readonly uncleared = new Map<Position, number>();
+  private readonly latest = new Map<Position, Delivery>();
+  /** Oldest first. It holds the deliveries of `CHANGES_MS.clear`. */
+  private readonly uncleared = new Queue<Delivery>();
   private isTicking = false;
 
-  constructor(private readonly parts: Pick<LogParts, "clock" | "router">) {}
+  constructor(
+    private readonly parts: Pick<LogParts, "clock" | "router">,
+    private readonly clearing: Clearing,
+  ) {}
 
   /** The counter up to which the item's changes are known to be in the shard. */
   through(position: Position): number {
-    return this.counters.get(position) ?? 0;
+    return this.latest.get(position)?.counter ?? 0;
   }
 
-  note(position: Position, counter: number): void {
-    const { counters, uncleared } = this;
+  note(position: Position, counter: number, now: number): void {
+    const known = this.latest.get(position);
     // A reminder or a read hands delivered changes over again, and must not put their clearing off for ever.
-    if (counters.get(position) === counter && uncleared.has(position)) return;
-    counters.set(position, counter);
-    uncleared.delete(position);
-    uncleared.set(position, this.parts.clock.elapsed());
+    if (known?.counter === counter && known.since !== undefined) return;
+    const delivery = { position, counter, since: now };
+    this.latest.set(position, delivery);
+    this.uncleared.push(delivery);
     if (!this.isTicking) this.tick();
   }
 
   private tick(): void {
-    const { clock } = this.parts;
-    const now = clock.elapsed();
-    for (const [position, since] of this.uncleared) {
-      if (now - since < CHANGES_MS.clear) break;
-      this.clear(position);
+    const { uncleared, parts } = this;
+    const now = parts.clock.elapsed();
+    while (now - (uncleared.first?.since ?? now) >= CHANGES_MS.clear) {
+      const delivery = uncleared.shift() as Delivery;
+      if (this.latest.get(delivery.position) === delivery) this.clear(delivery);
     }
-    this.isTicking = this.uncleared.size > 0;
-    // On whole ticks, so that the clearing of all shards shares frames and syncs.
+    this.isTicking = uncleared.length > 0;
+    // On whole ticks, so that the clearing of all shards shares messages and syncs.
     if (this.isTicking)
-      clock.after(Math.max(1, CHANGES_MS.clearTick - (now % CHANGES_MS.clearTick)), () => this.tick());
+      parts.clock.after(Math.max(1, CHANGES_MS.clearTick - (now % CHANGES_MS.clearTick)), () => this.tick());
   }
 
-  private clear(position: Position): void {
-    const { counters } = this;
-    const counter = counters.get(position);
-    this.uncleared.delete(position);
+  private clear(delivery: Delivery): void {
+    const { position, counter } = delivery;
+    delivery.since = undefined;
     // After a failure the changes are sent again, and the shard drops them.
-    const forget = (): void => void (counters.get(position) === counter && counters.delete(position));
-    this.parts.router.resubmit(position, { change: undefined, step: TIDY, caller: { reply: forget, fail: forget } });
+    const forget = (): void => void (this.latest.get(position) === delivery && this.latest.delete(position));
+    if (this.clearing.clear(position, counter)) forget();
+    else this.parts.router.resubmit(position, { change: undefined, step: TIDY, caller: { reply: forget, fail: forget } });
   }
 }

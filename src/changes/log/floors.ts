@@ -7,11 +7,10 @@ import { NO_FLOOR } from "../../model/changes.js";
 import { decodeStrong } from "../../model/record.js";
 import { shardOf } from "../../model/shard.js";
 import { lowestFloorsCall } from "../../protocol/changes.js";
-import { notedPosition, notesDueAtOnce } from "../../replication/work/notes.js";
+import { positionsWithWork } from "../../replication/work/notes.js";
 import { type ChangeLog, logsOf } from "../../ring/change-logs.js";
 import { holdersOf } from "../../ring/cluster-map.js";
-import { isEmpty, remainderOf, tableSpan } from "../../ring/position.js";
-import { pageOf } from "../../storage/paging.js";
+import { tableSpan } from "../../ring/position.js";
 
 type Needs = Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "handlers">;
 
@@ -48,9 +47,8 @@ async function floorsHere({ maps, store, clock }: Needs, id: number, generation:
   };
   const { table, shards } = currentLog();
   const floors = new Array<number>(shards).fill(Number.MAX_SAFE_INTEGER);
-  for (let left = notesDueAtOnce(tableSpan(table.id)); !isEmpty(left); await nextTurn(clock)) {
-    const { items, covered } = pageOf(store, left);
-    for (const position of items.map((note) => notedPosition(note.position))) {
+  for (const positions of positionsWithWork(store, tableSpan(table.id))) {
+    for (const position of positions) {
       if (store.isTurnSpent) await store.freshTurn();
       const record = store.peek(position);
       const changes = record && decodeStrong(record, "skip").state.work?.changes;
@@ -59,7 +57,7 @@ async function floorsHere({ maps, store, clock }: Needs, id: number, generation:
         if (floor !== NO_FLOOR) floors[shard] = Math.min(floors[shard] as number, floor);
       }
     }
-    left = remainderOf(left, covered, false);
+    await nextTurn(clock);
   }
   store.damage.check(tableSpan(table.id));
   currentLog();

@@ -1,10 +1,7 @@
 import { CHANGES_MS } from "../../base/timings.js";
 
 const BUSY_APPEND_CHANGES = 8;
-const MS_PER_CHANGE = 2;
 const REST_RATIO = 8;
-/** With the wait to clear a change, it must stay below the time after which replicas send reminders. */
-const MAX_LINGER_MS = 6 * CHANGES_MS.linger;
 
 /**
  * How long a courier waits after an append. Each one writes the head again, so a wait that makes the next one larger
@@ -12,5 +9,5 @@ const MAX_LINGER_MS = 6 * CHANGES_MS.linger;
  */
 export function lingerMs(changes: number, tookMs: number): number {
   if (changes < BUSY_APPEND_CHANGES) return 0;
-  return Math.max(CHANGES_MS.linger, Math.min(MAX_LINGER_MS, MS_PER_CHANGE * changes, REST_RATIO * tookMs));
+  return Math.max(CHANGES_MS.linger, Math.min(CHANGES_MS.maxLinger, CHANGES_MS.lingerPerChange * changes, REST_RATIO * tookMs));
 }

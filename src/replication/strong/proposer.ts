@@ -98,7 +98,9 @@ export class RangeProposer {
 
   /** The accept phase: commits the state under the next sequence number. */
   async issue(position: Position, state: KeyState): Promise<void> {
-    const record = encodeStrong({ ballot: this.ballot, sequence: ++this.sequence, state });
+    // The number in between belongs to `withoutChanges`.
+    this.sequence += 2;
+    const record = encodeStrong({ ballot: this.ballot, sequence: this.sequence, state });
     const round = this.round(this.request("store", position, record), false);
     try {
       await round;

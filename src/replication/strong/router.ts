@@ -27,7 +27,7 @@ export type Send<C> = C extends Call<infer Request, infer Reply> ? (request: Req
 /** Brings each request to the first reachable replica of its range, which owns it. Safety does not depend on this. */
 export class StrongRouter {
   readonly owner: Owner;
-  private readonly acceptor: RangeAcceptor;
+  readonly acceptor: RangeAcceptor;
   /** Peers that stayed silent for the whole of `SLOW_MS.takeover`. */
   readonly silent = new Set<PeerId>();
 

@@ -1,4 +1,5 @@
 import { BackgroundTask } from "../../base/background-task.js";
+import { nextTurn } from "../../base/clock.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import type { Parts } from "../../forwarding/parts.js";
 import type { Content } from "../../model/content.js";
@@ -10,13 +11,13 @@ import { holdersOf, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import { isEmpty, type Position, remainderOf, type Span } from "../../ring/position.js";
 import { pageOf } from "../../storage/paging.js";
 import type { Send, StrongRouter } from "../strong/router.js";
-import { Notes, notedPosition, notePrefix } from "./notes.js";
+import { BUNDLE_SPAN } from "./bundles.js";
+import { BUNDLES_AT_ONCE, Notes, notedPosition, notePrefix } from "./notes.js";
 
 /** Reminders under way at once. */
 const PAGE_NOTES = 256;
 /** A pass walks over every note that was dropped lately. If it finds nothing, it rests this many times as long. */
 const REST_RATIO = 50;
-const MAX_REST_MS = 5 * REPLICATION_MS.workPass;
 
 /** One kind of work. It is told only of what is committed under this owner's ballot, and may be told many times. */
 export interface Finisher {
@@ -86,6 +87,8 @@ export class UnfinishedWork {
     const { store, clock } = this.parts;
     // A scan shows only what is synced.
     await store.sync();
+    await this.unbundleOverdue();
+    await store.sync();
     const now = Math.max(0, Math.floor(clock.now()));
     let [lingering, scanMs] = [0, 0];
     for (let left: Span = { start: NOTE_SPAN.start, end: notePrefix(now + 1) }; !isEmpty(left); ) {
@@ -100,7 +103,22 @@ export class UnfinishedWork {
       left = remainderOf(left, covered, false);
     }
     this.lingering = lingering;
-    this.restMs = Math.max(REPLICATION_MS.workPass, lingering > 0 ? 0 : Math.min(MAX_REST_MS, REST_RATIO * scanMs));
+    this.restMs = Math.max(REPLICATION_MS.workPass, lingering > 0 ? 0 : Math.min(REPLICATION_MS.maxWorkPass, REST_RATIO * scanMs));
+  }
+
+  private async unbundleOverdue(): Promise<void> {
+    const { store, clock } = this.parts;
+    const now = clock.now();
+    for (let left = BUNDLE_SPAN; !isEmpty(left); ) {
+      if (store.isTurnSpent) await store.freshTurn();
+      const { items, covered } = pageOf(store.unguarded, left, BUNDLES_AT_ONCE);
+      const overdue = items.filter(({ record }) => isOverdue(highestTimeOf(record), now));
+      // Those that follow are younger still.
+      if (overdue.length === 0) return;
+      for (const bundle of overdue) await this.notes.unbundle(bundle);
+      left = remainderOf(left, covered, false);
+      await nextTurn(clock);
+    }
   }
 
   /** Gives whether the work lingers. */
@@ -124,7 +142,7 @@ function isOverdue(since: number, now: number): boolean {
   return Math.abs(now - since) >= REPLICATION_MS.workOverdue;
 }
 
-/** A key that is written often always holds a change, so its note grows old though each change is delivered at once. */
+/** A key that is written often always holds a change, so a note that it once got stays, though each change is delivered at once. */
 function isKeptUp(work: Work | undefined, now: number): boolean {
   const oldest = work?.changes?.list[0];
   return oldest !== undefined && !work?.intent && work?.decisions.length === 0 && !isOverdue(oldest.time, now);
