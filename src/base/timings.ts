@@ -206,7 +206,6 @@ export const STREAM_MS = {
   heartbeat: 15_000, // Shorter than most proxies let a response stay silent. A write also finds out a reader that has vanished.
   stall: 1000, // After this long unread, a stream also counts what its source holds. A burst to a sound reader is over sooner.
   retry: 500, // How soon a browser connects again. Its own default is 3 s or more.
-  closeGrace: 5000, // A stream that has ended waits this long for its reader to take the rest.
 };
 
 export const CLIENT_MS = {

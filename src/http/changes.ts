@@ -3,7 +3,8 @@ import { AHEAD_BYTES } from "../client/changes/follow.js";
 import { trueToKind } from "../client/values.js";
 import { type Content, NEVER } from "../model/content.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
-import type { ServerEvent } from "./event-streams.js";
+import type { ServerEvent } from "./events.js";
+import { FeedSource } from "./feed-source.js";
 import { valueJson } from "./readings.js";
 
 const BRACE = Buffer.from("}");
@@ -20,7 +21,7 @@ export const getChanges: Endpoint = endpoint(
       (change) => ({ id: change.cursor, json: changeJson(change) }),
     );
     // The feed holds the batches that it is giving out, and those that it has read ahead.
-    return local.streams.send(response, events, 2 * AHEAD_BYTES);
+    return local.streams.send(response, new FeedSource(events, 2 * AHEAD_BYTES));
   },
 );
 

@@ -1,139 +1,106 @@
 import type { ServerResponse } from "node:http";
-import { RingletError, toRingletError } from "../base/errors.js";
+import type { Socket } from "node:net";
+import { RingletError } from "../base/errors.js";
 import { Holdings } from "../base/holdings.js";
 import { realTimers, type Timer } from "../base/timers.js";
-import type { Feed } from "../client/watch/feed.js";
-import { errorMember } from "./replies.js";
-
-export const EVENT_STREAM_TYPE = "text/event-stream";
+import { STREAM_MS } from "../base/timings.js";
+import { type EventSource, EventStream, type StreamListener } from "./event-stream.js";
+import { chunkOf } from "./events.js";
+import { destroySocket, ofSocket } from "./sockets.js";
 
 /** Past this, a new stream is refused. */
 const MAX_STREAMS = 16_384;
 /** Past this, the stream that has gone longest unread loses its connection. */
 const MAX_UNREAD_BYTES = 128 * 1024 * 1024;
-/** Shorter than most proxies let a response stay silent. A write also finds out a reader that has vanished. */
-const HEARTBEAT_MS = 15_000;
-/** After this long unread, a stream also counts what its feed holds. A burst to a sound reader is over sooner. */
-const STALL_MS = 1000;
-/** How soon a browser connects again. Its own default is 3 s or more. */
-const RETRY_MS = 500;
-const HEADERS = {
-  "Content-Type": EVENT_STREAM_TYPE,
-  "Cache-Control": "no-store, no-transform",
-  "X-Content-Type-Options": "nosniff",
-  // Or nginx would hold events back until its buffer was full.
-  "X-Accel-Buffering": "no",
-};
+const HEARTBEAT = chunkOf(":\n\n");
 const FULL = new RingletError("overloaded", "This port has 16,384 event streams open: add a gateway");
-const STOPPING = new RingletError("unavailable", "This process is stopping: try another");
-const LINE_BREAKS = [0x0a, 0x0d];
-const SPACE = 0x20;
+export const STOPPING = new RingletError("unavailable", "This process is stopping: try another");
 
-export interface ServerEvent {
-  /** What a browser sends back as `Last-Event-ID`. It must be one line of ASCII. */
-  readonly id: string;
-  /** Without it, a browser only notes the id. */
-  readonly json?: Buffer;
-}
-
-/** A port's server-sent events. Each stream asks its feed for an event only once the one before has left. */
-export class EventStreams {
+/** A port's server-sent events. They share one timer, and one listener for each event of their sockets. */
+export class EventStreams implements StreamListener {
   limit = MAX_STREAMS;
-  private readonly open = new Map<ServerResponse, Feed<unknown>>();
-  private readonly unread = new Holdings<ServerResponse>(MAX_UNREAD_BYTES, (response) => response.destroy());
+  private readonly open = new Map<Socket, EventStream>();
+  private readonly unread = new Holdings<Socket>(MAX_UNREAD_BYTES, (socket) => socket.destroy());
+  private readonly stalls = new Map<Socket, Timer>();
   private heartbeat: Timer | undefined;
   private isClosed = false;
+  private readonly onClose = ofSocket((socket) => this.forget(socket));
+  private readonly onDrain = ofSocket((socket) => {
+    this.release(socket);
+    const stream = this.open.get(socket);
+    if (stream?.isReady) stream.source.resume(stream);
+  });
 
   /** `onOpen` hears of each connection that has become a stream, and that will close with it. */
-  constructor(private readonly onOpen: (response: ServerResponse) => void = () => {}) {}
+  constructor(private readonly onOpen: (socket: Socket) => void = () => {}) {}
 
   get size(): number {
     return this.open.size;
   }
 
   /**
-   * The feed's first value decides the status, so that a bad request is an HTTP error. It may be `undefined`, which is no
-   * event. This resolves then, so that a stream does not count as a request under way. `feedBytes` is about how much
-   * the feed keeps in memory while nobody asks it for more.
+   * The source's first word decides the status, so that a bad request is an HTTP error. This settles then, so that a
+   * stream does not count as a request under way.
    */
-  async send(response: ServerResponse, feed: Feed<ServerEvent | undefined>, feedBytes = 0): Promise<void> {
-    if (response.destroyed) return;
+  async send(response: ServerResponse, source: EventSource): Promise<void> {
+    const { socket } = response;
+    if (!socket || socket.destroyed) return;
     if (this.isClosed) throw STOPPING;
     if (this.open.size >= this.limit) throw FULL;
-    this.open.set(response, feed);
-    response.once("close", () => {
-      this.open.delete(response);
-      this.unread.release(response);
-      void feed.return();
+    let stream!: EventStream;
+    const opened = new Promise<void>((resolve, reject) => {
+      stream = new EventStream(socket, source, this, { response, resolve, reject });
     });
-    const first = await feed.next();
-    if (first.done) throw STOPPING;
-    response.shouldKeepAlive = false;
-    response.writeHead(200, HEADERS);
-    if (response.req.method === "HEAD") return void response.end();
-    this.onOpen(response);
-    this.heartbeat ??= realTimers.after(HEARTBEAT_MS, () => this.beat(), false);
-    response.write(`retry: ${RETRY_MS}\n\n`);
-    void this.pump(response, feed, first.value, feedBytes);
+    this.open.set(socket, stream);
+    socket.on("close", this.onClose);
+    source.resume(stream);
+    try {
+      await opened;
+    } finally {
+      // The connection may go on to other requests.
+      if (!stream.hasBegun) this.forget(socket.off("close", this.onClose));
+    }
   }
 
-  /** Ends every stream, since a port that stops waits for its responses. Browsers then connect again. */
+  /** Ends every stream, and waits for no reader. */
   close(): void {
     this.isClosed = true;
     this.heartbeat?.cancel();
-    for (const [response, feed] of this.open) {
-      if (response.writableNeedDrain) response.destroy();
-      else void feed.return();
+    for (const [socket, stream] of this.open) {
+      if (socket.writableNeedDrain) socket.destroy();
+      else stream.end(STOPPING);
     }
   }
 
-  private async pump(
-    response: ServerResponse,
-    feed: Feed<ServerEvent | undefined>,
-    first: ServerEvent | undefined,
-    feedBytes: number,
-  ): Promise<void> {
-    try {
-      await this.write(response, first, feedBytes);
-      for await (const event of feed) await this.write(response, event, feedBytes);
-    } catch (error) {
-      response.write(`event: error\ndata: {${errorMember(toRingletError(error))}}\n\n`);
-    }
-    response.end();
+  onBegin({ socket }: EventStream): void {
+    socket.on("end", destroySocket);
+    if (socket.listenerCount("error") === 0) socket.on("error", destroySocket);
+    this.onOpen(socket);
+    this.heartbeat ??= realTimers.after(STREAM_MS.heartbeat, () => this.beat(), false);
   }
 
-  private async write(response: ServerResponse, event: ServerEvent | undefined, feedBytes: number): Promise<void> {
-    if (!event || response.destroyed || response.write(encodeEvent(event))) return;
-    this.unread.set(response, response.writableLength);
-    const countFeed = (): void => this.unread.set(response, response.writableLength + feedBytes);
-    const stall = feedBytes > 0 ? realTimers.after(STALL_MS, countFeed, false) : undefined;
-    await new Promise<void>((resolve) => {
-      const done = (): void => {
-        response.off("drain", done).off("close", done);
-        resolve();
-      };
-      response.on("drain", done).on("close", done);
-    });
-    stall?.cancel();
-    this.unread.release(response);
+  onFull({ socket, source: { heldBytes } }: EventStream): void {
+    socket.once("drain", this.onDrain);
+    this.unread.set(socket, socket.writableLength);
+    if (heldBytes === 0) return;
+    const countSource = (): void => this.unread.set(socket, socket.writableLength + heldBytes);
+    this.stalls.set(socket, realTimers.after(STREAM_MS.stall, countSource, false));
+  }
+
+  private release(socket: Socket): void {
+    this.stalls.get(socket)?.cancel();
+    this.stalls.delete(socket);
+    this.unread.release(socket);
+  }
+
+  private forget(socket: Socket): void {
+    this.open.get(socket)?.stop();
+    this.open.delete(socket);
+    this.release(socket);
   }
 
   private beat(): void {
-    for (const response of this.open.keys()) {
-      if (response.headersSent && !response.writableEnded && !response.writableNeedDrain) response.write(":\n\n");
-    }
-    this.heartbeat = this.open.size > 0 ? realTimers.after(HEARTBEAT_MS, () => this.beat(), false) : undefined;
+    for (const stream of this.open.values()) if (stream.hasBegun && stream.isReady) stream.send(HEARTBEAT);
+    this.heartbeat = this.open.size > 0 ? realTimers.after(STREAM_MS.heartbeat, () => this.beat(), false) : undefined;
   }
-}
-
-/** A line break in a value would end the field, and what followed could pose as an event. In JSON it is only spacing. */
-function encodeEvent({ id, json }: ServerEvent): Buffer {
-  if (!json) return Buffer.from(`id: ${id}\n\n`);
-  const head = Buffer.from(`id: ${id}\ndata: `);
-  const bytes = Buffer.concat([head, json, Buffer.from("\n\n")]);
-  const data = bytes.subarray(head.length, -2);
-  for (const byte of LINE_BREAKS) {
-    for (let at = data.indexOf(byte); at >= 0; at = data.indexOf(byte, at)) data[at] = SPACE;
-  }
-  return bytes;
 }

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import { RingletError } from "../base/errors.js";
+import { ofSocket } from "../http/sockets.js";
 import type { Channel } from "../transport/network.js";
 
 export interface ConnectionLimits {
@@ -21,6 +22,10 @@ export class Connections {
   private readonly plain = new Map<string, Duplex>();
   private readonly names = new WeakMap<Duplex, string>();
   private readonly linked = { clients: 0, peers: 0 };
+  private readonly forget = ofSocket((socket) => {
+    const name = this.names.get(socket) ?? "";
+    if (this.plain.get(name) === socket) this.plain.delete(name);
+  });
 
   constructor(private readonly limits: ConnectionLimits = LIMITS) {}
 
@@ -28,7 +33,7 @@ export class Connections {
     const name = `${socket.remoteAddress} ${socket.remotePort}`;
     this.names.set(socket, name);
     this.plain.set(name, socket);
-    socket.once("close", () => this.plain.get(name) === socket && this.plain.delete(name));
+    socket.on("close", this.forget);
     if (this.plain.size <= this.limits.plain) return;
     const [[stalestName, stalest]] = this.plain as unknown as [[string, Duplex]];
     this.plain.delete(stalestName);
@@ -45,6 +50,7 @@ export class Connections {
   /** For an event stream, which has a limit of its own. It makes no more requests, and would seem the longest unused. */
   exempt(socket: Duplex): void {
     this.plain.delete(this.names.get(socket) ?? "");
+    this.names.delete(socket);
   }
 
   /** Throws if there is no room for another of its kind. */

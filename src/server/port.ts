@@ -15,6 +15,7 @@ import { EventStreams } from "../http/event-streams.js";
 import { NOT_SERVING, refuseOnSocket, sendError } from "../http/replies.js";
 import { RequestsInFlight } from "../http/requests-in-flight.js";
 import { route } from "../http/routes.js";
+import { destroySocket, ofSocket } from "../http/sockets.js";
 import type { ClusterMap } from "../ring/cluster-map.js";
 import type { Channel, Socket } from "../transport/network.js";
 import { checkChannel } from "../transport/roles.js";
@@ -65,7 +66,7 @@ export class Port {
   /** By status. These are present from the start, or a rate would miss the first of each. */
   private readonly responses = new Map([200, 401, 429, 503, 504].map((status) => [status, 0]));
   private readonly local: Local = {
-    streams: new EventStreams(({ req }) => this.connections.exempt(req.socket)),
+    streams: new EventStreams((socket) => this.connections.exempt(socket)),
     whyNotReady: async () => (this.notice ? "This process is stopping" : this.whyNotReady()),
     metrics: async () => [
       ...(await this.measure()),
@@ -87,6 +88,7 @@ export class Port {
   private readonly httpEvent: "connection" | "secureConnection";
   /** Node forgets a socket once it is upgraded, and would wait for it for ever on closing. */
   private readonly sockets = new Set<Duplex>();
+  private readonly untrack = ofSocket((socket) => this.sockets.delete(socket));
   private readonly connections = new Connections();
   private readonly dynamo: DynamoService;
 
@@ -228,9 +230,9 @@ export class Port {
     if (this.sockets.has(socket)) return;
     this.sockets.add(socket);
     this.connections.add(socket);
-    socket.once("close", () => this.sockets.delete(socket));
+    socket.on("close", this.untrack);
     // Node takes its own listener off at an upgrade, after which a reset would end the process.
-    socket.on("error", () => socket.destroy());
+    socket.on("error", destroySocket);
   }
 
   private onRequest(

@@ -61,9 +61,7 @@ export class Subscriber {
     }
     const id = ++this.lastId;
     const byId = this.keptOn(link);
-    const unsubscribe = (): void => {
-      if (byId.delete(id)) link.signal(unsubscribeCall, id);
-    };
+    const unsubscribe = unsubscriber(link, byId, id);
     byId.set(id, subscription);
     const attempt: Waiter<Reply> = {
       reply(reply) {
@@ -114,6 +112,13 @@ export class Subscriber {
       if (onLink.isKept) link.call(keepSubscriptionsCall, undefined, { reply, fail, slow });
     });
   }
+}
+
+/** It lives as long as its subscription. Made inside `call`, it would keep the request, its round and its reply alive too. */
+function unsubscriber(link: Link, byId: OnLink["byId"], id: number): () => void {
+  return () => {
+    if (byId.delete(id)) link.signal(unsubscribeCall, id);
+  };
 }
 
 function notifyAll({ byId }: OnLink): void {

@@ -1,7 +1,9 @@
+const NOTHING: readonly never[] = [];
+
 /** One wait for news of an item. It ends at its first notice, so a watcher that does not ask again costs nothing. */
 export class Subscription {
   hasEnded = false;
-  private undos: (() => void)[] = [];
+  private undos: readonly (() => void)[] = NOTHING;
 
   constructor(private readonly onNotice: () => void = () => {}) {}
 
@@ -15,13 +17,14 @@ export class Subscription {
   end(): void {
     const { undos } = this;
     this.hasEnded = true;
-    this.undos = [];
+    this.undos = NOTHING;
     for (const undo of undos) undo();
   }
 
   /** Runs at once if it has ended already. */
   onEnd(undo: () => void): void {
     if (this.hasEnded) undo();
-    else this.undos.push(undo);
+    // `push` would reserve room for 17, in each of a peer's many subscriptions.
+    else this.undos = this.undos.concat(undo);
   }
 }

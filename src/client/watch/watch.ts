@@ -1,19 +1,14 @@
-import { RingletError } from "../../base/errors.js";
-import type { Table } from "../../ring/cluster-map.js";
-import { type Key, positionIn } from "../../ring/keys.js";
-import type { Position } from "../../ring/position.js";
+import type { Key } from "../../ring/keys.js";
 import type { ItemTarget } from "../calls.js";
 import type { Eventually } from "../format.js";
 import { formattedItem, type Item } from "../items.js";
 import { CALL_OPTIONS, type GetOptions, type OptionName } from "../options.js";
-import { dispatch, type Runnable } from "../session/dispatch.js";
-import { type Reading, readingOf } from "../session/quorum-operations.js";
+import type { Reading } from "../session/quorum-operations.js";
 import type { Session } from "../session/session.js";
-import { StrongRead } from "../session/strong-operations.js";
-import type { Subscription } from "../session/subscription.js";
 import { decodeStrictly } from "../values.js";
 import { type Feed, openFeed } from "./feed.js";
-import { lookOnNews, Subscribe } from "./news.js";
+import { ItemLooks, isNews, type Shown, shownOf } from "./item-looks.js";
+import { lookOnNews } from "./news.js";
 
 export type WatchOptions<T> = Omit<GetOptions<T>, "r" | "sloppy">;
 
@@ -54,39 +49,11 @@ async function* statesOf<Result>(
   key: Key,
   present: (reading: Reading) => Eventually<Result>,
 ): AsyncGenerator<Result> {
-  let tableId: number | undefined;
-  let isPinned = false;
-  let position!: Position;
-  const run = <T>(plan: () => Runnable<T>): Promise<T> =>
-    dispatch(session, name, (table: Table) => {
-      // Another table of the same name has other items, whose states do not follow from those shown so far.
-      if (isPinned && table.id !== tableId) throw dropped(name);
-      tableId = table.id;
-      position = positionIn(table, key);
-      return plan();
-    });
-  const look = async (subscription: Subscription): Promise<Reading> => {
-    const reply = await run(() => new Subscribe(session, position, subscription));
-    isPinned = true;
-    return reply ? readingOf(session, position, reply) : run(() => new StrongRead(session, position, (read) => read));
-  };
-
-  let shown: { readonly version: string; readonly count: number } | undefined;
-  try {
-    for await (const reading of lookOnNews(session, look)) {
-      const { version } = reading;
-      const count = reading.contents.length;
-      // A purge gives absence a new version. And under one version values can only expire: if one seems to be back,
-      // a clock has stepped back.
-      if (shown && (version === shown.version ? count >= shown.count : count + shown.count === 0)) continue;
-      shown = { version, count };
-      yield await present(reading);
-    }
-  } catch (error) {
-    throw shown && error instanceof RingletError && error.code === "no-such-table" ? dropped(name) : error;
+  const looks = new ItemLooks(name, key);
+  let shown: Shown | undefined;
+  for await (const reading of lookOnNews(session, (subscription) => looks.look(session, subscription))) {
+    if (!isNews(shownOf(reading), shown)) continue;
+    shown = shownOf(reading);
+    yield await present(reading);
   }
-}
-
-function dropped(name: string): RingletError {
-  return new RingletError("no-such-table", `The table ${JSON.stringify(name)} was dropped while it was watched`);
 }

@@ -1,6 +1,6 @@
 import { RELEASE } from "../../base/release.js";
 import { NOTHING, type Route } from "../endpoint.js";
-import { EVENT_STREAM_TYPE } from "../event-streams.js";
+import { EVENT_STREAM_TYPE } from "../events.js";
 import { MERGE_PATCH_TYPE } from "../patches.js";
 import { JSON_TYPE } from "../replies.js";
 import { inPath, parametersOf } from "./parameters.js";
