@@ -182,10 +182,10 @@ export const WATCH_MS = {
 
 /** Logs of changes. */
 export const CHANGES_MS = {
-  clear: 500, // Before a record is written just to drop delivered changes. Longer saves writes, but must beat `workOverdue`.
+  clear: 600, // From a change to its clearing, once it is delivered. Longer saves writes, but must beat `workOverdue`.
   clearTick: 50, // Between searches for records that are due for that.
   linger: 25, // After a large append. Longer leaves more time to writes, and delays changes under heavy load.
-  maxLinger: 150, // With `clear`, it must stay below `workOverdue`.
+  maxLinger: 150, // The same, once appends are slow too. It must stay well below `workOverdue`.
   lingerPerChange: 2, // The most that a slow append waits for each change that it took.
   keepFloor: 10_000, // After this, an owner asks a shard for its end again. Longer makes the search for repeats longer.
   room: 200, // The most that a key whose record is full of changes waits for an append, before it refuses writes.

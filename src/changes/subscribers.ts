@@ -17,10 +17,33 @@ const FULL = new RingletError(
 type Origin = "clients" | "peers";
 
 interface OnLink {
+  readonly link: Inbound;
+  readonly origin: Origin;
+  readonly counts: Record<Origin, number>;
   readonly byId: Map<number, Subscription>;
   isLeased: boolean;
   wasHeard: boolean;
   checksum: number;
+}
+
+/** One notice that a link is owed. */
+class Owed {
+  constructor(
+    private readonly onLink: OnLink,
+    private readonly id: number,
+  ) {}
+
+  onNotice(): void {
+    const { onLink, id } = this;
+    onLink.checksum = withNotice(onLink.checksum, id);
+    onLink.link.signal(noticeCall, id);
+  }
+
+  undo(): void {
+    const { byId, counts, origin } = this.onLink;
+    byId.delete(this.id);
+    counts[origin]--;
+  }
 }
 
 /** The side of a peer or gateway that owes notices. It keeps a few words for each, and never a value. */
@@ -43,30 +66,27 @@ export class Subscribers {
 
   /** Its notice goes to `link`. Call this before any wait, so that it is there for an `unsubscribe` to find. */
   add(link: Inbound, id: number): Subscription {
-    const origin = link.peer === "" ? "clients" : "peers";
     if (!link.open) throw new RingletError("unavailable", "The subscriber has gone");
     const onLink = this.onLink(link);
+    const { origin } = onLink;
     onLink.byId.get(id)?.end();
     if (this.counts[origin] >= this.limit) throw FULL;
-    const subscription = new Subscription(() => {
-      onLink.checksum = withNotice(onLink.checksum, id);
-      link.signal(noticeCall, id);
-    });
+    const owed = new Owed(onLink, id);
+    const subscription = new Subscription(owed);
     onLink.byId.set(id, subscription);
     onLink.wasHeard = true;
     if (!onLink.isLeased) this.lease(onLink);
     this.counts[origin]++;
-    subscription.onEnd(() => {
-      onLink.byId.delete(id);
-      this.counts[origin]--;
-    });
+    subscription.onEnd(owed);
     return subscription;
   }
 
   private onLink(link: Inbound): OnLink {
     const known = this.onLinks.get(link);
     if (known) return known;
-    const onLink: OnLink = { byId: new Map(), isLeased: false, wasHeard: true, checksum: 0 };
+    const origin = link.peer === "" ? "clients" : "peers";
+    const { counts } = this;
+    const onLink: OnLink = { link, origin, counts, byId: new Map(), isLeased: false, wasHeard: true, checksum: 0 };
     this.onLinks.set(link, onLink);
     link.onClose(() => {
       this.onLinks.delete(link);

@@ -7,10 +7,43 @@ import { contentsOf, type RecordBytes } from "../model/record.js";
 import type { Routed } from "../protocol/replicas.js";
 import type { Position } from "../ring/position.js";
 
+/** A subscription, in a ring with the others of its item. Most items have one, and a `Set` would take more than it does. */
+class Watched {
+  private previous: Watched = this;
+  private next: Watched = this;
+
+  constructor(
+    private readonly firsts: Map<Position, Watched>,
+    readonly position: Position,
+    /** The one that it was made under. */
+    readonly generation: number,
+    readonly subscription: Subscription,
+  ) {
+    const first = firsts.get(position);
+    if (!first) firsts.set(position, this);
+    else {
+      [this.previous, this.next] = [first.previous, first];
+      this.previous.next = first.previous = this;
+    }
+  }
+
+  all(): Watched[] {
+    const all: Watched[] = [this];
+    for (let one = this.next; one !== this; one = one.next) all.push(one);
+    return all;
+  }
+
+  undo(): void {
+    const { firsts, position, previous, next } = this;
+    [previous.next, next.previous] = [next, previous];
+    if (next === this) firsts.delete(position);
+    else if (firsts.get(position) === this) firsts.set(position, next);
+  }
+}
+
 /** The three things on a replica that give a subscription notice: a synced change, a new generation, and an expiry. */
 export class WatchedItems {
-  /** Each subscription, with the generation that it was made under. */
-  private readonly byPosition = new Map<Position, Map<Subscription, number>>();
+  private readonly byPosition = new Map<Position, Watched>();
   private readonly expiring = new Set<Subscription>();
   private isWatchingClock = false;
 
@@ -20,27 +53,20 @@ export class WatchedItems {
     parts.store.onRecordsSynced = (changes) => {
       if (this.byPosition.size === 0) return;
       for (const { position } of changes) {
-        const subscriptions = this.byPosition.get(position);
-        if (subscriptions) for (const subscription of subscriptions.keys()) subscription.notify();
+        const first = this.byPosition.get(position);
+        if (first) for (const { subscription } of first.all()) subscription.notify();
       }
     };
     // The replicas that were chosen meet every write quorum of their own generation only.
     parts.maps.onChange(() => {
-      for (const [position, subscriptions] of this.byPosition) {
-        for (const [subscription, generation] of subscriptions) {
-          if (!rangeOfGeneration(parts, { position, generation })) subscription.notify();
-        }
+      for (const first of this.byPosition.values()) {
+        for (const watched of first.all()) if (!rangeOfGeneration(parts, watched)) watched.subscription.notify();
       }
     });
   }
 
   add({ position, generation }: Routed, subscription: Subscription): void {
-    const subscriptions = this.byPosition.get(position) ?? new Map<Subscription, number>();
-    this.byPosition.set(position, subscriptions.set(subscription, generation));
-    subscription.onEnd(() => {
-      subscriptions.delete(subscription);
-      if (subscriptions.size === 0) this.byPosition.delete(position);
-    });
+    subscription.onEnd(new Watched(this.byPosition, position, generation, subscription));
   }
 
   /** Nothing is written when a value expires, so a timer gives notice. What had expired by `shownAt` is no news. */

@@ -14,6 +14,7 @@ const HEADERS = {
   "X-Accel-Buffering": "no",
 };
 const RETRY = chunkOf(`retry: ${STREAM_MS.retry}\n\n`);
+const HEARTBEAT = chunkOf(":\n\n");
 const LAST_CHUNK = "0\r\n\r\n";
 
 /** Where a stream's events come from. */
@@ -70,6 +71,11 @@ export class EventStream {
     }
     if (this.opening) this.begin(this.opening);
     if (chunk && !this.isEnded && !this.write(chunk)) this.listener.onFull(this);
+  }
+
+  /** A comment, so that proxies keep the connection. */
+  beat(): void {
+    if (this.hasBegun && this.isReady && !this.write(HEARTBEAT)) this.listener.onFull(this);
   }
 
   /** Before the stream has begun this is an HTTP error, and after that its last event. */

@@ -5,14 +5,12 @@ import { Holdings } from "../base/holdings.js";
 import { realTimers, type Timer } from "../base/timers.js";
 import { STREAM_MS } from "../base/timings.js";
 import { type EventSource, EventStream, type StreamListener } from "./event-stream.js";
-import { chunkOf } from "./events.js";
 import { destroySocket, ofSocket } from "./sockets.js";
 
 /** Past this, a new stream is refused. */
 const MAX_STREAMS = 16_384;
 /** Past this, the stream that has gone longest unread loses its connection. */
 const MAX_UNREAD_BYTES = 128 * 1024 * 1024;
-const HEARTBEAT = chunkOf(":\n\n");
 const FULL = new RingletError("overloaded", "This port has 16,384 event streams open: add a gateway");
 export const STOPPING = new RingletError("unavailable", "This process is stopping: try another");
 
@@ -31,7 +29,7 @@ export class EventStreams implements StreamListener {
     if (stream?.isReady) stream.source.resume(stream);
   });
 
-  /** `onOpen` hears of each connection that has become a stream, and that will close with it. */
+  /** `onOpen` hears of each connection that has become a stream. From then on it is this class that closes it. */
   constructor(private readonly onOpen: (socket: Socket) => void = () => {}) {}
 
   get size(): number {
@@ -72,8 +70,12 @@ export class EventStreams implements StreamListener {
     }
   }
 
+  /** After `close`, for the streams whose readers have not taken their last bytes. */
+  destroy(): void {
+    for (const socket of this.open.keys()) socket.destroy();
+  }
+
   onBegin({ socket }: EventStream): void {
-    socket.on("end", destroySocket);
     if (socket.listenerCount("error") === 0) socket.on("error", destroySocket);
     this.onOpen(socket);
     this.heartbeat ??= realTimers.after(STREAM_MS.heartbeat, () => this.beat(), false);
@@ -100,7 +102,7 @@ export class EventStreams implements StreamListener {
   }
 
   private beat(): void {
-    for (const stream of this.open.values()) if (stream.hasBegun && stream.isReady) stream.send(HEARTBEAT);
+    for (const stream of this.open.values()) stream.beat();
     this.heartbeat = this.open.size > 0 ? realTimers.after(STREAM_MS.heartbeat, () => this.beat(), false) : undefined;
   }
 }

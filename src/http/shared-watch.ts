@@ -10,21 +10,41 @@ import { requireFeature } from "../client/upgrade.js";
 import { ItemLooks, isNews, type Shown, shownOf } from "../client/watch/item-looks.js";
 import { WATCHING } from "../ring/features.js";
 import type { Key } from "../ring/keys.js";
-import type { EventStream } from "./event-stream.js";
+import type { EventSource, EventStream } from "./event-stream.js";
 import { encodeEvent } from "./events.js";
 import { itemJson } from "./readings.js";
 
 const UNWANTED = new RingletError("unavailable", "The item's last stream has closed");
 
-export interface Watcher {
-  readonly stream: EventStream;
-  /** That of the state which its browser has already. */
-  readonly lastEventId: string | undefined;
+/** For each of a port's connections to the cluster, by `labelOf`. */
+const watchesOf = new WeakMap<Session, Map<string, SharedWatch>>();
+
+/** One stream's place in the shared watch of its item. */
+export class Watcher implements EventSource {
+  stream!: EventStream;
   shown: Shown | undefined;
   /** Whether a look has passed it by, or it has had none yet. */
-  isBehind: boolean;
-  /** Its first look has failed for a cause that is older than itself. */
-  startOver(): void;
+  isBehind = true;
+
+  /** `lastEventId` names the state that its browser has already. */
+  constructor(
+    public watch: SharedWatch,
+    readonly lastEventId: string | undefined,
+  ) {}
+
+  get heldBytes(): number {
+    return 0;
+  }
+
+  resume(stream: EventStream): void {
+    this.stream = stream;
+    if (!stream.hasBegun) this.watch.admit(this);
+    if (this.isBehind) this.watch.onNotice();
+  }
+
+  stop(): void {
+    this.watch.dismiss(this);
+  }
 }
 
 /**
@@ -32,7 +52,8 @@ export interface Watcher {
  * kept, so a watcher that is new or was slow has the item looked at again. While it waits it holds no promise or timer.
  */
 export class SharedWatch extends ItemLooks {
-  readonly watchers = new Set<Watcher>();
+  /** Replaced at each change, so that it takes no spare room. */
+  private watchers: readonly Watcher[] = [];
   private subscription: Subscription | undefined;
   /** Present while it looks. */
   private scope: Scope | undefined;
@@ -48,15 +69,34 @@ export class SharedWatch extends ItemLooks {
     super(name, key);
   }
 
+  /** Gives the watcher to the item's watch, which is this one if there is none yet. */
+  admit(watcher: Watcher): void {
+    const watches = watchesOf.get(this.session) ?? new Map<string, SharedWatch>();
+    const label = labelOf(this);
+    const watch = watches.get(label) ?? this;
+    watchesOf.set(this.session, watches.set(label, watch));
+    watch.watchers = watch.watchers.concat([watcher]);
+    watcher.watch = watch;
+  }
+
+  dismiss(watcher: Watcher): void {
+    const at = this.watchers.indexOf(watcher);
+    if (at < 0) return;
+    this.watchers = this.watchers.toSpliced(at, 1);
+    if (this.watchers.length === 0) this.close();
+  }
+
   /** A look that is under way may have read too early, so another follows it. */
-  wake(): void {
+  onNotice(): void {
     this.isDue = true;
     if (!this.scope) void this.lookWhileDue();
   }
 
-  close(): void {
+  private close(): void {
     this.rest();
+    this.watchers = [];
     this.scope?.stop(UNWANTED);
+    watchesOf.get(this.session)?.delete(labelOf(this));
   }
 
   private rest(): void {
@@ -72,23 +112,19 @@ export class SharedWatch extends ItemLooks {
     while (this.isDue) {
       this.rest();
       for (const watcher of this.watchers) watcher.isBehind = !watcher.stream.isReady;
-      const ready = [...this.watchers].filter(({ isBehind }) => !isBehind);
+      const ready = this.watchers.filter(({ isBehind }) => !isBehind);
       if (ready.length === 0) break;
       const { hasLooked } = this;
       try {
         await requireFeature(session, WATCHING);
-        this.show(await this.look(session, this.subscribe()), ready);
+        this.subscription = new Subscription(this);
+        this.show(await this.look(session, this.subscription), ready);
         this.backoffMs = WATCH_MS.firstBackoff;
       } catch (error) {
         this.fail(error, ready, hasLooked);
       }
     }
     this.scope = undefined;
-  }
-
-  private subscribe(): Subscription {
-    this.subscription = new Subscription(this.wake.bind(this));
-    return this.subscription;
   }
 
   private show(reading: Reading, watchers: readonly Watcher[]): void {
@@ -110,20 +146,30 @@ export class SharedWatch extends ItemLooks {
   private fail(error: unknown, looked: readonly Watcher[], hadLooked: boolean): void {
     const { clock, options } = this.session;
     this.subscription?.end();
+    if (this.watchers.length === 0) return;
     if (error instanceof RingletError && isTransient(error)) {
       for (const { stream } of looked) if (!stream.hasBegun) stream.fail(error);
-      if (this.watchers.size === 0) return;
-      this.retry = clock.after(this.backoffMs * (0.5 + options.random()), () => this.wake());
+      if (this.watchers.length === 0) return;
+      this.retry = clock.after(this.backoffMs * (0.5 + options.random()), () => this.onNotice());
       this.backoffMs = Math.min(2 * this.backoffMs, WATCH_MS.maxBackoff);
       return;
     }
-    // The table may have been made again, and a newcomer then wants the new one.
-    const newcomers = [...this.watchers].filter((one) => !one.stream.hasBegun && (hadLooked || !looked.includes(one)));
-    for (const watcher of newcomers) this.watchers.delete(watcher);
-    for (const { stream } of [...this.watchers]) stream.fail(error);
+    const { watchers, session, name, key } = this;
     this.close();
-    for (const watcher of newcomers) watcher.startOver();
+    for (const watcher of watchers) {
+      const { stream } = watcher;
+      if (stream.hasBegun || (!hadLooked && looked.includes(watcher))) stream.fail(error);
+      else {
+        // The table may have been made again, and a newcomer then wants the new one.
+        watcher.watch = new SharedWatch(session, name, key);
+        watcher.resume(stream);
+      }
+    }
   }
+}
+
+function labelOf({ name, key }: ItemLooks): string {
+  return JSON.stringify([name, key]);
 }
 
 /** Names a state on any peer. A version would not do: it may outgrow a header, and it stays the same at an expiry. */

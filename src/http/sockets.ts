@@ -19,7 +19,7 @@ export const destroySocket: (this: Socket) => void = ofSocket((socket) => socket
 
 /**
  * Takes a connection out of `node:http`, once the response's head is written, as an upgrade does. That frees four fifths of
- * its memory. The response counts as closed, what the client sends is dropped, and `error` and `end` are the caller's.
+ * its memory. The response counts as closed, and what the client sends is dropped. Errors are the caller's to hear.
  *
  * Node has no public way to free a parser. If a release takes this one away, the parser stays until the socket closes.
  */
@@ -34,6 +34,7 @@ export function detach(response: ServerResponse, socket: Socket & { parser?: unk
     }
     common.freeParser(socket.parser, response.req, socket);
   }
+  socket.allowHalfOpen = false;
   socket.resume();
   response.emit("close");
 }

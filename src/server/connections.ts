@@ -50,7 +50,7 @@ export class Connections {
   /** For an event stream, which has a limit of its own. It makes no more requests, and would seem the longest unused. */
   exempt(socket: Duplex): void {
     this.plain.delete(this.names.get(socket) ?? "");
-    this.names.delete(socket);
+    this.names.delete(socket.off("close", this.forget));
   }
 
   /** Throws if there is no room for another of its kind. */

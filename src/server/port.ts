@@ -66,7 +66,10 @@ export class Port {
   /** By status. These are present from the start, or a rate would miss the first of each. */
   private readonly responses = new Map([200, 401, 429, 503, 504].map((status) => [status, 0]));
   private readonly local: Local = {
-    streams: new EventStreams((socket) => this.connections.exempt(socket)),
+    streams: new EventStreams((socket) => {
+      this.connections.exempt(socket);
+      this.sockets.delete(socket.off("close", this.untrack));
+    }),
     whyNotReady: async () => (this.notice ? "This process is stopping" : this.whyNotReady()),
     metrics: async () => [
       ...(await this.measure()),
@@ -196,6 +199,7 @@ export class Port {
     if (!this.server.listening) return;
     const closed = once(this.server.close(), "close");
     for (const socket of this.sockets) socket.destroy();
+    this.local.streams.destroy();
     await closed;
   }
 

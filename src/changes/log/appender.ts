@@ -12,6 +12,8 @@ import type { ShardStore } from "./shard-store.js";
 
 /** With a tail this long, appends wait for its pages to be stored. A write also takes no more appends past this. */
 const MAX_TAIL_BYTES = MAX_VALUE_BYTES / 2;
+/** With this much of it, they wait for the pages that are on their way. */
+const BUSY_TAIL_BYTES = 2 * PAGE_BYTES;
 /** Each peer has one append under way. More are those that it has given up on. */
 const MAX_WAITING_APPENDS = 1024;
 
@@ -53,6 +55,8 @@ export class Appender {
   private async drain(): Promise<void> {
     this.isRunning = true;
     while (this.queue.length > 0) {
+      // A write of the head repeats all that is not in pages yet. Under heavy load that would be most of what it writes.
+      if (this.head && this.unsealedBytes(this.head) >= BUSY_TAIL_BYTES) await this.sealing?.catch(() => {});
       const batch: Append[] = [];
       for (let bytes = 0; this.queue.length > 0 && bytes < MAX_TAIL_BYTES; ) {
         const append = this.queue.shift() as Append;
@@ -78,7 +82,7 @@ export class Appender {
     const taken = batch.filter(({ floor, entries }) => floor >= seen.start || entries.length === 0);
     const fresh = await this.withoutRepeats(seen, taken);
     if (fresh.length === 0) return { start: seen.start, end: seen.end, taken };
-    while (seen.end - Math.max(this.sealed, tailStart(seen)) >= MAX_TAIL_BYTES) await this.seal(seen);
+    while (this.unsealedBytes(seen) >= MAX_TAIL_BYTES) await this.seal(seen);
     let isAppended = false;
     const head = await this.store.update((held, now) => {
       // What another owner has appended meanwhile was not searched for repeats.
@@ -88,7 +92,7 @@ export class Appender {
     if (!isAppended) throw STALE_MAP;
     this.head = head;
     this.recent.add(fresh, head.end);
-    if (head.end - Math.max(this.sealed, tailStart(head)) >= PAGE_BYTES) {
+    if (this.unsealedBytes(head) >= PAGE_BYTES) {
       this.seal(head).catch((error) => this.parts.log.debug({}, `Could not store a page yet: ${messageOf(error)}`));
     }
     return { start: head.start, end: head.end, taken };
@@ -124,6 +128,10 @@ export class Appender {
       end += bytes.length;
     }
     return { start: head.start, end, freed: head.freed, tail };
+  }
+
+  private unsealedBytes(head: Head): number {
+    return head.end - Math.max(this.sealed, tailStart(head));
   }
 
   private seal(head: Head): Promise<void> {

@@ -150,11 +150,10 @@ export class Courier {
     }
     if (count > 0 && !(await this.append(floor, writer.finish()))) return;
     this.count += count;
-    const now = this.parts.clock.elapsed();
     for (const [position, parcel, through] of sent) {
       const latest = this.waiting.get(position) ?? parcel;
       this.remove(position);
-      this.delivered.note(position, through, now);
+      this.delivered.note(position, through, parcel.since);
       if ((latest.list.at(-1)?.counter ?? 0) > through) this.take(position, latest.list, latest.content);
     }
   }

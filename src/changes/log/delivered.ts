@@ -17,7 +17,7 @@ interface Delivery {
  */
 export class Delivered {
   private readonly latest = new Map<Position, Delivery>();
-  /** Oldest first. It holds the deliveries of `CHANGES_MS.clear`. */
+  /** About oldest first. It holds the deliveries of `CHANGES_MS.clear`. */
   private readonly uncleared = new Queue<Delivery>();
   private isTicking = false;
 
@@ -31,14 +31,15 @@ export class Delivered {
     return this.latest.get(position)?.counter ?? 0;
   }
 
-  note(position: Position, counter: number, now: number): void {
+  /** The wait counts from when the courier got the change, so that a slow append does not make it overdue. */
+  note(position: Position, counter: number, since: number): void {
     const known = this.latest.get(position);
     // A reminder or a read hands delivered changes over again, and must not put their clearing off for ever.
     if (known?.counter === counter && known.since !== undefined) return;
-    const delivery = { position, counter, since: now };
+    const delivery = { position, counter, since };
     this.latest.set(position, delivery);
     this.uncleared.push(delivery);
-    if (!this.isTicking) this.tick();
+    if (!this.isTicking) this.tickLater();
   }
 
   private tick(): void {
@@ -48,10 +49,15 @@ export class Delivered {
       const delivery = uncleared.shift() as Delivery;
       if (this.latest.get(delivery.position) === delivery) this.clear(delivery);
     }
-    this.isTicking = uncleared.length > 0;
+    this.isTicking = false;
+    if (uncleared.length > 0) this.tickLater();
+  }
+
+  private tickLater(): void {
+    const { clock } = this.parts;
+    this.isTicking = true;
     // On whole ticks, so that the clearing of all shards shares messages and syncs.
-    if (this.isTicking)
-      parts.clock.after(Math.max(1, CHANGES_MS.clearTick - (now % CHANGES_MS.clearTick)), () => this.tick());
+    clock.after(Math.max(1, CHANGES_MS.clearTick - (clock.elapsed() % CHANGES_MS.clearTick)), () => this.tick());
   }
 
   private clear(delivery: Delivery): void {

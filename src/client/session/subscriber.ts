@@ -22,6 +22,19 @@ interface OnLink {
   checksum: number;
 }
 
+/** It lives as long as its subscription. A closure would keep the request, its round and its reply alive too. */
+class Asked {
+  constructor(
+    private readonly link: Link,
+    private readonly byId: OnLink["byId"],
+    private readonly id: number,
+  ) {}
+
+  undo(): void {
+    if (this.byId.delete(this.id)) this.link.signal(unsubscribeCall, this.id);
+  }
+}
+
 /** The side of a process that asks for notices. When a link may have lost one, all its subscriptions get notice. */
 export class Subscriber {
   private readonly onLinks = new Map<Inbound, OnLink>();
@@ -61,16 +74,16 @@ export class Subscriber {
     }
     const id = ++this.lastId;
     const byId = this.keptOn(link);
-    const unsubscribe = unsubscriber(link, byId, id);
+    const asked = new Asked(link, byId, id);
     byId.set(id, subscription);
     const attempt: Waiter<Reply> = {
       reply(reply) {
         // Not before the answer: the signal could overtake a call that waits for admission, which would then stay.
-        subscription.onEnd(unsubscribe);
+        subscription.onEnd(asked);
         waiter.reply(reply, peer);
       },
       fail(error) {
-        unsubscribe();
+        asked.undo();
         fail(error);
       },
       slow,
@@ -112,13 +125,6 @@ export class Subscriber {
       if (onLink.isKept) link.call(keepSubscriptionsCall, undefined, { reply, fail, slow });
     });
   }
-}
-
-/** It lives as long as its subscription. Made inside `call`, it would keep the request, its round and its reply alive too. */
-function unsubscriber(link: Link, byId: OnLink["byId"], id: number): () => void {
-  return () => {
-    if (byId.delete(id)) link.signal(unsubscribeCall, id);
-  };
 }
 
 function notifyAll({ byId }: OnLink): void {
