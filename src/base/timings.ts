@@ -208,6 +208,9 @@ export const STREAM_MS = {
   retry: 500, // How soon a browser connects again. Its own default is 3 s or more.
 };
 
+/** Between checks for a peer that has fallen quiet. V8 too judges that by the last five seconds. */
+export const QUIET_HEAP_MS = 5000;
+
 export const CLIENT_MS = {
   firstBackoff: 2, // Before a retry. It is short because a new map often mends the failure, and it doubles.
   maxBackoff: 100, // Longer spares a failing cluster, and notices its recovery later.

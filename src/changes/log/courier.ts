@@ -1,31 +1,20 @@
-import { NO_BYTES, Writer } from "../../base/bytes.js";
+import { NO_BYTES } from "../../base/bytes.js";
 import { sleep } from "../../base/clock.js";
 import { messageOf } from "../../base/errors.js";
 import { CHANGES_MS } from "../../base/timings.js";
 import { NO_FLOOR, type PendingChange } from "../../model/changes.js";
 import type { Content } from "../../model/content.js";
-import { writeEntry } from "../../model/log-entry.js";
 import { headPosition, type ShardName } from "../../model/shard.js";
 import type { Logging } from "../../replication/strong/change-recorder.js";
 import type { Position } from "../../ring/position.js";
+import { APPEND_BYTES, Backlog } from "./backlog.js";
 import type { Clearing } from "./clearing.js";
 import { Delivered } from "./delivered.js";
 import { lingerMs } from "./linger.js";
 import { type LogParts, runHere, TIDY } from "./sends.js";
 
-/** An append takes changes until it has this many bytes. */
-const APPEND_BYTES = 256 * 1024;
-/** Past this many items, or bytes of their values, more wait only in their records, for a replica's reminder. */
-const MAX_WAITING = { items: 50_000, bytes: 32 * 1024 * 1024 };
-
-/** An item's committed changes, as its latest round here left them. */
-interface Parcel {
-  readonly list: readonly PendingChange[];
-  readonly content: Content;
-  readonly bytes: number;
-  /** When the oldest of them was handed over, in elapsed time. */
-  readonly since: number;
-}
+/** Past this many, an item whose changes need a new floor waits for a replica's reminder. */
+const MAX_FLOORLESS = 50_000;
 
 /**
  * Takes the changes of this peer's items to one shard, many to an append. All that it knows is also in the records or in
@@ -35,8 +24,9 @@ export class Courier {
   /** Changes that the shard has confirmed. */
   count = 0;
   private readonly head: Position;
-  private readonly waiting = new Map<Position, Parcel>();
-  private waitingBytes = 0;
+  private readonly backlog = new Backlog();
+  /** Items with a change that has no floor, or one that has been trimmed. */
+  private readonly floorless = new Set<Position>();
   private readonly delivered: Delivered;
   private known = { start: 0, end: 0, at: Number.NEGATIVE_INFINITY };
   private isSending = false;
@@ -55,9 +45,8 @@ export class Courier {
 
   /** How long the oldest change here has waited. */
   get delayMs(): number {
-    const [oldest] = this.waiting.values();
-    const since = Math.min(oldest?.since ?? Number.POSITIVE_INFINITY, this.failingSince ?? Number.POSITIVE_INFINITY);
-    const isStale = this.waiting.size === 0 && this.parts.clock.elapsed() - this.triedAt > CHANGES_MS.forgetFailure;
+    const since = Math.min(this.backlog.oldest?.since ?? Number.POSITIVE_INFINITY, this.failingSince ?? Number.POSITIVE_INFINITY);
+    const isStale = !this.isSending && this.parts.clock.elapsed() - this.triedAt > CHANGES_MS.forgetFailure;
     return isStale ? 0 : Math.max(0, this.parts.clock.elapsed() - since);
   }
 
@@ -69,12 +58,19 @@ export class Courier {
   }
 
   take(position: Position, list: readonly PendingChange[], content: Content): void {
-    const old = this.waiting.get(position);
-    if (!old && (this.waiting.size >= MAX_WAITING.items || this.waitingBytes >= MAX_WAITING.bytes)) return;
-    let bytes = content.bytes.length;
-    for (const { previous } of list) bytes += previous.bytes.length;
-    this.waitingBytes += bytes - (old?.bytes ?? 0);
-    this.waiting.set(position, { list, content, bytes, since: old?.since ?? this.parts.clock.elapsed() });
+    const { backlog, floorless, known } = this;
+    const through = Math.max(backlog.through(position), this.delivered.through(position));
+    if ((list.at(-1) as PendingChange).counter <= through) return;
+    const now = this.parts.clock.elapsed();
+    for (let at = 0; at < list.length; at++) {
+      const change = list[at] as PendingChange;
+      if (change.counter <= through) continue;
+      if (change.floor < known.start) {
+        if (floorless.size < MAX_FLOORLESS) floorless.add(position);
+        break;
+      }
+      if (!backlog.add(position, change, list[at + 1]?.previous ?? content, now)) break;
+    }
     if (this.isSending) return;
     this.isSending = true;
     // The rounds that one sync completes all end in this turn.
@@ -91,7 +87,7 @@ export class Courier {
   }
 
   private get hasTime(): boolean {
-    return this.onProgress.length === 0 && this.waitingBytes < APPEND_BYTES;
+    return this.onProgress.length === 0 && this.backlog.bytes < APPEND_BYTES;
   }
 
   private get isFresh(): boolean {
@@ -100,7 +96,7 @@ export class Courier {
 
   private async sendAll(): Promise<void> {
     const { clock, log } = this.parts;
-    for (let waitMs = CHANGES_MS.firstRetry; this.waiting.size > 0; ) {
+    for (let waitMs = CHANGES_MS.firstRetry; this.backlog.oldest || this.floorless.size > 0; ) {
       const [began, count] = [clock.elapsed(), this.count];
       try {
         await this.sendSome();
@@ -113,8 +109,10 @@ export class Courier {
         if (began - this.triedAt > CHANGES_MS.forgetFailure) this.failingSince = undefined;
         this.failingSince ??= began;
         // The replicas' reminders bring them back, to whoever owns the items by then.
-        if (waitMs > CHANGES_MS.maxRetry) for (const position of this.waiting.keys()) this.remove(position);
-        else await sleep(clock, waitMs);
+        if (waitMs > CHANGES_MS.maxRetry) {
+          this.backlog.dropAll();
+          this.floorless.clear();
+        } else await sleep(clock, waitMs);
         waitMs *= 2;
       }
       this.triedAt = clock.elapsed();
@@ -125,37 +123,16 @@ export class Courier {
 
   private async sendSome(): Promise<void> {
     if (!this.isFresh) await this.append(0, NO_BYTES);
-    const writer = new Writer(4096);
-    const sent: [Position, Parcel, number][] = [];
-    let [floor, count] = [Number.MAX_SAFE_INTEGER, 0];
-    for (const [position, parcel] of this.waiting) {
-      if (writer.length >= APPEND_BYTES) break;
-      const { list, content } = parcel;
-      // Each append has all of an item's undelivered changes up to some one, so none can overtake an earlier one.
-      let through = this.delivered.through(position);
-      if (list.some((change) => change.counter > through && change.floor < this.known.start)) {
-        // A floor counts only once it is committed. That round hands the changes over again.
-        this.remove(position);
-        runHere(this.parts.router, position, TIDY).catch(() => {});
-        continue;
-      }
-      for (const [at, change] of list.entries()) {
-        if (change.counter <= through || writer.length >= APPEND_BYTES) continue;
-        writeEntry(writer, position, change, list[at + 1]?.previous ?? content);
-        floor = Math.min(floor, change.floor);
-        through = change.counter;
-        count++;
-      }
-      sent.push([position, parcel, through]);
-    }
-    if (count > 0 && !(await this.append(floor, writer.finish()))) return;
-    this.count += count;
-    for (const [position, parcel, through] of sent) {
-      const latest = this.waiting.get(position) ?? parcel;
-      this.remove(position);
-      this.delivered.note(position, through, parcel.since);
-      if ((latest.list.at(-1)?.counter ?? 0) > through) this.take(position, latest.list, latest.content);
-    }
+    // A floor counts only once it is committed. That round hands the changes over again.
+    for (const position of this.floorless) runHere(this.parts.router, position, TIDY).catch(() => {});
+    this.floorless.clear();
+    const parcel = this.backlog.seal();
+    if (!parcel) return;
+    if (await this.append(parcel.floor, parcel.entries.finish())) {
+      this.count += parcel.ids.length;
+      this.delivered.note(parcel.ids, parcel.since);
+      this.backlog.dropOldest();
+    } else for (const position of this.backlog.dropAll()) this.floorless.add(position);
   }
 
   /** Gives whether the shard now has them all. */
@@ -164,10 +141,5 @@ export class Courier {
     const { known } = this;
     this.known = { start: Math.max(start, known.start), end: Math.max(end, known.end), at: this.parts.clock.elapsed() };
     return !isRefused;
-  }
-
-  private remove(position: Position): void {
-    this.waitingBytes -= this.waiting.get(position)?.bytes ?? 0;
-    this.waiting.delete(position);
   }
 }
