@@ -36,6 +36,11 @@ export class EventStreams implements StreamListener {
     return this.open.size;
   }
 
+  /** Whether the connection has become a stream, and so outlives its response. */
+  has(socket: Socket): boolean {
+    return this.open.get(socket)?.hasBegun ?? false;
+  }
+
   /**
    * The source's first word decides the status, so that a bad request is an HTTP error. This settles then, so that a
    * stream does not count as a request under way.

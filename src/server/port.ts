@@ -248,6 +248,7 @@ export class Port {
     let bearer: Bearer | undefined;
     response.on("close", () => {
       bearer?.open.delete(response);
+      if (bearer && this.local.streams.has(request.socket)) bearer.hold(request.socket);
       this.onAnswered(response);
     });
     try {
@@ -304,8 +305,7 @@ export class Port {
       if (!accept) throw new RingletError("unavailable", "This peer is still opening its data: try again shortly");
       this.connections.upgrade(socket, channel);
       const bearer = token && this.access.bearers.of(token);
-      bearer?.open.add(socket);
-      socket.once("close", () => bearer?.open.delete(socket));
+      bearer?.hold(socket);
       upgrade(request, socket, head, channel, (accepted) => accept(accepted, channel), bearer?.guard);
     } catch (error) {
       if (hasCode(error, "unauthorized")) this.access.logRefusal(request, error, token);

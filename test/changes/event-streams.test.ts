@@ -3,8 +3,9 @@ import { createServer, get } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { realTimers } from "../../src/base/timers.js";
 import { EventStreams } from "../../src/http/event-streams.js";
+import { FeedSource } from "../../src/http/feed-source.js";
+import { PATIENCE } from "./events.js";
 
-const PATIENCE = { timeout: 20_000, interval: 5 };
 const MIB = 1024 * 1024;
 
 /** Gives one event and then waits, or gives it without end. */
@@ -40,7 +41,7 @@ async function serve({ json = Buffer.from("1"), repeats = false, feedBytes = 0 }
   const [streams, feeds] = [new EventStreams(), []];
   const server = createServer((_, response) => {
     feeds.push(feedOf(json, repeats));
-    streams.send(response, feeds.at(-1), feedBytes).catch(({ code }) => response.writeHead(503).end(code));
+    streams.send(response, new FeedSource(feeds.at(-1), feedBytes)).catch(({ code }) => response.writeHead(503).end(code));
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => {
@@ -69,6 +70,15 @@ test("an idle stream gets a comment every 15 s, and the timer stops with the las
   expect(due(15_000)).toEqual([]);
   await open();
   expect(due(15_000)).toHaveLength(1);
+});
+
+test("a stream keeps nothing of node:http", async () => {
+  const { streams, open } = await serve();
+  await open();
+  const [socket] = streams.open.keys();
+  expect([socket.parser, socket._httpMessage]).toEqual([null, null]);
+  const listeners = socket.eventNames().flatMap((event) => socket.listeners(event));
+  expect(listeners.filter(({ name }) => name.startsWith("bound "))).toEqual([]);
 });
 
 test("a stream past the limit is refused, until another has closed", async () => {

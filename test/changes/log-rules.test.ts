@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { RingletError } from "../../src/base/errors.js";
 import { ShardReader } from "../../src/client/changes/shards.js";
+import { digestOf } from "../../src/model/record.js";
 import { logOf } from "../../src/ring/change-logs.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { restore } from "../../src/tools/transfer/restore.js";
@@ -160,6 +161,47 @@ test("undelivered changes outlive splits, moves and purges of their tombstones, 
   await sim.advance(2000);
   const expected = [...upTo(10).map((n) => `put k${n} - ${n}`), ...upTo(5).map((n) => `delete k${n} ${n} -`)];
   expect(seen.lines().sort()).toEqual([...expected, "put k0 - again"].sort());
+});
+
+test("a re-issue, a receipt, a repair, a move and an aborted intent each write the record, and none is a change", async () => {
+  const { sim, db, table } = await logged();
+  const seen = await consumer(sim);
+  await table.put("k", 1);
+  await sim.advance(2000);
+  const [owner, next, last] = sim.owners("k", "t");
+  const digestOn = (peer) => digestOf(sim.parts(peer).store.get(sim.position("k", "t")));
+  const writesOn = async (peer, act) => {
+    const before = digestOn(peer);
+    await act();
+    await sim.poll(() => digestOn(peer) !== before);
+    await sim.advance(2000);
+    expect(seen.lines()).toEqual(["put k - 1"]);
+  };
+  await writesOn(next, () => expect(table.put("k", 2, { ifAbsent: true })).rejects.toThrow());
+  await writesOn(next, async () => {
+    const other = await db.createTable("other", { strong: true, partitioning: "fixed", ranges: 1 });
+    await other.put("taken", 0);
+    const failing = db.transaction((tx) => {
+      tx.table("t").put("k", 3);
+      tx.table("other").put("taken", 3, { ifAbsent: true });
+    });
+    await expect(failing).rejects.toMatchObject({ code: "condition-failed" });
+  });
+  sim.crash(owner);
+  await writesOn(last, () => table.get("k"));
+  await writesOn(next, () => expect(table.put("k", 2, { ifAbsent: true })).rejects.toThrow());
+  await sim.run(sim.restart(owner).started);
+  await sim.settle();
+  await db.repair();
+  expect(digestOn(owner)).toBe(digestOn(next));
+  await sim.run(sim.add("d").started);
+  await sim.settle();
+  await db.cluster.leave(sim.parts(last).self);
+  await sim.poll(() => digestOn("d") !== 0);
+  await table.put("k", 4);
+  await seen.reaches(2);
+  await sim.advance(2000);
+  expect(seen.lines()).toEqual(["put k - 1", "put k 1 4"]);
 });
 
 test("a delete at the very edge of the trimmed log is given, or its cursor has expired", async () => {

@@ -1,13 +1,11 @@
-import { once } from "node:events";
-import { get } from "node:http";
 import superjson from "superjson";
 import * as v from "valibot";
 import { expect, test } from "vitest";
 import { connect, startGateway } from "../../src/index.js";
 import { call, expectError, sandbox } from "../server/peers.js";
+import { eventsAt } from "./events.js";
 
 const { keep, start } = sandbox();
-const PATIENCE = { timeout: 20_000, interval: 5 };
 const peer = await start();
 const gateway = keep(await startGateway({ port: 0, join: peer.address }));
 const db = keep(await connect(peer.address));
@@ -16,25 +14,7 @@ const WAYS = [
   { way: "gateway", address: gateway.address },
 ];
 
-async function stream(address, path, headers = {}) {
-  const [response] = await once(get(`http://${address}/v1/changes/${path}`, { headers }), "response");
-  let text = "";
-  response.setEncoding("utf8").on("data", (chunk) => {
-    text += chunk;
-  });
-  response.on("error", () => {});
-  const events = () =>
-    text
-      .split("\n\n")
-      .slice(1, -1)
-      .map((block) => Object.fromEntries(block.split(/[\r\n]/).map((line) => /^(\w*): ?(.*)/s.exec(line).slice(1))));
-  const nth = async (count) => {
-    await expect.poll(() => events().length, PATIENCE).toBeGreaterThan(count);
-    const { data, ...rest } = events()[count];
-    return { ...rest, data: data && JSON.parse(data) };
-  };
-  return { response, nth };
-}
+const stream = (address, path, headers = {}) => eventsAt(`http://${address}/v1/changes/${path}`, { headers });
 
 test.each(WAYS)(
   "a client of a $way follows changes with a sort key, a schema and a codec",
@@ -80,6 +60,7 @@ test.each(WAYS)(
     const metrics = (await call(peer.address, "GET", "/metrics")).text;
     expect(metrics).toMatch(new RegExp(`^ringlet_change_log_bytes{table="${way}"} [1-9]`, "m"));
     expect(metrics).toContain(`ringlet_change_log_delay_seconds{table="${way}"} 0`);
+    expect(metrics).toContain(`ringlet_change_log_untrimmed_seconds{table="${way}"} 0`);
 
     await db.alterTable(way, { changes: false });
     expect(await rest.nth(2)).toMatchObject({ event: "error", data: { error: { code: "expired" } } });

@@ -1,13 +1,12 @@
 import { once } from "node:events";
-import { get } from "node:http";
 import superjson from "superjson";
 import * as v from "valibot";
 import { expect, test } from "vitest";
 import { connect, startGateway } from "../../src/index.js";
 import { call, expectError, sandbox, wire } from "../server/peers.js";
+import { eventsAt, PATIENCE } from "./events.js";
 
 const { keep, start } = sandbox();
-const PATIENCE = { timeout: 20_000, interval: 5 };
 const peer = await start();
 const gateway = keep(await startGateway({ port: 0, join: peer.address }));
 const db = keep(await connect(peer.address));
@@ -18,26 +17,7 @@ const WAYS = [
 const metric = async (address, name) =>
   Number(new RegExp(`^ringlet_${name}(?:{.*})? (\\d+)`, "m").exec((await call(address, "GET", "/metrics")).text)[1]);
 
-async function stream(address, path, headers = {}) {
-  const [response] = await once(get(`http://${address}/v1/watch/${path}`, { headers }), "response");
-  let text = "";
-  response.setEncoding("utf8").on("data", (chunk) => {
-    text += chunk;
-  });
-  response.on("error", () => {});
-  const events = () =>
-    text
-      .split("\n\n")
-      .slice(0, -1)
-      .map((block) => Object.fromEntries(block.split(/[\r\n]/).map((line) => /^(\w*): ?(.*)/s.exec(line).slice(1))))
-      .filter(({ data }) => data)
-      .map(({ data, ...rest }) => ({ ...rest, data: JSON.parse(data) }));
-  const nth = async (count) => {
-    await expect.poll(() => events().length, PATIENCE).toBeGreaterThanOrEqual(count);
-    return events()[count - 1];
-  };
-  return { response, events, nth };
-}
+const stream = (address, path, headers = {}) => eventsAt(`http://${address}/v1/watch/${path}`, { headers });
 
 test.each(WAYS)("a client of a $way watches with a sort key, a schema and a codec", async ({ way, address }) => {
   await db.createTable(`dated-${way}`, { strong: way === "peer", sort: "number" });
@@ -58,19 +38,19 @@ test.each(WAYS)("a client of a $way watches with a sort key, a schema and a code
 test.each(WAYS)("a $way sends events whose values stay text, and honours Last-Event-ID", async ({ way, address }) => {
   const first = await stream(address, `default/${way}`);
   expect(first.response.headers).toMatchObject({ "content-type": "text/event-stream" });
-  expect((await first.nth(1)).data).toEqual({ key: way, version: expect.any(String) });
+  expect((await first.nth(0)).data).toEqual({ key: way, version: expect.any(String) });
   const posing = 'x\r\n\nevent: error\ndata: {"a": 1}\n\n';
   await db.put(way, posing);
-  expect((await first.nth(2)).data).toMatchObject({ kind: "text", value: posing });
+  expect((await first.nth(1)).data).toMatchObject({ kind: "text", value: posing });
   await db.put(way, Buffer.from('{\r\n\r\n"n":\n\n1}'), { kind: "json" });
-  const { id, data } = await first.nth(3);
+  const { id, data } = await first.nth(2);
   expect(data.value).toEqual({ n: 1 });
 
   const resumed = await stream(address, `default/${way}`, { "Last-Event-ID": id });
-  const behind = await stream(address, `default/${way}`, { "Last-Event-ID": (await first.nth(2)).id });
-  expect((await behind.nth(1)).id).toBe(id);
+  const behind = await stream(address, `default/${way}`, { "Last-Event-ID": (await first.nth(1)).id });
+  expect((await behind.nth(0)).id).toBe(id);
   await db.delete(way);
-  expect((await resumed.nth(1)).id).toBe("absent");
+  expect((await resumed.nth(0)).id).toBe("absent");
   expect(await metric(address, "event_streams")).toBe(3);
   for (const { response } of [first, resumed, behind]) response.destroy();
   await expect.poll(() => metric(peer.address, "watchers"), PATIENCE).toBe(0);
@@ -83,7 +63,7 @@ test("a bad request is an HTTP error, and a dropped table the last event", async
   const { response, nth } = await stream(peer.address, "brief/k");
   const ended = once(response, "end");
   await db.dropTable("brief");
-  expect(await nth(2)).toMatchObject({ event: "error", data: { error: { code: "no-such-table" } } });
+  expect(await nth(1)).toMatchObject({ event: "error", data: { error: { code: "no-such-table" } } });
   await ended;
 });
 

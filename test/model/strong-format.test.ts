@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { TOMBSTONE } from "../../src/model/content.js";
 import { encodeStrong, highestTimeOf, liveUntil, mergeRecords } from "../../src/model/record.js";
+import { hasOnlyChanges, withoutChanges } from "../../src/model/strong-format.js";
 import { absentState } from "../../src/model/strong-record.js";
 import { NO_WORK } from "../../src/model/work.js";
 
@@ -22,6 +23,21 @@ test("a malformed head throws, which keeps it out of the journal", () => {
   const cutShort = recordOf({ content: text(0) }).subarray(0, -5);
   const unsafe = [{ time: 2 ** 53 }, { forgotten: -1 }, { content: text(0.5) }].map((state) => recordOf(state));
   for (const record of [cutShort, ...unsafe]) expect(() => liveUntil(record)).toThrow(/Malformed/);
+});
+
+test("a record without its changes is what its owner would have written next", () => {
+  const change = { type: "put", counter: 6, floor: 0, time: 1, version: 6, previous: text(0) };
+  const changes = { log: 9, list: [change, change] };
+  const receipts = [{ outcome: "done", version: 6, number: 0, expiresAt: 0, caller: 1, time: 2, settledThrough: 0, request: 0, keepUntil: 3 }];
+  for (const dueAt of [0, 99]) {
+    const state = { content: text(dueAt), receipts };
+    const record = recordOf({ ...state, work: { ...NO_WORK, changes } }, {}, 2);
+    const cleared = recordOf({ ...state, work: dueAt ? { ...NO_WORK, dueAt } : undefined }, {}, 3);
+    expect(withoutChanges(record)).toEqual(cleared);
+    expect([record, cleared].map(hasOnlyChanges)).toEqual([true, false]);
+  }
+  const intent = { stamp: { time: 0, origin: 0 }, age: 0, decider: "", write: undefined };
+  expect(hasOnlyChanges(recordOf({ work: { ...NO_WORK, intent, changes } }))).toBe(false);
 });
 
 test("records merge by ballot and then by sequence", () => {

@@ -1,7 +1,9 @@
+import type { Duplex } from "node:stream";
 import { RingletError } from "../../base/errors.js";
 import type { Database } from "../../client/database.js";
 import type { Local } from "../../http/endpoint.js";
 import { NOT_SERVING } from "../../http/replies.js";
+import { ofSocket } from "../../http/sockets.js";
 import type { ClusterMap } from "../../ring/cluster-map.js";
 import type { Token } from "../secrets.js";
 import type { Audit } from "./audit.js";
@@ -25,8 +27,9 @@ export interface Surroundings {
 export class Bearer {
   readonly guard: Guard;
   readonly local: Local;
-  /** Its WebSockets, and its HTTP responses that have not ended. */
+  /** Its WebSockets, its event streams, and its HTTP responses that have not ended. */
   readonly open = new Set<{ destroy(): unknown }>();
+  private readonly release = ofSocket((socket) => this.open.delete(socket));
   private connected: Database | undefined;
   private connecting: Promise<OpenDatabase> | undefined;
 
@@ -42,6 +45,11 @@ export class Bearer {
       return tables ? metricsFor(all, tables) : all;
     };
     this.local = { ...local, metrics };
+  }
+
+  /** Keeps a connection in `open` until it closes. */
+  hold(socket: Duplex): void {
+    this.open.add(socket.on("close", this.release));
   }
 
   /** Opened at the token's first HTTP request. */
