@@ -56,6 +56,7 @@ test("a change is not cleared behind a round of its owner, which would store it 
   const { sim, table } = await logged();
   neverDeliver(sim);
   await table.put("k", 1);
+  await sim.advance(200);
   const [owner] = sim.owners("k", "t");
   const clear = () => clearingOn(sim, owner).clear(sim.position("k", "t"), Number.MAX_SAFE_INTEGER);
   const read = new Promise((reply, fail) =>

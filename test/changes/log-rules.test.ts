@@ -196,7 +196,7 @@ test("a re-issue, a receipt, a repair, a move and an aborted intent each write t
   expect(digestOn(owner)).toBe(digestOn(next));
   await sim.run(sim.add("d").started);
   await sim.settle();
-  await db.cluster.leave(sim.parts(last).self);
+  await sim.run(db.cluster.leave(sim.parts(last).self));
   await sim.poll(() => digestOn("d") !== 0);
   await table.put("k", 4);
   await seen.reaches(2);
