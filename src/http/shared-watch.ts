@@ -10,7 +10,7 @@ import { requireFeature } from "../client/upgrade.js";
 import { ItemLooks, isNews, type Shown, shownOf } from "../client/watch/item-looks.js";
 import { WATCHING } from "../ring/features.js";
 import type { Key } from "../ring/keys.js";
-import type { EventSource, EventStream } from "./event-stream.js";
+import type { EventStream } from "./event-stream.js";
 import { encodeEvent } from "./events.js";
 import { itemJson } from "./readings.js";
 
@@ -20,31 +20,14 @@ const UNWANTED = new RingletError("unavailable", "The item's last stream has clo
 const watchesOf = new WeakMap<Session, Map<string, SharedWatch>>();
 
 /** One stream's place in the shared watch of its item. */
-export class Watcher implements EventSource {
-  stream!: EventStream;
+export interface Watcher {
+  watch: SharedWatch;
+  readonly stream: EventStream;
+  /** Names the state that its browser has already. */
+  readonly lastEventId: string | undefined;
   shown: Shown | undefined;
   /** Whether a look has passed it by, or it has had none yet. */
-  isBehind = true;
-
-  /** `lastEventId` names the state that its browser has already. */
-  constructor(
-    public watch: SharedWatch,
-    readonly lastEventId: string | undefined,
-  ) {}
-
-  get heldBytes(): number {
-    return 0;
-  }
-
-  resume(stream: EventStream): void {
-    this.stream = stream;
-    if (!stream.hasBegun) this.watch.admit(this);
-    if (this.isBehind) this.watch.onNotice();
-  }
-
-  stop(): void {
-    this.watch.dismiss(this);
-  }
+  isBehind: boolean;
 }
 
 /**
@@ -69,7 +52,7 @@ export class SharedWatch extends ItemLooks {
     super(name, key);
   }
 
-  /** Gives the watcher to the item's watch, which is this one if there is none yet. */
+  /** Gives the watcher to the item's watch, which is this one if there is none yet, and has that look. */
   admit(watcher: Watcher): void {
     const watches = watchesOf.get(this.session) ?? new Map<string, SharedWatch>();
     const label = labelOf(this);
@@ -77,6 +60,7 @@ export class SharedWatch extends ItemLooks {
     watchesOf.set(this.session, watches.set(label, watch));
     watch.watchers = watch.watchers.concat([watcher]);
     watcher.watch = watch;
+    watch.onNotice();
   }
 
   dismiss(watcher: Watcher): void {
@@ -161,8 +145,7 @@ export class SharedWatch extends ItemLooks {
       if (stream.hasBegun || (!hadLooked && looked.includes(watcher))) stream.fail(error);
       else {
         // The table may have been made again, and a newcomer then wants the new one.
-        watcher.watch = new SharedWatch(session, name, key);
-        watcher.resume(stream);
+        new SharedWatch(session, name, key).admit(watcher);
       }
     }
   }
