@@ -2,9 +2,9 @@ import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { type RingletError, toRingletError } from "../base/errors.js";
 import { STREAM_MS } from "../base/timings.js";
-import { detach } from "./sockets.js";
 import { chunkOf, EVENT_STREAM_TYPE, withoutFraming } from "./events.js";
 import { errorMember } from "./replies.js";
+import { detach } from "./sockets.js";
 
 const HEADERS = {
   "Content-Type": EVENT_STREAM_TYPE,

@@ -124,7 +124,9 @@ export const clearChangesCall: Call<ClearRequest, void> = {
   timeoutMs: TIMEOUT_MS.replica,
   request: {
     write: (writer, { position, ballot, items }) =>
-      writeBallot(writer.latin1(position), ballot).list(items, (_, item) => writer.latin1(item.position).f64(item.digest)),
+      writeBallot(writer.latin1(position), ballot).list(items, (_, item) =>
+        writer.latin1(item.position).f64(item.digest),
+      ),
     read: (reader) => ({
       position: reader.latin1(),
       ballot: readBallot(reader),

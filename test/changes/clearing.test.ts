@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { lowestFloors } from "../../src/changes/log/floors.js";
 import { RingletError } from "../../src/base/errors.js";
+import { lowestFloors } from "../../src/changes/log/floors.js";
 import { NOTE_SPAN } from "../../src/model/key-space.js";
 import { decodeStrong, digestOf } from "../../src/model/record.js";
 import { RangeProposer } from "../../src/replication/strong/proposer.js";

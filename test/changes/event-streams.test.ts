@@ -41,7 +41,9 @@ async function serve({ json = Buffer.from("1"), repeats = false, feedBytes = 0 }
   const [streams, feeds] = [new EventStreams(), []];
   const server = createServer((_, response) => {
     feeds.push(feedOf(json, repeats));
-    streams.send(response, new FeedSource(feeds.at(-1), feedBytes)).catch(({ code }) => response.writeHead(503).end(code));
+    streams
+      .send(response, new FeedSource(feeds.at(-1), feedBytes))
+      .catch(({ code }) => response.writeHead(503).end(code));
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => {

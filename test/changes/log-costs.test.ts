@@ -31,7 +31,10 @@ test("costly passes over the notes come less often, and still deliver what a dea
     const { work } = sim.machine(peer).peer.member;
     const { clock } = work.parts;
     let elapsed = 0;
-    work.parts = { ...work.parts, clock: { now: () => clock.now(), soon: (action) => clock.soon(action), elapsed: () => (elapsed += 100) } };
+    work.parts = {
+      ...work.parts,
+      clock: { now: () => clock.now(), soon: (action) => clock.soon(action), elapsed: () => (elapsed += 100) },
+    };
     return vi.spyOn(work, "pass");
   });
   await writeOften(sim, table, 30);

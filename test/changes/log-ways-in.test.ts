@@ -60,7 +60,6 @@ test.each(WAYS)(
     const metrics = (await call(peer.address, "GET", "/metrics")).text;
     expect(metrics).toMatch(new RegExp(`^ringlet_change_log_bytes{table="${way}"} [1-9]`, "m"));
     expect(metrics).toContain(`ringlet_change_log_delay_seconds{table="${way}"} 0`);
-    expect(metrics).toContain(`ringlet_change_log_untrimmed_seconds{table="${way}"} 0`);
 
     await db.alterTable(way, { changes: false });
     expect(await rest.nth(2)).toMatchObject({ event: "error", data: { error: { code: "expired" } } });

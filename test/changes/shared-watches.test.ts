@@ -12,7 +12,8 @@ const db = keep(await connect(peer.address));
 const stream = (path) => eventsAt(`http://${peer.address}/v1/watch/${path}`);
 const metric = async (name) =>
   Number(new RegExp(`^ringlet_${name} (\\d+)`, "m").exec((await call(peer.address, "GET", "/metrics")).text)[1]);
-const allClosed = () => expect.poll(() => Promise.all(["event_streams", "watchers"].map(metric)), PATIENCE).toEqual([0, 0]);
+const allClosed = () =>
+  expect.poll(() => Promise.all(["event_streams", "watchers"].map(metric)), PATIENCE).toEqual([0, 0]);
 
 /** Holds up the result of each look, until `release`. */
 function holdLooks() {

@@ -28,7 +28,19 @@ test("a malformed head throws, which keeps it out of the journal", () => {
 test("a record without its changes is what its owner would have written next", () => {
   const change = { type: "put", counter: 6, floor: 0, time: 1, version: 6, previous: text(0) };
   const changes = { log: 9, list: [change, change] };
-  const receipts = [{ outcome: "done", version: 6, number: 0, expiresAt: 0, caller: 1, time: 2, settledThrough: 0, request: 0, keepUntil: 3 }];
+  const receipts = [
+    {
+      outcome: "done",
+      version: 6,
+      number: 0,
+      expiresAt: 0,
+      caller: 1,
+      time: 2,
+      settledThrough: 0,
+      request: 0,
+      keepUntil: 3,
+    },
+  ];
   for (const dueAt of [0, 99]) {
     const state = { content: text(dueAt), receipts };
     const record = recordOf({ ...state, work: { ...NO_WORK, changes } }, {}, 2);

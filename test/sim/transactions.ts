@@ -29,7 +29,9 @@ export function unfinished(sim: Sim, peers = sim.running()) {
       .scan(TABLES_SPAN, { limit: 1e6 })
       .filter(({ record }) => hasWork(record) && dueTimeOf(record) === 0);
     const notes = store.scan(notesDueAtOnce({ start: "", end: "\xff" }), { limit: 1e6 });
-    return [...records, ...notes, ...store.scan(BUNDLE_SPAN, { limit: 1e6 })].map(({ position }) => `${name} has ${JSON.stringify(position)}`);
+    return [...records, ...notes, ...store.scan(BUNDLE_SPAN, { limit: 1e6 })].map(
+      ({ position }) => `${name} has ${JSON.stringify(position)}`,
+    );
   });
 }
 

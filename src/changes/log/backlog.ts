@@ -73,7 +73,8 @@ export class Backlog {
   dropOldest(): void {
     const { entries, ids } = this.parcels.shift() as Parcel;
     this.bytes -= entries.length;
-    for (const { position, counter } of ids) if (this.counters.get(position) === counter) this.counters.delete(position);
+    for (const { position, counter } of ids)
+      if (this.counters.get(position) === counter) this.counters.delete(position);
   }
 
   /** Gives the items that had changes here. */

@@ -64,7 +64,9 @@ export class Clearing {
   }
 
   private isPromised(range: Range, ballot: Ballot): boolean {
-    return range.generation === ballot.generation && compareBallots(ballot, this.router.acceptor.promiseFor(range)) === 0;
+    return (
+      range.generation === ballot.generation && compareBallots(ballot, this.router.acceptor.promiseFor(range)) === 0
+    );
   }
 
   private batchOf(range: Range, ballot: Ballot): Batch {

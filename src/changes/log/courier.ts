@@ -45,7 +45,10 @@ export class Courier {
 
   /** How long the oldest change here has waited. */
   get delayMs(): number {
-    const since = Math.min(this.backlog.oldest?.since ?? Number.POSITIVE_INFINITY, this.failingSince ?? Number.POSITIVE_INFINITY);
+    const since = Math.min(
+      this.backlog.oldest?.since ?? Number.POSITIVE_INFINITY,
+      this.failingSince ?? Number.POSITIVE_INFINITY,
+    );
     const isStale = !this.isSending && this.parts.clock.elapsed() - this.triedAt > CHANGES_MS.forgetFailure;
     return isStale ? 0 : Math.max(0, this.parts.clock.elapsed() - since);
   }

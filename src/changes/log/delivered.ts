@@ -54,6 +54,7 @@ export class Delivered {
     // After a failure the changes are sent again, and the shard drops them.
     const forget = (): void => void (counters.get(position) === counter && counters.delete(position));
     if (this.clearing.clear(position, counter)) counters.delete(position);
-    else this.parts.router.resubmit(position, { change: undefined, step: TIDY, caller: { reply: forget, fail: forget } });
+    else
+      this.parts.router.resubmit(position, { change: undefined, step: TIDY, caller: { reply: forget, fail: forget } });
   }
 }

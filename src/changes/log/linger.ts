@@ -9,5 +9,8 @@ const REST_RATIO = 8;
  */
 export function lingerMs(changes: number, tookMs: number): number {
   if (changes < BUSY_APPEND_CHANGES) return 0;
-  return Math.max(CHANGES_MS.linger, Math.min(CHANGES_MS.maxLinger, CHANGES_MS.lingerPerChange * changes, REST_RATIO * tookMs));
+  return Math.max(
+    CHANGES_MS.linger,
+    Math.min(CHANGES_MS.maxLinger, CHANGES_MS.lingerPerChange * changes, REST_RATIO * tookMs),
+  );
 }

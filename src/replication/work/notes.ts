@@ -54,7 +54,9 @@ export function* positionsWithWork(store: Store, span: Span): Generator<Position
   // A record only ever moves to a later bundle, or from a bundle to a note.
   for (let left = BUNDLE_SPAN; !isEmpty(left); ) {
     const { items, covered } = pageOf(store, left, BUNDLES_AT_ONCE);
-    yield items.flatMap(({ record }) => listedIn(record).map(({ position }) => position)).filter((one) => contains(span, one));
+    yield items
+      .flatMap(({ record }) => listedIn(record).map(({ position }) => position))
+      .filter((one) => contains(span, one));
     left = remainderOf(left, covered, false);
   }
   for (let left = notesDueAtOnce(span); !isEmpty(left); ) {

@@ -103,7 +103,10 @@ export class UnfinishedWork {
       left = remainderOf(left, covered, false);
     }
     this.lingering = lingering;
-    this.restMs = Math.max(REPLICATION_MS.workPass, lingering > 0 ? 0 : Math.min(REPLICATION_MS.maxWorkPass, REST_RATIO * scanMs));
+    this.restMs = Math.max(
+      REPLICATION_MS.workPass,
+      lingering > 0 ? 0 : Math.min(REPLICATION_MS.maxWorkPass, REST_RATIO * scanMs),
+    );
   }
 
   private async unbundleOverdue(): Promise<void> {
