@@ -6,7 +6,7 @@ import { figure, verdict } from "../markdown.js";
 import type { Watchable } from "./arrivals.js";
 
 const WRITERS = 256;
-/** A key that is written again within half a second is spared the write that clears its change. */
+/** A key that is written again within 0.6 s is spared the clearing of its change. */
 const KEY_COUNTS = [1000, 10_000, 50_000];
 /** Peers spend about their first 20 s of load compiling. */
 const WARM_UP = { turns: 4, turnMs: 2500 };
