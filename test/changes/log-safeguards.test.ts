@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Appender } from "../../src/changes/log/appender.js";
 import { lowestFloors } from "../../src/changes/log/floors.js";
 import { splitEntries } from "../../src/model/log-entry.js";
+import { logMetrics } from "../../src/peer/change-log-status.js";
 import { logOf } from "../../src/ring/change-logs.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { spanAt } from "../../src/ring/position.js";
@@ -29,15 +30,21 @@ test("trimming waits for a replica that is down, and status says so until it is 
   const { sim, db, table } = await logged({ changes: "2s" });
   const [owner, , last] = headOf(sim).owners;
   const notices = async () => (await db.status()).notices.join();
+  const stalledSeconds = () => {
+    const metrics = logMetrics({ changeLogs: sim.machine(owner).peer.member.changeLogs.report() });
+    return metrics.find(({ name }) => name.endsWith("untrimmed_seconds")).values[0].value;
+  };
   await table.put("k", 1);
   sim.crash(last);
   await sim.advance(25_000);
   expect(headOf(sim).on(owner).start).toBe(0);
   expect(await notices()).toContain("The log of changes of t cannot be trimmed");
+  expect(stalledSeconds()).toBeGreaterThan(10);
   await sim.run(sim.restart(last).started);
   await sim.poll(() => headOf(sim).on(owner).start > 0);
   await sim.advance(2000);
   expect(await notices()).not.toContain("trimmed");
+  expect(stalledSeconds()).toBe(0);
 });
 
 test("floors are not given across a move, which could hide a record from every answer", async () => {
