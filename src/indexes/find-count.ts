@@ -23,21 +23,29 @@ export async function* countedBatches(
   // Replicas of a strong table that agree on a record do not prove that it was chosen.
   if (!query.table.options.strong && tieAhead(query, walks[0] as Walk, from) === undefined) {
     const stretches = longStretches(query, walks, from, wanted);
-    for (let ahead = stretches.next(); ; ) {
-      const found = (await ahead).value as Found;
+    // A stretch is judged as soon as it is found, or replicas would be idle while this peer adds up the one before.
+    const begin = async (start: string | undefined): Promise<[Found, Promise<number | undefined> | undefined]> => {
+      const found = (await stretches.next()).value as Found;
+      const isPlain = tieAhead(query, found.walk, found.next) === undefined;
+      const counting = isPlain ? countIn(parts, query, found, start) : undefined;
+      // The caller may stop before it needs this stretch.
+      counting?.catch(() => {});
+      return [found, counting];
+    };
+    for (let ahead = begin(from); ; ) {
+      const [found, counting] = await ahead;
       const { walk, next } = found;
       const isAhead = next !== undefined && found.entries.length + (found.counted ?? 0) < wanted;
-      if (isAhead) ahead = stretches.next();
-      // The caller may stop before it needs that stretch.
+      if (isAhead) ahead = begin(next);
       ahead.catch(() => {});
-      const counted = tieAhead(query, walk, next) === undefined ? await countIn(parts, query, found, from) : undefined;
+      const counted = await counting;
       // An item may slip between two stretches, which a listing does not let happen within its first page.
       const mustFill = from === undefined && next !== undefined && mayMove(walk);
       if (counted === undefined || (mustFill && counted < Math.min(wanted, DEFAULT_PAGE_ITEMS))) break;
       yield [walk, { rows: [], counted, resumeAt: next }];
       if (next === undefined) return;
       [walks, from] = [[walk], next];
-      if (!isAhead) ahead = stretches.next();
+      if (!isAhead) ahead = begin(next);
     }
   }
   yield* indexedBatches(query, walks, from, wanted);

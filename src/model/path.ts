@@ -1,7 +1,7 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import { textOf, utf8Of } from "../ring/ordered-bytes.js";
-import { type Document, isList, isMembers, ScalarSet } from "./document.js";
+import { type Document, isList, isMembers, isScalar, ScalarSet } from "./document.js";
 
 /** Leads into a document: a string names an object's member, and a number an array's element. Never empty. */
 export type Path = readonly (string | number)[];
@@ -75,6 +75,8 @@ export function valuesAt(document: Document | undefined, path: Path): Document[]
 
 /** What conditions and indexes see at a path: as `valuesAt`, but an array or a set at the end gives its elements. */
 export function elementsAt(document: Document | undefined, path: Path): Document[] {
+  const member = path.length === 1 ? childOf(document, path[0] as string | number) : undefined;
+  if (isScalar(member)) return [member];
   const values = valuesAt(document, path);
   if (!values.some((value) => isList(value) || value instanceof ScalarSet)) return values;
   return values.flatMap((value) => (value instanceof ScalarSet ? value.elements : value));

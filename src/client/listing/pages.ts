@@ -2,6 +2,7 @@
 import { nextTurn } from "../../base/clock.js";
 import { invalid, RingletError } from "../../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../../base/limits.js";
+import { contentsOf, liveUntil } from "../../model/record.js";
 import { inOrder, isPassed, placesLeft } from "../../model/walks.js";
 import { type PageReply, type PageRequest, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
@@ -23,7 +24,7 @@ export interface Lanes {
   readonly reverse: boolean;
   readonly quorum: number | undefined;
   readonly stats: ListingStats;
-  /** Deleted items then have rows too, with no contents. */
+  /** For an index: deleted entries then have rows too, with no contents. A version only tells whether two rows differ. */
   readonly withDeleted?: boolean;
   /** The rows then have no contents and no version, which saves decoding each record. */
   readonly placesOnly?: boolean;
@@ -53,10 +54,15 @@ async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: num
     ahead?.catch(() => {});
     // Requests leave at the end of a turn, so this one would otherwise wait until the caller had taken all these rows.
     if (ahead) await session.track(() => nextTurn(session.clock));
+    const readingAt = (position: Position, record: Buffer): Reading => {
+      if (!withDeleted) return readingOf(session, position, { record, now, basis: "quorum" });
+      const contents = liveUntil(record) > now ? contentsOf(record) : [];
+      return { contents, version: record.toString("latin1"), basis: "quorum" };
+    };
     const rows = items.map(({ position, record }) => ({
       place: position.slice(prefix.length),
       position,
-      reading: lanes.placesOnly ? UNREAD : readingOf(session, position, { record, now, basis: "quorum" }),
+      reading: lanes.placesOnly ? UNREAD : readingAt(position, record),
     }));
     const edge = reverse ? left.end : left.start;
     yield { rows, resumeAt: isEmpty(left) ? undefined : edge.slice(prefix.length) };

@@ -62,8 +62,10 @@ export function firstTermOf(
   isExact: boolean,
 ): string | undefined {
   let term = "";
-  for (const [at, column] of columns.entries()) {
-    const elements = elementsAt(document, column.path).filter((element) => at > 0 || !bound || passes(bound, element));
+  for (let at = 0; at < columns.length; at++) {
+    const column = columns[at] as Column;
+    let elements = elementsAt(document, column.path);
+    if (at === 0 && bound) elements = elements.filter((element) => passes(bound, element));
     const parts = partsFor(column, document, elements, isExact ? undefined : column.maxBytes);
     if (parts.length === 0) return undefined;
     term += parts.reduce((best, part) => (part < best !== reverse ? part : best));
