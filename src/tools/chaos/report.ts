@@ -23,7 +23,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2329; background: #fff; m
 h1 { font-size: 1.5rem } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem } .legend { margin: 0 } .legend span { margin-right: 1rem }
 .passed, .failed { padding: .75rem 1rem; font-weight: 600; border-left: 4px solid }
 .passed { background: #e8f5e9; color: #1b5e20 } .failed { background: #fdecea; color: #8e1b1b }
-pre { background: #f4f6f8; padding: .75rem 1rem; white-space: pre-wrap } .scroll { overflow-x: auto }
+code { display: inline-block } pre { background: #f4f6f8; padding: .75rem 1rem; white-space: pre-wrap } .scroll { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .5rem; border-bottom: 1px solid #dde2e6; text-align: right; white-space: nowrap; vertical-align: top }
 tr > :first-child { text-align: left; position: sticky; left: 0; background: #fff }
@@ -66,6 +66,8 @@ ${findings(result)
   .join("\n")}
 <p>Each shaded band is a fault. In the charts and the tables alike, an operation counts where it began, or in the first
 fault that it ran into. They end at ${seconds(spanMs)}, when the callers stopped${overran ? ": that is later than planned, as each fault waits for the restarts or the mending of the one before" : ""}.</p>
+<p>The callers make up to ${settings.rate} calls a second. They slow to a fifth of that while the run waits long for moves or
+mending, so a dip with no failures and a low latency is no outage.</p>
 ${renderChart({ title: "Operations a second", series: throughput, scaleFor: linearScale, slices, episodes })}
 ${renderChart({ title: "Latency of answered operations", series: latency, scaleFor: logScale, slices, episodes })}
 ${table("Rate and latency for each fault", faultTable(result))}
