@@ -118,6 +118,8 @@ function passThrough(session: Session, code: number): Registration {
   return {
     call,
     requests: 0,
-    handler: (request, caller) => answerWith(session.ask(call, request), caller),
+    // A signal means something only on its own link. No peer would answer it, and a stop would wait out the timeout.
+    handler: (request, caller) =>
+      call.isSignal ? caller.reply(undefined) : answerWith(session.ask(call, request), caller),
   };
 }
