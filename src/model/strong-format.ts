@@ -20,6 +20,7 @@ import {
   readBallot,
   readReceipt,
   type StrongRecord,
+  skipReceipt,
   withReturned,
   writeBallot,
   writeReceipt,
@@ -155,7 +156,7 @@ export function decodeStrong(record: RecordBytes, receipts: Depth): StrongRecord
 export function heldUntil(record: RecordBytes): number {
   const reader = new Reader(record, 1);
   readStrong(reader, "head");
-  reader.skip(reader.u32() * RECEIPT_BYTES);
+  for (let left = reader.u32(); left > 0; left--) skipReceipt(reader);
   return (reader.remaining > 0 && reader.whole()) || Number.POSITIVE_INFINITY;
 }
 

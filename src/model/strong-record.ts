@@ -1,6 +1,6 @@
 import type { Reader, Writer } from "../base/bytes.js";
 import type { PeerId } from "../ring/cluster-map.js";
-import { type Content, TOMBSTONE } from "./content.js";
+import { type Content, NEVER, TOMBSTONE } from "./content.js";
 import type { Delta } from "./delta.js";
 import type { Work } from "./work.js";
 
@@ -60,8 +60,17 @@ export interface Receipt extends Result {
   readonly returned?: Delta | undefined;
 }
 
-/** What `writeReceipt` writes, which leaves out `returned`. */
+/** The `request` of a receipt that an invocation id names. No fingerprint is this high. */
+export const INVOCATION = 2 ** 33;
+
+/** The most that `writeReceipt` writes, which leaves out `returned`. */
 export const RECEIPT_BYTES = 65;
+/**
+ * In place of an outcome, it begins the receipt of an invocation that plainly succeeded: its caller, time and `keepUntil`.
+ * Each write of an item rewrites dozens of those. Only feature level 2 has invocations.
+ */
+const SHORT_FORM = 0xff;
+const SHORT_BYTES = 25;
 
 /** The value of one key's CASPaxos register. An owner that proposes it again under a new ballot changes only `time`. */
 export interface KeyState {
@@ -117,10 +126,32 @@ export function withReturned(receipt: Receipt, returned: Delta | undefined): Rec
 
 export function writeReceipt(writer: Writer, receipt: Receipt): void {
   const { caller, time, settledThrough, request, keepUntil } = receipt;
-  writeResult(writer, receipt).f64(caller).f64(time).f64(settledThrough).f64(request).f64(keepUntil);
+  const { outcome, version, number, expiresAt } = receipt;
+  const isPlain = outcome === "done" && version === time && number === 0 && expiresAt === NEVER && settledThrough === 0;
+  if (request === INVOCATION && isPlain) writer.u8(SHORT_FORM).f64(caller).f64(time).f64(keepUntil);
+  else writeResult(writer, receipt).f64(caller).f64(time).f64(settledThrough).f64(request).f64(keepUntil);
+}
+
+export function skipReceipt(reader: Reader): void {
+  reader.skip(reader.buffer[reader.offset] === SHORT_FORM ? SHORT_BYTES : RECEIPT_BYTES);
 }
 
 export function readReceipt(reader: Reader): Receipt {
+  if (reader.buffer[reader.offset] === SHORT_FORM) {
+    reader.skip(1);
+    const [caller, time, keepUntil] = [reader.whole(), reader.whole(), reader.whole()];
+    return {
+      outcome: "done",
+      version: time,
+      number: 0,
+      expiresAt: NEVER,
+      caller,
+      time,
+      settledThrough: 0,
+      request: INVOCATION,
+      keepUntil,
+    };
+  }
   const { outcome, version, number, expiresAt } = readResult(reader);
   return {
     outcome,

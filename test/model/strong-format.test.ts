@@ -1,8 +1,15 @@
 import { expect, test } from "vitest";
 import { TOMBSTONE } from "../../src/model/content.js";
-import { encodeStrong, highestTimeOf, liveUntil, mergeRecords } from "../../src/model/record.js";
-import { hasOnlyChanges, withoutChanges } from "../../src/model/strong-format.js";
-import { absentState } from "../../src/model/strong-record.js";
+import {
+  decodeStrong,
+  encodeOverwrite,
+  encodeStrong,
+  highestTimeOf,
+  liveUntil,
+  mergeRecords,
+} from "../../src/model/record.js";
+import { hasOnlyChanges, heldUntil, intoOverwrite, withoutChanges } from "../../src/model/strong-format.js";
+import { absentState, INVOCATION } from "../../src/model/strong-record.js";
 import { NO_WORK } from "../../src/model/work.js";
 
 const BALLOT = { generation: 1, counter: 1, peer: "b" };
@@ -17,6 +24,34 @@ test("a record's lifetime and time are found with or without work", () => {
   );
   expect(records.map(liveUntil)).toEqual([0, Infinity, 99, Infinity, Infinity, 99]);
   expect(records.map(highestTimeOf)).toEqual([7, 7, 7, 7, 7, 7]);
+});
+
+test("a record made into an overwrite has just its version and its content", () => {
+  for (const work of [undefined, WORK]) {
+    for (const content of [TOMBSTONE, text(99)]) {
+      expect(intoOverwrite(recordOf({ version: 5, content, work }))).toEqual(
+        encodeOverwrite({ time: 5, origin: 0 }, content),
+      );
+    }
+  }
+});
+
+test("an invocation's receipt is short just where nothing is lost by that", () => {
+  const result = { outcome: "done", version: 9, number: 0, expiresAt: 0 };
+  const plain = { ...result, caller: 2 ** 52, time: 9, settledThrough: 0, request: INVOCATION, keepUntil: 77 };
+  const changes = [
+    { outcome: "unmet" },
+    { version: 8 },
+    { number: 1 },
+    { expiresAt: 1 },
+    { settledThrough: 1 },
+    { request: 1 },
+  ];
+  const receipts = [plain, ...changes.map((change) => ({ ...plain, ...change })), { ...plain, returned: Buffer.of(1) }];
+  const record = recordOf({ receipts });
+  expect(decodeStrong(record, "read").state.receipts).toEqual(receipts);
+  expect(heldUntil(record)).toBe(77);
+  expect(recordOf({ receipts: [plain] }).length - recordOf({}).length).toBe(25);
 });
 
 test("a malformed head throws, which keeps it out of the journal", () => {

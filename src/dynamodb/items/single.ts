@@ -21,13 +21,15 @@ export const getItem = operation(
     ReturnConsumedCapacity,
     ...projectionParameters,
   }),
-  async ({ session }, request) => {
+  ({ session }, request) => {
     const key = readItem(request.Key);
     const projection = soleProjectionIn(request);
-    const { table, item } = await runRead(session, request.TableName, key, projection);
     const meter = Meter.ifAsked(request.ReturnConsumedCapacity);
-    meter?.read(table, item?.size ?? 0, request.ConsistentRead);
-    return jsonOf(item ? `"Item":${item.json}` : "", meter && { ConsumedCapacity: meter.report()[0] });
+    const isConsistent = request.ConsistentRead;
+    return runRead(session, request.TableName, key, projection).then(({ table, item }) => {
+      meter?.read(table, item?.size ?? 0, isConsistent);
+      return jsonOf(item ? `"Item":${item.json}` : "", meter && { ConsumedCapacity: meter.report()[0] });
+    });
   },
 );
 

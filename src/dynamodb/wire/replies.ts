@@ -51,7 +51,10 @@ export function sendReply(response: ServerResponse, json: string): void {
   const length = Buffer.byteLength(json);
   headers.push("Content-Type", CONTENT_TYPE, "Content-Length", String(length));
   // Text that is all ASCII is copied to the socket as it is, where UTF-8 would be encoded once more.
-  response.writeHead(200, headers).end(json, length === json.length ? "latin1" : "utf8");
+  response.writeHead(200, headers).write(json, length === json.length ? "latin1" : "utf8");
+  // Given the text, `end` would add an empty chunk, and Node's way of writing several chunks is far slower than for one.
+  response.socket?.uncork();
+  response.end();
 }
 
 export function refusalOf(error: unknown): { status: number; json: string } {

@@ -5,13 +5,11 @@ import { REPLICATION_MS } from "../../base/timings.js";
 import { type Command, isBasic } from "../../model/command.js";
 import { writeCommand } from "../../model/command-format.js";
 import { NEVER, TOMBSTONE } from "../../model/content.js";
-import type { Receipt } from "../../model/strong-record.js";
+import { INVOCATION, type Receipt } from "../../model/strong-record.js";
 
 /** Past this, the oldest receipts are forgotten. */
 export const MAX_RECEIPTS = 2048;
 
-/** The `request` of a receipt that an invocation id names. No fingerprint is this high. */
-export const INVOCATION = 2 ** 33;
 /** That of an invocation's retry. It is never dropped early, since the first attempt may be held up and come after it. */
 export const RETRY: number = INVOCATION + 1;
 /** That of a gap: a receipt that stands for the invocations that were dropped early, until they would have lapsed. */
@@ -32,12 +30,16 @@ export function prune(
 ): { kept: Receipt[]; forgotten: number; gap: Receipt | undefined } {
   const settled = new Map<number, number>();
   for (const { caller, settledThrough } of receipts) {
-    settled.set(caller, Math.max(settledThrough, settled.get(caller) ?? 0));
+    // A key or an invocation settles nothing, and each is a caller of its own, so an item may have dozens of those.
+    if (settledThrough > 0) settled.set(caller, Math.max(settledThrough, settled.get(caller) ?? 0));
   }
   // A caller's latest receipt outlives those that it settles, and refuses their late duplicates in their place.
-  const unsettled = receipts.filter(({ caller, time }) => time > (settled.get(caller) ?? 0));
-  let excess = unsettled.filter((receipt) => !hasKey(receipt)).length - MAX_RECEIPTS;
-  let invocations = unsettled.filter(({ request }) => request === INVOCATION).length;
+  const unsettled = receipts.filter(({ caller, time }) => time > ((settled.size && settled.get(caller)) ?? 0));
+  let [excess, invocations] = [-MAX_RECEIPTS, 0];
+  for (const receipt of unsettled) {
+    if (!hasKey(receipt)) excess++;
+    if (receipt.request === INVOCATION) invocations++;
+  }
   const isOld = ({ keepUntil }: Receipt): boolean =>
     keepUntil - REPLICATION_MS.keepInvocation + REPLICATION_MS.keepBusyInvocation <= now;
   let forgotten = before;

@@ -5,7 +5,7 @@ import { type Content, contentLiveUntil, expiresBy, NEVER } from "../../model/co
 import { applyDeltas } from "../../model/delta.js";
 import { ABSENT, evaluate, returnedBy, Value } from "../../model/evaluate.js";
 import type { Stamp } from "../../model/stamp.js";
-import type { KeyState, Outcome, Receipt } from "../../model/strong-record.js";
+import { INVOCATION, type KeyState, type Outcome, type Receipt } from "../../model/strong-record.js";
 import { NO_WORK, type Work } from "../../model/work.js";
 import {
   type Answer,
@@ -17,7 +17,7 @@ import {
 } from "../../protocol/strong-items.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import { ChangeRecorder, type Logging, workToStore } from "./change-recorder.js";
-import { fingerprint, GAP, hasKey, INVOCATION, prune, RETRY } from "./receipts.js";
+import { fingerprint, GAP, hasKey, prune, RETRY } from "./receipts.js";
 import { BYTES_PER_LINK, chainTo, MAX_RETURNED_BYTES, withValues } from "./returned-values.js";
 
 /** Past this, a new idempotency key is refused as `overloaded`: forgetting one early would break its promise. */
