@@ -119,9 +119,9 @@ test("a client that believes one replica is caught", async () => {
 });
 
 test("a client that writes to one replica is caught", async () => {
-  const { choose } = DirectWrites.prototype;
-  vi.spyOn(DirectWrites.prototype, "choose").mockImplementation(function (map, range) {
-    return choose.call(this, map, range, 1);
+  const { write } = DirectWrites.prototype;
+  vi.spyOn(DirectWrites.prototype, "write").mockImplementation(function (map, range, _w, ...rest) {
+    return write.call(this, map, range, 1, ...rest);
   });
   await expectCaught(BROKEN_READ, { faults: ["partition", "missed writes"] });
 });

@@ -39,6 +39,7 @@ const READS_THAT_FOLLOW_WRITES = 64;
 export class DirectReads {
   /** The peers that the last read went to, and its wave. In a small cluster they suit the next read too. */
   private latest: readonly PeerId[] = [];
+  private latestParcels: readonly Parcel[] = [];
   private latestWave: Wave | undefined;
   /** The last record read was one that replicas decline, and so the next may be. */
   private expectsLarge = false;
@@ -58,13 +59,12 @@ export class DirectReads {
   read(map: ClusterMap, position: Position, r: number | undefined, reader: DirectReader, isReread = false): void {
     if (isReread) this.expectWrites();
     const wave = this.waves.open(map);
-    const peers = this.expectsLarge ? undefined : this.quorumFor(wave, map, position, r);
-    if (!peers) {
+    const parcels = this.expectsLarge ? undefined : this.quorumFor(wave, map, position, r);
+    if (!parcels) {
       reader.needsCoordinator();
       return;
     }
-    const comparison = new Comparison(reader, peers.length);
-    const parcels = peers.map((peer) => wave.parcelFor(peer));
+    const comparison = new Comparison(reader, parcels.length);
     for (let at = 0; at < parcels.length; at++) {
       const parcel = parcels[at] as Parcel;
       if (isReread) parcel.rereads ??= new ReadBatch(parcel.link, map.epoch, settledCopiesCall);
@@ -88,7 +88,7 @@ export class DirectReads {
     map: ClusterMap,
     position: Position,
     asked: number | undefined,
-  ): readonly PeerId[] | undefined {
+  ): readonly Parcel[] | undefined {
     const table = tableAt(map, position);
     if (!table) return undefined;
     const r = asked ?? table.options.r;
@@ -97,11 +97,10 @@ export class DirectReads {
     const size = quorumSize(range.replicas, r);
     if (this.following > 0 && !range.next) {
       this.following--;
-      const chosen = this.choice.choose(wave, range.replicas, size);
-      return chosen === 0 ? undefined : range.replicas.filter((_, place) => (chosen >>> place) & 1);
+      return this.choice.choose(wave, range.replicas, size);
     }
     const { latest } = this;
-    if (this.latestWave === wave && latest.length === size && isQuorum(range, r, latest)) return latest;
+    if (this.latestWave === wave && latest.length === size && isQuorum(range, r, latest)) return this.latestParcels;
     const peers: PeerId[] = [];
     for (let short: readonly PeerId[] | undefined = range.replicas; short; short = shortList(range, r, peers)) {
       const peer = this.nextOf(wave, short, peers, r !== 1);
@@ -110,7 +109,8 @@ export class DirectReads {
     }
     this.latest = peers;
     this.latestWave = wave;
-    return peers;
+    this.latestParcels = peers.map((peer) => wave.parcelFor(peer));
+    return this.latestParcels;
   }
 
   private nextOf(wave: Wave, list: readonly PeerId[], chosen: readonly PeerId[], rotates: boolean): PeerId | undefined {

@@ -16,7 +16,7 @@ import { quorumSize } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
 import type { Link } from "../../transport/link.js";
 import type { ReplicaChoice } from "./replica-choice.js";
-import type { Batch, Parcel, Wave, Waves } from "./waves.js";
+import type { Batch, Wave, Waves } from "./waves.js";
 
 /** Gets exactly one of `stored` and `notStored`, and before that perhaps `slow`. */
 export interface DirectWriter {
@@ -39,24 +39,27 @@ export class DirectWrites {
     readonly choice: ReplicaChoice,
   ) {}
 
-  /** The replicas to pass to `write` in this turn, or 0 if the write needs a coordinator. */
-  choose(map: ClusterMap, { replicas, next }: Range, w: number | undefined): number {
-    return next ? 0 : this.choice.choose(this.waves.open(map), replicas, quorumSize(replicas, w));
-  }
-
-  write(map: ClusterMap, range: Range, asked: number, stamp: Stamp, content: Content, writer: DirectWriter): void {
+  /** Whether it was sent. If not, it needs a coordinator. */
+  write(
+    map: ClusterMap,
+    range: Range,
+    w: number | undefined,
+    stamp: Stamp,
+    content: Content,
+    writer: DirectWriter,
+  ): boolean {
+    const { replicas } = range;
     const wave = this.waves.open(map);
-    const attempt = new Attempt(writer, writer.position, asked, encodeOverwrite(stamp, content), stamp);
-    const parcels: Parcel[] = [];
-    for (let place = 0; asked >>> place !== 0; place++) {
-      if (((asked >>> place) & 1) === 0) continue;
-      const parcel = wave.parcelFor(range.replicas[place] as PeerId);
+    const parcels = range.next ? undefined : this.choice.choose(wave, replicas, quorumSize(replicas, w));
+    if (!parcels) return false;
+    const attempt = new Attempt(writer, writer.position, encodeOverwrite(stamp, content), stamp, parcels.length);
+    for (const parcel of parcels) {
+      attempt.asked |= 1 << replicas.indexOf(parcel.link.peer);
       parcel.writes ??= new WriteBatch(this, wave, parcel.link);
       (parcel.writes as WriteBatch).puts.push(attempt);
-      parcels.push(parcel);
     }
-    attempt.awaited = parcels.length;
     wave.reserve(parcels);
+    return true;
   }
 }
 
@@ -108,7 +111,7 @@ export function showsTrouble(outcome: Exception["outcome"]): boolean {
 
 /** One write's answers so far. It waits for all, since only then does it know whether any replica has the write. */
 class Attempt implements DirectPut {
-  awaited = 0;
+  asked = 0;
   private highest: Stamp;
   private failure: { readonly error: RingletError; readonly from: PeerId } | undefined;
   private mayBeStored = false;
@@ -117,9 +120,9 @@ class Attempt implements DirectPut {
   constructor(
     private readonly writer: DirectWriter,
     readonly position: Position,
-    readonly asked: number,
     readonly record: RecordBytes,
     private readonly stamp: Stamp,
+    private awaited: number,
   ) {
     this.highest = stamp;
   }

@@ -165,13 +165,13 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
     const table = tableAt(map, this.position);
     if (!table || table.indexOf !== undefined || (quorum ?? 0) > table.options.replicas) return false;
     const range = rangeAt(table, this.position);
-    const asked = directWrites.choose(map, range, quorum ?? table.options.w);
-    if (asked === 0) return false;
     this.stamp ??= stamper.next(range.mark);
-    this.inFlight++;
     directReads?.expectWrites();
-    directWrites.write(map, range, asked, this.stamp, content, this);
-    return true;
+    // First, since the attempt may fail before the call returns.
+    this.inFlight++;
+    const isSent = directWrites.write(map, range, quorum ?? table.options.w, this.stamp, content, this);
+    if (!isSent) this.inFlight--;
+    return isSent;
   }
 
   protected send(peer: PeerId): void {

@@ -2,7 +2,7 @@ import type { Clock } from "../../base/clock.js";
 import { CLIENT_MS } from "../../base/timings.js";
 import type { PeerId } from "../../ring/cluster-map.js";
 import { DIALLING, IDLE, type Links } from "../../transport/links.js";
-import type { Wave } from "./waves.js";
+import type { Parcel, Wave } from "./waves.js";
 
 /** A replica lags if it takes this many times as long as the quickest of its wave, plus `CLIENT_MS.lagMargin`. */
 const LAG_FACTOR = 4;
@@ -30,27 +30,12 @@ export class ReplicaChoice {
     private readonly links: Links,
   ) {}
 
-  /** One bit for each chosen place in the list, the first lowest. It is 0 if too few can be asked. */
-  choose(wave: Wave, replicas: readonly PeerId[], count: number): number {
-    // Where every peer holds the range, one order for all ranges keeps a wave to the fewest frames and syncs.
-    const order = wave.members.length === replicas.length ? wave.members : replicas;
-    let chosen = 0;
-    for (let left = count, from = 0; left > 0; left--) {
-      let best = 0;
-      let bestRank = UNFIT;
-      for (let at = from; at < order.length && bestRank > PROMPT; at++) {
-        const peer = order[at] as PeerId;
-        const bit = 1 << replicas.indexOf(peer);
-        const rank = chosen & bit ? UNFIT : this.rankOf(wave, peer);
-        if (rank >= bestRank) continue;
-        best = bit;
-        bestRank = rank;
-        if (at === from && rank === PROMPT) from++;
-      }
-      if (best === 0) return 0;
-      chosen |= best;
-    }
-    return chosen;
+  /** The parcels of `count` of the replicas, unless too few can be asked. */
+  choose(wave: Wave, replicas: readonly PeerId[], count: number): readonly Parcel[] | undefined {
+    if (wave.members.length !== replicas.length) return this.earliest(wave, replicas, count);
+    // Every peer holds the range. One order for all such ranges keeps a wave to the fewest frames and syncs.
+    wave.common[count] ??= this.earliest(wave, wave.members, count);
+    return wave.common[count];
   }
 
   /** A write waits for all that it was sent to, so one slow disk would set the pace of most writes. */
@@ -68,6 +53,15 @@ export class ReplicaChoice {
     const lags = (this.lagging.get(peer)?.lags ?? 0) + more;
     const avoidedUntil = lags >= LAGS_TO_AVOID ? this.clock.elapsed() + CLIENT_MS.avoidReplica : 0;
     this.lagging.set(peer, { lags, avoidedUntil });
+  }
+
+  private earliest(wave: Wave, order: readonly PeerId[], count: number): Parcel[] | undefined {
+    let chosen = order.slice(0, count);
+    if (chosen.some((peer) => this.rankOf(wave, peer) > PROMPT)) {
+      const fit = order.filter((peer) => this.rankOf(wave, peer) < UNFIT);
+      chosen = fit.sort((a, b) => this.rankOf(wave, a) - this.rankOf(wave, b)).slice(0, count);
+    }
+    return chosen.length < count ? undefined : chosen.map((peer) => wave.parcelFor(peer));
   }
 
   private rankOf(wave: Wave, peer: PeerId): number {

@@ -13,6 +13,8 @@ export interface Batch {
  */
 export class Wave {
   readonly parcels = new Map<PeerId, Parcel>();
+  /** By their number, the parcels that were chosen for a range that every peer holds. They suit any other such range. */
+  readonly common: (readonly Parcel[] | undefined)[] = [];
   hasLeft = false;
   /** How long the first replica to answer its writes took. */
   quickestMs: number | undefined;
