@@ -1,10 +1,10 @@
 // A peer whose every sync takes 1 ms longer, as does every round trip to another peer.
 import { Socket } from "node:net";
-import { silentLog } from "../src/base/log.js";
-import { tuneGarbageCollection } from "../src/cli/garbage-collection.js";
-import { startPeer } from "../src/server/start-peer.js";
-import type { File } from "../src/storage/files.js";
-import { RealFiles } from "../src/storage/real-files.js";
+import { silentLog } from "../dist/base/log.js";
+import { tuneGarbageCollection } from "../dist/cli/garbage-collection.js";
+import { startPeer } from "../dist/server/start-peer.js";
+import type { File } from "../dist/storage/files.js";
+import { RealFiles } from "../dist/storage/real-files.js";
 
 /** What the delays really came to since the last report: a timer is neither exact nor ever prompt on a busy thread. */
 export type Delays = Record<"sync" | "trip", { count: number; ms: number }>;

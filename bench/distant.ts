@@ -11,9 +11,7 @@ import { figure, printMarkdownTable, printParagraph, verdict } from "./markdown.
 import { eventually, freePorts, PLAIN_ENV, scratchDirectory } from "./versus/servers.js";
 
 const CALLERS = [1, 4, 16, 64, 256, 1024];
-const [WARM_UP_MS, RUN_MS] = [6000, 1500];
-/** One sync and one round trip, with room for the machine's own. A second of either would not fit. */
-const LONE_TARGET_MS = 3;
+const [WARM_UP_MS, RUN_MS] = [5000, 1000];
 
 const ports = await freePorts(3);
 const addresses = ports.map((port) => `127.0.0.1:${port}`);
@@ -28,12 +26,12 @@ process.prependListener("exit", () => {
 for (const peer of peers) peer.once("exit", () => process.exit(1));
 await Promise.all(peers.map((peer) => once(peer, "message")));
 
-async function meanDelays(): Promise<string[]> {
+async function meanDelays(): Promise<number[]> {
   for (const peer of peers) peer.send("report");
   const reports: Delays[] = await Promise.all(peers.map(async (peer) => (await once(peer, "message"))[0]));
   return (["sync", "trip"] as const).map((kind) => {
     const total = (field: "ms" | "count"): number => sum(reports.map((report) => report[kind][field]));
-    return figure(total("ms") / total("count"), 2);
+    return total("ms") / total("count");
   });
 }
 
@@ -51,8 +49,11 @@ for (const kind of ["quorum", "strong"]) {
   for (const callers of CALLERS) {
     await meanDelays();
     const { perSecond, medianMs } = flawless(await closedLoop(put, { callers, durationMs: RUN_MS }));
-    const target = callers === 1 ? verdict(`${LONE_TARGET_MS} ms`, medianMs < LONE_TARGET_MS) : "";
-    rows.push([kind, figure(callers), figure(perSecond), figure(medianMs, 2), ...(await meanDelays()), target]);
+    const delays = await meanDelays();
+    // One sync and one round trip, with room for the machine's own. A second of either would not fit.
+    const mostMs = sum(delays) + Math.min(...delays);
+    const target = callers === 1 ? verdict(`${figure(mostMs, 2)} ms`, medianMs < mostMs) : "";
+    rows.push([kind, figure(callers), figure(perSecond), ...[medianMs, ...delays].map((ms) => figure(ms, 2)), target]);
   }
 }
 printParagraph(

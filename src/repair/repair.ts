@@ -1,5 +1,6 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { sleep } from "../base/clock.js";
+import { MAX_PAGE_ITEMS } from "../base/limits.js";
 import type { Parts } from "../forwarding/parts.js";
 import { HINT_SPAN, hintSpan, TABLES_SPAN } from "../model/key-space.js";
 import type { RepairReport } from "../protocol/repair.js";
@@ -80,11 +81,12 @@ export class Repair {
 function pullGently(parts: Parts, range: Range, peer: PeerId): Promise<void> {
   const { clock, store } = parts;
   let resumedAt = clock.elapsed();
+  const isLarge = store.totals(range).count > MAX_PAGE_ITEMS;
   const onBytes = async (): Promise<void> => {
     await sleep(clock, store.spareTime.report("move", resumedAt));
     resumedAt = clock.elapsed();
   };
-  return reconcile(parts, { ...scopeOf(range), peer, direction: "pull", onBytes, isGentle: () => true });
+  return reconcile(parts, { ...scopeOf(range), peer, direction: "pull", onBytes, isGentle: () => isLarge });
 }
 
 function haveSameTokens(map: ClusterMap, previous: ClusterMap): boolean {

@@ -1,4 +1,5 @@
 import { messageOf } from "../../base/errors.js";
+import { MAX_PAGE_ITEMS } from "../../base/limits.js";
 import { Serial } from "../../base/serial.js";
 import type { PeerId, Range } from "../../ring/cluster-map.js";
 import { isQuorum } from "../../ring/quorum.js";
@@ -18,14 +19,19 @@ export class RangeLearning {
   pull!: (range: Range, peer: PeerId) => Promise<void>;
   private readonly serial = new Serial();
 
-  constructor(private readonly parts: Pick<ReplicationParts, "self" | "log" | "reach">) {}
+  constructor(private readonly parts: Pick<ReplicationParts, "self" | "log" | "reach" | "store">) {}
 
   /** Counts a round that knowing the range would have spared. A try that fails is made again at twice the count. */
   noteLearned(proposer: RangeProposer): void {
     if (!Number.isInteger(Math.log2(++proposer.keysLearned)) || proposer.keysLearned < FIRST_TRY) return;
-    this.serial
-      .run(() => this.learn(proposer))
-      .catch((error: unknown) => this.parts.log.debug({}, `Could not learn a whole range: ${messageOf(error)}`));
+    const learn = (): Promise<void> => this.learn(proposer);
+    this.isSmall(proposer.range).then((isSmall) => (isSmall ? learn() : this.serial.run(learn))).catch((error: unknown) => this.parts.log.debug({}, `Could not learn a whole range: ${messageOf(error)}`));
+  }
+
+  /** A small range does not wait behind others, since under a load of inserts it would not stay small. */
+  private async isSmall(range: Range): Promise<boolean> {
+    await this.parts.store.counted;
+    return this.parts.store.totals(range).count <= MAX_PAGE_ITEMS;
   }
 
   private async learn(proposer: RangeProposer): Promise<void> {
