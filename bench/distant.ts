@@ -12,6 +12,8 @@ import { eventually, freePorts, PLAIN_ENV, scratchDirectory } from "./versus/ser
 
 const CALLERS = [1, 4, 16, 64, 256, 1024];
 const [WARM_UP_MS, RUN_MS] = [5000, 1000];
+/** One round makes a sync on each of the three peers, and a trip to two of them. The rest is room for gossip. */
+const LONE = { syncs: 3.5, trips: 2.5 };
 
 const ports = await freePorts(3);
 const addresses = ports.map((port) => `127.0.0.1:${port}`);
@@ -26,13 +28,15 @@ process.prependListener("exit", () => {
 for (const peer of peers) peer.once("exit", () => process.exit(1));
 await Promise.all(peers.map((peer) => once(peer, "message")));
 
-async function meanDelays(): Promise<number[]> {
+/** Since the last call, over all the peers. */
+async function totalDelays(): Promise<Delays> {
   for (const peer of peers) peer.send("report");
   const reports: Delays[] = await Promise.all(peers.map(async (peer) => (await once(peer, "message"))[0]));
-  return (["sync", "trip"] as const).map((kind) => {
-    const total = (field: "ms" | "count"): number => sum(reports.map((report) => report[kind][field]));
-    return total("ms") / total("count");
+  const totalOf = (kind: keyof Delays): Delays["sync"] => ({
+    count: sum(reports.map((report) => report[kind].count)),
+    ms: sum(reports.map((report) => report[kind].ms)),
   });
+  return { sync: totalOf("sync"), trip: totalOf("trip") };
 }
 
 const db = await connect(addresses);
@@ -47,20 +51,20 @@ for (const kind of ["quorum", "strong"]) {
   const put = (): Promise<unknown> => table.put(keyOf(++made), textOf(keyOf(made), SMALL_BYTES));
   flawless(await closedLoop(put, { callers: 64, durationMs: WARM_UP_MS }));
   for (const callers of CALLERS) {
-    await meanDelays();
-    const { perSecond, medianMs } = flawless(await closedLoop(put, { callers, durationMs: RUN_MS }));
-    const delays = await meanDelays();
-    // One sync and one round trip, with room for the machine's own. A second of either would not fit.
-    const mostMs = sum(delays) + Math.min(...delays);
-    const target = callers === 1 ? verdict(`${figure(mostMs, 2)} ms`, medianMs < mostMs) : "";
-    rows.push([kind, figure(callers), figure(perSecond), ...[medianMs, ...delays].map((ms) => figure(ms, 2)), target]);
+    await totalDelays();
+    const { perSecond, medianMs, succeeded } = flawless(await closedLoop(put, { callers, durationMs: RUN_MS }));
+    const { sync, trip } = await totalDelays();
+    const [syncs, trips] = [sync.count / succeeded, trip.count / succeeded];
+    const target = callers === 1 ? verdict("One of each", syncs < LONE.syncs && trips < LONE.trips) : "";
+    const figures = [medianMs, syncs, sync.ms / sync.count, trips, trip.ms / trip.count].map((each) => figure(each, 2));
+    rows.push([kind, figure(callers), figure(perSecond), ...figures, target]);
   }
 }
 printParagraph(
   `Puts of ${SMALL_BYTES} bytes to new keys, for ${RUN_MS / 1000} s each. The client has no delay of its own.`,
 );
 printMarkdownTable(
-  ["Table", "Callers", "A second", "Median, ms", "Added to a sync, ms", "To a trip, ms", "Target"],
+  ["Table", "Callers", "A second", "Median, ms", "Syncs a put", "Added ms", "Trips a put", "Added ms", "Target"],
   rows,
 );
 await db.close();
