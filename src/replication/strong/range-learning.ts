@@ -25,7 +25,9 @@ export class RangeLearning {
   noteLearned(proposer: RangeProposer): void {
     if (!Number.isInteger(Math.log2(++proposer.keysLearned)) || proposer.keysLearned < FIRST_TRY) return;
     const learn = (): Promise<void> => this.learn(proposer);
-    this.isSmall(proposer.range).then((isSmall) => (isSmall ? learn() : this.serial.run(learn))).catch((error: unknown) => this.parts.log.debug({}, `Could not learn a whole range: ${messageOf(error)}`));
+    this.isSmall(proposer.range)
+      .then((isSmall) => (isSmall ? learn() : this.serial.run(learn)))
+      .catch((error: unknown) => this.parts.log.debug({}, `Could not learn a whole range: ${messageOf(error)}`));
   }
 
   /** A small range does not wait behind others, since under a load of inserts it would not stay small. */
