@@ -121,6 +121,19 @@ test("until a majority has cleared a restarted peer, it serves only requests tha
   expect(hasLost(sim, second)).toBe(false);
 });
 
+test("a peer that only a client can reach holds no acknowledged write that a put-back would take unnoticed", async () => {
+  const sim = await simulate({ seed: 20, peers: THREE });
+  const db = await sim.client("app");
+  const keys = Array.from({ length: 20 }, (_, at) => `key${at}`);
+  await db.getMany(keys);
+  const [lonely, ...others] = sim.map().members.map(({ id }) => sim.nameOf(id));
+  sim.network.partition([lonely], others);
+  await sim.advance(3000);
+  for (const key of keys) await db.put(key, "new");
+  const isOn = (key) => (name) => sim.parts(name).store.get(sim.position(key)) !== undefined;
+  expect(keys.filter((key) => !others.every(isOn(key)) || isOn(key)(lonely))).toEqual([]);
+});
+
 test("a journal whose end is cut off after a kill is noticed", async () => {
   const { sim, db, keys } = await filled(5, THREE);
   const [, length] = sim.parts("b").store.journalEnd;

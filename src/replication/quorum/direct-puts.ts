@@ -7,11 +7,13 @@ import { type DirectPut, type Exception, outcomesOf, putsCall } from "../../prot
 import { type ClusterMap, type PeerId, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import { checkFeature, WRITE_BATCHES } from "../../ring/features.js";
 import type { Waiter } from "../../transport/call.js";
+import { STALLED } from "../../transport/links.js";
 import type { ReplicationParts } from "../parts.js";
 import { validateExpiry, validateWrite } from "../validation.js";
 import { WriteBatch } from "./write-batch.js";
 
 const NEEDS_COORDINATOR = invalid("This write needs a coordinator");
+const CUT_OFF = new RingletError("unavailable", "This replica cannot reach the others");
 
 /** A write of which this peer is the first replica that was asked, and so must pass on to those that were not. */
 interface Led extends ReplicaWrite {
@@ -22,8 +24,9 @@ interface Led extends ReplicaWrite {
 
 /** Serves plain writes that skip the coordinator. The origin takes any that is refused to one, which has the last word. */
 export function serveDirectPuts(parts: ReplicationParts): void {
-  const { handlers, maps, clock, meter, self } = parts;
+  const { handlers, maps, clock, meter, reach, self } = parts;
   const counted = handlers.find(putCall.code);
+  const isInTouch = (peer: PeerId): boolean => peer !== self && reach.readiness(peer) < STALLED;
   handlers.on(putsCall, ({ epoch, puts }, caller) => {
     const map = maps.current;
     // Under any other map, this peer could count towards a quorum that a move has replaced.
@@ -33,6 +36,7 @@ export function serveDirectPuts(parts: ReplicationParts): void {
     const batch = new WriteBatch(parts);
     const led: Led[] = [];
     let waiter = caller;
+    let hasWitness = false;
     for (let at = 0; at < puts.length; at++) {
       const put = puts[at] as DirectPut;
       const { position, asked, record } = put;
@@ -40,6 +44,10 @@ export function serveDirectPuts(parts: ReplicationParts): void {
         const { generation, replicas } = checkedRangeOf(map, put, now);
         const place = replicas.indexOf(self);
         if (place < 0 || !isAsked(asked, place)) throw NEEDS_COORDINATOR;
+        // A client may reach a peer that no other peer can. No witness then sees its journal grow, so if its directory
+        // were put back, it would count towards quorums without these writes. A write at `w` 1 promises no more than that.
+        hasWitness ||= replicas.some(isInTouch);
+        if (!hasWitness && asked !== 1 << place) throw CUT_OFF;
         const write = { position, generation, record, at, asked, replicas };
         batch.add(at, write);
         if (asked % (1 << place) !== 0) continue;
