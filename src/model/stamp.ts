@@ -53,6 +53,11 @@ export class Stamper {
     this.origin = randomNumericId(random);
   }
 
+  /** That of the last stamp that it gave. */
+  get latestTime(): number {
+    return this.time;
+  }
+
   /** The clock never goes back, so following a time that peers refuse would fail all later writes. It throws instead. */
   next(aboveTime: number): Stamp {
     const now = this.clock.now();

@@ -2,7 +2,7 @@ import type { RingletError } from "../../base/errors.js";
 import type { Content } from "../../model/content.js";
 import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../../model/context.js";
 import { decodeSet } from "../../model/record.js";
-import type { Stamp } from "../../model/stamp.js";
+import { NO_STAMP, type Stamp } from "../../model/stamp.js";
 import { EMPTY_SET, shownContents } from "../../model/version-set.js";
 import { decodeVersion, encodeVersion } from "../../model/version-token.js";
 import { type GetReply, getCall, type PutReply, putCall } from "../../protocol/items.js";
@@ -87,6 +87,15 @@ export class Read<Result> extends Get<Result> {
   }
 }
 
+/** Gives the stamp of the key's latest plain put or delete. */
+class FloorRead extends Get<Stamp> {
+  readonly freesOthers = true;
+
+  protected handle({ record }: GetReply): void {
+    this.finish(record ? decodeSet(record).context.floor : NO_STAMP);
+  }
+}
+
 export function readingOf({ map }: Session, position: Position, { record, now, basis }: GetReply): Reading {
   const set = record ? decodeSet(record) : EMPTY_SET;
   return { contents: shownContents(set, now), version: encodeVersion(set.context, position, map.cluster), basis };
@@ -120,6 +129,8 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
   private after: Context | undefined;
   /** Whether a quorum or only a sloppy set of peers had answered, when the stamp was last raised. */
   private raisedOn: PutReply["basis"] | undefined;
+  /** The read that tells whether this client's own later write is what overtook this one. */
+  private ownCheck: "due" | "running" | "over" = "due";
 
   constructor(
     session: Session,
@@ -143,7 +154,11 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
 
   stored(stamp: Stamp, highest: Stamp): void {
     if (stamp !== this.stamp) this.ignoreReply();
-    else this.reply(highest === stamp ? STORED : { ...STORED, outcome: "overtaken", raiseAbove: highest.time });
+    else if (highest === stamp) this.reply(STORED);
+    else {
+      if (highest.origin !== stamp.origin) this.ownCheck = "over";
+      this.reply({ ...STORED, outcome: "overtaken", raiseAbove: highest.time });
+    }
   }
 
   notStored(error: RingletError, from: PeerId, inDoubt: boolean): void {
@@ -184,18 +199,25 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
     this.session.links.call(peer, putCall, { position, hops: 0, quorum, sloppy, stamp, after, ttlMs, content }, waiter);
   }
 
-  protected handle({ outcome, basis, raiseAbove, version }: PutReply): void {
+  protected handle(reply: PutReply): void {
+    const { outcome, basis } = reply;
     // "Overtaken" means that a replica holds a higher stamp, which would hide this write, so the stamp is raised above it.
     // A quorum has seen every write that ended before this one began. So after one raise on a quorum's answer, any higher
     // stamp is of a concurrent write, which may win: raising again would let writers chase each other for ever.
     // A sloppy answer may have missed an earlier write, so after a raise on that, a quorum may still ask for one.
     const mayRaise = this.raisedOn === undefined || (this.raisedOn !== "quorum" && basis === "quorum");
-    if (outcome === "stored" || (outcome === "overtaken" && !mayRaise)) {
-      const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
-      const token = encodeVersion(context, this.position, this.session.map.cluster);
-      this.finish(basis === "quorum" ? { version: token } : { version: token, sloppy: true });
-      return;
-    }
+    if (outcome === "stored" || (outcome === "overtaken" && !mayRaise)) this.acknowledge(reply);
+    else if (outcome !== "overtaken" || !this.mayBeOwnRival(reply)) this.raise(reply);
+    else if (this.ownCheck === "due") this.raiseUnlessReplaced(reply).catch((error: unknown) => this.abandon(error));
+  }
+
+  private acknowledge({ basis, version }: PutReply): void {
+    const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
+    const token = encodeVersion(context, this.position, this.session.map.cluster);
+    this.finish(basis === "quorum" ? { version: token } : { version: token, sloppy: true });
+  }
+
+  private raise({ outcome, basis, raiseAbove, version }: PutReply): void {
     if (outcome === "overtaken") {
       this.raisedOn = basis;
       this.inDoubt = true;
@@ -204,5 +226,31 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
     }
     this.stamp = this.session.stamper.next(raiseAbove);
     this.start();
+  }
+
+  /** A coordinator gives only the rival's time. A client with no direct writes has one path, which keeps their order. */
+  private mayBeOwnRival({ basis, raiseAbove }: PutReply): boolean {
+    const { directWrites, stamper } = this.session.connection;
+    if (!directWrites || this.ownCheck === "over" || basis !== "quorum") return false;
+    return raiseAbove > (this.stamp as Stamp).time && raiseAbove <= stamper.latestTime;
+  }
+
+  /**
+   * A direct write and a coordinated one can pass each other. A raise would then put the client's earlier write on top of
+   * its later one. But if a write quorum shows the later one, this one has taken effect just before it, and is done.
+   */
+  private async raiseUnlessReplaced(reply: PutReply): Promise<void> {
+    const { session, position, intent } = this;
+    const stamp = this.stamp as Stamp;
+    this.ownCheck = "running";
+    this.inDoubt = true;
+    const quorum = intent.quorum ?? tableAt(session.map, position)?.options.w;
+    const floor = await new FloorRead(session, position, { quorum, sloppy: false })
+      .run(async () => NO_STAMP)
+      .catch(() => NO_STAMP);
+    this.ownCheck = "over";
+    if (this.finished || this.stamp !== stamp) return;
+    if (floor.origin === stamp.origin && floor.time > stamp.time) this.acknowledge(reply);
+    else this.raise(reply);
   }
 }
