@@ -12,7 +12,12 @@ const LARGE = "x".repeat(5000);
 async function linked(seed) {
   const sim = await simulate({ seed, peers: THREE });
   const db = await sim.run(sim.connect("app", THREE));
-  await sim.run(db.putMany(KEYS.map((key) => [key, "old"]), { ttl: "1h" }));
+  await sim.run(
+    db.putMany(
+      KEYS.map((key) => [key, "old"]),
+      { ttl: "1h" },
+    ),
+  );
   await sim.advance(50);
   return { sim, db };
 }
