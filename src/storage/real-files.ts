@@ -1,17 +1,6 @@
-import {
-  closeSync,
-  constants,
-  fdatasync,
-  readdirSync,
-  readSync,
-  statfsSync,
-  statSync,
-  write,
-  writeSync,
-} from "node:fs";
+import { closeSync, constants, fdatasync, readdirSync, readSync, statfsSync, statSync, write } from "node:fs";
 import { type FileHandle, open, rm, truncate } from "node:fs/promises";
 import { join } from "node:path";
-import { performance } from "node:perf_hooks";
 import { Queue } from "../base/queue.js";
 import { PRIVATE_FILE, renameFile, syncDirectory } from "./durable-file.js";
 import type { File, Files } from "./files.js";
@@ -22,11 +11,6 @@ const SYNC_ON_WRITE = process.platform === "linux" ? constants.O_DSYNC : 0;
 const FREED_AT_ONCE = 2 * 1024 * 1024;
 /** Node's pool serves its queue in order, so reads from a slow disk must leave a thread for the journal. */
 export const READS_AT_ONCE = Math.max(1, (Number(process.env.UV_THREADPOOL_SIZE) || 4) - 1);
-/**
- * On a disk this quick, the trip to the pool and back costs a lone put as much as the sync. So after a run of quick
- * writes, a small one is made on the thread. The first that is slow ends the run.
- */
-const ON_THREAD = { bytes: 4096, quickMs: 0.3, after: 16 };
 
 /** A directory of the operating system's. `lock` is a descriptor that is closed with it. */
 export class RealFiles implements Files {
@@ -34,7 +18,6 @@ export class RealFiles implements Files {
   private readonly waitingReads = new Queue<() => void>();
   private reading = 0;
   private underWay = 0;
-  private quickWrites = 0;
   private onDrained: (() => void) | undefined;
 
   constructor(
@@ -121,9 +104,7 @@ export class RealFiles implements Files {
 
   /** With callbacks, since every put waits for this. */
   private write(handle: FileHandle, bytes: Buffer, offset: number, done: (error?: Error) => void): void {
-    const began = performance.now();
     const end = (error: Error | null): void => {
-      this.quickWrites = !error && performance.now() - began < ON_THREAD.quickMs ? this.quickWrites + 1 : 0;
       this.end();
       done(error ?? undefined);
     };
@@ -133,20 +114,8 @@ export class RealFiles implements Files {
         else if (error || SYNC_ON_WRITE) end(error);
         else fdatasync(handle.fd, end);
       });
-    const writeOnThread = (): void => {
-      try {
-        const written = writeSync(handle.fd, bytes, 0, bytes.length, offset);
-        if (written < bytes.length) writeFrom(written);
-        else void Promise.resolve(null).then(end);
-      } catch (error) {
-        void Promise.resolve(error as Error).then(end);
-      }
-    };
-    // Behind another change, such as a flush's, the sync may have to wait for that one too.
-    const isQuick = SYNC_ON_WRITE !== 0 && this.underWay === 0 && this.quickWrites >= ON_THREAD.after;
     this.underWay++;
     if (this.onDrained) end(this.closedError());
-    else if (isQuick && bytes.length <= ON_THREAD.bytes) writeOnThread();
     else writeFrom(0);
   }
 

@@ -8,7 +8,7 @@ const WITH_CALLBACKS = ["write", "unlink", "rmdir"];
 export function beforeFileChanges(before) {
   const [promises, callbacks] = [
     { ...fs.promises },
-    Object.fromEntries([...WITH_CALLBACKS, "writeSync"].map((name) => [name, fs[name]])),
+    Object.fromEntries(WITH_CALLBACKS.map((name) => [name, fs[name]])),
   ];
   for (const name of WITH_PROMISES) {
     fs.promises[name] = async (...args) => {
@@ -26,11 +26,6 @@ export function beforeFileChanges(before) {
       return callbacks[name](...args);
     };
   }
-  fs.writeSync = (...args) => {
-    const isFile = args[0] > 2;
-    if (isFile) before("write", args);
-    return callbacks.writeSync(...args);
-  };
   syncBuiltinESMExports();
   return () => {
     for (const name of WITH_PROMISES) fs.promises[name] = promises[name];
