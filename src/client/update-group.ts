@@ -1,5 +1,6 @@
 // Each update of a key takes a read and a write, so one key would get a few hundred a second however many are waiting.
 // Instead the update whose turn it is also applies those behind it, in order, and writes only the last value.
+import { AsyncResource } from "node:async_hooks";
 import { isAsyncFunction } from "node:util/types";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import type { Content } from "../model/content.js";
@@ -20,6 +21,8 @@ export interface Stored<V> {
 /** An update in its key's line. */
 export class Queued<V> implements Cargo {
   isTaken = false;
+  /** Its function may read an `AsyncLocalStorage`, say for the current user, and must not find the leader's. */
+  readonly context = new AsyncResource("RingletUpdate");
   /** Set once it has been written, or has failed, as part of a group. */
   outcome: (() => Item<V>) | undefined;
   /** What its function gave when a group tried it, if the group could not take that. */
@@ -60,7 +63,7 @@ export class Group<V> {
       const next = this.turn.behind(this.followers.length) as Queued<V> | undefined;
       if (!next || next.tried || !areAlike(this.leader, next.update)) break;
       next.isTaken = true;
-      const stored = await applied(next, last.content);
+      const stored = await next.context.runInAsyncScope(() => applied(next, last.content));
       next.isTaken = stored !== undefined;
       if (!stored) break;
       this.followers.push(next);

@@ -1,6 +1,8 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { expect, test } from "vitest";
 import { Turns } from "../../src/client/session/turns.js";
 import { KEEP } from "../../src/client/update.js";
+import { decodeVersion } from "../../src/model/version-token.js";
 import { changeItemCall } from "../../src/protocol/strong-items.js";
 import { simulate } from "../sim/cluster.js";
 import { codeOf, intercept } from "../sim/frames.js";
@@ -119,4 +121,43 @@ test("on a table with a log, every update is a change of its own", async () => {
   const own = (await sim.run(sim.connect("app", PEERS))).table("t");
   const items = await sim.run(Promise.all(upTo(10).map(() => own.update("k", (value) => value + 1))));
   expect(new Set(items.map(({ version }) => version)).size).toBe(10);
+});
+
+test("a function that shares a write runs in its own caller's async context", async () => {
+  const { sim, tables } = await cluster(false, 1);
+  const user = new AsyncLocalStorage();
+  const sign = (n) => user.run(n, () => tables[0].update("k", (all = []) => [...all, user.getStore()], { merge }));
+  expect((await sim.run(Promise.all(upTo(5).map(sign)))).at(-1).value).toEqual(upTo(5));
+});
+
+test("an update that is made after a group's read sees what was written in between", async () => {
+  const { sim, table, tables } = await cluster(false, 1);
+  const options = { merge: (all) => Math.max(...all) };
+  const gate = { open: undefined };
+  const leader = tables[0].update("k", () => new Promise((open) => Object.assign(gate, { open })), options);
+  const early = tables[0].update("k", (value) => value + 1, options);
+  await sim.until(() => gate.open !== undefined);
+  await table.put("k", 100, { after: null });
+  const late = tables[0].update("k", (value) => value + 1, options);
+  gate.open(1);
+  expect((await sim.run(Promise.all([leader, early, late]))).map(({ value }) => value)).toEqual([1, 2, 101]);
+});
+
+test("a waiting update keeps its own signal and its own ttl", async () => {
+  const { sim, table, tables } = await cluster(true, 1);
+  await table.put("k", 0);
+  const controller = new AbortController();
+  const add = (amount, options?) => tables[0].update("k", (value) => value + amount, options);
+  const updates = [add(1), add(10, { signal: controller.signal }), add(100), add(1000, { ttl: "1h" })];
+  controller.abort();
+  const outcomes = await sim.run(Promise.allSettled(updates));
+  expect(outcomes.map(({ status }) => status)).toEqual(["fulfilled", "rejected", "fulfilled", "fulfilled"]);
+  expect(await table.get("k")).toMatchObject({ value: 1101, expiresAt: expect.any(Date) });
+});
+
+test("no update of a strong table is given the version of absence, which can come true again", async () => {
+  const { sim, tables } = await cluster(true, 1);
+  const items = await sim.run(Promise.all(upTo(3).map(() => tables[0].update("k", (value = 0) => value + 1))));
+  const timeOf = ({ version }) => decodeVersion(version, sim.position("k", "t"), sim.map().cluster).floor.time;
+  expect(items.map(timeOf)).not.toContain(0);
 });
