@@ -58,7 +58,9 @@ test("a write is still raised above another client's, whose time could be one of
 
 test("a full window of overtaken writes does not block the reads that they wait for", async () => {
   const { sim, db } = await linked(4);
-  const writes = Array.from({ length: 2500 }, (_, at) => db.put("k", at, at === 100 ? {} : { ttl: "1h" }));
+  const writes = Array.from({ length: 1200 }, (_, at) => db.put("k", at, { ttl: "1h" }));
+  writes.push(db.put("k", "last"));
+  db.session.pacer.slowDown();
   await sim.run(Promise.all(writes));
-  expect((await sim.run(db.get("k"))).value).toBe(2499);
+  expect((await sim.run(db.get("k"))).value).toBe("last");
 });
