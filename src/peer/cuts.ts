@@ -1,5 +1,7 @@
 import type { Agreement } from "../agreement/agreement.js";
 import { RingletError } from "../base/errors.js";
+import { randomId } from "../base/random.js";
+import type { Parts } from "../forwarding/parts.js";
 import {
   cutPageCall,
   type Lease,
@@ -16,8 +18,8 @@ import { checkFeature } from "../ring/features.js";
 import { editRanges, nextMap } from "../ring/next-map.js";
 
 /** Lets a client take a cut, keep it and read it, each through any peer. */
-export function serveCuts(parts: CutParts, agreement: Agreement, pins: Pins): void {
-  const { self, handlers, maps, membership, links } = parts;
+export function serveCuts(parts: CutParts & Pick<Parts, "random">, agreement: Agreement, pins: Pins): void {
+  const { self, handlers, maps, membership, links, random } = parts;
   /** Resolves with the members that have the pin. */
   const leaseEverywhere = async (lease: Lease): Promise<TakenCut["pins"]> => {
     const members = presentMembers(maps.current).filter(({ id }) => membership.liveness(id) !== "dead");
@@ -39,7 +41,8 @@ export function serveCuts(parts: CutParts, agreement: Agreement, pins: Pins): vo
       if (pins.count < MAX_PINS) return withCut(current);
       throw new RingletError("overloaded", `${MAX_PINS} backups are running already: wait for one to end`);
     });
-    return { map, pins: await leaseEverywhere({ epoch: map.epoch, action: "renew" }) };
+    const ticket = randomId(random);
+    return { map, ticket, pins: await leaseEverywhere({ epoch: map.epoch, ticket, action: "claim" }) };
   });
 }
 

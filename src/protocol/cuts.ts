@@ -13,25 +13,30 @@ import { readSpan, writeItems, writeSpan } from "./listings.js";
 const MAX_PINNERS = 255;
 
 const wallTime = v.pipe(v.number(), v.finite());
+/** Random, and told only to whoever took the cut. Its epoch is public, so any token that may back up could name that. */
+const ticket = v.pipe(v.string(), v.maxLength(64));
 const takenSchema = v.object({
   /** The map of the cut's own epoch. */
   map: clusterMapSchema,
   /** The members that have pinned it, and what their clocks showed as they did. */
   pins: v.array(v.object({ peer: peerIdSchema, time: wallTime })),
+  ticket,
 });
 export type TakenCut = v.InferOutput<typeof takenSchema>;
 
 /** A repeat takes another cut, and the first one's lease runs out. */
 export const takeCutCall = defineCall(160, "take-cut", "client", nothing, takenSchema, TIMEOUT_MS.mapChange);
 
-const leaseSchema = v.object({ epoch: count, action: v.picklist(["renew", "release"]) });
-export type Lease = v.InferOutput<typeof leaseSchema>;
+const leaseSchema = v.object({ epoch: count, ticket, action: v.picklist(["renew", "release"]) });
+/** Only the peer that took the cut says which ticket releases it. */
+const pinLeaseSchema = v.object({ epoch: count, ticket, action: v.picklist(["claim", "renew", "release"]) });
+export type Lease = v.InferOutput<typeof pinLeaseSchema>;
 
 /** Any peer passes it on to every member, and waits for none. */
 export const leaseCutCall = defineCall(161, "lease-cut", "client", leaseSchema, nothing);
 
 /** Answered with the time of the pin. */
-export const leasePinCall = defineCall(36, "lease-pin", "member", leaseSchema, wallTime, TIMEOUT_MS.longPoll);
+export const leasePinCall = defineCall(36, "lease-pin", "member", pinLeaseSchema, wallTime, TIMEOUT_MS.longPoll);
 
 /** Whole records in order, tombstones too. */
 export interface CutPage {

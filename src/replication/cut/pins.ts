@@ -17,6 +17,8 @@ interface Pin {
   readonly takenAt: number;
   /** When each cut's lease ends, by its epoch. The pin goes with the last. */
   readonly leases: Map<number, number>;
+  /** What releases each cut, by its epoch. A cut that nobody has claimed here goes only when its lease ends. */
+  readonly tickets: Map<number, string>;
 }
 
 /** This peer's part in cuts. Pins are kept in memory only, so a restart loses them. */
@@ -40,11 +42,12 @@ export class Pins {
   }
 
   /** Resolves with the wall time of the pin, once all that it holds is synced. */
-  async lease({ epoch, action }: Lease): Promise<number> {
+  async lease({ epoch, ticket, action }: Lease): Promise<number> {
     await this.parts.maps.reach(epoch, TIMEOUT_MS.mapWait);
     const pin = this.renewed(epoch);
-    if (action === "renew") await pin.snapshot;
-    else if (pin.leases.delete(epoch) && pin.leases.size === 0) this.drop(pin);
+    if (action === "claim") pin.tickets.set(epoch, ticket);
+    if (action !== "release") await pin.snapshot;
+    else if (pin.tickets.get(epoch) === ticket && pin.leases.delete(epoch) && pin.leases.size === 0) this.drop(pin);
     return pin.wallTime;
   }
 
@@ -70,7 +73,8 @@ export class Pins {
     const { store, clock } = this.parts;
     const takenAt = clock.elapsed();
     const leases = new Map([[through, takenAt + CUT_MS.lease]]);
-    const pin = { after, through, snapshot: store.snapshot(), wallTime: clock.now(), takenAt, leases };
+    const tickets = new Map<number, string>();
+    const pin = { after, through, snapshot: store.snapshot(), wallTime: clock.now(), takenAt, leases, tickets };
     this.pins.add(pin);
     pin.snapshot.catch((error: unknown) => this.drop(pin, messageOf(error)));
     this.watch(pin);

@@ -26,6 +26,7 @@ export class Cut {
   /** The wall time of each pin. A peer that pins later may hold writes begun long after the cut, and is never asked. */
   private readonly pins: ReadonlyMap<PeerId, number>;
   private readonly records = new Map<Position, Promise<RecordBytes | undefined>>();
+  private readonly ticket: string;
   private renewal: Timer | undefined;
 
   static async take(session: Session): Promise<Cut> {
@@ -37,9 +38,10 @@ export class Cut {
 
   private constructor(
     private readonly session: Session,
-    { map, pins }: TakenCut,
+    { map, pins, ticket }: TakenCut,
   ) {
     this.map = map;
+    this.ticket = ticket;
     this.pins = new Map(pins.map(({ peer, time }) => [peer, time]));
     this.renewLater();
   }
@@ -89,15 +91,19 @@ export class Cut {
   /** Never fails: a pin that is not told of this goes when its lease ends. */
   release(): Promise<void> {
     this.renewal?.cancel();
-    return this.session.ask(leaseCutCall, { epoch: this.map.epoch, action: "release" }).catch(() => {});
+    return this.lease("release");
   }
 
   /** A slow reader of the backup may keep it from asking for a page for a long time. */
   private renewLater(): void {
     this.renewal = this.session.clock.after(CUT_MS.renew, () => {
       this.renewLater();
-      this.session.ask(leaseCutCall, { epoch: this.map.epoch, action: "renew" }).catch(() => {});
+      void this.lease("renew");
     });
+  }
+
+  private lease(action: "renew" | "release"): Promise<void> {
+    return this.session.ask(leaseCutCall, { epoch: this.map.epoch, ticket: this.ticket, action }).catch(() => {});
   }
 
   /** The first records of a span, within its first range. */

@@ -132,7 +132,7 @@ function callsOn(map, name, namespace) {
     progress: ["anyone", undefined],
     hot: ["anyone", undefined],
     "take-cut": ["snapshot", undefined],
-    "lease-cut": ["snapshot", { epoch: 1, action: "release" }],
+    "lease-cut": ["snapshot", { epoch: 1, ticket: "", action: "release" }],
     "cut-page": ["snapshot", { epoch: 1, span: { start: "\0", end: "\0\0" }, peers: [], needed: 1 }],
     "create-table": ["write", { name, options: {} }],
     "create-index": ["write", { table: name, field: "n", options: {} }],

@@ -4,16 +4,19 @@ import { ANY_VERSION, commandOf } from "../../../src/model/command.js";
 import { TOMBSTONE } from "../../../src/model/content.js";
 import { keyIn, stampIn } from "../../../src/model/namespace.js";
 import { packPositions } from "../../../src/model/work.js";
+import { leaseCutCall, takeCutCall } from "../../../src/protocol/cuts.js";
 import { commitCall } from "../../../src/protocol/decisions.js";
 import { putCall } from "../../../src/protocol/items.js";
 import { pageCall, strongPageCall } from "../../../src/protocol/listings.js";
 import { searchCall } from "../../../src/protocol/searches.js";
 import { strongGetCall } from "../../../src/protocol/strong-items.js";
 import { lookCall, prepareCall, releaseCall } from "../../../src/protocol/transactions.js";
-import { DECISIONS_TABLE } from "../../../src/ring/cluster-map.js";
+import { DECISIONS_TABLE, tableNamed } from "../../../src/ring/cluster-map.js";
+import { positionIn } from "../../../src/ring/keys.js";
 import { positionOf, tableSpan } from "../../../src/ring/position.js";
 import { topologyFor } from "../../../src/server/access/views.js";
 import { backUp } from "../../../src/tools/transfer/backup.js";
+import { Cut } from "../../../src/tools/transfer/cut.js";
 import { Link } from "../../../src/transport/link.js";
 import { call, refusal } from "../peers.js";
 import { securedBy } from "./tokens.js";
@@ -186,6 +189,21 @@ describe.each(ports)("on %s", (where, { address, lines }) => {
     expect(await backup("backups")).toContain("salary-ada");
     await expect(backup("reports")).rejects.toMatchObject(refusal("unauthorized", /--no-snapshot/));
     expect((await backup("reports", { snapshot: false })).match(/"table":"\w+"/g)).toEqual(['"table":"orders"']);
+  });
+
+  test("only whoever took a snapshot can end it", async () => {
+    const pins = async () => (await root.status()).members[0].pins;
+    await expect.poll(pins).toBe(0);
+    const [cut, db] = [await Cut.take(root.origin), await as("backups", address)];
+    const own = await db.origin.view(takeCutCall);
+    const lease = { epoch: cut.map.epoch, ticket: own.ticket };
+    await expect(db.origin.ask(leaseCutCall, { ...lease, action: "claim" })).rejects.toMatchObject({ code: "invalid" });
+    await db.origin.ask(leaseCutCall, { ...lease, action: "release" });
+    await db.origin.ask(leaseCutCall, { ...lease, epoch: own.map.epoch, action: "release" });
+    await expect.poll(pins).toBe(1);
+    expect(await cut.get(positionIn(tableNamed(cut.map, "payroll"), "salary-ada"))).toBeDefined();
+    await cut.release();
+    await expect.poll(pins).toBe(0);
   });
 
   test("orders and refusals are logged by name, over HTTP too, and no secret is", async () => {
