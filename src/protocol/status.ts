@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
-import { defineCall, nothing } from "../transport/call.js";
+import { type Codec, defineCall, nothing, packed } from "../transport/call.js";
 import { damageSchema } from "./damage.js";
 import { moveReportSchema } from "./moves.js";
 import { repairReportSchema } from "./repair.js";
@@ -202,4 +202,19 @@ const readinessSchema = v.object({ whyNot: v.optional(v.string()) });
 /** How a gateway learns whether a peer is ready. */
 export const readinessCall = defineCall(172, "readiness", "client", nothing, readinessSchema, TIMEOUT_MS.poll);
 
-export const statusCall = defineCall(121, "status", "client", nothing, statusSchema);
+const packedStatus = packed(statusSchema);
+/**
+ * A client of release 0.1.0 drops `underWay`, and is promised every reason for not being healthy in `problems`. It would
+ * take a cluster that is catching up for one with nothing wrong. So routine work travels in both, and is taken out here.
+ */
+const statusCodec: Codec<Status> = {
+  write: (writer, status) =>
+    packedStatus.write(writer, { ...status, problems: [...status.problems, ...(status.underWay ?? [])] }),
+  read(reader) {
+    const status = packedStatus.read(reader);
+    const routine = new Set(status.underWay);
+    return { ...status, problems: status.problems.filter((problem) => !routine.has(problem)) };
+  },
+};
+
+export const statusCall = defineCall(121, "status", "client", nothing, statusCodec);
