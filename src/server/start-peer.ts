@@ -10,7 +10,7 @@ import { openDataDirectory } from "../storage/data-directory.js";
 import { Store } from "../storage/store.js";
 import { loopbackNetwork } from "../transport/loopback.js";
 import type { Access, Network } from "../transport/network.js";
-import { WebSocketNetwork } from "../transport/websocket.js";
+import { type Credentials, WebSocketNetwork } from "../transport/websocket.js";
 import type { OpenDatabase } from "./access/bearers.js";
 import { type CheckedOptions, checkPeerOptions, type PeerOptions } from "./peer-options.js";
 import { Port } from "./port.js";
@@ -41,7 +41,8 @@ export interface LaunchedPeer extends RunningPeer {
 
 export interface Surroundings {
   readonly clock?: Clock;
-  readonly network?: Network;
+  /** Makes it from what the peer's files now say it should dial with. */
+  readonly network?: (credentials: () => Credentials) => Network;
   /** These two are for a migration of the data directory, which may take minutes. */
   readonly onProgress?: (message: string) => void;
   readonly signal?: AbortSignal;
@@ -62,7 +63,9 @@ export async function launchPeer(options: PeerOptions, surroundings: Surrounding
   const checked = checkPeerOptions(options);
   const { host, advertise } = checked;
   const security = new Security(checked, { kind: "peer", host: advertise ? hostOf(advertise) : host });
-  const { clock = systemClock, network = new WebSocketNetwork(() => security.credentialsOf("peer")) } = surroundings;
+  const { clock = systemClock } = surroundings;
+  const credentials = (): Credentials => security.credentialsOf("peer");
+  const network = surroundings.network?.(credentials) ?? new WebSocketNetwork(credentials);
   // The port comes first, so that finding it taken leaves no new directory behind.
   const port = await Port.open(checked, security);
   const listensAt = port.address;
@@ -125,7 +128,7 @@ async function openPeer(
   options: CheckedOptions,
   address: string,
   security: Security,
-  { clock, network, onProgress, signal }: Surroundings & { clock: Clock; network: Network },
+  { clock, network, onProgress, signal }: Omit<Surroundings, "network"> & { clock: Clock; network: Network },
 ): Promise<Opened> {
   const { dir, log, join, zone, weight, replace, hintLimit } = options;
   const store = await Store.open({ disk: await openDataDirectory(dir, { log, onProgress, signal }), clock, log });

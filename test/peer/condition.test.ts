@@ -2,9 +2,10 @@ import { expect, test } from "vitest";
 import { formatShare } from "../../src/base/units.js";
 import { peerMetrics } from "../../src/peer/metrics.js";
 import { unavailableTables } from "../../src/peer/outage.js";
-import { whyNotHealthy } from "../../src/protocol/status.js";
+import { statusCall, statusSchema, whyNotHealthy } from "../../src/protocol/status.js";
 import { availabilityOf } from "../../src/ring/availability.js";
 import { positionAtHash } from "../../src/ring/position.js";
+import { packed } from "../../src/transport/call.js";
 import { simulate } from "../sim/cluster.js";
 
 const KEYS = Array.from({ length: 400 }, (_, at) => `key-${at}`);
@@ -108,4 +109,14 @@ test("a certificate that will expire is a problem, and does not hold up a wait f
   expect(status).toMatchObject({ condition: "degraded", healthy: true });
   expect(status.problems).toEqual(["a:7100 has a certificate that expires soon"]);
   expect(whyNotHealthy(status)).toEqual([]);
+});
+
+test("a client of release 0.1.0, which knows no underWay, still finds routine work among the problems", async () => {
+  const sim = await healthy(3, "a", "b", "c");
+  const db = await sim.client("operator");
+  await db.table("default").createIndex("n", { wait: false });
+  const ask = (call) => db.origin.ask(call, undefined);
+  const [old, current] = await sim.run(Promise.all([{ ...statusCall, reply: packed(statusSchema) }, statusCall].map(ask)));
+  expect(current).toMatchObject({ healthy: false, problems: [], underWay: [expect.stringContaining("being built")] });
+  expect(old.problems).toEqual(current.underWay);
 });

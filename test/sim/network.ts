@@ -1,5 +1,6 @@
+import type { RingletError } from "../../src/base/errors.js";
 import type { Random } from "../../src/base/random.js";
-import type { Channel, Network, Socket, SocketEvents } from "../../src/transport/network.js";
+import type { Access, Channel, Network, Socket, SocketEvents } from "../../src/transport/network.js";
 import { Mishap, type Scheduler, type SimProcess } from "./scheduler.js";
 
 export interface Frame {
@@ -17,6 +18,9 @@ interface Listener {
   process: SimProcess;
   accept(socket: Socket, channel: Channel): void;
 }
+
+/** Stands for a peer's port, as it judges the token of one dialler. */
+type Admit = (listener: SimProcess, socket: { reset(): void }) => Access | RingletError;
 
 /** TCP as processes see it: ordered streams that stall while their path is cut and carry on when it heals. */
 export class SimNetwork {
@@ -95,15 +99,15 @@ export class SimNetwork {
     for (const socket of [...this.sockets]) if (socket.process.name === name) socket.reset();
   }
 
-  /** The network as one process sees it. */
-  of(process: SimProcess): Network {
+  /** The network as one process sees it. Without `admit` it is trusted, as where there are no secrets. */
+  of(process: SimProcess, admit?: Admit): Network {
     process.onKill(() => {
       for (const socket of [...this.sockets]) if (socket.process === process) socket.close();
     });
-    return { dial: (address, channel, timeoutMs) => this.dial(process, address, channel, timeoutMs) };
+    return { dial: (address, channel, timeoutMs) => this.dial(process, address, channel, timeoutMs, admit) };
   }
 
-  private dial(process: SimProcess, address: string, channel: Channel, timeoutMs: number) {
+  private dial(process: SimProcess, address: string, channel: Channel, timeoutMs: number, admit?: Admit) {
     return new Promise<Socket>((resolve, reject) => {
       let abandoned = false;
       const timeout = process.after(timeoutMs, () => {
@@ -133,6 +137,13 @@ export class SimNetwork {
             near.hasDialled = true;
             near.other = far;
             far.other = near;
+            const access = admit?.(listener.process, far);
+            if (access instanceof Error) {
+              far.reset();
+              this.scheduler.after(oneWayMs, () => process.run(() => reject(access)));
+              return;
+            }
+            far.access = access;
             listener.accept(far, channel);
             this.scheduler.after(oneWayMs, () => process.run(() => resolve(near)));
           });
@@ -147,6 +158,7 @@ const END = Buffer.alloc(0);
 
 class SimSocket implements Socket {
   other!: SimSocket;
+  access: Access | undefined;
   hasDialled = false;
   backlogBytes = 0;
   private events: SocketEvents | undefined;

@@ -17,6 +17,7 @@ import { playRounds } from "./rounds.js";
 import { drawScenario, type Scenario } from "./scenario.js";
 import { SimProcess } from "./scheduler.js";
 import { Stage } from "./stage.js";
+import { Tokens } from "./tokens.js";
 import { Transactions } from "./transactions.js";
 import { type Counts, Watch } from "./watch.js";
 
@@ -37,10 +38,10 @@ const RUN_LIMIT_MS = 3_600_000;
 
 /** Breaks a cluster under load, heals it and judges it. `aim` overrides what the seed would choose. One at a time. */
 export async function runSeed(seed: number, aim: Partial<Scenario> = {}): Promise<Outcome> {
-  // A test that aims at something else gets no transactions, DynamoDB calls or logs unless it asks.
+  // A test that aims at something else gets no transactions, DynamoDB calls, tokens or logs unless it asks.
   const scenario = {
     ...drawScenario(seed),
-    ...(Object.keys(aim).length > 0 && { transactions: false, dynamodb: false, changes: undefined }),
+    ...(Object.keys(aim).length > 0 && { transactions: false, dynamodb: false, tokens: false, changes: undefined }),
     ...aim,
   };
   const { storeLimits, haste, hintLimitBytes } = scenario;
@@ -110,6 +111,8 @@ async function play(
   await cold.fill(stage.admin, scenario.ballast);
   await transactions?.start(clients);
   await dynamodb?.start(clients);
+  const tokens = scenario.tokens ? new Tokens(stage) : undefined;
+  await tokens?.start();
   await logs?.follow(clients);
   for (const db of clients) for (let i = 0; i < scenario.callers; i++) workload.addCaller(db);
   if (scenario.watchers && !scenario.disaster) for (const db of clients) workload.addWatchers(db);
@@ -121,7 +124,7 @@ async function play(
   if (scenario.disaster) await destroyPeers(stage);
   stage.finishUpgrade();
   stage.heal();
-  await Promise.all([workload.stop(), coldCallers, backingUp, transactions?.stop(), dynamodb?.stop()]);
+  await Promise.all([workload.stop(), coldCallers, backingUp, transactions?.stop(), dynamodb?.stop(), tokens?.stop()]);
   const losses = scenario.disaster ? await recover(stage, workload.keys()) : undefined;
 
   await untilHealthy(stage);
@@ -132,6 +135,7 @@ async function play(
   await workload.readBack(await sim.connect("reader", stage.peers.slice(0, 1)));
   await transactions?.finish(losses?.hasLosses ?? false);
   await dynamodb?.finish(losses?.hasLosses ?? false);
+  await tokens?.finish();
   if (scenario.backups) await restoreOver(stage, stage.dice.pick(backups.taken));
   await backups.untilUnpinned();
   const history = losses?.hasLosses ? withoutExcusedReads(workload.history, losses.excused) : workload.history;

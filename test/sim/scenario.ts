@@ -60,6 +60,8 @@ export interface Scenario extends Pick<SimOptions, "storeLimits" | "haste"> {
   transactions: boolean;
   /** Further callers use the DynamoDB API through each client, on a table of their own, and lose replies. */
   dynamodb: boolean;
+  /** A further caller has tokens that are limited to its table, and are replaced by reloads. */
+  tokens: boolean;
   /** The strong tables have logs with these options, and consumers that resume by cursor. */
   changes: ChangesRequest | undefined;
   /** Runs beside the callers, for a test that needs its faults in a certain order. */
@@ -165,6 +167,7 @@ function drawSound(seed: number): Scenario {
     // A seed that begins halfway through an upgrade could make none. Half of the long seeds have them.
     transactions: seed % 5 !== 1 && (isLong ? seed % (2 * LONG_EVERY) === 0 : seed % 7 < 2),
     dynamodb: seed % 5 !== 1 && seed % 7 === 3,
+    tokens: seed % 5 !== 1 && seed % 7 === 4 && !isLong,
     changes: drawLog(seed),
     idleEpochs: dice.pick([0, 3, 8]),
     callers: 2,

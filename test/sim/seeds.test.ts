@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Bearers } from "../../src/server/access/bearers.js";
+import { Rights } from "../../src/server/access/rights.js";
 import { describeFailure, runSeed } from "./run-seed.js";
 import { FAULT_KINDS, LONG_EVERY } from "./scenario.js";
 
@@ -28,6 +30,17 @@ test.each([1, 2])("seed %i survives a disaster, and restores a backup", async (s
   expect(outcome.problems, describeFailure(outcome)).toEqual([]);
   expect(outcome.counts["disaster: peers destroyed"]).toBeGreaterThan(0);
   expect(outcome.counts["restore: undisturbed, restored"]).toBe(1);
+});
+
+test.each([
+  ["reads another table", Rights.prototype, "checkRead", /writer token's get in another table was served/],
+  ["writes though read-only", Rights.prototype, "checkWriter", /reader token's put was served/],
+  ["outlasts its removal", Bearers.prototype, "holdTo", /removed token's get was served/],
+])("a token that %s is caught", async (_, owner, method, problem) => {
+  const planted = vi.spyOn(owner, method).mockImplementation(() => {});
+  onTestFinished(() => planted.mockRestore());
+  const outcome = await runSeed(2, { tables: ["quorum"], faults: ["delay"], disaster: false, durationMs: 200, tokens: true });
+  expect(outcome.problems.join("\n")).toMatch(problem);
 });
 
 test("a seed replays exactly, whatever ran before it", async () => {

@@ -74,7 +74,7 @@ test("requests succeed when the data links between peers are forgotten", async (
       nats.push(between);
       return network.dial(between.address, channel, timeoutMs);
     };
-    const launched = keep(await launchPeer({ dir: newDir(), port: 0, join }, { network: { dial } }));
+    const launched = keep(await launchPeer({ dir: newDir(), port: 0, join }, { network: () => ({ dial }) }));
     await launched.serving;
     return launched;
   };

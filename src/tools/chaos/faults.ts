@@ -7,6 +7,7 @@ import type { ClockChange } from "./clocks.js";
 import { damage, putBack } from "./disks.js";
 import type { Fault } from "./fault.js";
 import type { FaultKind } from "./schedule.js";
+import type { Tenant } from "./tenant.js";
 
 /** Never leaves, so that a client that knows only the first addresses always has one that is a member. */
 const PERMANENT_PEER = 1;
@@ -35,6 +36,7 @@ export class Faults {
   constructor(
     private readonly cluster: TestCluster,
     private readonly random: Random,
+    private readonly tenant: Tenant,
   ) {
     this.members = [...cluster.peers];
     this.mostMembers = this.members.length + MOST_EXTRA_MEMBERS;
@@ -83,6 +85,11 @@ export class Faults {
         return damage(cluster, victim, random);
       case "put-back":
         return putBack(cluster, victim);
+      case "reload":
+        return {
+          description: "replace the peers' secret and two narrow tokens, by reloading",
+          run: (hold) => this.tenant.rotate().then(hold),
+        };
     }
   }
 

@@ -1,6 +1,6 @@
 import { StoppableClock, sleep, systemClock } from "../../base/clock.js";
 import { messageOf } from "../../base/errors.js";
-import { seededRandom } from "../../base/random.js";
+import { seededRandom, systemRandom } from "../../base/random.js";
 import { REPLICATION_MS } from "../../base/timings.js";
 import { TestCluster } from "../testing/cluster.js";
 import { Backups } from "./backups.js";
@@ -13,7 +13,9 @@ import { keyOf, type Operation, type Place, type Violation } from "./history.js"
 import { checkConverged, judge } from "./judge.js";
 import type { Episode } from "./periods.js";
 import { type FaultKind, planFaults } from "./schedule.js";
+import { drawTokens, secretFileOf, type Tokens } from "./secret-file.js";
 import { createWorkloadTables, type TableKind, WORKLOAD_TABLES } from "./tables.js";
+import { Tenant } from "./tenant.js";
 import { createTransactionTables, JOURNALS, LEDGER } from "./transactions/tables.js";
 import { TransactionWorkload } from "./transactions/workload.js";
 import { Volleys } from "./volleys.js";
@@ -63,6 +65,8 @@ const PAUSES_PER_TRANSACTION = 1.5;
  */
 const FEW_RANGES = { partitioning: "per-peer", ranges: 2 } as const;
 const LISTING_SHARE = 0.02;
+/** Between rounds of ten calls. */
+const TENANT_PAUSE_MS = 1000;
 /** Shorter than most faults, so that calls fail and leave writes in doubt. */
 const PATIENCE = { timeout: "1s", retryFor: "500ms" };
 /** Even after a fault that overran, or the next would take the blame for its aftermath. */
@@ -80,10 +84,11 @@ export async function runChaos(
   onEvent: (event: ChaosEvent) => void,
   stopped: Promise<void>,
 ): Promise<ChaosResult | undefined> {
-  const cluster = new TestCluster({ peers: settings.peers });
+  const tokens = drawTokens(systemRandom);
+  const cluster = new TestCluster({ peers: settings.peers }, { secretFile: secretFileOf(tokens), token: tokens.admin });
   const clock = new StoppableClock(systemClock);
   try {
-    const run = cluster.start().then(() => new Run(settings, cluster, clock, onEvent).run());
+    const run = cluster.start().then(() => new Run(settings, cluster, tokens, clock, onEvent).run());
     return await Promise.race([run, stopped.then(() => undefined)]);
   } finally {
     clock.stop();
@@ -98,30 +103,39 @@ class Run {
   private transactions: TransactionWorkload | undefined;
   private dynamodb: DynamoWorkload | undefined;
   private readonly volleys: Volleys;
+  private readonly tenant: Tenant;
   private consumers!: Consumers;
   private backups: Backups | undefined;
 
   constructor(
     private readonly settings: ChaosSettings,
     private readonly cluster: TestCluster,
+    private readonly tokens: Tokens,
     private readonly clock: StoppableClock,
     private readonly onEvent: (event: ChaosEvent) => void,
   ) {
     this.volleys = new Volleys(clock, seededRandom(settings.seed + 4));
+    this.tenant = new Tenant(tokens, {
+      clock,
+      random: systemRandom,
+      pauseMs: TENANT_PAUSE_MS,
+      connect: (token, isPatient) => cluster.connect({ ...(!isPatient && PATIENCE), token }),
+      publish: (secretFile) => cluster.reload(secretFile),
+    });
   }
 
   async run(): Promise<ChaosResult> {
-    const { settings, cluster, episodes, problems } = this;
+    const { settings, cluster, episodes, problems, tenant } = this;
     const workload = await this.startWorkload();
     const { history } = workload;
     const note = (text: string): void => this.onEvent({ type: "note", atMs: workload.now(), text });
     const stopTicking = this.tickEachSecond(workload);
-    const faults = new Faults(cluster, seededRandom(settings.seed + 1));
+    const faults = new Faults(cluster, seededRandom(settings.seed + 1), tenant);
     await this.injectFaults(workload, faults, note).catch((error: unknown) => {
       problems.push(`A fault could not be carried out: ${messageOf(error)}`);
     });
     await cluster.heal();
-    await Promise.all([workload.stop(), this.transactions?.stop(), this.dynamodb?.stop(), this.backups?.stop()]);
+    await Promise.all([workload, tenant, this.transactions, this.dynamodb, this.backups].map((part) => part?.stop()));
     stopTicking();
 
     const divergent: Violation[] = [];
@@ -139,10 +153,12 @@ class Run {
       await workload.readBack(cluster.db);
       await this.finishTransactions(note);
       await this.dynamodb?.finish(cluster.db, note);
+      await tenant.finish();
+      note(`narrow tokens: ${tenant.counts.served} calls served, and ${tenant.counts.refused} refused`);
     } catch (error) {
       problems.push(messageOf(error));
     }
-    problems.push(...cluster.crashes.map((lastWords) => `A peer crashed. ${lastWords}`));
+    problems.push(...tenant.problems, ...cluster.crashes.map((lastWords) => `A peer crashed. ${lastWords}`));
     // A cluster that refuses everything breaks no promise.
     for (const table of settings.tables) {
       const wrote = history.some((op) => op.table === table && op.action.type !== "get" && op.outcome === "ok");
@@ -178,11 +194,14 @@ class Run {
       await createTransactionTables(cluster.db, FEW_RANGES, LOG);
       logged.push(LEDGER, JOURNALS[0]);
     }
+    await this.tenant.start(cluster.db, FEW_RANGES);
     await cluster.waitUntilHealthy();
     // One client leaves the routing to the peers, as HTTP callers do.
     const hosts = cluster.peers.slice(0, MOST_CLIENTS);
     const clients = await Promise.all(
-      hosts.map((beside) => cluster.connect({ ...PATIENCE, beside, direct: beside.index !== 1 })),
+      hosts.map((beside) =>
+        cluster.connect({ ...PATIENCE, token: this.tokens.client, beside, direct: beside.index !== 1 }),
+      ),
     );
     const random = seededRandom(seed + 2);
     const callers = clients.length * tables.reduce((sum, table) => sum + CALLERS_PER_CLIENT[table], 0);

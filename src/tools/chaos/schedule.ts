@@ -14,6 +14,7 @@ export const FAULT_KINDS = [
   "replace",
   "damage",
   "put-back",
+  "reload",
 ] as const;
 export type FaultKind = (typeof FAULT_KINDS)[number];
 

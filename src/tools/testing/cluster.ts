@@ -1,3 +1,5 @@
+import { renameSync, writeFileSync } from "node:fs";
+import { join as joinPath } from "node:path";
 import { sleep, systemClock } from "../../base/clock.js";
 import { invalid, messageOf, RingletError } from "../../base/errors.js";
 import { seededRandom, systemRandom } from "../../base/random.js";
@@ -24,6 +26,12 @@ export interface ClusterOptions extends Pick<TestPeerOptions, "hintLimit"> {
 export interface TestConnectOptions extends ConnectOptions {
   /** Puts the client on this peer's machine: it shares its side of any partition, its slow links and its clock. */
   readonly beside?: PeerName | undefined;
+}
+
+/** The text of the peers' secret file, and the admin token that the cluster's own clients send. */
+interface Secured {
+  readonly secretFile: string;
+  readonly token: string;
 }
 
 /** Each is a process of about 70 MB. */
@@ -53,19 +61,21 @@ export class TestCluster {
   private readonly clients: Database[] = [];
   private readonly scratch: Scratch;
   private readonly size: number;
-  private readonly everyPeer: TestPeerOptions;
+  private readonly everyPeer: TestPeerOptions & { readonly secretFile?: string | undefined };
+  private readonly token: string | undefined;
   private ownClient: Database | undefined;
   private closing: Promise<void> | undefined;
 
   /** @internal */
-  constructor({ peers = 3, hintLimit, ...unknown }: ClusterOptions) {
+  constructor({ peers = 3, hintLimit, ...unknown }: ClusterOptions, secured?: Secured) {
     refuseUnknown(unknown, "peers, hintLimit");
     if (!Number.isInteger(peers) || peers < 1 || peers > MAX_TEST_PEERS) {
       throw invalid(`peers must be a whole number from 1 to ${MAX_TEST_PEERS}`);
     }
     this.size = peers;
-    this.everyPeer = { hintLimit };
     this.scratch = new Scratch();
+    this.everyPeer = { hintLimit, secretFile: secured && this.writeSecrets(secured.secretFile) };
+    this.token = secured?.token;
   }
 
   /** @internal */
@@ -96,10 +106,10 @@ export class TestCluster {
   }
 
   /** Another client, which closes with the cluster. */
-  async connect({ beside, ...options }: TestConnectOptions = {}): Promise<Database> {
+  async connect({ beside, token = this.token, ...options }: TestConnectOptions = {}): Promise<Database> {
     const host = beside === undefined ? undefined : this.machine(beside);
     const clock = skewedClock(() => host?.skewMs ?? 0);
-    const network = host ? networkAt(host.index) : new WebSocketNetwork();
+    const network = host ? networkAt(host.index, () => ({ token })) : new WebSocketNetwork({ token });
     const seeds = this.machines.map(({ address }) => address).filter(Boolean);
     const db = await connectOver({ clock, random: systemRandom, network }, seeds, options);
     this.clients.push(db);
@@ -238,6 +248,15 @@ export class TestCluster {
     return this.machine(peer).running().order("read", { table, key });
   }
 
+  /**
+   * Replaces the secret file, and has one peer after another reload it.
+   * @internal
+   */
+  async reload(secretFile: string): Promise<void> {
+    this.writeSecrets(secretFile);
+    for (const machine of this.machines) await machine.reload();
+  }
+
   /** Ends every process and removes the folder. */
   close(): Promise<void> {
     const close = async (): Promise<void> => {
@@ -249,13 +268,20 @@ export class TestCluster {
     return this.closing;
   }
 
+  private writeSecrets(text: string): string {
+    const path = joinPath(this.scratch.dir, "secrets");
+    writeFileSync(`${path}.new`, text, { mode: 0o600 });
+    renameSync(`${path}.new`, path);
+    return path;
+  }
+
   /** Each peer is asked, as one alone may not yet have heard of a join or a death. */
   private async problems(): Promise<string[]> {
     const stuck = this.machines.find(({ state }) => state === "frozen");
     if (stuck) return [`Peer ${stuck.index} is frozen`];
     if (this.addresses.length === 0) return ["Every peer is down"];
     for (const address of this.addresses) {
-      const world = { clock: systemClock, random: systemRandom, network: new WebSocketNetwork() };
+      const world = { clock: systemClock, random: systemRandom, network: new WebSocketNetwork({ token: this.token }) };
       const db = await connectOver(world, address, { direct: false });
       const problems = whyNotHealthy(await db.status().finally(() => db.close()));
       if (problems.length > 0) return problems;

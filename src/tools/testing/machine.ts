@@ -2,7 +2,7 @@ import { lstatSync, mkdtempSync } from "node:fs";
 import { cp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { sleep, systemClock } from "../../base/clock.js";
-import { invalid } from "../../base/errors.js";
+import { hasCode, invalid } from "../../base/errors.js";
 import type { PeerOptions } from "../../server/peer-options.js";
 import { PeerProcess } from "./peer-process.js";
 import type { PeerProxy } from "./proxy.js";
@@ -38,7 +38,7 @@ export class Machine implements TestPeer {
     readonly index: number,
     private readonly scratch: Scratch,
     readonly proxy: PeerProxy,
-    private readonly options: TestPeerOptions & Pick<PeerOptions, "join">,
+    private readonly options: TestPeerOptions & Pick<PeerOptions, "join" | "secretFile">,
     private readonly onCrash: (lastWords: string) => void,
   ) {}
 
@@ -125,6 +125,13 @@ export class Machine implements TestPeer {
     // One that ends first gets it at its next start, and one that is frozen when it thaws.
     const told = this.process?.order("skew", skewMs).catch(() => {});
     if (!this.frozen) await told;
+  }
+
+  async reload(): Promise<void> {
+    // One that ends first reads its files at its next start.
+    await this.process?.order("reload").catch((error: unknown) => {
+      if (!hasCode(error, "unavailable")) throw error;
+    });
   }
 
   running(): PeerProcess {

@@ -25,7 +25,11 @@ const peer = (): LaunchedPeer => defined(launched, "a launched peer");
 const orders = {
   async launch({ index, options }: { index: number; options: PeerOptions }): Promise<Launched> {
     const log = { ...silentLog, error: (fields: object, message: string): void => console.error(message, fields) };
-    launched = await launchPeer({ ...options, log }, { clock: skewedClock(() => skewMs), network: networkAt(index) });
+    const clock = skewedClock(() => skewMs);
+    launched = await launchPeer(
+      { ...options, log },
+      { clock, network: (credentials) => networkAt(index, credentials) },
+    );
     void launched.stopped.then((reason) => {
       if (reason && reason.code !== "removed") {
         console.error(reason.message);
@@ -38,6 +42,7 @@ const orders = {
   },
   serve: (): Promise<void> => peer().serving,
   stop: (): Promise<void> => peer().close(),
+  reload: (): Promise<void> => peer().reload(),
   flush: (): Promise<void> => peer().store.flush(),
   async skew(ms: number): Promise<void> {
     skewMs = ms;

@@ -29,8 +29,10 @@ function chaos(flags: string) {
   return { dir, child, output, code };
 }
 
-test("a short run through a kill, a freeze, a partition and a replacement passes", async () => {
-  const { output, code } = chaos("--seed 1 --peers 3 --duration 6s --faults kill,pause,partition,replace --json");
+test("a short run through a kill, a freeze, a partition, a reload and a replacement passes", async () => {
+  const { output, code } = chaos(
+    "--seed 1 --peers 3 --duration 7500ms --faults kill,pause,partition,reload,replace --json",
+  );
   expect(await code, output.stderr + output.stdout).toBe(0);
   const { passed, faults, operations } = JSON.parse(output.stdout);
   expect(passed).toBe(true);
@@ -40,6 +42,7 @@ test("a short run through a kill, a freeze, a partition and a replacement passes
     "none",
     "partition",
     "pause",
+    "reload",
     "replace",
   ]);
 });
