@@ -116,7 +116,9 @@ test("a client of release 0.1.0, which knows no underWay, still finds routine wo
   const db = await sim.client("operator");
   await db.table("default").createIndex("n", { wait: false });
   const ask = (call) => db.origin.ask(call, undefined);
-  const [old, current] = await sim.run(Promise.all([{ ...statusCall, reply: packed(statusSchema) }, statusCall].map(ask)));
+  const [old, current] = await sim.run(
+    Promise.all([{ ...statusCall, reply: packed(statusSchema) }, statusCall].map(ask)),
+  );
   expect(current).toMatchObject({ healthy: false, problems: [], underWay: [expect.stringContaining("being built")] });
   expect(old.problems).toEqual(current.underWay);
 });

@@ -13,6 +13,7 @@ import {
   wasAnswered,
 } from "../../src/tools/chaos/history.js";
 import { judge } from "../../src/tools/chaos/judge.js";
+import { OWN_TABLE } from "../../src/tools/chaos/secret-file.js";
 import { PASSING, TRANSACTION_TABLES } from "../../src/tools/chaos/transactions/tables.js";
 import type { Workload } from "../../src/tools/chaos/workload.js";
 import { backUp } from "../../src/tools/transfer/backup.js";
@@ -119,9 +120,9 @@ export class Backups {
     const held = new Map(items.map(({ place, contents }) => [place, contents]));
     const known = new Set(subjects.map(describePlace));
     if (held.size < items.length) this.stage.watch.fail("A backup holds an item twice");
-    const isOfTransactions = (place: string) => [...TRANSACTION_TABLES, TableName].includes(place.split("/")[0]);
+    const isOfOthers = (place: string) => [...TRANSACTION_TABLES, TableName, OWN_TABLE].includes(place.split("/")[0]);
     for (const { place } of items)
-      if (!known.has(place) && !isOfTransactions(place)) this.stage.watch.fail(`A backup invented ${place}`);
+      if (!known.has(place) && !isOfOthers(place)) this.stage.watch.fail(`A backup invented ${place}`);
     return subjects.map((subject): Operation => {
       const answer = this.answerFrom(held.get(describePlace(subject)) ?? [], subject.model);
       return { ...subject, caller: 0, action: { type: "get" }, listing: "scan", start, end, outcome: "ok", ...answer };

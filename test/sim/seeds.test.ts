@@ -39,7 +39,13 @@ test.each([
 ])("a token that %s is caught", async (_, owner, method, problem) => {
   const planted = vi.spyOn(owner, method).mockImplementation(() => {});
   onTestFinished(() => planted.mockRestore());
-  const outcome = await runSeed(2, { tables: ["quorum"], faults: ["delay"], disaster: false, durationMs: 200, tokens: true });
+  const outcome = await runSeed(2, {
+    tables: ["quorum"],
+    faults: ["delay"],
+    disaster: false,
+    durationMs: 200,
+    tokens: true,
+  });
   expect(outcome.problems.join("\n")).toMatch(problem);
 });
 
