@@ -1,4 +1,4 @@
-// The calls of change logs. Each but the last two goes to the owner of a head or a page, and is safe to repeat.
+// The calls of change logs. Each but the last three goes to the owner of a head or a page, and is safe to repeat.
 import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
@@ -107,6 +107,9 @@ export const lowestFloorsCall = defineCall(
   v.object({ log: whole, generation: whole }),
   v.array(whole),
 );
+
+/** Has a peer wait for its rounds in the table with this id. Equal answers show that it inherited no change in between. */
+export const settleRoundsCall = defineCall(246, "settle-rounds", "member", whole, v.string());
 
 export interface ClearRequest {
   /** The start of the items' range. */

@@ -6,11 +6,12 @@ import type { Parts } from "../../forwarding/parts.js";
 import { NO_FLOOR } from "../../model/changes.js";
 import { decodeStrong } from "../../model/record.js";
 import { shardOf } from "../../model/shard.js";
-import { lowestFloorsCall } from "../../protocol/changes.js";
+import { lowestFloorsCall, settleRoundsCall } from "../../protocol/changes.js";
+import type { Inheritance } from "../../replication/strong/inheritance.js";
 import { positionsWithWork } from "../../replication/work/notes.js";
 import { type ChangeLog, logsOf } from "../../ring/change-logs.js";
-import { holdersOf } from "../../ring/cluster-map.js";
-import { tableSpan } from "../../ring/position.js";
+import { holdersOf, type PeerId } from "../../ring/cluster-map.js";
+import { tableIdOf, tableSpan } from "../../ring/position.js";
 
 type Needs = Pick<Parts, "self" | "clock" | "maps" | "store" | "links" | "handlers">;
 
@@ -18,8 +19,35 @@ function generationOf({ table }: ChangeLog): number {
   return table.ring.reduce((highest, { generation }) => Math.max(highest, generation), 0);
 }
 
-export function serveFloors(parts: Needs): void {
+function replicasOf({ table }: ChangeLog): PeerId[] {
+  return [...new Set(table.ring.flatMap(holdersOf))];
+}
+
+export function serveFloors(parts: Needs, inheritance: Inheritance): void {
+  parts.handlers.serve(settleRoundsCall, (table) => settleHere(parts, inheritance, table));
   parts.handlers.serve(lowestFloorsCall, ({ log, generation }) => floorsHere(parts, log, generation));
+}
+
+/**
+ * How far each shard may be trimmed. A new owner may have read a change just before its clearing reached every replica,
+ * and would store it again after the floors were given. So they count only if no round around them inherited a change.
+ */
+export async function settledFloors(parts: Needs, inheritance: Inheritance, log: ChangeLog): Promise<number[]> {
+  const { id } = log.table;
+  const settle = (peer: PeerId): Promise<string> =>
+    peer === parts.self ? settleHere(parts, inheritance, id) : parts.links.ask(peer, settleRoundsCall, id);
+  const before = await Promise.all(replicasOf(log).map(settle));
+  const floors = await lowestFloors(parts, log);
+  const after = await Promise.all(replicasOf(log).map(settle));
+  if (after.some((answer, at) => answer !== before[at])) throw STALE_MAP;
+  return floors;
+}
+
+async function settleHere({ store }: Needs, inheritance: Inheritance, table: number): Promise<string> {
+  const answer = await inheritance.settle((position) => tableIdOf(position) === table);
+  // The floors are those of synced records, and a round may end before its owner's copy is one.
+  await store.sync();
+  return answer;
 }
 
 /**
@@ -29,7 +57,7 @@ export function serveFloors(parts: Needs): void {
 export async function lowestFloors(parts: Needs, log: ChangeLog): Promise<number[]> {
   const request = { log: log.id, generation: generationOf(log) };
   const answers = await Promise.all(
-    [...new Set(log.table.ring.flatMap(holdersOf))].map((peer) =>
+    replicasOf(log).map((peer) =>
       peer === parts.self
         ? floorsHere(parts, request.log, request.generation)
         : parts.links.ask(peer, lowestFloorsCall, request),

@@ -35,7 +35,7 @@ export class Shards {
     private readonly router: StrongRouter,
   ) {
     const { owner } = router;
-    serveFloors(parts);
+    serveFloors(parts, owner.inheritance);
     router.on(readHeadCall, ({ position, from }, caller) => {
       if (!this.appenders.has(position)) throw NOT_A_HEAD;
       const run = ({ item }: KeyStateMachine): ShardView => {
@@ -111,7 +111,8 @@ export class Shards {
       if (tableIdOf(position) !== id) continue;
       appender.rest();
       try {
-        if (router.choose(rangeOfHead(parts, position), 0, undefined) === parts.self) await trim(parts, appender.store);
+        if (router.choose(rangeOfHead(parts, position), 0, undefined) === parts.self)
+          await trim(parts, router.owner.inheritance, appender.store);
       } catch (error) {
         hasFailed = true;
         parts.log.debug({}, `Could not trim a log of changes yet: ${messageOf(error)}`);

@@ -1,11 +1,12 @@
 import { STALE_MAP } from "../../forwarding/generation.js";
 import { type Head, PAGE_BYTES, tailStart } from "../../model/shard.js";
 import type { ReplicationParts } from "../../replication/parts.js";
+import type { Inheritance } from "../../replication/strong/inheritance.js";
 import { type ChangeLog, logsOf } from "../../ring/change-logs.js";
 import { retentionMs } from "../../ring/change-options.js";
 import { type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import { lowestFloors } from "./floors.js";
+import { settledFloors } from "./floors.js";
 import type { ShardStore } from "./shard-store.js";
 
 /** One step of trimming goes through no more, so that a failure wastes little. */
@@ -18,7 +19,7 @@ export function rangeOfHead({ maps }: Pick<ReplicationParts, "maps">, position: 
 }
 
 /** Drops a shard's changes that have been kept for long enough, and deletes their pages. Gives the head after that. */
-export async function trim(parts: ReplicationParts, store: ShardStore): Promise<Head> {
+export async function trim(parts: ReplicationParts, inheritance: Inheritance, store: ShardStore): Promise<Head> {
   let head = await store.read();
   // Only an append cuts the tail otherwise, so the last large change would stay in the head for ever.
   if (head.tail.length >= 2 * PAGE_BYTES) {
@@ -30,7 +31,8 @@ export async function trim(parts: ReplicationParts, store: ShardStore): Promise<
     if (!log) throw STALE_MAP;
     const from = head.start;
     let start = await firstToKeep(parts, log, store, head);
-    if (start > from) start = Math.min(start, (await lowestFloors(parts, log))[store.name.shard] as number);
+    if (start > from)
+      start = Math.min(start, (await settledFloors(parts, inheritance, log))[store.name.shard] as number);
     if (start > from) head = await store.update((now) => ({ ...now, start: Math.max(now.start, start) }));
     await store.free(head);
     hasMore = start >= from + STEP_BYTES;

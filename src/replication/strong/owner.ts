@@ -11,6 +11,7 @@ import type { ReplicationParts } from "../parts.js";
 import type { AgreedTime } from "../replica-clocks.js";
 import type { RangeAcceptor } from "./acceptor.js";
 import type { Logging } from "./change-recorder.js";
+import { Inheritance } from "./inheritance.js";
 import { RangeProposer } from "./proposer.js";
 import { RangeLearning } from "./range-learning.js";
 import { MAX_RECEIPTS } from "./receipts.js";
@@ -46,6 +47,7 @@ export class Owner {
   /** Set while any table has a log. */
   shardFor: ((position: Position) => ShardAccess | undefined) | undefined;
   readonly learning: RangeLearning;
+  readonly inheritance: Inheritance;
   private readonly waiting = new Map<Position, Task[]>();
   /** By the range's start. Never on disk, so each boot claims afresh. */
   private readonly claims = new Map<Position, Claim>();
@@ -55,6 +57,7 @@ export class Owner {
     private readonly acceptor: RangeAcceptor,
   ) {
     this.learning = new RangeLearning(parts);
+    this.inheritance = new Inheritance(parts.clock.now(), () => this.waiting.keys());
     parts.maps.onChange((map) => {
       for (const [start, { proposer }] of this.claims) {
         const table = tableAt(map, start);
@@ -103,6 +106,7 @@ export class Owner {
         for (const task of batch) task.caller.fail(mayWrite(task) ? error : untouched);
         for (const { caller } of queue.splice(0)) caller.fail(untouched);
       }
+      if (this.inheritance.awaited.size > 0) this.inheritance.endRound(position);
     }
     this.waiting.delete(position);
   }
@@ -131,7 +135,8 @@ export class Owner {
     let isCommitted = decoded !== undefined && compareBallots(decoded.ballot, proposer.ballot) === 0;
     // A read asks every replica even if the range is known: a record that all of them hold need not be issued again.
     const asksAll = !writes && record !== undefined;
-    if (!isCommitted && (asksAll || !proposer.knowsRange)) {
+    // Changes that were pulled with the range may have been cleared and trimmed since, and would be appended twice.
+    if (!isCommitted && (asksAll || !proposer.knowsRange || decoded?.state.work?.changes)) {
       if (!asksAll) this.learning.noteLearned(proposer);
       ({ record, isEverywhere: isCommitted } = await proposer.learn(position, record, asksAll));
       decoded = record && decodeStrong(record, receipts);
@@ -167,8 +172,11 @@ export class Owner {
     if (answers.length < batch.length) queue.unshift(...batch.splice(answers.length));
     // A higher record that was never chosen may sit on a replica that was not asked. Unless this one is issued
     // again, that one would win later, and undo what is about to be reported.
-    if (machine.changed || !isCommitted) await proposer.issue(position, machine.finish());
-    else if (!isFenced) await proposer.confirm();
+    if (machine.changed || !isCommitted) {
+      if (decoded?.state.work?.changes && compareBallots(decoded.ballot, proposer.ballot) !== 0)
+        this.inheritance.count++;
+      await proposer.issue(position, machine.finish());
+    } else if (!isFenced) await proposer.confirm();
     for (const answer of answers) answer();
     if (machine.work !== NO_WORK) this.onWork(position, machine.work, machine.item.value.content);
     if (machine.isBacklogged && queue.length > 0) await shard?.progress();
