@@ -4,6 +4,7 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { STREAM_MS } from "../src/base/timings.js";
 import { LocalCluster, MIB } from "./local-cluster.js";
 import { figure, printMarkdownTable, verdict } from "./markdown.js";
 import { startEtcd } from "./versus/etcd.js";
@@ -13,7 +14,8 @@ import { followed, logRows } from "./watch/changes.js";
 
 const isShort = process.argv.includes("--short");
 const LOAD_MS = isShort ? 3000 : 20_000;
-const IDLE_MS = isShort ? 4000 : 30_000;
+/** A whole number of heartbeats, or the share would depend on where they fell. */
+const IDLE_MS = isShort ? 4000 : 2 * STREAM_MS.heartbeat;
 const IDLE_WATCHERS = 10_000;
 const OPENED_AT_ONCE = 200;
 

@@ -203,7 +203,7 @@ export const CHANGES_MS = {
 
 /** Server-sent events. */
 export const STREAM_MS = {
-  heartbeat: 15_000, // Shorter than most proxies let a response stay silent. A write also finds out a reader that has vanished.
+  heartbeat: 25_000, // Proxies let a response stay silent for 30 s or more. Shorter costs idle peers a write for each stream.
   stall: 1000, // After this long unread, a stream also counts what its source holds. A burst to a sound reader is over sooner.
   retry: 500, // How soon a browser connects again. Its own default is 3 s or more.
 };

@@ -57,21 +57,21 @@ async function serve({ json = Buffer.from("1"), repeats = false, feedBytes = 0 }
   return { streams, feeds, open, due, fire };
 }
 
-test("an idle stream gets a comment every 15 s, and the timer stops with the last stream", async () => {
+test("an idle stream gets a comment every 25 s, and the timer stops with the last stream", async () => {
   const { streams, open, due, fire } = await serve();
   let text = "";
   const response = (await open()).on("data", (chunk) => {
     text += chunk;
   });
-  fire(15_000);
-  fire(15_000);
+  fire(25_000);
+  fire(25_000);
   await expect.poll(() => text, PATIENCE).toBe("retry: 500\n\nid: 1\ndata: 1\n\n:\n\n:\n\n");
   response.destroy();
   await expect.poll(() => streams.size, PATIENCE).toBe(0);
-  fire(15_000);
-  expect(due(15_000)).toEqual([]);
+  fire(25_000);
+  expect(due(25_000)).toEqual([]);
   await open();
-  expect(due(15_000)).toHaveLength(1);
+  expect(due(25_000)).toHaveLength(1);
 });
 
 test("a stream keeps nothing of node:http", async () => {
