@@ -55,7 +55,15 @@ export function serveStatus(parts: Parts, pid: number, levels: Levels, reporters
   logLosses(parts, () => ownDamage(parts, reporters.repair));
   parts.handlers.serve(reportCall, own);
   parts.handlers.serve(readinessCall, () => ({ whyNot: whyNotReady(parts) }));
-  parts.handlers.serve(statusCall, async () => describe(parts, pid, levels, await gatherReports(parts, await own())));
+  const gather = async (): Promise<Map<PeerId, Report>> => gatherReports(parts, await own());
+  parts.handlers.serve(statusCall, async () => {
+    const reports = await gather();
+    // Each peer's late copies have arrived by now, but perhaps after their replica reported. Its counts would then lack
+    // acknowledged writes. A peer that is silent is not waited for twice.
+    const isAllHeard = reports.size === parts.maps.current.members.length;
+    const isOutdated = isAllHeard && [...reports.values()].some(({ sentLateCopies }) => sentLateCopies);
+    return describe(parts, pid, levels, isOutdated ? await gather() : reports);
+  });
 }
 
 export async function ownReport(
@@ -102,6 +110,7 @@ export async function ownReport(
     pins: pins.count,
     changeLogs: changeLogs.report(),
     security: securityProblems(),
+    sentLateCopies: replicator.hasRecentLateCopies,
   };
 }
 

@@ -74,6 +74,8 @@ export const reportSchema = v.object({
   changeLogs: v.optional(v.array(changeLogReportSchema)),
   /** What is wrong with its certificate or its secret file. Each follows its address in a sentence. */
   security: v.optional(v.array(v.string())),
+  /** Another peer's report may have been made before they arrived. */
+  sentLateCopies: v.optional(v.boolean()),
 });
 
 export type Report = v.InferOutput<typeof reportSchema>;

@@ -118,6 +118,14 @@ test("a status that says healthy has waited for the late copies", async () => {
   expect(await sim.run(db.status())).toMatchObject({ healthy: false });
 });
 
+test("a status counts the items whose late copies it has waited for", async () => {
+  const { sim, db } = await cast(17);
+  await sim.advance(3000);
+  await sim.run(db.putMany(keysUpTo(100).map((key) => [key, key])));
+  const { members, tables } = await sim.run(db.status());
+  expect([...members, ...tables].map(({ items }) => items)).toEqual([100, 100, 100, 100]);
+});
+
 test("a late copy that cannot be delivered leaves a hint", async () => {
   const { sim, db, lead, late } = await cast(4);
   sim.crash(late);

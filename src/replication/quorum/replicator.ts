@@ -1,6 +1,6 @@
 import type { Timer } from "../../base/clock.js";
 import { RingletError } from "../../base/errors.js";
-import { REPLICATION_MS } from "../../base/timings.js";
+import { REPLICATION_MS, SLOW_MS } from "../../base/timings.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { type Beyond, type ReplicaWrite, replicaWriteCall } from "../../protocol/replicas.js";
 import { type Exception, MAX_REPLICA_WRITES, outcomesOf, replicaWritesCall } from "../../protocol/write-batches.js";
@@ -21,8 +21,14 @@ export class Replicator {
   private readonly open = new Map<PeerId, Batch>();
   /** Those with late copies that have left and are not answered yet. */
   private readonly unconfirmed = new Set<Batch>();
+  private lateCopyAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly parts: Needs) {}
+
+  /** Whether one may have been on its way while the peers were asked for their reports. */
+  get hasRecentLateCopies(): boolean {
+    return this.parts.clock.elapsed() - this.lateCopyAt < SLOW_MS.report;
+  }
 
   /** The write leaves in this turn's frame. */
   send(peer: PeerId, write: ReplicaWrite, waiter: WriteWaiter): void {
@@ -41,7 +47,10 @@ export class Replicator {
   sendLate(peer: PeerId, write: ReplicaWrite): void {
     const batch = this.batchFor(peer).add(write, undefined);
     if (batch.isFull) batch.seal();
-    else batch.timer ??= this.parts.clock.after(REPLICATION_MS.lateCopy, () => batch.seal());
+    else if (!batch.timer) {
+      this.lateCopyAt = this.parts.clock.elapsed();
+      batch.timer = this.parts.clock.after(REPLICATION_MS.lateCopy, () => batch.seal());
+    }
   }
 
   flush(): void {
