@@ -6,6 +6,7 @@ import { type Status, statusCall } from "../protocol/status.js";
 import { alterTableCall, createTableCall, dropTableCall } from "../protocol/tables.js";
 import { type ClusterMap, DEFAULT_TABLE, type Table as TableEntry, tableNamed } from "../ring/cluster-map.js";
 import { type Key, positionIn, startOfKey } from "../ring/keys.js";
+import { isStaged } from "../ring/staging.js";
 import { parseTableRequest, type TableRequest } from "../ring/table-request.js";
 import { runCall } from "./calls.js";
 import {
@@ -81,6 +82,8 @@ export class Database extends Table {
     return this.administer("createTable", name, call, async (session) => {
       const [format, request] = splitOptions(others, ["schema", "codec"]);
       const table = this.table(name, format);
+      // Backups would leave such a table out, and the next restore would drop it.
+      if (isStaged({ name })) throw invalid(`The name ${name} is reserved for restores: choose another`);
       await session.change(createTableCall, { name, options: parseTableRequest(request) });
       return table;
     });

@@ -84,3 +84,10 @@ test("a bad choice, or damage in a table that was not chosen, changes nothing", 
   }
   expect(await states()).toEqual(NOW);
 });
+
+test("no table can be given a name that the next restore would drop", async () => {
+  const db = keep(await connect((await start()).address));
+  await expect(db.createTable("ringlet-restore-0123456789abcdef-1")).rejects.toMatchObject(
+    refusal("invalid", /reserved/),
+  );
+});
