@@ -1,6 +1,6 @@
 import { NO_BYTES } from "../base/bytes.js";
 import { systemRandom } from "../base/random.js";
-import { Bytes, compareKeys, hashKey, type Lookup, recordIn } from "./entry.js";
+import { Bytes, compareKeys, copyBytes, endOfEntry, hashKey, type Lookup, recordIn } from "./entry.js";
 import { allocate, free, MAX_SMALL_BYTES } from "./memory.js";
 
 /** What an entry costs beyond its bytes: its slots, its place in the order, and time in a restart. */
@@ -23,14 +23,17 @@ export class EntryTable {
   /** No entry starts at 0, which marks a free slot. */
   private length = 1;
   keys = 0;
-  private entries = 0;
+  /** A fork shares its bytes, so they may be neither overwritten nor freed. */
+  isShared = false;
+  /** Some key's latest entry is not where its first was. */
+  private hasMoved = false;
   /** Pairs of a hash and an entry's offset. At most half are taken. */
   private slots: Int32Array = new Int32Array(FIRST_SLOTS);
 
   constructor(private readonly expectedBytes: number) {}
 
   get weight(): number {
-    return this.length - 1 + this.entries * ENTRY_WEIGHT;
+    return this.length - 1 + this.keys * ENTRY_WEIGHT;
   }
 
   /** Whether it takes much memory, however little it holds now. */
@@ -38,37 +41,30 @@ export class EntryTable {
     return this.bytes.buffer.length > MAX_SMALL_BYTES;
   }
 
-  /** Copies bytes in, and returns their offset. Entries in them show once they are passed to `show`. */
-  append(bytes: Buffer): number {
-    const at = this.length;
-    this.length += bytes.length;
-    if (this.length > this.bytes.buffer.length) {
-      // Once it is large it takes all the room that it may need, as another copy would stall requests.
-      const small = Math.min(this.length * GROWTH, MAX_SMALL_BYTES);
-      const grown = allocate(this.length <= small ? small : this.length + this.expectedBytes);
-      this.bytes.buffer.copy(grown, 0, 0, at);
-      this.bytes = new Bytes(grown);
+  /** Copies an entry in as its key's latest. Returns its offset if the key is new, and otherwise 0. */
+  put(from: Bytes, at: number): number {
+    const length = endOfEntry(from.view, at) - at;
+    const hash = slotHash(from.view, at);
+    const slot = this.slotOf(from.view, at, hash);
+    const held = this.slots[slot + 1] as number;
+    // Over the old entry where it fits, since lookups in a smaller buffer miss the processor's caches less often.
+    const fits = held !== 0 && !this.isShared && held + length <= endOfEntry(this.bytes.view, held);
+    const to = fits ? held : this.reserve(length);
+    copyBytes(from, at, this.bytes, to, length);
+    this.slots[slot] = hash;
+    this.slots[slot + 1] = to;
+    if (held !== 0) {
+      this.hasMoved ||= !fits;
+      return 0;
     }
-    this.bytes.buffer.set(bytes, at);
-    return at;
+    if (++this.keys * 4 > this.slots.length) this.grow();
+    return to;
   }
 
-  /** Makes the entry at this offset its key's latest. Returns whether the key is new. */
-  show(at: number): boolean {
-    const { slots } = this;
-    const hash = slotHash(this.bytes.view, at);
-    const slot = this.slotOf(this.bytes.view, at, hash);
-    const isNew = slots[slot + 1] === 0;
-    slots[slot] = hash;
-    slots[slot + 1] = at;
-    this.entries++;
-    if (isNew && ++this.keys * 4 > slots.length) this.grow();
-    return isNew;
-  }
-
-  /** The offset of a key's latest entry, or 0. */
-  find(view: DataView, at: number, hash: number): number {
-    return this.keys === 0 ? 0 : (this.slots[this.slotOf(view, at, hash) + 1] as number);
+  /** Of the key for which `put` returned this offset. */
+  latestOf(first: number): number {
+    const { view } = this.bytes;
+    return this.hasMoved ? this.find(view, first, slotHash(view, first)) : first;
   }
 
   get(key: Bytes, hash: number): Lookup {
@@ -76,8 +72,9 @@ export class EntryTable {
     return at === 0 ? undefined : recordIn(this.bytes, at);
   }
 
-  /** What it holds now. The two share their bytes, so this one may never be cleared or freed afterwards. */
+  /** What it holds now, whatever it is given later. */
   fork(): EntryTable {
+    this.isShared = true;
     return Object.assign(new EntryTable(0), this, { slots: this.slots.slice() });
   }
 
@@ -85,7 +82,8 @@ export class EntryTable {
   clear(): this {
     if (this.keys > 0) this.slots.fill(0);
     this.length = 1;
-    this.keys = this.entries = 0;
+    this.keys = 0;
+    this.hasMoved = false;
     return this;
   }
 
@@ -94,6 +92,24 @@ export class EntryTable {
     free(this.bytes.buffer);
     free(this.slots);
     Object.assign(this, new EntryTable(this.expectedBytes));
+  }
+
+  /** The offset of a key's latest entry, or 0. */
+  private find(view: DataView, at: number, hash: number): number {
+    return this.keys === 0 ? 0 : (this.slots[this.slotOf(view, at, hash) + 1] as number);
+  }
+
+  private reserve(length: number): number {
+    const at = this.length;
+    this.length += length;
+    if (this.length > this.bytes.buffer.length) {
+      // Once it is large it takes all the room that it may need, as another copy would stall requests.
+      const small = Math.min(this.length * GROWTH, MAX_SMALL_BYTES);
+      const grown = allocate(this.length <= small ? small : this.length + this.expectedBytes);
+      this.bytes.buffer.copy(grown, 0, 0, at);
+      this.bytes = new Bytes(grown);
+    }
+    return at;
   }
 
   private slotOf(view: DataView, at: number, hash: number): number {

@@ -1,6 +1,8 @@
 import type { Bounds, Page, Pages } from "./cursor.js";
+import { Bytes } from "./entry.js";
 import { EntryOrder } from "./entry-order.js";
-import { type EntryTable, slotHash } from "./entry-table.js";
+import { ENTRY_WEIGHT, type EntryTable } from "./entry-table.js";
+import type { Change } from "./frame.js";
 
 /** Most scans are short, so a first page is too, and each next one is twice as long. */
 const FIRST_PAGE_ENTRIES = 4;
@@ -8,22 +10,26 @@ const MAX_PAGE_ENTRIES = 256;
 
 /** Synced writes that no sorted file has yet: by key for lookups, and in order for scans and the flush. */
 export class Memtable {
-  /** A snapshot shares its bytes, so they must be left to the garbage collector. */
-  isShared = false;
+  /** Of all that it was given, overwritten or not, since its journal keeps all of that for a restart to replay. */
+  weight = 0;
 
   constructor(
     readonly entries: EntryTable,
     private readonly order = new EntryOrder(),
   ) {}
 
-  /** Shows the entry at this offset of `entries`. */
-  show(at: number): void {
-    if (this.entries.show(at)) this.order.insert(this.entries.bytes.view, at);
+  add(frame: Buffer, changes: readonly Change[]): void {
+    const { entries, order } = this;
+    const bytes = new Bytes(frame);
+    this.weight += frame.length + changes.length * ENTRY_WEIGHT;
+    for (const change of changes) {
+      const at = entries.put(bytes, change.at);
+      if (at !== 0) order.insert(entries.bytes.view, at);
+    }
   }
 
   /** What it holds now, whatever it is given later. */
   fork(): Memtable {
-    this.isShared = true;
     return new Memtable(this.entries.fork(), this.order.copy());
   }
 
@@ -39,7 +45,7 @@ export class Memtable {
         // The order has each key's first entry, since finding its place again would slow every overwrite.
         const first = order.step(bytes.view, place, reverse);
         if (first === 0) break;
-        starts.push(entries.find(bytes.view, first, slotHash(bytes.view, first)));
+        starts.push(entries.latestOf(first));
       }
       size = Math.min(size * 2, MAX_PAGE_ENTRIES);
       return starts.length > 0 ? { bytes, starts } : undefined;

@@ -1,6 +1,6 @@
 import type { Position } from "../ring/position.js";
 import { bloomHash } from "./bloom.js";
-import { entryOf, Key, type Lookup } from "./entry.js";
+import { Bytes, entryOf, Key, type Lookup } from "./entry.js";
 import { EntryTable } from "./entry-table.js";
 import type { ReadTimer } from "./read-timer.js";
 import type { Version } from "./version.js";
@@ -96,6 +96,6 @@ export class RecordCache {
   }
 
   private add(position: Position, record: Lookup): void {
-    this.entries.show(this.entries.append(entryOf(position, record ?? undefined)));
+    this.entries.put(new Bytes(entryOf(position, record ?? undefined)), 0);
   }
 }

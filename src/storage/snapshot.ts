@@ -20,11 +20,8 @@ export class Snapshot {
   private readonly losses = new Losses();
 
   constructor(tree: Tree, journal: Journal) {
-    const unsynced = new Memtable(new EntryTable(0));
-    for (const { frame, changes } of journal.pending) {
-      const origin = unsynced.entries.append(frame);
-      for (const { at } of changes) unsynced.show(origin + at);
-    }
+    const unsynced = new Memtable(new EntryTable(journal.weight));
+    for (const { frame, changes } of journal.pending) unsynced.add(frame, changes);
     const { memtables, partitions } = tree.version;
     this.version = new Version([unsynced, ...memtables.map((memtable) => memtable.fork())], partitions);
     this.losses.spans = tree.losses.spans;

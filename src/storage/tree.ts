@@ -84,14 +84,14 @@ export class Tree implements FileWatcher {
   }
 
   get weight(): number {
-    return this.active.entries.weight + (this.version.memtables[1]?.entries.weight ?? 0);
+    return this.active.weight + (this.version.memtables[1]?.weight ?? 0);
   }
 
   /** The active memtable is sealed at 1. */
   get fill(): number {
     const { flushBytes, flushKeys, memtableBytes } = this.limits;
-    const { weight, keys } = this.active.entries;
-    return Math.max(weight / Math.min(flushBytes, memtableBytes / 2), keys / flushKeys);
+    const { weight, entries } = this.active;
+    return Math.max(weight / Math.min(flushBytes, memtableBytes / 2), entries.keys / flushKeys);
   }
 
   /** What is about to be overwritten is not worth caching. The result is valid until the next call. */
@@ -123,12 +123,8 @@ export class Tree implements FileWatcher {
 
   /** Shows a synced frame. */
   addFrame(frame: Buffer, changes: readonly Change[]): void {
-    const { active, digests } = this;
-    const origin = active.entries.append(frame);
-    for (const change of changes) {
-      active.show(origin + change.at);
-      digests.account(change);
-    }
+    this.active.add(frame, changes);
+    for (const change of changes) this.digests.account(change);
   }
 
   seal(nextJournal: number): void {
@@ -147,7 +143,7 @@ export class Tree implements FileWatcher {
     this.version = new Version([this.active], partitions);
     this.joinLeaves(partitions);
     this.cache.clear();
-    if (!memtable.isShared) this.spares.push(memtable.entries.clear());
+    if (!memtable.entries.isShared) this.spares.push(memtable.entries.clear());
   }
 
   /** Puts partitions in place of those in the same span. `inputs` are the files that a compaction read for them. */
