@@ -75,14 +75,19 @@ test.each([1, 2, 3])(
     const grants: { fence: number; signal: AbortSignal }[] = [];
     const pause = (ms: number) => new Promise<void>((resolve) => sim.scheduler.after(ms * sim.random(), resolve));
     let [isOver, lost] = [false, 0];
-    const contend = async ({ db }) => {
+    let holder: string | undefined;
+    let stranded: string | undefined;
+    const contend = async ({ db }, at: number) => {
       while (!isOver) {
         const lock = await db.lock("job", { ttl: "1s", timeout: "3s" }).catch(() => undefined);
         if (lock) {
           // The signal is taken once, so that only its timer can fire it.
           expect(grants.filter(({ signal, fence }) => !signal.aborted || fence >= lock.fence)).toEqual([]);
           grants.push({ fence: lock.fence, signal: lock.signal });
+          holder = names[at];
           await pause(3000);
+          while (stranded === names[at]) await pause(100);
+          holder = undefined;
           if (lock.signal.aborted) lost++;
           await lock.release();
         }
@@ -104,6 +109,13 @@ test.each([1, 2, 3])(
       sim.network.heal();
       if (round % 2) sim.restart(peer);
     }
+    // Those partitions may all have missed the holder.
+    await sim.until(() => holder !== undefined);
+    stranded = holder;
+    sim.network.partition([holder], [...names.filter((name) => name !== holder), ...PEERS]);
+    await sim.advance(2500);
+    sim.network.heal();
+    stranded = undefined;
     isOver = true;
     await sim.run(contenders);
     expect([grants.length > 8, lost > 0]).toEqual([true, true]);
