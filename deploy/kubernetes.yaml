@@ -57,7 +57,7 @@ spec:
                 matchLabels: { app: ringlet }
       containers:
         - name: ringlet
-          image: registry.example/ringlet:0.1.0
+          image: registry.example/ringlet:0.2.0
           ports:
             - { name: https, containerPort: 7100 }
           env:

@@ -1,2 +1,2 @@
 /** The version in package.json, written out because importing the library must read no file. */
-export const RELEASE: string = "0.1.0";
+export const RELEASE: string = "0.2.0";

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { RELEASE } from "../../src/base/release.js";
 import { Sandbox, until } from "../e2e/harness.js";
 import { BATCHES, fill } from "./contents.js";
+import { fillNewer } from "./since-0.2.0.js";
 
 const [released, unreleased] = [RELEASE, "unreleased"].map((name) => join(import.meta.dirname, name));
 const folder = existsSync(released) ? unreleased : released;
@@ -20,6 +21,7 @@ await db.dropTable("dropped");
 const has = (ending: string) => readdirSync(join(box.path(0), "store")).some((name) => name.endsWith(ending));
 await until("the first batch is in a sorted file", () => has(".sorted") && !has("00000001.journal"));
 await fill(db, BATCHES[1]);
+await fillNewer(db, box.address(0));
 await box.ringlet("backup", join(folder, "backup"));
 await box.peers[0].kill();
 cpSync(box.path(0), join(folder, "data"), { recursive: true, filter: (path) => !path.endsWith(".lock") });

@@ -8,6 +8,7 @@ import { launchPeer } from "../../src/server/start-peer.js";
 import { restore } from "../../src/tools/transfer/restore.js";
 import { BATCHES } from "./contents.js";
 import { expectFilled } from "./expectations.js";
+import { expectLog, expectNewer } from "./since-0.2.0.js";
 
 const RELEASES = readdirSync(import.meta.dirname).filter((name) => /^\d|^unreleased$/.test(name));
 
@@ -25,20 +26,24 @@ async function open(copyOf?: string) {
     await peer.close();
     rmSync(dir, { recursive: true });
   });
-  return db;
+  return { db, address: peer.listensAt };
 }
 
 describe.each(RELEASES)("what release %s wrote", (release) => {
   const path = (name: string) => join(import.meta.dirname, release, name);
 
   test("its data directory opens whole", async () => {
-    const db = await open(path("data"));
+    const { db, address } = await open(path("data"));
     for (const batch of BATCHES) await expectFilled(db, batch);
+    if (release === "0.1.0") return;
+    await expectNewer(db, address);
+    await expectLog(db);
   });
 
   test("its backup restores whole", async () => {
-    const db = await open();
+    const { db, address } = await open();
     await restore(db, createReadStream(path("backup")), { approve() {}, onProgress() {} });
     for (const batch of BATCHES) await expectFilled(db, batch);
+    if (release !== "0.1.0") await expectNewer(db, address);
   });
 });
