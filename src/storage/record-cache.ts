@@ -1,7 +1,7 @@
 import type { Position } from "../ring/position.js";
 import { bloomHash } from "./bloom.js";
 import { Bytes, entryOf, Key, type Lookup } from "./entry.js";
-import { EntryTable } from "./entry-table.js";
+import type { EntryTable } from "./entry-table.js";
 import type { ReadTimer } from "./read-timer.js";
 import type { Version } from "./version.js";
 
@@ -22,16 +22,14 @@ export class RecordCache {
   private hits = 0;
   /** Of `maxWeight`, for the records that are offered. */
   private share = 1;
-  private readonly entries: EntryTable;
   private readonly fetching = new Map<Position, Promise<void>>();
   private clears = 0;
 
   constructor(
     private readonly maxWeight: number,
     private readonly timer: ReadTimer,
-  ) {
-    this.entries = new EntryTable(maxWeight);
-  }
+    private entries: EntryTable,
+  ) {}
 
   get(key: Key, hash: number): Lookup {
     const record = this.entries.get(key, hash);
@@ -59,6 +57,19 @@ export class RecordCache {
   clear(): void {
     this.clears++;
     this.entries.clear();
+  }
+
+  /**
+   * For the end of a flush, after which the files say just what the flushed entries do. Keys that were written lately
+   * are likely to be used again, so those entries become the cache if they fit. Returns a table that is now unused.
+   */
+  replaceWith(flushed: EntryTable): EntryTable | undefined {
+    this.clear();
+    if (flushed.isShared) return undefined;
+    if (flushed.weight >= this.maxWeight * this.share) return flushed.clear();
+    const unused = this.entries;
+    this.entries = flushed;
+    return unused;
   }
 
   /** Call it every few seconds. A full cache starts afresh, so that it follows what is read now. */

@@ -73,7 +73,7 @@ export class Tree implements FileWatcher {
   ) {
     this.version = new Version([this.newMemtable()], [{ ...ALL_POSITIONS, files: [] }]);
     this.timer = new ReadTimer(clock);
-    this.cache = new RecordCache(limits.cacheBytes, this.timer);
+    this.cache = new RecordCache(limits.cacheBytes, this.timer, new EntryTable(limits.memtableBytes));
     this.fetcher = new Fetcher(this, clock);
     const visit = (span: Span, visitor: Visitor): void => this.visit(span, false, visitor);
     this.digests = new Digests(visit, limits.leafItems, () => this.listener?.onDigestWork());
@@ -142,8 +142,8 @@ export class Tree implements FileWatcher {
     }));
     this.version = new Version([this.active], partitions);
     this.joinLeaves(partitions);
-    this.cache.clear();
-    if (!memtable.entries.isShared) this.spares.push(memtable.entries.clear());
+    const spare = this.cache.replaceWith(memtable.entries);
+    if (spare) this.spares.push(spare);
   }
 
   /** Puts partitions in place of those in the same span. `inputs` are the files that a compaction read for them. */
