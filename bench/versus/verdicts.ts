@@ -8,14 +8,18 @@ import type { System } from "./system.js";
 type Target = [name: string, Cell["workload"], Cell["load"], Figure, rival: System, must: number, goal?: number];
 
 const TARGETS: readonly Target[] = [
-  ["Puts, 256 callers", "put", 256, "perSecond", redis, 0.75, 1.5],
-  ["Gets, 256 callers", "get", 256, "perSecond", redis, 0.75, 1],
+  ["Puts, 256 callers", "put", 256, "perSecond", redis, 1.1, 1.5],
+  ["YCSB A", "a", 256, "perSecond", redis, 1, 1.3],
+  ["YCSB B", "b", 256, "perSecond", redis, 0.8, 1],
+  ["YCSB F", "f", 256, "perSecond", redis, 0.6, 1],
+  ["Gets, 256 callers", "get", 256, "perSecond", redis, 0.85, 1.1],
+  ["Puts, 1 caller", "put", 1, "perSecond", redis, 0.9, 1.1],
   ["Puts, 32 callers", "put", 32, "perSecond", redis, 1, 1.5],
   ["One caller's median put latency", "put", 1, "medianMs", etcd, 0.5, 0.25],
   ["Puts, 256 callers", "put", 256, "perSecond", etcd, 8],
   ["Gets, 256 callers", "get", 256, "perSecond", etcd, 15],
-  ["p99 of puts at a fixed rate", "put", "paced", "p99Ms", redis, 2, 1],
-  ["p99 of YCSB A at a fixed rate", "a", "paced", "p99Ms", redis, 2, 1],
+  ["p99 of puts at a fixed rate", "put", "paced", "p99Ms", redis, 1.2, 0.5],
+  ["p99 of YCSB A at a fixed rate", "a", "paced", "p99Ms", redis, 1.2, 0.5],
 ];
 
 /** Judges the targets that these cells measure. Fails the process if one that must be reached is not. */
