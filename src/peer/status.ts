@@ -19,7 +19,7 @@ import type { Repair } from "../repair/repair.js";
 import type { Pins } from "../replication/cut/pins.js";
 import type { ReplicationParts } from "../replication/parts.js";
 import { availabilityOf } from "../ring/availability.js";
-import { type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
+import { type ClusterMap, type PeerId, type Table, votersOf } from "../ring/cluster-map.js";
 import { levelOf } from "../ring/features.js";
 import { isSettled, shares } from "../ring/planner.js";
 import { tableSpan } from "../ring/position.js";
@@ -182,7 +182,7 @@ function describe(
   const hasMajority = voters.filter((id) => reports.has(id)).length >= majority(voters.length);
   // An absent member usually causes the other problems, so it is listed first.
   const absentFirst = members.toSorted((a, b) => Number(a.liveness === "alive") - Number(b.liveness === "alive"));
-  const indexes = map.tables.flatMap((table) => describeIndexes(table, [...reports.values()]));
+  const indexes = map.tables.flatMap((table) => describeIndexes(map, table, reports));
   const reasons = [
     ...absentFirst.map((member) => memberReasons(member, reports.get(member.id), addressOf)),
     indexReasons(indexes),
@@ -247,19 +247,26 @@ function pinned({ address, pins }: MemberStatus): string[] {
   return [`${address} keeps ${pins} ${pins === 1 ? "snapshot" : "snapshots"} for backups that are running`];
 }
 
-function describeIndexes({ name, indexes, ring }: Table, reports: readonly Report[]): IndexStatus[] {
+/** How many of a range's copies the reports count, on average. With a peer silent, that is fewer than there are. */
+function copiesHeard({ ring }: Table, reports: ReadonlyMap<PeerId, Report>): number {
+  return ring.flatMap(({ replicas }) => replicas).filter((peer) => reports.has(peer)).length / ring.length || 1;
+}
+
+function describeIndexes(map: ClusterMap, table: Table, heard: ReadonlyMap<PeerId, Report>): IndexStatus[] {
+  const { name, indexes } = table;
+  const reports = [...heard.values()];
   return indexes.map(({ id, ...index }) => {
     const shares = reports.flatMap((report) => report.indexes.filter((share) => share.id === id));
     const sum = (field: keyof IndexReport): number => shares.reduce((total, share) => total + (share[field] ?? 0), 0);
-    const copies = ring[0]?.replicas.length ?? 1;
+    const entryTable = (index.global && map.tables.find((other) => other.id === id)) || table;
     const isCounted = shares.length > 0 && shares.every(({ entries }) => entries !== undefined);
     return {
       table: name,
       ...index,
       progress: index.built ? 1 : sum("progress") / reports.length,
       // Rounded up, or an entry that has reached one replica would read as none.
-      ...(isCounted && { entries: Math.ceil(sum("entries") / copies) }),
-      leftOut: Math.round(sum("leftOut") / copies),
+      ...(isCounted && { entries: Math.ceil(sum("entries") / copiesHeard(entryTable, heard)) }),
+      leftOut: Math.round(sum("leftOut") / copiesHeard(table, heard)),
       backlog: sum("backlog"),
       lagMs: Math.max(0, ...shares.map(({ lagMs }) => lagMs)),
     };

@@ -14,3 +14,13 @@ test.each([undefined, "hashed"])("an index's status counts its entries, so an em
   await sim.run(shop.delete("one", { w: 3 }));
   expect(await entries()).toEqual([1, 0]);
 });
+
+test.each([undefined, "hashed"])("a dead peer's copies are not missed from the count: %s", async (global) => {
+  const { sim, shop } = await shopOn({ peers: ["a", "b", "c"] });
+  await sim.run(shop.put("one", { colour: ["red", "blue", "green"] }, { w: 3 }));
+  await sim.run(shop.createIndex("colour", { global }));
+  await sim.advance(3000);
+  sim.crash("c");
+  await sim.advance(3000);
+  expect(await sim.run(shop.listIndexes())).toMatchObject([{ entries: 3 }]);
+});
