@@ -95,17 +95,19 @@ export class Digests {
   }
 
   divide(span: Span, parts: number): Position[] {
-    const total = this.of(span).count;
+    const pieces: { readonly count: number; readonly index: number }[] = [];
+    this.eachPiece(span, undefined, ({ count }, index) => pieces.push({ count, index }));
+    const total = pieces.reduce((sum, { count }) => sum + count, 0);
     const boundaries: Position[] = [];
     let passed = 0;
     let lastPart = 0;
-    this.eachPiece(span, undefined, ({ count }, index) => {
+    for (const { count, index } of pieces) {
       // A piece goes to the part that its middle falls in.
       const part = Math.floor(((passed + count / 2) * parts) / total);
       if (passed > 0 && part > lastPart && part < parts) boundaries.push(this.leaves.startOf(index));
       lastPart = part;
       passed += count;
-    });
+    }
     return boundaries;
   }
 

@@ -11,8 +11,8 @@ import { contains, overlapOf, type Position, successor } from "../../ring/positi
 import { pageOf } from "../../storage/paging.js";
 import { fingerprintOf } from "../../storage/range-digest.js";
 import type { ReplicationParts } from "../parts.js";
-import { compareSpan } from "./comparison.js";
 import { countPage } from "./count-page.js";
+import { gather } from "./gather.js";
 import { serveSpanCounts } from "./span-count.js";
 
 /** A read may bring a value of 1 MiB, so this bounds the memory that a page takes. */
@@ -71,7 +71,15 @@ async function readPage(
   const own = pageOf(parts.store, { start: position, end }, limit, reverse);
   const unsafe = rules.isUnsafe ? own.items.filter(rules.isUnsafe) : [];
   const fingerprint = fingerprintOf(own.items);
-  const { peers, differing } = await compareSpan(parts, range, rules.quorum, { ...own.covered, fingerprint, reverse });
+  const comparison = {
+    position: own.covered.start,
+    end: own.covered.end,
+    generation: range.generation,
+    reverse,
+    fingerprint,
+  };
+  const { peers, replies } = await gather(parts, range, rules.quorum, comparePageCall, comparison);
+  const differing = replies.filter((reply) => reply !== undefined);
 
   let covered = differing.reduce((common, other) => overlapOf(common, other.covered), own.covered);
   const doubtful = new Set(unsafe.map((item) => item.position));

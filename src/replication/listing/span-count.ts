@@ -9,17 +9,11 @@ import { countSpanCall, type SpanCount, type SpanCountRequest } from "../../prot
 import { type PeerId, type Range, tableAt } from "../../ring/cluster-map.js";
 import type { Span } from "../../ring/position.js";
 import type { Store } from "../../storage/store.js";
-import type { Waiter } from "../../transport/call.js";
-import { HedgedRound } from "../hedged-round.js";
 import type { ReplicationParts } from "../parts.js";
 import { mayHaveWork } from "../work/notes.js";
+import { gather } from "./gather.js";
 
 type Needs = Pick<Parts, "clock" | "maps" | "store">;
-
-interface Heard {
-  readonly peers: readonly PeerId[];
-  readonly counts: readonly SpanCount[];
-}
 
 export function serveSpanCounts(parts: Needs & Pick<Parts, "handlers">): void {
   parts.handlers.serve(countSpanCall, async (request) => {
@@ -42,15 +36,15 @@ export async function countSpan(
 ): Promise<{ readonly live: number | undefined; readonly peers: readonly PeerId[] }> {
   const request = { position: span.start, end: span.end, generation: range.generation, now: parts.clock.now() };
   const isStrong = tableAt(parts.maps.current, span.start)?.options.strong;
-  const [{ peers, counts }, own] = await Promise.all([
-    new Promise<Heard>((reply, fail) => new CountRound(parts, range, quorum, request, { reply, fail }).start()),
+  const [{ peers, replies }, own] = await Promise.all([
+    gather(parts, range, quorum, countSpanCall, request),
     // The others' frames leave at the end of this turn, and must not wait for this peer's own scan.
     nextTurn(parts.clock).then(() =>
       // Digests know nothing of an intent, whose transaction may have committed.
       countHere(parts, request, (count) => (isStrong && mayHaveWork(parts.store, span) ? undefined : count)),
     ),
   ]);
-  const isAgreed = counts.every(({ fingerprint, live }) => fingerprint === own?.fingerprint && live === own.live);
+  const isAgreed = replies.every(({ fingerprint, live }) => fingerprint === own?.fingerprint && live === own.live);
   return { live: isAgreed ? own?.live : undefined, peers };
 }
 
@@ -72,30 +66,4 @@ async function countHere<Result>(
   // Reading may have found damage, and the figures would then leave some items out.
   store.damage.check(span);
   return take({ fingerprint, live });
-}
-
-class CountRound extends HedgedRound<SpanCount, Heard> {
-  private readonly counts: SpanCount[] = [];
-
-  constructor(
-    parts: ReplicationParts,
-    range: Range,
-    quorum: number | undefined,
-    private readonly request: SpanCountRequest,
-    caller: Waiter<Heard, void>,
-  ) {
-    super(parts, range, quorum, caller);
-  }
-
-  protected ask(peer: PeerId): void {
-    this.parts.links.call(peer, countSpanCall, this.request, this);
-  }
-
-  protected take(count: SpanCount): void {
-    this.counts.push(count);
-  }
-
-  protected onQuorum(): void {
-    this.caller.reply({ peers: this.agreed, counts: this.counts });
-  }
 }

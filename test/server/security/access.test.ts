@@ -1,15 +1,13 @@
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
-import { systemClock } from "../../../src/base/clock.js";
 import { ROUTES } from "../../../src/http/routes.js";
 import { connect, startGateway } from "../../../src/index.js";
 import { nothing } from "../../../src/transport/call.js";
-import { Handlers } from "../../../src/transport/handlers.js";
-import { dialLink } from "../../../src/transport/handshake.js";
 import { CHANNELS } from "../../../src/transport/network.js";
 import { WebSocketNetwork } from "../../../src/transport/websocket.js";
 import { call, expectError, refusal, sandbox } from "../peers.js";
 import { credentialsIn } from "./fixtures.js";
+import { bareLink } from "./tokens.js";
 
 const { newDir, keep, start } = sandbox();
 const { options, tokens, ca, send, as, bearer } = credentialsIn(newDir());
@@ -76,14 +74,7 @@ const dial = (address, channel, credentials) => keep(new WebSocketNetwork(creden
 
 /** The codes of all the calls that exist and that this role gets past the door with. */
 async function callsOpenTo(role, address, channel) {
-  const endpoint = {
-    clock: systemClock,
-    handlers: new Handlers(),
-    identity: () => ({}),
-    epoch: () => 0,
-    sawEpoch() {},
-  };
-  const link = await dialLink(endpoint, keep(new WebSocketNetwork(as(role))), { address, channel });
+  const link = await bareLink(keep(new WebSocketNetwork(as(role))), address, channel);
   const open = [];
   for (let code = 2; code < 256; code++) {
     const error = await link

@@ -16,6 +16,18 @@ export function recordingLog() {
   return { lines, log: { debug() {}, info: at("info"), warn: at("warn"), error: at("error") } };
 }
 
+/** A link on which a test can make any call, as a client written by hand could. */
+export function bareLink(network, address, channel = "client") {
+  const endpoint = {
+    clock: systemClock,
+    handlers: new Handlers(),
+    identity: () => ({}),
+    epoch: () => 0,
+    sawEpoch() {},
+  };
+  return dialLink(endpoint, network, { address, channel });
+}
+
 /** A peer and a gateway whose secret file has a token for each name, given as its role and limits. */
 export async function securedBy(grants) {
   const box = sandbox();
@@ -33,17 +45,7 @@ export async function securedBy(grants) {
   const [peerLog, gatewayLog] = [recordingLog(), recordingLog()];
   const peer = await box.start({ secretFile, log: peerLog.log });
   const gateway = box.keep(await startGateway({ port: 0, join: peer.address, secretFile, log: gatewayLog.log }));
-  /** A link on which a test can make any call, as a client written by hand could. */
-  const linkAs = (name, address) => {
-    const endpoint = {
-      clock: systemClock,
-      handlers: new Handlers(),
-      identity: () => ({}),
-      epoch: () => 0,
-      sawEpoch() {},
-    };
-    return dialLink(endpoint, box.keep(new WebSocketNetwork({ token: secrets[name] })), { address, channel: "client" });
-  };
+  const linkAs = (name, address) => bareLink(box.keep(new WebSocketNetwork({ token: secrets[name] })), address);
   return {
     ...box,
     secrets,
