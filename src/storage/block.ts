@@ -1,7 +1,7 @@
 // A block is the unit that is read and checked: its CRC-32 (u32), the length of its entries (u32), and those entries.
 // The CRC covers the rest of the block. It is seeded with the file's salt and the block's offset, so that good bytes
 // in the wrong place fail it too.
-import { crc32 } from "node:zlib";
+import { crc32 } from "./checksum.js";
 import { type Bytes, endOfEntry } from "./entry.js";
 
 export const BLOCK_HEADER_BYTES = 8;

@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
-import { crc32 } from "node:zlib";
 import { BLOCK_HEADER_BYTES, sealBlock } from "./block.js";
+import { crc32 } from "./checksum.js";
 import { Bytes, copyBytes, endOfEntry, isMarker } from "./entry.js";
 import type { FileIndex } from "./file-index.js";
 import { type File, writeAt } from "./files.js";

@@ -1,7 +1,7 @@
-import { crc32 } from "node:zlib";
 import { BackgroundTask } from "../base/background-task.js";
 import { messageOf } from "../base/errors.js";
 import { type Background, pacer, unlessClosed } from "./background.js";
+import { crc32 } from "./checksum.js";
 import { nameOf, writeWhole } from "./files.js";
 import { FileMerger } from "./merge-files.js";
 import type { Sealed } from "./tree.js";

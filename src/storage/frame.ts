@@ -3,11 +3,12 @@
 //   fields seeded with the file's number.
 // - Change: an entry with the key's whole new record, then the share of the digests that the record before it had. With
 //   that, a replay brings the digests up to date and reads no sorted file.
-import { crc32 } from "node:zlib";
+
 import { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import { checkRecord } from "../model/record.js";
 import type { Position } from "../ring/position.js";
+import { crc32 } from "./checksum.js";
 import { MAX_POSITION_BYTES } from "./entry.js";
 import { readShare, type Share, shareOf } from "./range-digest.js";
 

@@ -1,7 +1,8 @@
 // The manifest and a peer's state are small, and nothing can be read without them, so each is kept in two files. A copy
 // is a CRC-32 of the bytes, seeded with the name, and then the bytes.
-import { crc32 } from "node:zlib";
+
 import { Writer } from "../base/bytes.js";
+import { crc32 } from "./checksum.js";
 import { type Files, writeWhole } from "./files.js";
 import { salvageWhole } from "./salvage.js";
 

@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import { crc32 } from "node:zlib";
+import { crc32 } from "./checksum.js";
 import { Bytes } from "./entry.js";
 import type { Files } from "./files.js";
 import { borrow, giveBack } from "./memory.js";

@@ -1,9 +1,9 @@
 import { Buffer } from "node:buffer";
-import { crc32 } from "node:zlib";
 import { hasCode } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { BLOCK_HEADER_BYTES, endOfBlock, isSound } from "./block.js";
 import type { Catalog } from "./catalog.js";
+import { crc32 } from "./checksum.js";
 import { ALL_POSITIONS, Bytes, END_OF_SPACE } from "./entry.js";
 import { FileIndex } from "./file-index.js";
 import { type File, type Files, nameOf, numbersOf } from "./files.js";

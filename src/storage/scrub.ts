@@ -1,8 +1,8 @@
 import { Buffer } from "node:buffer";
-import { crc32 } from "node:zlib";
 import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
 import { type Background, pacer } from "./background.js";
+import { crc32 } from "./checksum.js";
 import { nameOf } from "./files.js";
 import { framesIn } from "./frame.js";
 import { free } from "./memory.js";
