@@ -3,6 +3,12 @@ import { RingletError } from "./errors.js";
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
+/** What `subarray` constructs: a `Buffer` on memory that exists. */
+const View: new (memory: ArrayBufferLike, start: number, length: number) => Buffer = Reflect.get(
+  Buffer,
+  Symbol.species,
+);
+
 /** Below this length, a loop in JavaScript beats the call into Node's native code. */
 const SHORT_STRING = 48;
 
@@ -57,6 +63,11 @@ export class Writer {
     return this;
   }
 
+  /** As `rest`, for bytes that will never change. A frame sends long ones from where they lie, with no copy. */
+  lasting(value: Buffer): this {
+    return this.rest(value);
+  }
+
   /** A count, then that many items. */
   list<T>(items: readonly T[], writeItem: (writer: Writer, item: T) => void): this {
     this.u32(items.length);
@@ -90,6 +101,8 @@ export class Writer {
 
 /** Reads what `Writer` wrote. Input that ends early is `invalid`. Returned buffers alias the input. */
 export class Reader {
+  private memory: ArrayBufferLike | undefined;
+
   constructor(
     readonly buffer: Buffer,
     public offset = 0,
@@ -134,12 +147,19 @@ export class Reader {
   }
 
   bytes(): Buffer {
-    const length = this.u32();
-    return length === 0 ? NO_BYTES : this.buffer.subarray(this.skip(length), this.offset);
+    return this.take(this.u32());
+  }
+
+  /** Bytes whose length is known. */
+  take(length: number): Buffer {
+    if (length === 0) return NO_BYTES;
+    // Most of `subarray`'s time goes on finding the buffer's memory, so that is done once.
+    this.memory ??= this.buffer.buffer;
+    return new View(this.memory, this.buffer.byteOffset + this.skip(length), length);
   }
 
   rest(): Buffer {
-    return this.remaining === 0 ? NO_BYTES : this.buffer.subarray(this.skip(this.remaining), this.end);
+    return this.take(this.remaining);
   }
 
   /** A count, then that many items. */

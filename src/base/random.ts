@@ -1,11 +1,20 @@
-import { randomBytes } from "node:crypto";
+import { randomFillSync } from "node:crypto";
 
 /** A uniform number in [0, 1). */
 export type Random = () => number;
 
 const TWO_TO_48 = 2 ** 48;
 
-export const systemRandom: Random = () => randomBytes(6).readUIntBE(0, 6) / TWO_TO_48;
+const DRAW_BYTES = 6;
+/** Asking the system takes microseconds however little is asked for, so it is asked for many draws at once. */
+const drawn = Buffer.alloc(128 * DRAW_BYTES);
+let drawnAt = 0;
+
+export const systemRandom: Random = () => {
+  if (drawnAt === 0) drawnAt = randomFillSync(drawn).length;
+  drawnAt -= DRAW_BYTES;
+  return drawn.readUIntBE(drawnAt, DRAW_BYTES) / TWO_TO_48;
+};
 
 /** SplitMix32, two draws a number: the same seed gives the same sequence on every machine. */
 export function seededRandom(seed: number): Random {

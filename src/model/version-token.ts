@@ -2,16 +2,17 @@ import { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import type { Position } from "../ring/position.js";
 import { type Context, NO_ENTRIES, readContext, writeContext } from "./context.js";
-import { readStamp, writeStamp } from "./stamp.js";
+import { readStamp, type Stamp } from "./stamp.js";
 
 const FLOOR_ONLY = 1;
 const WHOLE_CONTEXT = 2;
 const CHECK_BYTES = 4;
-const FLOOR_ONLY_BYTES = 21;
 /** Where the salt begins in a cluster's id. An id from 0.1.0 ends here, so the versions that it issued stay valid. */
 const SALT_AT = 16;
+const STAMP_BYTES = 16;
 /** Reused, since nearly every reply needs one. */
-const floorWriter = new Writer(FLOOR_ONLY_BYTES);
+const floorBytes = Buffer.alloc(1 + STAMP_BYTES + CHECK_BYTES, FLOOR_ONLY);
+const floorView = new DataView(floorBytes.buffer, floorBytes.byteOffset);
 
 /**
  * A version as users see it: base64url of a format byte, the context, and a check that ties it to its key, table
@@ -19,12 +20,20 @@ const floorWriter = new Writer(FLOOR_ONLY_BYTES);
  * elsewhere would replace writes that nobody has seen.
  */
 export function encodeVersion(context: Context, position: Position, cluster: string): string {
-  const isFloorOnly = context.vector.length + context.dots.length === 0;
-  const writer = isFloorOnly ? floorWriter : new Writer();
-  writer.length = 0;
-  if (isFloorOnly) writeStamp(writer.u8(FLOOR_ONLY), context.floor);
-  else writeContext(writer.u8(WHOLE_CONTEXT), context);
-  const bytes = writer.u32(0).finish();
+  if (context.vector.length + context.dots.length === 0) return versionOfStamp(context.floor, position, cluster);
+  const writer = new Writer();
+  writeContext(writer.u8(WHOLE_CONTEXT), context);
+  return sealed(writer.u32(0).finish(), position, cluster);
+}
+
+/** The version of a plain put or delete. */
+export function versionOfStamp({ time, origin }: Stamp, position: Position, cluster: string): string {
+  floorView.setFloat64(1, time);
+  floorView.setFloat64(9, origin);
+  return sealed(floorBytes, position, cluster);
+}
+
+function sealed(bytes: Buffer, position: Position, cluster: string): string {
   bytes.writeInt32BE(checkOf(bytes, position, cluster), bytes.length - CHECK_BYTES);
   return bytes.toString("base64url");
 }

@@ -36,7 +36,7 @@ export const copiesCall: Call<CopiesRequest, Buffer> = {
       return { epoch, wanted, checked: readPositions(reader, FULL_CLIENT_BATCH - wanted.length) };
     },
   },
-  reply: { write: (writer, bytes) => writer.rest(bytes), read: (reader) => reader.rest() },
+  reply: { write: (writer, bytes) => writer.lasting(bytes), read: (reader) => reader.rest() },
 };
 
 /** As `copies`, but the replica includes the writes that it has yet to sync, and so answers only once it has. */

@@ -72,7 +72,7 @@ export const getCall: Call<ItemRequest, GetReply> = {
   reply: {
     write(writer, { basis, now, record }) {
       writer.u8(BASES.indexOf(basis)).f64(now);
-      if (record) writer.rest(record);
+      if (record) writer.lasting(record);
     },
     read: (reader) => ({
       basis: reader.oneOf(BASES),

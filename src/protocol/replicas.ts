@@ -60,7 +60,7 @@ export const replicaWriteCall: Call<ReplicaWrite, Beyond | undefined> = {
   bytesOf: ({ record }) => record.length,
   ...toReplica,
   request: {
-    write: (writer, { position, generation, record }) => writer.latin1(position).u32(generation).rest(record),
+    write: (writer, { position, generation, record }) => writer.latin1(position).u32(generation).lasting(record),
     read: (reader) => ({ position: reader.latin1(), generation: reader.u32(), record: checkRecord(reader.rest()) }),
   },
   reply: {

@@ -38,7 +38,9 @@ export const replicaWritesCall: Call<readonly ReplicaWrite[], readonly Exception
   request: {
     write(writer, writes) {
       writer.u32(writes.length);
-      for (const { position, generation, record } of writes) writer.latin1(position).u32(generation).bytes(record);
+      for (const { position, generation, record } of writes) {
+        writer.latin1(position).u32(generation).u32(record.length).lasting(record);
+      }
     },
     read(reader) {
       const writes: ReplicaWrite[] = [];

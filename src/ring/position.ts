@@ -1,6 +1,5 @@
-import { Buffer } from "node:buffer";
-import murmur from "murmurhash3js-revisited";
 import { checkKeyBytes } from "../base/limits.js";
+import { hashBytes } from "./murmur.js";
 import { textBytes } from "./ordered-bytes.js";
 
 /**
@@ -21,21 +20,15 @@ export const TABLE_ID_BYTES = 4;
 export const PREFIX_BYTES = 8;
 /** Room for the longest key and sort key, both in hex, behind the longest term of an index. */
 const MAX_ITEM_POSITION_BYTES = 7300;
-/** Allocating a buffer costs more than hashing a short key, so one is kept for each short length. */
-const KEY_BUFFERS = Array.from({ length: 64 }, (_, length) => Buffer.allocUnsafe(length));
 
 /** In a hashed table with no sort key. `keys.ts` has the other layouts. */
 export function positionOf(tableId: number, key: string): Position {
   const bytes = textBytes(key, "key");
   checkKeyBytes(bytes.length);
-  return word(tableId) + word(hashBytes(bytes)) + bytes;
+  return words(tableId, hashBytes(bytes)) + bytes;
 }
 
-export function hashBytes(bytes: string): number {
-  const codes = KEY_BUFFERS[bytes.length] ?? Buffer.allocUnsafe(bytes.length);
-  for (let i = 0; i < bytes.length; i++) codes[i] = bytes.charCodeAt(i);
-  return murmur.x86.hash32(codes);
-}
+export { hashBytes };
 
 export function tablePrefix(tableId: number): Position {
   return word(tableId);
@@ -43,7 +36,7 @@ export function tablePrefix(tableId: number): Position {
 
 /** The lowest position with this hash. `HASH_SPACE` gives the table's end. */
 export function positionAtHash(tableId: number, hash: number): Position {
-  return hash >= HASH_SPACE ? word(tableId + 1) + word(0) : word(tableId) + word(hash);
+  return hash >= HASH_SPACE ? words(tableId + 1, 0) : words(tableId, hash);
 }
 
 export function tableSpan(tableId: number): Span {
@@ -121,6 +114,15 @@ export function gapsBetween(ids: readonly number[], lastId: number): Span[] {
 
 function word(value: number): string {
   return String.fromCharCode(value >>> 24, (value >>> 16) & 255, (value >>> 8) & 255, value & 255);
+}
+
+/** As two of `word`, without the cost of joining them. */
+function words(a: number, b: number): string {
+  // biome-ignore format: a row for each word
+  return String.fromCharCode(
+    a >>> 24, (a >>> 16) & 255, (a >>> 8) & 255, a & 255,
+    b >>> 24, (b >>> 16) & 255, (b >>> 8) & 255, b & 255,
+  );
 }
 
 /** Four bytes as a number. Those past the end count as zeros. */

@@ -1,4 +1,4 @@
-import { Reader, Writer } from "../base/bytes.js";
+import { Reader } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { invariant, RingletError } from "../base/errors.js";
 import { Queue } from "../base/queue.js";
@@ -7,6 +7,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { Answering, STOPPING } from "./answering.js";
 import type { Call, Codec, Waiter } from "./call.js";
 import { Calling } from "./calling.js";
+import { FrameWriter } from "./frame-writer.js";
 import { FAILURE, goAwayCall, isWhole, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers, Identity } from "./handlers.js";
 import { Heartbeat } from "./heartbeat.js";
@@ -81,7 +82,7 @@ export class Link {
   private turnMessages = 0;
   private sawLongFrame = false;
   private partialBytes = 0;
-  private frame: Writer | undefined;
+  private frame: FrameWriter | undefined;
   private unsealed: Unsealed | undefined;
   private reserved = 0;
   private lastFrameBytes = 0;
@@ -208,17 +209,18 @@ export class Link {
     const start = frame.length;
     frame.u8(code).u32(id).u32(0);
     const bodyStart = frame.length;
+    const bytesBefore = frame.totalBytes;
     try {
       codec.write(frame, body);
     } catch (error) {
       // Half a message would garble every one behind it.
-      frame.length = start;
+      frame.takeBack(start);
       throw error;
     }
-    const bodyBytes = frame.length - bodyStart;
+    const bodyBytes = frame.totalBytes - bytesBefore;
     frame.patchU32(bodyStart - 4, bodyBytes);
     this.batched++;
-    if (frame.length >= FULL_FRAME_BYTES) this.flush();
+    if (frame.totalBytes >= FULL_FRAME_BYTES) this.flush();
     return bodyBytes;
   }
 
@@ -239,9 +241,9 @@ export class Link {
     this.readOn();
   };
 
-  private beginFrame(): Writer {
+  private beginFrame(): FrameWriter {
     this.endTurnSoon();
-    this.frame = new Writer(Math.min(this.lastFrameBytes, FULL_FRAME_BYTES) + 256).u32(0);
+    this.frame = new FrameWriter(Math.min(this.lastFrameBytes, FULL_FRAME_BYTES) + 256).u32(0);
     return this.frame;
   }
 
@@ -260,8 +262,10 @@ export class Link {
     this.batched = 0;
     this.lastFrameBytes = frame.length;
     frame.patchU32(0, this.local.epoch());
-    this.heartbeat.sending(frame.length);
-    this.socket.send(frame.finish());
+    this.heartbeat.sending(frame.totalBytes);
+    const parts = frame.parts();
+    if (this.socket.sendParts) this.socket.sendParts(parts);
+    else this.socket.send(parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts));
   }
 
   /** Goes on with the frames that have arrived, as far as this turn and the other side's reading allow. */

@@ -7,6 +7,7 @@ import { realTimers } from "../base/timers.js";
 import { LINK_MS } from "../base/timings.js";
 import { explainDialError, refusalIn } from "./dial-failure.js";
 import { type Access, CHANNELS, type Channel, type Network, type Socket, type SocketEvents } from "./network.js";
+import { messageOf } from "./websocket-frames.js";
 
 const PATH_PREFIX = "/v1/ws/";
 /** A client's frame closes at 128 KiB plus one request. */
@@ -23,16 +24,19 @@ class WebSocketStream implements Socket {
   partialBytes = 0;
   // It remembers its headers. What holds a token is truly private, so that logging a connection cannot print it.
   readonly #socket: WebSocket;
+  readonly #stream: Duplex;
   private events: SocketEvents | undefined;
   private mayHaveBacklog = false;
 
   constructor(
     socket: WebSocket,
     stream: Duplex,
+    private readonly isDialler: boolean,
     holdings?: Holdings<WebSocket>,
     readonly access?: Access,
   ) {
     this.#socket = socket;
+    this.#stream = stream;
     let reason = "the other side closed it";
     let sawEnd = false;
     socket.on("message", (frame) => {
@@ -67,7 +71,20 @@ class WebSocketStream implements Socket {
   }
 
   send(frame: Buffer): void {
-    this.#socket.send(frame);
+    this.sendParts([frame]);
+  }
+
+  /** ws's `send` would need the parts joined. With no compression ws queues nothing, so its pings cannot cut into these. */
+  sendParts(parts: readonly Buffer[]): void {
+    if (this.#socket.readyState !== WebSocket.OPEN) return;
+    const stream = this.#stream;
+    const chunks = messageOf(parts, this.isDialler);
+    if (chunks.length === 1) stream.write(chunks[0]);
+    else {
+      stream.cork();
+      for (const chunk of chunks) stream.write(chunk);
+      stream.uncork();
+    }
     this.mayHaveBacklog = true;
   }
 
@@ -130,8 +147,6 @@ export class WebSocketNetwork implements Network {
         maxPayload: MAX_FRAME_BYTES,
         perMessageDeflate: false,
         autoPong: false,
-        // Masking protects proxies from scripts in browsers. A mask of zeros makes ws skip that pass over every byte.
-        generateMask: (mask) => void mask.fill(0),
       });
       this.#sockets.add(socket);
       socket.on("error", (error) => reject(explainDialError(error)));
@@ -142,7 +157,7 @@ export class WebSocketNetwork implements Network {
       });
       socket.once("close", () => this.#sockets.delete(socket));
       socket.once("upgrade", (response) =>
-        socket.once("open", () => resolve(new WebSocketStream(socket, response.socket))),
+        socket.once("open", () => resolve(new WebSocketStream(socket, response.socket, true))),
       );
     });
   }
@@ -173,6 +188,6 @@ export function upgrade(
   const server = channel === "client" || channel === "join" ? forRequests : forMembers;
   const holdings = server === forRequests ? unfinished : undefined;
   server.handleUpgrade(request, stream, head, (socket) =>
-    accept(new WebSocketStream(socket, stream, holdings, access)),
+    accept(new WebSocketStream(socket, stream, false, holdings, access)),
   );
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import * as v from "valibot";
@@ -19,6 +20,8 @@ import { Scheduler, SimProcess } from "../sim/scheduler.js";
 const text = packed(v.string());
 const echoCall = { code: 2, name: "echo", audience: "client", request: text, reply: text } as const;
 const secretCall = { ...echoCall, code: 3, name: "secret", audience: "member" } as const;
+const lasting = { write: (writer, bytes) => writer.lasting(bytes), read: (reader) => reader.rest() };
+const bytesCall = { code: 4, name: "bytes", audience: "client", request: lasting, reply: lasting } as const;
 const realTime = { clock: systemClock, run: (promise) => promise };
 
 const WORLDS = {
@@ -46,6 +49,7 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
     const handlers = new Handlers();
     const accepted = [];
     const seen = { frames: 0, epochs: [] as number[] };
+    handlers.serve(bytesCall, (bytes) => bytes);
     handlers.serve(secretCall, () => "members only");
     handlers.serve(echoCall, (request, link) => {
       if (request === "refuse") throw new RingletError("too-large", "as asked");
@@ -86,6 +90,31 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
     const words = Array.from({ length: 100 }, (_, i) => `word ${i}`);
     expect(await run(Promise.all(words.map((word) => link.ask(echoCall, word))))).toEqual(words);
     expect([seen.frames, link.remoteEpoch]).toEqual([1, 1]);
+  });
+
+  test("frames of every length arrive whole, whether their bytes are copied in or attached", async () => {
+    const { dial, run } = await serve();
+    const link = await dial("client");
+    // With its headers, each of these frames is within a few bytes of a change in how it is sent.
+    const lengths = [112, 3987, 8192, 65_522].flatMap((edge) => [edge - 1, edge, edge + 1]);
+    const values = [0, ...lengths, 300_000].map((length) => randomBytes(length));
+    for (const value of values) expect((await run(link.ask(bytesCall, value))).equals(value)).toBe(true);
+    const together = await run(Promise.all(values.map((value) => link.ask(bytesCall, value))));
+    expect(together.map((reply, at) => reply.equals(values[at]))).not.toContain(false);
+  });
+
+  test("a message that fails half written leaves nothing in its frame, not even an attachment", async () => {
+    const { dial, run } = await serve();
+    const link = await dial("client");
+    const value = randomBytes(20_000);
+    const write = (writer) => {
+      writer.lasting(value);
+      throw new Error("half way");
+    };
+    const before = link.ask(bytesCall, value);
+    await expect(link.ask({ ...bytesCall, request: { ...lasting, write } }, value)).rejects.toThrow("half way");
+    const replies = await run(Promise.all([before, link.ask(bytesCall, value)]));
+    expect(replies.map((reply) => reply.equals(value))).toEqual([true, true]);
   });
 
   test("a refusal keeps its code, a lost reply is in doubt, and a call on a closed link is not", async () => {

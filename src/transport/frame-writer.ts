@@ -1,0 +1,40 @@
+import { Writer } from "../base/bytes.js";
+
+/** Below this length, a copy costs less than one more part to send. */
+const MIN_ATTACHED_BYTES = 8 * 1024;
+
+/** A frame that is being written. Long values are attached to it, and not copied in, so `length` leaves them out. */
+export class FrameWriter extends Writer {
+  private readonly attached: { readonly at: number; readonly bytes: Buffer }[] = [];
+  private attachedBytes = 0;
+
+  get totalBytes(): number {
+    return this.length + this.attachedBytes;
+  }
+
+  override lasting(bytes: Buffer): this {
+    if (bytes.length < MIN_ATTACHED_BYTES) return this.rest(bytes);
+    this.attached.push({ at: this.length, bytes });
+    this.attachedBytes += bytes.length;
+    return this;
+  }
+
+  /** Takes back the message that began at this `length`, with its attachments. One at that very place is an earlier message's. */
+  takeBack(length: number): void {
+    this.length = length;
+    while ((this.attached.at(-1)?.at ?? 0) > length) this.attachedBytes -= this.attached.pop()?.bytes.length ?? 0;
+  }
+
+  /** The whole frame, in order. */
+  parts(): Buffer[] {
+    const own = this.finish();
+    const parts: Buffer[] = [];
+    let from = 0;
+    for (const { at, bytes } of this.attached) {
+      parts.push(own.subarray(from, at), bytes);
+      from = at;
+    }
+    if (from < own.length) parts.push(from === 0 ? own : own.subarray(from));
+    return parts;
+  }
+}
