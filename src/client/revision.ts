@@ -1,13 +1,14 @@
 import type { Content } from "../model/content.js";
 import type { ItemTarget } from "./calls.js";
+import { andThen, type Eventually, mapAll } from "./format.js";
 import { Spellings } from "./json/numbers.js";
 import { hasOwnSpelling } from "./json/parse.js";
-import { aboutKey } from "./keys.js";
+import { forKey } from "./keys.js";
 import { decodeValue, encodeJson, encodeValue } from "./values.js";
 
 /** An item's values on their way through an update, which must change nothing that the caller did not. */
 export class Revision<V> {
-  readonly values: V[] = [];
+  values: V[] = [];
   private readonly spellings: Spellings | undefined;
 
   private constructor(
@@ -18,24 +19,27 @@ export class Revision<V> {
     this.spellings = needsSpellings ? new Spellings() : undefined;
   }
 
-  static async of<V>(target: Pick<ItemTarget, "key" | "format">, contents: readonly Content[]): Promise<Revision<V>> {
+  static of<V>(target: Pick<ItemTarget, "key" | "format">, contents: readonly Content[]): Eventually<Revision<V>> {
     const revision = new Revision<V>(target, contents);
     const plain = (content: Content): unknown => decodeValue(content, revision.spellings);
-    for (const content of contents) revision.values.push((await target.format.decode(content, plain)) as V);
-    return revision;
+    const decode = (content: Content): Eventually<V> => target.format.decode(content, plain) as Eventually<V>;
+    const values = target.format.isPlain ? (contents.map(plain) as V[]) : mapAll(contents, decode);
+    return andThen(values, (decoded) => {
+      revision.values = decoded;
+      return revision;
+    });
   }
 
   /** The content to store, and the value that a read of it gives, which a schema may have added to. */
-  async encode(value: V): Promise<{ content: Content; value: V }> {
+  encode(value: V): Eventually<{ content: Content; value: V }> {
     const { key, format } = this.target;
     const wasJsonString = this.contents[0]?.kind === "json" && typeof this.values[0] === "string";
     const plain = (output: unknown): Content =>
       typeof output === "string" && wasJsonString ? encodeJson(output) : encodeValue(output, this.spellings);
-    try {
-      const content = await format.encode(value, plain);
-      return { content, value: format.schema ? ((await format.decode(content)) as V) : value };
-    } catch (error) {
-      throw aboutKey(key, error);
-    }
+    return forKey(key, () =>
+      andThen(format.encode(value, plain), (content) =>
+        format.schema ? andThen(format.decode(content), (read) => ({ content, value: read as V })) : { content, value },
+      ),
+    );
   }
 }

@@ -146,7 +146,7 @@ export class Table<T = unknown, Sorted extends boolean = boolean, Input = T> ext
     options: UpdateOptions<V> = NO_OPTIONS,
   ): Promise<Item<V> | undefined> {
     return this.onItem("update", key, options, UPDATE_OPTIONS, (target, own) => {
-      if (typeof change === "function") return runUpdate({ ...target, change, options: own });
+      if (typeof change === "function") return runUpdate(target, change, own);
       throw invalid("update takes a function from old value to new");
     });
   }

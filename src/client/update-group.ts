@@ -84,8 +84,13 @@ export class Group<V> {
    */
   succeed(written: Item<V>, readVersion: string): Item<V> {
     const { followers, values } = this;
-    const itemAt = (at: number): Item<V> =>
-      at === followers.length ? written : { ...written, value: values[at] as V, version: readVersion };
+    if (followers.length === 0) return written;
+    const { expiresAt, sloppy } = written;
+    const itemAt = (at: number): Item<V> => {
+      if (at === followers.length) return written;
+      const item = { value: values[at] as V, version: readVersion, expiresAt };
+      return sloppy ? { ...item, sloppy } : item;
+    };
     for (const [at, follower] of followers.entries()) follower.outcome = () => itemAt(at + 1);
     return itemAt(0);
   }
@@ -111,8 +116,12 @@ function areAlike<V>(a: Update<V>, b: Update<V>): boolean {
 async function applied<V>(queued: Queued<V>, on: Content): Promise<Stored<V> | undefined> {
   const { change } = queued.update;
   if (isAsyncFunction(change)) return undefined;
-  const revision = await Revision.of<V>(queued.update, [on]).catch(() => undefined);
-  if (!revision) return undefined;
+  let revision: Revision<V>;
+  try {
+    revision = await Revision.of<V>(queued.update, [on]);
+  } catch {
+    return undefined;
+  }
   try {
     let result = change(revision.values[0]);
     if (isThenable(result)) {

@@ -4,9 +4,10 @@ import { CLIENT_MS } from "../base/timings.js";
 import { KEEP_EXPIRY, storing } from "../model/command.js";
 import { type Content, TOMBSTONE } from "../model/content.js";
 import { positionIn } from "../ring/keys.js";
+import type { ItemTarget } from "./calls.js";
 import { dateOf, formattedItem, type Item, latestExpiry } from "./items.js";
 import { nameOf } from "./keys.js";
-import { checkSuits, ttlMsOf } from "./options.js";
+import { checkSuits, ttlMsOf, type UpdateOptions } from "./options.js";
 import { Revision } from "./revision.js";
 import { dispatch, type Plan, readItem } from "./session/dispatch.js";
 import { findTable, isDropped } from "./session/find-table.js";
@@ -25,31 +26,31 @@ const MIN_ATTEMPTS = 250;
  * One client's updates of one key take turns. Run together, they would all read the same version, and then each leave
  * a conflict on a quorum table, or all but one start again on a strong one.
  */
-export function runUpdate<V>(update: Update<V>): Promise<Item<V> | undefined> {
-  const { session, name, key } = update;
-  const queued = new Queued(update);
-  const run = async (turn: Turn): Promise<Item<V> | undefined> => queued.outcome?.() ?? updateByKind(queued, turn);
-  return session.updates.take(`${nameOf(name)} ${nameOf(key)}`, run, queued);
+export function runUpdate<V>(
+  { session, name, key, format }: ItemTarget,
+  change: Update<V>["change"],
+  options: UpdateOptions<V>,
+): Promise<Item<V> | undefined> {
+  // Objects on this path are built field by field. One that adds to a spread gets a hidden class of its own, and so
+  // slows every function that it passes through.
+  const queued = new Queued({ session, name, key, format, change, options });
+  const isPlain = typeof name === "string" && typeof key === "string";
+  const line = isPlain ? `=${name.length} ${name}${key}` : `${nameOf(name)} ${nameOf(key)}`;
+  return session.updates.take(line, (turn) => updateByKind(queued, turn), queued);
 }
 
 async function updateByKind<V>(queued: Queued<V>, turn: Turn): Promise<Item<V> | undefined> {
+  if (queued.outcome) return queued.outcome();
   const { session, name, options } = queued.update;
   const table = await findTable(session, name);
   const lacksMerge = !table.options.strong && !options.merge;
   if (lacksMerge && (await isDropped(session, table))) return updateByKind(queued, turn);
   checkSuits(table, options);
-  return table.options.strong ? updateStrongly(queued, turn) : updateAfter(queued, turn);
+  return await (table.options.strong ? updateStrongly(queued, turn) : updateAfter(queued, turn));
 }
 
-async function changeInTurn<V>(
-  queued: Queued<V>,
-  turn: Turn,
-  value: V | undefined,
-  { contents }: Reading,
-): Promise<Updated<V>> {
-  const result = queued.change(value, contents);
-  if (!isThenable(result)) return result;
-  const timer = queued.update.session.clock.after(CLIENT_MS.maxUpdateTurn, turn.giveWay);
+async function waitInTurn<V>({ session }: Update<V>, turn: Turn, result: Promise<Updated<V>>): Promise<Updated<V>> {
+  const timer = session.clock.after(CLIENT_MS.maxUpdateTurn, () => turn.giveWay());
   try {
     return await result;
   } finally {
@@ -70,7 +71,8 @@ async function updateAfter<V>(queued: Queued<V>, turn: Turn): Promise<Item<V> | 
   const readVersion = reading.version;
   let revision = await Revision.of<V>(update, reading.contents);
   const value = revision.values.length > 1 ? merge(revision.values) : revision.values[0];
-  const next = await changeInTurn(queued, turn, value, reading);
+  let next = queued.change(value, reading.contents);
+  if (isThenable(next)) next = await waitInTurn(update, turn, next);
   if (next === KEEP) return kept(update, reading);
   let stored = next === REMOVE ? undefined : await revision.encode(next as V);
   if (stored && group.isWorthTrying) stored = await group.extend(stored);
@@ -78,8 +80,10 @@ async function updateAfter<V>(queued: Queued<V>, turn: Turn): Promise<Item<V> | 
   try {
     for (;;) {
       const expiresAt = ttlMs > 0 ? session.clock.now() + ttlMs : latestExpiry(reading.contents);
-      const content: Content = stored ? { ...stored.content, expiresAt } : TOMBSTONE;
-      const intent = { content, quorum, sloppy, ttlMs: stored ? ttlMs : 0, after: reading.version };
+      const content: Content = stored
+        ? { kind: stored.content.kind, expiresAt, bytes: stored.content.bytes }
+        : TOMBSTONE;
+      const intent = { content, quorum, sloppy, after: reading.version, ttlMs: stored ? ttlMs : 0 };
       try {
         const written = await dispatch(session, name, (table) => new Write(session, positionIn(table, key), intent));
         const item = stored && { value: stored.value, version: written.version, expiresAt: dateOf(expiresAt) };
@@ -113,7 +117,8 @@ async function updateStrongly<V>(queued: Queued<V>, turn: Turn): Promise<Item<V>
     const group = new Group(update, turn);
     const reading = await read(update);
     const revision = await Revision.of<V>(update, reading.contents);
-    const next = await changeInTurn(queued, turn, revision.values[0], reading);
+    let next = queued.change(revision.values[0], reading.contents);
+    if (isThenable(next)) next = await waitInTurn(update, turn, next);
     if (next === KEEP || (next === REMOVE && reading.contents.length === 0)) return kept(update, reading);
     let stored = next === REMOVE ? undefined : await revision.encode(next as V);
     // The version of an absent item can come true again, and a log promises a change for each update.
@@ -155,5 +160,7 @@ async function kept<V>(update: Update<V>, reading: Reading): Promise<Item<V> | u
 }
 
 function read<V>({ session, name, key, options }: Update<V>): Promise<Reading> {
-  return readItem(session, name, key, options, (reading) => reading);
+  return readItem(session, name, key, options, asItIs);
 }
+
+const asItIs = (reading: Reading): Reading => reading;

@@ -15,19 +15,39 @@ export interface Cargo {
   readonly isTaken: boolean;
 }
 
-export interface Turn {
-  giveWay(): void;
-  /** How many jobs wait. */
-  waiting(): number;
-  /** That of the job at this place in the line, while the turn lasts. */
-  behind(index: number): Cargo | undefined;
-}
-
 interface Waiting {
   readonly cargo: Cargo | undefined;
   readonly since: number;
   begin(): void;
   turnAway(error: RingletError): void;
+}
+
+/** One job's time at the head of its line. */
+export class Turn {
+  private lasts = true;
+
+  constructor(
+    private readonly lines: Map<string, Queue<Waiting>>,
+    private readonly name: string,
+    private readonly line: Queue<Waiting>,
+  ) {}
+
+  giveWay(): void {
+    if (!this.lasts) return;
+    this.lasts = false;
+    if (this.line.length > 0) this.line.shift()?.begin();
+    else this.lines.delete(this.name);
+  }
+
+  /** How many jobs wait. */
+  waiting(): number {
+    return this.line.length;
+  }
+
+  /** That of the job at this place in the line, while the turn lasts. */
+  behind(index: number): Cargo | undefined {
+    return this.lasts ? this.line.at(index)?.cargo : undefined;
+  }
 }
 
 /** Lets one job at a time run under each name, in the order of their calls. */
@@ -48,24 +68,14 @@ export class Turns {
     if (!ahead) this.lines.set(name, line);
     else
       await new Promise<void>((begin, turnAway) => line.push({ cargo, since: this.clock.elapsed(), begin, turnAway }));
-    let hasTurn = true;
-    const giveWay = (): void => {
-      if (!hasTurn) return;
-      hasTurn = false;
-      if (line.length > 0) line.shift()?.begin();
-      else this.lines.delete(name);
-    };
+    const turn = new Turn(this.lines, name, line);
     try {
-      return await job({
-        giveWay,
-        waiting: () => line.length,
-        behind: (at) => (hasTurn ? line.at(at)?.cargo : undefined),
-      });
+      return await job(turn);
     } catch (error) {
       if (error instanceof RingletError && isTransient(error)) this.turnAwayLate(line, error);
       throw error;
     } finally {
-      giveWay();
+      turn.giveWay();
     }
   }
 
