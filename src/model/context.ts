@@ -22,6 +22,9 @@ export interface Context {
   readonly dots: readonly Entry[];
 }
 
+const STAMP_BYTES = 2 * 8;
+const ENTRY_BYTES = 3 * 8;
+
 export const NO_ENTRIES: readonly Entry[] = [];
 export const EMPTY_CONTEXT: Context = { floor: NO_STAMP, vector: NO_ENTRIES, dots: NO_ENTRIES };
 
@@ -48,8 +51,32 @@ export function joinContexts(a: Context, b: Context): Context {
   return { floor, vector, dots };
 }
 
+/** If so, joining the two gives `whole`. It looks only at the floor and the vector of that, and so may miss a case. */
+export function includesContext(whole: Context, { floor, vector, dots }: Context): boolean {
+  if (compareStamps(whole.floor, floor) < 0) return false;
+  for (const { actor, counter, time } of vector) {
+    if (!whole.vector.some((own) => own.actor === actor && own.counter >= counter && own.time >= time)) return false;
+  }
+  for (const dot of dots) if (!inVector(whole.vector, dot)) return false;
+  return true;
+}
+
 export function highestTimeIn({ floor, vector, dots }: Context): number {
-  return [...vector, ...dots].reduce((highest, { time }) => Math.max(highest, time), floor.time);
+  let highest = floor.time;
+  for (const { time } of vector) highest = Math.max(highest, time);
+  for (const { time } of dots) highest = Math.max(highest, time);
+  return highest;
+}
+
+/** What `writeContext` writes. */
+export function contextBytes({ vector, dots }: Context): number {
+  return STAMP_BYTES + 2 * 4 + ENTRY_BYTES * (vector.length + dots.length);
+}
+
+export function skipContext(reader: Reader): void {
+  reader.skip(STAMP_BYTES);
+  reader.skip(ENTRY_BYTES * reader.u32());
+  reader.skip(ENTRY_BYTES * reader.u32());
 }
 
 export function writeContext(writer: Writer, { floor, vector, dots }: Context): void {

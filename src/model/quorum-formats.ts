@@ -1,19 +1,11 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
-import {
-  CONTENT_HEADER_BYTES,
-  type Content,
-  contentLiveUntil,
-  expiresBy,
-  KINDS,
-  readContent,
-  writeContent,
-} from "./content.js";
-import { readContext, writeContext } from "./context.js";
+import { CONTENT_HEADER_BYTES, type Content, expiresBy, KINDS, readContent, writeContent } from "./content.js";
+import { contextBytes, readContext, skipContext, writeContext } from "./context.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import { readStamp, type Stamp, writeStamp } from "./stamp.js";
-import { highestStampIn, mergeSets, overwrite, type Version, type VersionSet } from "./version-set.js";
+import { highestStampIn, mergeSets, overwrite, supersedes, type Version, type VersionSet } from "./version-set.js";
 
 /** A lone overwrite: format (u8), stamp, content. */
 export const OVERWRITE = 1;
@@ -23,6 +15,8 @@ const TIME_AT = 1;
 const ORIGIN_AT = 9;
 const KIND_AT = 17;
 const EXPIRY_AT = 18;
+/** A version's stamp and dot. */
+const VERSION_HEAD_BYTES = 4 * 8;
 export const OVERWRITE_HEADER_BYTES = KIND_AT + CONTENT_HEADER_BYTES;
 
 export function encodeOverwrite(stamp: Stamp, content: Content): RecordBytes {
@@ -35,7 +29,9 @@ export function encodeSet({ context, versions }: VersionSet): RecordBytes {
   const [first] = versions;
   const hasDots = context.vector.length + context.dots.length > 0;
   if (first && !first.dot && !hasDots && versions.length === 1) return encodeOverwrite(first.stamp, first.content);
-  const writer = new Writer(versions.reduce((sum, { content }) => sum + content.bytes.length + 64, 128));
+  let bytes = 1 + contextBytes(context) + 4;
+  for (const { content } of versions) bytes += VERSION_HEAD_BYTES + CONTENT_HEADER_BYTES + content.bytes.length;
+  const writer = new Writer(bytes);
   writeContext(writer.u8(VERSION_SET), context);
   writer.u32(versions.length);
   for (const { stamp, dot, content } of versions) {
@@ -64,8 +60,10 @@ export class VersionSetFormat implements RecordFormat {
   }
 
   merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
+    const [a, b] = [decodeSet(held), decodeSet(incoming)];
+    if (b.versions.length > 0 && supersedes(b, a)) return incoming;
     if (held.equals(incoming)) return held;
-    const merged = encodeSet(mergeSets(decodeSet(held), decodeSet(incoming)));
+    const merged = encodeSet(mergeSets(a, b));
     if (merged.equals(held)) return held;
     return merged.equals(incoming) ? incoming : merged;
   }
@@ -75,11 +73,16 @@ export class VersionSetFormat implements RecordFormat {
   }
 
   liveUntil(record: RecordBytes): number {
-    return this.contents(record).reduce((latest, content) => Math.max(latest, contentLiveUntil(content)), 0);
+    const reader = readerAtVersions(record);
+    let latest = 0;
+    for (let left = reader.u32(); left > 0; left--) latest = Math.max(latest, readLiveUntil(reader));
+    return latest;
   }
 
   hasExpired(record: RecordBytes, now: number): boolean {
-    return this.contents(record).some((content) => expiresBy(contentLiveUntil(content), now));
+    const reader = readerAtVersions(record);
+    for (let left = reader.u32(); left > 0; left--) if (expiresBy(readLiveUntil(reader), now)) return true;
+    return false;
   }
 
   highestTime(record: RecordBytes): number {
@@ -159,6 +162,23 @@ export function headOfOverwrite(record: RecordBytes): { readonly time: number; r
 
 function isWholeAt(record: RecordBytes, at: number): boolean {
   return (record[at] as number) < 0x80 && Number.isSafeInteger(record.readDoubleBE(at));
+}
+
+/** Every read and write of a record asks how long it lives, so that is read in place. */
+function readerAtVersions(record: RecordBytes): Reader {
+  const reader = new Reader(record);
+  const format = reader.u8();
+  if (format !== VERSION_SET) throw new RingletError("invalid", `Malformed record: unknown format ${format}`);
+  skipContext(reader);
+  return reader;
+}
+
+function readLiveUntil(reader: Reader): number {
+  reader.skip(VERSION_HEAD_BYTES);
+  const kind = reader.oneOf(KINDS);
+  const expiresAt = reader.whole();
+  reader.skip(reader.u32());
+  return kind === "tombstone" ? 0 : expiresAt || Number.POSITIVE_INFINITY;
 }
 
 function readVersion(reader: Reader): Version {

@@ -6,6 +6,7 @@ import {
   type Entry,
   entryOf,
   hasSeen,
+  includesContext,
   isSameDot,
   joinContexts,
   NO_ENTRIES,
@@ -58,6 +59,19 @@ export function mergeSets(a: VersionSet, b: VersionSet): VersionSet {
   return { context: joinContexts(a.context, b.context), versions: versions.sort(compareVersions) };
 }
 
+/** Whether `next` replaces all of `held`, and so is their merge. Most writes do, and this costs far less than merging. */
+export function supersedes(next: VersionSet, held: VersionSet): boolean {
+  return (
+    includesContext(next.context, held.context) &&
+    isAllSeen(held, next.context) &&
+    !next.versions.some(({ stamp, dot }) => hasSeen(held.context, stamp, dot))
+  );
+}
+
+function isAllSeen({ versions }: VersionSet, context: Context): boolean {
+  return versions.every(({ stamp, dot }) => hasSeen(context, stamp, dot));
+}
+
 export interface AfterWrite {
   readonly set: VersionSet;
   /** The context plus the write's own dot. As a vector entry, the dot would cover siblings that the writer never saw. */
@@ -74,10 +88,15 @@ export function writeAfter(held: VersionSet, after: Context, stamp: Stamp, conte
   // The dots in `after` are recorded as replaced by this very write, so a chain of writes need not carry them on.
   const version = { floor: after.floor, vector: after.vector, dots: [entry] };
   if (retried) return { set: held, version };
-  const written = mergeSets(held, {
-    context: joinContexts(after, { ...version, dots: [entry, ...twinsOf(held, after)] }),
-    versions: [{ stamp, dot: fresh, content }],
-  });
+  const versions = [{ stamp, dot: fresh, content }];
+  // Mostly the writer has read just what is held, which leaves nothing to merge.
+  const isNext = includesContext(held.context, after) && isAllSeen(held, after) && !hasSeen(held.context, stamp, fresh);
+  const written = isNext
+    ? { context: held.context, versions }
+    : mergeSets(held, {
+        context: joinContexts(after, { ...version, dots: [entry, ...twinsOf(held, after)] }),
+        versions,
+      });
   const context = joinContexts(written.context, { floor: NO_STAMP, vector: [entry], dots: NO_ENTRIES });
   return { set: { context, versions: written.versions }, version };
 }

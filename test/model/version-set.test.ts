@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { TOMBSTONE } from "../../src/model/content.js";
 import { EMPTY_CONTEXT } from "../../src/model/context.js";
-import { decodeSet, encodeSet, mergeRecords } from "../../src/model/record.js";
+import { decodeSet, encodeSet, hasExpired, liveUntil, mergeRecords } from "../../src/model/record.js";
 import { compareStamps, laterStamp, NO_STAMP } from "../../src/model/stamp.js";
 import { EMPTY_SET, mergeSets, overwrite, shownContents, writeAfter } from "../../src/model/version-set.js";
 import { text } from "../storage/fixtures.js";
@@ -71,6 +71,22 @@ test("a record decodes to what was encoded, and no part of it decodes", () =>
     expect(decodeSet(record)).toEqual(set);
     expect(() => decodeSet(record.subarray(0, -1))).toThrow("Malformed");
   }));
+
+test("a record's lifetime is that of its longest-lived value, and it has expired once any has", () => {
+  const contents = [
+    { ...text("early"), expiresAt: 10 },
+    TOMBSTONE,
+    { ...text("late"), expiresAt: 20 },
+    text("lasting"),
+  ];
+  let set = EMPTY_SET;
+  const records = contents.map((content, at) => {
+    ({ set } = writeAfter(set, EMPTY_CONTEXT, { time: at + 1, origin: 1 }, content, { actor: at + 1, counter: 1 }));
+    return encodeSet(set);
+  });
+  expect(records.map(liveUntil)).toEqual([10, 10, 20, Infinity]);
+  for (const record of records) expect([hasExpired(record, 9), hasExpired(record, 10)]).toEqual([false, true]);
+});
 
 const after = (held, context, time, value, actor, counter) =>
   writeAfter(held, context, { time, origin: 1 }, text(value), { actor, counter });
