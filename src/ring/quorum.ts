@@ -1,4 +1,4 @@
-import { isPooling, type PeerId, type Range } from "./cluster-map.js";
+import { type ClusterMap, isPooling, type PeerId, type Range } from "./cluster-map.js";
 
 export function majority(count: number): number {
   return (count >>> 1) + 1;
@@ -12,6 +12,11 @@ export function quorumSize(list: readonly PeerId[], asked: number | undefined): 
 /** The fewest of the range's replicas that are sure to hold an acknowledged write. */
 export function fewestCopies(range: Range, w: number | undefined): number {
   return isPooling(range) ? 1 : quorumSize(range.replicas, w);
+}
+
+/** The order in which replicas are asked to write. Where every peer holds the range, all ranges share one, and so share frames. */
+export function writeOrder({ members }: ClusterMap, { replicas }: Range): readonly PeerId[] {
+  return members.length === replicas.length ? members.map(({ id }) => id) : replicas;
 }
 
 /** Whether these peers make a quorum of the range: of both its lists, while it moves. */

@@ -10,6 +10,8 @@ import { MAX_DIRECT_VALUE_BYTES } from "../../protocol/write-batches.js";
 import { type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import { hasFeature, WRITE_BATCHES } from "../../ring/features.js";
 import type { Position } from "../../ring/position.js";
+import { writeOrder } from "../../ring/quorum.js";
+import { IDLE } from "../../transport/links.js";
 import type { DirectReader } from "./direct-reads.js";
 import { type DirectWriter, showsTrouble } from "./direct-writes.js";
 import { Operation } from "./operation.js";
@@ -187,6 +189,14 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
     const isSent = directWrites.write(map, range, quorum ?? table.options.w, this.stamp, content, this);
     if (!isSent) this.inFlight--;
     return isSent;
+  }
+
+  /** Writes after a version share one coordinator, and with it their frames and syncs. Reads follow them there. */
+  protected override choose(): PeerId | undefined {
+    const { directReads, links, map } = this.session.connection;
+    if (!this.after || !directReads || this.tried) return super.choose();
+    directReads.expectWrites();
+    return writeOrder(map, this.range).find((peer) => links.readiness(peer) <= IDLE) ?? super.choose();
   }
 
   protected send(peer: PeerId): void {

@@ -96,7 +96,7 @@ export class QuorumCoordinator {
     const write = { position, generation: range.generation, record: dotted?.record ?? encodeOverwrite(stamp, content) };
     const verdict = new Verdict(request, dotted, caller);
     const waiter = canBeSloppy ? orSloppy(parts, { table, range, quorum }, write, verdict) : verdict;
-    if (canBeStrict) new WriteRound(parts, range, quorum, write, waiter).start();
+    if (canBeStrict) new WriteRound(parts, range, quorum, write, waiter).start(dotted !== undefined);
     else {
       if (reachable.includes(parts.self)) parts.hints.keepMissed(write);
       waiter.fail(parts.reach.noQuorum(range, quorum, reachable));

@@ -4,23 +4,30 @@ import { REPLICATION_MS, SLOW_MS } from "../../base/timings.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { type Beyond, type ReplicaWrite, replicaWriteCall } from "../../protocol/replicas.js";
 import { type Exception, MAX_REPLICA_WRITES, outcomesOf, replicaWritesCall } from "../../protocol/write-batches.js";
-import type { PeerId } from "../../ring/cluster-map.js";
+import type { PeerId, Range } from "../../ring/cluster-map.js";
 import { hasFeature, WRITE_BATCHES } from "../../ring/features.js";
+import { quorumSize, writeOrder } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
+import { IDLE } from "../../transport/links.js";
 import type { Hints } from "../hints.js";
 
 /** A batch leaves once its records have this many bytes, so that the replica can start on it. */
 const FULL_BATCH_BYTES = 64 * 1024;
+/** A peer is busy while this many of its writes share a call. With fewer, a late copy would save little, and might be waited for. */
+const BUSY_BATCH = 4;
 const OUT_OF_REACH = new RingletError("unavailable", "A replica is out of reach");
 
 type WriteWaiter = Waiter<Beyond | undefined>;
-type Needs = Pick<Parts, "clock" | "maps" | "links" | "reach"> & { readonly hints: Hints };
+type Needs = Pick<Parts, "self" | "clock" | "maps" | "links" | "reach"> & { readonly hints: Hints };
 
 /** Sends records to the other replicas, many to a call. */
 export class Replicator {
   private readonly open = new Map<PeerId, Batch>();
   /** Those with late copies that have left and are not answered yet. */
   private readonly unconfirmed = new Set<Batch>();
+  /** The latest that a write was waiting for. */
+  private urgent: Batch | undefined;
+  private isBusy = false;
   private lateCopyAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly parts: Needs) {}
@@ -39,13 +46,27 @@ export class Replicator {
       return;
     }
     const batch = this.batchFor(peer).add(write, waiter);
+    if (this.urgent?.isSealed) this.isBusy = this.urgent.prompt >= BUSY_BATCH;
+    this.urgent = batch;
+    batch.prompt++;
     if (link && !batch.isFull) link.reserve(batch);
     else batch.seal();
   }
 
-  /** For a late copy: one that nobody waits for. If it does not arrive, this peer keeps a hint. */
-  sendLate(peer: PeerId, write: ReplicaWrite): void {
-    const batch = this.batchFor(peer).add(write, undefined);
+  /** The replicas whose copies may be late: all after those that make a quorum with this peer, if those seem well. */
+  sparedOf(range: Range, w: number | undefined): readonly PeerId[] | undefined {
+    const { self, maps, reach } = this.parts;
+    if (!this.isBusy || range.next) return undefined;
+    const others = writeOrder(maps.current, range).filter((peer) => peer !== self);
+    const needed = quorumSize(range.replicas, w) - 1;
+    // With none needed, no batch would show when this peer is no longer busy.
+    if (needed === 0 || others.some((peer, at) => at < needed && reach.readiness(peer) > IDLE)) return undefined;
+    return others.slice(needed);
+  }
+
+  /** For a late copy: one that a quorum can do without. If it has no waiter and does not arrive, this peer keeps a hint. */
+  sendLate(peer: PeerId, write: ReplicaWrite, waiter?: WriteWaiter): void {
+    const batch = this.batchFor(peer).add(write, waiter);
     if (batch.isFull) batch.seal();
     else if (!batch.timer) {
       this.lateCopyAt = this.parts.clock.elapsed();
@@ -75,11 +96,13 @@ export class Replicator {
 
 class Batch implements Waiter<readonly Exception[]> {
   timer: Timer | undefined;
+  /** How many of its writes are not late copies. */
+  prompt = 0;
   /** Present once it has left with a late copy. */
   settled: Promise<boolean> | undefined;
   private onSettled: ((isAnswered: boolean) => void) | undefined;
   private readonly writes: ReplicaWrite[] = [];
-  /** A late copy has none. */
+  /** A late copy may have none. */
   private readonly waiters: (WriteWaiter | undefined)[] = [];
   private bytes = 0;
 
@@ -94,6 +117,10 @@ class Batch implements Waiter<readonly Exception[]> {
     return this.writes.length >= MAX_REPLICA_WRITES || this.bytes >= FULL_BATCH_BYTES;
   }
 
+  get isSealed(): boolean {
+    return this.open.get(this.peer) !== this;
+  }
+
   add(write: ReplicaWrite, waiter: WriteWaiter | undefined): this {
     this.writes.push(write);
     this.waiters.push(waiter);
@@ -104,10 +131,10 @@ class Batch implements Waiter<readonly Exception[]> {
   /** Its link, its timer and its size may each ask for this. */
   seal(): void {
     const { parts, peer } = this;
-    if (this.open.get(peer) !== this) return;
+    if (this.isSealed) return;
     this.open.delete(peer);
     this.timer?.cancel();
-    if (this.waiters.includes(undefined)) {
+    if (this.prompt < this.writes.length) {
       this.unconfirmed.add(this);
       this.settled = new Promise((resolve) => {
         this.onSettled = resolve;

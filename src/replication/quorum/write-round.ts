@@ -15,7 +15,6 @@ export function joinBeyond(a: Beyond | undefined, b: Beyond | undefined): Beyond
 /** Sends one record to every holder of its range, and reports once a write quorum has it on disk. */
 export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
   private beyond: Beyond | undefined;
-  private finished = false;
 
   /** `holding` is the peers known to have the record already. */
   constructor(
@@ -23,21 +22,25 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
     range: Range,
     w: number | undefined,
     private readonly write: ReplicaWrite,
-    private readonly caller: Waiter<Beyond | undefined, void>,
+    /** Dropped once it is answered, since a late copy keeps the round alive for long enough to slow garbage collection. */
+    private caller: Waiter<Beyond | undefined, void> | undefined,
     holding?: PeerId[],
   ) {
     super(range, w, holding);
   }
 
-  start(): void {
+  /** With `maySpare`, a busy peer sends late copies to the replicas that the quorum can do without. Their answers count too. */
+  start(maySpare = false): void {
     const { parts } = this;
+    const spared = maySpare ? parts.replicator.sparedOf(this.range, this.quorum) : undefined;
     const holders = holdersOf(this.range);
     // First, so that this peer's disk is at work while the others' frames leave.
     if (holders.includes(parts.self) && this.isPending(parts.self)) this.storeHere();
     for (const peer of holders) {
       if (peer === parts.self || !this.isPending(peer)) continue;
-      if (parts.reach.has(peer)) parts.replicator.send(peer, this.write, this);
-      else this.fail(undefined, peer);
+      if (!parts.reach.has(peer)) this.fail(undefined, peer);
+      else if (spared?.includes(peer)) parts.replicator.sendLate(peer, this.write, this);
+      else parts.replicator.send(peer, this.write, this);
     }
     this.finishIfWon();
   }
@@ -51,15 +54,16 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
   fail(error: RingletError | undefined, from: PeerId): void {
     this.count(from, "failed");
     if (this.failed.length === 1) this.parts.hints.keepMissed(this.write);
-    if (this.finished || this.result !== "lost") return;
-    this.finished = true;
+    const { caller } = this;
+    if (!caller || this.result !== "lost") return;
+    this.caller = undefined;
     const cause = error ?? this.parts.reach.noQuorum(this.range, this.quorum, this.hopeful);
     // Some replica may have the record, whatever the last one to fail had to say.
-    this.caller.fail(new RingletError("outcome-unknown", `Too few replicas confirmed the write. ${cause.message}`));
+    caller.fail(new RingletError("outcome-unknown", `Too few replicas confirmed the write. ${cause.message}`));
   }
 
   slow(): void {
-    if (!this.finished) this.caller.slow?.();
+    this.caller?.slow?.();
   }
 
   private storeHere(): void {
@@ -74,8 +78,9 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
   }
 
   private finishIfWon(): void {
-    if (this.finished || this.result !== "won") return;
-    this.finished = true;
-    this.caller.reply(this.beyond);
+    const { caller } = this;
+    if (!caller || this.result !== "won") return;
+    this.caller = undefined;
+    caller.reply(this.beyond);
   }
 }
