@@ -1,5 +1,6 @@
+import { Buffer } from "node:buffer";
+import murmur from "murmurhash3js-revisited";
 import { checkKeyBytes } from "../base/limits.js";
-import { hashBytes } from "./murmur.js";
 import { textBytes } from "./ordered-bytes.js";
 
 /**
@@ -20,6 +21,8 @@ export const TABLE_ID_BYTES = 4;
 export const PREFIX_BYTES = 8;
 /** Room for the longest key and sort key, both in hex, behind the longest term of an index. */
 const MAX_ITEM_POSITION_BYTES = 7300;
+/** Allocating a buffer costs more than hashing a short key, so one is kept for each short length. */
+const KEY_BUFFERS = Array.from({ length: 64 }, (_, length) => Buffer.allocUnsafe(length));
 
 /** In a hashed table with no sort key. `keys.ts` has the other layouts. */
 export function positionOf(tableId: number, key: string): Position {
@@ -28,7 +31,11 @@ export function positionOf(tableId: number, key: string): Position {
   return words(tableId, hashBytes(bytes)) + bytes;
 }
 
-export { hashBytes };
+export function hashBytes(bytes: string): number {
+  const codes = KEY_BUFFERS[bytes.length] ?? Buffer.allocUnsafe(bytes.length);
+  for (let i = 0; i < bytes.length; i++) codes[i] = bytes.charCodeAt(i);
+  return murmur.x86.hash32(codes);
+}
 
 export function tablePrefix(tableId: number): Position {
   return word(tableId);

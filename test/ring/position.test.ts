@@ -1,9 +1,7 @@
 import fc from "fast-check";
-import murmur from "murmurhash3js-revisited";
 import { expect, test } from "vitest";
-import { randomBelow, seededRandom } from "../../src/base/random.js";
 import { keyAt } from "../../src/ring/keys.js";
-import { contains, hashBytes, hashOf, positionOf, tableIdOf, tableSpan } from "../../src/ring/position.js";
+import { contains, hashOf, positionOf, tableIdOf, tableSpan } from "../../src/ring/position.js";
 import { isQuorum, majority, quorumSize } from "../../src/ring/quorum.js";
 
 test.each([
@@ -15,14 +13,6 @@ test.each([
   ["\0", 0x514e28b7],
 ])("the hash of %j is MurmurHash3's reference value", (key, hash) => {
   expect(hashOf(positionOf(1, key))).toBe(hash);
-});
-
-test("the hash is the library's, for bytes of any length", () => {
-  const random = seededRandom(1);
-  for (let length = 0; length < 300; length++) {
-    const bytes = Buffer.from(Array.from({ length }, () => randomBelow(random, 256)));
-    expect(hashBytes(bytes.toString("latin1"))).toBe(murmur.x86.hash32(bytes));
-  }
 });
 
 test("a position gives back its table and key, and lies in its table's span alone", () => {
