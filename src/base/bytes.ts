@@ -4,7 +4,7 @@ import { RingletError } from "./errors.js";
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** What `subarray` constructs: a `Buffer` on memory that exists. */
-const View: new (memory: ArrayBufferLike, start: number, length: number) => Buffer = Reflect.get(
+export const BufferView: new (memory: ArrayBufferLike, start: number, length: number) => Buffer = Reflect.get(
   Buffer,
   Symbol.species,
 );
@@ -155,7 +155,7 @@ export class Reader {
     if (length === 0) return NO_BYTES;
     // Most of `subarray`'s time goes on finding the buffer's memory, so that is done once.
     this.memory ??= this.buffer.buffer;
-    return new View(this.memory, this.buffer.byteOffset + this.skip(length), length);
+    return new BufferView(this.memory, this.buffer.byteOffset + this.skip(length), length);
   }
 
   rest(): Buffer {

@@ -2,15 +2,26 @@
 import { invalid } from "../base/errors.js";
 import { checkKeyBytes, checkSortBytes } from "../base/limits.js";
 import type { Table, TableOptions } from "./cluster-map.js";
-import { ABOVE_TEXT, endedText, numberAt, numberBytes, textBytes, textOf, unshifted } from "./ordered-bytes.js";
+import {
+  ABOVE_TEXT,
+  endedText,
+  isAscii,
+  numberAt,
+  numberBytes,
+  textBytes,
+  textOf,
+  unshifted,
+} from "./ordered-bytes.js";
 import {
   HASH_SPACE,
   hashBytes,
+  hashOf,
   type Position,
   PREFIX_BYTES,
   positionAtHash,
   positionOf,
   type Span,
+  tableIdOf,
 } from "./position.js";
 
 export type SortKey = string | number;
@@ -114,9 +125,17 @@ export function keyAtBoundary(table: Layout, boundary: Position): KeyParts | und
 /** For a write from outside: an item that no key leads to could be listed, and never read, deleted or restored. */
 export function checkItemPosition(table: Table, position: Position): void {
   if (table.indexOf !== undefined) return;
+  if (isPlainPosition(table, position)) return;
   const { key, sort } = keyAt(table, position);
   if (positionIn(table, sort === undefined ? key : [key, sort]) === position) return;
   throw invalid(`Malformed position: no key of ${table.name} lies there`);
+}
+
+/** The commonest kind of valid position, told without building another: a short ASCII key behind its own hash. */
+function isPlainPosition({ id, options }: Layout, position: Position): boolean {
+  if (options.sort || options.ordered || position.length > PREFIX_BYTES + SHORT_KEY_BYTES) return false;
+  const key = position.slice(PREFIX_BYTES);
+  return key !== "" && isAscii(key) && tableIdOf(position) === id && hashOf(position) === hashBytes(key);
 }
 
 /** Whether an item or a range's start at this position needs the feature `LONG_KEYS`. */

@@ -15,6 +15,10 @@ export function textBytes(text: string, what: string): string {
   return utf8Of(text);
 }
 
+export function isAscii(text: string): boolean {
+  return !NOT_ASCII.test(text);
+}
+
 export function utf8Of(text: string): string {
   return NOT_ASCII.test(text) ? Buffer.from(text).toString("latin1") : text;
 }

@@ -2,7 +2,8 @@
 // its key behind a u16 length, then its record behind a u32 length. A length of 0 is a deletion marker.
 // An entry is named by its bytes and the offset `at` which it starts.
 import { Buffer } from "node:buffer";
-import { Writer } from "../base/bytes.js";
+import { BufferView } from "../base/bytes.js";
+import { systemRandom } from "../base/random.js";
 import type { RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 
@@ -15,6 +16,9 @@ export const ENTRY_HEADER_BYTES = 6;
 /** Up to these lengths, a loop in JavaScript beats the call into Node's native code. */
 const SHORT_STRING = 64;
 const SHORT_COPY = 256;
+const CACHE_LINE_BYTES = 64;
+/** Keeps anyone from choosing keys that collide. It changes no result, so simulations still replay. */
+const SLOT_SEED = (systemRandom() * 2 ** 32) | 0;
 
 /** A record, `null` for a deletion marker, or `undefined` if the key is not there and an older place has the answer. */
 export type Lookup = RecordBytes | null | undefined;
@@ -24,6 +28,8 @@ export class Bytes {
   readonly view: DataView;
   private readonly memory: ArrayBufferLike;
   private readonly origin: number;
+  /** What `prefetch` read. The compiler would drop reads whose result is not kept. */
+  prefetched = 0;
 
   constructor(readonly buffer: Buffer) {
     this.memory = buffer.buffer;
@@ -31,15 +37,33 @@ export class Bytes {
     this.view = new DataView(this.memory, this.origin, buffer.length);
   }
 
-  /** As `subarray`, which would call into V8 for the memory each time. */
-  part(start: number, end: number): Uint8Array {
-    return new Uint8Array(this.memory, this.origin + start, end - start);
+  /** As `subarray`, for bounds that lie in the buffer. */
+  part(start: number, end: number): Buffer {
+    return new BufferView(this.memory, this.origin + start, end - start);
+  }
+
+  /**
+   * Brings the starts of these entries into the processor's cache. It waits for the misses of a tight loop together, so
+   * each costs a sixth of what it would in a lookup.
+   */
+  prefetch(offsets: readonly number[]): void {
+    const { buffer } = this;
+    const last = buffer.length - 2 * CACHE_LINE_BYTES;
+    let bits = 0;
+    for (const at of offsets) {
+      if (at >= last) continue;
+      bits ^= (buffer[at] as number) ^ (buffer[at + CACHE_LINE_BYTES] as number);
+      bits ^= buffer[at + 2 * CACHE_LINE_BYTES] as number;
+    }
+    this.prefetched = bits;
   }
 }
 
 /** A position laid out as the start of an entry at offset 0, to compare with stored ones. */
 export class Key extends Bytes {
   head = 0;
+  /** Its `slotHash`, if it comes from `lendKey`. */
+  hash = 0;
 
   static of(position: Position): Key {
     return new Key(Buffer.allocUnsafe(2 + position.length)).set(position);
@@ -64,23 +88,31 @@ export class Key extends Bytes {
 }
 
 const sharedKey = new Key(Buffer.alloc(2 + END_OF_SPACE.length));
+let lentPosition: Position | undefined;
 
-/** Valid until the next call. */
+/** Valid until the next call with another position. One write asks for the same key several times. */
 export function lendKey(position: Position): Key {
-  return sharedKey.set(position);
+  if (position !== lentPosition) {
+    lentPosition = position;
+    sharedKey.hash = slotHash(sharedKey.set(position).view, 0);
+  }
+  return sharedKey;
 }
 
-export function writeEntry(writer: Writer, position: Position, record: RecordBytes | undefined): Writer {
-  writer.latin1(position);
-  return record ? writer.bytes(record) : writer.u32(0);
+/** Returns where the entry ends. */
+export function writeEntry(to: Bytes, at: number, key: Key, record: RecordBytes | undefined): number {
+  const keyBytes = 2 + key.view.getUint16(0);
+  const start = at + keyBytes + 4;
+  copyBytes(key, 0, to, at, keyBytes);
+  to.view.setUint32(start - 4, record?.length ?? 0);
+  if (record) to.buffer.set(record, start);
+  return start + (record?.length ?? 0);
 }
 
-export function entryOf(position: Position, record: RecordBytes | undefined): Buffer {
-  return writeEntry(
-    new Writer(ENTRY_HEADER_BYTES + position.length + (record?.length ?? 0)),
-    position,
-    record,
-  ).finish();
+export function entryOf(position: Position, record: RecordBytes | undefined): Bytes {
+  const entry = new Bytes(Buffer.allocUnsafe(ENTRY_HEADER_BYTES + position.length + (record?.length ?? 0)));
+  writeEntry(entry, 0, lendKey(position), record);
+  return entry;
 }
 
 export function positionIn({ buffer, view }: Bytes, at: number): Position {
@@ -88,10 +120,11 @@ export function positionIn({ buffer, view }: Bytes, at: number): Position {
 }
 
 /** It aliases the bytes. */
-export function recordIn({ buffer, view }: Bytes, at: number): RecordBytes | null {
+export function recordIn(bytes: Bytes, at: number): RecordBytes | null {
+  const { view } = bytes;
   const start = at + ENTRY_HEADER_BYTES + view.getUint16(at);
   const length = view.getUint32(start - 4);
-  return length === 0 ? null : buffer.subarray(start, start + length);
+  return length === 0 ? null : bytes.part(start, start + length);
 }
 
 export function isMarker(view: DataView, at: number): boolean {
@@ -105,12 +138,14 @@ export function endOfEntry(view: DataView, at: number): number {
 
 export function copyBytes(from: Bytes, at: number, to: Bytes, toAt: number, length: number): void {
   if (length > SHORT_COPY) {
-    from.buffer.copy(to.buffer, toAt, at, at + length);
+    to.buffer.set(from.part(at, at + length), toAt);
     return;
   }
+  const source = from.view;
+  const target = to.view;
   let i = 0;
-  for (; i + 4 <= length; i += 4) to.view.setInt32(toAt + i, from.view.getInt32(at + i, true), true);
-  for (; i < length; i++) to.view.setUint8(toAt + i, from.view.getUint8(at + i));
+  for (; i + 4 <= length; i += 4) target.setInt32(toAt + i, source.getInt32(at + i, true), true);
+  for (; i < length; i++) target.setUint8(toAt + i, source.getUint8(at + i));
 }
 
 /** How many bytes two keys begin with alike. */
@@ -140,6 +175,10 @@ export function headOf(view: DataView, at: number): number {
   let head = 0;
   for (let i = 0; i < 8; i++) head = head * 256 + (i < length ? view.getUint8(at + 2 + i) : 0);
   return head;
+}
+
+export function slotHash(view: DataView, at: number): number {
+  return hashKey(view, at, SLOT_SEED);
 }
 
 /** Bloom filters store its results, so it must never change. */

@@ -3,7 +3,6 @@ import { RingletError } from "../base/errors.js";
 import type { Position } from "../ring/position.js";
 import { bloomHash } from "./bloom.js";
 import { lendKey, MAX_POSITION_BYTES } from "./entry.js";
-import { slotHash } from "./entry-table.js";
 import type { ReadTimer } from "./read-timer.js";
 import type { RecordCache } from "./record-cache.js";
 import type { Version } from "./version.js";
@@ -31,8 +30,7 @@ export class Fetcher {
     if (position.length > MAX_POSITION_BYTES) return 0;
     const { version, cache } = this.tree;
     const key = lendKey(position);
-    const slot = slotHash(key.view, 0);
-    if (version.inMemory(key, slot) !== undefined || cache.get(key, slot) !== undefined) return 0;
+    if (version.inMemory(key) !== undefined || cache.get(key) !== undefined) return 0;
     const hash = bloomHash(key.view, 0);
     let most = 0;
     for (const { index } of version.filesAt(position)) {

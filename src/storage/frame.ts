@@ -4,12 +4,12 @@
 // - Change: an entry with the key's whole new record, then the share of the digests that the record before it had. With
 //   that, a replay brings the digests up to date and reads no sorted file.
 
-import { Reader, Writer } from "../base/bytes.js";
+import { Reader } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import { checkRecord } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 import { crc32 } from "./checksum.js";
-import { MAX_POSITION_BYTES } from "./entry.js";
+import { Bytes, MAX_POSITION_BYTES, slotHash } from "./entry.js";
 import { readShare, type Share, shareOf } from "./range-digest.js";
 
 const LENGTH_AT = 4;
@@ -22,26 +22,31 @@ export interface Change {
   readonly position: Position;
   /** Of its entry, in the frame. */
   readonly at: number;
+  /** Its key's `slotHash`. */
+  readonly hash: number;
   readonly before: Share | undefined;
   readonly after: Share | undefined;
 }
 
-export function startFrame(writer = new Writer()): Writer {
-  writer.length = 0;
-  return writer.u32(0).u32(0).u32(0).u32(0);
+/** Changes, and the bytes of the frame that has their entries. */
+export interface Changes {
+  readonly bytes: Bytes;
+  readonly length: number;
+  readonly changes: readonly Change[];
 }
 
-export function finishFrame(frame: Writer, file: number, offset: number): Buffer {
-  const bytes = frame.finish();
-  frame.patchU32(0, offset);
-  frame.patchU32(LENGTH_AT, bytes.length - FRAME_HEADER_BYTES);
-  frame.patchU32(CHANGES_CRC_AT, crc32(bytes.subarray(FRAME_HEADER_BYTES)));
-  frame.patchU32(HEADER_CRC_AT, headerCrc(bytes, file, 0));
-  return bytes;
+/** Fills in the header, for which the frame has left room. */
+export function sealFrame(frame: Buffer, file: number, offset: number): Buffer {
+  frame.writeUInt32BE(offset, 0);
+  frame.writeUInt32BE(frame.length - FRAME_HEADER_BYTES, LENGTH_AT);
+  frame.writeUInt32BE(crc32(frame.subarray(FRAME_HEADER_BYTES)), CHANGES_CRC_AT);
+  frame.writeUInt32BE(headerCrc(frame, file, 0), HEADER_CRC_AT);
+  return frame;
 }
 
 /** Throws `invalid` or `too-large` on a malformed frame. A checksum proves only that these bytes were written. */
-export function changesIn(frame: Buffer): Change[] {
+export function changesIn(frame: Buffer): Changes {
+  const bytes = new Bytes(frame);
   const changes: Change[] = [];
   for (const reader = new Reader(frame, FRAME_HEADER_BYTES); reader.remaining > 0; ) {
     const at = reader.offset;
@@ -49,9 +54,9 @@ export function changesIn(frame: Buffer): Change[] {
     const record = reader.bytes();
     if (position.length === 0 || position.length > MAX_POSITION_BYTES) throw invalid("Malformed position");
     const after = record.length > 0 ? shareOf(position, checkRecord(record)) : undefined;
-    changes.push({ position, at, before: readShare(reader), after });
+    changes.push({ position, at, hash: slotHash(bytes.view, at), before: readShare(reader), after });
   }
-  return changes;
+  return { bytes, length: frame.length, changes };
 }
 
 export interface Frame {

@@ -1,20 +1,19 @@
-import type { Writer } from "../base/bytes.js";
 import type { Clock, Timer } from "../base/clock.js";
 import { messageOf, RingletError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import type { RecordBytes, StoredItem } from "../model/record.js";
 import type { Position } from "../ring/position.js";
-import { ENTRY_HEADER_BYTES, type Lookup, writeEntry } from "./entry.js";
-import { ENTRY_WEIGHT } from "./entry-table.js";
-import { type Change, finishFrame, startFrame } from "./frame.js";
+import type { Lookup } from "./entry.js";
+import { type Changes, sealFrame } from "./frame.js";
 import type { JournalFile } from "./journal-file.js";
-import { shareOf, writeShare } from "./range-digest.js";
+import { weightOf } from "./memtable.js";
+import { OpenFrame } from "./open-frame.js";
 
 const RETRY_MS = 500;
 /** A smaller write could fit in the last block of a file on a full disk. */
 const MIN_PROBE_BYTES = 4096;
 /** Zeros ahead are for frames of which they hold this many. For larger ones, they would only double the bytes. */
-const FRAMES_PER_ZEROS = 16;
+const FRAMES_PER_ZEROS = 8;
 
 export interface Waiter {
   durable(): void;
@@ -37,24 +36,13 @@ export function closedError(): RingletError {
 
 /** The writes that share one sync. */
 class Batch {
-  readonly changes: Change[] = [];
   readonly waiters: Waiter[] = [];
   readonly trailers: Trailer[] = [];
-  readonly places = new Map<Position, number>();
 
-  constructor(readonly frame: Writer) {}
+  constructor(readonly frame: OpenFrame) {}
 
   get weight(): number {
-    return this.frame.length + this.changes.length * ENTRY_WEIGHT;
-  }
-
-  get(position: Position): Lookup {
-    const at = this.places.get(position);
-    if (at === undefined) return undefined;
-    const frame = this.frame.finish();
-    const start = at + ENTRY_HEADER_BYTES + position.length;
-    const length = frame.readUInt32BE(start - 4);
-    return length === 0 ? null : frame.subarray(start, start + length);
+    return weightOf(this.frame);
   }
 }
 
@@ -66,7 +54,7 @@ interface JournalOptions {
   readonly offset: number;
   readonly zerosAhead: number;
   /** Runs before any waiter hears of the frame. */
-  onSynced(file: number, end: number, frame: Buffer, changes: readonly Change[]): void;
+  onSynced(file: number, end: number, frame: Changes): void;
 }
 
 /** Group commit: one batch is on its way to the disk while the next fills. */
@@ -81,7 +69,7 @@ export class Journal {
   private writing: Batch | undefined;
   private lastFrameBytes = 0;
   /** A frame lives until its sync, long enough that with fresh memory for each, large values set off full garbage collections. */
-  private spare: Writer | undefined;
+  private spare: OpenFrame | undefined;
   /** A nearly full disk may have room for frames but not for the zeros ahead, so after one failure the file gets none. */
   private hasFileFailed = false;
   private isRotationDue = false;
@@ -100,19 +88,12 @@ export class Journal {
 
   /** `null` for a drop, `undefined` if no write to this key is waiting. */
   unsynced(position: Position): Lookup {
-    const record = this.filling?.get(position);
-    return record === undefined ? this.writing?.get(position) : record;
+    const record = this.filling?.frame.get(position);
+    return record === undefined ? this.writing?.frame.get(position) : record;
   }
 
   append(position: Position, held: RecordBytes | undefined, record: RecordBytes | undefined): void {
-    // First, so that a malformed record throws here, and not in every replay.
-    const after = record && shareOf(position, record);
-    const before = held && shareOf(position, held);
-    const batch = this.batch();
-    const at = batch.frame.length;
-    writeShare(writeEntry(batch.frame, position, record), before);
-    batch.places.set(position, at);
-    batch.changes.push({ position, at, before, after });
+    this.batch().frame.add(position, held, record);
   }
 
   endFrameWith(trailer: Trailer): void {
@@ -122,8 +103,8 @@ export class Journal {
   }
 
   /** The batches that are not synced yet, oldest first. */
-  get pending(): { frame: Buffer; changes: readonly Change[] }[] {
-    return [this.writing, this.filling].flatMap((batch) => (batch ? { ...batch, frame: batch.frame.finish() } : []));
+  get pending(): Changes[] {
+    return [this.writing, this.filling].flatMap((batch) => batch?.frame ?? []);
   }
 
   whenDurable(waiter: Waiter): void {
@@ -164,7 +145,7 @@ export class Journal {
 
   private batch(): Batch {
     if (!this.filling) {
-      this.filling = new Batch(startFrame(this.spare));
+      this.filling = new Batch(this.spare?.clear() ?? new OpenFrame());
       this.spare = undefined;
       if (!this.writing) this.options.clock.soon(this.write);
     }
@@ -196,7 +177,7 @@ export class Journal {
       this.hasFileFailed = false;
     }
     const { files, zerosAhead } = this.options;
-    const frame = finishFrame(batch.frame, this.file, this.offset);
+    const frame = sealFrame(batch.frame.bytes.part(0, batch.frame.length), this.file, this.offset);
     const isSmall = frame.length * FRAMES_PER_ZEROS <= zerosAhead;
     const bringsZeros = isSmall && this.offset + frame.length > this.size && !this.isClosing && !this.hasFileFailed;
     const bytes = bringsZeros ? Buffer.concat([frame], frame.length + zerosAhead) : frame;
@@ -204,7 +185,7 @@ export class Journal {
     this.size = Math.max(this.size, this.offset + bytes.length);
     files.write(this.file, this.offset, bytes, (error) => {
       if (error) this.fail(batch, error);
-      else this.acknowledge(batch, frame);
+      else this.acknowledge(batch);
     });
   }
 
@@ -212,15 +193,15 @@ export class Journal {
     this.repairing = this.rollBack(batch, messageOf(error));
   }
 
-  private acknowledge(batch: Batch, frame: Buffer): void {
+  private acknowledge({ frame, waiters }: Batch): void {
     this.offset += frame.length;
     this.writing = undefined;
-    this.options.onSynced(this.file, this.offset, frame, batch.changes);
+    this.options.onSynced(this.file, this.offset, frame);
     // A store that comes to rest rotates its journal with an empty frame, and so gives the memory up.
-    if (batch.changes.length > 0) this.spare = batch.frame;
+    if (frame.changes.length > 0) this.spare = frame;
     if (this.isClosing) this.write();
     else if (this.filling) this.options.clock.soon(this.write);
-    for (const waiter of batch.waiters) waiter.durable();
+    for (const waiter of waiters) waiter.durable();
   }
 
   private async rollBack(failed: Batch, cause: string): Promise<void> {

@@ -1,12 +1,15 @@
 import type { Bounds, Page, Pages } from "./cursor.js";
-import { Bytes } from "./entry.js";
 import { EntryOrder } from "./entry-order.js";
 import { ENTRY_WEIGHT, type EntryTable } from "./entry-table.js";
-import type { Change } from "./frame.js";
+import type { Changes } from "./frame.js";
 
 /** Most scans are short, so a first page is too, and each next one is twice as long. */
 const FIRST_PAGE_ENTRIES = 4;
 const MAX_PAGE_ENTRIES = 256;
+
+export function weightOf({ length, changes }: Changes): number {
+  return length + changes.length * ENTRY_WEIGHT;
+}
 
 /** Synced writes that no sorted file has yet: by key for lookups, and in order for scans and the flush. */
 export class Memtable {
@@ -18,12 +21,13 @@ export class Memtable {
     private readonly order = new EntryOrder(),
   ) {}
 
-  add(frame: Buffer, changes: readonly Change[]): void {
+  add(frame: Changes): void {
     const { entries, order } = this;
-    const bytes = new Bytes(frame);
-    this.weight += frame.length + changes.length * ENTRY_WEIGHT;
+    const { bytes, changes } = frame;
+    this.weight += weightOf(frame);
+    entries.prefetch(changes.map(({ hash }) => hash));
     for (const change of changes) {
-      const at = entries.put(bytes, change.at);
+      const at = entries.put(bytes, change.at, change.hash);
       if (at !== 0) order.insert(entries.bytes.view, at);
     }
   }
@@ -47,6 +51,7 @@ export class Memtable {
         if (first === 0) break;
         starts.push(entries.latestOf(first));
       }
+      bytes.prefetch(starts);
       size = Math.min(size * 2, MAX_PAGE_ENTRIES);
       return starts.length > 0 ? { bytes, starts } : undefined;
     };

@@ -1,4 +1,4 @@
-import type { Reader, Writer } from "../base/bytes.js";
+import type { Reader } from "../base/bytes.js";
 import { digestOf, highestTimeOf, liveUntil, type RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 
@@ -42,11 +42,21 @@ export function shareOf(position: Position, record: RecordBytes): Share {
   };
 }
 
-/** Its bytes (u32, 0 for no record), its digest (f64), and 0 (u8) if it lives for ever, else 1 and its two times (f64). */
-export function writeShare(writer: Writer, share: Share | undefined): void {
-  writer.u32(share?.bytes ?? 0);
-  if (share?.liveUntil === FOREVER) writer.f64(share.digest).u8(0);
-  else if (share) writer.f64(share.digest).u8(1).f64(share.liveUntil).f64(share.time);
+export const MAX_SHARE_BYTES = 29;
+
+/**
+ * Its bytes (u32, 0 for no record), its digest (f64), and 0 (u8) if it lives for ever, else 1 and its two times (f64).
+ * Returns where it ends.
+ */
+export function writeShare(view: DataView, at: number, share: Share | undefined): number {
+  view.setUint32(at, share?.bytes ?? 0);
+  if (!share) return at + 4;
+  const ends = share.liveUntil !== FOREVER;
+  view.setFloat64(at + 4, share.digest);
+  view.setUint8(at + 12, ends ? 1 : 0);
+  view.setFloat64(at + 13, share.liveUntil);
+  view.setFloat64(at + 21, share.time);
+  return at + (ends ? MAX_SHARE_BYTES : 13);
 }
 
 export function readShare(reader: Reader): Share | undefined {

@@ -1,6 +1,6 @@
 import type { Position } from "../ring/position.js";
 import { bloomHash } from "./bloom.js";
-import { Bytes, entryOf, Key, type Lookup } from "./entry.js";
+import { entryOf, Key, type Lookup, lendKey } from "./entry.js";
 import type { EntryTable } from "./entry-table.js";
 import type { ReadTimer } from "./read-timer.js";
 import type { Version } from "./version.js";
@@ -31,11 +31,15 @@ export class RecordCache {
     private entries: EntryTable,
   ) {}
 
-  get(key: Key, hash: number): Lookup {
-    const record = this.entries.get(key, hash);
+  get(key: Key): Lookup {
+    const record = this.entries.get(key);
     this.lookups++;
     if (record !== undefined) this.hits++;
     return record;
+  }
+
+  prefetch(hashes: readonly number[]): void {
+    this.entries.prefetch(hashes);
   }
 
   /** A full cache takes nothing. Making room each time would cost a store far larger than it a copy for every read. */
@@ -107,6 +111,6 @@ export class RecordCache {
   }
 
   private add(position: Position, record: Lookup): void {
-    this.entries.put(new Bytes(entryOf(position, record ?? undefined)), 0);
+    this.entries.put(entryOf(position, record ?? undefined), 0, lendKey(position).hash);
   }
 }

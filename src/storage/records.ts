@@ -8,6 +8,9 @@ import type { Totals } from "./range-digest.js";
 import { type Collected, collect, type ScanOptions } from "./scan.js";
 import type { Tree } from "./tree.js";
 
+/** Fewer lookups have too few cache misses to wait for together. */
+const MIN_PREFETCHED = 8;
+
 /** A record to write, or `undefined` to drop the key. */
 export type Derived = readonly [Position, RecordBytes | undefined];
 
@@ -56,6 +59,11 @@ export class Records {
   peek(position: Position): RecordBytes | undefined {
     this.checkPosition(position);
     return this.guarded(position, this.engine.tree.peek(position, "read"));
+  }
+
+  /** Makes the lookups of a batch faster, and changes nothing else. */
+  prefetch(positions: readonly Position[]): void {
+    if (positions.length >= MIN_PREFETCHED) this.engine.tree.prefetch(positions);
   }
 
   /** As `get`, but with unsynced writes, so no reply may reveal it before `whenDurable`. */

@@ -238,7 +238,7 @@ export class Recovery {
       if (offset !== end) damagedAt ??= end;
       if (!bytes) continue;
       try {
-        this.tree.addFrame(bytes, changesIn(bytes));
+        this.tree.addFrame(changesIn(bytes));
       } catch (error) {
         if (!hasCode(error, "invalid") && !hasCode(error, "too-large")) throw error;
         damagedAt ??= offset;

@@ -21,7 +21,7 @@ export class Snapshot {
 
   constructor(tree: Tree, journal: Journal) {
     const unsynced = new Memtable(new EntryTable(journal.weight));
-    for (const { frame, changes } of journal.pending) unsynced.add(frame, changes);
+    for (const frame of journal.pending) unsynced.add(frame);
     const { memtables, partitions } = tree.version;
     this.version = new Version([unsynced, ...memtables.map((memtable) => memtable.fork())], partitions);
     this.losses.spans = tree.losses.spans;

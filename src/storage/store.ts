@@ -86,13 +86,13 @@ export class Store extends Records {
     const [file, offset] = [...tree.journals].at(-1) as [number, number];
     const journal = new Journal({
       ...{ files, clock, log, file, offset, zerosAhead: limits.zerosAhead },
-      onSynced: (file, end, frame, changes) => {
+      onSynced: (file, end, frame) => {
         if (!tree.journals.has(file)) this.upkeep.seal(file);
         tree.journals.set(file, end);
-        tree.addFrame(frame, changes);
+        tree.addFrame(frame);
         this.upkeep.rotateIfDue();
         this.onJournalSynced();
-        this.onRecordsSynced(changes);
+        this.onRecordsSynced(frame.changes);
       },
     });
     const engine: Engine = { tree, journal, checkOpen: () => this.checkOpen(), checkRoom: () => this.checkRoom() };

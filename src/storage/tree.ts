@@ -4,11 +4,11 @@ import type { Log } from "../base/log.js";
 import type { RecordBytes } from "../model/record.js";
 import { isEmpty, overlapOf, type Position, type Span, successor } from "../ring/position.js";
 import { Digests, type Visitor } from "./digests.js";
-import { ALL_POSITIONS, lendKey } from "./entry.js";
-import { EntryTable, slotHash } from "./entry-table.js";
+import { ALL_POSITIONS, lendKey, MAX_POSITION_BYTES } from "./entry.js";
+import { EntryTable } from "./entry-table.js";
 import { Fetcher } from "./fetcher.js";
 import type { Files } from "./files.js";
-import type { Change } from "./frame.js";
+import type { Changes } from "./frame.js";
 import { Losses } from "./losses.js";
 import { Memtable } from "./memtable.js";
 import type { MerkleLeaves } from "./merkle-leaves.js";
@@ -97,14 +97,19 @@ export class Tree implements FileWatcher {
   /** What is about to be overwritten is not worth caching. The result is valid until the next call. */
   peek(position: Position, purpose: "read" | "write"): RecordBytes | undefined {
     const key = lendKey(position);
-    const hash = slotHash(key.view, 0);
-    let record = this.version.inMemory(key, hash);
-    if (record === undefined) record = this.cache.get(key, hash);
+    let record = this.version.inMemory(key);
+    if (record === undefined) record = this.cache.get(key);
     if (record === undefined) {
       record = this.version.inFiles(position, key);
       if (purpose === "read") this.cache.offer(position, record);
     }
     return record ?? undefined;
+  }
+
+  prefetch(positions: readonly Position[]): void {
+    const hashes = positions.map((position) => (position.length > MAX_POSITION_BYTES ? 0 : lendKey(position).hash));
+    for (const { entries } of this.version.memtables) entries.prefetch(hashes);
+    this.cache.prefetch(hashes);
   }
 
   visit(span: Span, reverse: boolean, visitor: Visitor): void {
@@ -122,9 +127,9 @@ export class Tree implements FileWatcher {
   }
 
   /** Shows a synced frame. */
-  addFrame(frame: Buffer, changes: readonly Change[]): void {
-    this.active.add(frame, changes);
-    for (const change of changes) this.digests.account(change);
+  addFrame(frame: Changes): void {
+    this.active.add(frame);
+    for (const change of frame.changes) this.digests.account(change);
   }
 
   seal(nextJournal: number): void {

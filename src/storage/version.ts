@@ -40,10 +40,9 @@ export class Version {
     return (this.partitions[this.indexAt(position)] as Partition).files;
   }
 
-  /** `hash` is the key's `slotHash`. */
-  inMemory(key: Key, hash: number): Lookup {
+  inMemory(key: Key): Lookup {
     for (const { entries } of this.memtables) {
-      const record = entries.get(key, hash);
+      const record = entries.get(key);
       if (record !== undefined) return record;
     }
     return undefined;

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { RingletError } from "../../src/base/errors.js";
 import { silentLog } from "../../src/base/log.js";
 import { seededRandom } from "../../src/base/random.js";
-import { finishFrame, startFrame } from "../../src/storage/frame.js";
+import { FRAME_HEADER_BYTES, sealFrame } from "../../src/storage/frame.js";
 import { writeMirrored } from "../../src/storage/mirrored-file.js";
 import { stateFileOf, statesAmong } from "../../src/storage/states.js";
 import { Store } from "../../src/storage/store.js";
@@ -65,7 +65,7 @@ describe.each(SEEDS)("seed %i", (seed) => {
       const zeros = Buffer.alloc(round % 4 < 2 ? 0 : 500);
       expect(honest.has(await contentsWith(Buffer.concat([damaged, zeros])))).toBe(true);
       const entries = mutate(random, pick(random, frames).subarray(16));
-      const forged = finishFrame(startFrame().rest(entries), number, journal.length);
+      const forged = sealFrame(Buffer.concat([Buffer.alloc(FRAME_HEADER_BYTES), entries]), number, journal.length);
       await contentsWith(Buffer.concat([journal, forged]));
     }
   });

@@ -9,7 +9,7 @@ async function indexOf(keys, keysInBlock) {
   const builder = new IndexBuilder();
   let offset = 0;
   for (let at = 0; at < keys.length; at += keysInBlock) {
-    const entries = keys.slice(at, at + keysInBlock).map((key) => entryOf(key, Buffer.from("v")));
+    const entries = keys.slice(at, at + keysInBlock).map((key) => entryOf(key, Buffer.from("v")).buffer);
     const block = new Bytes(Buffer.concat([Buffer.alloc(BLOCK_HEADER_BYTES), ...entries]));
     sealBlock(block, 0, block.buffer.length, 0);
     builder.add(block, 0, offset);

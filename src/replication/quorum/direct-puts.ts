@@ -24,7 +24,7 @@ interface Led extends ReplicaWrite {
 
 /** Serves plain writes that skip the coordinator. The origin takes any that is refused to one, which has the last word. */
 export function serveDirectPuts(parts: ReplicationParts): void {
-  const { handlers, maps, clock, meter, reach, self } = parts;
+  const { handlers, maps, clock, meter, reach, self, store } = parts;
   const counted = handlers.find(putCall.code);
   const isInTouch = (peer: PeerId): boolean => peer !== self && reach.readiness(peer) < STALLED;
   handlers.on(putsCall, ({ epoch, puts }, caller) => {
@@ -37,6 +37,7 @@ export function serveDirectPuts(parts: ReplicationParts): void {
     const led: Led[] = [];
     let waiter = caller;
     let hasWitness = false;
+    store.prefetch(puts.map(({ position }) => position));
     for (let at = 0; at < puts.length; at++) {
       const put = puts[at] as DirectPut;
       const { position, asked, record } = put;

@@ -48,6 +48,7 @@ function storeAll(
   caller: Waiter<readonly Exception[], void>,
 ): void {
   const batch = new WriteBatch(parts);
+  parts.store.prefetch(writes.map(({ position }) => position));
   for (let at = 0; at < writes.length; at++) {
     const write = writes[at] as ReplicaWrite;
     const range = rangeOfGeneration(parts, write);

@@ -8,7 +8,7 @@ import { systemClock } from "../../../src/base/clock.js";
 import { silentLog } from "../../../src/base/log.js";
 import { openDataDirectory } from "../../../src/storage/data-directory.js";
 import { nameOf } from "../../../src/storage/files.js";
-import { finishFrame, startFrame } from "../../../src/storage/frame.js";
+import { FRAME_HEADER_BYTES, sealFrame } from "../../../src/storage/frame.js";
 import { fingerprintOf } from "../../../src/storage/range-digest.js";
 import { Store } from "../../../src/storage/store.js";
 import { EVERYTHING, plain, temporaryDirectory } from "../fixtures.js";
@@ -53,12 +53,12 @@ export async function oldDirectory(count = 600) {
   const journal = (file, frames, tail = "") => {
     let offset = 0;
     const written = frames.map((entries) => {
-      const frame = startFrame();
+      const frame = new Writer().rest(Buffer.alloc(FRAME_HEADER_BYTES));
       for (const [position, record] of entries) {
         frame.latin1(position).bytes(record ?? Buffer.alloc(0));
         if (file >= 4) record ? expected.set(position, record) : expected.delete(position);
       }
-      const whole = finishFrame(frame, file, offset);
+      const whole = sealFrame(frame.finish(), file, offset);
       offset += whole.length;
       return whole;
     });
