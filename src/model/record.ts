@@ -67,15 +67,27 @@ export function digestOf(record: RecordBytes | undefined, position = ""): number
   if (!record) return 0;
   let a = 0x811c9dc5 | 0;
   let b = 0x1b873593;
-  const length = position.length + formatOf(record).identifyingBytes(record);
-  for (let i = 0; i < length; i++) {
-    const byte = i < position.length ? position.charCodeAt(i) : (record[i - position.length] as number);
-    a = Math.imul(a ^ byte, 0x9e3779b1);
-    a ^= a >>> 15;
-    b = Math.imul(b + byte, 0x85ebca6b) ^ a;
-    b = (b << 13) | (b >>> 19);
+  for (let i = 0; i < position.length; i++) {
+    const byte = position.charCodeAt(i);
+    a = mixedA(a, byte);
+    b = mixedB(b, byte, a);
+  }
+  for (let i = 0, length = formatOf(record).identifyingBytes(record); i < length; i++) {
+    const byte = record[i] as number;
+    a = mixedA(a, byte);
+    b = mixedB(b, byte, a);
   }
   a = Math.imul(a ^ (b >>> 16), 0xc2b2ae35);
   b = Math.imul(b ^ (a >>> 13), 0x27d4eb2f);
   return (a >>> 12) * 2 ** 32 + ((b ^ (b >>> 16)) >>> 0) || 1;
+}
+
+function mixedA(a: number, byte: number): number {
+  const product = Math.imul(a ^ byte, 0x9e3779b1);
+  return product ^ (product >>> 15);
+}
+
+function mixedB(b: number, byte: number, a: number): number {
+  const product = Math.imul((b + byte) | 0, 0x85ebca6b) ^ a;
+  return (product << 13) | (product >>> 19);
 }

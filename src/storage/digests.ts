@@ -111,6 +111,22 @@ export class Digests {
     return boundaries;
   }
 
+  /** A span widened to whole leaves. */
+  leavesAround({ start, end }: Span): Span {
+    const last = this.spanOf(this.leaves.indexOf(end));
+    return { start: this.leaves.startOf(this.leaves.indexOf(start)), end: last.start === end ? end : last.end };
+  }
+
+  /** A span narrowed to whole leaves, or else empty. */
+  leavesWithin({ start, end }: Span): Span {
+    const first = this.spanOf(this.leaves.indexOf(start));
+    const inner = {
+      start: first.start === start ? start : first.end,
+      end: this.leaves.startOf(this.leaves.indexOf(end)),
+    };
+    return isEmpty(inner) ? { start: end, end } : inner;
+  }
+
   /** About what a span's items would take in a file, with no scan. `undefined` while some of them are not counted. */
   estimate({ start, end }: Span): number | undefined {
     let bytes = 0;

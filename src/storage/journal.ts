@@ -69,7 +69,7 @@ export class Journal {
   private writing: Batch | undefined;
   private lastFrameBytes = 0;
   /** A frame lives until its sync, long enough that with fresh memory for each, large values set off full garbage collections. */
-  private spare: OpenFrame | undefined;
+  private spares: OpenFrame[] = [];
   /** A nearly full disk may have room for frames but not for the zeros ahead, so after one failure the file gets none. */
   private hasFileFailed = false;
   private isRotationDue = false;
@@ -145,8 +145,7 @@ export class Journal {
 
   private batch(): Batch {
     if (!this.filling) {
-      this.filling = new Batch(this.spare?.clear() ?? new OpenFrame());
-      this.spare = undefined;
+      this.filling = new Batch(this.spares.pop()?.clear() ?? new OpenFrame());
       if (!this.writing) this.options.clock.soon(this.write);
     }
     return this.filling;
@@ -198,7 +197,8 @@ export class Journal {
     this.writing = undefined;
     this.options.onSynced(this.file, this.offset, frame);
     // A store that comes to rest rotates its journal with an empty frame, and so gives the memory up.
-    if (frame.changes.length > 0) this.spare = frame;
+    if (frame.changes.length > 0) this.spares.push(frame);
+    else this.spares = [];
     if (this.isClosing) this.write();
     else if (this.filling) this.options.clock.soon(this.write);
     for (const waiter of waiters) waiter.durable();

@@ -25,7 +25,6 @@ export class Memtable {
     const { entries, order } = this;
     const { bytes, changes } = frame;
     this.weight += weightOf(frame);
-    entries.prefetch(changes.map(({ hash }) => hash));
     for (const change of changes) {
       const at = entries.put(bytes, change.at, change.hash);
       if (at !== 0) order.insert(entries.bytes.view, at);

@@ -180,6 +180,17 @@ export class Store extends Records {
     return this.parts.tree.digests.summarize(span, now);
   }
 
+  /** As the `live` of `summarize`, and faster in the leaves that the span cuts through. */
+  countLive(span: Span, now: number): number {
+    this.checkOpen();
+    return this.parts.tree.countLive(span, now);
+  }
+
+  /** The span widened to whole Merkle leaves, so that its digest takes this peer no scan. */
+  leavesAround(span: Span): Span {
+    return this.parts.tree.digests.leavesAround(span);
+  }
+
   /** Does the scanning that `summarize` would do in one turn, in as many as a slow disk needs. */
   async recount(span: Span, now: number): Promise<void> {
     for (const _ of this.parts.tree.digests.recount(span, now)) {

@@ -1,10 +1,10 @@
 import type { Clock } from "../base/clock.js";
 import { invariant } from "../base/errors.js";
 import type { Log } from "../base/log.js";
-import type { RecordBytes } from "../model/record.js";
-import { isEmpty, overlapOf, type Position, type Span, successor } from "../ring/position.js";
+import { liveUntil, type RecordBytes } from "../model/record.js";
+import { isEmpty, overlapOf, type Position, partsOutside, type Span, successor } from "../ring/position.js";
 import { Digests, type Visitor } from "./digests.js";
-import { ALL_POSITIONS, lendKey, MAX_POSITION_BYTES } from "./entry.js";
+import { ALL_POSITIONS, lendKey, MAX_POSITION_BYTES, recordIn } from "./entry.js";
 import { EntryTable } from "./entry-table.js";
 import { Fetcher } from "./fetcher.js";
 import type { Files } from "./files.js";
@@ -124,6 +124,20 @@ export class Tree implements FileWatcher {
         return false;
       });
     }
+  }
+
+  /** As the `live` of a summary, but the leaves that the span cuts through cost no fingerprint. */
+  countLive(span: Span, now: number): number {
+    const inner = this.digests.leavesWithin(span);
+    let live = this.digests.summarize(inner, now).live;
+    for (const edge of partsOutside(span, [inner])) {
+      this.version.visitBytes(this.digests.skipEmpty(edge, false), false, (bytes, at) => {
+        const record = recordIn(bytes, at);
+        if (record && liveUntil(record) > now) live++;
+        return true;
+      });
+    }
+    return live;
   }
 
   /** Shows a synced frame. */

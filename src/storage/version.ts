@@ -2,7 +2,7 @@ import type { RecordBytes } from "../model/record.js";
 import { isEmpty, overlapOf, type Position, type Span } from "../ring/position.js";
 import { bloomHash } from "./bloom.js";
 import { boundsOf, Merge } from "./cursor.js";
-import { type Key, type Lookup, positionIn, recordIn } from "./entry.js";
+import { type Bytes, type Key, type Lookup, positionIn, recordIn } from "./entry.js";
 import { FilePages } from "./file-pages.js";
 import type { Memtable } from "./memtable.js";
 import type { SortedFile } from "./sorted-file.js";
@@ -58,6 +58,11 @@ export class Version {
   }
 
   visit(span: Span, reverse: boolean, visitor: EntryVisitor): void {
+    this.visitBytes(span, reverse, (bytes, at) => visitor(positionIn(bytes, at), recordIn(bytes, at)));
+  }
+
+  /** As `visit`, with each entry as it lies in memory. */
+  visitBytes(span: Span, reverse: boolean, visitor: (bytes: Bytes, at: number) => boolean): void {
     const first = this.indexAt(span.start);
     const last = this.indexAt(span.end);
     for (let step = 0; step <= last - first; step++) {
@@ -68,7 +73,7 @@ export class Version {
       const files = partition.files.map((file) => new FilePages(file, bounds));
       const merge = new Merge([...this.memtables.map((memtable) => memtable.pages(bounds)), ...files], bounds);
       let entry = merge.next();
-      while (entry && visitor(positionIn(entry.bytes, entry.at), recordIn(entry.bytes, entry.at))) entry = merge.next();
+      while (entry && visitor(entry.bytes, entry.at)) entry = merge.next();
       for (const file of files) file.release();
       if (entry) return;
     }

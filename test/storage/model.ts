@@ -69,6 +69,9 @@ export function assertReadsMatch(store, model, random, span = randomSpan(random)
   const now = randomBelow(random, 11);
   const dead = items.filter(({ record }) => liveUntil(record) <= now);
   assert.deepEqual(store.totals(span), totalsOf(items));
+  assert.equal(store.countLive(span, now), items.length - dead.length);
+  const around = store.leavesAround(span);
+  assert.ok(around.start <= span.start && span.end <= around.end);
   assert.deepEqual(store.summarize(span, now), {
     ...totalsOf(items),
     live: items.length - dead.length,
