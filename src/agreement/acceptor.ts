@@ -21,7 +21,7 @@ export interface AcceptorOptions {
 
 /** The voting side of Paxos. It votes only on the epoch after its stored map's, so one pledge is all that it keeps. */
 export class Acceptor {
-  private pledge: Pledge | undefined;
+  private pledge: Pledge | undefined = undefined;
   private last: Promise<unknown> = Promise.resolve();
   private waiting = 0;
 

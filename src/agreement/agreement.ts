@@ -38,7 +38,7 @@ export class Agreement {
   private readonly proposer: Proposer;
   private last: Promise<unknown> = Promise.resolve();
   private waiting = 0;
-  private finisher: Timer | undefined;
+  private finisher: Timer | undefined = undefined;
 
   constructor(private readonly options: AgreementOptions) {
     const { self, links, handlers } = options;

@@ -18,8 +18,8 @@ export function retryDelay(failures: number): number {
  */
 export class BackgroundTask {
   /** Why the latest run failed. A `stale-map` error is routine while the map changes, so it is not shown. */
-  error: string | undefined;
-  private timer: Timer | undefined;
+  error: string | undefined = undefined;
+  private timer: Timer | undefined = undefined;
   private dueAt = Number.POSITIVE_INFINITY;
   private running = false;
   private failures = 0;

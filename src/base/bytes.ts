@@ -101,7 +101,7 @@ export class Writer {
 
 /** Reads what `Writer` wrote. Input that ends early is `invalid`. Returned buffers alias the input. */
 export class Reader {
-  private memory: ArrayBufferLike | undefined;
+  private memory: ArrayBufferLike | undefined = undefined;
 
   constructor(
     readonly buffer: Buffer,

@@ -49,7 +49,7 @@ function batchesOf(contents: readonly Content[]): Batch[] {
 
 class AddConflicts extends Operation<PutReply, void> {
   override readonly writes = true;
-  private request: WriteRequest | undefined;
+  private request: WriteRequest | undefined = undefined;
 
   constructor(
     session: Session,

@@ -12,7 +12,7 @@ export class Staging {
   private readonly run: string;
   /** The hidden name that stands for each real one. */
   private readonly names = new Map<string, string>();
-  private swaps: Swap[] | undefined;
+  private swaps: Swap[] | undefined = undefined;
 
   constructor(private readonly session: Session) {
     this.run = randomId(session.options.random);

@@ -24,7 +24,7 @@ export class Queued<V> implements Cargo {
   /** Its function may read an `AsyncLocalStorage`, say for the current user, and must not find the leader's. */
   readonly context = new AsyncResource("RingletUpdate");
   /** Set once it has been written, or has failed, as part of a group. */
-  outcome: (() => Item<V>) | undefined;
+  outcome: (() => Item<V>) | undefined = undefined;
   /** What its function gave when a group tried it, if the group could not take that. */
   tried: { readonly on: Content; readonly result: () => Updated<V> | Promise<Updated<V>> } | undefined;
 

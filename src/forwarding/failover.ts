@@ -13,7 +13,7 @@ export abstract class Failover<Reply, Result> implements Waiter<Reply> {
   protected inDoubt = false;
   protected finished = false;
   /** The peers not to ask again. Most requests need one attempt, so it is made only when that fails or lags. */
-  protected tried: PeerId[] | undefined;
+  protected tried: PeerId[] | undefined = undefined;
 
   /** Whether an attempt can change anything. */
   abstract get writes(): boolean;

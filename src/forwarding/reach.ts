@@ -7,7 +7,7 @@ import { type Links, type Readiness, STALLED, UNREACHABLE } from "../transport/l
 /** Whom this peer can expect an answer from, by gossip and by the state of its own links. It steers routing only. */
 export class Reach {
   /** Why this peer's own copies count towards no quorum: it has restarted, and no majority has cleared it yet. */
-  doubt: RingletError | undefined;
+  doubt: RingletError | undefined = undefined;
 
   constructor(private readonly parts: { self: PeerId; membership: Membership; links: Links }) {}
 

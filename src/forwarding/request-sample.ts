@@ -24,7 +24,7 @@ interface Kept extends Omit<Draw, "ageMs"> {
 /** A random sample of where recent requests went. Every figure on ranges, tenants and items comes from it. */
 export class RequestSample {
   /** The items that took a large part of the last second's requests. Absent when there are none. */
-  hotItems: ReadonlySet<Position> | undefined;
+  hotItems: ReadonlySet<Position> | undefined = undefined;
   private kept: Kept[] = [];
   private recent: Kept[] = [];
   private recentSince = 0;

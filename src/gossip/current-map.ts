@@ -27,9 +27,9 @@ export class CurrentMap {
   /** Calls of `reach`, each to be checked whenever a save ends. */
   private readonly waiting = new Set<() => void>();
   /** A later map than the current one, which the disk would not take. */
-  private unstored: { readonly map: ClusterMap; readonly error: RingletError } | undefined;
+  private unstored: { readonly map: ClusterMap; readonly error: RingletError } | undefined = undefined;
   /** The latest map on its way to the disk. */
-  private incoming: { readonly map: ClusterMap; readonly stored: Promise<void> } | undefined;
+  private incoming: { readonly map: ClusterMap; readonly stored: Promise<void> } | undefined = undefined;
   /** Links that have shown a later epoch, and are yet to be asked for it. */
   private readonly ahead = new Map<Link, number>();
   private readonly asked = new Map<Link, number>();

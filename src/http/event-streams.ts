@@ -20,7 +20,7 @@ export class EventStreams implements StreamListener {
   private readonly open = new Map<Socket, EventStream>();
   private readonly unread = new Holdings<Socket>(MAX_UNREAD_BYTES, (socket) => socket.destroy());
   private readonly stalls = new Map<Socket, Timer>();
-  private heartbeat: Timer | undefined;
+  private heartbeat: Timer | undefined = undefined;
   private isClosed = false;
   private readonly onClose = ofSocket((socket) => this.forget(socket));
   private readonly onDrain = ofSocket((socket) => {

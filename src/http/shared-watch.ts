@@ -37,11 +37,11 @@ export interface Watcher {
 export class SharedWatch extends ItemLooks {
   /** Replaced at each change, so that it takes no spare room. */
   private watchers: readonly Watcher[] = [];
-  private subscription: Subscription | undefined;
+  private subscription: Subscription | undefined = undefined;
   /** Present while it looks. */
-  private scope: Scope | undefined;
+  private scope: Scope | undefined = undefined;
   private isDue = false;
-  private retry: Timer | undefined;
+  private retry: Timer | undefined = undefined;
   private backoffMs = WATCH_MS.firstBackoff;
 
   constructor(

@@ -15,7 +15,7 @@ export const getWatch: Endpoint = endpoint(
 
 class WatchSource implements EventSource, Watcher {
   stream!: EventStream;
-  shown: Shown | undefined;
+  shown: Shown | undefined = undefined;
   isBehind = true;
 
   constructor(

@@ -3,7 +3,7 @@ const CANONICAL_BASE64 = /^[A-Za-z0-9+/]*(?:[AQgw]==|[AEIMQUYcgkosw048]=)?$/;
 
 /** Bytes inside a document. They are stored and sent as base64, so they are decoded only if something looks at them. */
 export class Binary {
-  private decoded: Buffer | undefined;
+  private decoded: Buffer | undefined = undefined;
 
   private constructor(readonly base64: string) {}
 

@@ -12,7 +12,7 @@ export class Boots {
   /** In order of number, with no gap. */
   private earlier: Boot[];
   private number: number;
-  private savedNumber: number | undefined;
+  private savedNumber: number | undefined = undefined;
 
   /** Make it before the first write to the store, while the journal still ends where the last boot left it. */
   constructor(

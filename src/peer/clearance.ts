@@ -21,7 +21,7 @@ export class Clearance {
   /** The peers whose sighting has been compared with this directory since the boot. */
   private readonly compared = new Set<PeerId>();
   /** The cause of a loss that may not be on disk yet. */
-  private unsavedLoss: string | undefined;
+  private unsavedLoss: string | undefined = undefined;
 
   /** A new directory has no past to lose, so it starts out cleared. */
   constructor(

@@ -95,7 +95,7 @@ export class Member {
 
   readonly securityProblems = (): string[] => this.options.securityProblems?.() ?? [];
 
-  private session: Promise<Session> | undefined;
+  private session: Promise<Session> | undefined = undefined;
 
   constructor(private readonly options: MemberOptions) {
     const { endpoint, network, self, address, random, store, log } = options;

@@ -28,7 +28,7 @@ export class Peer {
   /** If damage has taken the stored one, it changes once before the peer serves. */
   id: PeerId;
   /** Present while it serves. */
-  member: Member | undefined;
+  member: Member | undefined = undefined;
   /** Resolves once it has stopped: with the reason, unless it was closed or has left. */
   readonly stopped: Promise<RingletError | undefined>;
 
@@ -39,9 +39,9 @@ export class Peer {
   private readonly clearance: Clearance;
   private readonly witness: Witness;
   /** While damage has left this peer without its id or its map: the addresses at which to ask for them. */
-  private leads: Set<string> | undefined;
-  private map: ClusterMap | undefined;
-  private founding: Promise<Founded> | undefined;
+  private leads: Set<string> | undefined = undefined;
+  private map: ClusterMap | undefined = undefined;
+  private founding: Promise<Founded> | undefined = undefined;
   private onFounded: () => void = () => {};
   private stop: (reason: RingletError | undefined) => void = () => {};
   private stopping = false;

@@ -40,7 +40,7 @@ export class Copier {
   bytes = 0;
   items = 0;
   stuck = false;
-  lastError: string | undefined;
+  lastError: string | undefined = undefined;
   /** A few items may still be many bytes. So this rises with each range that is light, and halves with any other. */
   private smallSlots = COPY_SLOTS;
   private readonly jobs = new Map<string, Job>();

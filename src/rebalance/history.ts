@@ -10,8 +10,8 @@ import type { LoadTracker } from "./load.js";
 
 /** What the latest rebalance gained and cost. It is kept in memory: a peer that restarts forgets its part. */
 export class History {
-  private begun: Pick<Run, "fromEpoch" | "imbalanceBefore" | "resting" | "during"> | undefined;
-  private ended: Pick<Run, "toEpoch" | "imbalanceAfter"> | undefined;
+  private begun: Pick<Run, "fromEpoch" | "imbalanceBefore" | "resting" | "during"> | undefined = undefined;
+  private ended: Pick<Run, "toEpoch" | "imbalanceAfter"> | undefined = undefined;
   private hasSettled = false;
   private beganAt = 0;
   private endedAt = 0;

@@ -6,7 +6,7 @@ import { TrafficHistory } from "./traffic.js";
 /** How busy this peer is and how long its requests take, from a sample of them. It sets no timer. */
 export class LoadTracker {
   /** While set, it takes every sample's latency too. */
-  recording: Latencies | undefined;
+  recording: Latencies | undefined = undefined;
   readonly traffic: TrafficHistory;
   private current = noLatencies();
   private previous = noLatencies();

@@ -41,7 +41,7 @@ export class Rebalancer {
   private readonly cleaner: Cleaner;
   private readonly history: History;
   private isLeaving = false;
-  private released: Promise<void> | undefined;
+  private released: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly parts: Parts & { readonly hints: Hints },

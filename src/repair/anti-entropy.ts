@@ -27,7 +27,7 @@ const REST_AMID_MOVES = 20;
  */
 export class AntiEntropy {
   /** Why the latest round was incomplete. */
-  failure: string | undefined;
+  failure: string | undefined = undefined;
   /** Reasons to owe a round so far, apart from those that the hints and the store count. The first is the boot. */
   private doubts = 1;
   /** All reasons so far, as of the start of the latest complete round. */

@@ -9,7 +9,7 @@ export class LoneClock {
   private believed: number;
   private readAt: number;
   private savedAt = Number.NEGATIVE_INFINITY;
-  private leaptAt: number | undefined;
+  private leaptAt: number | undefined = undefined;
 
   constructor(private readonly parts: Pick<Parts, "clock" | "store">) {
     const saved = parts.store.readState(STATE);

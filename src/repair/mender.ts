@@ -29,10 +29,10 @@ export interface Reindexer {
 export class Mender {
   private mended = 0;
   /** What `settle` gave for the losses that the latest new generations came after. */
-  private fenced: number | undefined;
-  private waitsFor: string | undefined;
+  private fenced: number | undefined = undefined;
+  private waitsFor: string | undefined = undefined;
   /** It lapses with `Store.losses`, as the operator has not seen any later damage. */
-  private accepted: (Acceptance & { readonly losses: number }) | undefined;
+  private accepted: (Acceptance & { readonly losses: number }) | undefined = undefined;
   private readonly task: BackgroundTask;
 
   constructor(

@@ -17,7 +17,7 @@ import type { Security } from "./security.js";
 /** Admits a port's HTTP requests, and has each answered with its token's rights, by a route or as DynamoDB. */
 export class PortRequests {
   /** Answers every request where there are no secrets. While it is absent, the port does not serve. */
-  database: Database | undefined;
+  database: Database | undefined = undefined;
   /** False once the port is about to close: a connection that is kept would be reset under whichever request came then. */
   keepsConnections = true;
   readonly inFlight = new RequestsInFlight(this.onRequest.bind(this), isProbe, this.refuse.bind(this), isForDynamoDb);

@@ -38,7 +38,7 @@ const DRAIN_MS = 2000;
 
 /** The one port on which a peer or a gateway serves HTTP and WebSockets. Each is turned away while it has nowhere to go. */
 export class Port {
-  accept: ((socket: Socket, channel: Channel) => void) | undefined;
+  accept: ((socket: Socket, channel: Channel) => void) | undefined = undefined;
   /** What `/metrics` shows besides this port and the process. */
   measure: () => Promise<Metric[]> = async () => [];
   /** Why `/v1/ready` should fail, even though this port has somewhere to send requests. */
@@ -60,10 +60,10 @@ export class Port {
   private readonly access: PortAccess;
   private readonly requests: PortRequests;
   private readonly listener: Listener;
-  private backend: Backend | undefined;
+  private backend: Backend | undefined = undefined;
   private shareSweep: (database: Database) => void = () => {};
-  private notice: Promise<void> | undefined;
-  private draining: Promise<void> | undefined;
+  private notice: Promise<void> | undefined = undefined;
+  private draining: Promise<void> | undefined = undefined;
 
   static async open(options: PortOptions, security: Security): Promise<Port> {
     const opened = new Port(options, security);

@@ -21,7 +21,7 @@ interface Files {
 /** The secrets and certificates of one process, as its files last gave them. */
 export class Security {
   /** Why the latest reload changed nothing. */
-  reloadFailure: string | undefined;
+  reloadFailure: string | undefined = undefined;
   #files: Files;
 
   constructor(

@@ -16,9 +16,9 @@ import type { Tree } from "./tree.js";
  * replace stay until a manifest without them is.
  */
 export class Catalog {
-  digests: DigestsFile | undefined;
+  digests: DigestsFile | undefined = undefined;
   readonly states = new Set<string>();
-  stateLoss: string | undefined;
+  stateLoss: string | undefined = undefined;
   lastNumber = 0;
   /** Files that the manifest did not name at the start. While anything is lost, they may be all that is left of it. */
   strays: string[] = [];

@@ -23,7 +23,7 @@ export class Compactor {
   isResting = false;
   readonly task: BackgroundTask;
   /** Why it cannot do what is due. */
-  failure: string | undefined;
+  failure: string | undefined = undefined;
 
   constructor(
     private readonly parts: Background,

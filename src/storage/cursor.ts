@@ -75,7 +75,7 @@ export class Cursor {
 export class Merge {
   private readonly cursors: Cursor[];
   private readonly direction: number;
-  private current: Cursor | undefined;
+  private current: Cursor | undefined = undefined;
 
   /** The sources come newest first. */
   constructor(sources: readonly Pages[], bounds: Bounds) {

@@ -47,7 +47,7 @@ export class EntryOrder {
       chunk = this.sorted(view, place.chunk);
       place.index = reverse ? (chunk?.count ?? 0) : 0;
     }
-    return chunk ? (chunk.pairs[2 * (reverse ? --place.index : place.index++) + 1] as number) : 0;
+    return chunk ? offsetIn(chunk.pairs, reverse ? --place.index : place.index++) : 0;
   }
 
   copy(): EntryOrder {
@@ -69,7 +69,7 @@ export class EntryOrder {
       grown.set(this.firsts);
       this.firsts = grown;
     }
-    insertPair(this.firsts, count, number, upper.pairs[0] as number, upper.pairs[1] as number);
+    insertPair(this.firsts, count, number, upper.pairs[0] as number, offsetIn(upper.pairs, 0));
   }
 
   private sorted(view: DataView, number: number): Chunk | undefined {
@@ -77,7 +77,7 @@ export class EntryOrder {
     for (; chunk && chunk.sorted < chunk.count; chunk.sorted++) {
       const { pairs, sorted } = chunk;
       const head = pairs[2 * sorted] as number;
-      const at = pairs[2 * sorted + 1] as number;
+      const at = offsetIn(pairs, sorted);
       insertPair(pairs, sorted, countBelow(pairs, sorted, view, view, at, head), head, at);
     }
     return chunk;
@@ -86,6 +86,11 @@ export class EntryOrder {
 
 function newChunk(): Chunk {
   return { pairs: new Float64Array(2 * CHUNK_KEYS), count: 0, sorted: 0 };
+}
+
+/** As an integer. Given a float once, V8 would compile every function that takes an offset for floats. */
+function offsetIn(pairs: Float64Array, index: number): number {
+  return (pairs[2 * index + 1] as number) | 0;
 }
 
 function insertPair(pairs: Float64Array, count: number, index: number, head: number, at: number): void {
@@ -105,7 +110,7 @@ function countBelow(
   let low = 0;
   for (let high = count; low < high; ) {
     const middle = (low + high) >> 1;
-    const lead = head - (pairs[2 * middle] as number) || compareKeys(key, at, view, pairs[2 * middle + 1] as number);
+    const lead = head - (pairs[2 * middle] as number) || compareKeys(key, at, view, offsetIn(pairs, middle));
     if (lead > 0) low = middle + 1;
     else high = middle;
   }

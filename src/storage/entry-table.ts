@@ -61,8 +61,10 @@ export class EntryTable {
 
   /** Brings what lookups of these hashes will most likely read into the processor's cache. */
   prefetch(hashes: readonly number[]): void {
-    const { slots } = this;
-    if (this.isLarge) this.bytes.prefetch(hashes.map((hash) => slots.guess(hash)));
+    if (!this.isLarge) return;
+    const offsets: number[] = [];
+    for (const hash of hashes) offsets.push(this.slots.guess(hash));
+    this.bytes.prefetch(offsets);
   }
 
   /** What it holds now, whatever it is given later. */

@@ -13,7 +13,7 @@ export class FilePages implements Pages {
   private first: number;
   private end: number;
   private readBytes = FIRST_READ_BYTES;
-  private ahead: Page | undefined;
+  private ahead: Page | undefined = undefined;
   /** Of the last two pages that were read. When another is needed, the cursor has left the older one. */
   private readonly buffers: Bytes[] = [];
 

@@ -12,7 +12,7 @@ const URGENT_FILL = 0.25;
 
 /** Writes the sealed memtable as one sorted file for each partition, and then gives up its journal. */
 export class Flusher {
-  failure: string | undefined;
+  failure: string | undefined = undefined;
   readonly task: BackgroundTask;
 
   constructor(

@@ -2,7 +2,7 @@ import { type File, type Files, nameOf } from "./files.js";
 
 /** Keeps the journal's current file open, and creates it if need be. One write or truncation runs at a time. */
 export class JournalFile {
-  private current: { number: number; file: File } | undefined;
+  private current: { number: number; file: File } | undefined = undefined;
 
   constructor(private readonly files: Files) {}
 

@@ -60,13 +60,13 @@ interface JournalOptions {
 /** Group commit: one batch is on its way to the disk while the next fills. */
 export class Journal {
   losses = 0;
-  failure: string | undefined;
+  failure: string | undefined = undefined;
   file: number;
   private offset: number;
   /** Of the file, with the zeros after `offset`. */
   private size: number;
-  private filling: Batch | undefined;
-  private writing: Batch | undefined;
+  private filling: Batch | undefined = undefined;
+  private writing: Batch | undefined = undefined;
   private lastFrameBytes = 0;
   /** A frame lives until its sync, long enough that with fresh memory for each, large values set off full garbage collections. */
   private spares: OpenFrame[] = [];
@@ -74,8 +74,8 @@ export class Journal {
   private hasFileFailed = false;
   private isRotationDue = false;
   private isClosing = false;
-  private repairing: Promise<void> | undefined;
-  private retry: Timer | undefined;
+  private repairing: Promise<void> | undefined = undefined;
+  private retry: Timer | undefined = undefined;
 
   constructor(private readonly options: JournalOptions) {
     this.file = options.file;

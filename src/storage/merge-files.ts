@@ -31,7 +31,7 @@ export interface MergeOptions {
 /** The one job of both flush and compaction: merges inputs, given in order, into new sorted files. */
 export class FileMerger {
   readonly outputs: SortedFile[] = [];
-  private writer: FileWriter | undefined;
+  private writer: FileWriter | undefined = undefined;
 
   constructor(
     private readonly catalog: Catalog,

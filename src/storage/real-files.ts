@@ -18,7 +18,7 @@ export class RealFiles implements Files {
   private readonly waitingReads = new Queue<() => void>();
   private reading = 0;
   private underWay = 0;
-  private onDrained: (() => void) | undefined;
+  private onDrained: (() => void) | undefined = undefined;
 
   constructor(
     private readonly directory: string,

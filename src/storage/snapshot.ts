@@ -16,7 +16,7 @@ const MAX_PAGE_MARKERS = 16 * MAX_PAGE_ITEMS;
 
 /** Exactly what a store had accepted at one instant. Its files stay on disk until it is released, or the peer stops. */
 export class Snapshot {
-  private version: Version | undefined;
+  private version: Version | undefined = undefined;
   private readonly losses = new Losses();
 
   constructor(tree: Tree, journal: Journal) {

@@ -52,7 +52,7 @@ export class Store extends Records {
   onRecordsSynced: (changes: readonly { readonly position: Position }[]) => void = () => {};
   private readonly journal: Journal;
   private readonly upkeep: Upkeep;
-  private closing: Promise<void> | undefined;
+  private closing: Promise<void> | undefined = undefined;
 
   /** The store owns the disk from here on, and closes it if it cannot open. */
   static async open({ disk, clock, log, random = systemRandom, limits: chosen }: StoreOptions): Promise<Store> {

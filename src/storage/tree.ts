@@ -48,7 +48,7 @@ export interface TreeListener {
 export class Tree implements FileWatcher {
   version: Version;
   /** From its sealing until the manifest has its flush. */
-  sealed: Sealed | undefined;
+  sealed: Sealed | undefined = undefined;
   /** The journal files that the memtables came from, each with its synced length. */
   readonly journals = new Map<number, number>();
   /** The memory of the last flushed memtable. Taking new memory for each would set off a full garbage collection. */
@@ -62,7 +62,7 @@ export class Tree implements FileWatcher {
   readonly timer: ReadTimer;
   readonly fetcher: Fetcher;
   /** Absent while the store opens. */
-  listener: TreeListener | undefined;
+  listener: TreeListener | undefined = undefined;
   private unflushedEra = 1;
 
   constructor(
@@ -107,7 +107,8 @@ export class Tree implements FileWatcher {
   }
 
   prefetch(positions: readonly Position[]): void {
-    const hashes = positions.map((position) => (position.length > MAX_POSITION_BYTES ? 0 : lendKey(position).hash));
+    const hashes: number[] = [];
+    for (const position of positions) if (position.length <= MAX_POSITION_BYTES) hashes.push(lendKey(position).hash);
     for (const { entries } of this.version.memtables) entries.prefetch(hashes);
     this.cache.prefetch(hashes);
   }

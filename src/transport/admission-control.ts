@@ -99,7 +99,7 @@ export class AdmissionControl {
   private callsAtClockRead = 0;
   private turnBeganAt = 0;
   private serveDue = false;
-  private poller: Timer | undefined;
+  private poller: Timer | undefined = undefined;
 
   constructor(private readonly clock: Clock) {}
 

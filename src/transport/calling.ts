@@ -46,10 +46,10 @@ export class Calling {
   /** When a call last waited long enough to see a tick. */
   tickedAt: number;
   /** Called at each tick while a ping's answer is overdue. */
-  onSilence: (() => void) | undefined;
+  onSilence: (() => void) | undefined = undefined;
   /** What to allow for each round trip that the other side makes to a third. */
   onwardMs = (): number => this.roundTrip.ms;
-  private ticker: Timer | undefined;
+  private ticker: Timer | undefined = undefined;
 
   constructor(
     private readonly clock: Clock,

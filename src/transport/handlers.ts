@@ -64,9 +64,9 @@ export class Handlers {
   /** While this is false, a call with no handler may just be early, and its caller should try again. */
   complete = true;
   /** Answers the codes that have no handler of their own. */
-  fallback: ((code: number) => Registration) | undefined;
+  fallback: ((code: number) => Registration) | undefined = undefined;
   /** Gives the error for a call that must not be answered for now. */
-  refusal: ((call: Call<unknown, unknown>) => RingletError | undefined) | undefined;
+  refusal: ((call: Call<unknown, unknown>) => RingletError | undefined) | undefined = undefined;
   /** How often clients have been answered with each error. */
   readonly errors = new Map<ErrorCode, number>();
   private readonly byCode = new Map<number, Registration>();

@@ -19,9 +19,9 @@ export class Heartbeat {
   beats = 0;
   private quietMs = 0;
   private pongTimeoutMs = LINK_MS.minPong;
-  private ping: { readonly sentBefore: number; readonly bytesPerMs: number; waitedMs: number } | undefined;
+  private ping: { readonly sentBefore: number; readonly bytesPerMs: number; waitedMs: number } | undefined = undefined;
   /** `sentBytes` when the link was last idle, until a ping has gone. */
-  private sentWhenIdle: number | undefined;
+  private sentWhenIdle: number | undefined = undefined;
 
   constructor(private readonly socket: Socket) {}
 

@@ -78,19 +78,19 @@ export class Link {
 
   private readonly answering: Answering;
   private readonly inbox = new Queue<Reader>();
-  private full: RingletError | undefined;
+  private full: RingletError | undefined = undefined;
   private turnMessages = 0;
   private sawLongFrame = false;
   private partialBytes = 0;
-  private frame: FrameWriter | undefined;
-  private unsealed: Unsealed | undefined;
+  private frame: FrameWriter | undefined = undefined;
+  private unsealed: Unsealed | undefined = undefined;
   private reserved = 0;
   private lastFrameBytes = 0;
   private flushDue = false;
-  private hold: Timer | undefined;
+  private hold: Timer | undefined = undefined;
   private nextId = 1;
   private goAwaysTaken = 0;
-  private closingTime: Timer | undefined;
+  private closingTime: Timer | undefined = undefined;
   private readonly closeListeners: ((reason: string) => void)[] = [];
 
   constructor(

@@ -5,8 +5,8 @@ const SETTLED = Promise.resolve();
 
 class LoopbackSocket implements Socket {
   readonly backlogBytes = 0;
-  other: LoopbackSocket | undefined;
-  private events: SocketEvents | undefined;
+  other: LoopbackSocket | undefined = undefined;
+  private events: SocketEvents | undefined = undefined;
 
   constructor(readonly access?: Access) {}
 

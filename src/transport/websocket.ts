@@ -25,7 +25,7 @@ class WebSocketStream implements Socket {
   // It remembers its headers. What holds a token is truly private, so that logging a connection cannot print it.
   readonly #socket: WebSocket;
   readonly #stream: Duplex;
-  private events: SocketEvents | undefined;
+  private events: SocketEvents | undefined = undefined;
   private mayHaveBacklog = false;
 
   constructor(

@@ -28,11 +28,11 @@ export class Appender {
   private readonly queue: Append[] = [];
   private isRunning = false;
   /** As of this peer's latest append. Another may have appended since, so a write checks the end. */
-  private head: Head | undefined;
+  private head: Head | undefined = undefined;
   private recent = new RecentIds(0);
   /** The bytes below this offset are in pages. */
   private sealed = 0;
-  private sealing: Promise<void> | undefined;
+  private sealing: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly parts: Pick<LogParts, "log">,

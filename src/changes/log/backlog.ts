@@ -35,7 +35,7 @@ export interface Parcel {
 export class Backlog {
   bytes = 0;
   private parcels = new Queue<Parcel>();
-  private filling: Parcel | undefined;
+  private filling: Parcel | undefined = undefined;
   /** The highest counter here, for each item. */
   private readonly counters = new Map<Position, number>();
 

@@ -30,7 +30,7 @@ export class Courier {
   private readonly delivered: Delivered;
   private known = { start: 0, end: 0, at: Number.NEGATIVE_INFINITY };
   private isSending = false;
-  private failingSince: number | undefined;
+  private failingSince: number | undefined = undefined;
   private triedAt = 0;
   private onProgress: (() => void)[] = [];
 

@@ -12,9 +12,9 @@ const STOP_GRACE_MS = 5000;
 /** One `ringlet start` that `up` runs. It logs to a file beside its directory. */
 export class PeerProcess {
   /** Known once it serves. */
-  id: string | undefined;
+  id: string | undefined = undefined;
   /** Why it ended, once it has. */
-  end: RingletError | undefined;
+  end: RingletError | undefined = undefined;
   readonly ended: Promise<RingletError>;
   readonly child: ChildProcess;
 

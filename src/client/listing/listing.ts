@@ -29,8 +29,8 @@ export interface Batch {
 export class ListingStats {
   readonly ranges = new Set<string>();
   readonly peers = new Set<PeerId>();
-  index: string | undefined;
-  order: string | undefined;
+  index: string | undefined = undefined;
+  order: string | undefined = undefined;
 }
 
 export interface Explanation {
@@ -73,9 +73,9 @@ export function bytesOf({ position, reading }: Row): number {
 /** Items that stream in as they are iterated, in flat memory. It is no snapshot. It covers everything, or it throws. */
 export class Listing<Item> implements AsyncIterable<Item> {
   private stats = new ListingStats();
-  private source: Source | undefined;
-  private resumeAt: string | undefined;
-  private lastPlace: string | undefined;
+  private source: Source | undefined = undefined;
+  private resumeAt: string | undefined = undefined;
+  private lastPlace: string | undefined = undefined;
 
   /** @internal */
   constructor(

@@ -32,7 +32,7 @@ export class HeldLock implements Lock {
   private readonly controller = new AbortController();
   private trustedUntil = Number.POSITIVE_INFINITY;
   private timers: Timer[] = [];
-  private released: Promise<void> | undefined;
+  private released: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly session: Session,

@@ -38,19 +38,19 @@ export abstract class ClusterView {
   readonly links: Links;
   readonly log: ClientLog;
   /** Both are absent unless it goes straight to the replicas. */
-  directReads: DirectReads | undefined;
-  directWrites: DirectWrites | undefined;
+  directReads: DirectReads | undefined = undefined;
+  directWrites: DirectWrites | undefined = undefined;
   /** Every peer that may be dialled. */
   peers: readonly PeerId[] = [];
   /** Whether to dial any peer. A gateway's clients may have no route to the peers behind it, so meeting one ends that. */
   direct: boolean;
   /** For its transactions, once any peer has said that its token is narrow. A peer that thinks otherwise accepts it too. */
-  namespace: string | undefined;
+  namespace: string | undefined = undefined;
 
-  private known: Topology | undefined;
+  private known: Topology | undefined = undefined;
   private readonly addresses = new Map<PeerId, string>();
   protected readonly endpoint: Endpoint;
-  private refreshing: Promise<void> | undefined;
+  private refreshing: Promise<void> | undefined = undefined;
   private relocatedAt = Number.NEGATIVE_INFINITY;
 
   protected constructor(readonly options: SessionOptions) {

@@ -36,12 +36,12 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   protected range!: Range;
   protected resolve!: (result: Result | Promise<Result>) => void;
 
-  private trouble: Trouble | undefined;
+  private trouble: Trouble | undefined = undefined;
   private restart!: () => Promise<Result>;
   private rejectAsItIs!: (error: unknown) => void;
   /** For its errors, where they go straight to a user. */
-  private table: string | undefined;
-  private key: Key | undefined;
+  private table: string | undefined = undefined;
+  private key: Key | undefined = undefined;
 
   constructor(
     protected readonly session: Session,

@@ -55,7 +55,7 @@ export class Pacer {
   private isStarting = false;
   private hedges = FREE_HEDGES;
   private postponed: (() => void)[] = [];
-  private hedgeTimer: Timer | undefined;
+  private hedgeTimer: Timer | undefined = undefined;
 
   constructor(
     private readonly clock: Clock,

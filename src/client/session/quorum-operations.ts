@@ -127,10 +127,10 @@ const STORED: PutReply = { outcome: "stored", basis: "quorum", raiseAbove: 0, ve
  */
 export class Write extends Operation<PutReply, WriteResult> implements DirectWriter {
   override readonly writes = true;
-  private stamp: Stamp | undefined;
-  private after: Context | undefined;
+  private stamp: Stamp | undefined = undefined;
+  private after: Context | undefined = undefined;
   /** Whether a quorum or only a sloppy set of peers had answered, when the stamp was last raised. */
-  private raisedOn: PutReply["basis"] | undefined;
+  private raisedOn: PutReply["basis"] | undefined = undefined;
   /** The read that tells whether this client's own later write is what overtook this one. */
   private ownCheck: "due" | "running" | "over" = "due";
 

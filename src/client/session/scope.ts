@@ -23,11 +23,11 @@ const watches = new WeakMap<AbortSignal, { readonly scopes: Set<Scope>; readonly
 /** One call's signal and deadline, and the requests that must end with them. */
 export class Scope {
   /** Why the call must stop. */
-  failure: RingletError | undefined;
+  failure: RingletError | undefined = undefined;
   private mayHaveWritten = false;
-  private deadline: number | undefined;
+  private deadline: number | undefined = undefined;
   private readonly requests = new Set<Cancellable>();
-  private interrupt: ((error: RingletError) => void) | undefined;
+  private interrupt: ((error: RingletError) => void) | undefined = undefined;
 
   constructor(
     private readonly clock: Clock,

@@ -72,7 +72,7 @@ export interface CommandIntent extends Pick<Command, "change">, Partial<Omit<Com
 export class StrongCommand<Outcome> extends Operation<CommandReply, Outcome> {
   override readonly writes = true;
   protected override readonly needsOwner = true;
-  private stamp: Stamp | undefined;
+  private stamp: Stamp | undefined = undefined;
   private readonly command: Command;
   private readonly call: typeof commandCall;
   private readonly idempotency: number;

@@ -18,8 +18,8 @@ const byConnection = new WeakMap<Connection, Deciders>();
 export class Deciders {
   /** The stamp times of the attempts that use the shared record and have not ended, oldest first. */
   readonly unsettled = new Set<number>();
-  private sharedAt: { readonly position: Position; readonly namespace: string | undefined } | undefined;
-  private providing: Promise<void> | undefined;
+  private sharedAt: { readonly position: Position; readonly namespace: string | undefined } | undefined = undefined;
+  private providing: Promise<void> | undefined = undefined;
 
   static of({ connection }: Session): Deciders {
     let deciders = byConnection.get(connection);

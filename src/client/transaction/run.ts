@@ -27,9 +27,9 @@ export class Run {
   failure: unknown;
   private isOver = false;
   /** The latest call that had to wait for a table or a schema. Later calls wait behind it, and so keep their order. */
-  private turn: Promise<unknown> | undefined;
+  private turn: Promise<unknown> | undefined = undefined;
   private readsUnderWay = 0;
-  private checks: Promise<void>[] | undefined;
+  private checks: Promise<void>[] | undefined = undefined;
 
   /** With `holds`, each read takes an intent. */
   constructor(

@@ -30,7 +30,7 @@ export function isNews({ version, count }: Shown, shown: Shown | undefined): boo
 /** The looks at one item, one after another. */
 export class ItemLooks {
   /** That of the first look. Another table of the same name has other items, whose states do not follow from its own. */
-  private tableId: number | undefined;
+  private tableId: number | undefined = undefined;
 
   constructor(
     readonly name: string,

@@ -30,7 +30,7 @@ export class Parser {
   private operators = 0;
   private nesting = 0;
   /** The node that the last `)` closed. */
-  private enclosed: Syntax | undefined;
+  private enclosed: Syntax | undefined = undefined;
 
   constructor(private readonly tokens: Tokens) {}
 

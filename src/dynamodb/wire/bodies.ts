@@ -15,7 +15,7 @@ export const LEAST_UNPROVEN_BYTES: number = 64 * 1024;
 
 /** Reads the bodies of one port's requests. */
 export class Bodies {
-  private turn: Promise<void> | undefined;
+  private turn: Promise<void> | undefined = undefined;
   private readonly unproven = new Holdings<ServerResponse>(MAX_UNPROVEN_BYTES, (response) => response.destroy());
 
   /** Resolves once this turn's input has been parsed, by when most bodies are whole. */

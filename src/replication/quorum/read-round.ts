@@ -16,7 +16,7 @@ export class ReadRound extends HedgedRound<ReplicaRecord, GetReply> implements R
   readonly digest: number;
   private readonly own: RecordBytes | undefined;
   /** The replies that differ from this peer's record. */
-  private differing: Map<PeerId, RecordBytes | undefined> | undefined;
+  private differing: Map<PeerId, RecordBytes | undefined> | undefined = undefined;
 
   constructor(
     parts: ReplicationParts,

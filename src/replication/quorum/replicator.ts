@@ -26,7 +26,7 @@ export class Replicator {
   /** Those with late copies that have left and are not answered yet. */
   private readonly unconfirmed = new Set<Batch>();
   /** The latest that a write was waiting for. */
-  private urgent: Batch | undefined;
+  private urgent: Batch | undefined = undefined;
   private isBusy = false;
   private lateCopyAt = Number.NEGATIVE_INFINITY;
 
@@ -95,12 +95,12 @@ export class Replicator {
 }
 
 class Batch implements Waiter<readonly Exception[]> {
-  timer: Timer | undefined;
+  timer: Timer | undefined = undefined;
   /** How many of its writes are not late copies. */
   prompt = 0;
   /** Present once it has left with a late copy. */
-  settled: Promise<boolean> | undefined;
-  private onSettled: ((isAnswered: boolean) => void) | undefined;
+  settled: Promise<boolean> | undefined = undefined;
+  private onSettled: ((isAnswered: boolean) => void) | undefined = undefined;
   private readonly writes: ReplicaWrite[] = [];
   /** A late copy may have none. */
   private readonly waiters: (WriteWaiter | undefined)[] = [];

@@ -26,7 +26,7 @@ export class WriteBatch {
   private readonly exceptions: Exception[] = [];
   /** The syncs that the answer waits for: the batch's own, and one for each write that waits for a slow disk. */
   private awaited = 1;
-  private loss: RingletError | undefined;
+  private loss: RingletError | undefined = undefined;
   private caller!: Waiter<readonly Exception[], void>;
 
   constructor(private readonly parts: Pick<Parts, "maps" | "store">) {}

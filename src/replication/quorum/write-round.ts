@@ -14,7 +14,7 @@ export function joinBeyond(a: Beyond | undefined, b: Beyond | undefined): Beyond
 
 /** Sends one record to every holder of its range, and reports once a write quorum has it on disk. */
 export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
-  private beyond: Beyond | undefined;
+  private beyond: Beyond | undefined = undefined;
 
   /** `holding` is the peers known to have the record already. */
   constructor(

@@ -45,7 +45,7 @@ export class Owner {
   /** Hears after each round of a key with unfinished work, which is then known to be committed under this ballot. */
   onWork: (position: Position, work: Work, content: Content) => void = () => {};
   /** Set while any table has a log. */
-  shardFor: ((position: Position) => ShardAccess | undefined) | undefined;
+  shardFor: ((position: Position) => ShardAccess | undefined) | undefined = undefined;
   readonly learning: RangeLearning;
   readonly inheritance: Inheritance;
   private readonly waiting = new Map<Position, Task[]>();

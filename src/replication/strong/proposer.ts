@@ -38,7 +38,7 @@ export class RangeProposer {
   private ended = false;
   private sequence = 0;
   private readonly losses: number;
-  private confirming: Promise<void> | undefined;
+  private confirming: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly parts: ReplicationParts,
@@ -134,8 +134,8 @@ export class RangeProposer {
 /** Collects the replies to one step until a majority has taken it, or cannot. */
 class FencedRound extends Tally implements Waiter<FencedReply> {
   private readonly replies: FencedReply[] = [];
-  private outcome: FencedReply[] | RingletError | undefined;
-  private notify: (() => void) | undefined;
+  private outcome: FencedReply[] | RingletError | undefined = undefined;
+  private notify: (() => void) | undefined = undefined;
 
   constructor(
     private readonly parts: ReplicationParts,

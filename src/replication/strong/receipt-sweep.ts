@@ -23,7 +23,7 @@ export class ReceiptSweep {
   private clean = new Set<string>();
   private cleanSince = 0;
   private isOutdated = false;
-  private pass: AsyncGenerator<void> | undefined;
+  private pass: AsyncGenerator<void> | undefined = undefined;
 
   constructor(
     private readonly parts: Pick<Parts, "self" | "clock" | "log" | "maps" | "store">,

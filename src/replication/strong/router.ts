@@ -135,7 +135,7 @@ export class StrongRouter {
 /** Two owners would duel, so this awaits one holder at a time, and moves on only if it cannot serve or stays silent. */
 class ForwardToOwner<Request extends Addressed, Reply> extends Forward<Request, Reply> {
   /** Attempts at any other peer go unheard. They stay in flight, and so leave the request in doubt. */
-  private awaited: PeerId | undefined;
+  private awaited: PeerId | undefined = undefined;
 
   constructor(
     parts: ForwardParts,

@@ -44,7 +44,7 @@ export class KeyStateMachine {
   private time: number;
   private readonly receipts: Receipt[];
   /** What this batch's commands returned. */
-  private returned: Map<Receipt, Buffer> | undefined;
+  private returned: Map<Receipt, Buffer> | undefined = undefined;
   private documentBytes = 0;
   /** Present if the table has a log. */
   private readonly recorder: ChangeRecorder | undefined;

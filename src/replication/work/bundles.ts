@@ -32,7 +32,7 @@ export function listedIn(bundle: RecordBytes): Listed[] {
 /** Writes bundles. Each lies after all earlier ones, so a scan cannot miss a record that moves on to a later one. */
 export class Bundles {
   /** The lists of the journal's open frame. */
-  private filling: Writer[] | undefined;
+  private filling: Writer[] | undefined = undefined;
   private room = 0;
   private made = 0;
   /** Begins the names of this run's bundles. */

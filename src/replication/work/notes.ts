@@ -80,7 +80,7 @@ function noteMadeAt(time: number): RecordBytes {
 export class Notes {
   /** Hears of each new note. */
   onNote: () => void = () => {};
-  private marker: { readonly at: number; readonly record: RecordBytes } | undefined;
+  private marker: { readonly at: number; readonly record: RecordBytes } | undefined = undefined;
 
   /** From here on every write is noted, so this must come before the peer takes any. */
   constructor(private readonly parts: Pick<Parts, "store" | "clock" | "maps">) {

@@ -30,8 +30,8 @@ export class Bearer {
   /** Its WebSockets, its event streams, and its HTTP responses that have not ended. */
   readonly open = new Set<{ destroy(): unknown }>();
   private readonly release = ofSocket((socket) => this.open.delete(socket));
-  private connected: Database | undefined;
-  private connecting: Promise<OpenDatabase> | undefined;
+  private connected: Database | undefined = undefined;
+  private connecting: Promise<OpenDatabase> | undefined = undefined;
 
   constructor(
     token: Token,

@@ -21,7 +21,7 @@ export class Guard implements Access {
   readonly namespace: string | undefined;
   screensCalls: boolean;
   private isRevoked = false;
-  private rights: Rights | undefined;
+  private rights: Rights | undefined = undefined;
 
   constructor(
     public grant: Grant,

@@ -24,8 +24,8 @@ const SEGMENT_PREFIX = "s";
 export class Base {
   outline: Outline = { items: 0, bytes: 0, meta: [] };
   readonly path: string;
-  private child: ChildProcess | undefined;
-  private ended: RingletError | undefined;
+  private child: ChildProcess | undefined = undefined;
+  private ended: RingletError | undefined = undefined;
   private settle: (outcome: Piece | RingletError) => void = () => {};
 
   constructor(private readonly folder: string) {

@@ -100,12 +100,12 @@ class Run {
   private readonly episodes: Episode[] = [];
   private readonly problems: string[] = [];
   /** Present if the run has the strong table. */
-  private transactions: TransactionWorkload | undefined;
-  private dynamodb: DynamoWorkload | undefined;
+  private transactions: TransactionWorkload | undefined = undefined;
+  private dynamodb: DynamoWorkload | undefined = undefined;
   private readonly volleys: Volleys;
   private readonly tenant: Tenant;
   private consumers!: Consumers;
-  private backups: Backups | undefined;
+  private backups: Backups | undefined = undefined;
 
   constructor(
     private readonly settings: ChaosSettings,

@@ -63,8 +63,8 @@ export class TestCluster {
   private readonly size: number;
   private readonly everyPeer: TestPeerOptions & { readonly secretFile?: string | undefined };
   private readonly token: string | undefined;
-  private ownClient: Database | undefined;
-  private closing: Promise<void> | undefined;
+  private ownClient: Database | undefined = undefined;
+  private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor({ peers = 3, hintLimit, ...unknown }: ClusterOptions, secured?: Secured) {

@@ -31,7 +31,7 @@ export class Machine implements TestPeer {
   id = "";
   address = "";
   skewMs = 0;
-  private process: PeerProcess | undefined;
+  private process: PeerProcess | undefined = undefined;
   private frozen = false;
 
   constructor(

@@ -54,7 +54,7 @@ const OUTSIDE = -1;
 /** One peer's address. It stays the same across restarts, and all traffic to the peer passes through it. */
 export class PeerProxy {
   /** Where the peer listens, while it runs. */
-  port: number | undefined;
+  port: number | undefined = undefined;
   private readonly server = createServer({ noDelay: true, allowHalfOpen: true }, (socket) => this.accept(socket));
   private readonly sockets = new Set<Socket>();
 
@@ -109,7 +109,7 @@ class Direction {
   /** No bytes means the end of the stream. */
   private readonly held: { bytes: Buffer | undefined; dueAt: number }[] = [];
   private heldBytes = 0;
-  private source: Socket | undefined;
+  private source: Socket | undefined = undefined;
   private waiting = false;
 
   constructor(

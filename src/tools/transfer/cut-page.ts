@@ -35,7 +35,7 @@ export function cutFailed(cause: string): RingletError {
 /** Asks each peer once. It is no `Operation`, which goes by the latest map, where the table may be gone. */
 class PageRead extends Failover<CutPage, CutPage> {
   readonly writes = false;
-  private failure: RingletError | undefined;
+  private failure: RingletError | undefined = undefined;
 
   constructor(
     private readonly session: Session,

@@ -27,7 +27,7 @@ export class Cut {
   private readonly pins: ReadonlyMap<PeerId, number>;
   private readonly records = new Map<Position, Promise<RecordBytes | undefined>>();
   private readonly ticket: string;
-  private renewal: Timer | undefined;
+  private renewal: Timer | undefined = undefined;
 
   static async take(session: Session): Promise<Cut> {
     const taken = await session.view(takeCutCall).catch((error: unknown) => {

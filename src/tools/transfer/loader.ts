@@ -22,8 +22,8 @@ export class Loader {
   mayHaveChanged = false;
   private readonly underWay = new Set<string>();
   private bytes = 0;
-  private failure: RingletError | undefined;
-  private wake: (() => void) | undefined;
+  private failure: RingletError | undefined = undefined;
+  private wake: (() => void) | undefined = undefined;
 
   /** Throws the first failure so far, naming its line. */
   async add(table: Table, entries: readonly NumberedEntry[], options: LoadOptions = {}): Promise<void> {

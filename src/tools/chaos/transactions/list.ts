@@ -23,8 +23,8 @@ export class List {
   readonly reads: Seen[] = [];
   /** The first of each kind. One bad append spoils every later read, and those say nothing new. */
   readonly violations = new Map<ViolationKind, Violation>();
-  private longest: Transaction | undefined;
-  private latest: Appended | undefined;
+  private longest: Transaction | undefined = undefined;
+  private latest: Appended | undefined = undefined;
 
   /** A transaction's appends come together, and in order. */
   addAppend(by: Transaction, step: Append): void {
