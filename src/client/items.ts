@@ -72,6 +72,10 @@ export function listedItemOf<T>(
   const { contents, version } = reading;
   const { key, sort } = keyAt(table, position);
   const expiresAt = dateOf(latestExpiry(contents));
+  if (contents.length === 1 && !raw) {
+    const value = decode(contents[0] as Content) as T;
+    return sort === undefined ? { key, value, version, expiresAt } : { key, value, version, expiresAt, sort };
+  }
   const values = contents.map((content) => (raw ? new Uint8Array(content.bytes) : decode(content))) as T[];
   const item =
     values.length === 1 ? { key, value: values[0], version, expiresAt } : { key, values, version, expiresAt };
@@ -109,21 +113,34 @@ export function itemOf<T>(
   decoder: Decoder,
 ): Item<T> | undefined {
   const { contents, version, basis } = reading;
-  const [first] = contents;
+  const first = contents[0];
   checkKnowsAbsence(reading);
   if (!first) return undefined;
-  const decode = (content: Content): T => {
-    try {
-      return (raw ? new Uint8Array(content.bytes) : decoder(content)) as T;
-    } catch (error) {
-      throw aboutKey(key, error);
-    }
-  };
-  if (contents.length > 1 && !merge) throw new ConflictError(contents.map(decode), version, key);
-  const value = contents.length > 1 && merge ? merge(contents.map(decode)) : decode(first);
+  const value =
+    contents.length > 1 ? mergedValue(key, reading, raw, merge, decoder) : decodeFor<T>(key, first, raw, decoder);
   const item = { value, version, expiresAt: dateOf(latestExpiry(contents)) };
   if (!raw && basis === "quorum") return item;
   return { ...item, ...(raw && { kind: first.kind }), ...(basis !== "quorum" && { sloppy: true }) };
+}
+
+function mergedValue<T>(
+  key: Key,
+  { contents, version }: Reading,
+  raw: boolean | undefined,
+  merge: GetOptions<T>["merge"],
+  decoder: Decoder,
+): T {
+  const values = contents.map((content) => decodeFor<T>(key, content, raw, decoder));
+  if (!merge) throw new ConflictError(values, version, key);
+  return merge(values);
+}
+
+function decodeFor<T>(key: Key, content: Content, raw: boolean | undefined, decoder: Decoder): T {
+  try {
+    return (raw ? new Uint8Array(content.bytes) : decoder(content)) as T;
+  } catch (error) {
+    throw aboutKey(key, error);
+  }
 }
 
 /** A merged value lives as long as the longest-lived of its parts. */

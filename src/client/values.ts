@@ -1,4 +1,4 @@
-import { Buffer, isUtf8 } from "node:buffer";
+import { Buffer, isAscii, isUtf8 } from "node:buffer";
 import { isUint8Array } from "node:util/types";
 import { invalid } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
@@ -10,6 +10,11 @@ import { stringify } from "./json/stringify.js";
 
 /** An object, an array, or a number with no exponent or leading zero: `1e5` and `01234` are more often names. */
 const LOOKS_LIKE_JSON = /^\s*(?:[[{]|-?(?:0|[1-9]\d*)(?:\.\d+)?\s*$)/;
+
+/** Below this, asking whether a text is ASCII takes longer than it saves. */
+const LONG_TEXT_BYTES = 2048;
+/** Node keeps a Latin-1 string of about 1 MB outside the heap, and a stream of those sets off full garbage collections. */
+const MAX_LATIN1_BYTES = 1_000_000;
 
 /** Strings are text, a `Uint8Array` is binary, and the rest is JSON. */
 export function encodeValue(value: unknown, spellings?: Spellings): Content {
@@ -65,7 +70,7 @@ export function trueToKind(content: Content): Content {
 /** Never throws, so that one item cannot stop a listing. A number that JavaScript cannot hold is a `JsonNumber`. */
 export function decodeValue({ kind, bytes }: Content, spellings?: Spellings): unknown {
   if (kind === "binary") return new Uint8Array(bytes);
-  const text = bytes.toString();
+  const text = textIn(bytes);
   if (kind === "text") return text;
   let value: unknown;
   try {
@@ -80,12 +85,20 @@ export function decodeValue({ kind, bytes }: Content, spellings?: Spellings): un
 /** Refuses a value that has no plain form in JavaScript. */
 export function decodeStrictly(content: Content): unknown {
   if (content.kind !== "json") return decodeValue(content);
-  const text = content.bytes.toString();
+  const text = textIn(content.bytes);
   const unfit = unfitNumberIn(text);
   if (unfit === undefined) return parseJson(text);
   throw invalid(
     `The stored JSON has the number ${unfit.slice(0, 40)}, which JavaScript would change: read it with { raw: true }`,
   );
+}
+
+/** ASCII reads the same as Latin-1, which Node copies without decoding. */
+function textIn(bytes: Buffer): string {
+  const { length } = bytes;
+  return length >= LONG_TEXT_BYTES && length <= MAX_LATIN1_BYTES && isAscii(bytes)
+    ? bytes.toString("latin1")
+    : bytes.toString();
 }
 
 function sized(kind: ValueKind, bytes: Buffer): Content {

@@ -44,17 +44,16 @@ export const settledCopiesCall: Call<CopiesRequest, Buffer> = { ...copiesCall, c
 
 /** In place of a digest: the read needs a coordinator. */
 export const DECLINED = -1;
-/** Bounds a reply at about 512 KiB. Larger records go through coordinators, where admission control weighs each one. */
+/** Of a direct write, or a lookup. Larger records go through coordinators, where admission control weighs each one. */
 export const MAX_DIRECT_RECORD_BYTES = 4096;
+/** The same for a direct read. Beside the copying of a larger record, a coordinator costs little. */
+export const MAX_COPY_BYTES = 16 * 1024;
+/** A reply that has this much declines the rest of the records that are wanted. */
+export const FULL_COPIES_BYTES = 512 * 1024;
 
-export interface Copies {
-  /** The replica's wall time, by which expiry is judged. */
-  readonly now: number;
-  /** For the wanted positions and then the checked ones. Those past its end are declined. */
-  readonly digests: readonly number[];
-  /** In the same order as the digests. */
-  readonly records: readonly (RecordBytes | undefined)[];
-}
+const TIME_BYTES = 8;
+const DIGEST_BYTES = 8;
+const COPY_HEADER_BYTES = DIGEST_BYTES + 4;
 
 export function startCopies(now: number, expectedBytes?: number): Writer {
   return new Writer(expectedBytes).f64(now);
@@ -66,17 +65,45 @@ export function writeCopy(copies: Writer, digest: number, record: RecordBytes | 
   else copies.u32(0);
 }
 
-export function readCopies(bytes: Buffer): Copies {
-  const reader = new Reader(bytes);
-  const now = reader.f64();
-  const digests: number[] = [];
-  const records: (RecordBytes | undefined)[] = [];
-  while (reader.remaining > 0) {
-    digests.push(reader.f64());
-    const record = reader.bytes();
-    records.push(record.length > 0 ? record : undefined);
+/** A replica's reply, read where it lies: a copy for each wanted position, and then for each checked one. */
+export class Copies {
+  /** The replica's wall time, by which expiry is judged. */
+  readonly now: number;
+  /** Where the record of the copy that was read last begins and ends. They are equal if it has none. */
+  start = 0;
+  end = 0;
+  private readonly copies: Reader;
+  private readonly record: Reader;
+
+  /** A reply that is malformed declines everything. */
+  constructor(bytes: Buffer) {
+    this.copies = new Reader(bytes, 0, isWhole(bytes) ? bytes.length : 0);
+    this.record = new Reader(bytes);
+    this.now = this.copies.remaining > 0 ? this.copies.f64() : 0;
   }
-  return { now, digests, records };
+
+  /** The next copy's digest. Those past the end are declined. */
+  next(): number {
+    const { copies } = this;
+    if (copies.remaining === 0) return DECLINED;
+    const digest = copies.f64();
+    this.start = copies.skip(copies.u32());
+    this.end = copies.offset;
+    return digest;
+  }
+
+  /** The reader is valid until the next call. */
+  recordAt(start: number, end: number): Reader {
+    this.record.offset = start;
+    this.record.end = end;
+    return this.record;
+  }
+}
+
+function isWhole(bytes: Buffer): boolean {
+  let at = TIME_BYTES;
+  while (at + COPY_HEADER_BYTES <= bytes.length) at += COPY_HEADER_BYTES + bytes.readUInt32BE(at + DIGEST_BYTES);
+  return at === bytes.length;
 }
 
 function writePositions(writer: Writer, positions: readonly Position[]): void {

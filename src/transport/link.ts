@@ -129,11 +129,12 @@ export class Link {
     }
   }
 
-  /** Keeps a place in the open frame for one more request of `unsealed`. */
-  reserve(unsealed: Unsealed): void {
+  /** Keeps room in the open frame for one more request of `unsealed`. A costly one takes the places of several. */
+  reserve(unsealed: Unsealed, places = 1): void {
     while (this.unsealed && this.unsealed !== unsealed) this.flush();
     this.unsealed = unsealed;
-    if (this.batched + ++this.reserved >= FULL_CLIENT_BATCH) this.flush();
+    this.reserved += places;
+    if (this.batched + this.reserved >= FULL_CLIENT_BATCH) this.flush();
     else this.endTurnSoon();
   }
 

@@ -3,7 +3,7 @@ import { Reader, Writer } from "../../src/base/bytes.js";
 import { RingletError } from "../../src/base/errors.js";
 import { connectOver } from "../../src/client/connect.js";
 import { digestOf } from "../../src/model/record.js";
-import { copiesCall, DECLINED, MAX_DIRECT_RECORD_BYTES, readCopies } from "../../src/protocol/copies.js";
+import { Copies, copiesCall, DECLINED, FULL_COPIES_BYTES, MAX_COPY_BYTES } from "../../src/protocol/copies.js";
 import { getCall } from "../../src/protocol/items.js";
 import { replicaReadCall } from "../../src/protocol/replicas.js";
 import { replicaWritesCall } from "../../src/protocol/write-batches.js";
@@ -46,7 +46,13 @@ async function ask(sim: Sim, peer, request) {
   copiesCall.request.write(writer, { epoch: sim.map().epoch, wanted: [], checked: [], ...request });
   socket.send(frameOf([{ code: copiesCall.code, id: 1, body: writer.finish() }]));
   await sim.until(() => answers.length > 0);
-  return answers[0].code === REPLY.code ? readCopies(answers[0].body).digests : "refused";
+  if (answers[0].code !== REPLY.code) return "refused";
+  const [{ body }] = answers;
+  const copies = new Copies(body);
+  const digests = [];
+  // A reply that has no copies holds only its time.
+  while (Math.max(copies.end, 8) < body.length) digests.push(copies.next());
+  return digests;
 }
 
 test.each([
@@ -174,13 +180,29 @@ test("one replica's fast clock hides no item, and an item that has expired is go
 test("large values go through a coordinator, without a wasted trip for each, and small ones go direct again", async () => {
   const sim = await simulate({ seed: 8, peers: THREE });
   const db = await linkedClient(sim);
-  const large = "x".repeat(MAX_DIRECT_RECORD_BYTES);
+  const large = "x".repeat(MAX_COPY_BYTES);
   await sim.run(Promise.all([db.put("large", large, { w: 3 }), db.put("small", "x", { w: 3 })]));
   const [copies, gets] = [watch(sim, copiesCall), watch(sim, getCall)];
   for (let read = 0; read < 10; read++) expect((await sim.run(db.get("large")))?.value).toBe(large);
   expect([copies.length, gets.length]).toEqual([2, 10]);
   for (let read = 0; read < 10; read++) expect((await sim.run(db.get("small")))?.value).toBe("x");
   expect([copies.length, gets.length]).toEqual([2 + 18, 11]);
+});
+
+test("values of 10 KB are read directly, in replies of a bounded size", async () => {
+  const sim = await simulate({ seed: 17, peers: THREE });
+  const db = await linkedClient(sim);
+  const value = "x".repeat(10_000);
+  await sim.run(db.put("k", value, { w: 3 }));
+  const burst = async () => {
+    const gets = watch(sim, getCall);
+    const items = await sim.run(Promise.all(keysUpTo(FULL_CLIENT_BATCH).map(() => db.get("k"))));
+    expect(items.filter((item) => item?.value === value)).toHaveLength(FULL_CLIENT_BATCH);
+    return gets.flatMap((frame) => bodiesOf(frame, getCall)).length;
+  };
+  // The client cannot know the size at first, so it asks for more than one reply may hold.
+  expect(await burst()).toBe(FULL_CLIENT_BATCH - Math.ceil(FULL_COPIES_BYTES / (value.length + 42)));
+  expect(await burst()).toBe(0);
 });
 
 test.each(["crash", "freeze"])(

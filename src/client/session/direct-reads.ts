@@ -1,34 +1,17 @@
-import { isTransient, type RingletError } from "../../base/errors.js";
 import { type Random, randomBelow } from "../../base/random.js";
-import type { RecordBytes } from "../../model/record.js";
-import {
-  type Copies,
-  type CopiesRequest,
-  copiesCall,
-  DECLINED,
-  MAX_DIRECT_RECORD_BYTES,
-  readCopies,
-  settledCopiesCall,
-} from "../../protocol/copies.js";
-import type { GetReply } from "../../protocol/items.js";
-import { type ClusterMap, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import { copiesCall, MAX_COPY_BYTES, settledCopiesCall } from "../../protocol/copies.js";
+import { type ClusterMap, type PeerId, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
 import { isQuorum, quorumSize, shortList } from "../../ring/quorum.js";
-import type { Waiter } from "../../transport/call.js";
-import type { Link } from "../../transport/link.js";
+import { rangeLike } from "../../ring/uniform.js";
 import { type Links, readiest } from "../../transport/links.js";
+import { Comparison, type DirectReader, ReadBatch } from "./read-batch.js";
+import type { Found } from "./reading.js";
 import type { ReplicaChoice } from "./replica-choice.js";
-import type { Batch, Parcel, Wave, Waves } from "./waves.js";
+import type { Parcel, Wave, Waves } from "./waves.js";
 
-/** What an unreadable reply counts as. */
-const NO_COPIES: Copies = { now: 0, digests: [], records: [] };
-
-/** Gets exactly one of `reply`, `fail`, `differs` and `needsCoordinator`. */
-export interface DirectReader extends Waiter<GetReply> {
-  differs(): void;
-  needsCoordinator(): void;
-}
-
+/** A read takes one more place in its frame for each so many bytes that it expects, which keeps a reply near 256 KiB. */
+const BYTES_PER_PLACE = 2048;
 /** After a write or a difference, this many reads go where writes go. Later ones spread over all the replicas again. */
 const READS_THAT_FOLLOW_WRITES = 64;
 
@@ -41,8 +24,10 @@ export class DirectReads {
   private latest: readonly PeerId[] = [];
   private latestParcels: readonly Parcel[] = [];
   private latestWave: Wave | undefined;
-  /** The last record read was one that replicas decline, and so the next may be. */
-  private expectsLarge = false;
+  /** Those peers were chosen among the holders of this range. */
+  private latestRange: Range | undefined = undefined;
+  /** The length of the last record read, which is the best guess at the next. */
+  private expectedBytes = 0;
   private following = 0;
 
   constructor(
@@ -59,24 +44,25 @@ export class DirectReads {
   read(map: ClusterMap, position: Position, r: number | undefined, reader: DirectReader, isReread = false): void {
     if (isReread) this.expectWrites();
     const wave = this.waves.open(map);
-    const parcels = this.expectsLarge ? undefined : this.quorumFor(wave, map, position, r);
+    const parcels = this.expectedBytes > MAX_COPY_BYTES ? undefined : this.quorumFor(wave, map, position, r);
     if (!parcels) {
       reader.needsCoordinator();
       return;
     }
-    const comparison = new Comparison(reader, parcels.length);
+    const comparison = new Comparison(reader, position, parcels.length);
     for (let at = 0; at < parcels.length; at++) {
       const parcel = parcels[at] as Parcel;
       if (isReread) parcel.rereads ??= new ReadBatch(parcel.link, map.epoch, settledCopiesCall);
       else parcel.reads ??= new ReadBatch(parcel.link, map.epoch, copiesCall);
-      ((isReread ? parcel.rereads : parcel.reads) as ReadBatch).add(position, comparison, at === 0);
+      const batch = (isReread ? parcel.rereads : parcel.reads) as ReadBatch;
+      (at === 0 ? batch.wanting : batch.checking).push(comparison);
     }
-    wave.reserve(parcels);
+    wave.reserve(parcels, 1 + Math.floor(this.expectedBytes / BYTES_PER_PLACE));
   }
 
   /** Of every read, direct or not. */
-  noteReply({ record }: GetReply): void {
-    this.expectsLarge = record !== undefined && record.length > MAX_DIRECT_RECORD_BYTES;
+  noteReply(reply: Found): void {
+    this.expectedBytes = reply.recordBytes ?? reply.record?.length ?? 0;
   }
 
   expectWrites(): void {
@@ -93,14 +79,17 @@ export class DirectReads {
     if (!table) return undefined;
     const r = asked ?? table.options.r;
     if (r !== undefined && r > table.options.replicas) return undefined;
-    const range = rangeAt(table, position);
-    const size = quorumSize(range.replicas, r);
-    if (this.following > 0 && !range.next) {
+    const like = rangeLike(table, position);
+    const size = quorumSize(like.replicas, r);
+    if (this.following > 0 && !like.next) {
       this.following--;
-      return this.choice.choose(wave, range.replicas, size);
+      return this.choice.choose(wave, rangeAt(table, position).replicas, size);
     }
     const { latest } = this;
-    if (this.latestWave === wave && latest.length === size && isQuorum(range, r, latest)) return this.latestParcels;
+    if (this.latestWave === wave && latest.length === size) {
+      if ((like === this.latestRange && !like.next) || isQuorum(like, r, latest)) return this.latestParcels;
+    }
+    const range = rangeAt(table, position);
     const peers: PeerId[] = [];
     for (let short: readonly PeerId[] | undefined = range.replicas; short; short = shortList(range, r, peers)) {
       const peer = this.nextOf(wave, short, peers, r !== 1);
@@ -109,6 +98,7 @@ export class DirectReads {
     }
     this.latest = peers;
     this.latestWave = wave;
+    this.latestRange = like;
     this.latestParcels = peers.map((peer) => wave.parcelFor(peer));
     return this.latestParcels;
   }
@@ -120,91 +110,5 @@ export class DirectReads {
     const first = rotates ? randomBelow(this.random, list.length) : 0;
     const peer = readiest([...list.slice(first), ...list.slice(0, first)], chosen, this.links);
     return peer !== undefined && this.links.linkTo(peer)?.stalled === false ? peer : undefined;
-  }
-}
-
-/** The reads that one replica is asked about in one call. */
-class ReadBatch implements Batch, CopiesRequest, Waiter<Buffer> {
-  readonly wanted: Position[] = [];
-  readonly checked: Position[] = [];
-  private readonly wanting: Comparison[] = [];
-  private readonly checking: Comparison[] = [];
-
-  constructor(
-    private readonly link: Link,
-    readonly epoch: number,
-    private readonly call: typeof copiesCall,
-  ) {}
-
-  add(position: Position, comparison: Comparison, wantsRecord: boolean): void {
-    (wantsRecord ? this.wanted : this.checked).push(position);
-    (wantsRecord ? this.wanting : this.checking).push(comparison);
-  }
-
-  send(): void {
-    this.link.call(this.call, this, this);
-  }
-
-  reply(bytes: Buffer, from: PeerId): void {
-    let copies: Copies;
-    try {
-      copies = readCopies(bytes);
-    } catch {
-      copies = NO_COPIES;
-    }
-    const { now, digests, records } = copies;
-    let at = 0;
-    for (const comparison of this.wanting) {
-      comparison.now = now;
-      comparison.record = records[at];
-      comparison.take(digests[at++] ?? DECLINED, from);
-    }
-    for (const comparison of this.checking) comparison.take(digests[at++] ?? DECLINED, from);
-  }
-
-  fail(error: RingletError, from: PeerId): void {
-    for (const comparison of [...this.wanting, ...this.checking]) {
-      // A batch may be refused over another key, or by a release that lacks the call. So a coordinator decides each read.
-      if (isTransient(error)) comparison.fail(error, from);
-      else comparison.take(DECLINED, from);
-    }
-  }
-
-  slow(from: PeerId): void {
-    for (const comparison of [...this.wanting, ...this.checking]) comparison.slow(from);
-  }
-}
-
-/** One read's answers so far. Once they agree, it is the reply. */
-class Comparison implements GetReply {
-  readonly basis = "quorum";
-  now = 0;
-  record: RecordBytes | undefined;
-  private digest = DECLINED;
-
-  constructor(
-    private readonly reader: DirectReader,
-    /** 0 once it has ended. */
-    private awaited: number,
-  ) {}
-
-  take(digest: number, from: PeerId): void {
-    if (this.awaited === 0) return;
-    if (this.digest === DECLINED) this.digest = digest;
-    if (digest === DECLINED || digest !== this.digest) {
-      this.awaited = 0;
-      if (digest === DECLINED) this.reader.needsCoordinator();
-      else this.reader.differs();
-    } else if (--this.awaited === 0) this.reader.reply(this, from);
-  }
-
-  fail(error: RingletError, from: PeerId): void {
-    if (this.awaited === 0) return;
-    this.awaited = 0;
-    this.reader.fail(error, from);
-  }
-
-  slow(from: PeerId): void {
-    if (this.awaited > 0) this.reader.slow?.(from);
   }
 }

@@ -10,14 +10,14 @@ import { checkSuits, type PutOptions, type ReadOptions, ttlMsOf } from "../optio
 import { requireFeature } from "../upgrade.js";
 import { blame } from "./blame.js";
 import { findTable, isDropped } from "./find-table.js";
+import type { Restart } from "./operation.js";
 import { type Consistency, Read, type Reading, Write, type WriteResult } from "./quorum-operations.js";
 import type { Session } from "./session.js";
 import { conditionOf, StrongCommand, StrongRead, writeResultOf } from "./strong-operations.js";
 
 export interface Runnable<Result> {
   readonly position: Position;
-  /** `restart` gives the result in its place if the table turns out to have been dropped. */
-  run(restart: () => Promise<Result>, table?: string, key?: Key): Promise<Result>;
+  run(restart: Restart<Result>, table?: string, key?: Key): Promise<Result>;
 }
 
 /** Checks a request against its table, which decides what kind of operation it is. */
@@ -28,32 +28,52 @@ export type Plan<Result> = (table: Table) => Runnable<Result>;
  * Given `key`, its errors are fit to show a user as they are.
  */
 export function dispatch<Result>(session: Session, name: string, plan: Plan<Result>, key?: Key): Promise<Result> {
-  if (session.pacer.isFull) return session.pacer.refusal({ table: name, key });
-  const again = (): Promise<Result> => dispatch(session, name, plan, key);
-  for (const table of session.map.tables) {
-    if (table.name !== name || table.indexOf !== undefined) continue;
-    try {
-      const operation = plan(table);
-      if (hasFeature(session.map, LONG_KEYS) || !hasLongKey(table, operation.position))
-        return operation.run(again, name, key);
-      return detour(session, name, key, () => requireFeature(session, LONG_KEYS).then(() => operation.run(again)));
-    } catch (error) {
-      return detour(session, name, key, async () =>
-        (await isDropped(session, table)) ? again() : Promise.reject(error),
-      );
-    }
-  }
-  return detour(session, name, key, () => findTable(session, name).then(again));
+  return new Dispatch(session, name, key, plan).dispatch();
 }
 
-function detour<Result>(
-  session: Session,
-  table: string,
-  key: Key | undefined,
-  work: () => Promise<Result>,
-): Promise<Result> {
-  const result = session.track(work);
-  return key === undefined ? result : result.catch((error: unknown) => blame(error, { table, key }));
+/** Its rare paths are methods, so that a request which takes none of them makes no closure for them. */
+class Dispatch<Result> {
+  constructor(
+    private readonly session: Session,
+    private readonly name: string,
+    private readonly key: Key | undefined,
+    private readonly plan: Plan<Result>,
+  ) {}
+
+  dispatch(): Promise<Result> {
+    const { session, name, key } = this;
+    if (session.pacer.isFull) return session.pacer.refusal({ table: name, key });
+    const { map } = session;
+    for (const table of map.tables) {
+      if (table.name !== name || table.indexOf !== undefined) continue;
+      try {
+        const operation = this.plan(table);
+        const isReady = !hasLongKey(table, operation.position) || hasFeature(map, LONG_KEYS);
+        return isReady ? operation.run(this, name, key) : this.runWithLongKey(operation);
+      } catch (error) {
+        return this.failUnlessDropped(table, error);
+      }
+    }
+    return this.findAndDispatch();
+  }
+
+  private runWithLongKey(operation: Runnable<Result>): Promise<Result> {
+    return this.detour(() => requireFeature(this.session, LONG_KEYS).then(() => operation.run(this)));
+  }
+
+  private failUnlessDropped(table: Table, error: unknown): Promise<Result> {
+    return this.detour(async () => ((await isDropped(this.session, table)) ? this.dispatch() : Promise.reject(error)));
+  }
+
+  private findAndDispatch(): Promise<Result> {
+    return this.detour(() => findTable(this.session, this.name).then(() => this.dispatch()));
+  }
+
+  private detour(work: () => Promise<Result>): Promise<Result> {
+    const { name: table, key } = this;
+    const result = this.session.track(work);
+    return key === undefined ? result : result.catch((error: unknown) => blame(error, { table, key }));
+  }
 }
 
 export function readItem<Result>(

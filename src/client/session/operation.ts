@@ -21,6 +21,9 @@ interface Trouble {
   backoffMs: number;
 }
 
+/** Gives an operation's result in its place, if its table turns out to have been dropped. An object spares a closure. */
+export type Restart<Result> = (() => Promise<Result>) | { dispatch(): Promise<Result> };
+
 /**
  * One request as its origin sees it. It waits for its turn in the pacer, and then fails over under one deadline. When
  * every peer has been tried, it backs off and goes round again.
@@ -37,7 +40,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
   protected resolve!: (result: Result | Promise<Result>) => void;
 
   private trouble: Trouble | undefined = undefined;
-  private restart!: () => Promise<Result>;
+  private restart!: Restart<Result>;
   private rejectAsItIs!: (error: unknown) => void;
   /** For its errors, where they go straight to a user. */
   private table: string | undefined = undefined;
@@ -50,7 +53,7 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     super();
   }
 
-  run(restart: () => Promise<Result>, table?: string, key?: Key): Promise<Result> {
+  run(restart: Restart<Result>, table?: string, key?: Key): Promise<Result> {
     this.restart = restart;
     this.table = table;
     this.key = key;
@@ -207,7 +210,8 @@ export abstract class Operation<Reply, Result> extends Failover<Reply, Result> i
     if (this.mayHaveHappened && this.session.topology.limitedTo) {
       throw new RingletError("unavailable", "The table was dropped, or this token may no longer use it");
     }
-    this.resolve(this.restart());
+    const { restart } = this;
+    this.resolve(typeof restart === "function" ? restart() : restart.dispatch());
     this.end();
   }
 

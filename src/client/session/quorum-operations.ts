@@ -1,10 +1,9 @@
 import type { RingletError } from "../../base/errors.js";
 import type { Content } from "../../model/content.js";
-import { type Context, EMPTY_CONTEXT, highestTimeIn, NO_ENTRIES } from "../../model/context.js";
+import { type Context, EMPTY_CONTEXT, highestTimeIn } from "../../model/context.js";
 import { decodeSet } from "../../model/record.js";
 import { NO_STAMP, type Stamp } from "../../model/stamp.js";
-import { EMPTY_SET, shownContents } from "../../model/version-set.js";
-import { decodeVersion, encodeVersion } from "../../model/version-token.js";
+import { decodeVersion, encodeVersion, versionOfStamp } from "../../model/version-token.js";
 import { type GetReply, getCall, type PutReply, putCall } from "../../protocol/items.js";
 import { MAX_DIRECT_VALUE_BYTES } from "../../protocol/write-batches.js";
 import { type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
@@ -12,23 +11,18 @@ import { hasFeature, WRITE_BATCHES } from "../../ring/features.js";
 import type { Position } from "../../ring/position.js";
 import { writeOrder } from "../../ring/quorum.js";
 import { IDLE } from "../../transport/links.js";
-import type { DirectReader } from "./direct-reads.js";
 import { type DirectWriter, showsTrouble } from "./direct-writes.js";
 import { Operation } from "./operation.js";
+import type { DirectReader } from "./read-batch.js";
+import { type Reading, readingOf } from "./reading.js";
 import type { Session } from "./session.js";
+
+export { type Reading, readingOf };
 
 export interface Consistency {
   /** `r` or `w`. */
   readonly quorum: number | undefined;
   readonly sloppy: boolean | undefined;
-}
-
-/** A key as read. The contents alias a network frame. */
-export interface Reading {
-  /** None if the key is absent, and several in a conflict. */
-  readonly contents: readonly Content[];
-  readonly version: string;
-  readonly basis: GetReply["basis"];
 }
 
 /** Its first two attempts may ask the replicas themselves. Any other goes to a coordinator. */
@@ -96,11 +90,6 @@ class FloorRead extends Get<Stamp> {
   protected handle({ record }: GetReply): void {
     this.finish(record ? decodeSet(record).context.floor : NO_STAMP);
   }
-}
-
-export function readingOf({ map }: Session, position: Position, { record, now, basis }: GetReply): Reading {
-  const set = record ? decodeSet(record) : EMPTY_SET;
-  return { contents: shownContents(set, now), version: encodeVersion(set.context, position, map.cluster), basis };
 }
 
 export interface WriteIntent extends Consistency {
@@ -222,8 +211,11 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
   }
 
   private acknowledge({ basis, version }: PutReply): void {
-    const context = version ?? { floor: this.stamp as Stamp, vector: NO_ENTRIES, dots: NO_ENTRIES };
-    const token = encodeVersion(context, this.position, this.session.map.cluster);
+    const { position } = this;
+    const { cluster } = this.session.map;
+    const token = version
+      ? encodeVersion(version, position, cluster)
+      : versionOfStamp(this.stamp as Stamp, position, cluster);
     this.finish(basis === "quorum" ? { version: token } : { version: token, sloppy: true });
   }
 

@@ -37,8 +37,8 @@ export class Wave {
   }
 
   /** Call it once a request is in all of its parcels, since the wave may leave at once. */
-  reserve(parcels: readonly Parcel[]): void {
-    for (const parcel of parcels) if (!this.hasLeft) parcel.link.reserve(parcel);
+  reserve(parcels: readonly Parcel[], places = 1): void {
+    for (const parcel of parcels) if (!this.hasLeft) parcel.link.reserve(parcel, places);
   }
 
   leave(): void {

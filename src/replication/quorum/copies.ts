@@ -5,20 +5,21 @@ import {
   type CopiesRequest,
   copiesCall,
   DECLINED,
-  MAX_DIRECT_RECORD_BYTES,
+  FULL_COPIES_BYTES,
+  MAX_COPY_BYTES,
   settledCopiesCall,
   startCopies,
   writeCopy,
 } from "../../protocol/copies.js";
 import { getCall } from "../../protocol/items.js";
-import { type ClusterMap, holdersOf, type PeerId, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import { type ClusterMap, holdersOf, type PeerId, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
+import { rangeLike } from "../../ring/uniform.js";
 import type { Store } from "../../storage/store.js";
 import type { Waiter } from "../../transport/call.js";
 import type { ReplicationParts } from "../parts.js";
 
 const LOOKUPS_BETWEEN_CLOCK_READS = 16;
-const MAX_EXPECTED_BYTES = 64 * 1024;
 /** What one call may ask of a slow disk. Its other keys go to a coordinator, where each is admitted by itself. */
 const MAX_FETCHED = { keys: 1024, bytes: 4 * 1024 * 1024 };
 
@@ -36,18 +37,21 @@ function serve({ handlers, maps, store, clock, self, meter }: ReplicationParts, 
     const map = maps.current;
     const now = clock.now();
     const until = clock.elapsed() + REPLICATION_MS.maxCopiesCall;
-    const recordBytes = Math.min(wanted.length * bytesEach, MAX_EXPECTED_BYTES);
+    const recordBytes = Math.min(wanted.length * bytesEach, FULL_COPIES_BYTES);
     const copies = startCopies(now, recordBytes + 16 * (checked.length + 16));
     // Under any other map, this peer could count towards a quorum that a move has replaced. On a failing disk, it lags.
     const positions = epoch === map.epoch && store.failure === undefined ? wanted.concat(checked) : [];
     let waiter = caller;
+    store.prefetch(positions);
     for (let at = 0; at < positions.length; at++) {
       if ((at + 1) % LOOKUPS_BETWEEN_CLOCK_READS === 0 && clock.elapsed() > until) break;
       const position = positions[at] as Position;
-      const canRead = holdsQuorumItem(map, self, position) && !(store.isTurnSpent && store.needsDisk(position));
+      const hasRoom = at >= wanted.length || copies.length < FULL_COPIES_BYTES;
+      const canRead =
+        hasRoom && holdsQuorumItem(map, self, position) && !(store.isTurnSpent && store.needsDisk(position));
       const record = canRead ? (isSettled ? store.latest(position) : store.peek(position)) : undefined;
       // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a coordinator.
-      const declines = !canRead || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
+      const declines = !canRead || (record && (record.length > MAX_COPY_BYTES || hasExpired(record, now)));
       if (declines) writeCopy(copies, DECLINED, undefined);
       else if (at >= wanted.length) writeCopy(copies, digestOf(record), undefined);
       else {
@@ -88,5 +92,5 @@ function fetchAll(
 
 function holdsQuorumItem(map: ClusterMap, self: PeerId, position: Position): boolean {
   const table = tableAt(map, position);
-  return table !== undefined && !table.options.strong && holdersOf(rangeAt(table, position)).includes(self);
+  return table !== undefined && !table.options.strong && holdersOf(rangeLike(table, position)).includes(self);
 }
