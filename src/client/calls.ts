@@ -48,7 +48,7 @@ export function runCall<Options extends CallOptions, Result>(
     session.accept(() => {
       const own = takeOptions(options, allowed);
       const scoped = sessionFor(session, own);
-      return inScope(scoped, async () => work(scoped, own));
+      return scoped.scope ? scoped.scope.run(async () => work(scoped, own)) : work(scoped, own);
     }),
   );
 }

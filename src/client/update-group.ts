@@ -6,6 +6,7 @@ import { MAX_VALUE_BYTES } from "../base/limits.js";
 import type { Content } from "../model/content.js";
 import type { Item } from "./items.js";
 import { Revision } from "./revision.js";
+import type { Reading } from "./session/quorum-operations.js";
 import type { Cargo, Turn } from "./session/turns.js";
 import type { Update, Updated } from "./update-request.js";
 
@@ -82,13 +83,13 @@ export class Group<V> {
    * Gives the leader's item. All but the last get the version that was read, which is as outdated as one of their own
    * would be. With the written version, they could overwrite the later updates without having seen them.
    */
-  succeed(written: Item<V>, readVersion: string): Item<V> {
+  succeed(written: Item<V>, read: Pick<Reading, "version">): Item<V> {
     const { followers, values } = this;
     if (followers.length === 0) return written;
     const { expiresAt, sloppy } = written;
     const itemAt = (at: number): Item<V> => {
       if (at === followers.length) return written;
-      const item = { value: values[at] as V, version: readVersion, expiresAt };
+      const item = { value: values[at] as V, version: read.version, expiresAt };
       return sloppy ? { ...item, sloppy } : item;
     };
     for (const [at, follower] of followers.entries()) follower.outcome = () => itemAt(at + 1);

@@ -42,6 +42,16 @@ export function readContent(reader: Reader): Content {
   return content;
 }
 
+/** Makes the checks of `readContent`, for a caller with no use for the content. It gives a tombstone in its place. */
+export function skipContent(reader: Reader): Content {
+  reader.oneOf(KINDS);
+  reader.whole();
+  const length = reader.u32();
+  reader.skip(length);
+  checkValueBytes(length);
+  return TOMBSTONE;
+}
+
 /** For a strong record, which only peers write. The head of a shard may hold a change with two values of the largest size. */
 export function readLongContent(reader: Reader): Content {
   return { kind: reader.oneOf(KINDS), expiresAt: reader.whole(), bytes: reader.bytes() };

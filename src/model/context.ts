@@ -91,6 +91,10 @@ function inVector(vector: readonly Entry[], dot: Dot): boolean {
   return vector.some(({ actor, counter }) => actor === dot.actor && counter >= dot.counter);
 }
 
+function compareDots(a: Dot, b: Dot): number {
+  return a.actor - b.actor || a.counter - b.counter;
+}
+
 function isSameActor(a: Dot, b: Dot): boolean {
   return a.actor === b.actor;
 }
@@ -98,8 +102,11 @@ function isSameActor(a: Dot, b: Dot): boolean {
 /** Sorts the entries of both, and folds each run of those that are `alike` into its highest counter and time. */
 function highestOf(a: readonly Entry[], b: readonly Entry[], alike: (a: Entry, b: Entry) => boolean): readonly Entry[] {
   if (a.length + b.length < 2) return a.length > 0 ? a : b;
+  const all = [...a, ...b];
+  // They are mostly in order already, and even then `sort` is slow to start.
+  if (all.some((entry, at) => at > 0 && compareDots(all[at - 1] as Entry, entry) > 0)) all.sort(compareDots);
   const folded: Entry[] = [];
-  for (const entry of a.concat(b).sort((x, y) => x.actor - y.actor || x.counter - y.counter)) {
+  for (const entry of all) {
     const last = folded.at(-1);
     if (last && alike(last, entry)) folded[folded.length - 1] = entryOf(entry, Math.max(last.time, entry.time));
     else folded.push(entry);

@@ -1,7 +1,15 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
-import { CONTENT_HEADER_BYTES, type Content, expiresBy, KINDS, readContent, writeContent } from "./content.js";
+import {
+  CONTENT_HEADER_BYTES,
+  type Content,
+  expiresBy,
+  KINDS,
+  readContent,
+  skipContent,
+  writeContent,
+} from "./content.js";
 import { contextBytes, readContext, skipContext, writeContext } from "./context.js";
 import type { RecordBytes, RecordFormat } from "./record-format.js";
 import { readStamp, type Stamp, writeStamp } from "./stamp.js";
@@ -44,11 +52,21 @@ export function encodeSet({ context, versions }: VersionSet): RecordBytes {
 
 /** Throws `invalid` on bytes that are no record. The values alias `record`. */
 export function decodeSet(record: RecordBytes): VersionSet {
+  return readSet(record, readContent);
+}
+
+/** As `decodeSet`, with a tombstone for each content. Cutting the values out is much of the cost of decoding. */
+function outlineOf(record: RecordBytes): VersionSet {
+  return readSet(record, skipContent);
+}
+
+function readSet(record: RecordBytes, contentAt: typeof readContent): VersionSet {
   const reader = new Reader(record);
   const format = reader.u8();
   let set: VersionSet;
-  if (format === OVERWRITE) set = overwrite(readStamp(reader), readContent(reader));
-  else if (format === VERSION_SET) set = { context: readContext(reader), versions: reader.list(readVersion) };
+  if (format === OVERWRITE) set = overwrite(readStamp(reader), contentAt(reader));
+  else if (format === VERSION_SET)
+    set = { context: readContext(reader), versions: reader.list(() => readVersion(reader, contentAt)) };
   else throw new RingletError("invalid", `Malformed record: unknown format ${format}`);
   if (reader.remaining > 0) throw new RingletError("invalid", "Malformed record: bytes follow its end");
   return set;
@@ -56,14 +74,14 @@ export function decodeSet(record: RecordBytes): VersionSet {
 
 export class VersionSetFormat implements RecordFormat {
   check(record: RecordBytes): void {
-    decodeSet(record);
+    outlineOf(record);
   }
 
   merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
-    const [a, b] = [decodeSet(held), decodeSet(incoming)];
-    if (b.versions.length > 0 && supersedes(b, a)) return incoming;
+    const next = outlineOf(incoming);
+    if (next.versions.length > 0 && supersedes(next, outlineOf(held))) return incoming;
     if (held.equals(incoming)) return held;
-    const merged = encodeSet(mergeSets(a, b));
+    const merged = encodeSet(mergeSets(decodeSet(held), decodeSet(incoming)));
     if (merged.equals(held)) return held;
     return merged.equals(incoming) ? incoming : merged;
   }
@@ -86,7 +104,7 @@ export class VersionSetFormat implements RecordFormat {
   }
 
   highestTime(record: RecordBytes): number {
-    return highestStampIn(decodeSet(record)).time;
+    return highestStampIn(outlineOf(record)).time;
   }
 
   identifyingBytes(record: RecordBytes): number {
@@ -181,8 +199,8 @@ function readLiveUntil(reader: Reader): number {
   return kind === "tombstone" ? 0 : expiresAt || Number.POSITIVE_INFINITY;
 }
 
-function readVersion(reader: Reader): Version {
+function readVersion(reader: Reader, contentAt: typeof readContent): Version {
   const stamp = readStamp(reader);
   const dot = { actor: reader.whole(), counter: reader.whole() };
-  return { stamp, dot: dot.counter === 0 ? undefined : dot, content: readContent(reader) };
+  return { stamp, dot: dot.counter === 0 ? undefined : dot, content: contentAt(reader) };
 }

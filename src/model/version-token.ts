@@ -1,7 +1,7 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { invalid } from "../base/errors.js";
 import type { Position } from "../ring/position.js";
-import { type Context, NO_ENTRIES, readContext, writeContext } from "./context.js";
+import { type Context, contextBytes, NO_ENTRIES, readContext, writeContext } from "./context.js";
 import { readStamp, type Stamp } from "./stamp.js";
 
 const FLOOR_ONLY = 1;
@@ -21,7 +21,7 @@ const floorView = new DataView(floorBytes.buffer, floorBytes.byteOffset);
  */
 export function encodeVersion(context: Context, position: Position, cluster: string): string {
   if (context.vector.length + context.dots.length === 0) return versionOfStamp(context.floor, position, cluster);
-  const writer = new Writer();
+  const writer = new Writer(1 + contextBytes(context) + CHECK_BYTES);
   writeContext(writer.u8(WHOLE_CONTEXT), context);
   return sealed(writer.u32(0).finish(), position, cluster);
 }

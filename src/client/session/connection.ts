@@ -64,7 +64,7 @@ export class Connection extends ClusterView {
   }
 
   /** Runs a user's call of several requests. `work` begins at once, and so can copy the call's arguments. */
-  async accept<T>(work: () => Promise<T>): Promise<T> {
+  async accept<T>(work: () => T | Promise<T>): Promise<T> {
     this.checkOpen();
     this.busy++;
     try {

@@ -14,7 +14,7 @@ export async function isDropped(session: Session, { id }: Table): Promise<boolea
 }
 
 export async function findTable(session: Session, name: string): Promise<Table> {
-  return knows(session, name) ? tableNamed(session.map, name) : fetchTable(session, name);
+  return knownTable(session, name) ?? fetchTable(session, name);
 }
 
 /** The table as a map fetched just now has it. */
@@ -23,13 +23,13 @@ export function fetchTable(session: Session, name: string): Promise<Table> {
     await session.refreshAnew();
     if (session.topology.limitedTo?.includes(name) === false) await session.ask(checkTableCall, String(name));
     // One peer's map may be out of date, so only a majority can say that a table does not exist.
-    if (!knows(session, name)) await reachLatestMap(session, name);
+    if (!knownTable(session, name)) await reachLatestMap(session, name);
     return tableNamed(session.map, name);
   });
 }
 
-function knows({ map }: Session, name: string): boolean {
-  return map.tables.some((table) => table.name === name && table.indexOf === undefined);
+export function knownTable({ map }: Session, name: string): Table | undefined {
+  return map.tables.find((table) => table.name === name && table.indexOf === undefined);
 }
 
 async function reachLatestMap(session: Session, name: string): Promise<void> {
@@ -42,5 +42,6 @@ async function reachLatestMap(session: Session, name: string): Promise<void> {
     throw isTransient(error) ? cannotTell(error.message) : error;
   });
   if (session.map.epoch < epoch) await session.refreshAnew();
-  if (session.map.epoch < epoch && !knows(session, name)) throw cannotTell("The peer's map is out of date: try again");
+  if (session.map.epoch < epoch && !knownTable(session, name))
+    throw cannotTell("The peer's map is out of date: try again");
 }

@@ -95,8 +95,8 @@ class FloorRead extends Get<Stamp> {
 export interface WriteIntent extends Consistency {
   readonly content: Content;
   readonly ttlMs: number;
-  /** A version, `null` for "I saw nothing", or absent to overwrite. */
-  readonly after: string | null | undefined;
+  /** A version or its context, `null` for "I saw nothing", or absent to overwrite. */
+  readonly after: string | Context | null | undefined;
 }
 
 export interface WriteResult {
@@ -131,8 +131,8 @@ export class Write extends Operation<PutReply, WriteResult> implements DirectWri
     super(session, position);
     this.bytes = intent.content.bytes.length;
     const { after } = intent;
-    if (after !== undefined)
-      this.after = after === null ? EMPTY_CONTEXT : decodeVersion(after, position, session.map.cluster);
+    if (typeof after === "string") this.after = decodeVersion(after, position, session.map.cluster);
+    else if (after !== undefined) this.after = after ?? EMPTY_CONTEXT;
   }
 
   override start(): void {

@@ -115,7 +115,7 @@ export class Session {
     this.connection.checkOpen();
   }
 
-  accept<T>(work: () => Promise<T>): Promise<T> {
+  accept<T>(work: () => T | Promise<T>): Promise<T> {
     return this.connection.accept(work);
   }
 

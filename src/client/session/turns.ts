@@ -61,7 +61,7 @@ export class Turns {
   ) {}
 
   /** The turn lasts until the job ends, or calls `giveWay`. */
-  async take<T>(name: string, job: (turn: Turn) => Promise<T>, cargo?: Cargo): Promise<T> {
+  async take<T>(name: string, job: (turn: Turn) => T | Promise<T>, cargo?: Cargo): Promise<T> {
     const ahead = this.lines.get(name);
     const line = ahead ?? new Queue<Waiting>();
     if (line.length >= MAX_WAITING) throw FULL;

@@ -29,13 +29,17 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
     super(range, w, holding);
   }
 
-  /** With `maySpare`, a busy peer sends late copies to the replicas that the quorum can do without. Their answers count too. */
-  start(maySpare = false): void {
+  /**
+   * `isDotted`: this peer has given the write a dot, and so has applied it in this turn. If it is busy, it sends late copies
+   * of such a write to the replicas that the quorum can do without. Their answers count too.
+   */
+  start(isDotted = false): void {
     const { parts } = this;
-    const spared = maySpare ? parts.replicator.sparedOf(this.range, this.quorum) : undefined;
+    const spared = isDotted ? parts.replicator.sparedOf(this.range, this.quorum) : undefined;
     const holders = holdersOf(this.range);
     // First, so that this peer's disk is at work while the others' frames leave.
-    if (holders.includes(parts.self) && this.isPending(parts.self)) this.storeHere();
+    if (isDotted) parts.store.whenDurable(this);
+    else if (holders.includes(parts.self) && this.isPending(parts.self)) this.storeHere();
     for (const peer of holders) {
       if (peer === parts.self || !this.isPending(peer)) continue;
       if (!parts.reach.has(peer)) this.fail(undefined, peer);
@@ -64,6 +68,14 @@ export class WriteRound extends Tally implements Waiter<Beyond | undefined> {
 
   slow(): void {
     this.caller?.slow?.();
+  }
+
+  durable(): void {
+    this.reply(undefined, this.parts.self);
+  }
+
+  lost(error: RingletError): void {
+    this.fail(error, this.parts.self);
   }
 
   private storeHere(): void {
