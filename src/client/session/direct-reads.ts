@@ -2,7 +2,7 @@ import { type Random, randomBelow } from "../../base/random.js";
 import { copiesCall, MAX_COPY_BYTES, settledCopiesCall } from "../../protocol/copies.js";
 import { type ClusterMap, type PeerId, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import { isQuorum, quorumSize, shortList } from "../../ring/quorum.js";
+import { isEverywhere, isQuorum, quorumSize, shortList } from "../../ring/quorum.js";
 import { rangeLike } from "../../ring/uniform.js";
 import { type Links, readiest } from "../../transport/links.js";
 import { Comparison, type DirectReader, ReadBatch } from "./read-batch.js";
@@ -81,9 +81,10 @@ export class DirectReads {
     if (r !== undefined && r > table.options.replicas) return undefined;
     const like = rangeLike(table, position);
     const size = quorumSize(like.replicas, r);
-    if (this.following > 0 && !like.next) {
+    if (this.following > 0) {
       this.following--;
-      return this.choice.choose(wave, rangeAt(table, position).replicas, size);
+      const followed = this.choice.choose(wave, map, isEverywhere(map, like) ? like : rangeAt(table, position), r);
+      if (followed) return followed;
     }
     const { latest } = this;
     if (this.latestWave === wave && latest.length === size) {

@@ -12,7 +12,6 @@ import {
 } from "../../protocol/write-batches.js";
 import type { ClusterMap, PeerId, Range } from "../../ring/cluster-map.js";
 import type { Position } from "../../ring/position.js";
-import { quorumSize } from "../../ring/quorum.js";
 import type { Waiter } from "../../transport/call.js";
 import type { Link } from "../../transport/link.js";
 import type { ReplicaChoice } from "./replica-choice.js";
@@ -50,7 +49,7 @@ export class DirectWrites {
   ): boolean {
     const { replicas } = range;
     const wave = this.waves.open(map);
-    const parcels = range.next ? undefined : this.choice.choose(wave, replicas, quorumSize(replicas, w));
+    const parcels = this.choice.choose(wave, map, range, w);
     if (!parcels) return false;
     const attempt = new Attempt(writer, writer.position, encodeOverwrite(stamp, content), stamp, parcels.length);
     for (const parcel of parcels) {

@@ -1,6 +1,7 @@
 import type { Clock } from "../../base/clock.js";
 import { CLIENT_MS } from "../../base/timings.js";
-import type { PeerId } from "../../ring/cluster-map.js";
+import type { ClusterMap, PeerId, Range } from "../../ring/cluster-map.js";
+import { isEverywhere, stayingQuorumSize, writeOrder } from "../../ring/quorum.js";
 import { DIALLING, IDLE, type Links } from "../../transport/links.js";
 import type { Parcel, Wave } from "./waves.js";
 
@@ -19,7 +20,7 @@ interface Lagging {
 }
 
 /**
- * Picks the replicas that a write goes to first: the earliest in the preference list that answer promptly. Every client
+ * Picks the replicas that a write goes to first: the earliest in the write order that answer promptly. Every client
  * picks the same ones, so a read that follows the same rule seldom meets a replica that waits for its late copy.
  */
 export class ReplicaChoice {
@@ -30,12 +31,16 @@ export class ReplicaChoice {
     private readonly links: Links,
   ) {}
 
-  /** The parcels of `count` of the replicas, unless too few can be asked. */
-  choose(wave: Wave, replicas: readonly PeerId[], count: number): readonly Parcel[] | undefined {
-    if (wave.members.length !== replicas.length) return this.earliest(wave, replicas, count);
-    // Every peer holds the range. One order for all such ranges keeps a wave to the fewest frames and syncs.
-    wave.common[count] ??= this.earliest(wave, wave.members, count);
-    return wave.common[count];
+  /** The parcels of a quorum, unless too few can be asked. `asked` is `r` or `w`. */
+  choose(wave: Wave, map: ClusterMap, range: Range, asked: number | undefined): readonly Parcel[] | undefined {
+    const count = stayingQuorumSize(range, asked);
+    if (isEverywhere(map, range)) {
+      wave.common[count] ??= this.earliest(wave, writeOrder(map, range), count);
+      return wave.common[count];
+    }
+    const order = writeOrder(map, range);
+    // A coordinator can do without a slow peer that stays, by counting one that leaves and one that comes.
+    return this.earliest(wave, range.next ? order.filter((peer) => this.rankOf(wave, peer) < AVOIDED) : order, count);
   }
 
   /** A write waits for all that it was sent to, so one slow disk would set the pace of most writes. */

@@ -9,7 +9,7 @@ import { Get, type Reading } from "./quorum-operations.js";
 
 /** What an update of a quorum table has read. Its write takes the context as it is, so the version is seldom spelled out. */
 export class UpdateReading implements Reading {
-  private spelled: string | undefined;
+  private spelled: string | undefined = undefined;
 
   constructor(
     readonly contents: readonly Content[],

@@ -23,7 +23,6 @@ export class Wave {
     private readonly links: Links,
     /** Of the map that routed its requests. */
     readonly epoch: number,
-    readonly members: readonly PeerId[],
   ) {}
 
   /** There must be a link to the peer. */
@@ -80,13 +79,12 @@ export class Waves {
   constructor(private readonly links: Links) {}
 
   /** The wave that a request routed by this map joins. */
-  open({ epoch, members }: ClusterMap): Wave {
+  open({ epoch }: ClusterMap): Wave {
     while (this.latest?.hasLeft === false) {
       if (this.latest.epoch === epoch) return this.latest;
       this.latest.leave();
     }
-    const ids = this.latest?.epoch === epoch ? this.latest.members : members.map(({ id }) => id);
-    this.latest = new Wave(this.links, epoch, ids);
+    this.latest = new Wave(this.links, epoch);
     return this.latest;
   }
 }

@@ -4,7 +4,7 @@ import { headOfOverwrite } from "../../model/quorum-formats.js";
 import { putCall } from "../../protocol/items.js";
 import type { ReplicaWrite } from "../../protocol/replicas.js";
 import { type DirectPut, type Exception, outcomesOf, putsCall } from "../../protocol/write-batches.js";
-import { type ClusterMap, type PeerId, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
+import { type ClusterMap, holdersOf, type PeerId, type Range, rangeAt, tableAt } from "../../ring/cluster-map.js";
 import { checkFeature, WRITE_BATCHES } from "../../ring/features.js";
 import type { Waiter } from "../../transport/call.js";
 import { STALLED } from "../../transport/links.js";
@@ -19,7 +19,7 @@ const CUT_OFF = new RingletError("unavailable", "This replica cannot reach the o
 interface Led extends ReplicaWrite {
   readonly at: number;
   readonly asked: number;
-  readonly replicas: readonly PeerId[];
+  readonly range: Range;
 }
 
 /** Serves plain writes that skip the coordinator. The origin takes any that is refused to one, which has the last word. */
@@ -42,14 +42,15 @@ export function serveDirectPuts(parts: ReplicationParts): void {
       const put = puts[at] as DirectPut;
       const { position, asked, record } = put;
       try {
-        const { generation, replicas } = checkedRangeOf(map, put, now);
+        const range = checkedRangeOf(map, put, now);
+        const { generation, replicas } = range;
         const place = replicas.indexOf(self);
         if (place < 0 || !isAsked(asked, place)) throw NEEDS_COORDINATOR;
         // A client may reach a peer that no other peer can. No witness then sees its journal grow, so if its directory
         // were put back, it would count towards quorums without these writes. A write at `w` 1 promises no more than that.
         hasWitness ||= replicas.some(isInTouch);
         if (!hasWitness && asked !== 1 << place) throw CUT_OFF;
-        const write = { position, generation, record, at, asked, replicas };
+        const write = { position, generation, record, at, asked, range };
         batch.add(at, write);
         if (asked % (1 << place) !== 0) continue;
         led.push(write);
@@ -71,7 +72,7 @@ function checkedRangeOf(map: ClusterMap, { position, record }: DirectPut, now: n
   validateWrite(map, table, { position, stamp: head }, now);
   const range = rangeAt(table, position);
   // Tombstones up to the mark may have been collected, so a write that old could undo a delete.
-  if (range.next || head.time <= range.mark) throw NEEDS_COORDINATOR;
+  if (head.time <= range.mark) throw NEEDS_COORDINATOR;
   return range;
 }
 
@@ -94,9 +95,9 @@ function passingOn(
       const outcomes = outcomesOf(exceptions, count);
       for (const write of led) {
         if (outcomes[write.at] instanceof RingletError) continue;
-        const { asked, replicas } = write;
-        for (let place = 0; place < replicas.length; place++) {
-          if (!isAsked(asked, place)) replicator.sendLate(replicas[place] as PeerId, write);
+        const holders = holdersOf(write.range);
+        for (let place = 0; place < holders.length; place++) {
+          if (!isAsked(write.asked, place)) replicator.sendLate(holders[place] as PeerId, write);
         }
       }
       caller.reply(exceptions);
