@@ -2,8 +2,9 @@ import { BackgroundTask } from "../base/background-task.js";
 import { messageOf } from "../base/errors.js";
 import { type Background, pacer, unlessClosed } from "./background.js";
 import { crc32 } from "./checksum.js";
-import { nameOf, writeWhole } from "./files.js";
+import { type File, nameOf, writeAt } from "./files.js";
 import { FileMerger } from "./merge-files.js";
+import type { MerkleLeaves } from "./merkle-leaves.js";
 import type { Sealed } from "./tree.js";
 
 const RETRY_MS = 1000;
@@ -55,8 +56,7 @@ export class Flusher {
     const { tree, catalog, limits } = this.parts;
     const pause = pacer(this.parts, "flush", () => tree.fill >= URGENT_FILL);
     const merger = new FileMerger(catalog, tree, { fileBytes: Infinity, sliceBytes: limits.sliceBytes, pause });
-    const leaves = await sealed.leaves.encode(pause);
-    const digests = { number: ++catalog.lastNumber, crc: crc32(leaves) };
+    const digests = { number: ++catalog.lastNumber, crc: 0 };
     const name = nameOf("digests", digests.number);
     const files = await merger
       .complete(async () => {
@@ -64,16 +64,33 @@ export class Flusher {
           await merger.add({ start, end, memtable: sealed.memtable, files: [], isBottom: files.length === 0 });
           await merger.endFile();
         }
-        await writeWhole(catalog.files, name, leaves);
+        digests.crc = await writeLeaves(await catalog.files.create(name), sealed.leaves, pause);
       })
       .catch((error: unknown) => catalog.remove([name]).then(() => Promise.reject(error)));
 
     // All in one turn, so that no manifest has the files without their digests, or either of them beside the journal.
     tree.installFlush(sealed, files);
+    sealed.leaves.free();
     if (catalog.digests) catalog.retire(nameOf("digests", catalog.digests.number));
     catalog.digests = digests;
     for (const file of tree.journals.keys()) {
       if (file < sealed.nextJournal && tree.journals.delete(file)) catalog.retire(nameOf("journal", file));
     }
   }
+}
+
+/** Closes the file, and gives its checksum. */
+async function writeLeaves(file: File, leaves: MerkleLeaves, pause: () => Promise<void>): Promise<number> {
+  let [offset, crc] = [0, 0];
+  try {
+    for (const slice of leaves.encode()) {
+      crc = crc32(slice, crc);
+      await writeAt(file, slice, offset);
+      offset += slice.length;
+      await pause();
+    }
+  } finally {
+    await file.close();
+  }
+  return crc;
 }

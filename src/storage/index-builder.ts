@@ -6,7 +6,7 @@ import { BLOCK_HEADER_BYTES, endOfBlock } from "./block.js";
 import { BloomFilter, bloomBytesFor, bloomHash } from "./bloom.js";
 import { Bytes, commonBytes, END_OF_SPACE, endOfEntry, Key, positionIn } from "./entry.js";
 import { BLOCKS_PER_RESTART, FileIndex } from "./file-index.js";
-import { allocate } from "./memory.js";
+import { allocate, free } from "./memory.js";
 
 const HASHES_AT_ONCE = 65_536;
 
@@ -50,6 +50,7 @@ export class IndexBuilder {
     // It lives for long, so in the allocator's heap it would keep all the passing memory around it from being freed.
     const whole = allocate(sum(parts.map(({ length }) => length)));
     parts.reduce((at, part) => at + part.copy(whole, at), 0);
+    for (const part of [hashes, ...parts]) free(part);
     return new FileIndex(whole);
   }
 

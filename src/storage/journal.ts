@@ -4,7 +4,7 @@ import type { Log } from "../base/log.js";
 import type { RecordBytes, StoredItem } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 import type { Lookup } from "./entry.js";
-import { type Changes, sealFrame } from "./frame.js";
+import type { Changes } from "./frame.js";
 import type { JournalFile } from "./journal-file.js";
 import { weightOf } from "./memtable.js";
 import { OpenFrame } from "./open-frame.js";
@@ -176,10 +176,10 @@ export class Journal {
       this.hasFileFailed = false;
     }
     const { files, zerosAhead } = this.options;
-    const frame = sealFrame(batch.frame.bytes.part(0, batch.frame.length), this.file, this.offset);
+    const { frame } = batch;
     const isSmall = frame.length * FRAMES_PER_ZEROS <= zerosAhead;
     const bringsZeros = isSmall && this.offset + frame.length > this.size && !this.isClosing && !this.hasFileFailed;
-    const bytes = bringsZeros ? Buffer.concat([frame], frame.length + zerosAhead) : frame;
+    const bytes = frame.seal(this.file, this.offset, bringsZeros ? zerosAhead : 0);
     this.lastFrameBytes = frame.length;
     this.size = Math.max(this.size, this.offset + bytes.length);
     files.write(this.file, this.offset, bytes, (error) => {

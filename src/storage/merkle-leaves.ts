@@ -1,9 +1,10 @@
 import { Reader, Writer } from "../base/bytes.js";
 import { type Position, wordAt } from "../ring/position.js";
 import { END_OF_SPACE } from "./entry.js";
+import { free } from "./memory.js";
 import { DIGEST_FIELDS, RangeDigest } from "./range-digest.js";
 
-const ENCODED_AT_ONCE = 4096;
+const SLICE_BYTES = 240 * 1024;
 const FIRST_ERA = 1;
 /** A leaf's row is its digest, and then the era in which it last changed. */
 const ROW = DIGEST_FIELDS + 1;
@@ -34,15 +35,17 @@ export class MerkleLeaves {
     return leaves;
   }
 
-  async encode(pause: () => Promise<void>): Promise<Buffer> {
-    const writer = new Writer(this.length * 2 * 8 * ROW);
+  /** In slices, each valid until the next. Whole files would stay as holes in the allocator's heap. */
+  *encode(): Generator<Buffer> {
+    const writer = new Writer();
     for (const [index, start] of this.starts.entries()) {
       const fields = this.isCounted(index) ? DIGEST_FIELDS : 0;
       writer.latin1(start).u32(8 * fields);
       for (let field = 0; field < fields; field++) writer.f64(this.rows[index * ROW + field] as number);
-      if ((index + 1) % ENCODED_AT_ONCE === 0) await pause();
+      if (writer.length < SLICE_BYTES && index < this.length - 1) continue;
+      yield writer.finish();
+      writer.length = 0;
     }
-    return writer.finish();
   }
 
   get length(): number {
@@ -83,6 +86,11 @@ export class MerkleLeaves {
     this.era++;
     const [starts, heads, rows] = [this.starts.slice(), this.heads.slice(), this.rows.slice(0, this.length * ROW)];
     return Object.assign(new MerkleLeaves(), { starts, heads, rows });
+  }
+
+  /** Gives up the memory. Nothing may be asked of it afterwards. */
+  free(): void {
+    free(this.rows);
   }
 
   /** Of the last leaf that starts at or before the position. */

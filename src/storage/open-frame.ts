@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import type { RecordBytes } from "../model/record.js";
 import type { Position } from "../ring/position.js";
 import { Bytes, ENTRY_HEADER_BYTES, type Lookup, lendKey, recordIn, writeEntry } from "./entry.js";
-import { type Change, type Changes, FRAME_HEADER_BYTES } from "./frame.js";
+import { type Change, type Changes, FRAME_HEADER_BYTES, sealFrame } from "./frame.js";
 import { KeySlots } from "./key-slots.js";
 import { MAX_SHARE_BYTES, shareOf, writeShare } from "./range-digest.js";
 
@@ -31,6 +31,14 @@ export class OpenFrame implements Changes {
     this.length = writeShare(bytes.view, writeEntry(bytes, at, key, record), before);
     slots.set(slots.find(bytes.view, key.view, 0, hash), hash, at);
     this.changes.push({ position, at, hash, before, after });
+  }
+
+  /** The bytes to write for it, with this many zeros behind. */
+  seal(file: number, offset: number, zeros: number): Buffer {
+    const { length } = this;
+    const bytes = this.withRoomFor(zeros);
+    sealFrame(bytes.part(0, length), file, offset);
+    return bytes.part(0, length + zeros).fill(0, length);
   }
 
   /** Keeps the memory. */
