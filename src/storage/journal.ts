@@ -13,7 +13,7 @@ const RETRY_MS = 500;
 /** A smaller write could fit in the last block of a file on a full disk. */
 const MIN_PROBE_BYTES = 4096;
 /** Zeros ahead are for frames of which they hold this many. For larger ones, they would only double the bytes. */
-const FRAMES_PER_ZEROS = 8;
+const FRAMES_PER_ZEROS = 16;
 
 export interface Waiter {
   durable(): void;

@@ -37,5 +37,5 @@ export const DEFAULT_LIMITS: StoreLimits = {
   sliceBytes: 512 * KIB,
   sliceItems: 1024,
   leafItems: 256,
-  zerosAhead: 256 * KIB,
+  zerosAhead: 128 * KIB,
 };
