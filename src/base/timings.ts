@@ -124,6 +124,9 @@ export const REPAIR_MS = {
   believeLeap: 3_600_000, // A leap that has stood for this long is believed.
   saveClock: 600_000, // Between saves of the time that a leap is measured from.
   indexTick: 100, // Between checks for changes to index.
+  indexGather: 30, // Notes gather for this long, since a larger page costs less for each.
+  indexRipe: 25, // A deliverer leaves a younger note, whose late copy is yet to reach the last replica.
+  indexLateCopy: 250, // It waits this long for a replica that lacks a note. It is well below the next.
   indexStandby: 400, // A replica leaves a change to the one that delivers for this long, or while that one is at work.
   indexRetry: 500, // After work on an index fails.
   saveBackfill: 2000, // A restart repeats at most this much of an index's build.

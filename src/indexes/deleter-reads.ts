@@ -5,22 +5,24 @@ import { RingletError } from "../base/errors.js";
 import { readOperation } from "../client/session/dispatch.js";
 import { Read, type Reading, readingOf } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
+import { highestTimeIn } from "../model/context.js";
 import { OVERWRITE } from "../model/quorum-formats.js";
 import { decodeSet, liveUntil } from "../model/record.js";
 import type { Stamp } from "../model/stamp.js";
+import { decodeVersion } from "../model/version-token.js";
 import { type Answers, type Lookups, recordsCall } from "../protocol/lookups.js";
 import { type ClusterMap, type Index, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import { hasFeature, STANDBYS } from "../ring/features.js";
 import type { Position } from "../ring/position.js";
 import { termsIn, termsOf } from "./entries.js";
 import { lookUp } from "./lookups.js";
-import type { Noted } from "./noted.js";
+import { itemTime, type Noted } from "./noted.js";
 import { type LookupParts, lookUpHere } from "./replica-lookups.js";
 
 export const MAJORITY = { quorum: undefined, sloppy: false };
 export const mapChanged = (): Promise<never> => Promise.reject(new RingletError("stale-map", "A table was dropped"));
 
-interface Means {
+export interface Means {
   readonly parts: LookupParts;
   readonly session: Session;
 }
@@ -68,22 +70,33 @@ function justAbove({ time, origin }: Stamp, mark: number): Stamp | undefined {
   return origin < Number.MAX_SAFE_INTEGER ? { time, origin: origin + 1 } : undefined;
 }
 
+export interface ItemTerms {
+  readonly terms: ReadonlySet<string>;
+  /** The record's `itemTime`. */
+  readonly time: number;
+}
+
 /** The terms of each item that could be read. */
 export async function readTerms(
   { parts, session }: Means,
   table: Table,
   index: Index,
   items: readonly Position[],
-): Promise<Map<Position, ReadonlySet<string>>> {
+): Promise<Map<Position, ItemTerms>> {
   // Replicas of a strong table that agree on a record do not prove that it was chosen.
   const records = table.options.strong ? [] : await agreedRecords(parts, parts.maps.current, items);
-  const terms = new Map<Position, ReadonlySet<string>>();
+  const terms = new Map<Position, ItemTerms>();
   const reads: Promise<void>[] = [];
   for (const [at, item] of items.entries()) {
     const record = records[at];
-    if (record) terms.set(item, termsIn(index, record.length > 0 ? record : undefined));
-    else {
-      const take = ({ contents }: Reading): void => void terms.set(item, termsOf(index, contents));
+    if (record) {
+      const held = record.length > 0 ? record : undefined;
+      terms.set(item, { terms: termsIn(index, held), time: itemTime(held) });
+    } else {
+      const take = ({ contents, version }: Reading): void => {
+        const time = table.options.strong ? 0 : highestTimeIn(decodeVersion(version, item, session.map.cluster));
+        terms.set(item, { terms: termsOf(index, contents), time });
+      };
       reads.push(readOperation(session, table, item, MAJORITY, take).run(mapChanged));
     }
   }

@@ -1,98 +1,130 @@
 import type { Session } from "../client/session/session.js";
-import { markNotesCall, type NoteMark, notesDeliveredCall } from "../protocol/notes.js";
-import { holdersOf, type Index, type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
-import { hasFeature, STANDBYS } from "../ring/features.js";
+import type { Index, Table } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
-import { type ByKind, Delivery } from "./delivery.js";
+import { type Claimed, Claims } from "./claims.js";
+import { Delivery } from "./delivery.js";
 import { termsIn } from "./entries.js";
 import type { EntryWrites } from "./entry-writes.js";
-import { type Noted, termIn } from "./noted.js";
+import type { RecentNote } from "./note-queue.js";
+import { type Change, entryOf, itemTime, type Noted, termIn } from "./noted.js";
 import type { Notes } from "./notes.js";
 import type { LookupParts } from "./replica-lookups.js";
-import type { Standby } from "./standby.js";
 
-/** Has a page of notes handled, and tells the standbys. */
+/** How a peer comes to handle recent notes: as their deliverer, as that but with no time to wait, or in its place. */
+export type Role = "deliverer" | "hurried" | "standby";
+
+/** Turns a page of notes into changes of an index, and has those delivered. */
 export class Deliverer {
   constructor(
     private readonly parts: LookupParts,
     private readonly notes: Notes,
-    private readonly standby: Standby,
     private readonly writes: EntryWrites,
     private readonly origin: () => Promise<Session>,
   ) {}
 
-  /** Resolves with the notes that were handled. Where `isGain` does not know, this peer's copy of the item decides. */
-  async deliver<Note extends Noted>(
-    table: Table,
+  /** Handles the first `done` notes, or files those that it could not. */
+  async deliverRecent(
     index: Index,
-    pass: number,
-    page: readonly Note[],
-    isGain: (note: Note) => boolean | undefined,
-  ): Promise<ByKind<Note>> {
-    const { parts } = this;
-    const { self, links } = parts;
-    const session = await this.origin();
-    const ranges = [...new Set(page.map(({ item }) => rangeAt(table, item)))];
-    const own = ranges.filter((range) => this.standby.delivererOf(range) === self);
-    const marks = await this.marksOf(own, index, pass);
-    const due: ByKind<Note> = { gained: [], lost: [] };
-    const unsure: Note[] = [];
-    for (const note of page) {
-      const kind = isGain(note);
-      (kind === undefined ? unsure : kind ? due.gained : due.lost).push(note);
+    page: readonly RecentNote[],
+    role: Role,
+  ): Promise<{ done: number; hasFailed: boolean }> {
+    const { self, maps } = this.parts;
+    const { epoch, tables } = maps.current;
+    const table = tables.find(({ indexes }) => indexes.some(({ id }) => id === index.id));
+    if (!table) return { done: 0, hasFailed: true };
+    const claims = new Claims(this.parts, table, index.id, epoch, page);
+    if (role !== "standby") await claims.ask();
+    if (role === "deliverer") claims.cutAtLateCopy();
+    const byItem = new Map<Position, Claimed[]>();
+    for (const claimed of claims.page) {
+      if (!byItem.get(claimed.note.item)?.push(claimed)) byItem.set(claimed.note.item, [claimed]);
     }
-    const { gained, lost } = await this.sortByCopy(index, unsure);
-    const delivery = new Delivery({ parts, session, notes: this.notes, writes: this.writes }, table, index);
-    const handled = await delivery.run({ gained: due.gained.concat(gained), lost: due.lost.concat(lost) });
-    for (const [peer, mark] of marks) {
-      const shared = new Set(own.filter((range) => holdersOf(range).includes(peer)));
-      const entriesOf = (notes: readonly Note[]): Position[] =>
-        (shared.size === ranges.length ? notes : notes.filter(({ item }) => shared.has(rangeAt(table, item)))).map(
-          ({ entry }) => entry,
-        );
-      const delivered = { index: index.id, mark, gained: entriesOf(handled.gained), lost: entriesOf(handled.lost) };
-      // A standby that does not hear of this delivers its notes itself.
-      links.ask(peer, notesDeliveredCall, delivered).catch(() => {});
+    const groups = [...byItem.values()];
+    const changes = groups.map((group) => changeOf(index, claims, group));
+    const failed = await this.deliver(table, index, changes);
+
+    const { outdatedUpTo } = this.notes.recentOf(index.id);
+    const [handled, unordered]: [Claimed[], Noted[]] = [[], []];
+    for (let at = 0; at < groups.length; at++) {
+      const [group, change] = [groups[at] as Claimed[], changes[at] as Change];
+      if (failed.size === 0 || !failed.has(change)) for (const claimed of group) handled.push(claimed);
+      // Under one map a first replica keeps all of an item's notes in its own queue, so any later loss is still to come.
+      const { range, note } = group[0] as Claimed;
+      const { bundle } = note.share;
+      if (range.replicas[0] === self && bundle.epoch === maps.current.epoch && bundle.number > outdatedUpTo) continue;
+      for (const entry of change.gained) unordered.push({ entry, item: change.item });
     }
-    return handled;
+    claims.release(handled);
+    await this.checkWritten(index, unordered);
+    const left = [...failed].flatMap(({ gained, lost }) => gained.concat(lost));
+    await this.notes.file(left, page[0]?.share.bundle.madeAt);
+    return { done: claims.page.length, hasFailed: failed.size > 0 };
+  }
+
+  /** Resolves with the notes that were handled. This peer's copy of an item tells whether its entry was gained or lost. */
+  async deliverFiled<Filed extends Noted>(table: Table, index: Index, page: readonly Filed[]): Promise<Filed[]> {
+    const changes = await this.changesByCopy(index, page);
+    const failed = await this.deliver(table, index, changes);
+    await this.checkWritten(
+      index,
+      page.filter((_, at) => changes[at]?.gained.length === 1),
+    );
+    return page.filter((_, at) => !failed.has(changes[at] as Change));
+  }
+
+  private async deliver(table: Table, index: Index, changes: readonly Change[]): Promise<ReadonlySet<Change>> {
+    const { parts, notes, writes } = this;
+    return new Delivery({ parts, session: await this.origin(), notes, writes }, table, index).run(changes);
   }
 
   /** An item may have lost the term, and another peer have handled that, before the write of its entry landed. */
-  async checkWritten(index: Index, written: readonly Noted[]): Promise<void> {
-    const { lost } = await this.sortByCopy(index, written);
-    await this.notes.file(lost.map(({ entry }) => entry));
+  private async checkWritten(index: Index, written: readonly Noted[]): Promise<void> {
+    await this.notes.file((await this.changesByCopy(index, written)).flatMap(({ lost }) => lost));
   }
 
   /** By whether this peer's synced copy has the term. Any later change of that brings a note of its own. */
-  private async sortByCopy<Note extends Noted>(index: Index, notes: readonly Note[]): Promise<ByKind<Note>> {
+  private async changesByCopy(index: Index, notes: readonly Noted[]): Promise<Change[]> {
     const { store } = this.parts;
-    const sorted: ByKind<Note> = { gained: [], lost: [] };
-    const terms = new Map<Position, ReadonlySet<string>>();
-    for (const note of notes) {
-      const { item, entry } = note;
-      if (!terms.has(item)) {
+    const changes: Change[] = [];
+    const copies = new Map<Position, { readonly terms: ReadonlySet<string>; readonly time: number }>();
+    for (const { item, entry } of notes) {
+      let copy = copies.get(item);
+      if (!copy) {
         const fetching = store.fetch(item);
         if (fetching) await fetching;
         // If the item has moved away, its new replicas have notes of their own.
         // A lost item must not stop the pass: it gets new notes when it is mended.
-        terms.set(item, termsIn(index, store.unguarded.peek(item)));
+        const record = store.unguarded.peek(item);
+        copy = { terms: termsIn(index, record), time: itemTime(record) };
+        copies.set(item, copy);
       }
-      sorted[terms.get(item)?.has(termIn(index, entry)) ? "gained" : "lost"].push(note);
+      const [gained, lost] = copy.terms.has(termIn(index, entry)) ? [[entry], []] : [[], [entry]];
+      changes.push({ item, gained, lost, time: copy.time, isAgreed: false });
     }
-    return sorted;
+    return changes;
   }
+}
 
-  /** The marks of the ranges' other holders. One that is slow to answer is not waited for, and keeps its notes. */
-  private async marksOf(ranges: readonly Range[], index: Index, pass: number): Promise<[PeerId, NoteMark][]> {
-    const { self, maps, links, reach } = this.parts;
-    if (!hasFeature(maps.current, STANDBYS)) return [];
-    const peers = [...new Set(ranges.flatMap(holdersOf))].filter((peer) => peer !== self && reach.has(peer));
-    const ask = (peer: PeerId): Promise<[PeerId, NoteMark][]> =>
-      new Promise((resolve) => {
-        const none = (): void => resolve([]);
-        const waiter = { reply: (mark: NoteMark) => resolve([[peer, mark]]), fail: none, slow: none };
-        links.call(peer, markNotesCall, { deliverer: self, index: index.id, pass }, waiter);
-      });
-    return (await Promise.all(peers.map(ask))).flat();
+/** What an item's notes come to: for each term, the last one decides. */
+function changeOf(index: Index, claims: Claims, group: readonly Claimed[]): Change {
+  const first = group[0] as Claimed;
+  const { item } = first.note;
+  let { gained, lost, time } = first.note;
+  if (group.length > 1) {
+    const isGained = new Map<string, boolean>();
+    let { holders } = first;
+    for (const { note, holders: own } of group) {
+      for (const term of note.gained) isGained.set(term, true);
+      for (const term of note.lost) isGained.set(term, false);
+      time = Math.max(time, note.time);
+      holders = holders.filter((peer) => own.includes(peer));
+    }
+    // A standby that lacks a later note still has the term that this change no longer writes, and must write it itself.
+    for (const claimed of group) claimed.holders = holders;
+    gained = [...isGained.keys()].filter((term) => isGained.get(term));
+    lost = [...isGained.keys()].filter((term) => !isGained.get(term));
   }
+  const entryFor = (term: string): Position => entryOf(index, term, item);
+  const isAgreed = group.length === 1 && lost.length > 0 && claims.isAgreed(first);
+  return { item, gained: gained.map(entryFor), lost: lost.map(entryFor), time, isAgreed };
 }

@@ -1,25 +1,21 @@
-// Handling a page of notes: writing the entries of a global index that items have gained, and deleting those they lost.
+// Bringing a global index up to date: writing the entries that items have gained, and deleting those they lost.
 import { Write } from "../client/session/quorum-operations.js";
 import type { Session } from "../client/session/session.js";
-import { type Content, TOMBSTONE } from "../model/content.js";
-import type { Stamp } from "../model/stamp.js";
+import { type Content, NO_VALUE, TOMBSTONE } from "../model/content.js";
+import { type Stamp, TICKS_PER_MS } from "../model/stamp.js";
 import { changeEach } from "../repair/pages.js";
 import type { Index, Table } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
-import { type LiveEntry, MAJORITY, mapChanged, readEntries, readTerms } from "./deleter-reads.js";
-import { entryOf, NO_VALUE, termsIn } from "./entries.js";
+import { MAJORITY, mapChanged, readEntries } from "./deleter-reads.js";
+import { termsIn } from "./entries.js";
 import type { EntryWrites } from "./entry-writes.js";
-import { type Noted, termIn } from "./noted.js";
+import { type Change, type Noted, termIn } from "./noted.js";
 import type { Notes } from "./notes.js";
+import { type Removal, removalsAmong } from "./removals.js";
 import type { LookupParts } from "./replica-lookups.js";
 
-/** An item with more terms than this has only the nearest two written again when it loses one. */
-const MAX_BRIDGES = 8;
-
-export interface ByKind<Note> {
-  readonly gained: Note[];
-  readonly lost: Note[];
-}
+/** The stamp that deletes for an agreed note is rounded down to this, so that many entries share one tombstone. */
+const TOMBSTONE_TICKS = 16 * TICKS_PER_MS;
 
 interface Means {
   readonly parts: LookupParts;
@@ -28,20 +24,11 @@ interface Means {
   readonly writes: EntryWrites;
 }
 
-/** A live entry whose item was found without its term. */
-interface Removal extends Noted {
-  readonly seen: LiveEntry;
-  /**
-   * The entries of terms that the item has now, which are written first. Otherwise a search that covers both would find
-   * no entry at all for an item that matched all along.
-   */
-  readonly bridges: readonly Position[];
-}
-
 /**
- * A gained entry is written even if it is there already. A delete covers only a version that was read before a majority
- * was found without the term. So if the term comes later, one of that majority notes it, and the write that follows
- * makes a version that the delete does not cover, whoever crashes or leaves.
+ * A gained entry is written even if it is there already, and above its item's stamp. A delete comes after a majority was
+ * found without the term. So if the term comes later, one of that majority notes it, and the write that follows makes a
+ * version that the delete does not cover, whoever crashes or leaves. For a delete covers either a version that was read
+ * before that majority was, or what lies below the stamp of the record that the majority held.
  */
 export class Delivery {
   /** The entries that are left for a later pass. */
@@ -53,49 +40,65 @@ export class Delivery {
     private readonly index: Index,
   ) {}
 
-  /** Resolves with the notes that it handled. */
-  async run<Note extends Noted>({ gained, lost }: ByKind<Note>): Promise<ByKind<Note>> {
-    const { failed } = this;
+  /** Resolves with the changes that it could not make in full. */
+  async run(changes: readonly Change[]): Promise<ReadonlySet<Change>> {
+    const [gained, lost]: [Position[], Noted[]] = [[], []];
+    let above = 0;
+    for (const change of changes) {
+      for (const entry of change.gained) gained.push(entry);
+      if (change.gained.length > 0) above = Math.max(above, change.time);
+      if (!change.isAgreed) for (const entry of change.lost) lost.push({ entry, item: change.item });
+    }
+    await this.replace(lost, gained, above);
+    const agreed = changes.filter((change) => change.isAgreed && !this.hasFailed(change.gained));
+    await this.replace(await this.deleteAgreed(agreed), [], 0);
+    return new Set(changes.filter((change) => this.hasFailed(change.gained) || this.hasFailed(change.lost)));
+  }
+
+  /** Needs no read. Resolves with the entries that do after all, such as those written since their item's stamp. */
+  private async deleteAgreed(changes: readonly Change[]): Promise<Noted[]> {
+    const [entries, stamps]: [Position[], Stamp[]] = [[], []];
+    let stamp = { time: 0, origin: 0 };
+    for (const change of changes) {
+      const time = Math.floor(change.time / TOMBSTONE_TICKS) * TOMBSTONE_TICKS;
+      if (time !== stamp.time) stamp = { time, origin: 0 };
+      for (const entry of change.lost) stamps[entries.push(entry) - 1] = stamp;
+    }
+    const left = new Set(await this.means.writes.delete(entries, stamps));
+    if (left.size === 0) return [];
+    return changes.flatMap(({ item, lost }) =>
+      lost.filter((entry) => left.has(entry)).map((entry) => ({ entry, item })),
+    );
+  }
+
+  private async replace(lost: readonly Noted[], gained: readonly Position[], above: number): Promise<void> {
+    const { means, failed } = this;
     // The entries to delete are read first, so that every write and every read of an item comes after.
-    const seen = await readEntries(this.means, lost);
-    const wanted = gained.map(({ entry }) => entry);
-    const [removals] = await Promise.all([this.removalsAmong(lost, seen), this.writeAll(wanted)]);
-    if (removals.length > 0) {
-      await this.writeBridges(removals, new Set(wanted));
-      await this.deleteAll(removals);
-    }
-    const isHandled = ({ entry }: Note): boolean => !failed.has(entry);
-    return failed.size === 0 ? { gained, lost } : { gained: gained.filter(isHandled), lost: lost.filter(isHandled) };
+    const seen = await readEntries(means, lost);
+    const [{ removals, unread }] = await Promise.all([
+      removalsAmong(means, this.table, this.index, lost, seen),
+      this.writeAll(gained, above),
+    ]);
+    for (const entry of unread) failed.add(entry);
+    if (removals.length === 0) return;
+    await this.writeBridges(removals, new Set(gained), above);
+    await this.deleteAll(removals);
   }
 
-  private async removalsAmong(
-    lost: readonly Noted[],
-    seen: readonly (LiveEntry | "absent" | "failed")[],
-  ): Promise<Removal[]> {
-    const { index } = this;
-    const items = lost.filter((_, at) => typeof seen[at] === "object").map(({ item }) => item);
-    const termsByItem = await readTerms(this.means, this.table, index, [...new Set(items)]);
-    const removals: Removal[] = [];
-    for (const [at, { entry, item }] of lost.entries()) {
-      const [own, terms, term] = [seen[at], termsByItem.get(item), termIn(index, entry)];
-      if (own === "absent") continue;
-      if (typeof own !== "object" || !terms) this.failed.add(entry);
-      else if (!terms.has(term)) {
-        const next = terms.size <= MAX_BRIDGES ? [...terms] : neighboursOf(term, terms);
-        removals.push({ entry, item, seen: own, bridges: next.map((other) => entryOf(index, other, item)) });
-      }
-    }
-    return removals;
-  }
-
-  private async writeBridges(removals: readonly Removal[], written: Set<Position>): Promise<void> {
+  /** `gained` were written after the removals' entries were read, and above the time `gainedAbove`. */
+  private async writeBridges(removals: readonly Removal[], gained: Set<Position>, gainedAbove: number): Promise<void> {
     const { parts, notes } = this.means;
     const due: { position: Position; entries: Position[] }[] = [];
-    for (const { item, bridges } of removals) {
-      const entries = bridges.filter((entry) => !written.has(entry) && written.add(entry));
-      if (entries.length > 0) due.push({ position: item, entries });
+    const all = new Set<Position>();
+    let above = 0;
+    for (const { item, bridges, time } of removals) {
+      // One that stands below its item's stamp could fall to the delete of an agreed note that is still on its way.
+      const isDue = (entry: Position): boolean => time > gainedAbove || !gained.has(entry);
+      const entries = bridges.filter((entry) => isDue(entry) && !all.has(entry) && all.add(entry));
+      if (entries.length === 0) continue;
+      due.push({ position: item, entries });
+      above = Math.max(above, time);
     }
-    const all = due.flatMap(({ entries }) => entries);
     // The item may lose the term before the write lands, leaving a stale entry. A copy here with the term would note
     // that loss itself. Without one, the note is written now.
     await changeEach(parts, due, () => ({ position, entries }) => {
@@ -103,43 +106,41 @@ export class Delivery {
       const lacking = entries.filter((entry) => !terms.has(termIn(this.index, entry)));
       if (lacking.length > 0) parts.store.addDerived(lacking.map((entry) => notes.filed(entry)));
     }).then(
-      () => this.writeAll(all),
+      () => this.writeAll([...all], above),
       () => {
         for (const entry of all) this.failed.add(entry);
       },
     );
   }
 
-  private async writeAll(entries: readonly Position[]): Promise<void> {
-    const unwritten = await this.means.writes.write(this.means.session.stamper, entries);
-    await Promise.all(unwritten.map((entry) => this.write(entry, NO_VALUE)));
+  private async writeAll(entries: readonly Position[], above: number): Promise<void> {
+    const unwritten = await this.means.writes.write(entries, above);
+    await Promise.all(unwritten.map((entry) => this.write(entry, NO_VALUE, above)));
   }
 
   private async deleteAll(removals: readonly Removal[]): Promise<void> {
     const { failed } = this;
-    const isBridged = ({ bridges }: Removal): boolean => !bridges.some((entry) => failed.has(entry));
-    const due = removals.filter((removal) => isBridged(removal) || !failed.add(removal.entry));
+    const due = removals.filter(({ entry, bridges }) => !this.hasFailed(bridges) || !failed.add(entry));
     const stamped = due.filter(({ seen }) => seen.justAbove);
     const entries = stamped.map(({ entry }) => entry);
     const stamps = stamped.map(({ seen }) => seen.justAbove as Stamp);
     const undeleted = new Set(await this.means.writes.delete(entries, stamps));
     const left = due.filter(({ entry, seen }) => !seen.justAbove || (undeleted.size > 0 && undeleted.has(entry)));
-    await Promise.all(left.map(({ entry, seen }) => this.write(entry, TOMBSTONE, seen.version())));
+    await Promise.all(left.map(({ entry, seen }) => this.write(entry, TOMBSTONE, 0, seen.version())));
   }
 
-  private write(entry: Position, content: Content, after?: string): Promise<unknown> {
-    const write = new Write(this.means.session, entry, { ...MAJORITY, content, ttlMs: 0, after });
-    return write.run(mapChanged).catch(() => this.failed.add(entry));
+  private async write(entry: Position, content: Content, above: number, after?: string): Promise<void> {
+    const { session } = this.means;
+    try {
+      // The write takes a later stamp from the same clock.
+      session.stamper.next(above);
+      await new Write(session, entry, { ...MAJORITY, content, ttlMs: 0, after }).run(mapChanged);
+    } catch {
+      this.failed.add(entry);
+    }
   }
-}
 
-/** The nearest term on each side. Bounds that hold `term` and any other of these hold one of those two. */
-function neighboursOf(term: string, terms: ReadonlySet<string>): string[] {
-  let below: string | undefined;
-  let above: string | undefined;
-  for (const other of terms) {
-    if (other < term && (below === undefined || other > below)) below = other;
-    if (other > term && (above === undefined || other < above)) above = other;
+  private hasFailed(entries: readonly Position[]): boolean {
+    return this.failed.size > 0 && entries.some((entry) => this.failed.has(entry));
   }
-  return [below, above].filter((neighbour) => neighbour !== undefined);
 }

@@ -1,23 +1,22 @@
 // The entries that `apply` writes beside an item. All of them lie above every table.
-import { NO_BYTES } from "../base/bytes.js";
-import { type Content, NEVER } from "../model/content.js";
+import { type Content, NEVER, NO_VALUE } from "../model/content.js";
 import type { Document } from "../model/document.js";
 import { type FieldReader, fieldReader } from "../model/fields.js";
 import { columnsOf, isExactTerm } from "../model/index-terms.js";
 import { type Indexed, indexedBy } from "../model/indexed-values.js";
-import { globalPrefix, leftOutSpan, localPrefix } from "../model/key-space.js";
-import { contentsOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
+import { leftOutSpan, localPrefix } from "../model/key-space.js";
+import { OVERWRITE } from "../model/quorum-formats.js";
+import { contentsOf, digestOf, encodeOverwrite, type RecordBytes } from "../model/record.js";
 import { hasIntent, isStrong } from "../model/strong-format.js";
 import type { Index } from "../ring/cluster-map.js";
 import { type Position, TABLE_ID_BYTES } from "../ring/position.js";
 import type { Derived, OnAppend } from "../storage/records.js";
-import type { TermChange } from "./noted.js";
+import { itemTime, type Note } from "./noted.js";
 
-export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);
 /** Marks a _sure_ entry of a local index: its item has this term and no other, one version, and no expiry. */
 const SURE_MARKER = encodeOverwrite({ time: 1, origin: 0 }, { ...NO_VALUE, bytes: Buffer.of(1) });
-const NOT_INDEXED: Indexed = { terms: new Set(), isLeftOut: false };
+const NOT_INDEXED: Indexed = { terms: [], isLeftOut: false };
 
 export function isSure(marker: RecordBytes): boolean {
   return marker.length === SURE_MARKER.length;
@@ -35,7 +34,7 @@ function readerFor(indexes: Index | readonly Index[]): FieldReader {
 }
 
 export function termsOf(index: Index, contents: readonly Content[]): ReadonlySet<string> {
-  return indexedBy(index, contents.map(readerFor(index))).terms;
+  return new Set(indexedBy(index, contents.map(readerFor(index))).terms);
 }
 
 /** Those of every version. Expired ones do no harm, as a search reads each candidate before listing it. */
@@ -44,7 +43,7 @@ export function termsIn(index: Index, record: RecordBytes | undefined): Readonly
 }
 
 /** Gives what to write for the terms of a global index that an item has gained or lost. */
-export type TakeNotes = (index: number, changes: readonly TermChange[]) => readonly (Derived | OnAppend)[];
+export type TakeNotes = (index: Index, note: Note) => readonly (Derived | OnAppend)[];
 
 export interface ItemChange {
   readonly position: Position;
@@ -54,10 +53,8 @@ export interface ItemChange {
   readonly notes: TakeNotes | undefined;
 }
 
-export function entriesFor(
-  indexes: readonly Index[],
-  { position, before, after, notes }: ItemChange,
-): (Derived | OnAppend)[] {
+export function entriesFor(indexes: readonly Index[], change: ItemChange): (Derived | OnAppend)[] {
+  const { position, before, after, notes } = change;
   const item = position.slice(TABLE_ID_BYTES);
   const reader = readerFor(indexes);
   const old = before && versionsIn(before, reader);
@@ -73,21 +70,28 @@ export function entriesFor(
       const prefix = localPrefix(index.id);
       const marker = markerOf(index, now, is);
       const isRemarked = marker !== markerOf(index, old, was);
-      for (const term of was.terms) if (!is.terms.has(term)) entries.push([prefix + term + item, undefined]);
-      for (const term of is.terms) if (isRemarked || !was.terms.has(term)) entries.push([prefix + term + item, marker]);
+      for (const term of without(was.terms, is.terms)) entries.push([prefix + term + item, undefined]);
+      for (const term of isRemarked ? is.terms : without(is.terms, was.terms))
+        entries.push([prefix + term + item, marker]);
     } else if (notes) {
-      const changes: TermChange[] = [];
-      for (const term of was.terms) if (!is.terms.has(term)) changes.push(changeOf(index, term, position, false));
-      for (const term of is.terms) {
-        if (mayBeMissing || !was.terms.has(term)) changes.push(changeOf(index, term, position, true));
+      const gained = mayBeMissing ? is.terms : without(is.terms, was.terms);
+      const lost = without(was.terms, is.terms);
+      if (gained.length + lost.length > 0) {
+        for (const entry of notes(index, noteOf(change, gained, lost, is.terms.length))) entries.push(entry);
       }
-      if (changes.length > 0) for (const note of notes(index.id, changes)) entries.push(note);
     }
     if (was.isLeftOut !== is.isLeftOut) {
       entries.push([leftOutSpan(index.id).start + item, is.isLeftOut ? MARKER : undefined]);
     }
   }
   return entries;
+}
+
+function without(terms: readonly string[], others: readonly string[]): readonly string[] {
+  if (terms.length === 0 || others.length === 0) return terms;
+  if (terms.length === 1) return others.includes(terms[0] as string) ? NOT_INDEXED.terms : terms;
+  const unwanted = new Set(others);
+  return terms.filter((term) => !unwanted.has(term));
 }
 
 interface Versions {
@@ -104,17 +108,19 @@ function versionsIn(record: RecordBytes, reader: FieldReader): Versions {
 
 /** Replicas of a strong table that agree on a record do not prove that it was chosen, so it has no sure entries. */
 function markerOf(index: Index, versions: Versions | undefined, { terms }: Indexed): RecordBytes {
-  if (terms.size !== 1 || versions?.documents.length !== 1 || versions.expires || versions.isStrong) return MARKER;
+  if (terms.length !== 1 || versions?.documents.length !== 1 || versions.expires || versions.isStrong) return MARKER;
   const [term = ""] = terms;
   return isExactTerm(columnsOf(index), term) ? SURE_MARKER : MARKER;
 }
 
-function changeOf(index: Index, term: string, item: Position, isGain: boolean): TermChange {
-  return { entry: entryOf(index, term, item), item, isGain };
-}
-
-/** In a global index. */
-export function entryOf(index: Index, term: string, item: Position): Position {
-  // A sum of strings is a tree of them, which every lookup and comparison of the entry would have to go through.
-  return [globalPrefix(index, term), term, item.slice(TABLE_ID_BYTES)].join("");
+/** For a write that has changed some of an item's terms. `terms` is how many it has now. */
+function noteOf(
+  { position, before, after }: ItemChange,
+  gained: readonly string[],
+  lost: readonly string[],
+  terms: number,
+): Note {
+  const id = after ? digestOf(after, position) + digestOf(before) : -digestOf(before, position);
+  const isWhole = after?.[0] === OVERWRITE && gained.length === terms;
+  return { id, item: position, gained, lost, time: itemTime(after), isWhole };
 }

@@ -4,10 +4,10 @@ import { invalid } from "../base/errors.js";
 import { TIMEOUT_MS } from "../base/timings.js";
 import { rangeOfGeneration, STALE_MAP } from "../forwarding/generation.js";
 import { Tally } from "../forwarding/tally.js";
-import { TOMBSTONE } from "../model/content.js";
-import { encodeOverwrite, type StoredItem } from "../model/record.js";
-import { laterStamp, NO_STAMP, type Stamp, type Stamper } from "../model/stamp.js";
-import { type EntryBatch, putEntriesCall, replicaEntriesCall } from "../protocol/notes.js";
+import { NO_VALUE, TOMBSTONE } from "../model/content.js";
+import { encodeOverwrite, liveUntil, type StoredItem } from "../model/record.js";
+import { laterStamp, NO_STAMP, type Stamp, Stamper } from "../model/stamp.js";
+import { type EntryBatch, putEntriesCall, type Run, replicaEntriesCall } from "../protocol/notes.js";
 import { changeEach } from "../repair/pages.js";
 import type { ReplicationParts } from "../replication/parts.js";
 import { validateWrite } from "../replication/validation.js";
@@ -16,7 +16,6 @@ import { hasFeature, STANDBYS } from "../ring/features.js";
 import { contains, type Position } from "../ring/position.js";
 import { isQuorum } from "../ring/quorum.js";
 import { readiest } from "../transport/links.js";
-import { NO_VALUE } from "./entries.js";
 import { byRange } from "./lookups.js";
 
 export class EntryWrites {
@@ -38,37 +37,58 @@ export class EntryWrites {
     );
   }
 
-  /** Resolves with those of one index's entries that it could not write. */
-  write(stamper: Stamper, entries: readonly Position[]): Promise<readonly Position[]> {
-    return this.send(entries, false, ({ mark }) => [stamper.next(mark)]);
+  /** Writes one index's entries with stamps above this time. Resolves with those that it could not. */
+  write(entries: readonly Position[], above: number): Promise<readonly Position[]> {
+    // With one clock for all batches, a single item from a fast clock would put every later entry in the future.
+    const stamper = new Stamper(this.parts.clock, this.parts.random);
+    return this.send(entries, false, ({ mark }, members) => {
+      const own = members.map((at) => entries[at] as Position);
+      return [{ stamp: stamper.next(Math.max(mark, above)), entries: own }];
+    });
   }
 
-  /** Gives each a tombstone with the stamp in the same place. Resolves with those that it could not. */
+  /** Gives each a tombstone with the stamp in the same place. Resolves with those that may still be live. */
   delete(entries: readonly Position[], stamps: readonly Stamp[]): Promise<readonly Position[]> {
-    return this.send(entries, true, (_, members) => members.map((at) => stamps[at] as Stamp));
+    return this.send(entries, true, ({ mark }, members, left) => {
+      const runs: Run[] = [];
+      for (const at of members) {
+        const [entry, stamp, run] = [entries[at] as Position, stamps[at] as Stamp, runs[runs.length - 1]];
+        if (stamp === run?.stamp) run.entries.push(entry);
+        // The range would refuse the whole batch.
+        else if (stamp.time <= mark) left.push(entry);
+        else runs.push({ stamp, entries: [entry] });
+      }
+      return runs;
+    });
   }
 
+  /** `runsOf` puts each of a range's entries in a run, or else among those that are `left`. */
   private async send(
     entries: readonly Position[],
     deletes: boolean,
-    stampsOf: (range: Range, members: readonly number[]) => Stamp[],
+    runsOf: (range: Range, members: readonly number[], left: Position[]) => Run[],
   ): Promise<readonly Position[]> {
     const { self, maps, links, reach } = this.parts;
     const table = entries[0] !== undefined && tableAt(maps.current, entries[0]);
     if (!table || !hasFeature(maps.current, STANDBYS)) return entries;
-    const send = async (range: Range, members: readonly number[], own: Position[]): Promise<Position[]> => {
-      const { start: position, generation } = range;
-      const batch = { position, generation, deletes, stamps: stampsOf(range, members), entries: own };
+    const left: Position[] = [];
+    const send = async (range: Range, members: readonly number[]): Promise<Position[]> => {
+      const batch = {
+        position: range.start,
+        generation: range.generation,
+        deletes,
+        runs: runsOf(range, members, left),
+      };
+      if (batch.runs.length === 0) return [];
       if (holdersOf(range).includes(self)) return this.coordinate(batch);
       const peer = readiest(range.replicas, undefined, reach);
-      if (peer === undefined) return own;
+      if (peer === undefined) throw reach.noQuorum(range, undefined, []);
       return new Promise((reply, fail) => links.call(peer, putEntriesCall, batch, { reply, fail, slow: fail }));
     };
-    const sendings = [...byRange(table, entries)].map(([range, members]) => {
-      const own = members.map((at) => entries[at] as Position);
-      return send(range, members, own).catch(() => own);
-    });
-    return (await Promise.all(sendings)).flat();
+    const sendings = [...byRange(table, entries)].map(([range, members]) =>
+      send(range, members).catch(() => members.map((at) => entries[at] as Position)),
+    );
+    return [...new Set(left.concat(...(await Promise.all(sendings))))];
   }
 
   /** Resolves, once a majority has the batch on disk, with the entries that any of them holds more of. */
@@ -78,7 +98,7 @@ export class EntryWrites {
     const reachable = reach.reachableHolders(range);
     if (reach.doubt) throw reach.doubt;
     if (!isQuorum(range, undefined, reachable)) throw reach.noQuorum(range, undefined, reachable);
-    for (const entry of batch.entries) meter.sample.note(entry);
+    for (const { entries } of batch.runs) for (const entry of entries) meter.sample.note(entry);
     const tally = new Tally(range, undefined);
     const overtaken = new Set<Position>();
     let isHinted = false;
@@ -109,12 +129,14 @@ export class EntryWrites {
   private async store(batch: EntryBatch): Promise<Position[]> {
     const { store } = this.parts;
     const overtaken: Position[] = [];
+    for (const { entries } of batch.runs) store.prefetch(entries);
     await changeEach(this.parts, itemsOf(batch), () => {
       // After each wait too. A write that landed behind a move's fence would be missed by the copy that the fence began.
       const range = this.rangeOf(batch);
       return ({ position, record }) => {
         if (!contains(range, position)) throw invalid("An entry lies outside the range of its batch");
-        if (store.apply(position, record) !== record && !batch.deletes) overtaken.push(position);
+        const merged = store.apply(position, record);
+        if (merged !== record && (!batch.deletes || liveUntil(merged) > 0)) overtaken.push(position);
       };
     });
     return overtaken;
@@ -125,19 +147,19 @@ export class EntryWrites {
     const [table, range] = [tableAt(maps.current, batch.position), rangeOfGeneration(this.parts, batch)];
     if (!table || !range || !holdersOf(range).includes(self)) throw STALE_MAP;
     // Tombstones up to the mark may have been collected, so a write that old could undo a delete.
-    if (batch.stamps.some(({ time }) => time <= range.mark)) throw STALE_MAP;
+    if (batch.runs.some(({ stamp }) => stamp.time <= range.mark)) throw STALE_MAP;
     if (table.indexOf === undefined) throw invalid(`${table.name} is no index`);
-    const stamp = batch.stamps.reduce(laterStamp, NO_STAMP);
+    const stamp = batch.runs.reduce((latest, run) => laterStamp(latest, run.stamp), NO_STAMP);
     validateWrite(maps.current, table, { position: batch.position, stamp }, clock.now());
     return range;
   }
 }
 
-function itemsOf({ deletes, stamps, entries }: EntryBatch): StoredItem[] {
-  if (stamps.length !== (deletes ? entries.length : 1))
-    throw invalid("A batch of entries has the wrong number of stamps");
-  if (deletes)
-    return entries.map((position, at) => ({ position, record: encodeOverwrite(stamps[at] as Stamp, TOMBSTONE) }));
-  const record = encodeOverwrite(stamps[0] as Stamp, NO_VALUE);
-  return entries.map((position) => ({ position, record }));
+function itemsOf({ deletes, runs }: EntryBatch): StoredItem[] {
+  const items: StoredItem[] = [];
+  for (const { stamp, entries } of runs) {
+    const record = encodeOverwrite(stamp, deletes ? TOMBSTONE : NO_VALUE);
+    for (const position of entries) items.push({ position, record });
+  }
+  return items;
 }

@@ -26,15 +26,11 @@ import { recordsHere } from "./deleter-reads.js";
 import { Deliverer } from "./deliverer.js";
 import { entriesFor, type TakeNotes } from "./entries.js";
 import { EntryWrites } from "./entry-writes.js";
+import { entriesOf } from "./noted.js";
 import { Notes } from "./notes.js";
 import { Outbox } from "./outbox.js";
 import { StaleEntries } from "./stale-entries.js";
 import { Standby } from "./standby.js";
-
-/** Going through notes only to leave them to a deliverer must not take the time that it needs to catch up. */
-const REST_MS_PER_NOTE = 0.002;
-/** Notes gather for this long, since a larger page costs less for each. */
-const GATHER_MS = 30;
 
 const retryMs = (): number => REPAIR_MS.indexRetry;
 
@@ -59,22 +55,17 @@ export class Indexer {
     this.cleanUp = new BackgroundTask(parts, "free a dropped index", () => this.dropLeftovers(), retryMs);
     this.staleEntries = new StaleEntries(parts.store);
     const notes = new Notes(parts);
-    notes.onFirst = (id) => this.updating.get(id)?.wake(GATHER_MS);
+    notes.onFirst = (id) => this.updating.get(id)?.wake(REPAIR_MS.indexGather);
     this.notes = notes;
     this.standby = new Standby(parts, notes);
     this.writes = new EntryWrites(parts);
-    this.outbox = new Outbox(
-      parts,
-      notes,
-      this.standby,
-      new Deliverer(parts, notes, this.standby, this.writes, origin),
-    );
-    this.backfill = new Backfill(parts, (_, changes) => changes.map(({ entry }) => notes.filed(entry)));
-    const take: TakeNotes = (index, changes) => notes.take(index, changes);
+    this.outbox = new Outbox(parts, notes, this.standby, new Deliverer(parts, notes, this.writes, origin));
+    this.backfill = new Backfill(parts, (index, note) => entriesOf(index, note).map((entry) => notes.filed(entry)));
     parts.store.derive = (position, before, after, isLeaving) => {
-      const indexes = tableAt(parts.maps.current, position)?.indexes;
-      if (!indexes?.length) return undefined;
-      return entriesFor(indexes, { position, before, after, notes: isLeaving ? undefined : take });
+      const table = tableAt(parts.maps.current, position);
+      if (!table || table.indexes.length === 0) return undefined;
+      const take: TakeNotes | undefined = isLeaving ? undefined : (index, note) => notes.take(table, index, note);
+      return entriesFor(table.indexes, { position, before, after, notes: take });
     };
   }
 
@@ -160,15 +151,12 @@ export class Indexer {
     const { table, index } = found;
     if (!this.backfill.isComplete(table, id)) await this.backfill.run(table, index);
     // Under steady writes a standby always has notes waiting, so it would never know that its backfill was delivered.
-    const pass = index.global ? await this.outbox.pass(table, index, this.ready.has(id)) : undefined;
+    const isDelivered = !index.global || (await this.outbox.pass(table, index, this.ready.has(id)));
     // Damage may have restarted the backfill meanwhile.
-    if ((!pass || pass.waiting === 0) && !pass?.hasFailed && this.isComplete(id)) this.ready.add(id);
+    if (isDelivered && this.isComplete(id)) this.ready.add(id);
     if (!index.built && this.ready.has(id)) await this.announceIfBuilt(table, id);
-    if (pass) {
-      const isBusy = !pass.hasFailed && this.notes.recentOf(id).byEntry.size > 0;
-      const restMs = (isBusy ? GATHER_MS : REPAIR_MS.indexTick) + pass.waiting * REST_MS_PER_NOTE;
-      return Math.min(restMs, REPAIR_MS.indexStandby);
-    }
+    if (index.global)
+      return isDelivered && this.notes.recentOf(id).size > 0 ? REPAIR_MS.indexGather : REPAIR_MS.indexTick;
     return index.built ? undefined : REPAIR_MS.indexTick;
   }
 

@@ -1,35 +1,24 @@
+// Most notes are only kept until another replica says that it has handled them. As objects in a map, each would cost
+// every replica more than the put. So they stay in their bundle's bytes, and only a deliverer unpacks them.
+import type { Writer } from "../base/bytes.js";
 import type { Parts } from "../forwarding/parts.js";
+import type { StoredItem } from "../model/record.js";
+import type { PeerId } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
-import { bundlePosition, dropBundles, encodeBundle } from "./bundles.js";
-import type { TermChange } from "./noted.js";
+import { bundlePosition, dropBundles, encodeBundle, startBundle, writeNote } from "./bundles.js";
+import { type Bundle, NoteQueue, Share } from "./note-queue.js";
+import type { Note } from "./noted.js";
 
-/** What a note takes in memory, besides its entry. */
-const NOTE_BYTES = 160;
+/** What they take in memory, besides their bytes. */
+const WEIGHTS = { note: 40, share: 600 };
 /** Well below the limit on a record's value. */
 const MAX_BUNDLE_BYTES = 256 * 1024;
-
-interface Bundle {
-  readonly position: Position;
-  /** By the wall clock. */
-  readonly madeAt: number;
-  readonly epoch: number;
-  readonly notes: RecentNote[];
-  weight: number;
-  /** How many of its notes are neither dropped nor replaced. */
-  left: number;
-}
-
-export interface RecentNote extends TermChange {
-  /** Its place among all the notes of this run. */
-  readonly number: number;
-  readonly bundle: Bundle;
-}
 
 /** What the notes of all indexes share. */
 export interface Common {
   /** Names this run of the peer. */
   readonly boot: number;
-  /** How many notes this run has made. */
+  /** How many bundles and filed notes this run has made. */
   made: number;
   /** What is left for recent notes, in bytes of memory. */
   room: number;
@@ -37,17 +26,22 @@ export interface Common {
   onFirst(index: number): void;
 }
 
-export function weightOf(changes: readonly TermChange[]): number {
-  return changes.reduce((sum, { entry }) => sum + entry.length + NOTE_BYTES, 0);
+interface Draft {
+  readonly bundle: Bundle;
+  readonly writer: Writer;
+  readonly shares: Map<PeerId, Share>;
 }
 
-/** One index's notes in memory: the latest for each entry, oldest first, and only once its item's write is synced. */
+/** One index's notes in memory. A note shows only once its item's write is synced. */
 export class RecentNotes {
-  readonly byEntry = new Map<Position, RecentNote>();
-  /** A note with this number or a lower one may have been overtaken by a filed note. */
+  /** By the deliverer that each note's item had when it was written. None is empty. */
+  readonly queues = new Map<PeerId, NoteQueue>();
+  /** The number of the latest bundle that shows. */
+  shown = 0;
+  /** A bundle with this number or a lower one may have been overtaken by a filed note. */
   outdatedUpTo = 0;
   /** Those of the journal's open frame. */
-  private filling: Bundle[] | undefined;
+  private filling: Draft[] | undefined;
   private readonly held = new Set<Bundle>();
   private readonly spent: Bundle[] = [];
 
@@ -57,29 +51,32 @@ export class RecentNotes {
     private readonly index: number,
   ) {}
 
-  /** The item's write must be in the open frame. */
-  add(changes: readonly TermChange[]): void {
-    const { notes } = this;
-    const bundles = this.filling ?? this.joinFrame();
-    for (const { entry, item, isGain } of changes) {
-      const number = ++notes.made;
-      let bundle = bundles.at(-1);
-      if (!bundle || bundle.weight >= MAX_BUNDLE_BYTES) {
-        bundle = this.newBundle(number);
-        bundles.push(bundle);
-      }
-      bundle.left = bundle.notes.push({ entry, item, isGain, number, bundle });
-      bundle.weight += entry.length + NOTE_BYTES;
-      notes.room -= entry.length + NOTE_BYTES;
-    }
+  get size(): number {
+    return [...this.queues.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
-  /** Returns false if the note was dropped or replaced before. */
-  drop(note: RecentNote): boolean {
-    if (this.byEntry.get(note.entry) !== note) return false;
-    this.byEntry.delete(note.entry);
-    if (--note.bundle.left === 0) this.spent.push(note.bundle);
-    return true;
+  /** The wall time of the oldest. */
+  get since(): number {
+    return Math.min(...Array.from(this.queues.values(), ({ oldest }) => oldest.madeAt));
+  }
+
+  /** The item's write must be in the open frame. */
+  add(deliverer: PeerId, note: Note): void {
+    const drafts = this.filling ?? this.joinFrame();
+    if (drafts.length === 0 || (drafts.at(-1) as Draft).writer.length >= MAX_BUNDLE_BYTES) drafts.push(this.newDraft());
+    const { bundle, writer, shares } = drafts[drafts.length - 1] as Draft;
+    const start = writer.length;
+    writeNote(writer, note);
+    let weight = writer.length - start + WEIGHTS.note;
+    let share = shares.get(deliverer);
+    if (!share) {
+      share = new Share(bundle);
+      shares.set(deliverer, share);
+      weight += WEIGHTS.share;
+    }
+    share.add(note, start);
+    bundle.weight += weight;
+    this.notes.room -= weight;
   }
 
   async dropSpentBundles(): Promise<void> {
@@ -92,45 +89,59 @@ export class RecentNotes {
     this.release([...this.held]);
   }
 
-  private newBundle(firstNote: number): Bundle {
+  private newDraft(): Draft {
     const { clock, maps } = this.parts;
-    const position = bundlePosition(this.index, this.notes.boot, firstNote);
-    const bundle = { position, madeAt: clock.now(), epoch: maps.current.epoch, notes: [], weight: 0, left: 0 };
+    const number = ++this.notes.made;
+    const position: Position = bundlePosition(this.index, this.notes.boot, number);
+    const [madeAt, born, epoch] = [clock.now(), clock.elapsed(), maps.current.epoch];
+    const bundle = { position, number, madeAt, born, epoch, text: "", weight: 0, shares: 0 };
     this.held.add(bundle);
-    return bundle;
+    return { bundle, writer: startBundle(), shares: new Map() };
   }
 
   /** The bundles share a frame with their items, so a crash keeps both or neither. */
-  private joinFrame(): Bundle[] {
-    const bundles: Bundle[] = [];
+  private joinFrame(): Draft[] {
+    const drafts: Draft[] = [];
     const leave = (): void => {
-      if (this.filling === bundles) this.filling = undefined;
+      if (this.filling === drafts) this.filling = undefined;
     };
     this.parts.store.endFrameWith({
-      items() {
+      items(): StoredItem[] {
         leave();
-        return bundles.map(({ position, notes }) => encodeBundle(position, notes));
+        return drafts.map(({ bundle, writer }) => ({
+          position: bundle.position,
+          record: encodeBundle(writer.finish()),
+        }));
       },
-      durable: () => this.show(bundles),
+      durable: () => this.show(drafts),
       lost: () => {
         leave();
-        this.release(bundles);
+        this.release(drafts.map(({ bundle }) => bundle));
       },
     });
-    this.filling = bundles;
-    return bundles;
+    this.filling = drafts;
+    return drafts;
   }
 
-  private show(bundles: readonly Bundle[]): void {
-    const { byEntry } = this;
-    if (byEntry.size === 0) this.notes.onFirst(this.index);
-    for (const { notes } of bundles) {
-      for (const note of notes) {
-        const earlier = byEntry.get(note.entry);
-        if (earlier) this.drop(earlier);
-        byEntry.set(note.entry, note);
-      }
+  private show(drafts: readonly Draft[]): void {
+    if (this.queues.size === 0) this.notes.onFirst(this.index);
+    for (const { bundle, writer, shares } of drafts) {
+      bundle.text = writer.finish().toString("latin1");
+      bundle.shares = shares.size;
+      this.shown = bundle.number;
+      for (const [deliverer, share] of shares) this.queueOf(deliverer).push(share);
     }
+  }
+
+  private queueOf(deliverer: PeerId): NoteQueue {
+    const queue: NoteQueue =
+      this.queues.get(deliverer) ??
+      new NoteQueue((bundle) => {
+        if (queue.size === 0) this.queues.delete(deliverer);
+        if (--bundle.shares === 0) this.spent.push(bundle);
+      });
+    this.queues.set(deliverer, queue);
+    return queue;
   }
 
   private release(bundles: readonly Bundle[]): void {

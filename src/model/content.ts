@@ -15,6 +15,8 @@ export const NEVER = 0;
 /** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
 export const LAST_DATE_MS = 8.64e15;
 export const TOMBSTONE: Content = { kind: "tombstone", expiresAt: NEVER, bytes: NO_BYTES };
+/** What an entry of an index holds, since its position says all. */
+export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 
 /** A kind is stored as its index here. */
 export const KINDS = ["tombstone", "json", "text", "binary"] as const;

@@ -3,7 +3,7 @@ import type { Index } from "../ring/cluster-map.js";
 import type { Content } from "./content.js";
 import { type Document, isScalar, type Scalar, typeOf } from "./document.js";
 import { type Column, columnsOf, MISSING_PART, OTHER_PART, partOf } from "./index-terms.js";
-import { elementsAt, valuesAt } from "./path.js";
+import { childOf, elementsAt, valuesAt } from "./path.js";
 
 /** An item's entries are written in one step. A value of 1 MiB could otherwise give 250 MiB of them, and stall a peer. */
 const MAX_ENTRIES = 10_000;
@@ -40,7 +40,8 @@ export function partsFor(
 }
 
 export interface Indexed {
-  readonly terms: Set<string>;
+  /** No two are alike. */
+  readonly terms: readonly string[];
   /** Whether some value in the index's fields cannot be found through it. */
   readonly isLeftOut: boolean;
 }
@@ -50,6 +51,8 @@ export interface Indexed {
  * field must have some, or a search by the earlier fields alone would miss it.
  */
 export function indexedBy(index: Index, documents: readonly (Document | undefined)[]): Indexed {
+  const term = documents.length === 1 ? loneTerm(columnsOf(index), documents[0]) : undefined;
+  if (term !== undefined) return { terms: [term], isLeftOut: false };
   const terms = new Set<string>();
   let isLeftOut = false;
   for (const document of documents) {
@@ -67,5 +70,17 @@ export function indexedBy(index: Index, documents: readonly (Document | undefine
     }
     for (const term of own) terms.add(term);
   }
-  return { terms, isLeftOut };
+  return { terms: [...terms], isLeftOut };
+}
+
+/** Most items have one suitable value in each field, and so need no combinations. */
+function loneTerm(columns: readonly Column[], document: Document | undefined): string | undefined {
+  let term = "";
+  for (const column of columns) {
+    let value = document;
+    for (const step of column.path) value = childOf(value, step);
+    if (value === undefined || !suits(column, value)) return undefined;
+    term += partOf(column, value, column.maxBytes);
+  }
+  return term;
 }

@@ -1,77 +1,124 @@
 // The calls by which peers bring a global index up to date.
-import * as v from "valibot";
 import type { Reader, Writer } from "../base/bytes.js";
 import { SLOW_MS, TIMEOUT_MS } from "../base/timings.js";
 import { readStamp, type Stamp, writeStamp } from "../model/stamp.js";
-import { peerIdSchema, whole } from "../ring/map-schema.js";
+import type { PeerId } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import { type Call, type Codec, defineCall, nothing } from "../transport/call.js";
 import { COORDINATOR_TRIPS } from "./items.js";
 import { type Routed, toReplica } from "./replicas.js";
 
-/** How many notes a standby had made, and in which run of its process. */
-const noteMarkSchema = v.object({ boot: whole, noted: whole });
-export type NoteMark = v.InferOutput<typeof noteMarkSchema>;
+/** The latest bundle that a standby had synced, and in which run of its process. */
+export interface NoteMark {
+  readonly boot: number;
+  readonly bundle: number;
+}
 
-const markingSchema = v.object({ deliverer: peerIdSchema, index: whole, pass: whole });
+/** Some notes of one index, by their ids. */
+interface Named {
+  readonly index: number;
+  readonly deliverer: PeerId;
+  readonly ids: readonly number[];
+}
 
-/** A deliverer asks this before it handles a page of notes. `pass` differs from one pass of its outbox to the next. */
-export const markNotesCall = {
-  ...defineCall(33, "mark-notes", "member", markingSchema, noteMarkSchema, TIMEOUT_MS.poll),
+export interface Claim extends Named {
+  readonly epoch: number;
+  /** Of the deliverer's oldest note. */
+  readonly ageMs: number;
+}
+
+export interface Held {
+  readonly mark: NoteMark;
+  /** Whether the standby is in the claim's epoch, and made all these notes in it. */
+  readonly isCurrent: boolean;
+  /** For each id, 1 if the standby has that note. */
+  readonly held: Buffer;
+}
+
+export interface Delivered extends Named {
+  readonly mark: NoteMark;
+}
+
+const named: Codec<Named> = {
+  write(writer, { index, deliverer, ids }) {
+    const bytes = new DataView(new ArrayBuffer(8 * ids.length));
+    for (let at = 0; at < ids.length; at++) bytes.setFloat64(8 * at, ids[at] as number);
+    writer.u32(index).latin1(deliverer).bytes(new Uint8Array(bytes.buffer));
+  },
+  read(reader) {
+    const [index, deliverer, { buffer, byteOffset, length }] = [reader.u32(), reader.latin1(), reader.bytes()];
+    const bytes = new DataView(buffer, byteOffset, length);
+    const ids: number[] = [];
+    for (let at = 0; at + 8 <= length; at += 8) ids.push(bytes.getFloat64(at));
+    return { index, deliverer, ids };
+  },
+};
+const claim: Codec<Claim> = {
+  write: (writer, request) => named.write(writer.u32(request.epoch).f64(request.ageMs), request),
+  read: (reader) => ({ epoch: reader.u32(), ageMs: reader.whole(), ...named.read(reader) }),
+};
+const held: Codec<Held> = {
+  write: (writer, reply) => writeMark(writer, reply.mark).u8(Number(reply.isCurrent)).bytes(reply.held),
+  read: (reader) => ({ mark: readMark(reader), isCurrent: reader.u8() === 1, held: Buffer.from(reader.bytes()) }),
+};
+const delivered: Codec<Delivered> = {
+  write: (writer, request) => named.write(writeMark(writer, request.mark), request),
+  read: (reader) => ({ mark: readMark(reader), ...named.read(reader) }),
+};
+
+/** A deliverer asks this of each standby before it handles a page of notes. */
+export const claimNotesCall = {
+  ...defineCall(45, "claim-notes", "member", claim, held, TIMEOUT_MS.poll),
   slowMs: SLOW_MS.replicaSearch,
 };
 
-export interface Delivered {
-  readonly index: number;
-  readonly mark: NoteMark;
-  readonly gained: readonly Position[];
-  readonly lost: readonly Position[];
+/** Tells a standby which notes were handled, all of them after its mark. */
+export const notesDeliveredCall = defineCall(46, "notes-delivered", "member", delivered, nothing, TIMEOUT_MS.replica);
+
+/** Entries that get one and the same record. */
+export interface Run {
+  readonly stamp: Stamp;
+  readonly entries: Position[];
 }
 
-const delivered: Codec<Delivered> = {
-  write: (writer, { index, mark, gained, lost }) =>
-    writeEntries(writeEntries(writer.u32(index).f64(mark.boot).f64(mark.noted), gained), lost),
-  read: (reader) => ({
-    index: reader.u32(),
-    mark: { boot: reader.whole(), noted: reader.whole() },
-    gained: readEntries(reader),
-    lost: readEntries(reader),
-  }),
-};
-
-/** Tells a standby which entries were handled, all of them after its mark. */
-export const notesDeliveredCall = defineCall(34, "notes-delivered", "member", delivered, nothing, TIMEOUT_MS.replica);
-
-/** Entries of one range of a global index: all to be written under one stamp, or each to be deleted under its own. */
+/** Entries of one range of a global index: all to be written, or all to be deleted. */
 export interface EntryBatch extends Routed {
   readonly deletes: boolean;
-  readonly stamps: readonly Stamp[];
-  readonly entries: readonly Position[];
+  readonly runs: readonly Run[];
 }
 
-/** The reply names the entries of which the replica holds more than this write. For a deletion, it names none. */
+/** The reply names the entries that the replica holds under a higher stamp. For a deletion, only the live ones. */
 export const replicaEntriesCall: Call<EntryBatch, Position[]> = {
-  code: 28,
+  code: 47,
   name: "replica-entries",
   ...toReplica,
   slowMs: SLOW_MS.replicaSearch,
-  bytesOf: ({ entries }) => entries.reduce((sum, { length }) => sum + length, 0),
+  bytesOf: ({ runs }) => runs.reduce((sum, { entries }) => entries.reduce((all, { length }) => all + length, sum), 0),
   request: {
-    write: (writer, { position, generation, deletes, stamps, entries }) =>
-      writeEntries(writer.latin1(position).u32(generation).u8(Number(deletes)).list(stamps, writeStamp), entries),
+    write(writer, { position, generation, deletes, runs }) {
+      writer.latin1(position).u32(generation).u8(Number(deletes));
+      writer.list(runs, (_, { stamp, entries }) => writeEntries(writeStamp(writer, stamp), entries));
+    },
     read: (reader) => ({
       position: reader.latin1(),
       generation: reader.u32(),
       deletes: reader.u8() === 1,
-      stamps: reader.list(readStamp),
-      entries: readEntries(reader),
+      runs: reader.list(() => ({ stamp: readStamp(reader), entries: readEntries(reader) })),
     }),
   },
   reply: { write: writeEntries, read: readEntries },
 };
 
 /** Has a holder of the range send the batch to all of them. */
-export const putEntriesCall = { ...replicaEntriesCall, code: 29, name: "put-entries", onwardTrips: COORDINATOR_TRIPS };
+export const putEntriesCall = { ...replicaEntriesCall, code: 48, name: "put-entries", onwardTrips: COORDINATOR_TRIPS };
+
+function writeMark(writer: Writer, { boot, bundle }: NoteMark): Writer {
+  return writer.f64(boot).f64(bundle);
+}
+
+function readMark(reader: Reader): NoteMark {
+  return { boot: reader.whole(), bundle: reader.whole() };
+}
 
 function writeEntries(writer: Writer, entries: readonly Position[]): Writer {
   writer.u32(entries.length);

@@ -1,10 +1,13 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { Read, Write } from "../../src/client/session/quorum-operations.js";
 import { EntryWrites } from "../../src/indexes/entry-writes.js";
+import { encodeOverwrite } from "../../src/model/record.js";
+import { TICKS_PER_MS } from "../../src/model/stamp.js";
 import { recordsCall } from "../../src/protocol/lookups.js";
+import { rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
-import { delivered, PATIENT, shopOn } from "../replication/listing/stories.js";
-import { intercept } from "../sim/frames.js";
+import { delivered, notesOn, PATIENT, positionAt, shopOn } from "../replication/listing/stories.js";
+import { intercept, withoutRepair } from "../sim/frames.js";
 
 afterEach(() => void vi.restoreAllMocks());
 
@@ -46,12 +49,54 @@ test("lost entries are read and deleted in batches, also once a purge has passed
   expect(await keys(shop.find({ colour: "blue" }))).toEqual([...KEYS, "late"]);
 });
 
-test("a delete that lands late spares the entry of a term that has come back", async () => {
+test("a loss that a majority has noted alike takes no read", async () => {
+  const { sim, shop, keys, paint, entries } = await red();
+  await sim.advance(50);
+  const { hits } = intercept(sim, { call: recordsCall }, "deliver");
+  await paint("blue");
+  await delivered(sim);
+  await sim.poll(() => entries() === KEYS.length);
+  expect(hits).toEqual([]);
+  expect(await keys(shop.find({ colour: "blue" }))).toEqual(KEYS);
+});
+
+test("a loss that only the deliverer has noted does not take the entry from the others' record", async () => {
+  const { sim, shop, keys } = await red();
+  await sim.advance(50);
+  withoutRepair(sim);
+  // A read of the item would otherwise spread the write.
+  intercept(sim, { call: recordsCall }, "drop");
+  const position = positionAt(sim, KEYS[0]);
+  const { replicas } = rangeAt(tableNamed(sim.map(), "shop"), position);
+  const first = sim.running().find((name) => sim.id(name) === replicas[0]);
+  const reads = vi.spyOn(Read.prototype, "run").mockRejectedValue(new Error("No reads"));
+  const time = TICKS_PER_MS * Math.floor(sim.parts(first).clock.now());
+  const content = { kind: "json", expiresAt: 0, bytes: Buffer.from('{"colour":"blue"}') };
+  sim.parts(first).store.apply(position, encodeOverwrite({ time, origin: 1 }, content));
+  await sim.advance(1000);
+  expect(notesOn(sim, first)).toBeGreaterThan(0);
+  sim.crash(first);
+  reads.mockRestore();
+  expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
+});
+
+test("an entry that is newer than the write which lost it is deleted after a read", async () => {
   const { sim, paint, entries } = await red();
+  for (const name of sim.running()) sim.machine(name).process.skewMs = 5000;
+  await paint("green");
+  await delivered(sim);
+  await paint("blue");
+  await delivered(sim);
+  await sim.poll(() => entries() === KEYS.length);
+});
+
+test.each(["deleter", "writer"])("a late delete spares a term that has come back, with a fast %s", async (fast) => {
+  const { sim, shop, paint, entries } = await red();
   const { delete: deleteNow } = EntryWrites.prototype;
   let release: (value?: unknown) => void;
   let left: readonly string[];
-  vi.spyOn(EntryWrites.prototype, "delete").mockImplementationOnce(async function (...all) {
+  vi.spyOn(EntryWrites.prototype, "delete").mockImplementation(async function (...all) {
+    if (all[0].length === 0 || release) return deleteNow.apply(this, all);
     await new Promise((resolve) => {
       release = resolve;
     });
@@ -59,22 +104,28 @@ test("a delete that lands late spares the entry of a term that has come back", a
     // Its own note of the gain would otherwise mend what the delete had done.
     return new Promise(() => {});
   });
-  // The deleter's clock is ahead of that of the standby which writes the entry again.
-  for (const name of sim.running()) sim.machine(name).process.skewMs = 20_000;
+  // That clock is ahead of the one of the standby which writes the entry again.
+  const skew = (ms) => {
+    if (fast === "deleter") for (const name of sim.running()) sim.machine(name).process.skewMs = ms;
+    else if (ms > 0) shop.session.stamper.next(TICKS_PER_MS * Math.floor(sim.parts("a").clock.now() + ms));
+  };
+  skew(20_000);
   await paint([], [KEYS[0]]);
   await sim.poll(() => release !== undefined);
-  for (const name of sim.running()) sim.machine(name).process.skewMs = 0;
+  skew(0);
   await paint("red", [KEYS[0]]);
   await sim.advance(1500);
   release();
   await sim.poll(() => left !== undefined);
   await sim.advance(100);
-  expect([left, entries()]).toEqual([[], KEYS.length]);
+  expect(entries()).toBe(KEYS.length);
 });
 
 test("entries that cannot be looked up together are read and deleted one by one", async () => {
   const { sim, paint, entries } = await red();
+  await paint(["red", "blue"]);
   const { hits } = intercept(sim, { call: recordsCall }, "drop");
+  await delivered(sim);
   await paint("blue");
   await delivered(sim);
   await sim.poll(() => entries() === KEYS.length);

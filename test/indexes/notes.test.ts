@@ -1,5 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { Deliverer } from "../../src/indexes/deliverer.js";
+import { Writer } from "../../src/base/bytes.js";
+import { bundlePosition, encodeBundle } from "../../src/indexes/bundles.js";
+import { Outbox } from "../../src/indexes/outbox.js";
 import { TOMBSTONE } from "../../src/model/content.js";
 import { outboxSpan } from "../../src/model/key-space.js";
 import { encodeOverwrite } from "../../src/model/record.js";
@@ -26,7 +28,7 @@ async function indexed(peers = ["a", "b", "c"]) {
   const notes = () => sim.running().map((name) => sim.machine(name).peer.member.indexer.notes);
   const entries = () =>
     sim.running().reduce((sum, name) => sum + sim.parts(name).store.summarize(tableSpan(id)).live, 0);
-  const stall = () => vi.spyOn(Deliverer.prototype, "deliver").mockResolvedValue({ gained: [], lost: [] });
+  const stall = () => vi.spyOn(Outbox.prototype, "pass").mockResolvedValue(true);
   return { ...stage, id, paint, notes, entries, stall };
 }
 
@@ -56,10 +58,7 @@ test("notes that have no room in memory are filed, and overtake the recent ones"
   for (const own of notes()) own.room += room;
   // The filed notes alone are handled first.
   stalled.mockRestore();
-  const { deliver } = Deliverer.prototype;
-  const choosy = vi.spyOn(Deliverer.prototype, "deliver").mockImplementation(async function (...all) {
-    return all[3][0].bundle ? { gained: [], lost: [] } : deliver.apply(this, all);
-  });
+  const choosy = vi.spyOn(Outbox.prototype, "passRecent").mockResolvedValue(true);
   await sim.poll(() => sim.running().every((name) => sim.parts(name).store.totals(outboxSpan(id)).count === 0));
   choosy.mockRestore();
   await delivered(sim);
@@ -92,6 +91,33 @@ test("an entry that was deleted under a stamp from a fast clock is written above
       sim.parts(name).store.apply(position, encodeOverwrite({ time, origin: 1 }, TOMBSTONE));
   }
   await paint("red");
+  await delivered(sim);
+  expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
+});
+
+test("an item with more terms than one note holds gains and loses them all", async () => {
+  const { sim, shop, keys, entries } = await indexed();
+  for (const name of ["red", "blue"]) {
+    await sim.run(shop.put("rainbow", { colour: Array.from({ length: 300 }, (_, at) => name + at) }));
+    await delivered(sim);
+  }
+  await sim.poll(() => entries() === 3 * 300);
+  expect(await keys(shop.find({ colour: "blue299" }))).toEqual(["rainbow"]);
+});
+
+test("a bundle that lists whole entries is delivered after a restart", async () => {
+  const { sim, shop, keys, id, paint } = await indexed(["a"]);
+  await paint("red");
+  await delivered(sim);
+  const { store } = sim.parts("a");
+  const bundle = new Writer();
+  for (const { position } of store.scan(tableSpan(id), { limit: 100 })) {
+    bundle.latin1(position);
+    store.drop(position);
+  }
+  store.addDerived([[bundlePosition(id, 1, 1), encodeBundle(bundle.finish())]]);
+  await sim.run(store.sync());
+  await sim.run(sim.restart("a").started);
   await delivered(sim);
   expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
 });

@@ -65,7 +65,7 @@ test("a global index keeps an item's old entry until it has written the new one"
   await sim.run(shop.createIndex("n", { type: "number", global: "ordered" }));
   await sim.run(shop.put("guitar", { n: 1 }));
   await delivered(sim);
-  vi.spyOn(EntryWrites.prototype, "write").mockImplementation(async (_stamper, entries) => entries);
+  vi.spyOn(EntryWrites.prototype, "write").mockImplementation(async (entries) => entries);
   const { run } = Write.prototype;
   vi.spyOn(Write.prototype, "run").mockImplementation(function (restart) {
     return this.intent.content.kind === "binary"

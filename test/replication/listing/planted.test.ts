@@ -33,6 +33,6 @@ test.each([
 });
 
 test("an outbox that drops its notes undelivered is caught", async () => {
-  vi.spyOn(Delivery.prototype, "run").mockImplementation(async (notes) => notes);
+  vi.spyOn(Delivery.prototype, "run").mockImplementation(async () => new Set());
   await expectCaught(/global find by \w+ -> absent/);
 });
