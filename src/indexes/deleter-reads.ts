@@ -121,7 +121,7 @@ async function agreedRecords(
     {
       ...{ epoch: map.epoch, table, quorum: undefined, call: recordsCall },
       // Where this peer holds the record, none has to travel.
-      ownLoad: Number.NEGATIVE_INFINITY,
+      answersHere: true,
       request: (lookups) => lookups,
       here: (lookups) => recordsHere(parts, lookups),
     },

@@ -12,6 +12,8 @@ import { encodeFilter } from "../protocol/searches.js";
 import type { LookupParts } from "./replica-lookups.js";
 import { judge } from "./verdicts.js";
 
+const STRETCHES_AT_ONCE = 4;
+
 /** As `indexedBatches`, to which it leaves the rest from the first stretch on that it cannot count. */
 export async function* countedBatches(
   parts: LookupParts,
@@ -23,21 +25,20 @@ export async function* countedBatches(
   // Replicas of a strong table that agree on a record do not prove that it was chosen.
   if (!query.table.options.strong && tieAhead(query, walks[0] as Walk, from) === undefined) {
     const stretches = longStretches(query, walks, from, wanted);
-    // A stretch is judged as soon as it is found, or replicas would be idle while this peer adds up the one before.
-    const begin = async (start: string | undefined): Promise<[Found, Promise<number | undefined> | undefined]> => {
-      const found = (await stretches.next()).value as Found;
-      const isPlain = tieAhead(query, found.walk, found.next) === undefined;
-      const counting = isPlain ? countIn(parts, query, found, start) : undefined;
-      // The caller may stop before it needs this stretch.
-      counting?.catch(() => {});
-      return [found, counting];
-    };
-    for (let ahead = begin(from); ; ) {
-      const [found, counting] = await ahead;
-      const { walk, next } = found;
-      const isAhead = next !== undefined && found.entries.length + (found.counted ?? 0) < wanted;
-      if (isAhead) ahead = begin(next);
-      ahead.catch(() => {});
+    const judged: [Found, Promise<number | undefined> | undefined][] = [];
+    for (let [start, isOver, candidates] = [from, false, 0]; ; ) {
+      // Each is judged as soon as it is found, or replicas would be idle while this peer walks the index.
+      while (judged.length === 0 || (!isOver && judged.length < STRETCHES_AT_ONCE && candidates < wanted)) {
+        const found = (await stretches.next()).value as Found;
+        const isPlain = tieAhead(query, found.walk, found.next) === undefined;
+        const counting = isPlain ? countIn(parts, query, found, start) : undefined;
+        // The caller may stop before it needs this stretch.
+        counting?.catch(() => {});
+        judged.push([found, counting]);
+        [start, isOver] = [found.next, !isPlain || found.next === undefined];
+        candidates += found.entries.length + (found.counted ?? 0);
+      }
+      const [{ walk, next }, counting] = judged.shift() as (typeof judged)[number];
       const counted = await counting;
       // An item may slip between two stretches, which a listing does not let happen within its first page.
       const mustFill = from === undefined && next !== undefined && mayMove(walk);
@@ -45,7 +46,6 @@ export async function* countedBatches(
       yield [walk, { rows: [], counted, resumeAt: next }];
       if (next === undefined) return;
       [walks, from] = [[walk], next];
-      if (!isAhead) ahead = begin(next);
     }
   }
   yield* indexedBatches(query, walks, from, wanted);

@@ -3,9 +3,9 @@
 import { nextTurn } from "../base/clock.js";
 import { DECLINED } from "../protocol/copies.js";
 import type { Answers, Lookups } from "../protocol/lookups.js";
-import { type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
+import { holdersOf, type PeerId, type Range, rangeAt, type Table } from "../ring/cluster-map.js";
 import { contains, type Position } from "../ring/position.js";
-import { shortList } from "../ring/quorum.js";
+import { shortList, writeOrder } from "../ring/quorum.js";
 import type { Call } from "../transport/call.js";
 import { STALLED } from "../transport/links.js";
 import { type LookupParts, NO_ANSWERS } from "./replica-lookups.js";
@@ -15,8 +15,8 @@ export interface Survey<Request, Answer> {
   readonly epoch: number;
   readonly table: Table;
   readonly quorum: number | undefined;
-  /** Added to this peer's load, counted in lookups. The least loaded replicas are asked, and the very least answers. */
-  readonly ownLoad: number;
+  /** Where this peer is one of the quorum: whether it gives the answers, or only its digests. */
+  readonly answersHere: boolean;
   readonly call: Call<Request, Answers<Answer>>;
   request(lookups: Lookups): Request;
   here(request: Request): Promise<Answers<Answer>>;
@@ -28,6 +28,12 @@ interface Share {
   reply: Answers<unknown>;
 }
 
+/** Where one range's keys begin in a replica's share: among the wanted for the first, and else among the checked. */
+interface Asked {
+  readonly share: Share;
+  readonly start: number;
+}
+
 /** An answer for each position, or `undefined` where it takes an ordinary read. It does not fail for a replica. */
 export async function lookUp<Request, Answer>(
   parts: LookupParts,
@@ -35,16 +41,14 @@ export async function lookUp<Request, Answer>(
   positions: readonly Position[],
 ): Promise<(Answer | undefined)[]> {
   const shares = new Map<PeerId, Share>();
-  const loadOf = (peer: PeerId): number => {
-    const { wanted = [], checked = [] } = shares.get(peer) ?? {};
-    return 3 * wanted.length + checked.length + (peer === parts.self ? survey.ownLoad : 0);
-  };
   const groups = [...byRange(survey.table, positions)].map(([range, members]) => {
-    const asked = quorumOf(parts, range, survey.quorum, loadOf).map((peer, at) => {
+    const quorum = quorumOf(parts, range, survey.quorum);
+    if (quorum[0] === parts.self && !survey.answersHere) quorum.reverse();
+    const asked = quorum.map((peer, at): Asked => {
       const share = shares.get(peer) ?? { wanted: [], checked: [], reply: NO_ANSWERS };
       shares.set(peer, share);
       const list = at === 0 ? share.wanted : share.checked;
-      for (const member of members) list.push(positions[member] as Position);
+      addEach(list, positions, members);
       return { share, start: list.length - members.length };
     });
     return { members, asked };
@@ -55,17 +59,25 @@ export async function lookUp<Request, Answer>(
   };
   await Promise.all([...shares].map(fill));
   const agreed = new Array<Answer | undefined>(positions.length).fill(undefined);
-  for (const { members, asked } of groups) {
-    const [first, ...others] = asked;
-    for (let at = 0; first && at < members.length; at++) {
-      const digest = first.share.reply.digests[first.start + at] ?? DECLINED;
-      let isAgreed = digest !== DECLINED;
-      for (const { share, start } of others)
-        isAgreed &&= share.reply.digests[share.wanted.length + start + at] === digest;
-      if (isAgreed) agreed[members[at] as number] = first.share.reply.answers[first.start + at] as Answer;
-    }
-  }
+  for (const { members, asked } of groups) takeAgreed(agreed, members, asked);
   return agreed;
+}
+
+function addEach(list: Position[], positions: readonly Position[], members: readonly number[]): void {
+  for (const member of members) list.push(positions[member] as Position);
+}
+
+/** Sets the first replica's answer for each of a range's `members` for which all sent the same digest. */
+function takeAgreed(agreed: unknown[], members: readonly number[], [first, ...others]: readonly Asked[]): void {
+  if (!first) return;
+  const { digests, answers } = first.share.reply;
+  for (let at = 0; at < members.length; at++) {
+    const digest = digests[first.start + at] ?? DECLINED;
+    let isAgreed = digest !== DECLINED;
+    for (const { share, start } of others)
+      isAgreed &&= share.reply.digests[share.wanted.length + start + at] === digest;
+    if (isAgreed) agreed[members[at] as number] = answers[first.start + at];
+  }
 }
 
 /** The indexes of each range's positions. */
@@ -85,17 +97,14 @@ export function byRange(table: Table, positions: readonly Position[]): Map<Range
   return groups;
 }
 
-/** The least loaded first. Empty if the prompt replicas make no quorum. */
-function quorumOf(
-  { self, reach }: LookupParts,
-  range: Range,
-  quorum: number | undefined,
-  loadOf: (peer: PeerId) => number,
-): PeerId[] {
+/** This peer first, since its share need not travel. Empty if the prompt replicas make no quorum. */
+function quorumOf({ self, reach, maps }: LookupParts, range: Range, quorum: number | undefined): PeerId[] {
   const chosen: PeerId[] = [];
+  const order = [self, ...writeOrder(maps.current, range), ...holdersOf(range)];
+  const isUsable = (peer: PeerId): boolean =>
+    !chosen.includes(peer) && (peer === self || reach.readiness(peer) < STALLED);
   for (let short = shortList(range, quorum, chosen); short; short = shortList(range, quorum, chosen)) {
-    const usable = short.filter((peer) => !chosen.includes(peer) && (peer === self || reach.readiness(peer) < STALLED));
-    const [peer] = usable.sort((a, b) => loadOf(a) - loadOf(b));
+    const peer = order.find((one) => short.includes(one) && isUsable(one));
     if (peer === undefined) return [];
     chosen.push(peer);
   }

@@ -40,7 +40,7 @@ export async function judge(
     {
       ...{ epoch, table, quorum, call: verdictsCall },
       // This peer is busy with the walk meanwhile.
-      ownLoad: 2 * positions.length,
+      answersHere: false,
       request: (lookups) => ({ ...lookups, question }),
       here: (request) => judgeHere(parts, request),
     },

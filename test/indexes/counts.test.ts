@@ -5,7 +5,7 @@ import { localPrefix } from "../../src/model/key-space.js";
 import { encodeOverwrite } from "../../src/model/record.js";
 import { TICKS_PER_MS } from "../../src/model/stamp.js";
 import { verdictsCall } from "../../src/protocol/lookups.js";
-import { comparePageCall } from "../../src/protocol/replica-listings.js";
+import { comparePageCall, countSpanCall } from "../../src/protocol/replica-listings.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
 import { delivered, PATIENT, positionAt, shopOn } from "../replication/listing/stories.js";
@@ -99,4 +99,24 @@ test("a count of a span goes by no one replica's records or clock", async () => 
   sim.parts("a").store.apply(positionAt(sim, ["key", 2]), encodeOverwrite(stamp, TOMBSTONE));
   await sim.advance(50);
   expect(await sim.run(clients[0].table("shop").query("key").count())).toBe(1);
+});
+
+test("a count of a span takes no page because replicas differ just outside it", async () => {
+  const { sim, shop } = await shopOn({}, { sort: "number" }, PATIENT);
+  await sim.run(
+    shop.putMany(
+      [1, 2, 3, 4].map((sort) => [["key", sort], sort]),
+      { w: 3 },
+    ),
+  );
+  const count = () => sim.run(shop.query("key", { from: 2, to: 3.5 }).count());
+  const [pages, spans] = [comparePageCall, countSpanCall].map((call) => intercept(sim, { call }, "deliver").hits);
+  expect([await count(), spans.length]).toEqual([2, 1]);
+  withoutRepair(sim);
+  for (const [origin, name] of sim.running().entries()) {
+    const stamp = { time: TICKS_PER_MS * Math.ceil(sim.parts(name).clock.now() + 1000), origin };
+    sim.parts(name).store.apply(positionAt(sim, ["key", 4]), encodeOverwrite(stamp, TOMBSTONE));
+  }
+  await sim.advance(50);
+  expect([await count(), spans.length, pages.length]).toEqual([2, 3, 0]);
 });

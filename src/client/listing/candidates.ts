@@ -1,7 +1,7 @@
 // Walking an index for the entries that may stand for a search's items.
 import { globalPrefix } from "../../model/key-space.js";
 import { inOrder } from "../../model/walks.js";
-import type { Position } from "../../ring/position.js";
+import type { Row } from "./listing.js";
 import { searchLocal } from "./local-search.js";
 import { batchesOf, indexDropped, type Lanes } from "./pages.js";
 import type { Found, Query } from "./search.js";
@@ -49,28 +49,29 @@ export async function searchGlobal(query: Query, walk: Walk, limit: number): Pro
   const isBehind = [...stats.peers].some((peer) => (session.links.linkTo(peer)?.remoteEpoch ?? 0) > session.map.epoch);
   if (isBehind) await session.refreshAnew();
   if (purgesOf(query, walk) !== purges) return searchGlobal(query, walk, limit);
-  const written = [...second.versions].flatMap(([entry, { place, version }]) =>
-    first.versions.get(entry)?.version === version ? [] : place,
-  );
+  const versions = new Map(first.rows.map(({ position, reading }) => [position, reading.version]));
+  const written = second.rows
+    .filter(({ position, reading }) => versions.get(position) !== reading.version)
+    .map(({ place }) => place);
   return { walk, entries: [...new Set([...first.live, ...written])].sort(inOrder(query.reverse)), next: undefined };
 }
 
 interface Seen {
   readonly live: string[];
   /** Of every entry, deleted ones too. Entries of different lanes may share a place. */
-  readonly versions: Map<Position, { readonly place: string; readonly version: string }>;
+  readonly rows: Row[];
   next: string | undefined;
 }
 
 async function versionsOf(query: Query, walk: Walk, limit: number): Promise<Seen> {
-  const seen: Seen = { live: [], versions: new Map(), next: undefined };
+  const seen: Seen = { live: [], rows: [], next: undefined };
   for await (const { rows, resumeAt } of batchesOf({ ...lanesOf(query, walk), withDeleted: true }, undefined, limit)) {
-    for (const { place, position, reading } of rows) {
-      seen.versions.set(position, { place, version: reading.version });
-      if (reading.contents.length > 0) seen.live.push(place);
+    for (const row of rows) {
+      seen.rows.push(row);
+      if (row.reading.contents.length > 0) seen.live.push(row.place);
     }
     seen.next = resumeAt;
-    if (seen.live.length >= limit || seen.versions.size >= MAX_COMPARED_ENTRIES) break;
+    if (seen.live.length >= limit || seen.rows.length >= MAX_COMPARED_ENTRIES) break;
   }
   return seen;
 }

@@ -2,7 +2,8 @@
 import { nextTurn } from "../../base/clock.js";
 import { invalid, RingletError } from "../../base/errors.js";
 import { MAX_PAGE_ITEMS } from "../../base/limits.js";
-import { contentsOf, liveUntil } from "../../model/record.js";
+import { type Content, NO_VALUE } from "../../model/content.js";
+import { liveUntil } from "../../model/record.js";
 import { inOrder, isPassed, placesLeft } from "../../model/walks.js";
 import { type PageReply, type PageRequest, pageCall, strongPageCall } from "../../protocol/listings.js";
 import { type PeerId, type Range, rangeAt, type Table } from "../../ring/cluster-map.js";
@@ -13,6 +14,7 @@ import type { Session } from "../session/session.js";
 import type { Batch, ListingStats, Row } from "./listing.js";
 
 const FIRST_PAGE_ITEMS = 256;
+const LIVE_ENTRY: readonly Content[] = [NO_VALUE];
 const UNREAD: Reading = { contents: [], version: "", basis: "quorum" };
 
 /** The same places behind each of several prefixes, merged into one order. */
@@ -54,11 +56,8 @@ async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: num
     ahead?.catch(() => {});
     // Requests leave at the end of a turn, so this one would otherwise wait until the caller had taken all these rows.
     if (ahead) await session.track(() => nextTurn(session.clock));
-    const readingAt = (position: Position, record: Buffer): Reading => {
-      if (!withDeleted) return readingOf(session, position, { record, now, basis: "quorum" });
-      const contents = liveUntil(record) > now ? contentsOf(record) : [];
-      return { contents, version: record.toString("latin1"), basis: "quorum" };
-    };
+    const readingAt = (position: Position, record: Buffer): Reading =>
+      withDeleted ? new EntryReading(record, now) : readingOf(session, position, { record, now, basis: "quorum" });
     const rows = items.map(({ position, record }) => ({
       place: position.slice(prefix.length),
       position,
@@ -66,6 +65,23 @@ async function* laneOf(lanes: Lanes, prefix: Position, places: Span, wanted: num
     }));
     const edge = reverse ? left.end : left.start;
     yield { rows, resumeAt: isEmpty(left) ? undefined : edge.slice(prefix.length) };
+  }
+}
+
+/** Most walks never compare versions, so this makes one only when asked. */
+class EntryReading implements Reading {
+  readonly basis = "quorum";
+  readonly contents: readonly Content[];
+
+  constructor(
+    private readonly record: Buffer,
+    now: number,
+  ) {
+    this.contents = liveUntil(record) > now ? LIVE_ENTRY : UNREAD.contents;
+  }
+
+  get version(): string {
+    return this.record.toString("latin1");
   }
 }
 

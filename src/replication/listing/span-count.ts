@@ -7,7 +7,7 @@ import { rangeOfGeneration, STALE_MAP } from "../../forwarding/generation.js";
 import type { Parts } from "../../forwarding/parts.js";
 import { countSpanCall, type SpanCount, type SpanCountRequest } from "../../protocol/replica-listings.js";
 import { type PeerId, type Range, tableAt } from "../../ring/cluster-map.js";
-import type { Span } from "../../ring/position.js";
+import { overlapOf, type Span } from "../../ring/position.js";
 import type { Store } from "../../storage/store.js";
 import type { ReplicationParts } from "../parts.js";
 import { mayHaveWork } from "../work/notes.js";
@@ -27,32 +27,60 @@ export function isShort(store: Store, span: Span): boolean {
   return !store.isSlow && (store.estimateBytes(span) ?? Number.POSITIVE_INFINITY) <= MAX_PAGE_BYTES;
 }
 
-/** `live` is absent if the span must be counted item by item. */
+interface Agreed {
+  /** Absent if the span must be counted item by item. */
+  readonly live: number | undefined;
+  readonly peers: readonly PeerId[];
+}
+
+/**
+ * A fingerprint takes every replica a scan of the leaves that its span cuts through, which is most of a short count's
+ * work. So they first compare the whole leaves around the span, and only this peer counts within those.
+ */
 export async function countSpan(
   parts: ReplicationParts,
   range: Range,
   quorum: number | undefined,
   span: Span,
-): Promise<{ readonly live: number | undefined; readonly peers: readonly PeerId[] }> {
-  const request = { position: span.start, end: span.end, generation: range.generation, now: parts.clock.now() };
-  const isStrong = tableAt(parts.maps.current, span.start)?.options.strong;
+): Promise<Agreed> {
+  const around = overlapOf(parts.store.leavesAround(span), range);
+  if ((around.start < span.start || around.end > span.end) && isShort(parts.store, span)) {
+    // A write or damage just outside the span must not fail its count, or make that go item by item.
+    const agreed = await countWithin(parts, range, quorum, span, around).catch(() => undefined);
+    if (agreed?.live !== undefined) return agreed;
+  }
+  return countWithin(parts, range, quorum, span, span);
+}
+
+async function countWithin(
+  parts: ReplicationParts,
+  range: Range,
+  quorum: number | undefined,
+  span: Span,
+  compared: Span,
+): Promise<Agreed> {
+  const { store, clock, maps } = parts;
+  const request = { position: compared.start, end: compared.end, generation: range.generation, now: clock.now() };
+  const isStrong = tableAt(maps.current, span.start)?.options.strong;
+  const take = (count: SpanCount, now: number): (SpanCount & { readonly inside: number }) | undefined => {
+    // Digests know nothing of an intent, whose transaction may have committed.
+    if (isStrong && mayHaveWork(store, span)) return undefined;
+    return { ...count, inside: compared === span ? count.live : store.countLive(span, now) };
+  };
   const [{ peers, replies }, own] = await Promise.all([
     gather(parts, range, quorum, countSpanCall, request),
     // The others' frames leave at the end of this turn, and must not wait for this peer's own scan.
-    nextTurn(parts.clock).then(() =>
-      // Digests know nothing of an intent, whose transaction may have committed.
-      countHere(parts, request, (count) => (isStrong && mayHaveWork(parts.store, span) ? undefined : count)),
-    ),
+    nextTurn(clock).then(() => countHere(parts, request, take)),
   ]);
   const isAgreed = replies.every(({ fingerprint, live }) => fingerprint === own?.fingerprint && live === own.live);
-  return { live: isAgreed ? own?.live : undefined, peers };
+  return { live: isAgreed ? own?.inside : undefined, peers };
 }
 
 /** `take` runs in the turn in which the digests are read. */
 async function countHere<Result>(
   parts: Needs,
   request: SpanCountRequest,
-  take: (count: SpanCount) => Result,
+  take: (count: SpanCount, now: number) => Result,
 ): Promise<Result> {
   const { store, clock } = parts;
   const span = { start: request.position, end: request.end };
@@ -63,7 +91,8 @@ async function countHere<Result>(
   if (!range || span.end > range.end) throw STALE_MAP;
   store.damage.check(span);
   const { fingerprint, live } = store.summarize(span, now);
+  const result = take({ fingerprint, live }, now);
   // Reading may have found damage, and the figures would then leave some items out.
   store.damage.check(span);
-  return take({ fingerprint, live });
+  return result;
 }
