@@ -129,7 +129,6 @@ export class EntryWrites {
   private async store(batch: EntryBatch): Promise<Position[]> {
     const { store } = this.parts;
     const overtaken: Position[] = [];
-    for (const { entries } of batch.runs) store.prefetch(entries);
     await changeEach(this.parts, itemsOf(batch), () => {
       // After each wait too. A write that landed behind a move's fence would be missed by the copy that the fence began.
       const range = this.rangeOf(batch);
