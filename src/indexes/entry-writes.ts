@@ -7,7 +7,14 @@ import { Tally } from "../forwarding/tally.js";
 import { NO_VALUE, TOMBSTONE } from "../model/content.js";
 import { encodeOverwrite, liveUntil, type StoredItem } from "../model/record.js";
 import { laterStamp, NO_STAMP, type Stamp, Stamper } from "../model/stamp.js";
-import { type EntryBatch, putEntriesCall, type Run, replicaEntriesCall } from "../protocol/notes.js";
+import {
+  type EntryBatch,
+  putEntriesCall,
+  type RangeRuns,
+  type Run,
+  replicaEntriesCall,
+  runsIn,
+} from "../protocol/notes.js";
 import { changeEach } from "../repair/pages.js";
 import type { ReplicationParts } from "../replication/parts.js";
 import { validateWrite } from "../replication/validation.js";
@@ -24,7 +31,8 @@ export class EntryWrites {
   serve(): void {
     const { handlers, maps } = this.parts;
     const once = (step: (batch: EntryBatch) => Promise<Position[]>) => async (batch: EntryBatch) => {
-      if (batch.generation > maps.current.epoch) await maps.reach(batch.generation, TIMEOUT_MS.mapWait);
+      const latest = batch.ranges.reduce((most, { generation }) => Math.max(most, generation), 0);
+      if (latest > maps.current.epoch) await maps.reach(latest, TIMEOUT_MS.mapWait);
       return step(batch);
     };
     handlers.serve(
@@ -72,33 +80,37 @@ export class EntryWrites {
     const table = entries[0] !== undefined && tableAt(maps.current, entries[0]);
     if (!table || !hasFeature(maps.current, STANDBYS)) return entries;
     const left: Position[] = [];
-    const send = async (range: Range, members: readonly number[]): Promise<Position[]> => {
-      const batch = {
-        position: range.start,
-        generation: range.generation,
-        deletes,
-        runs: runsOf(range, members, left),
-      };
-      if (batch.runs.length === 0) return [];
+    // A page has only a few entries for each range of a hashed index, and a call for each would cost more than they do.
+    const groups = new Map<string, { readonly range: Range; readonly ranges: RangeRuns[] }>();
+    for (const [range, members] of byRange(table, entries)) {
+      const own = { position: range.start, generation: range.generation, runs: runsOf(range, members, left) };
+      const key = quorumKeyOf(range);
+      if (own.runs.length > 0 && !groups.get(key)?.ranges.push(own)) groups.set(key, { range, ranges: [own] });
+    }
+    const send = async (range: Range, batch: EntryBatch): Promise<Position[]> => {
       if (holdersOf(range).includes(self)) return this.coordinate(batch);
       const peer = readiest(range.replicas, undefined, reach);
       if (peer === undefined) throw reach.noQuorum(range, undefined, []);
       return new Promise((reply, fail) => links.call(peer, putEntriesCall, batch, { reply, fail, slow: fail }));
     };
-    const sendings = [...byRange(table, entries)].map(([range, members]) =>
-      send(range, members).catch(() => members.map((at) => entries[at] as Position)),
-    );
+    const sendings = Array.from(groups.values(), ({ range, ranges }) => {
+      const batch = { deletes, ranges };
+      return send(range, batch).catch(() => runsIn(batch).flatMap((run) => run.entries));
+    });
     return [...new Set(left.concat(...(await Promise.all(sendings))))];
   }
 
   /** Resolves, once a majority has the batch on disk, with the entries that any of them holds more of. */
   private coordinate(batch: EntryBatch): Promise<Position[]> {
     const { self, reach, links, hints, meter } = this.parts;
-    const range = this.rangeOf(batch);
+    const [range, ...others] = batch.ranges.map((own) => this.rangeOf(own));
+    // One tally stands for all of them.
+    if (!range || others.some((other) => quorumKeyOf(other) !== quorumKeyOf(range)))
+      throw invalid("A batch of entries needs ranges that the same peers hold");
     const reachable = reach.reachableHolders(range);
     if (reach.doubt) throw reach.doubt;
     if (!isQuorum(range, undefined, reachable)) throw reach.noQuorum(range, undefined, reachable);
-    for (const { entries } of batch.runs) for (const entry of entries) meter.sample.note(entry);
+    for (const { entries } of runsIn(batch)) for (const entry of entries) meter.sample.note(entry);
     const tally = new Tally(range, undefined);
     const overtaken = new Set<Position>();
     let isHinted = false;
@@ -131,9 +143,9 @@ export class EntryWrites {
     const overtaken: Position[] = [];
     await changeEach(this.parts, itemsOf(batch), () => {
       // After each wait too. A write that landed behind a move's fence would be missed by the copy that the fence began.
-      const range = this.rangeOf(batch);
-      return ({ position, record }) => {
-        if (!contains(range, position)) throw invalid("An entry lies outside the range of its batch");
+      const ranges = batch.ranges.map((own) => this.rangeOf(own));
+      return ({ position, record, rangeAt }) => {
+        if (!contains(ranges[rangeAt] as Range, position)) throw invalid("An entry lies outside its range");
         const merged = store.apply(position, record);
         if (merged !== record && (!batch.deletes || liveUntil(merged) > 0)) overtaken.push(position);
       };
@@ -141,24 +153,32 @@ export class EntryWrites {
     return overtaken;
   }
 
-  private rangeOf(batch: EntryBatch): Range {
+  private rangeOf(own: RangeRuns): Range {
     const { self, maps, clock } = this.parts;
-    const [table, range] = [tableAt(maps.current, batch.position), rangeOfGeneration(this.parts, batch)];
+    const [table, range] = [tableAt(maps.current, own.position), rangeOfGeneration(this.parts, own)];
     if (!table || !range || !holdersOf(range).includes(self)) throw STALE_MAP;
     // Tombstones up to the mark may have been collected, so a write that old could undo a delete.
-    if (batch.runs.some(({ stamp }) => stamp.time <= range.mark)) throw STALE_MAP;
+    if (own.runs.some(({ stamp }) => stamp.time <= range.mark)) throw STALE_MAP;
     if (table.indexOf === undefined) throw invalid(`${table.name} is no index`);
-    const stamp = batch.runs.reduce((latest, run) => laterStamp(latest, run.stamp), NO_STAMP);
-    validateWrite(maps.current, table, { position: batch.position, stamp }, clock.now());
+    const stamp = own.runs.reduce((latest, run) => laterStamp(latest, run.stamp), NO_STAMP);
+    validateWrite(maps.current, table, { position: own.position, stamp }, clock.now());
     return range;
   }
 }
 
-function itemsOf({ deletes, runs }: EntryBatch): StoredItem[] {
-  const items: StoredItem[] = [];
-  for (const { stamp, entries } of runs) {
-    const record = encodeOverwrite(stamp, deletes ? TOMBSTONE : NO_VALUE);
-    for (const position of entries) items.push({ position, record });
+/** Equal for ranges of which the same peers make a quorum. */
+function quorumKeyOf({ replicas, next }: Range): string {
+  return `${replicas.toSorted()}/${next?.toSorted() ?? ""}`;
+}
+
+/** `rangeAt` is the place of an entry's range in the batch. */
+function itemsOf({ deletes, ranges }: EntryBatch): (StoredItem & { readonly rangeAt: number })[] {
+  const items: (StoredItem & { readonly rangeAt: number })[] = [];
+  for (const [rangeAt, { runs }] of ranges.entries()) {
+    for (const { stamp, entries } of runs) {
+      const record = encodeOverwrite(stamp, deletes ? TOMBSTONE : NO_VALUE);
+      for (const position of entries) items.push({ position, record, rangeAt });
+    }
   }
   return items;
 }

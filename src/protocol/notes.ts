@@ -81,10 +81,18 @@ export interface Run {
   readonly entries: Position[];
 }
 
-/** Entries of one range of a global index: all to be written, or all to be deleted. */
-export interface EntryBatch extends Routed {
-  readonly deletes: boolean;
+export interface RangeRuns extends Routed {
   readonly runs: readonly Run[];
+}
+
+/** Entries of a global index, in ranges that the same peers hold: all to be written, or all to be deleted. */
+export interface EntryBatch {
+  readonly deletes: boolean;
+  readonly ranges: readonly RangeRuns[];
+}
+
+export function runsIn({ ranges }: EntryBatch): Run[] {
+  return ranges.flatMap(({ runs }) => runs);
 }
 
 /** The reply names the entries that the replica holds under a higher stamp. For a deletion, only the live ones. */
@@ -93,23 +101,16 @@ export const replicaEntriesCall: Call<EntryBatch, Position[]> = {
   name: "replica-entries",
   ...toReplica,
   slowMs: SLOW_MS.replicaSearch,
-  bytesOf: ({ runs }) => runs.reduce((sum, { entries }) => entries.reduce((all, { length }) => all + length, sum), 0),
+  bytesOf: (batch) =>
+    runsIn(batch).reduce((sum, { entries }) => entries.reduce((all, { length }) => all + length, sum), 0),
   request: {
-    write(writer, { position, generation, deletes, runs }) {
-      writer.latin1(position).u32(generation).u8(Number(deletes));
-      writer.list(runs, (_, { stamp, entries }) => writeEntries(writeStamp(writer, stamp), entries));
-    },
-    read: (reader) => ({
-      position: reader.latin1(),
-      generation: reader.u32(),
-      deletes: reader.u8() === 1,
-      runs: reader.list(() => ({ stamp: readStamp(reader), entries: readEntries(reader) })),
-    }),
+    write: (writer, { deletes, ranges }) => writer.u8(Number(deletes)).list(ranges, writeRangeRuns),
+    read: (reader) => ({ deletes: reader.u8() === 1, ranges: reader.list(readRangeRuns) }),
   },
   reply: { write: writeEntries, read: readEntries },
 };
 
-/** Has a holder of the range send the batch to all of them. */
+/** Has a holder of the ranges send the batch to all of them. */
 export const putEntriesCall = { ...replicaEntriesCall, code: 48, name: "put-entries", onwardTrips: COORDINATOR_TRIPS };
 
 function writeMark(writer: Writer, { boot, bundle }: NoteMark): Writer {
@@ -118,6 +119,19 @@ function writeMark(writer: Writer, { boot, bundle }: NoteMark): Writer {
 
 function readMark(reader: Reader): NoteMark {
   return { boot: reader.whole(), bundle: reader.whole() };
+}
+
+function writeRangeRuns(writer: Writer, { position, generation, runs }: RangeRuns): void {
+  writer.latin1(position).u32(generation);
+  writer.list(runs, (_, { stamp, entries }) => writeEntries(writeStamp(writer, stamp), entries));
+}
+
+function readRangeRuns(reader: Reader): RangeRuns {
+  return {
+    position: reader.latin1(),
+    generation: reader.u32(),
+    runs: reader.list(() => ({ stamp: readStamp(reader), entries: readEntries(reader) })),
+  };
 }
 
 function writeEntries(writer: Writer, entries: readonly Position[]): Writer {

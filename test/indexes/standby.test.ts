@@ -97,3 +97,11 @@ test("standbys write an entry that the deliverer skips for a later write which o
   await delivered(sim);
   expect(await keys(shop.find({ colour: "red" }))).toEqual(["guitar"]);
 });
+
+test("a page of entries takes one call to a replica, in however many ranges they lie", async () => {
+  const { sim, shop } = await indexed();
+  const calls = vi.spyOn(EntryWrites.prototype, "store");
+  await sim.run(shop.put("rainbow", { colour: KEYS }, { w: 3 }));
+  await delivered(sim);
+  expect(calls.mock.calls.map(([{ ranges }]) => ranges.length > 1)).toEqual([true, true, true]);
+});
