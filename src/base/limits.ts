@@ -1,6 +1,6 @@
 import { RingletError } from "./errors.js";
 
-const MAX_KEY_BYTES = 2048;
+export const MAX_KEY_BYTES = 2048;
 const MAX_SORT_BYTES = 1024;
 export const MAX_VALUE_BYTES = 1024 * 1024;
 export const MAX_CONFLICTS = 100;

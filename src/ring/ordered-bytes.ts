@@ -8,11 +8,15 @@ const NOT_ASCII = /[\x80-\uffff]/;
 const scratch = Buffer.alloc(8);
 
 export function textBytes(text: string, what: string): string {
+  checkText(text, what);
+  return utf8Of(text);
+}
+
+export function checkText(text: string, what: string): void {
   if (typeof text !== "string") throw invalid(`The ${what} must be a string, not ${typeof text}`);
   if (!text.isWellFormed()) {
     throw invalid(`The ${what} is not well-formed Unicode: it has a lone surrogate`);
   }
-  return utf8Of(text);
 }
 
 export function isAscii(text: string): boolean {

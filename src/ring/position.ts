@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import murmur from "murmurhash3js-revisited";
-import { checkKeyBytes } from "../base/limits.js";
-import { textBytes } from "./ordered-bytes.js";
+import { checkKeyBytes, MAX_KEY_BYTES } from "../base/limits.js";
+import { checkText } from "./ordered-bytes.js";
 
 /**
  * Where an item lives: its table's id (4 bytes), the MurmurHash3 of its key (4 bytes), then the key as UTF-8.
@@ -21,20 +21,49 @@ export const TABLE_ID_BYTES = 4;
 export const PREFIX_BYTES = 8;
 /** Room for the longest key and sort key, both in hex, behind the longest term of an index. */
 const MAX_ITEM_POSITION_BYTES = 7300;
-/** Allocating a buffer costs more than hashing a short key, so one is kept for each short length. */
-const KEY_BUFFERS = Array.from({ length: 64 }, (_, length) => Buffer.allocUnsafe(length));
+/** Up to this length, a loop in JavaScript beats the call into Node's native code. */
+const SHORT_KEY = 24;
+const MAX_UTF8_BYTES_PER_CHARACTER = 3;
 
-/** In a hashed table with no sort key. `keys.ts` has the other layouts. */
+/** Where a position is laid out. Allocating a buffer costs more than hashing a key. */
+const draft = Buffer.alloc(PREFIX_BYTES + MAX_KEY_BYTES * MAX_UTF8_BYTES_PER_CHARACTER);
+/** The draft's key, for each length that has been met. */
+const draftKeys = new Array<Buffer | undefined>(MAX_KEY_BYTES + 1).fill(undefined);
+
+/**
+ * In a hashed table with no sort key. `keys.ts` has the other layouts. The string is made in one piece, since V8 reads
+ * the characters of a joined one more slowly, and every request reads them several times.
+ */
 export function positionOf(tableId: number, key: string): Position {
-  const bytes = textBytes(key, "key");
-  checkKeyBytes(bytes.length);
-  return words(tableId, hashBytes(bytes)) + bytes;
+  checkText(key, "key");
+  const length = key.length > MAX_KEY_BYTES ? Buffer.byteLength(key) : writeKey(key, "utf8");
+  checkKeyBytes(length);
+  draft.writeUInt32BE(tableId, 0);
+  draft.writeUInt32BE(hashOfDraft(length), TABLE_ID_BYTES);
+  return draft.toString("latin1", 0, PREFIX_BYTES + length);
 }
 
 export function hashBytes(bytes: string): number {
-  const codes = KEY_BUFFERS[bytes.length] ?? Buffer.allocUnsafe(bytes.length);
-  for (let i = 0; i < bytes.length; i++) codes[i] = bytes.charCodeAt(i);
-  return murmur.x86.hash32(codes);
+  if (bytes.length > MAX_KEY_BYTES) return murmur.x86.hash32(Buffer.from(bytes, "latin1"));
+  return hashOfDraft(writeKey(bytes, "latin1"));
+}
+
+/** Puts a key in the draft, and gives its length there. */
+function writeKey(key: string, encoding: "utf8" | "latin1"): number {
+  if (key.length > SHORT_KEY) return draft.write(key, PREFIX_BYTES, encoding);
+  let bits = 0;
+  for (let i = 0; i < key.length; i++) {
+    const code = key.charCodeAt(i);
+    draft[PREFIX_BYTES + i] = code;
+    bits |= code;
+  }
+  // ASCII is the same in both encodings.
+  return bits < 0x80 ? key.length : draft.write(key, PREFIX_BYTES, encoding);
+}
+
+function hashOfDraft(length: number): number {
+  draftKeys[length] ??= draft.subarray(PREFIX_BYTES, PREFIX_BYTES + length);
+  return murmur.x86.hash32(draftKeys[length]);
 }
 
 export function tablePrefix(tableId: number): Position {

@@ -1,7 +1,8 @@
 import fc from "fast-check";
+import murmur from "murmurhash3js-revisited";
 import { expect, test } from "vitest";
 import { keyAt } from "../../src/ring/keys.js";
-import { contains, hashOf, positionOf, tableIdOf, tableSpan } from "../../src/ring/position.js";
+import { contains, hashBytes, hashOf, positionOf, tableIdOf, tableSpan } from "../../src/ring/position.js";
 import { isQuorum, majority, quorumSize } from "../../src/ring/quorum.js";
 
 test.each([
@@ -27,9 +28,22 @@ test("a position gives back its table and key, and lies in its table's span alon
   );
 });
 
+test("a key's hash is that of its UTF-8, whatever its length and whichever key came before", () => {
+  for (const character of ["a", "é", "顧", "🎸"]) {
+    for (const count of [512, 1, 25, 24, 12, 13, 2]) {
+      const bytes = Buffer.from(character.repeat(count));
+      const hashes = [hashOf(positionOf(1, character.repeat(count))), hashBytes(bytes.toString("latin1"))];
+      expect(hashes).toEqual([murmur.x86.hash32(bytes), murmur.x86.hash32(bytes)]);
+    }
+  }
+  expect(hashBytes("é".repeat(7000))).toBe(murmur.x86.hash32(Buffer.alloc(7000, "é", "latin1")));
+});
+
 test("keys that cannot be stored are refused", () => {
   expect(() => positionOf(1, "")).toThrow(/empty/);
   expect(() => positionOf(1, "é".repeat(1025))).toThrow(/2050 bytes/);
+  expect(() => positionOf(1, "顧".repeat(2048))).toThrow(/6144 bytes/);
+  expect(() => positionOf(1, "顧".repeat(2049))).toThrow(/6147 bytes/);
   expect(() => positionOf(1, "\ud800")).toThrow(/surrogate/);
 });
 
