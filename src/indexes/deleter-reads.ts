@@ -122,6 +122,7 @@ async function agreedRecords(
       ...{ epoch: map.epoch, table, quorum: undefined, call: recordsCall },
       // Where this peer holds the record, none has to travel.
       answersHere: true,
+      byLeaves: false,
       request: (lookups) => lookups,
       here: (lookups) => recordsHere(parts, lookups),
     },

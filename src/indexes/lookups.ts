@@ -17,6 +17,7 @@ export interface Survey<Request, Answer> {
   readonly quorum: number | undefined;
   /** Where this peer is one of the quorum: whether it gives the answers, or only its digests. */
   readonly answersHere: boolean;
+  readonly byLeaves: boolean;
   readonly call: Call<Request, Answers<Answer>>;
   request(lookups: Lookups): Request;
   here(request: Request): Promise<Answers<Answer>>;
@@ -55,7 +56,8 @@ export async function lookUp<Request, Answer>(
   });
   const fill = async ([peer, share]: [PeerId, Share]): Promise<void> => {
     const { wanted, checked } = share;
-    share.reply = await ask(parts, survey, peer, survey.request({ epoch: survey.epoch, wanted, checked }));
+    const { epoch, byLeaves } = survey;
+    share.reply = await ask(parts, survey, peer, survey.request({ epoch, byLeaves, wanted, checked }));
   };
   await Promise.all([...shares].map(fill));
   const agreed = new Array<Answer | undefined>(positions.length).fill(undefined);

@@ -16,7 +16,7 @@ const MAX_TURNS = 16;
 /** The record that `answer` gets is valid only during the call. */
 export async function lookUpHere<Answer>(
   { clock, maps, store, reach }: LookupParts,
-  { epoch, wanted, checked }: Lookups,
+  { epoch, byLeaves, wanted, checked }: Lookups,
   answer: (record: RecordBytes | undefined, position: Position) => Answer,
 ): Promise<Answers<Answer>> {
   const positions = wanted.concat(checked);
@@ -28,13 +28,16 @@ export async function lookUpHere<Answer>(
     const now = clock.now();
     for (let bytes = 0; bytes < TURN_BYTES && digests.length < positions.length; ) {
       const position = positions[digests.length] as Position;
-      const canRead = !(store.isTurnSpent && store.needsDisk(position));
-      const record = canRead ? store.peek(position) : undefined;
+      const isWanted = digests.length < wanted.length;
+      const needsRecord = isWanted || !byLeaves;
+      const isPutOff = needsRecord && store.isTurnSpent && store.needsDisk(position);
+      const record = needsRecord && !isPutOff ? store.peek(position) : undefined;
       bytes += position.length + (record?.length ?? 0);
       // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a read.
-      const declines = !canRead || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
-      if (digests.length < wanted.length) answers.push(answer(declines ? undefined : record, position));
-      digests.push(declines ? DECLINED : digestOf(record));
+      const declines = isPutOff || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
+      if (isWanted) answers.push(answer(declines ? undefined : record, position));
+      if (declines) digests.push(DECLINED);
+      else digests.push(byLeaves ? (store.leafFingerprint(position) ?? DECLINED) : digestOf(record));
     }
   }
   return { digests, answers };

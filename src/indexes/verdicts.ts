@@ -34,17 +34,24 @@ export async function judge(
   { epoch, table, quorum }: { readonly epoch: number; readonly table: Table; readonly quorum: number | undefined },
   question: Question,
   positions: readonly Position[],
-): Promise<{ count: number; unsure: Position[] }> {
-  const verdicts = await lookUp(
-    parts,
-    {
-      ...{ epoch, table, quorum, call: verdictsCall },
-      // This peer is busy with the walk meanwhile.
-      answersHere: false,
-      request: (lookups) => ({ ...lookups, question }),
-      here: (request) => judgeHere(parts, request),
-    },
-    positions,
-  );
-  return { count: verdicts.filter(Boolean).length, unsure: positions.filter((_, at) => verdicts[at] === undefined) };
+): Promise<{ count: number; unsure: readonly Position[] }> {
+  let [count, unsure] = [0, positions];
+  // Leaves that differ may differ in other keys alone, so their candidates are then compared one by one.
+  for (const byLeaves of [true, false]) {
+    if (unsure.length === 0) break;
+    const verdicts = await lookUp(
+      parts,
+      {
+        ...{ epoch, table, quorum, byLeaves, call: verdictsCall },
+        // This peer is busy with the walk meanwhile.
+        answersHere: false,
+        request: (lookups) => ({ ...lookups, question }),
+        here: (request) => judgeHere(parts, request),
+      },
+      unsure,
+    );
+    count += verdicts.filter(Boolean).length;
+    unsure = unsure.filter((_, at) => verdicts[at] === undefined);
+  }
+  return { count, unsure };
 }

@@ -33,6 +33,8 @@ export interface Lookups {
   readonly wanted: readonly Position[];
   /** Those for which a digest is enough, as another replica answers. */
   readonly checked: readonly Position[];
+  /** A key's digest is then the fingerprint of its Merkle leaf, so a checked key takes no lookup. */
+  readonly byLeaves: boolean;
 }
 
 export interface VerdictsRequest extends Lookups {
@@ -47,8 +49,14 @@ export interface Answers<Answer> {
 }
 
 const lookups: Codec<Lookups> = {
-  write: (writer, { epoch, wanted, checked }) => writePositions(writePositions(writer.u32(epoch), wanted), checked),
-  read: (reader) => ({ epoch: reader.u32(), wanted: readPositions(reader), checked: readPositions(reader) }),
+  write: (writer, { epoch, byLeaves, wanted, checked }) =>
+    writePositions(writePositions(writer.u32(epoch).u8(Number(byLeaves)), wanted), checked),
+  read: (reader) => ({
+    epoch: reader.u32(),
+    byLeaves: reader.u8() === 1,
+    wanted: readPositions(reader),
+    checked: readPositions(reader),
+  }),
 };
 
 const common = { onlyReads: true, ...toReplica, slowMs: SLOW_MS.replicaSearch, bytesOf: () => MAX_PAGE_BYTES } as const;

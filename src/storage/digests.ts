@@ -111,6 +111,10 @@ export class Digests {
     return boundaries;
   }
 
+  leafFingerprint(position: Position): number | undefined {
+    return this.leaves.get(this.leaves.indexOf(position), scratch)?.fingerprint;
+  }
+
   /** A span widened to whole leaves. */
   leavesAround({ start, end }: Span): Span {
     const last = this.spanOf(this.leaves.indexOf(end));

@@ -138,6 +138,16 @@ export class Records {
     return { fingerprint, count, bytes };
   }
 
+  /**
+   * Of the Merkle leaf that has this position, or `undefined` while that is not counted. Replicas that give the same one
+   * hold the same record there, wherever their leaves begin and end.
+   */
+  leafFingerprint(position: Position): number | undefined {
+    this.checkPosition(position);
+    this.guarded(position, undefined);
+    return this.engine.tree.digests.leafFingerprint(position);
+  }
+
   /** Up to `parts - 1` leaf boundaries that cut the span into pieces of about equal count. */
   divide(span: Span, parts: number): Position[] {
     this.engine.checkOpen();

@@ -57,6 +57,41 @@ test.each([undefined, "hashed"])("a count does not go by a replica that lags: %s
   expect(await count()).toBe(20);
 });
 
+test("a count looks each candidate up on one replica, and on two only where their leaves differ", async () => {
+  const { sim, put, count } = await stageFor("hashed");
+  await put(items(30, (at) => ({ kind: "a", n: at })));
+  const position = positionAt(sim, "key7");
+  const reads = vi.spyOn(Read.prototype, "run");
+  const peeks = sim.running().map((name) => vi.spyOn(sim.parts(name).store, "peek"));
+  const lookups = () => peeks.flatMap((peek) => peek.mock.calls).filter(([at]) => at === position).length;
+  expect([await count(), lookups()]).toEqual([30, 1]);
+
+  withoutRepair(sim);
+  for (const [origin, name] of sim.running().entries()) {
+    const stamp = { time: TICKS_PER_MS * Math.ceil(sim.parts(name).clock.now()), origin };
+    for (let at = 0; at < 200; at++)
+      sim.parts(name).store.apply(positionAt(sim, `other${at}`), encodeOverwrite(stamp, TOMBSTONE));
+  }
+  await sim.advance(50);
+  expect([await count(), lookups()]).toEqual([30, 4]);
+  expect(reads).not.toHaveBeenCalled();
+});
+
+test.each(["a", "b", "c", "d"])("a count loses no item because the clock of %s is fast", async (name) => {
+  const { sim, shop } = await stageFor("hashed", { peers: ["a", "b", "c", "d"] });
+  await sim.run(
+    shop.putMany(
+      items(60, (at) => ({ kind: "a", n: at })),
+      { w: 3, ttl: "1m" },
+    ),
+  );
+  await delivered(sim);
+  const clients = await sim.run(Promise.all(sim.running().map((at) => sim.connect(at + at, [at], { direct: false }))));
+  sim.machine(name).process.skewMs = 120_000;
+  const counts = clients.map((db) => db.table("shop").find({ kind: "a" }).count());
+  expect(await sim.run(Promise.all(counts))).toEqual([60, 60, 60, 60]);
+});
+
 test("an entry that damage has left behind is not counted, even after a restart", async () => {
   const { sim, put, count } = await stageFor(undefined, { peers: ["a"] }, { replicas: 1 });
   await put(items(3, (at) => ({ kind: "a", n: at })));
