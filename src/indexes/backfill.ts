@@ -54,7 +54,8 @@ export class Backfill {
     const records = this.parts.store.unguarded;
     const { items, covered } = pageOf(records, span, PAGE_ITEMS);
     await changeEach(this.parts, items, () => ({ position }) => {
-      const change = { position, before: undefined, after: records.latest(position), notes: this.notes };
+      const after = records.latest(position);
+      const change = { position, before: undefined, after, notes: this.notes, isMoving: false };
       records.addDerived(entriesFor(indexes, change));
     });
     return covered;

@@ -17,6 +17,8 @@ const MARKER = encodeOverwrite({ time: 1, origin: 0 }, NO_VALUE);
 /** Marks a _sure_ entry of a local index: its item has this term and no other, one version, and no expiry. */
 const SURE_MARKER = encodeOverwrite({ time: 1, origin: 0 }, { ...NO_VALUE, bytes: Buffer.of(1) });
 const NOT_INDEXED: Indexed = { terms: [], isLeftOut: false };
+/** Leaves room for the ids of a long note's parts. */
+const ID_STRIDE = 2 ** 20;
 
 export function isSure(marker: RecordBytes): boolean {
   return marker.length === SURE_MARKER.length;
@@ -51,17 +53,20 @@ export interface ItemChange {
   readonly after: RecordBytes | undefined;
   /** Without this, the item is only leaving this peer, and global indexes stay. */
   readonly notes: TakeNotes | undefined;
+  /** Whether the item's range is moving. */
+  readonly isMoving: boolean;
 }
 
 export function entriesFor(indexes: readonly Index[], change: ItemChange): (Derived | OnAppend)[] {
-  const { position, before, after, notes } = change;
+  const { position, before, after, notes, isMoving } = change;
   const item = position.slice(TABLE_ID_BYTES);
   const reader = readerFor(indexes);
   const old = before && versionsIn(before, reader);
   const now = after && versionsIn(after, reader);
   // To other peers an expired item has no terms, so they may have deleted its global entries.
   // Nor has it the terms of an intent, until that commits.
-  const mayBeMissing = before && (old?.expires || hasIntent(before));
+  // And this copy may have skipped a record without them, which only replicas that are leaving have held.
+  const mayBeMissing = before && (old?.expires || hasIntent(before) || isMoving);
   const entries: (Derived | OnAppend)[] = [];
   for (const index of indexes) {
     const was = old ? indexedBy(index, old.documents) : NOT_INDEXED;
@@ -120,7 +125,9 @@ function noteOf(
   lost: readonly string[],
   terms: number,
 ): Note {
-  const id = after ? digestOf(after, position) + digestOf(before) : -digestOf(before, position);
+  const records = after ? digestOf(after, position) + digestOf(before) : -digestOf(before, position);
+  // A replica that knows of a move gains more terms by one write. The note of one that does not must not stand for its own.
+  const id = records - gained.length * ID_STRIDE;
   const isWhole = after?.[0] === OVERWRITE && gained.length === terms;
   return { id, item: position, gained, lost, time: itemTime(after), isWhole };
 }

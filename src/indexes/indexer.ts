@@ -7,7 +7,7 @@ import { recordsCall } from "../protocol/lookups.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
 import type { ReplicationParts } from "../replication/parts.js";
-import { type PeerId, type Table, tableAt } from "../ring/cluster-map.js";
+import { type PeerId, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import { findIndex, markBuilt } from "../ring/index-edits.js";
 import {
   behind,
@@ -64,8 +64,9 @@ export class Indexer {
     parts.store.derive = (position, before, after, isLeaving) => {
       const table = tableAt(parts.maps.current, position);
       if (!table || table.indexes.length === 0) return undefined;
-      const take: TakeNotes | undefined = isLeaving ? undefined : (index, note) => notes.take(table, index, note);
-      return entriesFor(table.indexes, { position, before, after, notes: take });
+      const range = rangeAt(table, position);
+      const take: TakeNotes | undefined = isLeaving ? undefined : (index, note) => notes.take(range, index, note);
+      return entriesFor(table.indexes, { position, before, after, notes: take, isMoving: range.next !== undefined });
     };
   }
 

@@ -8,7 +8,7 @@ import { type Position, PREFIX_BYTES, TABLE_ID_BYTES, tablePrefix } from "../rin
 
 /** What one write did to the terms of this peer's copy of an item. */
 export interface Note {
-  /** The same on every replica that went from the same record to the same record. */
+  /** The same on every replica that went from the same record to the same record, and gained the same terms. */
   readonly id: number;
   readonly item: Position;
   readonly gained: readonly string[];

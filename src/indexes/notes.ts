@@ -6,7 +6,7 @@ import { NO_VALUE } from "../model/content.js";
 import { OUTBOX_PREFIX } from "../model/key-space.js";
 import { encodeOverwrite } from "../model/record.js";
 import { changeEach } from "../repair/pages.js";
-import { type Index, rangeAt, type Table } from "../ring/cluster-map.js";
+import type { Index, Range } from "../ring/cluster-map.js";
 import type { Position } from "../ring/position.js";
 import type { Derived, OnAppend } from "../storage/records.js";
 import { MAX_NOTE_TERMS } from "./bundles.js";
@@ -38,14 +38,14 @@ export class Notes implements Common {
   }
 
   /** What a write does for the terms that it changes. */
-  take(table: Table, index: Index, note: Note): (Derived | OnAppend)[] {
+  take(range: Range, index: Index, note: Note): (Derived | OnAppend)[] {
     const recent = this.recentOf(index.id);
     if (this.room <= 0) {
       // A filed note does not replace a recent one, which may therefore be out of date.
       recent.outdatedUpTo = this.made;
       return entriesOf(index, note).map((entry) => this.filed(entry));
     }
-    const deliverer = delivererOf(this.parts, rangeAt(table, note.item));
+    const deliverer = delivererOf(this.parts, range);
     if (note.gained.length + note.lost.length <= MAX_NOTE_TERMS) return [() => recent.add(deliverer, note)];
     return partsOf(note).map((part) => () => recent.add(deliverer, part));
   }

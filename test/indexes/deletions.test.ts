@@ -6,7 +6,8 @@ import { TICKS_PER_MS } from "../../src/model/stamp.js";
 import { recordsCall } from "../../src/protocol/lookups.js";
 import { rangeAt, tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
-import { delivered, notesOn, PATIENT, positionAt, shopOn } from "../replication/listing/stories.js";
+import { delivered, editMap, notesOn, PATIENT, positionAt, shopOn } from "../replication/listing/stories.js";
+import { beginMoves } from "../ring/single-edits.js";
 import { intercept, withoutRepair } from "../sim/frames.js";
 
 afterEach(() => void vi.restoreAllMocks());
@@ -119,6 +120,44 @@ test.each(["deleter", "writer"])("a late delete spares a term that has come back
   await sim.poll(() => left !== undefined);
   await sim.advance(100);
   expect(entries()).toBe(KEYS.length);
+});
+
+test("a late delete spares a term that comes back while the majority that lost it leaves", async () => {
+  const { sim, shop, keys } = await red(["a", "b", "c", "d", "e"]);
+  withoutRepair(sim);
+  const position = positionAt(sim, KEYS[0]);
+  const { start, end, replicas } = rangeAt(tableNamed(sim.map(), "shop"), position);
+  const [first, second, behind] = sim.owners(KEYS[0], "shop");
+  const newcomers = sim.running().filter((name) => !replicas.includes(sim.id(name)));
+  const apply = (names, record) => names.map((name) => sim.parts(name).store.apply(position, record));
+  const ahead = TICKS_PER_MS * Math.floor(sim.parts(first).clock.now() + 20_000);
+  const painted = (colour, time) =>
+    encodeOverwrite(
+      { time, origin: 1 },
+      { kind: "json", expiresAt: 0, bytes: Buffer.from(JSON.stringify({ colour })) },
+    );
+  // The two that leave deliver nothing more, as if they were lost soon after.
+  vi.spyOn(sim.machine(second).peer.member.indexer.outbox, "pass").mockResolvedValue(true);
+  const { writes } = sim.machine(first).peer.member.indexer;
+  const held = vi
+    .spyOn(writes, "delete")
+    .mockImplementation(async (due) => (due.length > 0 ? new Promise(() => {}) : []));
+  apply([first, second], painted("blue", ahead));
+  await sim.poll(() => held.mock.lastCall?.[0].length > 0);
+  const [entries, stamps] = held.mock.lastCall;
+  held.mockRestore();
+
+  const to = [behind, ...newcomers].map((name) => sim.id(name));
+  await editMap(sim, (map) => beginMoves(map, [{ start, end, from: replicas, to }]));
+  await sim.advance(100);
+  // They copy from the replica that is behind, and so never see the item without the term.
+  apply(newcomers, Buffer.from(sim.parts(behind).store.peek(position)));
+  await sim.advance(1000);
+  apply(sim.running(), painted("red", ahead + 1));
+  await sim.advance(1000);
+  await sim.run(writes.delete(entries, stamps));
+  await sim.advance(1000);
+  expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
 });
 
 test("entries that cannot be looked up together are read and deleted one by one", async () => {
