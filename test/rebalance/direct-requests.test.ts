@@ -3,10 +3,11 @@ import { REPLICATION_MS } from "../../src/base/timings.js";
 import { copiesCall } from "../../src/protocol/copies.js";
 import { getCall, putCall } from "../../src/protocol/items.js";
 import { putsCall, replicaWritesCall } from "../../src/protocol/write-batches.js";
-import { rangeAt } from "../../src/ring/cluster-map.js";
+import { isPooling, rangeAt } from "../../src/ring/cluster-map.js";
+import { cutOver } from "../../src/ring/range-edits.js";
 import type { Sim } from "../sim/cluster.js";
 import { intercept, withoutRepair } from "../sim/frames.js";
-import { filled, moving, THREE } from "./stories.js";
+import { filled, missing, moving, operatorOf, THREE } from "./stories.js";
 
 const KEYS = Array.from({ length: 60 }, (_, at) => `new${at}`);
 
@@ -54,4 +55,57 @@ test("if a replica that would stay is down, a moving range's writes count the tw
   const stayedOn = keys.filter((key) => rangeOf(sim, key).next?.includes(sim.id("a")));
   expect(stayedOn).not.toEqual([]);
   for (const key of stayedOn) expect(holding(sim, key)).toEqual(["b", "c", "d"]);
+});
+
+test("a write whose late copies are lost is read after the cutover, with one replica down", async () => {
+  const { sim, db, keys } = await joining(4);
+  intercept(sim, { call: replicaWritesCall }, "drop");
+  await sim.run(db.putMany(keys.map((key) => [key, key])));
+  await sim.run(sim.machine("a").peer.member.agreement.change((map) => cutOver(map, moving(sim))));
+  await sim.advance(10);
+  expect(keys.filter((key) => holding(sim, key).includes("d"))).toEqual([]);
+  sim.crash("a");
+  await sim.advance(3000);
+  sim.network.fate = () => "deliver";
+  expect(await missing(await sim.client("reader"), keys)).toEqual([]);
+});
+
+/** "c" and the newcomer "d" are all that is left of a join, and pool their copies too slowly to get anywhere. */
+async function pooling(seed: number) {
+  const { sim, keys } = await joining(seed);
+  await (await operatorOf(sim)).pause();
+  for (const name of ["a", "b"]) sim.crash(name);
+  await sim.advance(5000);
+  const operator = await operatorOf(sim);
+  await operator.recover(await operator.previewRecovery());
+  const db = await sim.run(sim.connect("later", sim.running()));
+  await sim.run(db.getMany(keys));
+  await sim.advance(100);
+  const pooled = keys.filter((key) => isPooling(rangeOf(sim, key)));
+  expect(pooled.length).toBeGreaterThan(20);
+  return { sim, db, keys: pooled };
+}
+
+test("a pooling range's direct write is on all of its replicas when it is acknowledged, even at w 1", async () => {
+  const { sim, db, keys } = await pooling(5);
+  const coordinated = watch(sim, putCall);
+  intercept(sim, { call: replicaWritesCall }, "drop");
+  for (const key of keys) {
+    await sim.run(db.put(key, key, { w: 1 }));
+    expect(holding(sim, key)).toEqual(["c", "d"]);
+  }
+  expect(coordinated).toEqual([]);
+  sim.crash("d");
+  await expect(sim.run(db.put(keys[0], "alone", { w: 1 }))).rejects.toThrow();
+});
+
+test("a pooling range's direct read finds what any one replica has, even at r 1 and just after a write", async () => {
+  const { sim, db, keys } = await pooling(6);
+  for (const [at, key] of keys.entries()) {
+    await sim.run(db.put(key, key));
+    const { store } = sim.parts(at % 2 === 0 ? "c" : "d");
+    store.drop(sim.position(key));
+    await sim.run(store.sync());
+    expect((await sim.run(db.get(key, { r: 1 })))?.value).toBe(key);
+  }
 });
