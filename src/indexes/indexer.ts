@@ -7,7 +7,7 @@ import { recordsCall } from "../protocol/lookups.js";
 import { readyIndexesCall } from "../protocol/replica-listings.js";
 import type { IndexReport } from "../protocol/status.js";
 import type { ReplicationParts } from "../replication/parts.js";
-import { type PeerId, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
+import { type Index, type PeerId, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import { findIndex, markBuilt } from "../ring/index-edits.js";
 import {
   behind,
@@ -91,13 +91,8 @@ export class Indexer {
    * entries from the record before it, and in a lost span that may not be the record that the entries were made for.
    */
   async reindex(span: Span): Promise<void> {
-    const { maps, store } = this.parts;
-    await store.sync();
-    for (const { id, indexes } of maps.current.tables.filter(({ indexes }) => indexes.length > 0)) {
-      for (let left = overlapOf(span, tableSpan(id)); !isEmpty(left); ) {
-        left = remainderOf(left, await this.backfill.addEntries(indexes, left), false);
-      }
-    }
+    const { maps } = this.parts;
+    await this.addEntries(span, () => true);
     const ids = maps.current.tables.flatMap(({ indexes }) => indexes.map(({ id }) => id));
     const damaged = ids.filter(
       (id) => overlaps(span, outboxSpan(id)) || overlaps(span, { start: localPrefix(id), end: leftOutSpan(id).end }),
@@ -109,6 +104,22 @@ export class Indexer {
     if (damaged.length === 0) return;
     for (const id of damaged) this.ready.delete(id);
     await this.backfill.restart(damaged).finally(() => this.follow());
+  }
+
+  /** Notes every item of a span for its global indexes, as a newcomer would. */
+  renote(span: Span): Promise<void> {
+    return this.addEntries(span, ({ global }) => Boolean(global));
+  }
+
+  private async addEntries(span: Span, isDue: (index: Index) => boolean): Promise<void> {
+    const { maps, store } = this.parts;
+    await store.sync();
+    for (const table of maps.current.tables) {
+      const indexes = table.indexes.filter(isDue);
+      for (let left = overlapOf(span, tableSpan(table.id)); indexes.length > 0 && !isEmpty(left); ) {
+        left = remainderOf(left, await this.backfill.addEntries(indexes, left), false);
+      }
+    }
   }
 
   report(): IndexReport[] {

@@ -139,7 +139,7 @@ export class Member {
       save: (bytes) => store.writeState(ACCEPTOR_STATE, bytes).then(() => store.advanceJournal()),
       doubt: () => store.damage.stateLoss ?? reach.doubt?.message,
     });
-    this.rebalancer = new Rebalancer(this.parts, this.agreement);
+    this.rebalancer = new Rebalancer(this.parts, this.agreement, (span) => this.indexer.renote(span));
     this.indexer = new Indexer(this.parts, this.agreement, () => this.origin());
     this.work = new UnfinishedWork(this.parts, this.strong);
     this.transactions = new Transactions(this.parts, this.strong, this.work);

@@ -50,6 +50,7 @@ export class Copier {
   constructor(
     private readonly parts: Parts,
     private readonly throttle: Throttle,
+    private readonly renote: (range: Range) => Promise<void>,
   ) {
     const { self, handlers, maps, clock } = parts;
     handlers.serve(catchUpCall, async (version) => {
@@ -119,6 +120,8 @@ export class Copier {
     try {
       if (job.isNewcomer) await this.snapshot(job);
       await this.catchUp(job);
+      // Replicas may leave with notes for global indexes undelivered. With no newcomer, those that stay must make them anew.
+      if (newcomersOf(job.range).length === 0) await this.renote(job.range);
       job.isDone = true;
       this.stuck = false;
       job.settle(true);

@@ -46,12 +46,13 @@ export class Rebalancer {
   constructor(
     private readonly parts: Parts & { readonly hints: Hints },
     private readonly agreement: Agreement,
+    renote: (span: Span) => Promise<void>,
   ) {
     this.load = new LoadTracker(parts.clock);
     parts.store.spareTime.isBusy = () => this.load.isBusy;
     const throttle = new Throttle(parts);
     this.reporter = new MoveReporter(parts, agreement);
-    this.copier = new Copier(parts, throttle);
+    this.copier = new Copier(parts, throttle, renote);
     this.cutovers = new Cutovers(parts, this.copier, this.reporter);
     this.cleaner = new Cleaner(parts, throttle, this.reporter);
     this.history = new History(parts, this.load, this.copier);

@@ -160,6 +160,35 @@ test("a late delete spares a term that comes back while the majority that lost i
   expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
 });
 
+test("a term that came back is found after the only replicas that noted it have left the list", async () => {
+  const { sim, shop, keys } = await red();
+  const repair = withoutRepair(sim);
+  const position = positionAt(sim, KEYS[0]);
+  const { start, end, replicas } = rangeAt(tableNamed(sim.map(), "shop"), position);
+  const [first, second, behind] = sim.owners(KEYS[0], "shop");
+  const paint = (names, colour) => {
+    const stamp = { time: TICKS_PER_MS * Math.floor(sim.parts(first).clock.now()), origin: 1 };
+    const record = encodeOverwrite(stamp, {
+      kind: "json",
+      expiresAt: 0,
+      bytes: Buffer.from(JSON.stringify({ colour })),
+    });
+    for (const name of names) sim.parts(name).store.apply(position, record);
+    return sim.advance(1000);
+  };
+  await paint([first, second], "blue");
+  for (const name of [first, second])
+    vi.spyOn(sim.machine(name).peer.member.indexer.outbox, "pass").mockResolvedValue(true);
+  await paint(sim.running(), "red");
+  expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS.slice(1));
+
+  repair.lift();
+  await editMap(sim, (map) => beginMoves(map, [{ start, end, from: replicas, to: [sim.id(behind)] }]));
+  await sim.poll(() => rangeAt(tableNamed(sim.map(), "shop"), position).replicas.length === 1);
+  await sim.advance(2000);
+  expect(await keys(shop.find({ colour: "red" }))).toEqual(KEYS);
+});
+
 test("entries that cannot be looked up together are read and deleted one by one", async () => {
   const { sim, paint, entries } = await red();
   await paint(["red", "blue"]);
