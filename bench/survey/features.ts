@@ -29,7 +29,7 @@ export interface Trial {
 }
 
 /** Gives nothing where the way does not offer it, or the size does not apply. */
-type Feature = (setting: Setting) => Promise<Trial | undefined> | Trial | undefined;
+export type Feature = (setting: Setting) => Promise<Trial | undefined> | Trial | undefined;
 
 const PAGE_ITEMS = 100;
 const MAX_EXPORTED_ITEMS = 200_000;

@@ -18,9 +18,12 @@ import {
   sizesFor,
   store,
 } from "./data.js";
+import { DOCUMENT_FEATURES } from "./documents.js";
 import { ENTRANCES } from "./entrances.js";
-import { FEATURES, type Setting } from "./features.js";
+import { FEATURES as ITEM_FEATURES, type Setting } from "./features.js";
 import type { Way } from "./ways.js";
+
+const FEATURES = { ...ITEM_FEATURES, ...DOCUMENT_FEATURES };
 
 /** Keeps the order of `names`. */
 function someOf(names: readonly string[]): [(text: string) => readonly string[], readonly string[]] {

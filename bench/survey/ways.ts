@@ -26,6 +26,10 @@ export interface Listed {
   readonly value?: unknown;
 }
 
+interface Addition {
+  readonly add: Record<string, number>;
+}
+
 /** With `where` a find, with `key` a query, and otherwise a scan. */
 export interface Wish {
   readonly limit: number;
@@ -44,6 +48,11 @@ export interface Way {
   delete(key: string): Promise<unknown>;
   increment(table: string, key: string): Promise<number>;
   list(table: string, wish: Wish): Promise<{ items: readonly Listed[]; cursor?: string | undefined }>;
+  count(table: string, where: string): Promise<number>;
+  patch(table: string, key: string, patch: Addition, condition: string): Promise<unknown>;
+  /** Patches all of them at once. */
+  transaction?(table: string, keys: readonly string[], patch: Addition): Promise<unknown>;
+  dynamodb?(operation: string, request: object): Promise<unknown>;
   update?(key: string, change: (value: unknown) => string): Promise<Found>;
   getMany?(keys: readonly string[]): Promise<readonly (Found | undefined)[]>;
   putMany?(entries: readonly (readonly [string, string])[]): Promise<readonly Found[]>;
@@ -61,6 +70,12 @@ export function library(db: Database): Way {
       const table = db.table(name);
       return (where ? table.find([where], options) : key ? table.query(key, options) : table.scan(options)).page();
     },
+    count: (table, where) => db.table(table).find([where]).count(),
+    patch: (table, key, patch, condition) => db.table(table).patch(key, patch, { if: [condition] }),
+    transaction: (table, keys, patch) =>
+      db.transaction((tx) => {
+        for (const key of keys) tx.table(table).patch(key, patch);
+      }),
     update: (key, change) => db.update(key, change, MERGING_TWINS),
     getMany: (keys) => db.getMany(keys),
     putMany: (entries) => db.putMany(entries),
@@ -109,6 +124,22 @@ export function http(address: string): Way {
     increment: async (table, key) => Number((await send("POST", `${item(table, key)}?increment=1`)).value),
     list: async (table, wish) =>
       JSON.parse((await send("GET", `/v1/kv/${table}?${new URLSearchParams(Object.entries(wish))}`)).value),
+    count: async (table, where) =>
+      JSON.parse((await send("GET", `/v1/kv/${table}?${new URLSearchParams({ where, count: "true" })}`)).value).count,
+    patch: (table, key, patch, condition) =>
+      send(
+        "PATCH",
+        `${item(table, key)}?if=${encodeURIComponent(condition)}`,
+        { "content-type": "application/json" },
+        JSON.stringify(patch),
+      ),
+    async dynamodb(operation, body) {
+      const headers = {
+        "content-type": "application/x-amz-json-1.0",
+        "x-amz-target": `DynamoDB_20120810.${operation}`,
+      };
+      return JSON.parse((await send("POST", "/", headers, JSON.stringify(body))).value);
+    },
     getMany: (keys) => batch(keys.map((key) => ({ op: "get", key }))),
     putMany: (entries) => batch(entries.map(([key, value]) => ({ op: "put", key, value }))),
   };
@@ -144,6 +175,12 @@ export function commandLine(address: string): Way {
       const { lines, remarks } = await run<Listed>([...command, ...flags({ table, ...options })]);
       return { items: lines, cursor: remarks ? JSON.parse(remarks).cursor : undefined };
     },
+    async count(table, where) {
+      const { lines } = await run<{ count: number }>(["find", where, "--count", ...flags({ table })]);
+      return lines[0]?.count as number;
+    },
+    patch: (table, key, patch, condition) =>
+      answer(["patch", key, JSON.stringify(patch), ...flags({ table, if: condition })]),
     import: (path) => run(["import", path]),
     async *export(table) {
       const { stdout, done } = launch(["export", ...flags({ table })]);
