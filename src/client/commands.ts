@@ -3,14 +3,14 @@ import { invalid, messageOf, RingletError } from "../base/errors.js";
 import { checkValueBytes } from "../base/limits.js";
 import { type Change, KEEP_EXPIRY } from "../model/command.js";
 import type { Content } from "../model/content.js";
-import { parseDocument } from "../model/document-text.js";
+import { parseDocument, parseValidDocument } from "../model/document-text.js";
 import type { Patch } from "../model/patch.js";
 import { compilePatch } from "../model/patch-source.js";
 import { isPlainObject } from "../model/where.js";
 import type { Answer } from "../protocol/strong-items.js";
 import { positionIn } from "../ring/keys.js";
 import type { ItemTarget } from "./calls.js";
-import type { Format } from "./format.js";
+import type { Eventually, Format } from "./format.js";
 import { dateOf, formattedItem, type Item } from "./items.js";
 import type { JsonNumber } from "./json/numbers.js";
 import { stringify } from "./json/stringify.js";
@@ -44,13 +44,13 @@ export function patchOf(request: PatchRequest): SizedPatch {
     if (!isPlainObject(operands)) continue;
     for (const path in operands) if (operands[path] === undefined) throw invalid(`The patch has undefined for ${path}`);
   }
-  return patchIn(stringify(request ?? null), compilePatch);
+  return patchIn(stringify(request ?? null), compilePatch, parseValidDocument);
 }
 
-export function patchIn(json: string, compile: typeof compilePatch): SizedPatch {
+export function patchIn(json: string, compile: typeof compilePatch, parse = parseDocument): SizedPatch {
   const bytes = Buffer.byteLength(json);
   checkValueBytes(bytes);
-  return { patch: compile(parseDocument(json)), bytes };
+  return { patch: compile(parse(json)), bytes };
 }
 
 export function patchIntent(format: Format, { patch, bytes }: SizedPatch, options: PatchOptions): CommandIntent {
@@ -70,12 +70,17 @@ export function runPatch(target: ItemTarget, patch: SizedPatch, options: PatchOp
   });
 }
 
-export async function patchedItem<V>(target: ItemTarget, reading: Reading, { raw }: PatchOptions): Promise<Item<V>> {
+export function patchedItem<V>(target: ItemTarget, reading: Reading, { raw }: PatchOptions): Eventually<Item<V>> {
   try {
-    return (await formattedItem<V>(target, reading, { raw })) as Item<V>;
+    const item = formattedItem<V>(target, reading, { raw }) as Eventually<Item<V>>;
+    return item instanceof Promise ? item.catch(failUnreadable) : item;
   } catch (cause) {
-    throw tookEffect(`its result cannot be read. ${messageOf(cause)}`, { cause });
+    return failUnreadable(cause);
   }
+}
+
+function failUnreadable(cause: unknown): never {
+  throw tookEffect(`its result cannot be read. ${messageOf(cause)}`, { cause });
 }
 
 export function incrementIntent(format: Format, by: number, options: IncrementOptions): CommandIntent {

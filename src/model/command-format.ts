@@ -65,7 +65,9 @@ function readPatch(reader: Reader): Patch {
   if (form === "actions") return { actions: readActions(reader) };
   const length = reader.u32();
   checkEditCount(length);
-  return { edits: Array.from({ length }, () => readEdit(reader)) };
+  const edits: Edit[] = [];
+  while (edits.length < length) edits.push(readEdit(reader));
+  return { edits };
 }
 
 function writeEdit(writer: Writer, edit: Edit): void {

@@ -41,8 +41,12 @@ export function applyDeltas(chain: readonly Delta[], base: Buffer): Buffer {
 /** Gives the value's length. Throws unless the delta fits a base of this length. */
 export function checkDelta(delta: Delta, baseLength: number): number {
   let total = delta.length === 0 ? baseLength : 0;
-  for (const { bytes, start, length } of decode(delta)) {
-    if (!bytes && start + length > baseLength) throw invalid("Malformed record: a delta reaches past its base");
+  // Without `decode`, since a replica checks hundreds of deltas in each round of a hot key.
+  for (const reader = new Reader(delta); reader.remaining > 0; ) {
+    const length = reader.u32();
+    const start = reader.u32();
+    if (start === LITERAL) reader.skip(length);
+    else if (start + length > baseLength) throw invalid("Malformed record: a delta reaches past its base");
     total += length;
   }
   checkValueBytes(total);

@@ -21,6 +21,11 @@ export function parseJson(text: string): unknown {
 export function parseDocument(json: string, repeats: "last" | "refuse" = "last"): Document {
   // Node's parser checks the grammar. It cannot build the tree, since it rounds numbers and reorders names.
   parseJson(json);
+  return parseValidDocument(json, repeats);
+}
+
+/** For JSON whose grammar needs no check, as this process has just written it. */
+export function parseValidDocument(json: string, repeats: "last" | "refuse" = "last"): Document {
   const root: Document[] = [];
   const parents: (Document[] | Map<string, Document>)[] = [];
   const names: (string | undefined)[] = [];

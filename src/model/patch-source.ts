@@ -63,5 +63,7 @@ function editsOf(kind: string, operands: Document): Edit[] {
   }
   if (!isMembers(operands)) throw invalid(`${kind} takes an object of paths and values: ${EXAMPLE}`);
   checkEditCount(operands.size);
-  return [...operands].map(([path, value]) => editOf(kind, parsePath(path), value));
+  const edits: Edit[] = [];
+  for (const [path, value] of operands) edits.push(editOf(kind, parsePath(path), value));
+  return edits;
 }

@@ -36,7 +36,7 @@ function applyEdit(root: Document[], edit: Edit, copies: Set<Document>): Misfit[
     // Missing objects are made on the way. A missing element is not, since an array cannot have a gap.
     if (child === undefined && typeof slot === "string") child = new Map();
     if (child === undefined || !(typeof step === "number" ? isList(child) : isMembers(child))) return "bad-path";
-    if (!copies.has(child)) child = isList(child) ? [...child] : new Map(child as Members);
+    if (!copies.has(child)) child = isList(child) ? [...child] : copyOf(child as Members);
     copies.add(child);
     place(parent, slot, child);
     [parent, slot] = [child as Container, step];
@@ -59,6 +59,13 @@ function applyEdit(root: Document[], edit: Edit, copies: Set<Document>): Misfit[
     place(parent, slot, sum);
   }
   return undefined;
+}
+
+/** `new Map(members)` would make an array for each member. */
+function copyOf(members: Members): Map<string, Document> {
+  const copy = new Map<string, Document>();
+  for (const [name, value] of members) copy.set(name, value);
+  return copy;
 }
 
 function place(parent: Container, slot: string | number, value: Document): void {

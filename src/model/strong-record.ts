@@ -150,6 +150,7 @@ export function readReceipt(reader: Reader): Receipt {
       settledThrough: 0,
       request: INVOCATION,
       keepUntil,
+      returned: undefined,
     };
   }
   const { outcome, version, number, expiresAt } = readResult(reader);
@@ -163,5 +164,6 @@ export function readReceipt(reader: Reader): Receipt {
     settledThrough: reader.whole(),
     request: reader.whole(),
     keepUntil: reader.whole(),
+    returned: undefined,
   };
 }

@@ -1,7 +1,7 @@
 import { parseJson } from "../../model/document-text.js";
 import { isUnfit, JsonNumber, literalOf, type Spellings } from "./numbers.js";
 
-const MAY_NOT_FIT = /\d{16}|[eE][+-]?\d{3}/;
+const MAY_NOT_FIT = /\d(?:\d{15}|[eE][+-]?\d{3})/;
 const STRINGS_AND_NUMBERS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 export { parseJson };

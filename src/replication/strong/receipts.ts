@@ -67,6 +67,7 @@ function gapLasting(keepUntil: number): Receipt {
     settledThrough: 0,
     request: GAP,
     keepUntil,
+    returned: undefined,
   };
 }
 

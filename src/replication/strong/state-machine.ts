@@ -152,6 +152,7 @@ export class KeyStateMachine {
       settledThrough: idempotency ? 0 : Math.min(settledThrough, stamp.time - 1),
       request,
       keepUntil: this.agreed.start + (idempotency ? keepKeyMs : REPLICATION_MS.keepReceipt),
+      returned: undefined,
     };
     this.receipts.push(receipt);
     if (returned || command.condition || command.rules || command.change.kind === "patch")
@@ -188,6 +189,7 @@ export class KeyStateMachine {
       settledThrough,
       request: 0,
       keepUntil,
+      returned: undefined,
     });
   }
 
