@@ -18,7 +18,11 @@ export class Writer {
   /** Bytes written so far. Lowering it takes back what was written since. */
   length = 0;
 
-  constructor(expectedBytes = 256) {
+  constructor(
+    expectedBytes = 256,
+    /** Is given each buffer that a larger one replaces. */
+    private readonly onOutgrown?: (buffer: Buffer) => void,
+  ) {
     this.buffer = Buffer.allocUnsafe(expectedBytes);
   }
 
@@ -93,6 +97,7 @@ export class Writer {
     if (this.length > this.buffer.length) {
       const grown = Buffer.allocUnsafe(Math.max(this.length + 64, this.buffer.length * 2));
       this.buffer.copy(grown, 0, 0, at);
+      this.onOutgrown?.(this.buffer);
       this.buffer = grown;
     }
     return at;

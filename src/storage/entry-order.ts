@@ -10,6 +10,9 @@ interface Chunk {
   sorted: number;
 }
 
+/** The pairs of flushed memtables. They would otherwise pile up until a full garbage collection, and leave holes in the heap. */
+export const sparePairs: Float64Array[] = [];
+
 /** A place in the order: before the key with this index in this chunk. */
 export interface Place {
   chunk: number;
@@ -57,6 +60,11 @@ export class EntryOrder {
     return copy;
   }
 
+  /** Gives up the memory. Nothing may be asked of it afterwards. */
+  free(): void {
+    for (const { pairs } of this.chunks.splice(0)) sparePairs.push(pairs);
+  }
+
   private split(view: DataView, number: number): void {
     const lower = this.sorted(view, number) as Chunk;
     const upper = newChunk();
@@ -85,7 +93,7 @@ export class EntryOrder {
 }
 
 function newChunk(): Chunk {
-  return { pairs: new Float64Array(2 * CHUNK_KEYS), count: 0, sorted: 0 };
+  return { pairs: sparePairs.pop() ?? new Float64Array(2 * CHUNK_KEYS), count: 0, sorted: 0 };
 }
 
 /** As an integer. Given a float once, V8 would compile every function that takes an offset for floats. */

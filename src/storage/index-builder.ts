@@ -12,10 +12,10 @@ const HASHES_AT_ONCE = 65_536;
 
 /** Is given a file's blocks in order, and makes the index that `file-index.ts` describes. */
 export class IndexBuilder {
-  private readonly restarts = new Writer();
-  private readonly offsets = new Writer();
-  private readonly separators = new Writer();
-  private readonly hashes = new Writer();
+  private readonly restarts = new Writer(undefined, free);
+  private readonly offsets = new Writer(undefined, free);
+  private readonly separators = new Writer(undefined, free);
+  private readonly hashes = new Writer(undefined, free);
   private readonly lastKey = new Key(Buffer.alloc(2 + END_OF_SPACE.length));
   private readonly separator = new Key(Buffer.alloc(2 + END_OF_SPACE.length));
   private blocks = 0;

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { MessageChannel } from "node:worker_threads";
 import { Bytes } from "./entry.js";
 
-/** Up to this, memory comes from the allocator's heap and is left to the garbage collector. */
+/** Up to this, memory comes from the allocator's heap. */
 export const MAX_SMALL_BYTES = 512 * 1024;
 /** glibc hands a freed block of over 32 MiB back to the system. A smaller one may stay a hole in its heap for good. */
 const MIN_LARGE_BYTES = 33 * 1024 * 1024;
@@ -13,11 +13,12 @@ export function allocate(bytes: number): Buffer {
 }
 
 /**
- * Frees a large buffer now, which must have its memory to itself. Only a full garbage collection would otherwise, and an
- * idle process may never run one. Memory that is sent to a closed port is dropped.
+ * Frees a buffer now, which must have its memory to itself. Only a full garbage collection would otherwise, and the heap
+ * that grows meanwhile never shrinks again. Memory that is sent to a closed port is dropped.
  */
-export function free({ buffer }: ArrayBufferView): void {
-  if (buffer.byteLength <= MAX_SMALL_BYTES) return;
+export function free({ buffer, byteLength }: ArrayBufferView): void {
+  // A shorter one may lie in the pool that Node shares among small buffers.
+  if (byteLength <= 2 * Buffer.poolSize) return;
   const { port1 } = new MessageChannel();
   port1.close();
   port1.postMessage(undefined, [buffer as ArrayBuffer]);

@@ -18,7 +18,7 @@ export class Memtable {
 
   constructor(
     readonly entries: EntryTable,
-    private readonly order = new EntryOrder(),
+    readonly order = new EntryOrder(),
   ) {}
 
   add(frame: Changes): void {

@@ -122,6 +122,7 @@ export class Recovery {
       tree.report(name, "is damaged or missing, so every item is counted again");
       tree.digests.invalidate(ALL_POSITIONS);
     }
+    if (bytes) free(bytes);
   }
 
   private async readSortedFiles({ files, partitions }: Manifest): Promise<void> {

@@ -1,5 +1,6 @@
 // Reading from a disk that may have bad sectors. What cannot be read becomes zeros.
 import type { File, Files } from "./files.js";
+import { allocate } from "./memory.js";
 
 const SECTOR_BYTES = 4096;
 const ATTEMPTS = 8;
@@ -35,7 +36,7 @@ export async function salvage(
 export async function salvageWhole(files: Files, name: string, onBadSector?: OnBadSector): Promise<Buffer | undefined> {
   const file = await files.open(name);
   try {
-    return file && (await salvage(files, file, Buffer.allocUnsafeSlow(file.size), 0, onBadSector));
+    return file && (await salvage(files, file, allocate(file.size), 0, onBadSector));
   } finally {
     await file?.close();
   }

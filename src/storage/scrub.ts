@@ -109,7 +109,9 @@ export class Scrubber {
     const name = nameOf("digests", digests.number);
     const bytes = await salvageWhole(catalog.files, name);
     this.bytes += bytes?.length ?? 0;
-    if (catalog.digests !== digests || (bytes && crc32(bytes) === digests.crc)) return;
+    const isSound = bytes && crc32(bytes) === digests.crc;
+    if (bytes) free(bytes);
+    if (isSound || catalog.digests !== digests) return;
     tree.report(name, "is damaged or missing, and is written again");
     this.flush();
   }

@@ -162,6 +162,7 @@ export class Tree implements FileWatcher {
     }));
     this.version = new Version([this.active], partitions);
     this.joinLeaves(partitions);
+    memtable.order.free();
     const spare = this.cache.replaceWith(memtable.entries);
     if (spare) this.spares.push(spare);
   }

@@ -3,6 +3,7 @@ import { nextTurn, sleep } from "../base/clock.js";
 import type { Span } from "../ring/position.js";
 import type { Background } from "./background.js";
 import { Compactor } from "./compaction.js";
+import { sparePairs } from "./entry-order.js";
 import { Flusher } from "./flush.js";
 import type { Journal } from "./journal.js";
 import { freeSpares } from "./memory.js";
@@ -134,6 +135,7 @@ export class Upkeep implements TreeListener {
     if (this.compactor.isResting) {
       for (const spare of tree.spares.splice(0)) spare.free();
       freeSpares();
+      sparePairs.length = 0;
       if (fill >= RESTING_FILL || tree.active.entries.isLarge) {
         this.flushSoon();
         this.lastFill = 0;
