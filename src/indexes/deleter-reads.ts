@@ -10,6 +10,7 @@ import { OVERWRITE } from "../model/quorum-formats.js";
 import { decodeSet, liveUntil } from "../model/record.js";
 import type { Stamp } from "../model/stamp.js";
 import { decodeVersion } from "../model/version-token.js";
+import { MAX_DIRECT_RECORD_BYTES } from "../protocol/copies.js";
 import { type Answers, type Lookups, recordsCall } from "../protocol/lookups.js";
 import { type ClusterMap, type Index, rangeAt, type Table, tableAt } from "../ring/cluster-map.js";
 import { hasFeature, STANDBYS } from "../ring/features.js";
@@ -105,7 +106,7 @@ export async function readTerms(
 }
 
 export function recordsHere(parts: LookupParts, lookups: Lookups): Promise<Answers<Buffer>> {
-  return lookUpHere(parts, lookups, (record) => (record ? Buffer.from(record) : NO_BYTES));
+  return lookUpHere(parts, lookups, MAX_DIRECT_RECORD_BYTES, (record) => (record ? Buffer.from(record) : NO_BYTES));
 }
 
 /** For keys of one table: the record that a majority holds, which is empty if they hold none. */

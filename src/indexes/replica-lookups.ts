@@ -2,7 +2,7 @@
 import { nextTurn } from "../base/clock.js";
 import type { Parts } from "../forwarding/parts.js";
 import { digestOf, hasExpired, type RecordBytes } from "../model/record.js";
-import { DECLINED, MAX_DIRECT_RECORD_BYTES } from "../protocol/copies.js";
+import { DECLINED } from "../protocol/copies.js";
 import type { Answers, Lookups } from "../protocol/lookups.js";
 import type { Position } from "../ring/position.js";
 
@@ -13,10 +13,11 @@ export const NO_ANSWERS: Answers<never> = { digests: [], answers: [] };
 const TURN_BYTES = 128 * 1024;
 const MAX_TURNS = 16;
 
-/** The record that `answer` gets is valid only during the call. */
+/** The record that `answer` gets is valid only during the call. One over `maxRecordBytes` is declined. */
 export async function lookUpHere<Answer>(
   { clock, maps, store, reach }: LookupParts,
   { epoch, byLeaves, wanted, checked }: Lookups,
+  maxRecordBytes: number,
   answer: (record: RecordBytes | undefined, position: Position) => Answer,
 ): Promise<Answers<Answer>> {
   const positions = wanted.concat(checked);
@@ -34,7 +35,7 @@ export async function lookUpHere<Answer>(
       const record = needsRecord && !isPutOff ? store.peek(position) : undefined;
       bytes += position.length + (record?.length ?? 0);
       // Only a quorum's clocks may end a lifetime, so a record that has expired by this one is left to a read.
-      const declines = isPutOff || (record && (record.length > MAX_DIRECT_RECORD_BYTES || hasExpired(record, now)));
+      const declines = isPutOff || (record && (record.length > maxRecordBytes || hasExpired(record, now)));
       if (isWanted) answers.push(answer(declines ? undefined : record, position));
       if (declines) digests.push(DECLINED);
       else digests.push(byLeaves ? (store.leafFingerprint(position) ?? DECLINED) : digestOf(record));

@@ -1,4 +1,5 @@
 // Checks a count's candidates where they lie, so that no value travels.
+import { MAX_VALUE_BYTES } from "../base/limits.js";
 import { placerOf } from "../client/listing/matches.js";
 import type { FieldTest } from "../model/condition.js";
 import { columnsOf } from "../model/index-terms.js";
@@ -11,6 +12,9 @@ import type { Position } from "../ring/position.js";
 import { lookUp } from "./lookups.js";
 import { type LookupParts, lookUpHere, NO_ANSWERS } from "./replica-lookups.js";
 
+/** A record is judged in one turn. One with many large conflicts is left to a read. */
+const MAX_JUDGED_BYTES = 2 * MAX_VALUE_BYTES;
+
 export async function judgeHere(parts: LookupParts, request: VerdictsRequest): Promise<Answers<boolean>> {
   const { question } = request;
   const { fixed, bound, reverse, isExact, from, next } = question;
@@ -21,7 +25,7 @@ export async function judgeHere(parts: LookupParts, request: VerdictsRequest): P
     { condition: decodeFilter(question.filter), reverse, isExact },
     { columns: columnsOf(index).slice(fixed), bound: bound ? (decodeFilter(bound) as FieldTest) : undefined },
   );
-  return lookUpHere(parts, request, (record, position) => {
+  return lookUpHere(parts, request, MAX_JUDGED_BYTES, (record, position) => {
     // A record in which something has expired does not come here.
     const place = record && placeOf(position, contentsOf(record));
     return place !== undefined && isBetween(place, from, next, reverse);

@@ -47,6 +47,14 @@ test.each([undefined, "hashed"])("a long count reads no item, and counts each on
   expect(await count()).toBe(1490);
 });
 
+test("a count through a global index checks large items where they lie", async () => {
+  const { put, count } = await stageFor("hashed");
+  await put(items(30, (at) => ({ kind: "a", n: at, text: "x".repeat(at === 7 ? 900_000 : 10_000) })));
+  const reads = vi.spyOn(Read.prototype, "run");
+  expect([await count(), await count({ lt: 10 })]).toEqual([30, 10]);
+  expect(reads).not.toHaveBeenCalled();
+});
+
 test.each([undefined, "hashed"])("a count does not go by a replica that lags: %s", async (global) => {
   const { sim, shop, put, count } = await stageFor(global, { settings: { hintLimitBytes: 0 } });
   await put(items(30, (at) => ({ kind: "a", n: at })));
