@@ -26,6 +26,7 @@ export const TIMEOUT_MS = {
   poll: 1000, // For a peer's state, which its caller can do without or ask for again.
   survey: 2000, // For the sizes and load of ranges. A missed one waits for the next.
   vote: 2000, // For a vote or a map, which may have to be synced before the answer.
+  countBatch: 3000, // A peer leaves a count to its caller. Above `ownRequest`, and in time to answer the `call`.
   longPoll: 3000, // For calls that wait for progress or for a map before they answer.
   reconcile: 15_000, // Long enough for a few pages on a slow link.
   view: 10_000, // For an operator's view, which may ask every member.

@@ -3,6 +3,7 @@ import { TIMEOUT_MS } from "../base/timings.js";
 import { findSource } from "../client/listing/find.js";
 import { ListingStats } from "../client/listing/listing.js";
 import { scanSource } from "../client/listing/ranges.js";
+import { Scope } from "../client/session/scope.js";
 import type { Session } from "../client/session/session.js";
 import { STALE_MAP } from "../forwarding/generation.js";
 import type { Parts } from "../forwarding/parts.js";
@@ -20,7 +21,8 @@ export function serveCounts(parts: LookupParts & Pick<Parts, "handlers">, origin
   handlers.serve(verdictsCall, (request) => judgeHere(parts, request));
   handlers.serve(countCall, async ({ epoch, filter, options, limit = Number.POSITIVE_INFINITY, ...request }) => {
     await maps.reach(epoch, TIMEOUT_MS.mapWait);
-    const session = await origin();
+    const scope = new Scope(clock, undefined, TIMEOUT_MS.countBatch);
+    const session = (await origin()).within(scope);
     if (session.map.epoch < maps.current.epoch) await session.refreshAnew();
     const table = session.map.tables.find(({ id, indexOf }) => id === request.table && indexOf === undefined);
     if (!table || session.map.epoch < epoch) throw STALE_MAP;
@@ -32,12 +34,22 @@ export function serveCounts(parts: LookupParts & Pick<Parts, "handlers">, origin
     const deadline = clock.elapsed() + STRETCH_MS;
     let { resumeAt } = request;
     let count = 0;
-    for await (const batch of source.batches(resumeAt, limit, stats)) {
-      count += batch.rows.length + (batch.counted ?? 0);
-      ({ resumeAt } = batch);
-      if (count >= limit || clock.elapsed() >= deadline) break;
-    }
+    let isGoing = true;
+    const countStretch = async (): Promise<void> => {
+      for await (const batch of source.batches(resumeAt, limit, stats)) {
+        scope.check();
+        count += batch.rows.length + (batch.counted ?? 0);
+        ({ resumeAt } = batch);
+        // In the same turn as the last batch. To give up with no `resumeAt` would have the caller count all of it again.
+        isGoing = resumeAt !== undefined && count < limit && clock.elapsed() < deadline;
+        if (!isGoing) return;
+      }
+      isGoing = false;
+    };
+    await scope.run(countStretch).catch((error: unknown) => {
+      if (error !== scope.failure) throw error;
+    });
     const { ranges, peers, index, order } = stats;
-    return { count, resumeAt, ranges: [...ranges], peers: [...peers], index, order };
+    return { count, resumeAt, gaveUp: isGoing, ranges: [...ranges], peers: [...peers], index, order };
   });
 }

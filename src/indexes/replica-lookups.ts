@@ -1,5 +1,6 @@
 // One replica's part of `lookUp`.
 import { nextTurn } from "../base/clock.js";
+import { SLOW_MS } from "../base/timings.js";
 import type { Parts } from "../forwarding/parts.js";
 import { digestOf, hasExpired, type RecordBytes } from "../model/record.js";
 import { DECLINED } from "../protocol/copies.js";
@@ -22,7 +23,10 @@ export async function lookUpHere<Answer>(
 ): Promise<Answers<Answer>> {
   const positions = wanted.concat(checked);
   const [digests, answers]: [number[], Answer[]] = [[], []];
+  // By then the caller has turned to reads, and would not hear the answers.
+  const deadline = clock.elapsed() + SLOW_MS.replicaSearch;
   for (let turn = 0; turn < MAX_TURNS && digests.length < positions.length; turn++) {
+    if (clock.elapsed() > deadline) break;
     if (turn > 0) await nextTurn(clock);
     // Under any other map, this peer could count towards a quorum that a move has replaced. On a failing disk, it lags.
     if (maps.current.epoch !== epoch || store.failure !== undefined || reach.doubt) break;

@@ -44,7 +44,7 @@ export const settledCopiesCall: Call<CopiesRequest, Buffer> = { ...copiesCall, c
 
 /** In place of a digest: the read needs a coordinator. */
 export const DECLINED = -1;
-/** Of a direct write, or a lookup that sends the record. Larger records go through coordinators, where admission control weighs each one. */
+/** Of a direct write, or a record that a lookup sends. Larger ones go through coordinators, which weigh each one. */
 export const MAX_DIRECT_RECORD_BYTES = 4096;
 /** The same for a direct read. Beside the copying of a larger record, a coordinator costs little. */
 export const MAX_COPY_BYTES = 16 * 1024;

@@ -113,6 +113,8 @@ const countSchema = v.object({
 const countedSchema = v.object({
   count: whole,
   resumeAt: v.optional(bytesSchema),
+  /** The items from `resumeAt` on, or from the start, take too long to check within a call. The caller must list them. */
+  gaveUp: v.boolean(),
   ranges: v.array(v.string()),
   peers: v.array(v.string()),
   index: text,

@@ -10,7 +10,7 @@ interface Chunk {
   sorted: number;
 }
 
-/** The pairs of flushed memtables. They would otherwise pile up until a full garbage collection, and leave holes in the heap. */
+/** Of flushed memtables. They would otherwise pile up until a full garbage collection, and leave holes in the heap. */
 export const sparePairs: Float64Array[] = [];
 
 /** A place in the order: before the key with this index in this chunk. */

@@ -1,11 +1,15 @@
 import { afterEach, expect, test, vi } from "vitest";
+import { sleep } from "../../src/base/clock.js";
 import { Read } from "../../src/client/session/quorum-operations.js";
+import * as findCount from "../../src/indexes/find-count.js";
 import { TOMBSTONE } from "../../src/model/content.js";
+import * as fields from "../../src/model/fields.js";
 import { localPrefix } from "../../src/model/key-space.js";
 import { encodeOverwrite } from "../../src/model/record.js";
 import { TICKS_PER_MS } from "../../src/model/stamp.js";
 import { verdictsCall } from "../../src/protocol/lookups.js";
 import { comparePageCall, countSpanCall } from "../../src/protocol/replica-listings.js";
+import { countCall } from "../../src/protocol/searches.js";
 import { tableNamed } from "../../src/ring/cluster-map.js";
 import { tableSpan } from "../../src/ring/position.js";
 import { delivered, PATIENT, positionAt, shopOn } from "../replication/listing/stories.js";
@@ -53,6 +57,36 @@ test("a count through a global index checks large items where they lie", async (
   const reads = vi.spyOn(Read.prototype, "run");
   expect([await count(), await count({ lt: 10 })]).toEqual([30, 10]);
   expect(reads).not.toHaveBeenCalled();
+});
+
+test("a peer checks the large items that it has read in separate turns", async () => {
+  const { sim, shop } = await stageFor("hashed", {}, { strong: true });
+  await sim.run(shop.putMany(items(4, (at) => ({ kind: "a", n: at, text: "x".repeat(300_000) }))));
+  await delivered(sim);
+  const events = [];
+  const { fieldReader } = fields;
+  vi.spyOn(fields, "fieldReader").mockImplementation((paths) => (content) => {
+    events.push("check");
+    sim.parts("a").clock.soon(() => events.push("turn"));
+    return fieldReader(paths)(content);
+  });
+  expect(await sim.run(shop.find({ kind: "a" }).count())).toBe(4);
+  expect(events.join()).toBe("check,turn,".repeat(4).slice(0, -1));
+});
+
+test.each([0, 1])("the client counts on by itself if a peer takes too long, after %i batches", async (batches) => {
+  const { sim, shop, put, count } = await stageFor("hashed");
+  await put(items(1500, (at) => ({ kind: "a", n: at })));
+  const { countedBatches } = findCount;
+  vi.spyOn(findCount, "countedBatches").mockImplementation(async function* (parts, ...wish) {
+    const all = countedBatches(parts, ...wish);
+    if (batches > 0) yield (await all.next()).value;
+    await sleep(parts.clock, 60_000);
+    yield* all;
+  });
+  const calls = intercept(sim, { call: countCall }, "deliver");
+  expect([await count(), calls.hits.length]).toEqual([1500, 1]);
+  expect(await sim.run(shop.find({ kind: "a" }, { limit: 1200 }).count())).toBe(1200);
 });
 
 test.each([undefined, "hashed"])("a count does not go by a replica that lags: %s", async (global) => {

@@ -43,15 +43,8 @@ export async function countAtPeer(
 ): Promise<number> {
   const { table } = source;
   let total = 0;
-  if (!hasFeature(session.map, WALKS)) {
-    for await (const { rows } of source.batches(wish.resumeAt, limit, stats)) {
-      total += rows.length;
-      if (total >= limit) break;
-    }
-    return total;
-  }
   let { resumeAt } = wish;
-  do {
+  for (let mayAsk = hasFeature(session.map, WALKS); mayAsk; ) {
     const left = Number.isFinite(limit) ? limit - total : undefined;
     const request = { ...wish, table: table.id, epoch: session.map.epoch, resumeAt, limit: left };
     const counted = await new Count(session, request).run(() => Promise.reject(dropped(table)));
@@ -61,7 +54,13 @@ export async function countAtPeer(
     stats.order = counted.order;
     total += counted.count;
     ({ resumeAt } = counted);
-  } while (resumeAt !== undefined && total < limit);
+    mayAsk = !counted.gaveUp;
+    if (total >= limit || (mayAsk && resumeAt === undefined)) return total;
+  }
+  for await (const { rows } of source.batches(resumeAt, limit - total, stats)) {
+    total += rows.length;
+    if (total >= limit) break;
+  }
   return total;
 }
 

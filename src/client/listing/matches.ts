@@ -1,4 +1,5 @@
 // An index gives candidates. Each is read as a get would read it, and listed only if it matches.
+import { nextTurn } from "../../base/clock.js";
 import { holds } from "../../model/condition.js";
 import type { Content } from "../../model/content.js";
 import { fieldReader, pathsIn } from "../../model/fields.js";
@@ -15,6 +16,8 @@ import { firstTermOf, type Walk } from "./walk.js";
 
 /** Items read at once. Each may be 1 MiB. */
 export const MAX_CHECKS = 128;
+/** Of values to check in one turn. A peer that parsed all of a count's large items at once would be thought dead. */
+const TURN_BYTES = 256 * 1024;
 
 export interface Matches {
   readonly rows: readonly Row[];
@@ -94,15 +97,24 @@ export async function rowsAt(query: Query, walk: Walk, positions: readonly Posit
   if (positions.length === 0) return [];
   const { session, table, quorum } = query;
   const placeOf = placerOf(query, walk);
-  const read = (position: Position): Promise<Row | undefined> => {
-    const rowOf = (reading: Reading): Row | undefined => {
-      const place = placeOf(position, reading.contents);
-      return place === undefined ? undefined : { place, position, reading };
-    };
-    const operation = readOperation(session, table, position, { quorum, sloppy: false }, rowOf);
+  const read = (position: Position): Promise<Reading> => {
+    const operation = readOperation(session, table, position, { quorum, sloppy: false }, (reading) => reading);
     return operation.run(() => Promise.reject(dropped(table)));
   };
-  return (await Promise.all(positions.map(read))).filter((row) => row !== undefined);
+  const rows: Row[] = [];
+  let turnBytes = 0;
+  for (const [at, reading] of (await Promise.all(positions.map(read))).entries()) {
+    if (turnBytes >= TURN_BYTES) {
+      await nextTurn(session.clock);
+      session.scope?.check();
+      turnBytes = 0;
+    }
+    const position = positions[at] as Position;
+    const place = placeOf(position, reading.contents);
+    if (place !== undefined) rows.push({ place, position, reading });
+    for (const { bytes } of reading.contents) turnBytes += bytes.length;
+  }
+  return rows;
 }
 
 /** Tells where an item with these contents stands in the walk, if it matches. */
