@@ -6,10 +6,10 @@ import type { Clock } from "./clock.js";
  * slow for some other reason, such as a stalled disk, from stopping the job for long.
  */
 export const JOBS = {
-  /** A flush that is ahead of the writes. One that lags does not ask for a rest. */
+  /** A flush that is ahead of the writes. The more it lags, the less it rests. */
   flush: { share: 1 / 9, maxRestMs: 25 },
-  /** A compaction that is keeping up. One that lags, or replaces a damaged file, does not ask for a rest. */
-  compaction: { share: 2 / 3, maxRestMs: 10 },
+  /** The same for a compaction. */
+  compaction: { share: 1 / 9, maxRestMs: 25 },
   /** Reading every block to check it. */
   scrub: { share: 1 / 100, maxRestMs: 200 },
   /** Copying a range or dropping it. */
@@ -47,8 +47,8 @@ export class SpareTime {
 
   constructor(private readonly clock: Clock) {}
 
-  /** Takes the report of a slice that ends now, and returns how long to rest before the next. */
-  report(job: Job, beganAt: number): number {
+  /** Takes the report of a slice that ends now, and returns how long to rest before the next. `urgency` is the part of its rest that the job gives up. */
+  report(job: Job, beganAt: number, urgency = 0): number {
     const now = this.clock.elapsed();
     const { reportedAt, restsUntil } = this.latest.get(job) ?? { reportedAt: beganAt, restsUntil: now };
     const others = [...this.latest].filter(([other, at]) => other !== job && now < at.restsUntil + NEXT_SLICE_MS);
@@ -56,7 +56,7 @@ export class SpareTime {
     // A job may skip a rest for urgent work. Carried over without a limit, skipped rests would stop it for long later.
     const carried = Math.min(Math.max(0, restsUntil - now), JOBS[job].maxRestMs);
     // Slices of one kind may run side by side. Charging each for the same period would multiply the rest.
-    const rest = carried + restMs(job, now - Math.max(beganAt, reportedAt), kinds);
+    const rest = carried + (1 - urgency) * restMs(job, now - Math.max(beganAt, reportedAt), kinds);
     this.latest.set(job, { reportedAt: now, restsUntil: now + rest });
     return rest;
   }

@@ -20,11 +20,15 @@ export function unlessClosed({ clock }: Background): Promise<void> {
   return nextTurn(clock);
 }
 
-/** A job's pause between slices. Replicas take the same writes, so flat out they would all be busy at once. */
-export function pacer({ clock, spareTime }: Background, job: Job, isUrgent: () => boolean): () => Promise<void> {
+/**
+ * A job's pause between slices. Replicas take the same writes, so flat out they would all be busy at once. The pauses
+ * therefore shrink by degrees: they are whole up to an `urgency` of 0, and gone from 1 on.
+ */
+export function pacer({ clock, spareTime }: Background, job: Job, urgency: () => number): () => Promise<void> {
   let began = clock.elapsed();
   return async () => {
-    await (isUrgent() ? nextTurn(clock) : sleep(clock, spareTime.report(job, began)));
+    const level = Math.max(0, urgency());
+    await (level >= 1 ? nextTurn(clock) : sleep(clock, spareTime.report(job, began, level)));
     began = clock.elapsed();
   };
 }

@@ -24,6 +24,8 @@ export class Compactor {
   readonly task: BackgroundTask;
   /** Why it cannot do what is due. */
   failure: string | undefined = undefined;
+  /** The flushes since it last had nothing to do. */
+  private flushesBehind = 0;
 
   constructor(
     private readonly parts: Background,
@@ -43,9 +45,15 @@ export class Compactor {
     return sizes.some((size) => !canShrink(size) && isWasteful(size, sizes.length, now));
   }
 
+  onFlushed(): void {
+    this.flushesBehind++;
+    this.task.wake();
+  }
+
   private async run(): Promise<void> {
     const plan = planCompaction(this.sizes(), this.circumstances());
     if (!plan) {
+      this.flushesBehind = 0;
       const isTooDeep = this.parts.tree.version.depth >= this.parts.limits.maxDepth;
       this.failure = isTooDeep ? "there is no room for a compaction" : undefined;
       return;
@@ -96,12 +104,19 @@ export class Compactor {
 
   private merge(inputs: readonly MergeInput[], fileBytes: number): Promise<readonly SortedFile[]> {
     const { tree, catalog, limits } = this.parts;
-    const isBehind = ({ files }: Partition): boolean => files.length > 2 * TIER_FILES || files.some(isFlawed);
-    const pause = pacer(this.parts, "compaction", () => this.partitions.some(isBehind));
+    const pause = pacer(this.parts, "compaction", () => this.urgency);
     const merger = new FileMerger(catalog, tree, { fileBytes, sliceBytes: limits.sliceBytes, pause });
     return merger.complete(async () => {
       for (const input of inputs) await merger.add(input);
     });
+  }
+
+  /** The work that one flush brings should be done by the next, which comes when the memtable is full. */
+  private get urgency(): number {
+    const { tree, spareTime } = this.parts;
+    const isBehind = ({ files }: Partition): boolean => files.length > 2 * TIER_FILES || files.some(isFlawed);
+    const delaysNobody = this.isResting && !spareTime.isBusy();
+    return delaysNobody || this.flushesBehind > 1 || tree.sealed || this.partitions.some(isBehind) ? 1 : tree.fill;
   }
 
   private install(span: Span, outputs: Partition[], inputs: readonly SortedFile[]): void {

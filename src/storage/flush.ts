@@ -8,8 +8,8 @@ import type { MerkleLeaves } from "./merkle-leaves.js";
 import type { Sealed } from "./tree.js";
 
 const RETRY_MS = 1000;
-/** A flush rests between slices until the next memtable is this full. */
-const URGENT_FILL = 0.25;
+/** As the next memtable fills from the one to the other, a flush gives up its rests. A restart must replay both memtables. */
+const FILL = { calm: 0.25, urgent: 0.5 };
 
 /** Writes the sealed memtable as one sorted file for each partition, and then gives up its journal. */
 export class Flusher {
@@ -54,7 +54,7 @@ export class Flusher {
 
   private async write(sealed: Sealed): Promise<void> {
     const { tree, catalog, limits } = this.parts;
-    const pause = pacer(this.parts, "flush", () => tree.fill >= URGENT_FILL);
+    const pause = pacer(this.parts, "flush", () => (tree.fill - FILL.calm) / (FILL.urgent - FILL.calm));
     const merger = new FileMerger(catalog, tree, { fileBytes: Infinity, sliceBytes: limits.sliceBytes, pause });
     const digests = { number: ++catalog.lastNumber, crc: 0 };
     const name = nameOf("digests", digests.number);

@@ -61,26 +61,30 @@ export function changesIn(frame: Buffer): Changes {
 
 export interface Frame {
   readonly offset: number;
+  readonly length: number;
   /** Absent if only its header is sound. */
   readonly bytes: Buffer | undefined;
 }
 
-/** Every frame whose header is sound. After bad bytes each offset is tried, since no length can be trusted there. */
-export function* framesIn(journal: Buffer, file: number): Generator<Frame> {
-  for (let offset = 0; offset + FRAME_HEADER_BYTES <= journal.length; ) {
+/**
+ * Every frame whose header is sound, in the bytes that a journal file has from `start` on. After bad bytes each offset is
+ * tried, since no length can be trusted there.
+ */
+export function* framesIn(journal: Buffer, file: number, start = 0): Generator<Frame> {
+  for (let at = 0; at + FRAME_HEADER_BYTES <= journal.length; ) {
+    const offset = start + at;
     const isHeader =
-      journal.readUInt32BE(offset) === offset &&
-      journal.readUInt32BE(offset + HEADER_CRC_AT) === headerCrc(journal, file, offset);
+      journal.readUInt32BE(at) === offset && journal.readUInt32BE(at + HEADER_CRC_AT) === headerCrc(journal, file, at);
     if (!isHeader) {
-      offset++;
+      at++;
       continue;
     }
-    const length = FRAME_HEADER_BYTES + journal.readUInt32BE(offset + LENGTH_AT);
-    const bytes = journal.subarray(offset, offset + length);
+    const length = FRAME_HEADER_BYTES + journal.readUInt32BE(at + LENGTH_AT);
+    const bytes = journal.subarray(at, at + length);
     const isSound =
       bytes.length === length && crc32(bytes.subarray(FRAME_HEADER_BYTES)) === bytes.readUInt32BE(CHANGES_CRC_AT);
-    yield { offset, bytes: isSound ? bytes : undefined };
-    offset += length;
+    yield { offset, length, bytes: isSound ? bytes : undefined };
+    at += length;
   }
 }
 

@@ -1,7 +1,8 @@
 import { Buffer } from "node:buffer";
 import { crc32 } from "./checksum.js";
 import { Bytes } from "./entry.js";
-import type { Files } from "./files.js";
+import { type File, type Files, nameOf } from "./files.js";
+import { FRAME_HEADER_BYTES, framesIn } from "./frame.js";
 import { borrow, giveBack } from "./memory.js";
 import { type OnBadSector, salvage } from "./salvage.js";
 import type { SortedFile } from "./sorted-file.js";
@@ -9,7 +10,7 @@ import type { SortedFile } from "./sorted-file.js";
 /** Called between slices, with the bytes that are new since the last call. */
 export type Pause = (bytes: number) => Promise<void>;
 
-type Read = (offset: number, length: number, onBadSector: OnBadSector) => Promise<Buffer>;
+type Read = (offset: number, length: number, onBadSector?: OnBadSector) => Promise<Buffer>;
 
 /** Checks a whole file, which reports the blocks that fail. Returns false if its index on disk is damaged. It writes nothing. */
 export async function readThrough(
@@ -21,10 +22,7 @@ export async function readThrough(
   const { file, info } = sorted;
   if (!file) return true;
   const spare = borrow();
-  const read: Read = (offset, length, onBadSector) => {
-    const into = length > spare.buffer.length ? Buffer.allocUnsafe(length) : spare.buffer.subarray(0, length);
-    return salvage(files, file, into, offset, onBadSector);
-  };
+  const read = readerOf(files, file, spare);
   const hasCrc = async (start: number, end: number, expected: number): Promise<boolean> => {
     let crc = info.salt;
     let isReadable = true;
@@ -43,6 +41,47 @@ export async function readThrough(
   const isIndexSound = await hasCrc(info.blockBytes, info.blockBytes + info.indexBytes, info.indexCrc);
   giveBack(spare);
   return isIndexSound;
+}
+
+/** How many of a journal file's first `length` bytes are sound frames. Read whole, it would set off a full garbage collection. */
+export async function soundBytesOfJournal(
+  files: Files,
+  number: number,
+  length: number,
+  sliceBytes: number,
+  pause: Pause,
+): Promise<number> {
+  const file = await files.open(nameOf("journal", number));
+  if (!file) return 0;
+  const spare = borrow();
+  const read = readerOf(files, file, spare);
+  let end = 0;
+  try {
+    // `needed` is the least that the next slice must have: a header, or all of a frame that the last slice cut short.
+    for (let needed = FRAME_HEADER_BYTES; end + needed <= length; ) {
+      const start = end;
+      const slice = await read(start, Math.min(Math.max(sliceBytes, needed), length - start));
+      needed = FRAME_HEADER_BYTES;
+      for (const frame of framesIn(slice, number, start)) {
+        if (frame.offset !== end) break;
+        if (frame.bytes) end += frame.length;
+        else needed = frame.length;
+      }
+      if (end + needed <= start + slice.length) break;
+      await pause(end - start);
+    }
+  } finally {
+    await file.close();
+  }
+  giveBack(spare);
+  return end;
+}
+
+function readerOf(files: Files, file: File, { buffer }: Bytes): Read {
+  return (offset, length, onBadSector) => {
+    const into = length > buffer.length ? Buffer.allocUnsafe(length) : buffer.subarray(0, length);
+    return salvage(files, file, into, offset, onBadSector);
+  };
 }
 
 /** It takes no rests, since mending waits for it. */

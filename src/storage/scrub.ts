@@ -1,12 +1,10 @@
-import { Buffer } from "node:buffer";
 import { BackgroundTask } from "../base/background-task.js";
 import { nextTurn } from "../base/clock.js";
 import { type Background, pacer } from "./background.js";
 import { crc32 } from "./checksum.js";
 import { nameOf } from "./files.js";
-import { framesIn } from "./frame.js";
 import { free } from "./memory.js";
-import { type Pause, readThrough } from "./read-through.js";
+import { type Pause, readThrough, soundBytesOfJournal } from "./read-through.js";
 import { salvageWhole } from "./salvage.js";
 import type { SortedFile } from "./sorted-file.js";
 import type { States } from "./states.js";
@@ -40,7 +38,7 @@ export class Scrubber {
     const { clock } = parts;
     const pass = async (): Promise<void> => {
       const began = clock.elapsed();
-      await this.verify(pacer(parts, "scrub", () => false));
+      await this.verify(pacer(parts, "scrub", () => 0));
       scrubbing.wake(Math.max(MIN_REST_MS, (clock.elapsed() - began) * REST_RATIO));
     };
     const scrubbing: BackgroundTask = new BackgroundTask(parts, "scrub", pass, () => FIRST_PASS_MS);
@@ -118,16 +116,7 @@ export class Scrubber {
 
   private async checkJournal(file: number, length: number, pause: Pause): Promise<void> {
     const { catalog, limits } = this.parts;
-    const journal = (await salvageWhole(catalog.files, nameOf("journal", file))) ?? Buffer.alloc(0);
-    let [end, told] = [0, 0];
-    for (const { offset, bytes } of framesIn(journal.subarray(0, length), file)) {
-      if (offset !== end || !bytes) break;
-      end += bytes.length;
-      if (end - told < limits.sliceBytes && end < length) continue;
-      await pause(end - told);
-      told = end;
-    }
-    free(journal);
+    const end = await soundBytesOfJournal(catalog.files, file, length, limits.sliceBytes, pause);
     this.bytes += end;
     if (end < length) this.replaceJournal(file, `is damaged at offset ${end}`);
   }

@@ -41,7 +41,7 @@ export class Upkeep implements TreeListener {
     states: States,
   ) {
     this.flusher = new Flusher(parts, () => {
-      this.compactor.task.wake();
+      this.compactor.onFlushed();
       this.rotateIfDue();
     });
     this.compactor = new Compactor(parts, () => this.flusher.task.wake());
