@@ -122,10 +122,10 @@ function secondsFor(workload: Workload, load: Cell["load"]): number {
   return load === MANY_CALLERS ? 8 : 4;
 }
 
-/** Lets one system finish its flushes before the next is timed. */
+/** Lets one system finish its flushes and compactions before the next is timed. */
 async function rest(): Promise<void> {
   const busyMs = (): number => cpus().reduce((sum, { times }) => sum + times.user + times.sys, 0);
-  while (systems.some((system) => system.isFlushing?.())) await sleep(REST_STEP_MS);
+  while (systems.some((system) => system.isRewriting?.())) await sleep(REST_STEP_MS);
   for (let step = 0; step < MAX_REST_STEPS; step++) {
     const before = busyMs();
     await sleep(REST_STEP_MS);

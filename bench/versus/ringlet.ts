@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { connect, type Database } from "../../dist/client/index.js";
 import { tableStore } from "../../src/tools/bench/table-store.js";
@@ -16,6 +16,8 @@ import {
 } from "./system.js";
 
 const BIN = fileURLToPath(new URL("../../bin/ringlet.js", import.meta.url));
+/** Between two writes of a compaction. */
+const LONGEST_PAUSE_MS = 300;
 
 const directories: string[] = [];
 
@@ -23,11 +25,19 @@ export const ringlet: System = {
   name: "Ringlet",
   cannot: {},
   start,
-  isFlushing: () =>
-    directories.some(
-      (directory) => readdirSync(`${directory}/store`).filter((name) => name.endsWith(".journal")).length > 1,
-    ),
+  isRewriting: () => directories.some((directory) => isRewriting(`${directory}/store`)),
 };
+
+/** Whether it is flushing, which takes a second journal file, or has just written to a sorted file. */
+function isRewriting(store: string): boolean {
+  const names = readdirSync(store);
+  const isFresh = (name: string): boolean =>
+    Date.now() - (statSync(`${store}/${name}`, { throwIfNoEntry: false })?.mtimeMs ?? 0) < LONGEST_PAUSE_MS;
+  return (
+    names.filter((name) => name.endsWith(".journal")).length > 1 ||
+    names.some((name) => name.endsWith(".sorted") && isFresh(name))
+  );
+}
 
 /** Three peers with the shipped defaults. */
 export async function startRinglet(): Promise<Database> {

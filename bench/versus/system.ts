@@ -15,7 +15,7 @@ export interface System {
   readonly cannot: Partial<Record<Workload, string>>;
   start(): Promise<Preparations>;
   /** For work that goes on too gently to show as a busy machine. */
-  isFlushing?(): boolean;
+  isRewriting?(): boolean;
 }
 
 /** Of a Ringlet quorum table, and of Redis. */

@@ -4,6 +4,8 @@ import { QUIET_HEAP_MS } from "../base/timings.js";
 
 /** A process whose thread works for less than this share of the time is quiet. */
 const QUIET_SHARE = 0.05;
+/** In a row. A young generation that must grow again with each burst promotes too much, and full collections follow. */
+const QUIET_CHECKS = 4;
 /** A smaller young generation is not worth shrinking. */
 const GROWN_BYTES = 12 * 1024 * 1024;
 
@@ -25,12 +27,14 @@ export function tuneGarbageCollection(): void {
 function shrinkWhenQuiet(): void {
   let collect: ((options: { type: "minor" }) => void) | undefined;
   let load = performance.eventLoopUtilization();
+  let quietChecks = 0;
   const check = (): void => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space");
     if (!young) return;
     const { utilization } = performance.eventLoopUtilization(load);
     load = performance.eventLoopUtilization();
-    if (utilization > QUIET_SHARE || young.physical_space_size < GROWN_BYTES) return;
+    quietChecks = utilization > QUIET_SHARE ? 0 : quietChecks + 1;
+    if (quietChecks < QUIET_CHECKS || young.physical_space_size < GROWN_BYTES) return;
     if (!collect) setFlagsFromString("--expose-gc");
     collect ??= runInNewContext("gc");
     collect?.({ type: "minor" });

@@ -14,7 +14,7 @@ import {
 } from "./compaction-plan.js";
 import { FileMerger, type MergeInput } from "./merge-files.js";
 import type { SortedFile } from "./sorted-file.js";
-import { filesIn, type Partition } from "./version.js";
+import { filesIn, type Partition, partitionOf } from "./version.js";
 
 const RETRY_MS = 1000;
 
@@ -79,7 +79,7 @@ export class Compactor {
     // A flush may have put newer files on top meanwhile, but only a compaction changes the partitions.
     const { files } = this.partitions[index] as Partition;
     const replaced = files.toSpliced(files.indexOf(inputs[0] as SortedFile), inputs.length, ...outputs);
-    this.install(partition, [{ ...partition, files: replaced }], inputs);
+    this.install(partition, [partitionOf(partition, replaced)], inputs);
   }
 
   /** Each new file becomes the bottom of a partition of its own. */
@@ -97,7 +97,7 @@ export class Compactor {
     newer.sort((a, b) => b.info.number - a.info.number);
     const partitions = [span.start, ...outputs.slice(1).map(({ info }) => info.start)].map((start, at) => {
       const piece = { start, end: outputs[at + 1]?.info.start ?? span.end };
-      return { ...piece, files: [...filesIn(piece, newer), ...outputs.slice(at, at + 1)] };
+      return partitionOf(piece, [...filesIn(piece, newer), ...outputs.slice(at, at + 1)]);
     });
     this.install(span, partitions, inputs);
   }

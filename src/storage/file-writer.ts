@@ -74,9 +74,9 @@ export class FileWriter {
     const { number, salt, blocksCrc, hasMarkers, written: blockBytes } = this;
     const index = await this.builder.finish(blockBytes, pause);
     await writeAt(this.file, index.buffer, blockBytes);
-    const span = index.spanOf(0, index.blocks);
+    const { start, end } = index.spanOf(0, index.blocks);
     const [indexBytes, indexCrc] = [index.buffer.length, crc32(index.buffer, salt)];
-    return { info: { ...span, number, salt, blockBytes, blocksCrc, indexBytes, indexCrc, hasMarkers }, index };
+    return { info: { start, end, number, salt, blockBytes, blocksCrc, indexBytes, indexCrc, hasMarkers }, index };
   }
 
   private closeBlock(): void {

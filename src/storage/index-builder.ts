@@ -8,7 +8,7 @@ import { Bytes, commonBytes, END_OF_SPACE, endOfEntry, Key, positionIn } from ".
 import { BLOCKS_PER_RESTART, FileIndex } from "./file-index.js";
 import { allocate, free } from "./memory.js";
 
-const HASHES_AT_ONCE = 65_536;
+const HASH_SLICE_BYTES = 4 * 16_384;
 
 /** Is given a file's blocks in order, and makes the index that `file-index.ts` describes. */
 export class IndexBuilder {
@@ -41,9 +41,9 @@ export class IndexBuilder {
     this.addSeparator(Key.of(end), 0, end.length, endInFile);
     const hashes = new Bytes(this.hashes.finish()).view;
     const bloom = new BloomFilter(Buffer.alloc(bloomBytesFor(hashes.byteLength / 4)));
-    for (let count = 1; 4 * count <= hashes.byteLength; count++) {
-      bloom.add(hashes.getInt32(4 * count - 4));
-      if (count % HASHES_AT_ONCE === 0) await pause();
+    for (let at = 0; at < hashes.byteLength; at += HASH_SLICE_BYTES) {
+      if (at > 0) await pause();
+      addHashes(bloom, hashes, at, Math.min(at + HASH_SLICE_BYTES, hashes.byteLength));
     }
     const header = new Writer().u32(this.blocks).u32(bloom.buffer.length).finish();
     const parts = [header, this.restarts.finish(), this.offsets.finish(), bloom.buffer, this.separators.finish()];
@@ -66,4 +66,9 @@ export class IndexBuilder {
     separators.u32((shared << 16) | (length - shared));
     for (let i = shared; i < length; i++) separators.u8(view.getUint8(at + 2 + i));
   }
+}
+
+/** Inside `finish`, which runs once for a file, V8 would compile this loop anew for each. */
+function addHashes(bloom: BloomFilter, hashes: DataView, start: number, end: number): void {
+  for (let at = start; at < end; at += 4) bloom.add(hashes.getInt32(at));
 }

@@ -14,12 +14,15 @@ const SHRUNK_SHARE = 1 / 16;
 const MIN_HIT_RATE = 1 / 10;
 /** With fewer lookups than this between reviews, a large cache saves less than a thousandth of a core. */
 const FEW_LOOKUPS = 5000;
+/** It gives up its memory after this many such reviews in a row. Taking memory again sets off full garbage collections. */
+const QUIET_REVIEWS = 2;
 
 /** What the sorted files hold for the keys that were read lately. Compaction changes none of that, but a flush does. */
 export class RecordCache {
   /** Since the last review. */
   private lookups = 0;
   private hits = 0;
+  private quietReviews = 0;
   /** Of `maxWeight`, for the records that are offered. */
   private share = 1;
   private readonly fetching = new Map<Position, Promise<void>>();
@@ -81,7 +84,8 @@ export class RecordCache {
     const { isFull, share, hits, lookups } = this;
     this.hits = this.lookups = 0;
     this.share = isFull && hits < lookups * MIN_HIT_RATE * share ? SHRUNK_SHARE : 1;
-    if (lookups < FEW_LOOKUPS || this.share < share) this.entries.free();
+    this.quietReviews = lookups < FEW_LOOKUPS ? this.quietReviews + 1 : 0;
+    if (this.quietReviews >= QUIET_REVIEWS || this.share < share) this.entries.free();
     else if (isFull) this.clear();
   }
 

@@ -3,6 +3,11 @@ export interface StoreLimits {
   readonly flushBytes: number;
   /** Or at this many keys, since a restart takes far longer over a new key than over an overwrite. */
   readonly flushKeys: number;
+  /**
+   * The first flush after a start comes at this much. V8 compiles the write path for the cases that it has seen, and if
+   * a flush is not among them, it throws all that code away at the first. Under load, that stalls requests for half a second.
+   */
+  readonly firstFlushBytes: number;
   /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */
   readonly memtableBytes: number;
   /** For the records that were read lately. */
@@ -29,6 +34,7 @@ const MIB = 1024 * KIB;
 export const DEFAULT_LIMITS: StoreLimits = {
   flushBytes: 64 * MIB,
   flushKeys: 160_000,
+  firstFlushBytes: 256 * KIB,
   memtableBytes: 128 * MIB,
   cacheBytes: 32 * MIB,
   blockBytes: 768,

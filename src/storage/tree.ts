@@ -16,7 +16,7 @@ import { ReadTimer } from "./read-timer.js";
 import { RecordCache } from "./record-cache.js";
 import type { FileWatcher, SortedFile } from "./sorted-file.js";
 import type { StoreLimits } from "./store-limits.js";
-import { filesIn, type Partition, Version } from "./version.js";
+import { filesIn, type Partition, partitionOf, Version } from "./version.js";
 
 /** After this many deletion markers in a row, a scan asks the digests how far it may skip. */
 const MARKERS_BEFORE_SKIP = 256;
@@ -71,7 +71,7 @@ export class Tree implements FileWatcher {
     private readonly log: Log,
     private readonly limits: StoreLimits,
   ) {
-    this.version = new Version([this.newMemtable()], [{ ...ALL_POSITIONS, files: [] }]);
+    this.version = new Version([this.newMemtable()], [partitionOf(ALL_POSITIONS, [])]);
     this.timer = new ReadTimer(clock);
     this.cache = new RecordCache(limits.cacheBytes, this.timer, new EntryTable(limits.memtableBytes));
     this.fetcher = new Fetcher(this, clock);
@@ -156,10 +156,7 @@ export class Tree implements FileWatcher {
   /** Puts files in place of the sealed memtable. */
   installFlush({ memtable }: Sealed, files: readonly SortedFile[]): void {
     this.unflushedEra = this.digests.leaves.era;
-    const partitions = this.version.partitions.map((old) => ({
-      ...old,
-      files: [...filesIn(old, files), ...old.files],
-    }));
+    const partitions = this.version.partitions.map((old) => partitionOf(old, [...filesIn(old, files), ...old.files]));
     this.version = new Version([this.active], partitions);
     this.joinLeaves(partitions);
     memtable.order.free();

@@ -32,6 +32,7 @@ export class Upkeep implements TreeListener {
   private readonly recording: BackgroundTask;
   /** The active memtable is to be flushed however little it holds. */
   private isFlushWanted = false;
+  private hasSealed = false;
   private quietTicks = 0;
   private lastFill = 0;
 
@@ -72,13 +73,15 @@ export class Upkeep implements TreeListener {
   /** The journal has begun a new file. */
   seal(file: number): void {
     this.isFlushWanted = false;
+    this.hasSealed = true;
     this.parts.tree.seal(file);
     this.flusher.task.wake();
   }
 
   rotateIfDue(): void {
-    const { tree } = this.parts;
-    if (!(tree.fill >= 1 || this.isFlushWanted) || tree.sealed || !tree.journals.has(this.journal.file)) return;
+    const { tree, limits } = this.parts;
+    const isFull = tree.fill >= 1 || (!this.hasSealed && tree.active.weight >= limits.firstFlushBytes);
+    if (!(isFull || this.isFlushWanted) || tree.sealed || !tree.journals.has(this.journal.file)) return;
     this.journal.rotate();
   }
 

@@ -15,6 +15,11 @@ export interface Partition extends Span {
   readonly files: readonly SortedFile[];
 }
 
+/** Built field by field. Each spread would give it a hidden class of its own, and have V8 compile the lookups again. */
+export function partitionOf({ start, end }: Span, files: readonly SortedFile[]): Partition {
+  return { start, end, files };
+}
+
 /** Returns false to stop. The record is `null` for a deletion marker, and valid only during the call. */
 export type EntryVisitor = (position: Position, record: RecordBytes | null) => boolean;
 
