@@ -6,10 +6,8 @@ import type { Clock } from "./clock.js";
  * slow for some other reason, such as a stalled disk, from stopping the job for long.
  */
 export const JOBS = {
-  /** A flush that is ahead of the writes. The more it lags, the less it rests. */
-  flush: { share: 1 / 9, maxRestMs: 25 },
-  /** The same for a compaction. */
-  compaction: { share: 1 / 9, maxRestMs: 25 },
+  /** A flush or a compaction that is ahead of the writes. The more it lags, the less it rests. */
+  merge: { share: 1 / 9, maxRestMs: 25 },
   /** Reading every block to check it. */
   scrub: { share: 1 / 100, maxRestMs: 200 },
   /** Copying a range or dropping it. */
@@ -47,7 +45,10 @@ export class SpareTime {
 
   constructor(private readonly clock: Clock) {}
 
-  /** Takes the report of a slice that ends now, and returns how long to rest before the next. `urgency` is the part of its rest that the job gives up. */
+  /**
+   * Takes the report of a slice that ends now, and returns how long to rest before the next. `urgency` is the part of
+   * its rest that the job gives up.
+   */
   report(job: Job, beganAt: number, urgency = 0): number {
     const now = this.clock.elapsed();
     const { reportedAt, restsUntil } = this.latest.get(job) ?? { reportedAt: beganAt, restsUntil: now };

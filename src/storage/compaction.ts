@@ -104,7 +104,7 @@ export class Compactor {
 
   private merge(inputs: readonly MergeInput[], fileBytes: number): Promise<readonly SortedFile[]> {
     const { tree, catalog, limits } = this.parts;
-    const pause = pacer(this.parts, "compaction", () => this.urgency);
+    const pause = pacer(this.parts, "merge", () => this.urgency);
     const merger = new FileMerger(catalog, tree, { fileBytes, sliceBytes: limits.sliceBytes, pause });
     return merger.complete(async () => {
       for (const input of inputs) await merger.add(input);

@@ -54,7 +54,7 @@ export class Flusher {
 
   private async write(sealed: Sealed): Promise<void> {
     const { tree, catalog, limits } = this.parts;
-    const pause = pacer(this.parts, "flush", () => (tree.fill - FILL.calm) / (FILL.urgent - FILL.calm));
+    const pause = pacer(this.parts, "merge", () => (tree.fill - FILL.calm) / (FILL.urgent - FILL.calm));
     const merger = new FileMerger(catalog, tree, { fileBytes: Infinity, sliceBytes: limits.sliceBytes, pause });
     const digests = { number: ++catalog.lastNumber, crc: 0 };
     const name = nameOf("digests", digests.number);

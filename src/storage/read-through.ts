@@ -55,12 +55,14 @@ export async function soundBytesOfJournal(
   if (!file) return 0;
   const spare = borrow();
   const read = readerOf(files, file, spare);
+  // What lies past the file's end reads as zeros, which would pass for the end of a frame that ends in them.
+  const limit = Math.min(length, file.size);
   let end = 0;
   try {
     // `needed` is the least that the next slice must have: a header, or all of a frame that the last slice cut short.
-    for (let needed = FRAME_HEADER_BYTES; end + needed <= length; ) {
+    for (let needed = FRAME_HEADER_BYTES; end + needed <= limit; ) {
       const start = end;
-      const slice = await read(start, Math.min(Math.max(sliceBytes, needed), length - start));
+      const slice = await read(start, Math.min(Math.max(sliceBytes, needed), limit - start));
       needed = FRAME_HEADER_BYTES;
       for (const frame of framesIn(slice, number, start)) {
         if (frame.offset !== end) break;

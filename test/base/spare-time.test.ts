@@ -5,7 +5,7 @@ const shareOf = (job, others) => 1 / (1 + restMs(job, 1, others));
 
 test("a job alone rests by its own share, and one slow slice does not stop it for long", () => {
   expect(restMs("move", 10, [])).toBeCloseTo(50);
-  expect(restMs("flush", 1, [])).toBeCloseTo(8);
+  expect(restMs("merge", 1, [])).toBeCloseTo(8);
   expect(restMs("index", 10, [])).toBe(0);
   expect(restMs("move", 60_000, [])).toBe(500);
 });
@@ -25,13 +25,18 @@ test("slices side by side are charged once, and a job slows the others only whil
   const spareTime = new SpareTime({ elapsed: () => now });
   expect(spareTime.report("move", 0)).toBeCloseTo(50);
   expect(spareTime.report("move", 0)).toBeCloseTo(50);
-  expect(spareTime.report("flush", 9)).toBeCloseTo(14);
+  expect(spareTime.report("merge", 9)).toBeCloseTo(14);
   now = 1000;
-  expect(spareTime.report("flush", 999)).toBeCloseTo(8);
+  expect(spareTime.report("merge", 999)).toBeCloseTo(8);
 });
 
 test("rests that a job skips do not pile up", () => {
   let now = 0;
   const spareTime = new SpareTime({ elapsed: () => now });
   for (now = 1000; now <= 100_000; now += 1000) expect(spareTime.report("repair", now - 1000)).toBeLessThan(4001);
+});
+
+test("a job gives up as much of its rest as it is urgent", () => {
+  const restAt = (urgency) => new SpareTime({ elapsed: () => 2 }).report("merge", 0, urgency);
+  expect([0, 0.25, 0.75].map(restAt)).toEqual([16, 12, 4]);
 });

@@ -125,7 +125,7 @@ test("a span is not regained if more was lost since it settled", async () => {
 });
 
 test.each([false, true])("a queue's head is read without wading through markers (reverse: %s)", async (reverse) => {
-  const sim = await simulatedStore(1, { blockBytes: 200, leafItems: 16 });
+  const sim = await simulatedStore(1, { blockBytes: 200, leafItems: 16, firstFlushBytes: Infinity });
   await fill(sim, 6000).then(sim.flush);
   const keys = reverse ? positionsIn(sim.store).reverse() : positionsIn(sim.store);
   for (const key of keys.slice(0, 5000)) sim.store.drop(key);

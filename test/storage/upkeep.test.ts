@@ -45,6 +45,17 @@ test.each([
   expect(sim.disk.beforeChange).not.toHaveBeenCalled();
 });
 
+test("only the first flush after a start comes early", async () => {
+  const sim = await simulatedStore(1, { firstFlushBytes: 2000 });
+  for (const files of [1, 2]) {
+    await fill(sim, 100, plain(files));
+    expect(sim.disk.named("sorted").length).toBe(files);
+    await fill(sim, 500, plain(files, "again"));
+    expect(sim.disk.named("sorted").length).toBe(files);
+    await sim.boot();
+  }
+});
+
 const harms = {
   changed: (disk, name) => (disk.files.get(name).bytes[5] ^= 1),
   "cut short": (disk, name) => disk.files.get(name).damage((bytes) => bytes.subarray(0, 10)),
