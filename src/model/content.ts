@@ -14,7 +14,14 @@ export interface Content {
 export const NEVER = 0;
 /** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
 export const LAST_DATE_MS = 8.64e15;
-export const TOMBSTONE: Content = { kind: "tombstone", expiresAt: NEVER, bytes: NO_BYTES };
+/**
+ * It is the first content, and has a large number for a moment so that V8 lays all contents out for one. Changing the
+ * layout later leaves compiled code making contents of the old one, which are then converted one by one, for good.
+ */
+export const TOMBSTONE: Content = Object.assign(
+  { kind: "tombstone" as const, expiresAt: LAST_DATE_MS, bytes: NO_BYTES },
+  { expiresAt: NEVER },
+);
 /** What an entry of an index holds, since its position says all. */
 export const NO_VALUE: Content = { kind: "binary", expiresAt: NEVER, bytes: NO_BYTES };
 
