@@ -12,6 +12,17 @@ export const BufferView: new (memory: ArrayBufferLike, start: number, length: nu
 /** Below this length, a loop in JavaScript beats the call into Node's native code. */
 const SHORT_STRING = 48;
 
+// V8 looks a buffer's methods up anew at each call, and cannot inline them. These it can, and a request reads dozens of fields.
+const { readDoubleBE, readUInt16BE, readUInt32BE, writeDoubleBE } = Buffer.prototype as Buffer;
+
+export function u32At(buffer: Buffer, at: number): number {
+  return readUInt32BE.call(buffer, at);
+}
+
+export function f64At(buffer: Buffer, at: number): number {
+  return readDoubleBE.call(buffer, at);
+}
+
 /** Appends big-endian fields to a buffer that grows as needed. */
 export class Writer {
   private buffer: Buffer;
@@ -39,7 +50,7 @@ export class Writer {
 
   f64(value: number): this {
     const at = this.reserve(8);
-    this.buffer.writeDoubleBE(value, at);
+    writeDoubleBE.call(this.buffer, value, at);
     return this;
   }
 
@@ -107,6 +118,7 @@ export class Writer {
 /** Reads what `Writer` wrote. Input that ends early is `invalid`. Returned buffers alias the input. */
 export class Reader {
   private memory: ArrayBufferLike | undefined = undefined;
+  private origin = 0;
 
   constructor(
     readonly buffer: Buffer,
@@ -123,11 +135,11 @@ export class Reader {
   }
 
   u32(): number {
-    return this.buffer.readUInt32BE(this.skip(4));
+    return u32At(this.buffer, this.skip(4));
   }
 
   f64(): number {
-    return this.buffer.readDoubleBE(this.skip(8));
+    return f64At(this.buffer, this.skip(8));
   }
 
   /** An `f64` that must be a whole number from 0 to 2^53 - 1. */
@@ -147,7 +159,7 @@ export class Reader {
   }
 
   latin1(): string {
-    const start = this.skip(this.buffer.readUInt16BE(this.skip(2)));
+    const start = this.skip(readUInt16BE.call(this.buffer, this.skip(2)));
     return this.buffer.toString("latin1", start, this.offset);
   }
 
@@ -159,8 +171,11 @@ export class Reader {
   take(length: number): Buffer {
     if (length === 0) return NO_BYTES;
     // Most of `subarray`'s time goes on finding the buffer's memory, so that is done once.
-    this.memory ??= this.buffer.buffer;
-    return new BufferView(this.memory, this.buffer.byteOffset + this.skip(length), length);
+    if (!this.memory) {
+      this.memory = this.buffer.buffer;
+      this.origin = this.buffer.byteOffset;
+    }
+    return new BufferView(this.memory, this.origin + this.skip(length), length);
   }
 
   rest(): Buffer {
@@ -169,8 +184,10 @@ export class Reader {
 
   /** A count, then that many items. */
   list<T>(readItem: (reader: Reader) => T): T[] {
-    const items: T[] = [];
-    for (let left = this.u32(); left > 0; left--) items.push(readItem(this));
+    const count = this.u32();
+    // V8 grows an empty array to 17 slots at the first push, and most lists have one item.
+    const items = count > 0 ? [readItem(this)] : [];
+    while (items.length < count) items.push(readItem(this));
     return items;
   }
 

@@ -1,4 +1,4 @@
-import { Reader, Writer } from "../base/bytes.js";
+import { f64At, Reader, u32At, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { MAX_VALUE_BYTES } from "../base/limits.js";
 import {
@@ -122,7 +122,7 @@ export class OverwriteFormat extends VersionSetFormat {
   override check(record: RecordBytes): void {
     const isWellFormed =
       record.length >= OVERWRITE_HEADER_BYTES &&
-      record.readUInt32BE(OVERWRITE_HEADER_BYTES - 4) === record.length - OVERWRITE_HEADER_BYTES &&
+      u32At(record, OVERWRITE_HEADER_BYTES - 4) === record.length - OVERWRITE_HEADER_BYTES &&
       record.length - OVERWRITE_HEADER_BYTES <= MAX_VALUE_BYTES &&
       (record[KIND_AT] as number) < KINDS.length &&
       isWholeAt(record, TIME_AT) &&
@@ -134,20 +134,18 @@ export class OverwriteFormat extends VersionSetFormat {
 
   override merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
     if (incoming[0] !== OVERWRITE) return super.merge(held, incoming);
-    const lead =
-      incoming.readDoubleBE(TIME_AT) - held.readDoubleBE(TIME_AT) ||
-      incoming.readDoubleBE(ORIGIN_AT) - held.readDoubleBE(ORIGIN_AT);
+    const lead = f64At(incoming, TIME_AT) - f64At(held, TIME_AT) || f64At(incoming, ORIGIN_AT) - f64At(held, ORIGIN_AT);
     if (lead === 0) return super.merge(held, incoming);
     return lead > 0 ? incoming : held;
   }
 
   override contents(record: RecordBytes): Content[] {
     const kind = KINDS[record[KIND_AT] as number] as Content["kind"];
-    return [{ kind, expiresAt: record.readDoubleBE(EXPIRY_AT), bytes: record.subarray(OVERWRITE_HEADER_BYTES) }];
+    return [{ kind, expiresAt: f64At(record, EXPIRY_AT), bytes: record.subarray(OVERWRITE_HEADER_BYTES) }];
   }
 
   override liveUntil(record: RecordBytes): number {
-    return record[KIND_AT] === 0 ? 0 : record.readDoubleBE(EXPIRY_AT) || Number.POSITIVE_INFINITY;
+    return record[KIND_AT] === 0 ? 0 : f64At(record, EXPIRY_AT) || Number.POSITIVE_INFINITY;
   }
 
   override hasExpired(record: RecordBytes, now: number): boolean {
@@ -155,7 +153,7 @@ export class OverwriteFormat extends VersionSetFormat {
   }
 
   override highestTime(record: RecordBytes): number {
-    return record.readDoubleBE(TIME_AT);
+    return f64At(record, TIME_AT);
   }
 
   /** A stamp names one write, so the value's bytes add nothing. */
@@ -175,11 +173,11 @@ export function checkOverwrite(record: RecordBytes): RecordBytes {
 
 /** Its stamp's time, and its expiry. */
 export function headOfOverwrite(record: RecordBytes): { readonly time: number; readonly expiresAt: number } {
-  return { time: record.readDoubleBE(TIME_AT), expiresAt: record.readDoubleBE(EXPIRY_AT) };
+  return { time: f64At(record, TIME_AT), expiresAt: f64At(record, EXPIRY_AT) };
 }
 
 function isWholeAt(record: RecordBytes, at: number): boolean {
-  return (record[at] as number) < 0x80 && Number.isSafeInteger(record.readDoubleBE(at));
+  return (record[at] as number) < 0x80 && Number.isSafeInteger(f64At(record, at));
 }
 
 /** Every read and write of a record asks how long it lives, so that is read in place. */

@@ -1,4 +1,4 @@
-import { Reader, Writer } from "../base/bytes.js";
+import { f64At, Reader, u32At, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { PENDING_CHANGE_BYTES } from "./changes.js";
 import {
@@ -58,14 +58,14 @@ export function hasIntent(record: RecordBytes): boolean {
 
 /** `Work.dueAt`, of a record that has work. It follows the work's length. */
 export function dueTimeOf(record: RecordBytes): number {
-  return record.readDoubleBE(sequenceAt(record) + NUMBERS_BYTES + 4);
+  return f64At(record, sequenceAt(record) + NUMBERS_BYTES + 4);
 }
 
 /** Whether its work is changes alone. Takes a record of any format. */
 export function hasOnlyChanges(record: RecordBytes): boolean {
   if (!hasWork(record)) return false;
   const at = sequenceAt(record) + NUMBERS_BYTES + 4;
-  if (record.readUInt32BE(at - 4) <= NO_WORK_BYTES.length) return false;
+  if (u32At(record, at - 4) <= NO_WORK_BYTES.length) return false;
   for (let i = 0; i < NO_WORK_BYTES.length; i++) if (record[at + i] !== NO_WORK_BYTES[i]) return false;
   return true;
 }
@@ -77,13 +77,13 @@ export function hasOnlyChanges(record: RecordBytes): boolean {
 export function withoutChanges(record: RecordBytes): RecordBytes {
   const at = sequenceAt(record);
   const workAt = at + NUMBERS_BYTES;
-  const contentAt = workAt + 4 + record.readUInt32BE(workAt);
-  const dueAt = record.readDoubleBE(contentAt + 1);
+  const contentAt = workAt + 4 + u32At(record, workAt);
+  const dueAt = f64At(record, contentAt + 1);
   const keptTo = dueAt === NEVER ? workAt : workAt + 4 + NO_WORK_BYTES.length;
   const cleared = Buffer.allocUnsafe(keptTo + record.length - contentAt);
   record.copy(cleared, 0, 0, keptTo);
   record.copy(cleared, keptTo, contentAt);
-  cleared.writeDoubleBE(record.readDoubleBE(at) + 1, at);
+  cleared.writeDoubleBE(f64At(record, at) + 1, at);
   if (dueAt === NEVER) cleared[0] = STRONG;
   else cleared.writeDoubleBE(dueAt, cleared.writeUInt32BE(NO_WORK_BYTES.length, workAt));
   return cleared;
@@ -113,7 +113,7 @@ export function haveSameBallot(a: RecordBytes, b: RecordBytes): boolean {
 export function intoOverwrite(record: RecordBytes): RecordBytes {
   const reader = readerAtContent(record);
   const start = reader.offset - 1 - STAMP_BYTES;
-  const version = record.readDoubleBE(sequenceAt(record) + 16);
+  const version = f64At(record, sequenceAt(record) + 16);
   reader.skip(CONTENT_HEADER_BYTES - 4);
   reader.skip(reader.u32());
   record[start] = OVERWRITE;
@@ -211,7 +211,7 @@ export class StrongFormat implements RecordFormat {
   merge(held: RecordBytes, incoming: RecordBytes): RecordBytes {
     if (isStrong(incoming) && haveSameBallot(held, incoming)) {
       const at = sequenceAt(held);
-      return incoming.readDoubleBE(at) > held.readDoubleBE(at) ? incoming : held;
+      return f64At(incoming, at) > f64At(held, at) ? incoming : held;
     }
     const [a, b] = [decodeStrong(held, "head"), decodeStrong(incoming, "head")];
     return (compareBallots(b.ballot, a.ballot) || b.sequence - a.sequence) > 0 ? incoming : held;
@@ -238,7 +238,7 @@ export class StrongFormat implements RecordFormat {
   }
 
   highestTime(record: RecordBytes): number {
-    return record.readDoubleBE(sequenceAt(record) + 8);
+    return f64At(record, sequenceAt(record) + 8);
   }
 
   /** An owner proposes one state for each sequence number, so the ballot and the sequence name the state. */

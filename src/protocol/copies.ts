@@ -1,4 +1,4 @@
-import { Reader, Writer } from "../base/bytes.js";
+import { Reader, u32At, Writer } from "../base/bytes.js";
 import { RingletError } from "../base/errors.js";
 import { SLOW_MS } from "../base/timings.js";
 import type { RecordBytes } from "../model/record.js";
@@ -102,7 +102,7 @@ export class Copies {
 
 function isWhole(bytes: Buffer): boolean {
   let at = TIME_BYTES;
-  while (at + COPY_HEADER_BYTES <= bytes.length) at += COPY_HEADER_BYTES + bytes.readUInt32BE(at + DIGEST_BYTES);
+  while (at + COPY_HEADER_BYTES <= bytes.length) at += COPY_HEADER_BYTES + u32At(bytes, at + DIGEST_BYTES);
   return at === bytes.length;
 }
 

@@ -1,5 +1,6 @@
 // A frame is the sender's epoch (u32), then for each message its code (u8), id (u32), length (u32) and body.
 import * as v from "valibot";
+import { u32At } from "../base/bytes.js";
 import { ERROR_CODES } from "../base/errors.js";
 import { defineCall, nothing, packed } from "./call.js";
 
@@ -21,6 +22,6 @@ const HEADER_BYTES = 9;
 /** Whether the messages' lengths add up to the frame's. */
 export function isWhole(frame: Buffer): boolean {
   let at = EPOCH_BYTES;
-  while (at + HEADER_BYTES <= frame.length) at += HEADER_BYTES + frame.readUInt32BE(at + HEADER_BYTES - 4);
+  while (at + HEADER_BYTES <= frame.length) at += HEADER_BYTES + u32At(frame, at + HEADER_BYTES - 4);
   return at === frame.length;
 }
