@@ -1,7 +1,7 @@
 import { RingletError } from "../base/errors.js";
 import { memoized } from "../base/memo.js";
 import type { DynamoSchema } from "./dynamo-schema.js";
-import { gapsBetween, type Position, type Span, tableIdOf } from "./position.js";
+import { gapsBetween, headOf, type Position, type Span, tableIdOf } from "./position.js";
 
 export type PeerId = string;
 
@@ -187,13 +187,18 @@ export function droppedSpans({ tables, epoch }: ClusterMap): Span[] {
   );
 }
 
-export function rangeAt(table: Table, position: Position): Range {
-  const { ring } = table;
+/** Comparing these settles nearly every step of a search, at a fraction of the cost of comparing strings. */
+const headsOfEnds = memoized((ring: readonly Range[]) => Float64Array.from(ring, ({ end }) => headOf(end)));
+
+export function rangeAt({ ring }: Table, position: Position): Range {
+  const heads = headsOfEnds(ring);
+  const head = headOf(position);
   let low = 0;
   let high = ring.length - 1;
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (position < (ring[middle] as Range).end) high = middle;
+    const lead = head - (heads[middle] as number);
+    if (lead < 0 || (lead === 0 && position < (ring[middle] as Range).end)) high = middle;
     else low = middle + 1;
   }
   return ring[low] as Range;

@@ -2,20 +2,11 @@
 import { invalid } from "../base/errors.js";
 import { checkKeyBytes, checkSortBytes } from "../base/limits.js";
 import type { Table, TableOptions } from "./cluster-map.js";
-import {
-  ABOVE_TEXT,
-  endedText,
-  isAscii,
-  numberAt,
-  numberBytes,
-  textBytes,
-  textOf,
-  unshifted,
-} from "./ordered-bytes.js";
+import { ABOVE_TEXT, endedText, numberAt, numberBytes, textBytes, textOf, unshifted } from "./ordered-bytes.js";
 import {
   HASH_SPACE,
+  hasHashedAsciiKey,
   hashBytes,
-  hashOf,
   type Position,
   PREFIX_BYTES,
   positionAtHash,
@@ -134,8 +125,7 @@ export function checkItemPosition(table: Table, position: Position): void {
 /** The commonest kind of valid position, told without building another: a short ASCII key behind its own hash. */
 function isPlainPosition({ id, options }: Layout, position: Position): boolean {
   if (options.sort || options.ordered || position.length > PREFIX_BYTES + SHORT_KEY_BYTES) return false;
-  const key = position.slice(PREFIX_BYTES);
-  return key !== "" && isAscii(key) && tableIdOf(position) === id && hashOf(position) === hashBytes(key);
+  return position.length > PREFIX_BYTES && tableIdOf(position) === id && hasHashedAsciiKey(position);
 }
 
 /** Whether an item or a range's start at this position needs the feature `LONG_KEYS`. */

@@ -19,10 +19,6 @@ export function checkText(text: string, what: string): void {
   }
 }
 
-export function isAscii(text: string): boolean {
-  return !NOT_ASCII.test(text);
-}
-
 export function utf8Of(text: string): string {
   return NOT_ASCII.test(text) ? Buffer.from(text).toString("latin1") : text;
 }

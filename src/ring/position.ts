@@ -48,6 +48,18 @@ export function hashBytes(bytes: string): number {
   return hashOfDraft(writeKey(bytes, "latin1"));
 }
 
+/** Whether the bytes behind the prefix are ASCII, and have the hash that the prefix gives. */
+export function hasHashedAsciiKey(position: Position): boolean {
+  const { length } = position;
+  let bits = 0;
+  for (let at = PREFIX_BYTES; at < length; at++) {
+    const code = position.charCodeAt(at);
+    draft[at] = code;
+    bits |= code;
+  }
+  return bits < 0x80 && hashOf(position) === hashOfDraft(length - PREFIX_BYTES);
+}
+
 /** Puts a key in the draft, and gives its length there. */
 function writeKey(key: string, encoding: "utf8" | "latin1"): number {
   if (key.length > SHORT_KEY) return draft.write(key, PREFIX_BYTES, encoding);
@@ -85,6 +97,11 @@ export function tableIdOf(position: Position): number {
 
 export function hashOf(position: Position): number {
   return wordAt(position, 4);
+}
+
+/** Its first eight bytes as a number. Rounding may make two heads equal, but never puts them out of order. */
+export function headOf(position: Position): number {
+  return wordAt(position, 0) * 2 ** 32 + wordAt(position, 4);
 }
 
 /** For a position that came from outside. */

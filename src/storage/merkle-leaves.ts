@@ -1,5 +1,5 @@
 import { Reader, Writer } from "../base/bytes.js";
-import { type Position, wordAt } from "../ring/position.js";
+import { headOf, type Position } from "../ring/position.js";
 import { END_OF_SPACE } from "./entry.js";
 import { free } from "./memory.js";
 import { DIGEST_FIELDS, RangeDigest } from "./range-digest.js";
@@ -128,9 +128,4 @@ export class MerkleLeaves {
     this.starts = kept.map((index) => this.startOf(index));
     this.heads = kept.map((index) => this.heads[index] as number);
   }
-}
-
-/** As an entry's head, from a position. */
-function headOf(position: Position): number {
-  return wordAt(position, 0) * 2 ** 32 + wordAt(position, 4);
 }
