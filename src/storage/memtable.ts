@@ -25,6 +25,8 @@ export class Memtable {
     const { entries, order } = this;
     const { bytes, changes } = frame;
     this.weight += weightOf(frame);
+    // What the writes' own lookups brought into the processor's cache has mostly left it during the sync.
+    entries.prefetch(changes.map(({ hash }) => hash));
     for (const change of changes) {
       const at = entries.put(bytes, change.at, change.hash);
       if (at !== 0) order.insert(entries.bytes.view, at);
