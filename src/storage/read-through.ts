@@ -43,26 +43,34 @@ export async function readThrough(
   return isIndexSound;
 }
 
-/** How many of a journal file's first `length` bytes are sound frames. Read whole, it would set off a full garbage collection. */
-export async function soundBytesOfJournal(
+/**
+ * Where a restart would find a journal file damaged, if anywhere. Its first `length` bytes are synced frames. This reads in
+ * slices, since a buffer for the whole file would set off a full garbage collection.
+ */
+export async function damageInJournal(
   files: Files,
   number: number,
   length: number,
   sliceBytes: number,
   pause: Pause,
-): Promise<number> {
+): Promise<number | undefined> {
   const file = await files.open(nameOf("journal", number));
-  if (!file) return 0;
+  if (!file) return length > 0 ? 0 : undefined;
+  const { size } = file;
   const spare = borrow();
   const read = readerOf(files, file, spare);
   // What lies past the file's end reads as zeros, which would pass for the end of a frame that ends in them.
-  const limit = Math.min(length, file.size);
+  const limit = Math.min(length, size);
   let end = 0;
+  let unreadableAt: number | undefined;
+  const onBadSector: OnBadSector = (start) => {
+    unreadableAt ??= start;
+  };
   try {
     // `needed` is the least that the next slice must have: a header, or all of a frame that the last slice cut short.
     for (let needed = FRAME_HEADER_BYTES; end + needed <= limit; ) {
       const start = end;
-      const slice = await read(start, Math.min(Math.max(sliceBytes, needed), limit - start));
+      const slice = await read(start, Math.min(Math.max(sliceBytes, needed), limit - start), onBadSector);
       needed = FRAME_HEADER_BYTES;
       for (const frame of framesIn(slice, number, start)) {
         if (frame.offset !== end) break;
@@ -72,11 +80,15 @@ export async function soundBytesOfJournal(
       if (end + needed <= start + slice.length) break;
       await pause(end - start);
     }
+    // A restart cannot tell that a bad sector after the last frame held only zeros.
+    for (let at = length; end === length && at < size; at += sliceBytes) {
+      await pause((await read(at, Math.min(sliceBytes, size - at), onBadSector)).length);
+    }
   } finally {
     await file.close();
   }
   giveBack(spare);
-  return end;
+  return end < length ? end : unreadableAt;
 }
 
 function readerOf(files: Files, file: File, { buffer }: Bytes): Read {

@@ -4,7 +4,7 @@ import { type Background, pacer } from "./background.js";
 import { crc32 } from "./checksum.js";
 import { nameOf } from "./files.js";
 import { free } from "./memory.js";
-import { type Pause, readThrough, soundBytesOfJournal } from "./read-through.js";
+import { damageInJournal, type Pause, readThrough } from "./read-through.js";
 import { salvageWhole } from "./salvage.js";
 import type { SortedFile } from "./sorted-file.js";
 import type { States } from "./states.js";
@@ -87,13 +87,9 @@ export class Scrubber {
   private async checkSorted(sorted: SortedFile, pause: Pause): Promise<void> {
     const { tree, catalog, limits } = this.parts;
     if (!tree.version.files.has(sorted)) return;
-    const step = (bytes: number): Promise<void> => {
-      this.bytes += bytes;
-      return pause(bytes);
-    };
     sorted.pins++;
     try {
-      const isIndexSound = await readThrough(catalog.files, sorted, limits.sliceBytes, step);
+      const isIndexSound = await readThrough(catalog.files, sorted, limits.sliceBytes, this.counting(pause));
       if (!isIndexSound) this.condemn(sorted, "has a damaged index");
     } finally {
       sorted.pins--;
@@ -116,9 +112,15 @@ export class Scrubber {
 
   private async checkJournal(file: number, length: number, pause: Pause): Promise<void> {
     const { catalog, limits } = this.parts;
-    const end = await soundBytesOfJournal(catalog.files, file, length, limits.sliceBytes, pause);
-    this.bytes += end;
-    if (end < length) this.replaceJournal(file, `is damaged at offset ${end}`);
+    const offset = await damageInJournal(catalog.files, file, length, limits.sliceBytes, this.counting(pause));
+    if (offset !== undefined) this.replaceJournal(file, `is damaged at offset ${offset}`);
+  }
+
+  private counting(pause: Pause): Pause {
+    return (bytes) => {
+      this.bytes += bytes;
+      return pause(bytes);
+    };
   }
 
   private replaceJournal(file: number, problem: string): void {
