@@ -39,7 +39,7 @@ export function restMs(job: Job, workedMs: number, others: readonly Job[]): numb
 
 /** One peer's scheduler of background jobs. */
 export class SpareTime {
-  /** Whether this peer has requests to make way for. Moves and index builds rest only then. */
+  /** Whether this peer has requests to make way for. Moves, mending, index builds and a quiet store's compactions rest only then. */
   isBusy: () => boolean = () => true;
   private readonly latest = new Map<Job, { reportedAt: number; restsUntil: number }>();
 

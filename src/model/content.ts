@@ -15,7 +15,7 @@ export const NEVER = 0;
 /** The last time that a `Date` can hold. A later expiry could not be shown, or backed up. */
 export const LAST_DATE_MS = 8.64e15;
 /**
- * It is the first content, and has a large number for a moment so that V8 lays all contents out for one. Changing the
+ * Its `expiresAt` is first set to a large number, so that V8 stores that field as a double in every content. Changing the
  * layout later leaves compiled code making contents of the old one, which are then converted one by one, for good.
  */
 export const TOMBSTONE: Content = Object.assign(

@@ -1,4 +1,4 @@
-// Which files to merge next. Pure.
+// Which files to merge next, and how urgently. Pure.
 import { sum } from "../base/sum.js";
 import type { StoreLimits } from "./store-limits.js";
 
@@ -31,6 +31,21 @@ export interface Circumstances {
   readonly isResting: boolean;
   /** The most that a compaction may write. */
   readonly roomBytes: number;
+}
+
+export interface Backlog {
+  readonly partitions: readonly { readonly files: readonly { readonly isFlawed: boolean }[] }[];
+  /** The flushes since compaction last had nothing to do. */
+  readonly flushes: number;
+  readonly isFlushing: boolean;
+  /** How full the memtable is, from 0 to 1. */
+  readonly fill: number;
+}
+
+/** The part of its rests that a compaction gives up. The work that one flush brings should be done by the next. */
+export function urgencyOf({ partitions, flushes, isFlushing, fill }: Backlog): number {
+  const isBehind = partitions.some(({ files }) => files.length > 2 * TIER_FILES || files.some((file) => file.isFlawed));
+  return isBehind || flushes > 1 || isFlushing ? 1 : fill;
 }
 
 export function planCompaction(partitions: readonly PartitionSize[], now: Circumstances): Plan | undefined {

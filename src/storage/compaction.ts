@@ -10,7 +10,7 @@ import {
   type PartitionSize,
   type Plan,
   planCompaction,
-  TIER_FILES,
+  urgencyOf,
 } from "./compaction-plan.js";
 import { FileMerger, type MergeInput } from "./merge-files.js";
 import type { SortedFile } from "./sorted-file.js";
@@ -111,12 +111,11 @@ export class Compactor {
     });
   }
 
-  /** The work that one flush brings should be done by the next, which comes when the memtable is full. */
   private get urgency(): number {
     const { tree, spareTime } = this.parts;
-    const isBehind = ({ files }: Partition): boolean => files.length > 2 * TIER_FILES || files.some(isFlawed);
-    const delaysNobody = this.isResting && !spareTime.isBusy();
-    return delaysNobody || this.flushesBehind > 1 || tree.sealed || this.partitions.some(isBehind) ? 1 : tree.fill;
+    if (this.isResting && !spareTime.isBusy()) return 1;
+    const { partitions, flushesBehind: flushes } = this;
+    return urgencyOf({ partitions, flushes, isFlushing: tree.sealed !== undefined, fill: tree.fill });
   }
 
   private install(span: Span, outputs: Partition[], inputs: readonly SortedFile[]): void {
@@ -138,7 +137,7 @@ export class Compactor {
         files,
         live: this.parts.tree.digests.estimate(partition) ?? sum(files),
         hasMarkers: partition.files.some(({ info }) => info.hasMarkers),
-        isFlawed: partition.files.some(isFlawed),
+        isFlawed: partition.files.some((file) => file.isFlawed),
       };
     });
   }
@@ -148,8 +147,4 @@ export class Compactor {
     const { limits, catalog } = this.parts;
     return { limits, isResting: this.isResting, roomBytes: catalog.files.freeBytes() / 2 };
   }
-}
-
-function isFlawed(file: SortedFile): boolean {
-  return file.isFlawed;
 }

@@ -8,7 +8,7 @@ import type { MerkleLeaves } from "./merkle-leaves.js";
 import type { Sealed } from "./tree.js";
 
 const RETRY_MS = 1000;
-/** As the next memtable fills from the one to the other, a flush gives up its rests. A restart must replay both memtables. */
+/** As the next memtable fills from `calm` to `urgent`, a flush gives up its rests. A restart must replay both memtables. */
 const FILL = { calm: 0.25, urgent: 0.5 };
 
 /** Writes the sealed memtable as one sorted file for each partition, and then gives up its journal. */

@@ -4,8 +4,8 @@ export interface StoreLimits {
   /** Or at this many keys, since a restart takes far longer over a new key than over an overwrite. */
   readonly flushKeys: number;
   /**
-   * The first flush after a start comes at this much. V8 compiles the write path for the cases that it has seen, and if
-   * a flush is not among them, it throws all that code away at the first. Under load, that stalls requests for half a second.
+   * The first flush after a start comes at this much, counting what was replayed. V8 compiles the write path for the cases
+   * that it has seen, and throws that code away if a flush was not among them. Under load, that stalls requests for half a second.
    */
   readonly firstFlushBytes: number;
   /** Writes are refused as `overloaded` while this much waits for the journal or for a flush. */

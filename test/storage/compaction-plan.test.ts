@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { seededRandom } from "../../src/base/random.js";
 import { sum } from "../../src/base/sum.js";
-import { planCompaction, TIER_FILES } from "../../src/storage/compaction-plan.js";
+import { planCompaction, TIER_FILES, urgencyOf } from "../../src/storage/compaction-plan.js";
 
 const limits = { flushBytes: 64_000, partitionBytes: 128_000 };
 const BUSY = { limits, isResting: false, roomBytes: Infinity };
@@ -77,4 +77,18 @@ test("at rest, the space of removed items is won back sooner than that of overwr
   const [overwritten, resting] = [partitionOf([15_000, 100_000], 100_000), { ...BUSY, isResting: true }];
   expect(planCompaction([overwritten], resting)).toBeUndefined();
   expect(planCompaction([{ ...overwritten, hasMarkers: true }], resting)).toMatchObject({ kind: "whole" });
+});
+
+const stackOf = (length, isFlawed = false) => ({ files: Array.from({ length }, () => ({ isFlawed })) });
+
+test.each([
+  ["keeps up", {}, 0.3],
+  ["keeps up, and the memtable is nearly full", { fill: 0.9 }, 0.9],
+  ["is two flushes behind", { flushes: 2 }, 1],
+  ["meets the next flush", { isFlushing: true }, 1],
+  ["has a deep partition", { partitions: [stackOf(1), stackOf(2 * TIER_FILES + 1)] }, 1],
+  ["has a damaged file to replace", { partitions: [stackOf(1, true)] }, 1],
+])("the urgency of a compaction that %s", (_, change, urgency) => {
+  const calm = { partitions: [stackOf(2 * TIER_FILES)], flushes: 1, isFlushing: false, fill: 0.3 };
+  expect(urgencyOf({ ...calm, ...change })).toBe(urgency);
 });

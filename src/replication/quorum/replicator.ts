@@ -166,7 +166,8 @@ class Batch implements Waiter<readonly Exception[]> {
       else if (waiter) waiter.fail(outcome, peer);
       else this.parts.hints.keepMissed(this.writes[at] as ReplicaWrite);
     }
-    // A set or map that turns over fast keeps its deleted entries reachable until a full garbage collection.
+    // A set that turns over fast keeps its deleted entries reachable until a full garbage collection, so an answered batch
+    // would keep its records alive.
     this.writes.length = waiters.length = 0;
     this.unconfirmed.delete(this);
     this.onSettled?.(true);
