@@ -2,6 +2,22 @@ import { Writer } from "../base/bytes.js";
 
 /** Below this length, a copy costs less than one more part to send. */
 const MIN_ATTACHED_BYTES = 8 * 1024;
+/** A turn seldom has more frames open. */
+const MAX_SPARES = 8;
+const MAX_SPARE_BYTES = 64 * 1024;
+const spares: FrameWriter[] = [];
+
+/** V8 counts each new buffer against its heap's limit, so a buffer for each frame would bring a full collection every few seconds. */
+export function emptyFrame(expectedBytes: number): FrameWriter {
+  return spares.pop() ?? new FrameWriter(expectedBytes);
+}
+
+/** Only once the socket is done with its parts. */
+export function recycle(frame: FrameWriter): void {
+  if (spares.length >= MAX_SPARES || frame.length > MAX_SPARE_BYTES) return;
+  frame.takeBack(0);
+  spares.push(frame);
+}
 
 /** A frame that is being written. Long values are attached to it, and not copied in, so `length` leaves them out. */
 export class FrameWriter extends Writer {

@@ -7,7 +7,7 @@ import type { PeerId } from "../ring/cluster-map.js";
 import { Answering, STOPPING } from "./answering.js";
 import type { Call, Codec, Waiter } from "./call.js";
 import { Calling } from "./calling.js";
-import { FrameWriter } from "./frame-writer.js";
+import { emptyFrame, type FrameWriter, recycle } from "./frame-writer.js";
 import { FAILURE, goAwayCall, isWhole, NO_REPLY, REPLY } from "./frames.js";
 import type { Handlers, Identity } from "./handlers.js";
 import { Heartbeat } from "./heartbeat.js";
@@ -244,7 +244,7 @@ export class Link {
 
   private beginFrame(): FrameWriter {
     this.endTurnSoon();
-    this.frame = new FrameWriter(Math.min(this.lastFrameBytes, FULL_FRAME_BYTES) + 256).u32(0);
+    this.frame = emptyFrame(Math.min(this.lastFrameBytes, FULL_FRAME_BYTES) + 256).u32(0);
     return this.frame;
   }
 
@@ -265,8 +265,8 @@ export class Link {
     frame.patchU32(0, this.local.epoch());
     this.heartbeat.sending(frame.totalBytes);
     const parts = frame.parts();
-    if (this.socket.sendParts) this.socket.sendParts(parts);
-    else this.socket.send(parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts));
+    if (!this.socket.sendParts) this.socket.send(parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts));
+    else if (this.socket.sendParts(parts)) recycle(frame);
   }
 
   /** Goes on with the frames that have arrived, as far as this turn and the other side's reading allow. */

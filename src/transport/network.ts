@@ -42,8 +42,8 @@ export interface Socket {
   readonly access?: Access | undefined;
   /** The socket keeps `frame`: leave it alone afterwards. */
   send(frame: Buffer): void;
-  /** As `send` of the parts joined, for a socket that need not join them. */
-  sendParts?(parts: readonly Buffer[]): void;
+  /** As `send` of the parts joined, for a socket that need not join them. Returns whether it is done with them already. */
+  sendParts?(parts: readonly Buffer[]): boolean;
   /** Bytes given to `send` that have not left yet. */
   readonly backlogBytes: number;
   /** How much of the next frame has arrived. This and the next two are absent where frames arrive whole and at once. */

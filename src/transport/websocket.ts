@@ -75,8 +75,8 @@ class WebSocketStream implements Socket {
   }
 
   /** ws's `send` would need the parts joined. With no compression ws queues nothing, so its pings cannot cut into these. */
-  sendParts(parts: readonly Buffer[]): void {
-    if (this.#socket.readyState !== WebSocket.OPEN) return;
+  sendParts(parts: readonly Buffer[]): boolean {
+    if (this.#socket.readyState !== WebSocket.OPEN) return true;
     const stream = this.#stream;
     const chunks = messageOf(parts, this.isDialler);
     if (chunks.length === 1) stream.write(chunks[0]);
@@ -85,7 +85,9 @@ class WebSocketStream implements Socket {
       for (const chunk of chunks) stream.write(chunk);
       stream.uncork();
     }
-    this.mayHaveBacklog = true;
+    // A stream counts a chunk until the system has taken all of it.
+    this.mayHaveBacklog = stream.writableLength > 0;
+    return !this.mayHaveBacklog;
   }
 
   ping(): void {

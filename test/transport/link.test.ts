@@ -103,6 +103,19 @@ describe.each(Object.keys(WORLDS))("over a %s network", (kind) => {
     expect(together.map((reply, at) => reply.equals(values[at]))).not.toContain(false);
   });
 
+  test("frames that queue behind a full socket keep their bytes, though later frames reuse memory", async () => {
+    const { dial, run } = await serve();
+    const link = await dial("client");
+    // Each is copied into its frame, and together they are more than the system takes at once.
+    const values = Array.from({ length: 2000 }, () => randomBytes(6000));
+    const replies = values.map((value) => {
+      const reply = link.ask(bytesCall, value);
+      link.flush();
+      return reply;
+    });
+    expect((await run(Promise.all(replies))).map((reply, at) => reply.equals(values[at]))).not.toContain(false);
+  });
+
   test("a message that fails half written leaves nothing in its frame, not even an attachment", async () => {
     const { dial, run } = await serve();
     const link = await dial("client");
