@@ -223,6 +223,7 @@ export const CLIENT_MS = {
   shrinkWindow: 100, // One overload refuses many requests at once, and halving for each would collapse the window.
   hedgeRetry: 25, // Between checks for room to send the hedges that were held back.
   lagMargin: 3, // A replica that answers writes this little later than others does not lag.
+  lastingLag: 500, // Once a replica has lagged for this long, a moving range's writes go to a coordinator.
   avoidReplica: 2000, // Writes go round one that lags or fails. Shorter has more of them find that it still does.
   relocate: 500, // A peer that hangs up may have moved or left, so the map is fetched, but at most this often.
   maxUpdateTurn: 1000, // A `change` may be waiting for a later update of its own key, which then goes ahead.

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { REPLICATION_MS } from "../../src/base/timings.js";
+import { CLIENT_MS, REPLICATION_MS, SLOW_MS } from "../../src/base/timings.js";
 import { copiesCall } from "../../src/protocol/copies.js";
 import { getCall, putCall } from "../../src/protocol/items.js";
 import { putsCall, replicaWritesCall } from "../../src/protocol/write-batches.js";
@@ -55,6 +55,17 @@ test("if a replica that would stay is down, a moving range's writes count the tw
   const stayedOn = keys.filter((key) => rangeOf(sim, key).next?.includes(sim.id("a")));
   expect(stayedOn).not.toEqual([]);
   for (const key of stayedOn) expect(holding(sim, key)).toEqual(["b", "c", "d"]);
+});
+
+test("a moving range's writes wait for a replica that lags briefly, and go round one that keeps lagging", async () => {
+  const { sim, db, keys } = await joining(2);
+  const key = keys.find((each) => rangeOf(sim, each).next.includes(sim.id("a")));
+  const coordinated = watch(sim, putCall);
+  const lagMs = SLOW_MS.replica / 2;
+  const direct = intercept(sim, { call: putsCall, to: "a" }, { delayMs: lagMs });
+  while (coordinated.length === 0 && direct.hits.length < 100) await sim.run(db.put(key, key));
+  expect(direct.hits.length).toBeGreaterThan(CLIENT_MS.lastingLag / lagMs / 2);
+  expect(direct.hits.length).toBeLessThan((2 * CLIENT_MS.lastingLag) / lagMs);
 });
 
 test("a write whose late copies are lost is read after the cutover, with one replica down", async () => {

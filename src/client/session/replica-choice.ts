@@ -15,8 +15,9 @@ const AVOIDED = DIALLING;
 const UNFIT = Number.POSITIVE_INFINITY;
 
 interface Lagging {
-  lags: number;
-  avoidedUntil: number;
+  readonly since: number;
+  readonly lags: number;
+  readonly avoidedUntil: number;
 }
 
 /**
@@ -39,8 +40,7 @@ export class ReplicaChoice {
       return wave.common[count];
     }
     const order = writeOrder(map, range);
-    // A coordinator can do without a slow peer that stays, by counting one that leaves and one that comes.
-    return this.earliest(wave, range.next ? order.filter((peer) => this.rankOf(wave, peer) < AVOIDED) : order, count);
+    return this.earliest(wave, range.next ? order.filter((peer) => !this.keepsLagging(wave, peer)) : order, count);
   }
 
   /** A write waits for all that it was sent to, so one slow disk would set the pace of most writes. */
@@ -55,9 +55,19 @@ export class ReplicaChoice {
   }
 
   private noteLags(peer: PeerId, more: number): void {
-    const lags = (this.lagging.get(peer)?.lags ?? 0) + more;
-    const avoidedUntil = lags >= LAGS_TO_AVOID ? this.clock.elapsed() + CLIENT_MS.avoidReplica : 0;
-    this.lagging.set(peer, { lags, avoidedUntil });
+    const now = this.clock.elapsed();
+    const { since, lags } = this.lagging.get(peer) ?? { since: now, lags: 0 };
+    const avoidedUntil = lags + more >= LAGS_TO_AVOID ? now + CLIENT_MS.avoidReplica : 0;
+    this.lagging.set(peer, { since, lags: lags + more, avoidedUntil });
+  }
+
+  /**
+   * A moving range has no replica to spare, but a coordinator can do without one that stays, by counting one that leaves and
+   * one that comes. That costs the cluster far more, so turning to it at each pause would only cause further pauses.
+   */
+  private keepsLagging(wave: Wave, peer: PeerId): boolean {
+    const lagging = this.rankOf(wave, peer) === AVOIDED ? this.lagging.get(peer) : undefined;
+    return lagging !== undefined && this.clock.elapsed() - lagging.since >= CLIENT_MS.lastingLag;
   }
 
   private earliest(wave: Wave, order: readonly PeerId[], count: number): Parcel[] | undefined {
