@@ -1,5 +1,6 @@
 // What changes while a request waits for its blocks, and how much may wait.
 import { expect, test, vi } from "vitest";
+import { Reader } from "../../src/base/bytes.js";
 import { encodeOverwrite, encodeStrong } from "../../src/model/record.js";
 import { absentState } from "../../src/model/strong-record.js";
 import { replicaWriteCall } from "../../src/protocol/replicas.js";
@@ -9,6 +10,7 @@ import { MAX_WAITING } from "../../src/storage/fetcher.js";
 import { AdmissionControl } from "../../src/transport/admission-control.js";
 import { ABC, rangeOfKey, recordOn } from "../repair/stories.js";
 import { simulate } from "../sim/cluster.js";
+import { bodiesOf, intercept } from "../sim/frames.js";
 
 /** The peer's next fetch lasts until it is released. */
 function holdFetch(sim, name) {
@@ -52,12 +54,13 @@ test("a coordinator writes under the generation that it has after its fetch", as
   const put = db.put("k", 1);
   await sim.until(() => held.isReached);
   await split(sim, "k");
-  const calls = vi.spyOn(sim.parts("c").links, "call");
+  const sent = intercept(sim, { from: "c", call: replicaWritesCall }, "deliver").hits;
   held.release();
   await sim.run(put);
-  const generations = calls.mock.calls
-    .filter(([, call]) => call === replicaWritesCall)
-    .map((call) => call[2][0].generation);
+  const generations = sent
+    .flatMap((frame) => bodiesOf(frame, replicaWritesCall))
+    .flatMap((body) => replicaWritesCall.request.read(new Reader(body)))
+    .map(({ generation }) => generation);
   expect(new Set(generations)).toEqual(new Set([rangeOfKey(sim, "k").generation]));
 });
 
