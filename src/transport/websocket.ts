@@ -85,7 +85,7 @@ class WebSocketStream implements Socket {
       for (const chunk of chunks) stream.write(chunk);
       stream.uncork();
     }
-    // A stream counts a chunk until the system has taken all of it.
+    // A stream counts a chunk until the system has taken all of it. Under TLS that is never at once.
     this.mayHaveBacklog = stream.writableLength > 0;
     return !this.mayHaveBacklog;
   }

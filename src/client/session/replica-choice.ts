@@ -62,8 +62,8 @@ export class ReplicaChoice {
   }
 
   /**
-   * A moving range has no replica to spare, but a coordinator can do without one that stays, by counting one that leaves and
-   * one that comes. That costs the cluster far more, so turning to it at each pause would only cause further pauses.
+   * A moving range seldom has a replica to spare, but a coordinator can do without one that stays, by counting one that leaves
+   * and one that comes. That costs the cluster far more, so turning to it at each pause would only cause further pauses.
    */
   private keepsLagging(wave: Wave, peer: PeerId): boolean {
     const lagging = this.rankOf(wave, peer) === AVOIDED ? this.lagging.get(peer) : undefined;
